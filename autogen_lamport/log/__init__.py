@@ -1,0 +1,1 @@
+"""The log on disk: append, chain, sign, read and verify."""

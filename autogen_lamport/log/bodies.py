@@ -1,0 +1,140 @@
+"""Storing each body once, under a number, and each long text once, under its digest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from hashlib import sha256
+from typing import Any
+
+from pydantic_core import to_json
+
+from ..protocol.errors import LogError
+from ..protocol.messages import BODY_LAYOUT, Message
+from ..protocol.records import Record
+from ..protocol.values import TAG, Clean, decode, encode
+from .chain import MAX_RECORD_BYTES
+
+_LONG_TEXT = 80  # a reference takes 55 bytes
+_IDENTIFIERS = frozenset({"id", "tool_call_id", "name"})  # the rules read these, and keep no texts
+# Shorter keys are placeholders such as "ollama"; masking those would mangle ordinary text.
+_SHORTEST_SECRET = 12
+_HIDDEN = "[secret]"
+
+
+class Masks:
+    """What must not be stored: the user's `redact`, and the API keys of the attached agents."""
+
+    def __init__(self, redact: Clean | None) -> None:
+        self._redact = redact
+        self._secrets: list[str] = []
+
+    def hide(self, secrets: Iterable[str]) -> None:
+        found = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
+        self._secrets = sorted(found.union(self._secrets), key=len, reverse=True)
+
+    def cleaner(self) -> Clean | None:
+        return self.clean if self._redact or self._secrets else None
+
+    def clean(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, _HIDDEN)
+        if not self._redact:
+            return text
+        try:
+            redacted = self._redact(text)
+        except Exception as error:
+            raise LogError(f"redact raised {type(error).__name__}, so the text was not logged") from error
+        if not isinstance(redacted, str):
+            raise LogError(f"redact must return a str, not {type(redacted).__name__}")
+        return redacted
+
+
+class BodyWriter:
+    """Numbers bodies. New ones wait in `unwritten` for the next record to carry them."""
+
+    def __init__(self, masks: Masks, count: int = 0) -> None:
+        self.unwritten: dict[str, Record] = {}
+        self._masks = masks
+        self._count = count
+        self._numbers: dict[bytes, int] = {}
+        self._texts: set[str] = set()
+        self._last_text: tuple[str | None, int] = (None, 0)
+
+    def store(self, body: Message) -> int:
+        text = body.get("content") if len(body) == 1 else None
+        if text is not None and text is self._last_text[0]:  # a broadcast
+            return self._last_text[1]
+        stored = encode(body, self._masks.cleaner(), BODY_LAYOUT)
+        serialised = to_json(stored)
+        if len(serialised) > MAX_RECORD_BYTES:
+            raise too_large(len(serialised))
+        digest = sha256(serialised).digest()
+        number = self._numbers.get(digest)
+        if number is None:
+            number = self._numbers[digest] = self._count = self._count + 1
+            self.unwritten[str(number)] = self._share_texts(stored)
+        if type(text) is str:
+            self._last_text = (text, number)
+        return number
+
+    def _share_texts(self, stored: Any) -> Any:
+        if isinstance(stored, dict):
+            return {key: part if key in _IDENTIFIERS else self._share_texts(part) for key, part in stored.items()}
+        if isinstance(stored, list):
+            return [self._share_texts(part) for part in stored]
+        if isinstance(stored, str) and len(stored) >= _LONG_TEXT and not stored.isspace():
+            digest = _text_digest(stored)
+            if digest in self._texts:
+                return {TAG: "text", "value": digest}
+            self._texts.add(digest)
+        return stored
+
+
+class BodyReader:
+    def __init__(self) -> None:
+        self._stored: dict[int, Record] = {}
+        self._texts: dict[str, str] = {}
+
+    def learn(self, record: Record) -> None:
+        for number, body in record.get("bodies", {}).items():
+            self._stored[int(number)] = body
+            self._collect_texts(body)
+
+    def message(self, reference: Record) -> Message:
+        """A fresh copy of the message that a record or piece refers to. Raises ValueError if there is none."""
+        if reference["body"] not in self._stored:
+            raise ValueError(f"it refers to body {reference['body']}, which no earlier line holds")
+        body = decode(self._with_texts(self._stored[reference["body"]]))
+        if not isinstance(body, dict):
+            raise ValueError(f"body {reference['body']} is not a message")
+        return body | {key: reference[key] for key in ("role", "name") if key in reference}
+
+    def _collect_texts(self, stored: Any) -> None:
+        if isinstance(stored, (dict, list)):
+            for part in stored.values() if isinstance(stored, dict) else stored:
+                self._collect_texts(part)
+        elif isinstance(stored, str) and len(stored) >= _LONG_TEXT:
+            self._texts[_text_digest(stored)] = stored
+
+    def _with_texts(self, stored: Any) -> Any:
+        if isinstance(stored, list):
+            return [self._with_texts(part) for part in stored]
+        if not isinstance(stored, dict):
+            return stored
+        if stored.get(TAG) != "text":
+            return {key: self._with_texts(part) for key, part in stored.items()}
+        text = self._texts.get(str(stored.get("value")))
+        if text is None:
+            raise ValueError("it refers to a text that no earlier line holds")
+        return text
+
+
+def too_large(size: int) -> LogError:
+    return LogError(
+        f"a record of {size / 2**20:.0f} MiB is past the log's limit of {MAX_RECORD_BYTES // 2**20} MiB: "
+        "send a reference to the data, or shorten it with `redact`"
+    )
+
+
+def _text_digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:32]

@@ -1,0 +1,82 @@
+"""A file as numbered lines of UTF-8, whatever an editor, a shell or jq has made of it."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from ..protocol.errors import LogError
+from .chain import MAX_RECORD_BYTES
+from .sinks import StrPath
+
+Line = tuple[int, bytes]
+
+_WIDE_BOMS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_WIDE_BRACES = {b"{\0": "utf-16-le", b"\0{": "utf-16-be"}
+_BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
+
+
+@contextmanager
+def open_lines(path: StrPath) -> Iterator[Iterator[Line]]:
+    """The file's lines, without line ends, a BOM or blank lines."""
+    if not isinstance(path, (str, os.PathLike)):
+        raise LogError(f"expected the path of a log, not {type(path).__name__}")
+    try:
+        with Path(path).open("rb") as file:
+            yield numbered(_raw_lines(file, file.peek(2)[:2], path))
+    except OSError as error:
+        raise LogError(f"cannot read {path}: {error.strerror}") from error
+
+
+def numbered(raw_lines: Iterable[bytes]) -> Iterator[Line]:
+    for number, line in enumerate(raw_lines, 1):
+        if line.endswith(b"}\n"):
+            yield number, line[:-1]
+        elif line and not line.isspace():
+            yield number, line[:-1].rstrip(b"\r") if line.endswith(b"\n") else line
+
+
+def _raw_lines(file: BinaryIO, start: bytes, path: StrPath) -> Iterator[bytes]:
+    limit = MAX_RECORD_BYTES + 8  # room for a BOM and a line end
+    if encoding := _WIDE_BOMS.get(start) or _WIDE_BRACES.get(start):
+        text = io.TextIOWrapper(file, encoding, errors="replace", newline="\n")
+        lines = iter(lambda: text.readline(limit).encode(), b"")
+    else:
+        lines = iter(lambda: file.readline(limit), b"")
+    for number, line in enumerate(lines, 1):
+        if len(line) >= limit:
+            raise LogError(f"{path}:{number}: this line is past the limit of {MAX_RECORD_BYTES // 2**20} MiB")
+        yield line.removeprefix(codecs.BOM_UTF8) if number == 1 else line
+
+
+def one_record_a_line(lines: Iterator[Line]) -> tuple[Iterator[Line], bool]:
+    """Undoes pretty-printing and `jq -s`, and says whether it had to."""
+    first = list(itertools.islice(lines, 1))
+    lines = itertools.chain(first, lines)
+    if first and (first[0][1].strip() in (b"{", b"[") or first[0][1].startswith(b"[{")):
+        return _unfolded(lines), True
+    return lines, False
+
+
+def _unfolded(lines: Iterator[Line]) -> Iterator[Line]:
+    pieces, previous = [], 1
+    for number, line in lines:
+        pieces.append("\n" * (number - previous) + line.decode(errors="replace"))
+        previous = number
+    text, decoder = "".join(pieces), json.JSONDecoder()
+    number, counted, end = 1, 0, 0
+    while (gap := _BETWEEN_RECORDS.match(text, end)) and (start := gap.end()) < len(text):
+        number, counted = number + text.count("\n", counted, start), start
+        try:
+            end = decoder.raw_decode(text, start)[1]
+        except (ValueError, RecursionError):
+            end = len(text)
+        yield number, text[start:end].encode()

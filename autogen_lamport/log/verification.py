@@ -1,0 +1,197 @@
+"""One pass over one log: its chain, its records against the rules, its seal, key and checkpoint."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from ..protocol.findings import SEVERITIES, Finding
+from ..protocol.records import KINDS, Record
+from ..protocol.rules import Rules
+from .chain import GENESIS, Checkpoint, claimed_hash, follows
+from .lines import Line, one_record_a_line
+from .parsing import BadRecord, json_object, native_lines, newer_version, parse
+from .report import Integrity
+from .signing import Verifier
+
+_MAX_BREAKS = 10
+_REFORMATTED = (
+    "the log has been re-serialised (by jq, say). It can still be read, but its hashes are over "
+    "the bytes as first written, so nothing here can be vouched for: check the original"
+)
+
+
+class Verification:
+    def __init__(self, source: str, lines: Iterator[Line], wanted: Sequence[Checkpoint] = ()) -> None:
+        self.source = source
+        self.rules = Rules()
+        self.findings: list[Finding] = []
+        self.notes: list[str] = []
+        self.integrity: Integrity = "self-consistent"
+        self.count = 0
+        self.head = GENESIS
+        self.last: Record = {}
+        self.torn: Line | None = None
+        self._last_line = 0
+        self._before_last = GENESIS
+        self._rules_apply = True
+        self._later_kinds: set[str] = set()
+        self._wanted = {checkpoint.seq for checkpoint in wanted}
+        self.hashes: dict[int, bytes] = {}
+        # Blank lines move a record's line away from its seq; each entry starts a run with one offset.
+        self._offsets: list[tuple[int, int]] = [(0, 0)]
+
+        lines, reformatted = one_record_a_line(lines)
+        lines = native_lines(lines, source)
+        if reformatted:
+            self._break(next(lines)[0], _REFORMATTED)
+        else:
+            self._walk(lines)
+        if self._later_kinds:
+            kinds = ", ".join(sorted(self._later_kinds))
+            self.notes.append(f"{source} has records of a later release, checked for chain and clock only: {kinds}")
+
+    @property
+    def sealed(self) -> bool:
+        return self.last.get("kind") == "seal" and self.torn is None
+
+    @property
+    def rules_applied(self) -> bool:
+        return self._rules_apply
+
+    def _walk(self, lines: Iterator[Line]) -> None:
+        offset = 0
+        for number, line in lines:
+            digest = follows(line, self.head)
+            if digest is None:
+                self._walk_damage((number, line), lines)
+                return
+            self._before_last, self.head = self.head, digest
+            self._last_line = number
+            self.count = seq = self.count + 1
+            if number - seq != offset:
+                offset = number - seq
+                self._offsets.append((seq, offset))
+            if seq in self._wanted:
+                self.hashes[seq] = digest
+            self._take(number, line)
+
+    def _take(self, number: int, line: bytes) -> None:
+        try:
+            record = parse(line)
+        except BadRecord as error:
+            self.last = {}
+            if error.field == "clock":
+                self._stop_rules(number)
+                self.report("bad-stamp", number, "its clock is not an integer from 1 to 2**53")
+            elif self._rules_apply:
+                self._break(number, f"this line is chained, but {error}")
+            return
+        previous, self.last = self.last, record
+        if not self._rules_apply:
+            return
+        kind = record["kind"]
+        if record["seq"] != self.count:
+            self._break(number, f"record {self.count} is numbered {record['seq']}")
+        elif (kind == "header") != (self.count == 1):
+            self._break(number, "a log has one header, and that is its first record")
+        elif previous and previous["kind"] == "seal":
+            self._break(number, "this record comes after the seal")
+        else:
+            if kind not in KINDS:
+                self._later_kinds.add(kind)
+            if found := self.rules.feed(record):
+                self.add(found)
+            if kind in KINDS and type(body := record.get("body")) is int and body > self.rules.body_count:
+                self._break(number, f"it refers to body {body}, which no earlier line holds")
+
+    def _walk_damage(self, first: Line, rest: Iterator[Line]) -> None:
+        """Names each break from the first on, picking the chain up again from the hash that a line claims."""
+        number, line = first
+        following = next(rest, None)
+        if following is None and claimed_hash(line) is None and json_object(line) is None:
+            self.torn = first
+            self.report("torn-tail", number, "the log ends inside a record: its writer died, or the file was cut")
+            return
+        fields = json_object(line)
+        if fields and "hash" in fields and not (line.startswith(b'{"seq":') and line[7:8].isdigit()):
+            self._break(number, _REFORMATTED)
+            return
+        self._break(number, self._why_broken(line, fields))
+        self.count += 1
+        previous, breaks = claimed_hash(line), 1
+        while following and breaks < _MAX_BREAKS:
+            number, line = following
+            self.count += 1
+            if previous and not follows(line, previous):
+                self._break(number, "the chain breaks here too")
+                breaks += 1
+            previous, following = claimed_hash(line), next(rest, None)
+
+    def _why_broken(self, line: bytes, fields: Record | None) -> str:
+        seq, expected = (fields or {}).get("seq"), self.count + 1
+        if fields is None:
+            return "this line is not a JSON record: it was damaged, or added later"
+        if type(seq) is int and seq != expected:
+            return f"record {seq} stands where record {expected} belongs: lines were removed, repeated or moved"
+        if expected == 1 and (reason := newer_version(line)):
+            return f"the header does not match its hash; also, {reason}"
+        return "this line does not match its hash: it was edited or re-serialised after it was written"
+
+    def _break(self, number: int, why: str) -> None:
+        self.integrity = "broken"
+        self._stop_rules(number)
+        self.report("broken-chain", number, why)
+
+    def _stop_rules(self, number: int) -> None:
+        if self._rules_apply:
+            self._rules_apply = False
+            self.notes.append(f"the rules were not applied to {self.source} from line {number} on")
+
+    def report(self, code: str, line: int, message: str) -> None:
+        found = Finding(code=code, severity=SEVERITIES[code], message=message, line=line, source=self.source)
+        self.findings.append(found)
+
+    def add(self, findings: Iterable[Finding]) -> None:
+        """Takes findings of the rules, which know records by `seq` only."""
+        for found in findings:
+            seq = found.line or 0
+            offset = next(offset for start, offset in reversed(self._offsets) if start <= seq)
+            self.findings.append(found.model_copy(update={"line": seq + offset, "source": self.source}))
+
+    def require_seal(self) -> None:
+        if not self.sealed and self.torn is None and self._rules_apply:
+            why = "there is no seal after this line: the run is still going, it died, or lines were cut off"
+            self.report("unclosed", self._last_line, f"{why} (--allow-unclosed accepts that)")
+
+    def require_checkpoint(self, checkpoint: Checkpoint | None) -> bool:
+        """Whether the checkpoint vouches for the whole log; if not, a finding says why."""
+        line = self._last_line
+        if checkpoint is None:
+            self._fail(line, "none of the checkpoints given fits this log: it was rewritten, or is another log")
+        elif checkpoint.seq > self.count:
+            self._fail(line, f"the checkpoint is of record {checkpoint.seq}, but the log ends at {self.count}")
+        elif self.hashes[checkpoint.seq] != checkpoint.hash:
+            self._fail(line, "the log does not match the checkpoint: it was rewritten, or is another log")
+        elif checkpoint.seq == self.count:
+            return True
+        elif checkpoint.seq == self.count - 1 and self.sealed:
+            self.notes.append("the checkpoint was taken before the seal, so it cannot show that the run ended there")
+            return True
+        else:
+            why = f"the checkpoint vouches for records 1 to {checkpoint.seq} only, and the log has {self.count}"
+            self.report("broken-chain", line, f"{why}: give the checkpoint taken after the run was closed")
+        return False
+
+    def require_signature(self, verifier: Verifier) -> bool:
+        """Whether the key vouches for the whole log; if not, a finding says why."""
+        if not self.sealed or "signature" not in self.last:
+            self.report("broken-chain", self._last_line, "a key was given, but the log ends in no signed seal")
+        elif verifier.accepts(self.last["signature"], self._before_last):
+            return True
+        else:
+            self._fail(self._last_line, "the signature does not fit: the log was rewritten, or has another key")
+        return False
+
+    def _fail(self, line: int, why: str) -> None:
+        self.integrity = "broken"
+        self.report("broken-chain", line, why)

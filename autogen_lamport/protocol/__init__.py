@@ -1,0 +1,1 @@
+"""Clocks, records, findings and every rule. Nothing here does I/O."""

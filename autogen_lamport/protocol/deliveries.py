@@ -1,0 +1,115 @@
+"""The rules that tie each receive to its send: message IDs, recipients, stamps and retransmissions."""
+
+from __future__ import annotations
+
+from .findings import Finding, finding
+from .records import Record
+from .stamps import is_stamp_clock, issuing_run
+
+
+class Deliveries:
+    def __init__(self) -> None:
+        self.run_id = ""
+        self.in_flight: dict[str, Record] = {}
+        self.from_other_runs: list[Record] = []
+        self._delivered: set[str] = set()
+        self._senders: set[str] = set()
+        # Forwarded, misrouted or refused: still receivable, but its fate is already on record.
+        self._accounted_for: set[str] = set()
+
+    def send(self, record: Record) -> list[Finding]:
+        message_id = record["message_id"]
+        if message_id in self.in_flight or message_id in self._delivered:
+            return [finding("bad-stamp", f'the message ID "{message_id}" was used before', record["seq"])]
+        self._senders.add(record["agent"])
+        if not record.get("unobserved"):
+            self.in_flight[message_id] = record
+        if "forwards" in record:
+            self.account_for(record["forwards"])
+        return []
+
+    def account_for(self, message_id: str) -> None:
+        if message_id in self.in_flight:
+            self._accounted_for.add(message_id)
+
+    def judge(self, record: Record) -> list[Finding]:
+        """What is wrong with this receive. Changes nothing."""
+        message_id = record.get("message_id")
+        agent, peer, seq = record["agent"], record["peer"], record["seq"]
+        if message_id is None:
+            if peer is None:  # handed straight to `generate_reply`: there is no sender to stamp it
+                return []
+            text = f"{agent} received a message from {peer}, which cannot be attached and so has no clock"
+            return [finding("unstamped", text, seq)]
+        if message_id in self._delivered:
+            text = f"{agent} was given message {message_id} from {peer}, which had been delivered already"
+            return [finding("duplicate-delivery", text, seq)]
+        return judge_against(record, self.in_flight.get(message_id), self._why_not_sent(record))
+
+    def _why_not_sent(self, record: Record) -> str | None:
+        """None if the send may be in another run's log."""
+        if record["message_id"] in self.in_flight:
+            return None
+        issuer = issuing_run(record["message_id"])
+        if record.get("via") == "transport" and issuer not in (None, self.run_id):
+            if record["peer"] not in self._senders:
+                return None
+            return f"{record['peer']} sends in this run, and never sent it"
+        return "nobody sent it"
+
+    def receive(self, record: Record) -> list[Finding]:
+        findings = self.judge(record)
+        message_id = record.get("message_id")
+        if message_id is None or message_id in self._delivered:
+            return findings
+        if any(found.severity == "error" for found in findings):
+            self.account_for(message_id)  # the genuine message may still arrive
+            return findings
+        self._delivered.add(message_id)
+        self._accounted_for.discard(message_id)
+        if self.in_flight.pop(message_id, None) is None:
+            self.from_other_runs.append(record)
+        return findings
+
+    def undelivered(self) -> list[Finding]:
+        return [
+            finding(
+                "undelivered",
+                f"{send['agent']} sent message {message_id} to {send['peer']}, who never received it",
+                send["seq"],
+            )
+            for message_id, send in self.in_flight.items()
+            if message_id not in self._accounted_for
+        ]
+
+
+def judge_against(receive: Record, send: Record | None, why_not_sent: str | None = None) -> list[Finding]:
+    """Compares a receive with its send, if that is at hand."""
+    agent, peer, stamp = receive["agent"], receive["peer"], receive.get("stamp")
+    what = f"message {receive['message_id']} from {peer}"
+    seqs = (receive["seq"], send["seq"]) if send else (receive["seq"],)
+    addressee = send["peer"] if send else receive.get("addressee", agent)
+
+    problem = why_not_sent
+    if not is_stamp_clock(stamp):
+        problem = f"its clock {stamp!r:.40} is not an integer from 1 to 2**52"
+    elif send and send["agent"] != peer:
+        problem = f"it was sent by {send['agent']}"
+    elif send and send["clock"] != stamp:
+        problem = f"it is stamped {stamp}, but was sent at clock {send['clock']}"
+    elif send and receive.get("addressee", agent) not in (agent, addressee):
+        problem = f"it is stamped for {receive['addressee']}, but was sent to {addressee}"
+    elif receive.get("tampered") or (send and _changed_on_transport(receive, send)):
+        problem = "its content changed on the way"
+    if problem:
+        return [finding("bad-stamp", f"{agent} was given {what}, but {problem}", *seqs)]
+    if addressee != agent:
+        return [finding("wrong-recipient", f"{what} was stamped for {addressee}, but reached {agent}", *seqs)]
+    if send and "body" in receive and receive.get("via") != "transport":
+        text = f"{what} was changed between its send and {agent}'s history; both versions are in the log"
+        return [finding("altered", text, *seqs)]
+    return []
+
+
+def _changed_on_transport(receive: Record, send: Record) -> bool:
+    return "digest" in receive and "digest" in send and receive["digest"] != send["digest"]

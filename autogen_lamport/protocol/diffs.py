@@ -1,0 +1,52 @@
+"""A list as its difference from an earlier one, which keeps a log linear in the chat's length."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def same(a: Any, b: Any) -> bool:
+    """Equality for users' values. One that cannot be compared (an array, a cycle) counts as changed."""
+    try:
+        return a is b or bool(a == b)
+    except Exception:
+        return False
+
+
+def difference(old: list[T], new: list[T]) -> list[T | slice]:
+    """`new` as slices of `old` and items of its own."""
+    if old and same(new[: len(old)], old):
+        return [slice(0, len(old)), *new[len(old) :]]
+    pieces: list[T | slice] = []
+    cursor = 0
+    for item in new:
+        found = _find(old, item, cursor)
+        if found is None:
+            pieces.append(item)
+            continue
+        last = pieces[-1] if pieces else None
+        if isinstance(last, slice) and last.stop == found:
+            pieces[-1] = slice(last.start, found + 1)
+        else:
+            pieces.append(slice(found, found + 1))
+        cursor = found + 1
+    return pieces
+
+
+def _find(items: list[T], item: T, start: int) -> int | None:
+    for window in ((start, len(items)), (0, start)):
+        try:
+            return items.index(item, *window)
+        except Exception:  # absent or, as in `same`, not comparable
+            continue
+    return None
+
+
+def patched(old: Sequence[T], pieces: Iterable[T | slice]) -> list[T]:
+    new: list[T] = []
+    for piece in pieces:
+        new.extend(old[piece] if isinstance(piece, slice) else [piece])
+    return new

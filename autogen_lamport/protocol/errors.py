@@ -1,0 +1,30 @@
+"""The errors that users can catch. Each type says whose fault it is."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .findings import Finding
+
+
+class LamportError(Exception):
+    """Base of every error of this package; raised itself for wrong use."""
+
+
+class ProtocolViolation(LamportError):
+    """A message broke a rule and was refused."""
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(str(finding))
+        self.finding = finding
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.finding,)
+
+
+class LogError(LamportError):
+    """A log or a key cannot be read or written."""
+
+
+class UnsupportedHost(LamportError):
+    """AutoGen is missing, damaged or of a version that is not supported."""

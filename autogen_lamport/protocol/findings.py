@@ -1,0 +1,52 @@
+"""What a rule reports: data first, with the events that prove it."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Severity = Literal["error", "warning"]
+
+SEVERITIES: dict[str, Severity] = {
+    "wrong-recipient": "error",
+    "bad-stamp": "error",
+    "clock-order": "error",
+    "orphan-tool-result": "error",
+    "duplicate-tool-result": "error",
+    "broken-chain": "error",
+    "torn-tail": "error",
+    "unclosed": "error",
+    "unanswered-tool-call": "warning",
+    "ambiguous-tool-call-id": "warning",
+    "tool-not-executable": "warning",
+    "altered": "warning",
+    "duplicate-delivery": "warning",
+    "undelivered": "warning",
+    "unstamped": "warning",
+}
+
+
+class Finding(BaseModel):
+    """One broken rule. `events` holds the `seq` of each event involved."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    code: str
+    severity: Severity
+    message: str
+    refused: bool = False
+    line: int | None = None
+    events: tuple[int, ...] = ()
+    source: str | None = None
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.source, self.line) if part is not None)
+        text = f"{self.code}{' (refused)' if self.refused else ''}: {self.message}"
+        return f"{place}: {text}" if place else text
+
+
+def finding(code: str, message: str, at: int, *witnesses: int) -> Finding:
+    """A finding about the record numbered `at`, which in a log as written is also its line."""
+    events = tuple(sorted({at, *witnesses}))
+    return Finding(code=code, severity=SEVERITIES[code], message=message, line=at, events=events)

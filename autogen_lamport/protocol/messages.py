@@ -1,0 +1,112 @@
+"""The shape of a chat message: a body, which is stored once, and a role and name, which vary by hop."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .values import Layout, safe_name
+
+Message = dict[str, Any]
+
+_FUNCTION: Layout = {"name": True, "arguments": {}}
+_CONTENT: Layout = {"type": True, "text": {}, "image_url": {"url": {}, "detail": True}}
+BODY_LAYOUT: Layout = {
+    "content": _CONTENT,
+    "context": {},
+    "function_call": _FUNCTION,
+    "tool_calls": {"id": True, "type": True, "function": _FUNCTION},
+    "tool_call_id": True,
+    "tool_responses": {"tool_call_id": True, "role": True, "name": True, "content": _CONTENT},
+}
+_MESSAGE_KEYS = frozenset({"content", "function_call", "tool_calls", "tool_responses"})
+
+# AG2's stand-in for structured output. It is answered with plain text, never with a result.
+_PSEUDO_TOOL = "__structured_output"
+
+
+def as_message(content: Any) -> Message:
+    """A chat message as it is; any other value as the content of one."""
+    if isinstance(content, Mapping) and not _MESSAGE_KEYS.isdisjoint(content):
+        return dict(content)
+    return {"content": content}
+
+
+def split(message: Message) -> tuple[Message, dict[str, str]]:
+    """The body, and the envelope of role and name."""
+    body, envelope = dict(message), {}
+    for key in ("role", "name"):
+        if isinstance(body.get(key), str):
+            envelope[key] = safe_name(body.pop(key))
+    return body, envelope
+
+
+def history_entry(message: Message, role: str, author: str) -> Message:
+    """The message as an AutoGen history keeps it; `role` and `author` fill in what it leaves open."""
+    entry = {"role": role, **message}
+    if entry.get("tool_calls") or entry.get("function_call"):
+        entry["role"] = "assistant"
+    else:
+        entry.setdefault("name", author)
+    return entry
+
+
+class CallKey(NamedTuple):
+    """What pairs a result with its call: the ID or, for a legacy `function_call`, the function's name."""
+
+    id: str
+    legacy: bool = False
+
+    def __str__(self) -> str:
+        if self.legacy:
+            return f'function call "{self.id}"'
+        return f'call "{self.id}"' if self.id else "a call without an ID"
+
+
+class ToolParts(NamedTuple):
+    """The calls that a message makes, each with its tool's name, and the calls that it answers."""
+
+    calls: tuple[tuple[CallKey, str], ...] = ()
+    results: tuple[CallKey, ...] = ()
+
+
+NO_TOOLS = ToolParts()
+
+
+def tool_parts(message: Mapping[str, Any]) -> ToolParts:
+    """Reads any message, however malformed: hosts let nearly everything through."""
+    calls = [
+        (CallKey(_text(call, "id")), _text(_field(call, "function"), "name"))
+        for call in _items(message.get("tool_calls"))
+    ]
+    if legacy := message.get("function_call"):
+        calls.append((CallKey(_text(legacy, "name"), legacy=True), _text(legacy, "name")))
+    # A person's interruption carries `tool_responses` under the role "user".
+    responses = _items(message.get("tool_responses"))
+    if not responses and not calls and message.get("role") in ("tool", "function"):
+        responses = [message]
+    if not calls and not responses:
+        return NO_TOOLS
+    return ToolParts(
+        tuple(call for call in calls if call[1] != _PSEUDO_TOOL),
+        tuple(result_key(response) for response in responses),
+    )
+
+
+def result_key(response: Any) -> CallKey:
+    if _field(response, "role") == "function":
+        return CallKey(_text(response, "name"), legacy=True)
+    return CallKey(_text(response, "tool_call_id"))
+
+
+def _items(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, (list, tuple)) else []
+
+
+def _field(part: Any, key: str) -> Any:
+    return part.get(key) if isinstance(part, Mapping) else getattr(part, key, None)
+
+
+def _text(part: Any, key: str) -> str:
+    value = _field(part, key)
+    return safe_name(value) if isinstance(value, (str, int)) else ""

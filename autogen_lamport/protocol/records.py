@@ -1,0 +1,221 @@
+"""The records of the log format. pydantic validates against these and derives the JSON Schema.
+
+They are typed dicts, not model classes: a record is built, judged and written as one plain dict.
+"""
+
+from functools import cache
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import ConfigDict, Discriminator, Field, TypeAdapter, with_config
+from typing_extensions import NotRequired, TypedDict
+
+from .stamps import MAX_CLOCK
+
+FORMAT = "autogen-lamport"
+VERSION = 1
+
+Record = dict[str, Any]
+
+Count = Annotated[int, Field(ge=1, le=MAX_CLOCK)]
+Index = Annotated[int, Field(ge=0, le=MAX_CLOCK)]
+Span = Annotated[list[Index], Field(min_length=2, max_length=2)]
+_STRICT = ConfigDict(strict=True, extra="allow")
+
+
+@with_config(_STRICT)
+class AnyRecord(TypedDict):
+    """What every record has. `bodies` holds the bodies that it is the first to use, by number."""
+
+    seq: Count
+    time: Annotated[float, Field(ge=0, le=1e11)]
+    bodies: NotRequired[dict[Annotated[str, Field(pattern=r"^[1-9][0-9]{0,15}$")], dict[str, Any]]]
+    hash: str
+
+
+@with_config(_STRICT)
+class StoredMessage(TypedDict):
+    """A message: the number of its body, and its role and name where it gives them."""
+
+    body: Count
+    role: NotRequired[str]
+    name: NotRequired[str]
+
+
+class Tick(AnyRecord):
+    """An event on an agent's timeline."""
+
+    agent: str
+    clock: Count
+    chat_id: NotRequired[str]
+
+
+class Header(AnyRecord):
+    """The first record."""
+
+    kind: Literal["header"]
+    format: Literal["autogen-lamport"]
+    version: Count
+    run_id: str
+    writer: str
+    host: str | None
+    host_version: str | None
+    options: dict[str, Any]
+    redacted: bool
+    metadata: Any
+
+
+class AgentJoined(AnyRecord):
+    """`agent` is the name in this log; `name` is the agent's own, which others may share."""
+
+    kind: Literal["agent"]
+    agent: str
+    name: str
+    type: str
+
+
+class Local(Tick):
+    """A note, or the gate's tick before a reply."""
+
+    kind: Literal["local"]
+    label: str
+    body: NotRequired[Count]
+
+
+class Send(Tick, StoredMessage):
+    """`via` names the road, if it was not an agent's `send`. A `relay` repeats an earlier message."""
+
+    kind: Literal["send"]
+    peer: str
+    message_id: str
+    via: NotRequired[Literal["transport", "receive", "gate", "forward"]]
+    forwards: NotRequired[str]
+    relay: NotRequired[bool]
+    restored: NotRequired[bool]
+    unobserved: NotRequired[bool]
+    digest: NotRequired[str]
+
+
+class Receive(Tick):
+    """`stamp` is the clock that came with the message. There is a body only if the send has not got it."""
+
+    kind: Literal["receive"]
+    peer: str | None
+    message_id: NotRequired[str]
+    stamp: NotRequired[Any]
+    via: NotRequired[Literal["transport", "gate"]]
+    body: NotRequired[Count]
+    role: NotRequired[str]
+    name: NotRequired[str]
+    relay: NotRequired[bool]
+    addressee: NotRequired[str]
+    digest: NotRequired[str]
+    tampered: NotRequired[bool]
+
+
+class Refusal(AnyRecord, StoredMessage):
+    """A message that the guard did not let through."""
+
+    kind: Literal["refusal"]
+    code: str
+    reason: str
+    sender: str | None
+    recipient: str
+    events: list[Count]
+    message_id: NotRequired[str]
+    chat_id: NotRequired[str]
+
+
+@with_config(_STRICT)
+class StoredCall(TypedDict):
+    id: str
+    legacy: NotRequired[bool]
+    tool: NotRequired[str]
+
+
+class Correction(AnyRecord):
+    """What the real histories say of tool calls, where the records so far say otherwise.
+
+    `open` lists the conversation's open calls. Of the calls in `about`, the recipient's history
+    has `answered` some, and the sender has `held` some from elsewhere.
+    """
+
+    kind: Literal["correction"]
+    sender: str | None
+    recipient: str
+    gate: NotRequired[bool]
+    open: list[StoredCall]
+    about: list[StoredCall]
+    answered: list[StoredCall]
+    held: list[StoredCall]
+
+
+class History(AnyRecord):
+    """`owner`'s history with `peer` changed other than by a delivery.
+
+    It is now `pieces`: messages, and `[start, stop]` slices of what it was.
+    """
+
+    kind: Literal["history"]
+    owner: str
+    peer: str
+    pieces: list[StoredMessage | Span]
+
+
+class ChatStart(AnyRecord):
+    kind: Literal["chat_start"]
+    chat_id: str
+    sender: str
+    recipient: str
+    parent: NotRequired[str]
+
+
+class ChatEnd(AnyRecord):
+    kind: Literal["chat_end"]
+    chat_id: str
+
+
+class ToolRun(Tick):
+    """The agent was asked to run a tool."""
+
+    kind: Literal["tool"]
+    tool: str
+    missing: NotRequired[bool]
+
+
+class Seal(AnyRecord):
+    """Ends a run. `signature` is Ed25519 over the hash of the record before."""
+
+    kind: Literal["seal"]
+    signature: NotRequired[str]
+    snapshot: NotRequired[bool]
+
+
+class LaterRecord(AnyRecord):
+    """A kind that a later release added. With an agent and a clock it counts as a local event."""
+
+    kind: str
+    agent: NotRequired[str]
+    clock: NotRequired[Count]
+
+
+_Known = Header | AgentJoined | Local | Send | Receive | Refusal | Correction | History | ChatStart | ChatEnd | ToolRun | Seal
+KINDS = frozenset(get_args(known.__annotations__["kind"])[0] for known in get_args(_Known))
+
+
+@cache
+def known_records() -> TypeAdapter[Record]:
+    return TypeAdapter(Annotated[_Known, Discriminator("kind")])
+
+
+@cache
+def later_records() -> TypeAdapter[Record]:
+    return TypeAdapter(LaterRecord)
+
+
+def json_schema() -> dict[str, Any]:
+    """The schema of one line of a log."""
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": f"{FORMAT} log record, version {VERSION}",
+        **known_records().json_schema(),
+    }

@@ -1,0 +1,148 @@
+"""The one rule engine. The live guard and the offline checker both feed it records, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from .deliveries import Deliveries
+from .findings import Finding, finding
+from .messages import NO_TOOLS, CallKey, ToolParts, tool_parts
+from .records import Record
+from .stamps import next_clock
+from .tool_calls import Move, ToolCalls
+
+
+class Rules:
+    def __init__(self) -> None:
+        self.clocks: dict[str, int] = {}
+        self.deliveries = Deliveries()
+        self.tool_calls = ToolCalls()
+        self.body_count = 0
+        # Only the IDs in a body are kept, so that memory does not grow with the text.
+        self._parts: dict[int, ToolParts] = {}
+        self._call_ids: dict[int, Any] = {}
+        self._handlers: dict[str, Callable[[Record], list[Finding]]] = {
+            "header": self._header,
+            "send": self._send,
+            "receive": self._receive,
+            "refusal": self._refusal,
+            "correction": self._correction,
+            "chat_end": lambda record: self.tool_calls.end(record["chat_id"], record["seq"]),
+            "tool": self._tool,
+            "seal": self._seal,
+        }
+
+    def learn(self, number: int, body: Record) -> None:
+        """Takes note of a stored body, which records then refer to by its number."""
+        self.body_count = max(self.body_count, number)
+        if len(body) == 1 and "content" in body:
+            return
+        if (parts := tool_parts(body)) is not NO_TOOLS:
+            self._parts[number] = parts
+        elif "tool_call_id" in body:
+            self._call_ids[number] = body["tool_call_id"]
+
+    def judge(self, record: Record) -> list[Finding]:
+        """What `feed` would find wrong with a send or receive. Changes nothing."""
+        findings = self.deliveries.judge(record) if record["kind"] == "receive" else []
+        move = self.move(record)
+        return findings + self.tool_calls.judge(move) if move else findings
+
+    def feed(self, record: Record) -> list[Finding]:
+        if "bodies" in record:
+            for number, body in record["bodies"].items():
+                self.learn(int(number), body)
+        handler = self._handlers.get(record["kind"])
+        findings = handler(record) if handler else []
+        if "clock" in record and "agent" in record:
+            agent, clock = record["agent"], record["clock"]
+            own = self.clocks.get(agent, 0)
+            expected = next_clock(own, record.get("stamp"))
+            self.clocks[agent] = clock
+            if clock != expected:
+                text = f"{agent}'s clock goes from {own} to {clock} at this {record['kind']}, not to {expected}"
+                findings.append(finding("clock-order", text, record["seq"]))
+        return findings
+
+    def move(self, record: Record) -> Move | None:
+        """The message as the tool-call rules see it, or None if it cannot concern them.
+
+        They apply at the send, before either history is written. A receive concerns them only
+        with what its send did not show.
+        """
+        if "body" not in record:
+            return None
+        parts = self._tool_parts(record)
+        if parts is NO_TOOLS and not self.tool_calls.open:
+            return None
+        sender, recipient = record["agent"], record["peer"]
+        if record["kind"] == "receive":
+            sender, recipient = recipient, sender
+            if send := self.deliveries.in_flight.get(record.get("message_id", "")):
+                parts = _added(parts, self._tool_parts(send))
+                if parts == NO_TOOLS:
+                    return None
+        elif record.get("via") == "forward":
+            return None
+        gate = record.get("via") == "gate"
+        return Move(
+            record["seq"], sender, recipient, parts, record["clock"], record.get("chat_id"), record["body"], gate
+        )
+
+    def _tool_parts(self, record: Record) -> ToolParts:
+        parts = self._parts.get(record["body"], NO_TOOLS)
+        if parts is NO_TOOLS and record.get("role") in ("tool", "function"):
+            return tool_parts({**record, "tool_call_id": self._call_ids.get(record["body"])})
+        return parts
+
+    def _header(self, record: Record) -> list[Finding]:
+        self.deliveries.run_id = record["run_id"]
+        return []
+
+    def _send(self, record: Record) -> list[Finding]:
+        findings = self.deliveries.send(record)
+        if move := self.move(record):
+            findings += self.tool_calls.deliver(move)
+        elif record.get("via") == "forward":
+            parts = self._tool_parts(record)
+            self.tool_calls.forward(Move(record["seq"], record["agent"], record["peer"], parts))
+        return findings
+
+    def _receive(self, record: Record) -> list[Finding]:
+        move = self.move(record)  # first: it needs the send, which is in flight until the next line
+        findings = self.deliveries.receive(record)
+        return findings + self.tool_calls.deliver(move) if move else findings
+
+    def _refusal(self, record: Record) -> list[Finding]:
+        self.deliveries.account_for(record.get("message_id", ""))
+        refused = Finding(
+            code=record["code"],
+            severity="warning",
+            refused=True,
+            message=record["reason"],
+            line=record["seq"],
+            events=(*record["events"], record["seq"]),
+        )
+        return [refused]
+
+    def _correction(self, record: Record) -> list[Finding]:
+        self.tool_calls.correct(record)
+        return []
+
+    def _tool(self, record: Record) -> list[Finding]:
+        if not record.get("missing"):
+            return []
+        text = f'{record["agent"]} was asked to run "{record["tool"]}", which is not registered with it'
+        return [finding("tool-not-executable", text, record["seq"])]
+
+    def _seal(self, record: Record) -> list[Finding]:
+        return [] if record.get("snapshot") else self.tool_calls.end(None, record["seq"])
+
+
+def _added(parts: ToolParts, sent: ToolParts) -> ToolParts:
+    sent_calls: set[CallKey] = {key for key, _ in sent.calls}
+    return ToolParts(
+        tuple(call for call in parts.calls if call[0] not in sent_calls),
+        tuple(key for key in parts.results if key not in sent.results),
+    )

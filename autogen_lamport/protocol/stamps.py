@@ -1,0 +1,53 @@
+"""Lamport clocks, and the stamp that carries one beside a message."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+from typing_extensions import TypeIs
+
+from .values import encode
+
+MAX_CLOCK = 2**53  # the largest integer that every JSON reader keeps exact
+_MAX_STAMP = MAX_CLOCK // 2  # leaves the receiver's clock room to go on
+_MESSAGE_ID = re.compile(r"([0-9a-f]{12})-[0-9]{1,16}")
+
+
+class Stamp(BaseModel):
+    """Travels beside a message on one's own transport, for example as `stamp.model_dump_json()`."""
+
+    model_config = ConfigDict(frozen=True, strict=True, defer_build=True)
+
+    message_id: str
+    sender: str
+    recipient: str
+    clock: int
+    digest: str
+
+
+def is_stamp_clock(value: Any) -> TypeIs[int]:
+    return type(value) is int and 1 <= value <= _MAX_STAMP
+
+
+def next_clock(own: int, stamp: Any = None) -> int:
+    """The clock after one event; `stamp` is the sender's clock if the event is a receive."""
+    return (stamp if is_stamp_clock(stamp) and stamp > own else own) + 1
+
+
+def message_id(run_id: str, seq: int) -> str:
+    return f"{run_id}-{seq}"
+
+
+def issuing_run(message_id: str) -> str | None:
+    """The ID of the run that issued this message ID, or None if no run could have."""
+    match = _MESSAGE_ID.fullmatch(message_id)
+    return match[1] if match else None
+
+
+def digest(content: Any) -> str:
+    """SHA-256 of the content's stored form with sorted keys, so that it survives a JSON transport."""
+    return hashlib.sha256(json.dumps(encode(content), sort_keys=True).encode()).hexdigest()

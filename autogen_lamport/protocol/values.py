@@ -1,0 +1,169 @@
+"""Any Python value as JSON, and back. The rule is in docs/log-format.md.
+
+What JSON cannot hold becomes an object whose `$` key names its type. Decoding builds only the
+plain types listed here; it never imports or calls anything that a file names.
+"""
+
+from __future__ import annotations
+
+import base64
+import dataclasses
+import datetime
+import enum
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path, PurePath
+from typing import Any
+
+from pydantic import BaseModel
+
+TAG = "$"
+MAX_DEPTH = 150  # pydantic reads 199 levels, and a record adds a few of its own
+_MAX_EXACT_INT = 2**53  # beyond this jq and JavaScript round
+
+Clean = Callable[[str], str]
+# Marks the structure within a value, which `clean` must leave alone. A key maps to the layout of
+# its value, or to True if that is an ID or a name. A list has the layout of its items.
+Layout = Mapping[str, Any]
+_NO_LAYOUT: Layout = {}
+
+
+def encode(value: Any, clean: Clean | None = None, layout: Layout = _NO_LAYOUT) -> Any:
+    """A JSON-safe snapshot of `value`, with `clean` applied to all text that is not structure."""
+    return _encode(value, clean, layout, 0, set())
+
+
+def _encode(value: Any, clean: Clean | None, layout: Layout, depth: int, parents: set[int]) -> Any:
+    if value is None or value is True or value is False:
+        return value
+    if isinstance(value, str):
+        text = str.__str__(value)
+        return _encode_text(clean(text) if clean else text)
+    if isinstance(value, int):
+        return int(value) if abs(value) <= _MAX_EXACT_INT else {TAG: "int", "value": hex(value)}
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else {TAG: "float", "value": repr(float(value))}
+    if id(value) in parents:
+        return {TAG: "omitted", "value": "<cycle>"}
+    if depth >= MAX_DEPTH:
+        return {TAG: "omitted", "value": "<nested too deeply>"}
+    parents.add(id(value))
+    try:
+        if isinstance(value, (dict, Mapping)):
+            return _encode_items(list(value.items()), clean, layout, depth, parents)
+        if isinstance(value, (list, tuple)):
+            return [_encode(item, clean, layout, depth + 1, parents) for item in value]
+        return _encode_object(value, clean, layout, depth, parents)
+    finally:
+        parents.discard(id(value))
+
+
+def _encode_text(text: str) -> Any:
+    if text.isascii():
+        return text
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return {TAG: "str", "value": text.encode("unicode_escape").decode("ascii")}
+    return text
+
+
+def _encode_items(
+    items: list[tuple[Any, Any]], clean: Clean | None, layout: Layout, depth: int, parents: set[int]
+) -> Any:
+    known = [layout.get(key) if isinstance(key, str) else None for key, _ in items]
+    keys = [
+        _encode(key, clean if part is None else None, _NO_LAYOUT, depth + 3, parents)
+        for (key, _), part in zip(items, known, strict=True)
+    ]
+    plain = all(type(key) is str and key != TAG for key in keys) and len(set(keys)) == len(keys)
+    depth += 1 if plain else 3
+    values = [
+        _encode(value, None, _NO_LAYOUT, depth, parents)
+        if part is True
+        else _encode(value, clean, part or _NO_LAYOUT, depth, parents)
+        for (_, value), part in zip(items, known, strict=True)
+    ]
+    if plain:
+        return dict(zip(keys, values, strict=True))
+    return {TAG: "dict", "value": [list(pair) for pair in zip(keys, values, strict=True)]}
+
+
+def _encode_object(value: Any, clean: Clean | None, layout: Layout, depth: int, parents: set[int]) -> Any:
+    def inner(part: Any) -> Any:
+        return _encode(part, clean, layout, depth + 1, parents)
+
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        data = bytes(value)
+        if clean:
+            data = clean(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        return {TAG: "bytes", "value": base64.b64encode(data).decode()}
+    for name, kind in _MOMENTS.items():
+        if isinstance(value, kind):
+            return {TAG: name, "value": kind.isoformat(value)}
+    if isinstance(value, PurePath):
+        return {TAG: "path", "value": inner(str(value))}
+    if isinstance(value, (set, frozenset)):
+        return sorted((inner(item) for item in value), key=repr)
+    if isinstance(value, enum.Enum):
+        return inner(value.value)
+    if isinstance(value, BaseModel):
+        return inner(dict(BaseModel.__iter__(value)))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return inner({field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)})
+    return {TAG: "object", "value": inner(describe(value))}
+
+
+def describe(value: object) -> str:
+    """The object's own text where it has one. Memory addresses would differ in every run."""
+    kind = type(value)
+    if callable(value) and hasattr(value, "__qualname__"):
+        return f"<{kind.__name__} {value.__qualname__}>"
+    if kind.__str__ is object.__str__ and kind.__repr__ is object.__repr__:
+        return f"<{kind.__qualname__}>"
+    try:
+        return str(value)
+    except Exception as error:
+        return f"<{kind.__qualname__}: str() raised {type(error).__name__}>"
+
+
+def decode(stored: Any) -> Any:
+    """The value that `encode` stored. Raises ValueError if `stored` is not its work."""
+    if isinstance(stored, list):
+        return [decode(item) for item in stored]
+    if not isinstance(stored, dict):
+        return stored
+    if TAG not in stored:
+        return {key: decode(value) for key, value in stored.items()}
+    try:
+        return _DECODERS[stored[TAG]](decode(stored["value"]))
+    except (KeyError, TypeError, AttributeError, OverflowError) as error:
+        raise ValueError(f"malformed value tagged {stored[TAG]!r:.40}") from error
+
+
+def _hashable(key: Any) -> Any:
+    if isinstance(key, list):
+        return tuple(_hashable(item) for item in key)
+    if isinstance(key, dict):
+        return tuple((name, _hashable(item)) for name, item in key.items())
+    return key
+
+
+def safe_name(text: object) -> str:
+    """A name or label as UTF-8 can hold it."""
+    return str(text).encode(errors="backslashreplace").decode()
+
+
+# datetime is a subclass of date, so it comes first.
+_MOMENTS: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "time": datetime.time}
+_DECODERS: dict[str, Callable[[Any], Any]] = {
+    "str": lambda text: text.encode("ascii").decode("unicode_escape"),
+    "int": lambda text: int(text, 16),
+    "float": float,
+    "bytes": base64.b64decode,
+    "dict": lambda pairs: {_hashable(key): value for key, value in pairs},
+    "path": Path,
+    "object": str,
+    "omitted": str,
+    **{name: kind.fromisoformat for name, kind in _MOMENTS.items()},
+}
