@@ -79,7 +79,9 @@ class BodyWriter:
 
     def _share_texts(self, stored: Any) -> Any:
         if isinstance(stored, dict):
-            return {key: part if key in _IDENTIFIERS else self._share_texts(part) for key, part in stored.items()}
+            return {
+                key: part if key in _IDENTIFIERS else self._share_texts(part) for key, part in stored.items()
+            }
         if isinstance(stored, list):
             return [self._share_texts(part) for part in stored]
         if isinstance(stored, str) and len(stored) >= _LONG_TEXT and not stored.isspace():
@@ -101,7 +103,7 @@ class BodyReader:
             self._collect_texts(body)
 
     def message(self, reference: Record) -> Message:
-        """A fresh copy of the message that a record or piece refers to. Raises ValueError if there is none."""
+        """A fresh copy of the message that a record or piece refers to, or a ValueError."""
         if reference["body"] not in self._stored:
             raise ValueError(f"it refers to body {reference['body']}, which no earlier line holds")
         body = decode(self._with_texts(self._stored[reference["body"]]))

@@ -31,7 +31,9 @@ def check(
     if not sources:
         raise LamportError("check needs at least one log")
     verifier = None if key is None else Verifier(key)
-    given = [] if checkpoint is None else checkpoint if isinstance(checkpoint, (list, tuple)) else [checkpoint]
+    given = (
+        [] if checkpoint is None else checkpoint if isinstance(checkpoint, (list, tuple)) else [checkpoint]
+    )
     checkpoints = [Checkpoint.parse(text) for text in given]
     logs = []
     for source in sources:
@@ -59,7 +61,9 @@ def verdict(logs: list[Verification], *, strict: bool, allow_unclosed: bool) -> 
             log.notes.append(f"{log.source} has no seal, so records may be missing from its end")
     findings = [found for log in logs for found in sorted(log.findings, key=lambda found: found.line or 0)]
     checkpoints = {
-        log.source: str(Checkpoint(log.count, log.head)) for log in logs if log.integrity != "broken" and log.count
+        log.source: str(Checkpoint(log.count, log.head))
+        for log in logs
+        if log.integrity != "broken" and log.count
     }
     return Report(
         ok=not any(strict or found.severity == "error" for found in findings),

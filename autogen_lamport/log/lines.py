@@ -59,9 +59,9 @@ def _raw_lines(file: BinaryIO, start: bytes, path: StrPath) -> Iterator[bytes]:
 
 def one_record_a_line(lines: Iterator[Line]) -> tuple[Iterator[Line], bool]:
     """Undoes pretty-printing and `jq -s`, and says whether it had to."""
-    first = list(itertools.islice(lines, 1))
+    first = list(itertools.islice(lines, 2))
     lines = itertools.chain(first, lines)
-    if first and (first[0][1].strip() in (b"{", b"[") or first[0][1].startswith(b"[{")):
+    if (first[1:] and first[0][1].strip() in (b"{", b"[")) or (first and first[0][1].startswith(b"[{")):
         return _unfolded(lines), True
     return lines, False
 

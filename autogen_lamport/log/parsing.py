@@ -36,7 +36,7 @@ def parse(line: bytes) -> Record:
         if error.errors()[0]["type"] != "union_tag_invalid":
             raise _bad_record(error, skip=1) from None
     try:
-        return later_records().validate_json(line)
+        return later_records().validate_json(line)  # type: ignore[no-any-return]
     except ValidationError as error:
         raise _bad_record(error, skip=0) from None
 

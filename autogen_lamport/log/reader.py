@@ -64,7 +64,9 @@ class Log:
         if len(names) == 1:
             return names[0]
         if names:
-            raise LamportError(f"several agents in {self.source} have that name: use one of {', '.join(names)}")
+            raise LamportError(
+                f"several agents in {self.source} have that name: use one of {', '.join(names)}"
+            )
         known = ", ".join(self.agents) or "none"
         raise LamportError(f"{self.source} has no agent {getattr(agent, 'name', agent)!r} (it has: {known})")
 

@@ -14,7 +14,7 @@ Integrity = Literal["broken", "none", "self-consistent", "anchored", "signed"]
 MEANINGS: dict[Integrity, str] = {
     "broken": "this is not the log as it was written",
     "none": "reconstructed from another file; nothing vouches for it",
-    "self-consistent": "the chain holds, but anyone can recompute one; only a checkpoint or a key proves more",
+    "self-consistent": "the chain holds, but anyone can recompute one; a checkpoint or a key proves more",
     "anchored": "it matches the checkpoint that you gave",
     "signed": "it is sealed with the key that you gave; only the latest checkpoint rules out a later seal",
 }

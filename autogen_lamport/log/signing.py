@@ -54,7 +54,9 @@ def generate_keys(private: Path) -> Path:
             raise LogError(f"{path} exists, and a key is never overwritten: choose another name")
     key = ed25519.Ed25519PrivateKey.generate()
     pem = serialization.Encoding.PEM
-    write_new(private, [key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())])
+    write_new(
+        private, [key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())]
+    )
     write_new(public, [key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)])
     public.chmod(0o644)
     return public

@@ -148,7 +148,9 @@ def _open_locked(path: Path, may_exist: bool) -> int:
                 "(overwrite=True closes it, if it is in this process)"
             )
         if existed and not may_exist:
-            raise LogError(f"{path} already exists: choose another file, or pass overwrite=True to replace it")
+            raise LogError(
+                f"{path} already exists: choose another file, or pass overwrite=True to replace it"
+            )
     except BaseException as error:
         os.close(descriptor)
         if isinstance(error, OSError):

@@ -48,7 +48,9 @@ class Verification:
             self._walk(lines)
         if self._later_kinds:
             kinds = ", ".join(sorted(self._later_kinds))
-            self.notes.append(f"{source} has records of a later release, checked for chain and clock only: {kinds}")
+            self.notes.append(
+                f"{source} has records of a later release, checked for chain and clock only: {kinds}"
+            )
 
     @property
     def sealed(self) -> bool:
@@ -110,7 +112,9 @@ class Verification:
         following = next(rest, None)
         if following is None and claimed_hash(line) is None and json_object(line) is None:
             self.torn = first
-            self.report("torn-tail", number, "the log ends inside a record: its writer died, or the file was cut")
+            self.report(
+                "torn-tail", number, "the log ends inside a record: its writer died, or the file was cut"
+            )
             return
         fields = json_object(line)
         if fields and "hash" in fields and not (line.startswith(b'{"seq":') and line[7:8].isdigit()):
@@ -132,7 +136,9 @@ class Verification:
         if fields is None:
             return "this line is not a JSON record: it was damaged, or added later"
         if type(seq) is int and seq != expected:
-            return f"record {seq} stands where record {expected} belongs: lines were removed, repeated or moved"
+            return (
+                f"record {seq} stands where record {expected} belongs: lines were removed, repeated or moved"
+            )
         if expected == 1 and (reason := newer_version(line)):
             return f"the header does not match its hash; also, {reason}"
         return "this line does not match its hash: it was edited or re-serialised after it was written"
@@ -167,29 +173,41 @@ class Verification:
         """Whether the checkpoint vouches for the whole log; if not, a finding says why."""
         line = self._last_line
         if checkpoint is None:
-            self._fail(line, "none of the checkpoints given fits this log: it was rewritten, or is another log")
+            self._fail(
+                line, "none of the checkpoints given fits this log: it was rewritten, or is another log"
+            )
         elif checkpoint.seq > self.count:
-            self._fail(line, f"the checkpoint is of record {checkpoint.seq}, but the log ends at {self.count}")
+            self._fail(
+                line, f"the checkpoint is of record {checkpoint.seq}, but the log ends at {self.count}"
+            )
         elif self.hashes[checkpoint.seq] != checkpoint.hash:
             self._fail(line, "the log does not match the checkpoint: it was rewritten, or is another log")
         elif checkpoint.seq == self.count:
             return True
         elif checkpoint.seq == self.count - 1 and self.sealed:
-            self.notes.append("the checkpoint was taken before the seal, so it cannot show that the run ended there")
+            self.notes.append(
+                "the checkpoint was taken before the seal, so it cannot show that the run ended there"
+            )
             return True
         else:
-            why = f"the checkpoint vouches for records 1 to {checkpoint.seq} only, and the log has {self.count}"
+            why = (
+                f"the checkpoint vouches for records 1 to {checkpoint.seq} only, and the log has {self.count}"
+            )
             self.report("broken-chain", line, f"{why}: give the checkpoint taken after the run was closed")
         return False
 
     def require_signature(self, verifier: Verifier) -> bool:
         """Whether the key vouches for the whole log; if not, a finding says why."""
         if not self.sealed or "signature" not in self.last:
-            self.report("broken-chain", self._last_line, "a key was given, but the log ends in no signed seal")
+            self.report(
+                "broken-chain", self._last_line, "a key was given, but the log ends in no signed seal"
+            )
         elif verifier.accepts(self.last["signature"], self._before_last):
             return True
         else:
-            self._fail(self._last_line, "the signature does not fit: the log was rewritten, or has another key")
+            self._fail(
+                self._last_line, "the signature does not fit: the log was rewritten, or has another key"
+            )
         return False
 
     def _fail(self, line: int, why: str) -> None:

@@ -198,17 +198,30 @@ class LaterRecord(AnyRecord):
     clock: NotRequired[Count]
 
 
-_Known = Header | AgentJoined | Local | Send | Receive | Refusal | Correction | History | ChatStart | ChatEnd | ToolRun | Seal
+_Known = (
+    Header
+    | AgentJoined
+    | Local
+    | Send
+    | Receive
+    | Refusal
+    | Correction
+    | History
+    | ChatStart
+    | ChatEnd
+    | ToolRun
+    | Seal
+)
 KINDS = frozenset(get_args(known.__annotations__["kind"])[0] for known in get_args(_Known))
 
 
 @cache
-def known_records() -> TypeAdapter[Record]:
+def known_records() -> TypeAdapter[Any]:
     return TypeAdapter(Annotated[_Known, Discriminator("kind")])
 
 
 @cache
-def later_records() -> TypeAdapter[Record]:
+def later_records() -> TypeAdapter[Any]:
     return TypeAdapter(LaterRecord)
 
 

@@ -61,7 +61,9 @@ class Rules:
             expected = next_clock(own, record.get("stamp"))
             self.clocks[agent] = clock
             if clock != expected:
-                text = f"{agent}'s clock goes from {own} to {clock} at this {record['kind']}, not to {expected}"
+                text = (
+                    f"{agent}'s clock goes from {own} to {clock} at this {record['kind']}, not to {expected}"
+                )
                 findings.append(finding("clock-order", text, record["seq"]))
         return findings
 
@@ -87,7 +89,14 @@ class Rules:
             return None
         gate = record.get("via") == "gate"
         return Move(
-            record["seq"], sender, recipient, parts, record["clock"], record.get("chat_id"), record["body"], gate
+            record["seq"],
+            sender,
+            recipient,
+            parts,
+            record["clock"],
+            record.get("chat_id"),
+            record["body"],
+            gate,
         )
 
     def _tool_parts(self, record: Record) -> ToolParts:

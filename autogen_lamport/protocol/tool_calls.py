@@ -92,6 +92,7 @@ class ToolCalls:
         findings = []
         sender = move.sender or _NOBODY
         answered_here: set[CallKey] = set()
+        were_open = waiting.copy()
         for key in move.parts.results:
             if call := take_call(waiting, key):
                 if call.key.id and not key.id:
@@ -107,9 +108,13 @@ class ToolCalls:
                 text = f"{sender} answered {key} again: {move.recipient}'s history already holds its answer"
                 findings.append(finding("duplicate-tool-result", text, move.seq, answered_at))
             else:
-                listed = "; ".join(map(str, waiting)) or "none"
-                text = f"{sender} answered {key} to {move.recipient}, but no such call is open (open: {listed})"
-                findings.append(finding("orphan-tool-result", text, move.seq, *(c.made.seq for c in waiting)))
+                listed = "; ".join(map(str, were_open)) or "none"
+                text = (
+                    f"{sender} answered {key} to {move.recipient}, but no such call is open (open: {listed})"
+                )
+                findings.append(
+                    finding("orphan-tool-result", text, move.seq, *(c.made.seq for c in were_open))
+                )
         return findings
 
     def _calls_in(self, move: Move, waiting: Sequence[Call]) -> list[Call]:

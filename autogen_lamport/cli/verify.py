@@ -1,0 +1,48 @@
+"""The commands `check` and `keygen`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..log import checker
+from ..log.signing import generate_keys
+from .terminal import FAILED, say, show_report
+
+
+def check(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="One log, or all those of one run.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    key: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Require a seal signed with this key.")
+    ] = None,
+    checkpoint: Annotated[
+        list[str] | None, typer.Option(help="Require the log to match this checkpoint; one for each log.")
+    ] = None,
+    allow_unclosed: Annotated[
+        bool, typer.Option("--allow-unclosed", help="Accept a log without a seal.")
+    ] = False,
+) -> None:
+    """Verify a log's chain and rules, and print its checkpoint."""
+    report = checker.check(
+        *files, key=key, checkpoint=checkpoint or None, strict=strict, allow_unclosed=allow_unclosed
+    )
+    if as_json:
+        print(json.dumps(report.model_dump(), indent=2))
+    else:
+        show_report(report)
+    if not report.ok:
+        raise typer.Exit(FAILED)
+
+
+def keygen(
+    file: Annotated[Path, typer.Argument(help="The private key; the public one is FILE.pub.")] = Path(
+        "lamport.key"
+    ),
+) -> None:
+    """Write an Ed25519 key pair for signing logs."""
+    public = generate_keys(file)
+    say(f"private key: {file} (keep it secret, and sign with `attach(..., key=...)`)")
+    say(f"public key: {public} (give it out, for `autogen-lamport check --key`)")

@@ -1,0 +1,1 @@
+"""The adapters. Only this package imports AutoGen, and only once an agent is attached."""

@@ -1,0 +1,26 @@
+"""Wrappers on the host's class that attach a stranger as it sends to, or hears from, an attached agent."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from .host import Agent
+from .member import member_of
+
+
+def on_first_contact(tap: Callable[..., Any], peer_argument: str) -> Callable[..., Any]:
+    """The stranger's own taps come too late for this call, so `tap` is applied here."""
+
+    def around(original: Callable[..., Any], agent: Agent, /, *args: Any, **kwargs: Any) -> Any:
+        if member_of(agent) is None and (
+            known := member_of(args[1] if args[1:] else kwargs.get(peer_argument))
+        ):
+            session = known.session
+            with session.journal:
+                member = session.adopt(agent) if session.is_open else None
+            if member:
+                return tap(member, original, *args, **kwargs)
+        return original(*args, **kwargs)
+
+    return around

@@ -1,0 +1,120 @@
+"""What this adapter takes from the host, and where the two hosts differ."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import autogen
+from autogen.code_utils import content_str
+
+from ...protocol.errors import UnsupportedHost
+from ...protocol.messages import Message
+from ..detect import conversable_host
+
+Agent = Any
+ConversableAgent: Any = autogen.ConversableAgent
+GroupChat: Any = autogen.GroupChat
+GroupChatManager: Any = autogen.GroupChatManager
+
+CLASSIC = conversable_host().name == "autogen"
+
+# No public hook sees a receive or the final form of a send, and `register_reply` cannot remove.
+_PRIVATE_ATTRIBUTES = (
+    "_process_message_before_send",
+    "_process_received_message",
+    "_reply_func_list",
+    "_oai_messages",
+    "_function_map",
+)
+_KEPT_KEYS = ("content", "function_call", "tool_calls", "tool_responses", "tool_call_id", "name", "context")
+_SNAPSHOT_DEPTH = 4
+
+
+def require_attachable(agent: Agent) -> None:
+    for name in _PRIVATE_ATTRIBUTES:
+        if not hasattr(agent, name):
+            raise UnsupportedHost(
+                f"this {type(agent).__name__} has no `{name}`: does its __init__ call ConversableAgent's?"
+            )
+
+
+def agents_of(item: object) -> list[Agent]:
+    """The attachable agents that an argument of `attach` stands for, itself first."""
+    found: list[Agent] = []
+    waiting: list[Any] = [item]
+    if isinstance(item, GroupChat):
+        waiting = list(item.agents)
+    elif any(kind.__module__.startswith("autogen.agentchat.group.patterns") for kind in type(item).__mro__):
+        waiting = [getattr(item, "user_agent", None), *getattr(item, "agents", ())]
+    for agent in waiting:
+        if isinstance(agent, ConversableAgent) and not any(agent is known for known in found):
+            found.append(agent)
+            waiting += members_of(agent)
+    return found
+
+
+def group_of(agent: Agent) -> Any:
+    """A manager's group chat. One that is still being built has none."""
+    return getattr(agent, "_groupchat", None) if isinstance(agent, GroupChatManager) else None
+
+
+def members_of(agent: Agent) -> Sequence[Agent]:
+    group = group_of(agent)
+    return group.agents if group else ()
+
+
+def history_of(agent: Agent, peer: Agent) -> list[Any]:
+    """Never adds a key, as indexing would: `last_message()` counts them."""
+    return histories_of(agent).get(peer) or []
+
+
+def histories_of(agent: Agent) -> dict[Agent, list[Any]]:
+    return getattr(agent, "_oai_messages", {})
+
+
+def kept(message: Any) -> Message | None:
+    """A snapshot of what the host will keep of a message, or None if the host will reject it."""
+    if isinstance(message, str):
+        return {"content": message}
+    if isinstance(message, Iterator):  # reading it would use it up
+        return None
+    try:
+        given = message if isinstance(message, dict) else dict(message)
+    except (TypeError, ValueError):
+        return None
+    entry = {key: snapshot(given[key]) for key in _KEPT_KEYS if given.get(key) is not None}
+    if CLASSIC and "tool_calls" in entry and not entry["tool_calls"]:
+        del entry["tool_calls"]
+    if "content" not in entry:
+        if "function_call" not in entry and "tool_calls" not in entry:
+            return None
+        entry["content"] = None
+    if given.get("role") in ("function", "tool"):
+        entry["role"] = given["role"]
+        if CLASSIC and not _stringify_results(entry):
+            return None
+    elif "override_role" in given:
+        entry["role"] = given["override_role"]
+    return entry
+
+
+def _stringify_results(entry: Message) -> bool:
+    """Classic does this in place between the two taps, which is no alteration."""
+    try:
+        for response in entry.get("tool_responses", ()):
+            value = response.get("content")
+            is_text = value is None or isinstance(value, (str, list))
+            response["content"] = content_str(value) if is_text else str(value)
+    except Exception:  # the host is about to raise the same, with its own traceback
+        return False
+    return True
+
+
+def snapshot(value: Any, depth: int = _SNAPSHOT_DEPTH) -> Any:
+    """Histories share the lists inside a message, and edit them in place."""
+    if depth and type(value) is dict:
+        return {key: snapshot(part, depth - 1) for key, part in value.items()}
+    if depth and type(value) is list:
+        return [snapshot(part, depth - 1) for part in value]
+    return value

@@ -1,0 +1,148 @@
+"""The tap before each receive: finds the message's own stamp, however it has travelled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ...protocol.diffs import same
+from ...protocol.errors import ProtocolViolation
+from ...protocol.messages import Message, tool_parts
+from ...protocol.records import Record
+from .host import Agent, histories_of, history_of, kept
+from .member import Member, Sent
+from .scope import scope_in
+from .stack import SendUnderWay, receive_is_overridden, reply_follows, send_under_way
+
+
+def before_receive(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return original(*args, **kwargs) if _admit(member, *args, **kwargs) else None
+
+
+def _admit(member: Member, message: Any, sender: Agent, *_: Any, **__: Any) -> bool:
+    entry = kept(message)
+    if entry is None or not hasattr(sender, "name"):  # the host raises its own error
+        return True
+    session, recipient = member.session, member.agent
+    with session.journal:
+        if not session.is_open:
+            return True
+        peer, origin = session.meet(sender)
+        member.histories.glance(peer, history_of(recipient, sender))
+        if origin is None:
+            stored, chat_id = session.journal.store(entry), scope_in(session).chat_id
+            session.guard.receive(
+                member.name, peer, stored, chat_id, lambda: session.evidence(sender, recipient)
+            )
+        elif not _deliver(member, origin, _stamp_of(member, origin, message, entry), entry):
+            if reply_follows(recipient, sender):
+                member.owes_no_reply_to = sender
+            return False
+        member.histories.add(peer, entry, "user", sender.name)
+    return True
+
+
+def _stamp_of(member: Member, origin: Member, message: Any, entry: Message) -> Sent:
+    recipient = member.agent
+    if origin.in_flight and (last := origin.in_flight[-1]).message is message and last.addressee is recipient:
+        return last
+    under_way = send_under_way()
+    if under_way and under_way.sender is not origin.agent:
+        under_way = None
+    current = under_way and _sent_by(origin, under_way)
+    if under_way and under_way.addressee is not recipient:
+        if current and under_way.callee is recipient:  # the addressee's own code never ran
+            return current
+        return _stamp_now(member, origin, message, entry, "forward", current)
+
+    waiting = [sent for sent in origin.in_flight if sent.addressee is recipient]
+    if current in waiting:  # an old send that a filter dropped may say the same
+        waiting.sort(key=lambda sent: sent is not current)
+    for matches in (lambda sent: sent.message is message, lambda sent: same(sent.kept, entry)):
+        if found := next(filter(matches, waiting), None):
+            return found
+    if current and current in waiting:
+        return current  # altered
+    # Equal strings are often one object, so they prove a retransmission only where code could make one.
+    if not isinstance(message, str) or receive_is_overridden(recipient):
+        for sent in reversed(origin.delivered):
+            if sent.message is message and sent.addressee is recipient and same(sent.kept, entry):
+                return sent
+    for sent in origin.in_flight:
+        if not sent.forwarded and (sent.message is message or same(sent.kept, entry)):
+            return sent  # held back, and then given to another
+    return _stamp_now(member, origin, message, entry, "receive", None)
+
+
+def _sent_by(origin: Member, under_way: SendUnderWay) -> Sent | None:
+    for sent in (*reversed(origin.in_flight), *reversed(origin.delivered)):
+        if sent.message is under_way.message and sent.addressee is under_way.addressee:
+            return sent
+    return None
+
+
+def _stamp_now(
+    member: Member, origin: Member, message: Any, entry: Message, via: str, copy_of: Sent | None
+) -> Sent:
+    """A message that no `send` addressed to this agent gets a stamp of its own."""
+    session = member.session
+    fields: Record = {"via": via, "relay": True} if via == "forward" else {"via": via}
+    if copy_of:
+        copy_of.forwarded, fields["forwards"] = True, copy_of.record["message_id"]
+    record = session.guard.send(
+        origin.name,
+        member.name,
+        entry,
+        scope_in(session).chat_id,
+        lambda: session.evidence(origin.agent, member.agent),
+        **fields,
+    )
+    return Sent(record, message, entry, member.agent, -1)
+
+
+def _deliver(member: Member, origin: Member, sent: Sent, entry: Message) -> bool:
+    session, send = member.session, sent.record
+    if same(entry, sent.kept):
+        stored: Record = {key: send[key] for key in ("body", "role", "name") if key in send}
+    else:
+        stored = session.journal.store(entry)
+    try:
+        record = session.guard.receive(
+            member.name,
+            origin.name,
+            stored,
+            send.get("chat_id"),
+            lambda: session.evidence(origin.agent, member.agent),
+            message_id=send["message_id"],
+            stamp=send["clock"],
+        )
+    except ProtocolViolation:
+        _withdraw(origin, sent)
+        raise
+    if record and sent.addressee is member.agent and sent in origin.in_flight:
+        origin.in_flight.remove(sent)
+        sent.kept = entry  # only a repeat of what really arrived is a retransmission
+        origin.delivered.append(sent)
+        if sent.withdrawn is not None:  # refused elsewhere, and now delivered after all
+            histories_of(origin.agent)[sent.addressee].append(sent.withdrawn)
+    return record is not None
+
+
+def _withdraw(origin: Member, sent: Sent) -> None:
+    """The sender wrote its history before the refusal, and a refused message stays in neither."""
+    if sent.position < 0 or sent.withdrawn is not None:
+        return
+    history = history_of(origin.agent, sent.addressee)
+    said = {key: value for key, value in sent.kept.items() if key != "role"}
+    matching = [
+        index
+        for index, entry in enumerate(history)
+        if isinstance(entry, dict) and all(same(entry.get(key), value) for key, value in said.items())
+    ]
+    if not matching:
+        return
+    sent.withdrawn = history.pop(min(matching, key=lambda index: abs(index - sent.position)))
+    session, peer = origin.session, sent.record["peer"]
+    origin.histories.compare(peer, history)
+    evidence = session.evidence(origin.agent, sent.addressee)
+    session.guard.reconcile(origin.name, peer, evidence, tool_parts(sent.kept).results)

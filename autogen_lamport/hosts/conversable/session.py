@@ -1,0 +1,124 @@
+"""The agents of one run."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Iterable
+
+from ...protocol.corrections import Evidence
+from ...protocol.errors import LamportError
+from ...run.recorder import Recorder
+from .host import Agent, ConversableAgent, agents_of, histories_of, history_of, members_of, require_attachable
+from .member import MEMBER, Member, member_of
+from .scope import Scope, scope_in
+from .secrets import secrets_of
+
+_CLAIMING = threading.Lock()
+
+
+class Session:
+    def __init__(self, recorder: Recorder, equip: Callable[[Member], None]) -> None:
+        self.recorder = recorder
+        self.journal = recorder.journal
+        self.guard = recorder.guard
+        self.top = Scope(self)
+        self.resumed_opener: object = None
+        self._equip = equip
+        self._agents: weakref.WeakValueDictionary[str, Agent] = weakref.WeakValueDictionary()
+
+    @property
+    def is_open(self) -> bool:
+        return not self.journal.closed
+
+    def members(self) -> list[Member]:
+        return [vars(agent)[MEMBER] for agent in list(self._agents.values()) if MEMBER in vars(agent)]
+
+    def adopt(self, agent: Agent) -> Member:
+        """Attaches the agent and, if it is a manager, its members."""
+        agents = agents_of(agent)
+        for each in agents:
+            self._require_free(each)
+        return [self._adopt_one(each) for each in agents][0]  # noqa: RUF015
+
+    def _require_free(self, agent: Agent) -> None:
+        member = member_of(agent)
+        if member and member.session is not self:
+            raise taken(member)
+
+    def _adopt_one(self, agent: Agent) -> Member:
+        self.journal.masks.hide(secrets_of(agent))
+        member = member_of(agent)
+        if member:
+            member.taps.renew()
+            return member
+        require_attachable(agent)
+        member = Member(self, agent, self.recorder.roster.enrol(agent))
+        with _CLAIMING:
+            self._require_free(agent)
+            agent.__dict__[MEMBER] = member
+        self._agents[member.name] = agent
+        self._equip(member)
+        return member
+
+    def meet(self, peer: Agent) -> tuple[str, Member | None]:
+        """The peer's log name, and its member unless it only implements the `Agent` protocol."""
+        member = member_of(peer)
+        if member is None or member.session is not self:
+            if not isinstance(peer, ConversableAgent):
+                return self.recorder.roster.enrol(peer), None
+            member = self.adopt(peer)
+        return member.name, member
+
+    def join(self, agent: Agent) -> str:
+        """As `meet`, but looks again for new members, replaced methods and changed keys."""
+        return self.adopt(agent).name if isinstance(agent, ConversableAgent) else self.meet(agent)[0]
+
+    def evidence(self, sender: Agent, recipient: Agent) -> Evidence:
+        """A nested chat may pass on what the agents around it were given, so their histories count."""
+        own = history_of(sender, recipient)
+        turns = list(scope_in(self).turns())
+        around = [sender, *(turn.agent for turn in turns if turn.agent is not recipient)]
+        elsewhere = [history for agent in around for history in list(histories_of(agent).values())]
+        elsewhere += [turn.messages for turn in turns if isinstance(turn.messages, list)]
+        return Evidence(
+            history_of(recipient, sender), own, [other for other in elsewhere if other is not own]
+        )
+
+    def settle(self) -> None:
+        for member in self.members():
+            self._compare(member, {*histories_of(member.agent), *self._known_peers(member)})
+        self.reconcile_open_calls(None)
+
+    def _known_peers(self, member: Member) -> list[Agent]:
+        return [peer for name in member.histories.peers() if (peer := self._agents.get(name)) is not None]
+
+    def settle_chat(self, sender: Agent, recipient: Agent) -> None:
+        for agent, peer in ((sender, recipient), (recipient, sender)):
+            if member := member_of(agent):
+                self._compare(member, [peer, *members_of(agent)])
+            for in_group in filter(None, map(member_of, members_of(agent))):
+                self._compare(in_group, [agent])
+
+    def _compare(self, member: Member, peers: Iterable[Agent]) -> None:
+        named = [(name, peer) for peer in peers if (name := self.recorder.roster.find(peer)) is not None]
+        for name, peer in sorted(named, key=lambda pair: pair[0]):
+            if member.session is self:
+                member.histories.compare(name, history_of(member.agent, peer))
+
+    def reconcile_open_calls(self, chat_id: str | None) -> None:
+        """A call that the user has answered or removed by hand must not be reported as unanswered."""
+        for between in list(self.journal.rules.tool_calls.unanswered(chat_id)):
+            names = sorted(name for name in between if name is not None)
+            agents = [self._agents.get(name) for name in names]
+            if None in between:
+                self.guard.reconcile(None, names[0], Evidence(()), gate=True)
+            elif all(agent is not None for agent in agents):
+                self.guard.reconcile(names[0], names[-1], self.evidence(agents[0], agents[-1]))
+
+
+def taken(member: Member) -> LamportError:
+    return LamportError(
+        f'the agent "{member.agent.name}" belongs to another open run ({member.session.journal.source}): '
+        "close that run first, or give each run agents of its own"
+    )

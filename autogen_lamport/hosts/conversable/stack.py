@@ -1,0 +1,66 @@
+"""Asks the call stack how an unexpected message arrived.
+
+Wrapping `send` and `receive` would tell the same, but would halve the length at which a two-agent
+chat overflows the stack. An ordinary delivery never comes here.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any, NamedTuple
+
+from .host import Agent, ConversableAgent
+
+# Past one of these, an enclosing `send` is that of an earlier message.
+_NEW_BUSINESS = frozenset(
+    {"generate_reply", "a_generate_reply", "initiate_chat", "a_initiate_chat", "_process_message_before_send"}
+)
+
+
+class SendUnderWay(NamedTuple):
+    """The host's `send` is calling `addressee.receive`. `callee` is the object that really got that call."""
+
+    sender: Agent
+    addressee: Agent
+    message: Any
+    callee: object
+
+
+def _frames() -> Iterator[tuple[FrameType, str]]:
+    """Each caller, with its name if it is the host's own code."""
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        is_host = frame.f_globals.get("__name__", "").endswith(".conversable_agent")
+        name = frame.f_code.co_name if is_host else ""
+        if name in _NEW_BUSINESS:
+            return
+        yield frame, name
+
+
+def send_under_way() -> SendUnderWay | None:
+    inner = None
+    for frame, name in _frames():
+        if name in ("send", "a_send") and inner:
+            values, code = frame.f_locals, inner.f_code
+            callee = inner.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
+            return SendUnderWay(values["self"], values["recipient"], values["message"], callee)
+        inner = frame
+    return None
+
+
+def reply_follows(recipient: Agent, sender: Agent) -> bool:
+    """Whether the `receive` under way will go on to reply."""
+    for frame, name in _frames():
+        if name in ("receive", "a_receive"):
+            asked = frame.f_locals["request_reply"]
+            return bool(recipient.reply_at_receive.get(sender)) if asked is None else asked is not False
+    return False
+
+
+def receive_is_overridden(agent: Agent) -> bool:
+    return any(
+        name in vars(agent) or getattr(type(agent), name) is not getattr(ConversableAgent, name)
+        for name in ("receive", "a_receive")
+    )

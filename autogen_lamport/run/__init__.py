@@ -1,0 +1,1 @@
+"""A run: stamping, judging and recording live events. It knows no host."""

@@ -1,0 +1,140 @@
+"""Stamps each delivery, asks the rules about it, and logs it or its refusal.
+
+Callers hold the journal's lock.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..protocol.corrections import Evidence, correction
+from ..protocol.errors import ProtocolViolation
+from ..protocol.findings import Finding
+from ..protocol.messages import CallKey, Message
+from ..protocol.records import Record
+from ..protocol.stamps import message_id
+from ..protocol.tool_calls import conversation
+from .journal import Journal
+from .options import OnViolation
+
+Witness = Callable[[], Evidence]
+
+_ABOUT_RESULTS = frozenset({"orphan-tool-result", "duplicate-tool-result"})
+_ABOUT_TOOLS = _ABOUT_RESULTS | {"unanswered-tool-call", "ambiguous-tool-call-id"}
+
+
+class Guard:
+    def __init__(self, journal: Journal, run_id: str, on_violation: OnViolation) -> None:
+        self._journal = journal
+        self._run_id = run_id
+        self._refuses = on_violation == "raise"
+
+    def send(
+        self,
+        sender: str,
+        recipient: str,
+        message: Message,
+        chat_id: str | None = None,
+        witness: Witness | None = None,
+        **fields: Any,
+    ) -> Record:
+        """Logs a send, or raises `ProtocolViolation`. `witness` shows the real histories on demand."""
+        journal = self._journal
+        stored = journal.store(message)
+
+        def draft() -> Record:
+            identifier = message_id(self._run_id, journal.count + 1)
+            return journal.draft_tick(
+                "send", sender, chat_id, peer=recipient, message_id=identifier, **stored, **fields
+            )
+
+        record, findings = self._judged(draft, witness)
+        if findings:
+            self._refuse_errors(findings, sender, recipient, stored, chat_id)
+        return journal.append(record)
+
+    def receive(
+        self,
+        recipient: str,
+        sender: str | None,
+        stored: Record,
+        chat_id: str | None = None,
+        witness: Witness | None = None,
+        **fields: Any,
+    ) -> Record | None:
+        """Logs a receive, or raises `ProtocolViolation`. None means a retransmission, to be dropped."""
+        journal = self._journal
+        send = journal.rules.deliveries.in_flight.get(fields.get("message_id", ""))
+        if send is None or any(send.get(key) != stored.get(key) for key in ("body", "role", "name")):
+            fields |= stored
+        record, findings = self._judged(
+            lambda: journal.draft_tick("receive", recipient, chat_id, peer=sender, **fields), witness
+        )
+        if findings:
+            identity = {"message_id": fields["message_id"]} if "message_id" in fields else {}
+            if findings[0].code == "duplicate-delivery":
+                self._log_refusal(findings[0], sender, recipient, stored | identity, chat_id)
+                return None
+            self._refuse_errors(findings, sender, recipient, stored | identity, chat_id)
+        return journal.append(record)
+
+    def reconcile(
+        self,
+        sender: str | None,
+        recipient: str,
+        evidence: Evidence,
+        about: Iterable[CallKey] = (),
+        gate: bool = False,
+    ) -> None:
+        """Logs what the real histories say of tool calls, so that the checker will agree with the guard."""
+        fields = correction(evidence, about)
+        known = self._journal.rules.tool_calls.open.get(conversation(sender, recipient, gate), [])
+        if fields["about"] or [call.key.id for call in known] != [call["id"] for call in fields["open"]]:
+            if gate:
+                fields["gate"] = True
+            self._journal.append(
+                self._journal.draft("correction", sender=sender, recipient=recipient, **fields)
+            )
+
+    def _judged(self, draft: Callable[[], Record], witness: Witness | None) -> tuple[Record, list[Finding]]:
+        rules = self._journal.rules
+        record = draft()
+        findings = rules.judge(record)
+        if witness is None or not (findings or record.get("via") == "gate"):
+            return record, findings
+        move, codes = rules.move(record), {found.code for found in findings}
+        if move is None or "duplicate-delivery" in codes:
+            return record, findings
+        # A history given to `generate_reply` is new each time, so earlier records say nothing of it.
+        doubted = move.parts.results if move.gate or codes & _ABOUT_RESULTS else ()
+        if doubted or codes & _ABOUT_TOOLS:
+            self.reconcile(move.sender, move.recipient, witness(), doubted, move.gate)
+            record = draft()
+            findings = rules.judge(record)
+        return record, findings
+
+    def _refuse_errors(
+        self, findings: list[Finding], sender: str | None, recipient: str, fields: Record, chat_id: str | None
+    ) -> None:
+        error = next((found for found in findings if found.severity == "error"), None)
+        if error and self._refuses:
+            raise ProtocolViolation(self._log_refusal(error, sender, recipient, fields, chat_id))
+
+    def _log_refusal(
+        self, cause: Finding, sender: str | None, recipient: str, fields: Record, chat_id: str | None
+    ) -> Finding:
+        journal = self._journal
+        record = journal.draft(
+            "refusal",
+            code=cause.code,
+            reason=cause.message,
+            sender=sender,
+            recipient=recipient,
+            events=[seq for seq in cause.events if 0 < seq <= journal.count],
+            **fields,
+        )
+        if chat_id is not None:
+            record["chat_id"] = chat_id
+        journal.append(record)
+        return journal.findings[-1]

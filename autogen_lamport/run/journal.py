@@ -1,0 +1,143 @@
+"""The one place where records are numbered, chained, written and fed to the rules."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from ..log.bodies import BodyWriter, Masks, too_large
+from ..log.chain import GENESIS, MAX_RECORD_BYTES, Checkpoint, link
+from ..log.lines import numbered
+from ..log.signing import Signer
+from ..log.sinks import Sink
+from ..log.verification import Verification
+from ..protocol.errors import LamportError, LogError
+from ..protocol.findings import Finding
+from ..protocol.messages import Message, split
+from ..protocol.records import Record
+from ..protocol.rules import Rules
+from ..protocol.stamps import next_clock
+from .listener import Listener
+
+
+class Journal:
+    """Use it within `with journal:`, which takes its lock and afterwards tells the listener."""
+
+    def __init__(self, sink: Sink, masks: Masks, signer: Signer | None, listener: Listener | None) -> None:
+        self.sink = sink
+        self.masks = masks
+        self.rules = Rules()
+        self.findings: list[Finding] = []
+        self.count = 0
+        self.closed = False
+        self.failure: LogError | None = None
+        self._head = GENESIS
+        self._bodies = BodyWriter(masks)
+        self._signer = signer
+        self._listener = listener
+        self._lock = threading.RLock()
+        self._depth = 0
+
+    def __enter__(self) -> Journal:
+        self._lock.acquire()
+        self._depth += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+        outermost = not self._depth
+        self._lock.release()
+        if outermost and self._listener:
+            self._listener.tell()
+
+    @property
+    def source(self) -> str:
+        return str(self.sink.path or "<memory>")
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.count, self._head)
+
+    def store(self, message: Message) -> Record:
+        """The fields by which a record refers to this message."""
+        body, envelope = split(message)
+        return {"body": self.store_body(body), **envelope}
+
+    def store_body(self, body: Message) -> int:
+        number = self._bodies.store(body)
+        if number > self.rules.body_count:
+            self.rules.learn(number, self._bodies.unwritten[str(number)])
+        return number
+
+    def draft(self, kind: str, **fields: Any) -> Record:
+        """The next record. It is valid until another is appended."""
+        return {"seq": self.count + 1, "kind": kind, "time": round(time.time(), 3), **fields}
+
+    def draft_tick(self, kind: str, agent: str, chat_id: str | None, **fields: Any) -> Record:
+        clock = next_clock(self.rules.clocks.get(agent, 0), fields.get("stamp"))
+        record = self.draft(kind, agent=agent, clock=clock, **fields)
+        if chat_id is not None:
+            record["chat_id"] = chat_id
+        return record
+
+    def require_open(self) -> None:
+        if self.failure:
+            raise LogError(f"{self.failure}; the log is readable up to there, but this run cannot go on")
+        if self.closed:
+            raise LamportError("this run is closed: attach again to record more")
+
+    def append(self, record: Record) -> Record:
+        self.require_open()
+        if self._bodies.unwritten:
+            record["bodies"] = self._bodies.unwritten
+        line, head = link(record, self._head)
+        if len(line) > MAX_RECORD_BYTES:
+            self.failure = too_large(len(line))  # its bodies are numbered, so no later record could be read
+            raise self.failure
+        try:
+            self.sink.write(line + b"\n")
+            self.count, self._head = record["seq"], head
+            if "bodies" in record:
+                self._bodies.unwritten = {}
+            for found in self.rules.feed(record):
+                self.findings.append(found.model_copy(update={"source": self.source}))
+        except LogError as error:
+            self.failure = error
+            raise
+        except BaseException:  # Ctrl-C can fall between any two of these steps
+            self._believe_the_log()
+            raise
+        if self._listener:
+            self._listener.queue(record)
+        return record
+
+    def _believe_the_log(self) -> None:
+        log = self.verify(self.sink.contents())
+        self.count, self._head, self.rules, self.findings = log.count, log.head, log.rules, log.findings
+        unwritten = {
+            key: body for key, body in self._bodies.unwritten.items() if int(key) > log.rules.body_count
+        }
+        self._bodies.unwritten = unwritten
+        for number, body in unwritten.items():
+            self.rules.learn(int(number), body)
+
+    def verify(self, lines: Iterable[bytes]) -> Verification:
+        return Verification(self.source, numbered(lines))
+
+    def _draft_seal(self, **fields: Any) -> Record:
+        if self._signer:
+            fields["signature"] = self._signer.sign(self._head)
+        return self.draft("seal", **fields)
+
+    def snapshot_seal(self) -> bytes:
+        """A line that ends a copy of the log so far."""
+        return link(self._draft_seal(snapshot=True), self._head)[0] + b"\n"
+
+    def seal(self) -> None:
+        self.append(self._draft_seal())
+
+    def close(self) -> None:
+        self.closed = True
+        self.sink.close()

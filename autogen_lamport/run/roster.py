@@ -1,0 +1,58 @@
+"""Each agent's name in the log. Identity is the object, since agents share names."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from ..protocol.errors import LamportError
+from ..protocol.values import safe_name
+from .journal import Journal
+
+
+class Roster:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._by_identity: dict[int, tuple[Callable[[], object], str]] = {}
+        self._logged: set[str] = set()
+        self._taken: set[str] = set()
+        self._last_suffix: dict[str, int] = {}
+
+    def find(self, agent: object) -> str | None:
+        reference, name = self._by_identity.get(id(agent), (None, None))
+        return name if reference and reference() is agent else None
+
+    def enrol(self, agent: Any) -> str:
+        """The object's log name: its own or, if another object has that, its own with `#2`, `#3`, ..."""
+        if (name := self.find(agent)) is not None:
+            return name
+        name = own = safe_name(getattr(agent, "name", type(agent).__name__))
+        while name in self._taken:
+            self._last_suffix[own] = self._last_suffix.get(own, 1) + 1
+            name = f"{own}#{self._last_suffix[own]}"
+        self._log(name, own, type(agent).__name__)
+        self._taken.add(name)
+        self._by_identity[id(agent)] = (_weakly(agent), name)
+        return name
+
+    def enrol_name(self, name: str) -> str:
+        """An agent that is only a name. An object of that name that comes later takes it over."""
+        if not name.strip():
+            raise LamportError("an agent's name cannot be empty")
+        name = safe_name(name)
+        self._log(name, name, "name")
+        return name
+
+    def _log(self, name: str, own: str, kind: str) -> None:
+        if name not in self._logged:
+            self._journal.append(self._journal.draft("agent", agent=name, name=own, type=kind))
+            self._logged.add(name)
+
+
+def _weakly(agent: object) -> Callable[[], object]:
+    """A long run must not keep every agent that it ever met alive."""
+    try:
+        return weakref.ref(agent)
+    except TypeError:
+        return lambda: agent

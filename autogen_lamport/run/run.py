@@ -1,0 +1,155 @@
+"""`Run`: what `attach` returns."""
+
+from __future__ import annotations
+
+import itertools
+from pathlib import Path
+from typing import Any, Protocol
+
+from ..log.checker import verdict
+from ..log.report import Report
+from ..log.sinks import StrPath, log_path, write_new
+from ..protocol.errors import LamportError
+from ..protocol.findings import Finding
+from ..protocol.stamps import Stamp
+from ..protocol.values import safe_name
+from . import transport
+from .open_runs import OPEN_RUNS
+from .options import checked_path
+from .recorder import Recorder
+
+
+class Host(Protocol):
+    """What a run needs from the adapters."""
+
+    def adopt(self, agent: object) -> str:
+        """Attaches the agent and gives its log name, or says why it cannot."""
+
+    def settle(self) -> None:
+        """Logs the changes to histories that no delivery has shown yet."""
+
+    def release(self) -> None:
+        """Restores every agent."""
+
+
+class Run:
+    """One recording. It is live from `attach` until `close()`, the end of its `with` block, or exit.
+
+    Wherever an agent is asked for, the object or its name in the log will do.
+    """
+
+    def __init__(self, recorder: Recorder, host: Host) -> None:
+        self._recorder = recorder
+        self._journal = recorder.journal
+        self._host = host
+        if self.path:  # a log in memory has nothing to seal at exit, and may be garbage before
+            OPEN_RUNS[id(self)] = self
+
+    def __repr__(self) -> str:
+        state = "closed" if self._journal.closed else "open"
+        return f"<Run {self._journal.source}: {state}, {self._journal.count} records>"
+
+    @property
+    def path(self) -> Path | None:
+        """The log file, or None if the log is in memory."""
+        return self._journal.sink.path
+
+    @property
+    def checkpoint(self) -> str:
+        """Pins the log so far. Take it after `close()`, and keep it where the log's holder cannot write."""
+        with self._journal:
+            return str(self._journal.checkpoint)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What the rules have found so far. A send counts as undelivered once the run is closed."""
+        with self._journal:
+            return list(self._journal.findings)
+
+    def clock(self, agent: Any) -> int:
+        """The agent's Lamport clock, which is 0 before its first event."""
+        if not isinstance(agent, str) and not isinstance(getattr(agent, "name", None), str):
+            raise LamportError(f"expected an agent or its name, not {type(agent).__name__}")
+        with self._journal:
+            name = safe_name(agent) if isinstance(agent, str) else self._recorder.roster.find(agent)
+            return self._journal.rules.clocks.get(name or "", 0)
+
+    def note(self, agent: Any, label: str, data: Any = None) -> int:
+        """Logs a local event of the agent's, and returns its clock."""
+        if not isinstance(label, str):
+            raise LamportError(f"a note's label must be a str, not {type(label).__name__}")
+        with self._journal as journal:
+            name = self._name(agent)
+            fields = {} if data is None else {"body": journal.store_body({"content": data})}
+            record = journal.draft_tick("local", name, None, label=safe_name(label), **fields)
+            return int(journal.append(record)["clock"])
+
+    def send(self, sender: Any, recipient: Any, content: Any) -> Stamp:
+        """Logs a send on your own transport. Carry the stamp beside the content."""
+        with self._journal:
+            return transport.send(self._recorder, self._name(sender), self._name(recipient), content)
+
+    def receive(
+        self, recipient: Any, stamp: Stamp | dict[str, Any] | str | bytes, content: Any
+    ) -> int | None:
+        """Validates and logs a receive. Returns the new clock, or None for a retransmission: drop that."""
+        with self._journal:
+            return transport.receive(self._recorder, self._name(recipient), stamp, content)
+
+    def check(self) -> Report:
+        """Checks the log as stored. An open run needs no seal."""
+        with self._journal as journal:
+            lines, still_open = journal.sink.contents(), not journal.closed
+        return verdict([journal.verify(lines)], strict=False, allow_unclosed=still_open)
+
+    def export(self, path: StrPath, *, overwrite: bool = False) -> Path:
+        """Writes the log so far to a new file. A copy of an open run gets a seal of its own."""
+        target = log_path(checked_path(path, "path"), self._recorder.run_id)
+        with self._journal as journal:
+            seal = []
+            if not (journal.closed or journal.failure):
+                self._host.settle()
+                seal.append(journal.snapshot_seal())
+            lines = journal.sink.contents()
+        if self.path and target.resolve() == self.path.resolve():
+            raise LamportError(f"{target} is this run's own log: export to another file")
+        write_new(target, itertools.chain(lines, seal), overwrite=overwrite)
+        return target
+
+    def close(self) -> None:
+        """Seals the log and restores the agents. Closing twice does no harm."""
+        with self._journal as journal:
+            if journal.closed:
+                return
+            try:
+                if not journal.failure:
+                    self._host.settle()
+                    journal.seal()
+                    undelivered = journal.rules.deliveries.undelivered()
+                    journal.findings += [f.model_copy(update={"source": journal.source}) for f in undelivered]
+            finally:
+                self._abandon()
+
+    def _abandon(self) -> None:
+        OPEN_RUNS.pop(id(self), None)
+        self._journal.close()
+        self._host.release()
+
+    def _name(self, agent: object) -> str:
+        self._journal.require_open()
+        return self._recorder.roster.enrol_name(agent) if isinstance(agent, str) else self._host.adopt(agent)
+
+    def __enter__(self) -> Run:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.close()
+        # The host or a tool may have swallowed it, and a log with a hole must not pass for whole.
+        if error is None and self._journal.failure:
+            raise self._journal.failure
+
+    async def __aenter__(self) -> Run:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)

@@ -1,0 +1,72 @@
+"""Stamps for messages that travel on the user's own transport."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..log.parsing import json_object
+from ..protocol.errors import LamportError
+from ..protocol.messages import as_message
+from ..protocol.records import Record
+from ..protocol.stamps import Stamp, digest
+from ..protocol.values import encode, safe_name
+from .recorder import Recorder
+
+_LONGEST_FIELD = 1000
+
+
+def send(recorder: Recorder, sender: str, recipient: str, content: Any) -> Stamp:
+    if sender == recipient:
+        raise LamportError(f"{sender} cannot send to itself: use `run.note` for a local event")
+    content_digest = digest(content)
+    record = recorder.guard.send(
+        sender, recipient, as_message(content), via="transport", **_logged_digest(recorder, content_digest)
+    )
+    return Stamp(
+        message_id=record["message_id"],
+        sender=sender,
+        recipient=recipient,
+        clock=record["clock"],
+        digest=content_digest,
+    )
+
+
+def receive(recorder: Recorder, recipient: str, stamp: object, content: Any) -> int | None:
+    given, content_digest = _fields_of(stamp), digest(content)
+    fields = _logged_digest(recorder, content_digest)
+    if _text(given, "recipient") != recipient:
+        fields["addressee"] = _text(given, "recipient")
+    if _text(given, "digest") != content_digest:
+        fields["tampered"] = True
+    clock = given.get("clock")
+    record = recorder.guard.receive(
+        recipient,
+        _text(given, "sender"),
+        recorder.journal.store(as_message(content)),
+        message_id=_text(given, "message_id"),
+        stamp=encode(clock) if isinstance(clock, (int, float)) or clock is None else _text(given, "clock"),
+        via="transport",
+        **fields,
+    )
+    return record["clock"] if record else None
+
+
+def _logged_digest(recorder: Recorder, content_digest: str) -> Record:
+    """The digest of a redacted text would let a reader guess the text."""
+    return {} if recorder.options.redact else {"digest": content_digest}
+
+
+def _fields_of(stamp: object) -> Mapping[str, Any]:
+    if isinstance(stamp, Stamp):
+        return vars(stamp)
+    if isinstance(stamp, str):
+        stamp = stamp.encode(errors="replace")
+    fields = json_object(stamp) if isinstance(stamp, bytes) else stamp
+    if not isinstance(fields, Mapping):
+        raise LamportError("`stamp` must be the Stamp that `run.send` returned, or that as a dict or as JSON")
+    return fields
+
+
+def _text(fields: Mapping[str, Any], key: str) -> str:
+    return safe_name(fields.get(key, ""))[:_LONGEST_FIELD]
