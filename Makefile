@@ -1,0 +1,44 @@
+# Needs only Python 3.10 to 3.13, pip and make. Everything is installed under .venvs/.
+PYTHON ?= python3
+HOSTS := autogen ag2
+PIP := $(PYTHON) .venvs/pip/pip --disable-pip-version-check
+
+.PHONY: demo test lint schema clean $(HOSTS:%=test-%)
+
+demo: .venvs/demo/ready
+	.venvs/demo/bin/autogen-lamport demo
+
+# The hosts overwrite each other's `autogen` package, so each has an environment of its own.
+test: $(HOSTS:%=test-%)
+
+$(HOSTS:%=test-%): test-%: .venvs/%/ready
+	.venvs/$*/bin/python -m pytest $(ARGS)
+
+lint: .venvs/lint/ready
+	.venvs/lint/bin/ruff check .
+	.venvs/lint/bin/ruff format --check .
+	.venvs/lint/bin/mypy
+	.venvs/lint/bin/lint-imports
+
+schema: .venvs/lint/ready
+	.venvs/lint/bin/python -c 'import json; from autogen_lamport.protocol.records import json_schema; \
+	print(json.dumps(json_schema(), indent=1))' > docs/log-record.schema.json
+
+clean:
+	rm -rf .venvs
+
+INSTALL_demo := -e '.[autogen]'
+INSTALL_autogen := -e '.[autogen]' --group test
+INSTALL_ag2 := -e '.[ag2]' --group test
+INSTALL_lint := -e . --group lint
+
+# Dependency groups need a newer pip than many systems have.
+.venvs/pip/ready:
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check --upgrade --target .venvs/pip 'pip>=25.1'
+	touch $@
+
+# --without-pip, because Debian's Python cannot make any other kind without an extra package.
+.venvs/%/ready: pyproject.toml .venvs/pip/ready
+	$(PYTHON) -m venv --clear --without-pip .venvs/$*
+	$(PIP) --python .venvs/$*/bin/python install --quiet $(INSTALL_$*)
+	touch $@

@@ -1,0 +1,44 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from autogen_lamport.run.open_runs import OPEN_RUNS
+
+pytest.register_assert_rewrite("support")
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("AUTOGEN_USE_DOCKER", "0")
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    yield
+    for run in list(OPEN_RUNS.values()):
+        run.close()
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "run.jsonl"
+
+
+@pytest.fixture
+def model():
+    """The real OpenAI client's requests end here."""
+    from support.model import mocked_model
+
+    with mocked_model() as fake:
+        yield fake
+
+
+@pytest.fixture
+def model_server():
+    """The same over loopback, for programs in another process."""
+    from support.model import served_model
+
+    with served_model() as fake:
+        yield fake

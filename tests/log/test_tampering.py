@@ -1,0 +1,143 @@
+import itertools
+import json
+
+import pytest
+from support.logs import codes, rechain, records, sample_log
+
+import autogen_lamport as lamport
+from autogen_lamport.log.signing import generate_keys
+
+
+@pytest.fixture
+def lines(log):
+    sample_log(log)
+    return log.read_bytes().splitlines(keepends=True)
+
+
+def first_error(log, lines):
+    log.write_bytes(b"".join(lines))
+    report = lamport.check(log)
+    assert not report.ok
+    return next(found for found in report.findings if found.severity == "error")
+
+
+@pytest.mark.parametrize(
+    "change", [lambda byte: byte ^ 1, lambda byte: byte ^ 0x20, lambda byte: byte ^ 0x80]
+)
+def test_changing_any_byte_fails_at_its_line(log, lines, change):
+    for index, line in enumerate(lines):
+        for position in range(len(line)):
+            edited = line[:position] + bytes([change(line[position])]) + line[position + 1 :]
+            found = first_error(log, [*lines[:index], edited, *lines[index + 1 :]])
+            assert found.line == index + 1, (position, found)
+
+
+def test_deleting_any_line_fails(log, lines):
+    for index in range(len(lines)):
+        assert first_error(log, lines[:index] + lines[index + 1 :]).line == min(index + 1, len(lines) - 1)
+
+
+def test_repeating_any_line_fails(log, lines):
+    for index in range(len(lines)):
+        assert first_error(log, lines[: index + 1] + lines[index:]).line == index + 2
+
+
+def test_swapping_any_two_lines_fails(log, lines):
+    for first, second in itertools.combinations(range(len(lines)), 2):
+        swapped = lines.copy()
+        swapped[first], swapped[second] = lines[second], lines[first]
+        assert first_error(log, swapped).line == first + 1
+
+
+def test_cutting_the_file_anywhere_fails(log, lines):
+    whole = b"".join(lines)
+    for size in range(1, len(whole) - 1):
+        found = first_error(log, [whole[:size]])
+        ends_a_line = b"\n" in whole[size - 1 : size + 1]
+        assert found.code == ("unclosed" if ends_a_line else "torn-tail")
+        assert found.line == len(whole[:size].splitlines())
+
+
+def test_cutting_off_the_start_fails(log, lines):
+    for count in range(1, len(lines)):
+        assert first_error(log, lines[count:]).line == 1
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: text.encode("utf-16-be"),
+        lambda text: ("\n" + text.replace("\n", "\n\n \n")).encode(),
+        lambda text: text.rstrip().encode(),
+    ],
+)
+def test_a_copy_saved_by_an_editor_passes(log, save):
+    run = sample_log(log)
+    messages = lamport.read(log).messages()
+    log.write_bytes(save(log.read_text(encoding="utf-8")))
+    assert lamport.check(log, checkpoint=run.checkpoint).integrity == "anchored"
+    assert lamport.read(log).messages() == messages
+
+
+@pytest.mark.parametrize("style", [{"indent": 2}, {}, {"sort_keys": True, "separators": (",", ":")}])
+def test_a_reserialised_log_reads_but_is_not_vouched_for(log, style):
+    sample_log(log)
+    messages = lamport.read(log).messages()
+    log.write_text("".join(json.dumps(record, **style) + "\n" for record in records(log)))
+    report = lamport.check(log)
+    assert (report.ok, report.integrity) == (False, "broken")
+    assert "re-serialised" in report.findings[0].message
+    assert lamport.read(log).messages() == messages
+
+
+def rewrite(log):
+    rechain(log, json.loads(json.dumps(records(log)).replace("The sum is 3", "The sum is 4")))
+
+
+def test_a_rechained_log_is_only_self_consistent_and_fails_its_checkpoint(log):
+    run = sample_log(log)
+    assert lamport.check(log, checkpoint=run.checkpoint).integrity == "anchored"
+    rewrite(log)
+    unaided = lamport.check(log)
+    assert (unaided.ok, unaided.integrity) == (True, "self-consistent")
+    assert "anyone can recompute" in str(unaided)
+    anchored = lamport.check(log, checkpoint=run.checkpoint)
+    assert (anchored.ok, anchored.integrity, anchored.checkpoint) == (False, "broken", None)
+
+
+def test_an_early_checkpoint_does_not_vouch_for_later_records(log):
+    with lamport.attach(log=log) as run:
+        early = run.checkpoint
+        run.note("a", "later")
+    report = lamport.check(log, checkpoint=early)
+    assert (report.ok, report.integrity) == (False, "self-consistent")
+
+
+def test_a_rechained_log_fails_its_key(log, tmp_path):
+    private = tmp_path / "key"
+    public, other = generate_keys(private), generate_keys(tmp_path / "other")
+    sample_log(log, key=private)
+    assert lamport.check(log, key=public).integrity == "signed"
+    assert lamport.check(log).integrity == "self-consistent"
+    assert not lamport.check(log, key=other).ok
+    rewrite(log)
+    report = lamport.check(log, key=public)
+    assert (report.ok, report.integrity) == (False, "broken")
+
+
+@pytest.mark.parametrize("cut", [0, 1])
+def test_a_log_without_a_signed_seal_fails_a_key(log, tmp_path, cut):
+    public = generate_keys(tmp_path / "key")
+    sample_log(log)
+    rechain(log, records(log)[: -cut or None])
+    assert codes(lamport.check(log, key=public, allow_unclosed=True)) == ["broken-chain"]
+
+
+def test_allow_unclosed_says_what_it_cannot_know(log, lines):
+    log.write_bytes(b"".join(lines[:-1]))
+    report = lamport.check(log, allow_unclosed=True)
+    assert report.ok
+    assert "may be missing" in report.notes[0]
