@@ -8,19 +8,28 @@ from .protocol.errors import LamportError, LogError, ProtocolViolation, Unsuppor
 from .protocol.events import Event
 from .protocol.findings import Finding
 from .protocol.stamps import Stamp
+from .protocol.stop_commands import TERMINATE
+from .run.limits import Limits
+from .run.reply_chain import ReplyChain, ReplyFunction
 from .run.run import Run
+from .run.stopping import Stop
 from .version import __version__
 
 __all__ = [
+    "TERMINATE",
     "Event",
     "Finding",
     "LamportError",
+    "Limits",
     "Log",
     "LogError",
     "ProtocolViolation",
+    "ReplyChain",
+    "ReplyFunction",
     "Report",
     "Run",
     "Stamp",
+    "Stop",
     "UnsupportedHost",
     "__version__",
     "attach",

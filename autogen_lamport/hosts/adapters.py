@@ -10,6 +10,7 @@ from ..protocol.errors import LamportError, UnsupportedHost
 from ..run.open_runs import writer_of
 from ..run.options import Options
 from ..run.recorder import Recorder
+from ..run.reply_chain import ReplyChain
 from ..run.run import Run
 from . import detect
 
@@ -36,6 +37,9 @@ class Adapters:
         if _agents_in([agent])[0] is not agent:
             raise LamportError(f"expected one agent or its name, not a {type(agent).__name__}")
         return self.conversable().adopt(agent).name
+
+    def reply_chain(self, name: str) -> ReplyChain | None:
+        return self._session.reply_chain(name) if self._session else None
 
     def settle(self) -> None:
         if self._session:

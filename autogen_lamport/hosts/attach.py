@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..log.sinks import StrPath
 from ..protocol.events import Event
+from ..protocol.stop_commands import Matcher
+from ..run.limits import Limits
 from ..run.options import OnViolation, Options, validated
 from ..run.run import Run
 from .adapters import start
@@ -18,6 +20,10 @@ def attach(
     overwrite: bool = False,
     all_agents: bool = False,
     on_violation: OnViolation = "raise",
+    stop_on: Matcher | Iterable[Matcher] | None = None,
+    stop_from: Any = None,
+    stop_reply: str | None = None,
+    limits: Limits | None = None,
     redact: Callable[[str], str] | None = None,
     key: StrPath | None = None,
     fsync: bool = False,
@@ -32,6 +38,11 @@ def attach(
         overwrite: Replace an existing log, closing this process's earlier run on it.
         all_agents: Also attach every agent that this process creates until `close()`.
         on_violation: "raise" refuses a bad message; "record" logs the finding and lets it through.
+        stop_on: The stop commands: texts, compiled patterns, functions of the message, `TERMINATE`, or `()`
+            for none. By default `/stop` from any agent, and `stop`, `停止` and `请停止` from a person.
+        stop_from: The agents whose commands count. By default all.
+        stop_reply: One closing reply to a stop.
+        limits: Stop the run when any of these is reached.
         redact: Applied to stored content, never to IDs, names or the live chat. Must be idempotent.
         key: An Ed25519 private key file, to sign the seal with.
         fsync: Flush each record to the disk, to survive a power cut as well as a crash.
@@ -44,6 +55,10 @@ def attach(
         overwrite=overwrite,
         all_agents=all_agents,
         on_violation=on_violation,
+        stop_on=stop_on,
+        stop_from=stop_from,
+        stop_reply=stop_reply,
+        limits=limits,
         redact=redact,
         key=key,
         fsync=fsync,

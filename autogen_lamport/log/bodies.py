@@ -35,9 +35,13 @@ class Masks:
     def cleaner(self) -> Clean | None:
         return self.clean if self._redact or self._secrets else None
 
-    def clean(self, text: str) -> str:
+    def without_secrets(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, _HIDDEN)
+        return text
+
+    def clean(self, text: str) -> str:
+        text = self.without_secrets(text)
         if not self._redact:
             return text
         try:
@@ -129,6 +133,24 @@ class BodyReader:
         if text is None:
             raise ValueError("it refers to a text that no earlier line holds")
         return text
+
+
+def malformed_value(record: Record) -> str | None:
+    """Why the record's values cannot be read, if so. Whether a shared text exists is left to the reader."""
+    try:
+        decode(_without_texts([record.get("metadata"), *record.get("bodies", {}).values()]))
+    except ValueError as error:
+        return str(error) if str(error).startswith("malformed") else f"malformed value ({error})"
+    return None
+
+
+def _without_texts(stored: Any) -> Any:
+    """The stand-in is valid as text, as hex and as base64."""
+    if isinstance(stored, dict):
+        return (
+            "" if stored.get(TAG) == "text" else {key: _without_texts(part) for key, part in stored.items()}
+        )
+    return [_without_texts(part) for part in stored] if isinstance(stored, list) else stored
 
 
 def too_large(size: int) -> LogError:

@@ -20,6 +20,7 @@ GENESIS = b"0" * 64
 
 _OPEN, _CLOSE = b',"hash":"', b'"}'
 _SUFFIX_LENGTH = len(_OPEN) + len(GENESIS) + len(_CLOSE)
+_SIGNED = re.compile(rb'(.*),"signature":"([0-9a-f]{128})"', re.DOTALL)
 _SUFFIX = re.compile(rb',"hash":"([0-9a-f]{64})"\}')
 
 
@@ -39,6 +40,12 @@ def follows(line: bytes, previous: bytes) -> bytes | None:
 def claimed_hash(line: bytes) -> bytes | None:
     match = _SUFFIX.fullmatch(line[-_SUFFIX_LENGTH:])
     return match[1] if match else None
+
+
+def signed_part(seal_line: bytes, previous: bytes) -> tuple[str, bytes] | None:
+    """A seal's signature, and what it must be over: the hash that the line would have without it."""
+    match = _SIGNED.fullmatch(seal_line[:-_SUFFIX_LENGTH])
+    return (match[2].decode(), sha256(previous + match[1]).hexdigest().encode()) if match else None
 
 
 class Checkpoint(NamedTuple):

@@ -24,8 +24,8 @@ class Signer:
             raise LogError(f"{path} is a public key; signing needs the private one")
         self._key: Ed25519PrivateKey = key
 
-    def sign(self, chain_head: bytes) -> str:
-        return self._key.sign(_PURPOSE + chain_head).hex()
+    def sign(self, digest: bytes) -> str:
+        return self._key.sign(_PURPOSE + digest).hex()
 
 
 class Verifier:
@@ -35,11 +35,11 @@ class Verifier:
         key = _load(path)
         self._key: Ed25519PublicKey = key.public_key() if hasattr(key, "public_key") else key
 
-    def accepts(self, signature: str, chain_head: bytes) -> bool:
+    def accepts(self, signature: str, digest: bytes) -> bool:
         from cryptography.exceptions import InvalidSignature
 
         try:
-            self._key.verify(bytes.fromhex(signature), _PURPOSE + chain_head)
+            self._key.verify(bytes.fromhex(signature), _PURPOSE + digest)
         except (InvalidSignature, ValueError):
             return False
         return True
@@ -48,6 +48,8 @@ class Verifier:
 def generate_keys(private: Path) -> Path:
     """Writes a private key and, beside it, the public one, whose path it returns."""
     ed25519, serialization = _library()
+    if private.is_dir():
+        raise LogError(f"{private} is a folder: give the name of the key file to write")
     public = private.with_name(private.name + ".pub")
     for path in (private, public):
         if os.path.lexists(path):

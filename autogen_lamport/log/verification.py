@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from ..protocol.findings import SEVERITIES, Finding
 from ..protocol.records import KINDS, Record
 from ..protocol.rules import Rules
-from .chain import GENESIS, Checkpoint, claimed_hash, follows
+from .bodies import malformed_value
+from .chain import GENESIS, Checkpoint, claimed_hash, follows, signed_part
 from .lines import Line, one_record_a_line
 from .parsing import BadRecord, json_object, native_lines, newer_version, parse
 from .report import Integrity
@@ -33,6 +34,7 @@ class Verification:
         self.torn: Line | None = None
         self._last_line = 0
         self._before_last = GENESIS
+        self._signed: tuple[str, bytes] | None = None
         self._rules_apply = True
         self._later_kinds: set[str] = set()
         self._wanted = {checkpoint.seq for checkpoint in wanted}
@@ -46,6 +48,10 @@ class Verification:
             self._break(next(lines)[0], _REFORMATTED)
         else:
             self._walk(lines)
+        if self.sealed and self.last.get("snapshot"):
+            self.notes.append(
+                f"{source} is a copy taken while its run was still open; the run may have gone on"
+            )
         if self._later_kinds:
             kinds = ", ".join(sorted(self._later_kinds))
             self.notes.append(
@@ -92,12 +98,16 @@ class Verification:
         if not self._rules_apply:
             return
         kind = record["kind"]
+        if kind == "seal":
+            self._signed = signed_part(line, self._before_last)
         if record["seq"] != self.count:
             self._break(number, f"record {self.count} is numbered {record['seq']}")
         elif (kind == "header") != (self.count == 1):
             self._break(number, "a log has one header, and that is its first record")
         elif previous and previous["kind"] == "seal":
             self._break(number, "this record comes after the seal")
+        elif b'"$"' in line and (flaw := malformed_value(record)):
+            self._break(number, f"this line is chained, but holds a {flaw}")
         else:
             if kind not in KINDS:
                 self._later_kinds.add(kind)
@@ -198,11 +208,11 @@ class Verification:
 
     def require_signature(self, verifier: Verifier) -> bool:
         """Whether the key vouches for the whole log; if not, a finding says why."""
-        if not self.sealed or "signature" not in self.last:
+        if not self.sealed or self._signed is None:
             self.report(
                 "broken-chain", self._last_line, "a key was given, but the log ends in no signed seal"
             )
-        elif verifier.accepts(self.last["signature"], self._before_last):
+        elif verifier.accepts(*self._signed):
             return True
         else:
             self._fail(

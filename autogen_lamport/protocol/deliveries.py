@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .findings import Finding, finding
 from .records import Record
-from .stamps import is_stamp_clock, issuing_run
+from .stamps import MAX_FOREIGN_STAMP, is_stamp_clock, issuing_run
 
 
 class Deliveries:
@@ -13,7 +13,6 @@ class Deliveries:
         self.in_flight: dict[str, Record] = {}
         self.from_other_runs: list[Record] = []
         self._delivered: set[str] = set()
-        self._senders: set[str] = set()
         # Forwarded, misrouted or refused: still receivable, but its fate is already on record.
         self._accounted_for: set[str] = set()
 
@@ -21,7 +20,6 @@ class Deliveries:
         message_id = record["message_id"]
         if message_id in self.in_flight or message_id in self._delivered:
             return [finding("bad-stamp", f'the message ID "{message_id}" was used before', record["seq"])]
-        self._senders.add(record["agent"])
         if not record.get("unobserved"):
             self.in_flight[message_id] = record
         if "forwards" in record:
@@ -44,18 +42,16 @@ class Deliveries:
         if message_id in self._delivered:
             text = f"{agent} was given message {message_id} from {peer}, which had been delivered already"
             return [finding("duplicate-delivery", text, seq)]
-        return judge_against(record, self.in_flight.get(message_id), self._why_not_sent(record))
+        send = self.in_flight.get(message_id)
+        return judge_against(
+            record, send, None if send or self.is_from_another_run(record) else "nobody sent it"
+        )
 
-    def _why_not_sent(self, record: Record) -> str | None:
-        """None if the send may be in another run's log."""
-        if record["message_id"] in self.in_flight:
-            return None
-        issuer = issuing_run(record["message_id"])
-        if record.get("via") == "transport" and issuer not in (None, self.run_id):
-            if record["peer"] not in self._senders:
-                return None
-            return f"{record['peer']} sends in this run, and never sent it"
-        return "nobody sent it"
+    def is_from_another_run(self, record: Record) -> bool:
+        return record.get("via") == "transport" and issuing_run(record.get("message_id", "")) not in (
+            None,
+            self.run_id,
+        )
 
     def receive(self, record: Record) -> list[Finding]:
         findings = self.judge(record)
@@ -91,7 +87,7 @@ def judge_against(receive: Record, send: Record | None, why_not_sent: str | None
     addressee = send["peer"] if send else receive.get("addressee", agent)
 
     problem = why_not_sent
-    if not is_stamp_clock(stamp):
+    if not is_stamp_clock(stamp) or (not send and stamp > MAX_FOREIGN_STAMP):
         problem = f"its clock {stamp!r:.40} is not an integer from 1 to 2**52"
     elif send and send["agent"] != peer:
         problem = f"it was sent by {send['agent']}"

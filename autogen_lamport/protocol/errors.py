@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from pydantic import ValidationError
+
 from .findings import Finding
 
 
@@ -28,3 +30,9 @@ class LogError(LamportError):
 
 class UnsupportedHost(LamportError):
     """AutoGen is missing, damaged or of a version that is not supported."""
+
+
+def invalid_argument(error: ValidationError) -> LamportError:
+    """pydantic's own text would repeat the value, which may be a secret."""
+    first = error.errors()[0]
+    return LamportError(f"`{first['loc'][0]}` is not valid: {first['msg'].removeprefix('Value error, ')}")

@@ -15,10 +15,10 @@ BOOKKEEPING = frozenset({"header", "agent", "history", "correction", "seal"})
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """Something that happened. It has an `agent` and a `clock` if it is on that agent's timeline.
+    """Something that happened. With both an `agent` and a `clock`, it is a tick of that agent's clock.
 
-    `time` is in seconds since the Unix epoch and orders nothing. `details` holds the fields that
-    are particular to the kind.
+    `time` is in seconds since the Unix epoch and orders nothing. `data` is a body that is no message,
+    such as a note's data or a stop's reason. `details` holds the fields particular to the kind.
     """
 
     seq: int
@@ -35,13 +35,15 @@ class Event:
     details: Mapping[str, Any] = field(default_factory=dict)
 
 
+_WITH_MESSAGE = frozenset({"send", "receive", "refusal", "reply"})
 _OWN_FIELDS = ("seq", "kind", "time", "agent", "clock", "peer", "message_id", "chat_id", "label")
 _NOT_DETAILS = frozenset({*_OWN_FIELDS, "body", "bodies", "role", "name", "hash"})
 
 
 def event_of(record: Record, message: Message | None) -> Event:
     own = {key: record[key] for key in _OWN_FIELDS if key in record}
-    if message is not None and record["kind"] == "local":
-        own["data"], message = message.get("content"), None
+    if message is not None and record["kind"] not in _WITH_MESSAGE:
+        own["data"] = message["content"] if message.keys() == {"content"} else message
+        message = None
     details = {key: value for key, value in record.items() if key not in _NOT_DETAILS}
     return Event(**own, message=message, details=details)

@@ -17,6 +17,8 @@ SEVERITIES: dict[str, Severity] = {
     "broken-chain": "error",
     "torn-tail": "error",
     "unclosed": "error",
+    "after-stop": "error",
+    "runaway": "warning",
     "unanswered-tool-call": "warning",
     "ambiguous-tool-call-id": "warning",
     "tool-not-executable": "warning",

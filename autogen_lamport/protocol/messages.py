@@ -110,3 +110,22 @@ def _field(part: Any, key: str) -> Any:
 def _text(part: Any, key: str) -> str:
     value = _field(part, key)
     return safe_name(value) if isinstance(value, (str, int)) else ""
+
+
+def texts_of(message: Mapping[str, Any]) -> list[str]:
+    """The content if it is text, or the text parts of a multimodal one."""
+    content = message.get("content")
+    if isinstance(content, str):
+        return [content]
+    texts = (part.get("text") if isinstance(part, Mapping) else part for part in _items(content))
+    return [text for text in texts if isinstance(text, str)]
+
+
+def is_blank(message: Mapping[str, Any]) -> bool:
+    content = message.get("content")
+    if isinstance(content, str):
+        return not content or content.isspace()
+    texts = texts_of(message)
+    return content is None or (
+        isinstance(content, list) and len(texts) == len(content) and not "".join(texts).strip()
+    )

@@ -24,10 +24,15 @@ _STRICT = ConfigDict(strict=True, extra="allow")
 
 @with_config(_STRICT)
 class AnyRecord(TypedDict):
-    """What every record has. `bodies` holds the bodies that it is the first to use, by number."""
+    """What every record has.
+
+    `bodies` holds the bodies that it is the first to use, by number. `within` is the tool, code or
+    summary record that it happened as part of.
+    """
 
     seq: Count
     time: Annotated[float, Field(ge=0, le=1e11)]
+    within: NotRequired[Count]
     bodies: NotRequired[dict[Annotated[str, Field(pattern=r"^[1-9][0-9]{0,15}$")], dict[str, Any]]]
     hash: str
 
@@ -92,6 +97,8 @@ class Send(Tick, StoredMessage):
     relay: NotRequired[bool]
     restored: NotRequired[bool]
     unobserved: NotRequired[bool]
+    reply: NotRequired[Count]
+    rewritten: NotRequired[bool]
     digest: NotRequired[str]
 
 
@@ -170,20 +177,119 @@ class ChatStart(AnyRecord):
 
 
 class ChatEnd(AnyRecord):
+    """The body is the summary or, if the `cause` is an exception, its text."""
+
     kind: Literal["chat_end"]
     chat_id: str
+    cause: str
+    error: NotRequired[str]
+    body: NotRequired[Count]
 
 
-class ToolRun(Tick):
-    """The agent was asked to run a tool."""
+class Act(AnyRecord):
+    """Something that an agent did between two ticks of its clock."""
+
+    agent: str
+    chat_id: NotRequired[str]
+
+
+class Reply(Act):
+    """Which reply function answered. There is no body if it gave no reply."""
+
+    kind: Literal["reply"]
+    origin: str
+    function: NotRequired[str]
+    position: NotRequired[Index | None]
+    withheld: NotRequired[bool]
+    body: NotRequired[Count]
+    role: NotRequired[str]
+    name: NotRequired[str]
+
+
+class ModelCall(Act):
+    """The body is the parameters. The messages are `pieces`: new ones, and slices of request `base`."""
+
+    kind: Literal["model"]
+    body: Count
+    pieces: list[StoredMessage | Span]
+    base: NotRequired[Count]
+    purpose: NotRequired[str]
+
+
+class ToolRun(Act):
+    """The body is the arguments."""
 
     kind: Literal["tool"]
     tool: str
-    missing: NotRequired[bool]
+    body: Count
+    call_id: NotRequired[str]
+
+
+class OtherWork(Act):
+    """The body is the code blocks, or the prompt to a person."""
+
+    kind: Literal["code", "human", "summary"]
+    body: NotRequired[Count]
+
+
+@with_config(_STRICT)
+class Usage(TypedDict):
+    model: str
+    prompt_tokens: int | float
+    completion_tokens: int | float
+    total_tokens: int | float
+    cost: int | float
+    cached: NotRequired[bool]
+
+
+class Result(Act):
+    """How the work of record `of` ended. With `error`, the exception's type, the body is its text."""
+
+    kind: Literal["result"]
+    of: Count
+    body: Count
+    whole: NotRequired[bool]
+    usage: NotRequired[list[Usage]]
+    error: NotRequired[str]
+    status: NotRequired[int]
+    failed: NotRequired[bool]
+    missing: NotRequired[str]
+    exit_code: NotRequired[int]
+    choice: NotRequired[Index]
+
+
+class Speaker(Act):
+    """A manager selected `peer`, or found nobody."""
+
+    kind: Literal["speaker"]
+    peer: str | None
+    by_chance: NotRequired[bool]
+
+
+class Stopped(AnyRecord):
+    """The body is the reason. Without an `agent` who stopped the run, `clock` is the highest there was."""
+
+    kind: Literal["stop"]
+    source: str
+    body: Count
+    clock: Index
+    agent: NotRequired[str]
+    limit: NotRequired[str]
+
+
+class StopCleared(AnyRecord):
+    kind: Literal["stop_cleared"]
+
+
+class Cancelled(Act):
+    """The stop kept `what` from happening."""
+
+    kind: Literal["cancelled"]
+    what: str
 
 
 class Seal(AnyRecord):
-    """Ends a run. `signature` is Ed25519 over the hash of the record before."""
+    """Ends a run. `signature` is Ed25519 over the hash that this line would have without it."""
 
     kind: Literal["seal"]
     signature: NotRequired[str]
@@ -209,10 +315,20 @@ _Known = (
     | History
     | ChatStart
     | ChatEnd
+    | Reply
+    | ModelCall
     | ToolRun
+    | OtherWork
+    | Result
+    | Speaker
+    | Stopped
+    | StopCleared
+    | Cancelled
     | Seal
 )
-KINDS = frozenset(get_args(known.__annotations__["kind"])[0] for known in get_args(_Known))
+KINDS = frozenset(kind for known in get_args(_Known) for kind in get_args(known.__annotations__["kind"]))
+WORK_WITH_INNER_EVENTS = frozenset({"tool", "code", "summary"})
+WORK = WORK_WITH_INNER_EVENTS | {"model", "human"}
 
 
 @cache

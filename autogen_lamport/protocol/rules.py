@@ -7,8 +7,9 @@ from typing import Any
 
 from .deliveries import Deliveries
 from .findings import Finding, finding
-from .messages import NO_TOOLS, CallKey, ToolParts, tool_parts
-from .records import Record
+from .messages import NO_TOOLS, CallKey, ToolParts, is_blank, tool_parts
+from .records import WORK, Record
+from .runaway import Runaways
 from .stamps import next_clock
 from .tool_calls import Move, ToolCalls
 
@@ -19,6 +20,9 @@ class Rules:
         self.deliveries = Deliveries()
         self.tool_calls = ToolCalls()
         self.body_count = 0
+        self._runaways: Runaways | None = Runaways()
+        self._stopped_at: int | None = None
+        self._blank_bodies: set[int] = set()
         # Only the IDs in a body are kept, so that memory does not grow with the text.
         self._parts: dict[int, ToolParts] = {}
         self._call_ids: dict[int, Any] = {}
@@ -28,14 +32,20 @@ class Rules:
             "receive": self._receive,
             "refusal": self._refusal,
             "correction": self._correction,
-            "chat_end": lambda record: self.tool_calls.end(record["chat_id"], record["seq"]),
-            "tool": self._tool,
+            "chat_start": self._chat_start,
+            "chat_end": self._chat_end,
+            "result": self._result,
+            "stop": self._stop,
+            "stop_cleared": self._stop,
+            **dict.fromkeys(WORK, self._work),
             "seal": self._seal,
         }
 
     def learn(self, number: int, body: Record) -> None:
         """Takes note of a stored body, which records then refer to by its number."""
         self.body_count = max(self.body_count, number)
+        if is_blank(body):
+            self._blank_bodies.add(number)
         if len(body) == 1 and "content" in body:
             return
         if (parts := tool_parts(body)) is not NO_TOOLS:
@@ -55,7 +65,7 @@ class Rules:
                 self.learn(int(number), body)
         handler = self._handlers.get(record["kind"])
         findings = handler(record) if handler else []
-        if "clock" in record and "agent" in record:
+        if type(record.get("clock")) is int and "agent" in record:
             agent, clock = record["agent"], record["clock"]
             own = self.clocks.get(agent, 0)
             expected = next_clock(own, record.get("stamp"))
@@ -87,16 +97,10 @@ class Rules:
                     return None
         elif record.get("via") == "forward":
             return None
-        gate = record.get("via") == "gate"
+        gate, chat_id = record.get("via") == "gate", record.get("chat_id")
+        foreign = record["kind"] == "receive" and self.deliveries.is_from_another_run(record)
         return Move(
-            record["seq"],
-            sender,
-            recipient,
-            parts,
-            record["clock"],
-            record.get("chat_id"),
-            record["body"],
-            gate,
+            record["seq"], sender, recipient, parts, record["clock"], chat_id, record["body"], gate, foreign
         )
 
     def _tool_parts(self, record: Record) -> ToolParts:
@@ -107,6 +111,8 @@ class Rules:
 
     def _header(self, record: Record) -> list[Finding]:
         self.deliveries.run_id = record["run_id"]
+        if record["redacted"]:  # different texts may have been redacted to the same
+            self._runaways = None
         return []
 
     def _send(self, record: Record) -> list[Finding]:
@@ -116,6 +122,9 @@ class Rules:
         elif record.get("via") == "forward":
             parts = self._tool_parts(record)
             self.tool_calls.forward(Move(record["seq"], record["agent"], record["peer"], parts))
+        if self._runaways and not record.get("relay"):
+            about_tools = self._tool_parts(record) is not NO_TOOLS
+            findings += self._runaways.send(record, about_tools, record["body"] in self._blank_bodies)
         return findings
 
     def _receive(self, record: Record) -> list[Finding]:
@@ -139,11 +148,31 @@ class Rules:
         self.tool_calls.correct(record)
         return []
 
-    def _tool(self, record: Record) -> list[Finding]:
-        if not record.get("missing"):
+    def _chat_start(self, record: Record) -> list[Finding]:
+        if self._runaways:
+            self._runaways.begin(record["chat_id"])
+        return []
+
+    def _chat_end(self, record: Record) -> list[Finding]:
+        if self._runaways:
+            self._runaways.end(record["chat_id"])
+        return self.tool_calls.end(record["chat_id"], record["seq"])
+
+    def _stop(self, record: Record) -> list[Finding]:
+        self._stopped_at = record["seq"] if record["kind"] == "stop" else None
+        return []
+
+    def _work(self, record: Record) -> list[Finding]:
+        if self._stopped_at is None:
             return []
-        text = f'{record["agent"]} was asked to run "{record["tool"]}", which is not registered with it'
-        return [finding("tool-not-executable", text, record["seq"])]
+        text = f"{record['agent']} began {record['kind']} work after the stop at record {self._stopped_at}"
+        return [finding("after-stop", text, record["seq"], self._stopped_at)]
+
+    def _result(self, record: Record) -> list[Finding]:
+        if "missing" not in record:
+            return []
+        text = f'{record["agent"]} was asked to run "{record["missing"]}", which is not registered with it'
+        return [finding("tool-not-executable", text, record["seq"], record["of"])]
 
     def _seal(self, record: Record) -> list[Finding]:
         return [] if record.get("snapshot") else self.tool_calls.end(None, record["seq"])

@@ -13,7 +13,9 @@ from typing_extensions import TypeIs
 from .values import encode
 
 MAX_CLOCK = 2**53  # the largest integer that every JSON reader keeps exact
-_MAX_STAMP = MAX_CLOCK // 2  # leaves the receiver's clock room to go on
+# Each leaves the receiver's clock room to go on.
+MAX_FOREIGN_STAMP = MAX_CLOCK // 2
+_MAX_STAMP = MAX_CLOCK // 4 * 3
 _MESSAGE_ID = re.compile(r"([0-9a-f]{12})-[0-9]{1,16}")
 
 

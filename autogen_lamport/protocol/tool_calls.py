@@ -33,6 +33,7 @@ class Move(NamedTuple):
     chat_id: str | None = None
     body: int = 0
     gate: bool = False
+    judged_elsewhere: bool = False  # by the run that sent it
 
 
 @dataclass(eq=False, slots=True)
@@ -88,6 +89,20 @@ class ToolCalls:
             keys.append(call.key)
         return findings
 
+    def rests_on_the_past(self, move: Move) -> bool:
+        """Whether a result passes only for a call that was closed or given up, and may since be forgotten."""
+        waiting = self.open.get(conversation(move.sender, move.recipient, move.gate), ())
+        for key in move.parts.results:
+            calls = [call for call in waiting if call.key == key]
+            if calls:
+                stale = all(call.reported for call in calls)
+            else:
+                sighted = self._sightings.get((move.sender, key), _Sighting(0)).calls
+                stale = bool(sighted) and not _unreported(sighted)
+            if stale:
+                return True
+        return False
+
     def _judge_results(self, move: Move, between: Conversation, waiting: list[Call]) -> list[Finding]:
         findings = []
         sender = move.sender or _NOBODY
@@ -102,7 +117,7 @@ class ToolCalls:
                 continue
             answered_at = move.seq if key in answered_here else self._answered_at.get((between, key), 0)
             sighting = self._sightings.get((move.sender, key))
-            if sighting and sighting.seq > answered_at:
+            if move.judged_elsewhere or (sighting and sighting.seq > answered_at):
                 continue
             if answered_at:
                 text = f"{sender} answered {key} again: {move.recipient}'s history already holds its answer"

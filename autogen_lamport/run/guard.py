@@ -101,13 +101,13 @@ class Guard:
         rules = self._journal.rules
         record = draft()
         findings = rules.judge(record)
-        if witness is None or not (findings or record.get("via") == "gate"):
-            return record, findings
-        move, codes = rules.move(record), {found.code for found in findings}
-        if move is None or "duplicate-delivery" in codes:
+        move = witness and rules.move(record)
+        codes = {found.code for found in findings}
+        if not (witness and move) or "duplicate-delivery" in codes:
             return record, findings
         # A history given to `generate_reply` is new each time, so earlier records say nothing of it.
-        doubted = move.parts.results if move.gate or codes & _ABOUT_RESULTS else ()
+        in_doubt = move.gate or codes & _ABOUT_RESULTS or rules.tool_calls.rests_on_the_past(move)
+        doubted = move.parts.results if in_doubt else ()
         if doubted or codes & _ABOUT_TOOLS:
             self.reconcile(move.sender, move.recipient, witness(), doubted, move.gate)
             record = draft()
@@ -125,7 +125,8 @@ class Guard:
         self, cause: Finding, sender: str | None, recipient: str, fields: Record, chat_id: str | None
     ) -> Finding:
         journal = self._journal
-        record = journal.draft(
+        record = journal.draft_in(
+            chat_id,
             "refusal",
             code=cause.code,
             reason=cause.message,
@@ -134,7 +135,5 @@ class Guard:
             events=[seq for seq in cause.events if 0 < seq <= journal.count],
             **fields,
         )
-        if chat_id is not None:
-            record["chat_id"] = chat_id
         journal.append(record)
         return journal.findings[-1]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from ..log.bodies import BodyWriter, Masks, too_large
 from ..log.chain import GENESIS, MAX_RECORD_BYTES, Checkpoint, link
@@ -20,6 +20,16 @@ from ..protocol.records import Record
 from ..protocol.rules import Rules
 from ..protocol.stamps import next_clock
 from .listener import Listener
+
+
+class Place(NamedTuple):
+    """The chat, and the tool, code or summary record, that the calling code is within."""
+
+    chat_id: str | None = None
+    within: int | None = None
+
+
+_NOWHERE = Place()
 
 
 class Journal:
@@ -39,6 +49,8 @@ class Journal:
         self._listener = listener
         self._lock = threading.RLock()
         self._depth = 0
+        self._deferred: list[Callable[[], None]] = []
+        self.place: Callable[[], Place] = lambda: _NOWHERE
 
     def __enter__(self) -> Journal:
         self._lock.acquire()
@@ -46,11 +58,24 @@ class Journal:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._depth -= 1
-        outermost = not self._depth
-        self._lock.release()
+        outermost = self._depth == 1
+        try:
+            while outermost and self._deferred:
+                self._deferred.pop(0)()
+        finally:
+            self._depth -= 1
+            self._lock.release()
         if outermost and self._listener:
             self._listener.tell()
+
+    def when_idle(self, action: Callable[[], None]) -> None:
+        """For a caller that may be a signal handler, and so may have interrupted the writing of a record."""
+        with self:
+            self._deferred.append(action)
+
+    @property
+    def usable(self) -> bool:
+        return not (self.closed or self.failure)
 
     @property
     def source(self) -> str:
@@ -65,6 +90,11 @@ class Journal:
         body, envelope = split(message)
         return {"body": self.store_body(body), **envelope}
 
+    def store_pieces(self, pieces: Sequence[Message | slice]) -> list[Any]:
+        return [
+            [piece.start, piece.stop] if isinstance(piece, slice) else self.store(piece) for piece in pieces
+        ]
+
     def store_body(self, body: Message) -> int:
         number = self._bodies.store(body)
         if number > self.rules.body_count:
@@ -73,14 +103,20 @@ class Journal:
 
     def draft(self, kind: str, **fields: Any) -> Record:
         """The next record. It is valid until another is appended."""
-        return {"seq": self.count + 1, "kind": kind, "time": round(time.time(), 3), **fields}
+        record = {"seq": self.count + 1, "kind": kind, "time": round(time.time(), 3), **fields}
+        if within := self.place().within:
+            record["within"] = within
+        return record
 
-    def draft_tick(self, kind: str, agent: str, chat_id: str | None, **fields: Any) -> Record:
-        clock = next_clock(self.rules.clocks.get(agent, 0), fields.get("stamp"))
-        record = self.draft(kind, agent=agent, clock=clock, **fields)
+    def draft_in(self, chat_id: str | None, kind: str, **fields: Any) -> Record:
+        record = self.draft(kind, **fields)
         if chat_id is not None:
             record["chat_id"] = chat_id
         return record
+
+    def draft_tick(self, kind: str, agent: str, chat_id: str | None, **fields: Any) -> Record:
+        clock = next_clock(self.rules.clocks.get(agent, 0), fields.get("stamp"))
+        return self.draft_in(chat_id, kind, agent=agent, clock=clock, **fields)
 
     def require_open(self) -> None:
         if self.failure:
@@ -127,9 +163,10 @@ class Journal:
         return Verification(self.source, numbered(lines))
 
     def _draft_seal(self, **fields: Any) -> Record:
-        if self._signer:
-            fields["signature"] = self._signer.sign(self._head)
-        return self.draft("seal", **fields)
+        seal = self.draft("seal", **fields)
+        if self._bodies.unwritten:
+            seal["bodies"] = self._bodies.unwritten
+        return seal | {"signature": self._signer.sign(link(seal, self._head)[1])} if self._signer else seal
 
     def snapshot_seal(self) -> bytes:
         """A line that ends a copy of the log so far."""

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, SkipValidation, ValidationError, field_validator
 
 from ..log.sinks import StrPath
-from ..protocol.errors import LamportError
+from ..protocol.errors import LamportError, invalid_argument
 from ..protocol.events import Event
 from ..protocol.records import Record
+from ..protocol.stop_commands import Matcher
+from .limits import Limits
 
 OnViolation = Literal["raise", "record"]
 Model = TypeVar("Model", bound=BaseModel)
@@ -25,6 +28,10 @@ class Options(BaseModel):
     overwrite: bool = False
     all_agents: bool = False
     on_violation: OnViolation = "raise"
+    stop_on: tuple[Any, ...] | None = None
+    stop_from: tuple[Any, ...] | None = None
+    stop_reply: str | None = None
+    limits: Limits | None = None
     redact: Callable[[str], str] | None = None
     key: SkipValidation[Any] = None
     fsync: bool = False
@@ -38,12 +45,62 @@ class Options(BaseModel):
             raise ValueError("it is called from synchronous code, so it cannot be async")
         return function
 
+    @field_validator("stop_on", mode="before")
+    @classmethod
+    def _matchers(cls, given: Any) -> Any:
+        matchers = _one_or_many(given)
+        for matcher in matchers or ():
+            if isinstance(matcher, re.Pattern):
+                usable = isinstance(matcher.pattern, str)
+            elif isinstance(matcher, str):
+                usable = bool(matcher.strip())
+            else:
+                usable = callable(matcher) and not inspect.iscoroutinefunction(matcher)
+            if not usable:
+                raise ValueError("give texts that are not blank, compiled text patterns, or sync functions")
+        return matchers
+
+    @field_validator("stop_from", mode="before")
+    @classmethod
+    def _agents(cls, given: Any) -> Any:
+        agents = _one_or_many(given)
+        if not all(isinstance(getattr(agent, "name", agent), str) for agent in agents or ()):
+            raise ValueError("give agents, or their names")
+        return agents
+
     @property
     def path(self) -> StrPath | None:
         return None if self.log is None else checked_path(self.log, "log")
 
-    def for_header(self) -> Record:
-        return {"on_violation": self.on_violation, "all_agents": self.all_agents, "fsync": self.fsync}
+    def for_header(self, clean: Callable[[str], str]) -> Record:
+        recorded: Record = {
+            "on_violation": self.on_violation,
+            "all_agents": self.all_agents,
+            "fsync": self.fsync,
+        }
+        if self.stop_on is not None:
+            recorded["stop_on"] = [_describe_matcher(matcher, clean) for matcher in self.stop_on]
+        if self.stop_from is not None:
+            recorded["stop_from"] = [getattr(agent, "name", agent) for agent in self.stop_from]
+        if self.stop_reply is not None:
+            recorded["stop_reply"] = clean(self.stop_reply)
+        if self.limits:
+            recorded["limits"] = self.limits.model_dump(exclude_none=True)
+        return recorded
+
+
+def _one_or_many(given: Any) -> tuple[Any, ...] | None:
+    if given is None:
+        return None
+    return tuple(given) if isinstance(given, Iterable) and not isinstance(given, (str, bytes)) else (given,)
+
+
+def _describe_matcher(matcher: Matcher, clean: Callable[[str], str]) -> Record:
+    if isinstance(matcher, str):
+        return {"text": clean(matcher)}
+    if isinstance(matcher, re.Pattern):
+        return {"pattern": clean(matcher.pattern), "flags": matcher.flags}
+    return {"function": getattr(matcher, "__name__", type(matcher).__name__)}
 
 
 def checked_path(path: object, argument: str) -> StrPath:
@@ -59,9 +116,3 @@ def validated(model: type[Model], **values: Any) -> Model:
         return model(**values)
     except ValidationError as error:
         raise invalid_argument(error) from None
-
-
-def invalid_argument(error: ValidationError) -> LamportError:
-    """pydantic's own text would repeat the value, which may be a secret."""
-    first = error.errors()[0]
-    return LamportError(f"`{first['loc'][0]}` is not valid: {first['msg'].removeprefix('Value error, ')}")

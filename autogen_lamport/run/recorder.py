@@ -6,7 +6,10 @@ import secrets
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ..log.bodies import Masks
+from pydantic_core import to_json
+
+from ..log.bodies import Masks, too_large
+from ..log.chain import MAX_RECORD_BYTES
 from ..log.signing import Signer
 from ..log.sinks import FileSink, MemorySink, Sink, log_path
 from ..protocol.records import FORMAT, VERSION
@@ -18,6 +21,8 @@ from .listener import Listener
 from .open_runs import close_writer_of
 from .options import Options
 from .roster import Roster
+from .stopping import Latch
+from .work import WorkLog
 
 
 class HostInfo(NamedTuple):
@@ -40,22 +45,27 @@ class Recorder:
             "writer": f"{FORMAT} {__version__}",
             "host": host and host.name,
             "host_version": host and host.version,
-            "options": options.for_header(),
+            "options": encode(options.for_header(masks.clean)),
             "redacted": options.redact is not None,
             "metadata": encode(options.metadata, masks.cleaner()),
         }
+        if (size := len(to_json(header))) > MAX_RECORD_BYTES - 1000:
+            raise too_large(size)
         if options.redact:
             masks.clean("")
         listener = Listener(options.on_event) if options.on_event else None
         self.journal = Journal(self._open_sink(), masks, signer, listener)
         self.roster = Roster(self.journal)
         self.guard = Guard(self.journal, self.run_id, options.on_violation)
+        self.latch = Latch(self.journal, self.roster, options)
+        self.work = WorkLog(self.journal, self.latch)
         self._chats = 0
         try:
             self.journal.append(self.journal.draft("header", **header))
         except BaseException:
             self.journal.close()
             raise
+        self.latch.start_limits()
 
     def _open_sink(self) -> Sink:
         if (log := self.options.path) is None:

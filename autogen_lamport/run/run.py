@@ -17,6 +17,8 @@ from . import transport
 from .open_runs import OPEN_RUNS
 from .options import checked_path
 from .recorder import Recorder
+from .reply_chain import ReplyChain
+from .stopping import Stop
 
 
 class Host(Protocol):
@@ -24,6 +26,8 @@ class Host(Protocol):
 
     def adopt(self, agent: object) -> str:
         """Attaches the agent and gives its log name, or says why it cannot."""
+
+    def reply_chain(self, name: str) -> ReplyChain | None: ...
 
     def settle(self) -> None:
         """Logs the changes to histories that no delivery has shown yet."""
@@ -81,7 +85,13 @@ class Run:
         with self._journal as journal:
             name = self._name(agent)
             fields = {} if data is None else {"body": journal.store_body({"content": data})}
-            record = journal.draft_tick("local", name, None, label=safe_name(label), **fields)
+            record = journal.draft_tick(
+                "local",
+                name,
+                journal.place().chat_id,
+                label=journal.masks.without_secrets(safe_name(label)),
+                **fields,
+            )
             return int(journal.append(record)["clock"])
 
     def send(self, sender: Any, recipient: Any, content: Any) -> Stamp:
@@ -96,6 +106,39 @@ class Run:
         with self._journal:
             return transport.receive(self._recorder, self._name(recipient), stamp, content)
 
+    def stop(self, reason: str = "", by: Any = None) -> None:
+        """From now on no model call, tool, code or prompt starts. Safe in any thread, tool or signal handler.
+
+        `by` is an agent, or any name. The first stop holds until `clear_stop()`.
+        """
+        if not isinstance(reason, str):
+            raise LamportError(f"a stop's reason must be a str, not {type(reason).__name__}")
+
+        def stop() -> None:
+            if not self._journal.closed and not self._recorder.latch.current:
+                self._recorder.latch.stop(Stop(reason, None if by is None else self._name(by)))
+
+        self._journal.when_idle(stop)
+
+    @property
+    def stopped(self) -> Stop | None:
+        """The stop in force, with its `reason` and who it is `by`, or None."""
+        return self._recorder.latch.current
+
+    def clear_stop(self) -> None:
+        """Lets chats go on, and starts the limits afresh."""
+        with self._journal:
+            self._recorder.latch.clear()
+
+    def reply_chain(self, agent: Any) -> ReplyChain:
+        """The agent's reply functions in order, with how often each was asked and answered in this run."""
+        with self._journal:
+            name = agent if isinstance(agent, str) else self._recorder.roster.find(agent)
+            chain = None if name is None else self._host.reply_chain(name)
+        if chain is None:
+            raise LamportError(f"{getattr(agent, 'name', agent)!r} is not an agent attached to this run")
+        return chain
+
     def check(self) -> Report:
         """Checks the log as stored. An open run needs no seal."""
         with self._journal as journal:
@@ -107,7 +150,7 @@ class Run:
         target = log_path(checked_path(path, "path"), self._recorder.run_id)
         with self._journal as journal:
             seal = []
-            if not (journal.closed or journal.failure):
+            if journal.usable:
                 self._host.settle()
                 seal.append(journal.snapshot_seal())
             lines = journal.sink.contents()
@@ -132,6 +175,7 @@ class Run:
 
     def _abandon(self) -> None:
         OPEN_RUNS.pop(id(self), None)
+        self._recorder.latch.cancel_timer()
         self._journal.close()
         self._host.release()
 

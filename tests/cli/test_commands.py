@@ -45,7 +45,7 @@ def test_a_file_that_cannot_be_read_gets_one_line(log, make, why):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["check"], ["nonsense"], ["check", "run.jsonl", "--checkpoint", "abc"]]
+    "arguments", [["check"], ["nonsense"], ["keygen", "."], ["check", "run.jsonl", "--checkpoint", "abc"]]
 )
 def test_wrong_usage_exits_2(log, arguments):
     sample_log(log)

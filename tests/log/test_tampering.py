@@ -141,3 +141,14 @@ def test_allow_unclosed_says_what_it_cannot_know(log, lines):
     report = lamport.check(log, allow_unclosed=True)
     assert report.ok
     assert "may be missing" in report.notes[0]
+
+
+@pytest.mark.parametrize("change", [{"snapshot": True}, {"time": 1}])
+def test_the_signature_covers_the_seal_itself(log, tmp_path, change):
+    public = generate_keys(tmp_path / "key")
+    sample_log(log, key=tmp_path / "key")
+    *body, seal = records(log)
+    signature = seal.pop("signature")
+    for forged in (seal | change | {"signature": signature}, seal | {"signature": signature} | {"more": 1}):
+        rechain(log, [*body, forged])
+        assert not lamport.check(log, key=public).ok

@@ -33,6 +33,7 @@ def nth(forged, kind, index):
         ("orphan-tool-result", "send", 1, {"bodies": {"3": results("call_7")}}),
         ("broken-chain", "send", -1, {"body": 99}),
         ("broken-chain", "send", -1, {"peer": 5}),
+        ("broken-chain", "local", 0, {"bodies": {"1": {"content": {"$": "int"}}}}),
     ],
 )
 def test_a_broken_rule_fails_at_its_line(log, code, kind, index, change):

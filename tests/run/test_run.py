@@ -137,6 +137,7 @@ def test_a_log_in_memory_is_exported_open_or_closed(tmp_path):
     late = run.export(tmp_path / "late.jsonl")
     assert [len(lamport.read(path).events) for path in (early, late)] == [1, 2]
     assert lamport.check(early).ok
+    assert "still open" in lamport.check(early).notes[0]
     assert lamport.check(late, checkpoint=run.checkpoint).integrity == "anchored"
     with pytest.raises(lamport.LogError, match="already exists"):
         run.export(early)

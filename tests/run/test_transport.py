@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.logs import assert_clean, codes
+from support.messages import calls, results
 
 import autogen_lamport as lamport
 
@@ -88,3 +89,18 @@ def test_any_schedule_follows_lamports_rule_and_checks_clean(steps):
         deliver(stamp)
     assert {name: run.clock(name) for name in clocks} == clocks
     assert_clean(run)
+
+
+def test_runs_may_share_names_and_relay_results_to_one_another(tmp_path):
+    with lamport.attach(log=tmp_path) as here, lamport.attach(log=tmp_path) as there:
+        there.receive("audit", there.send("a", "audit", "hello"), "hello")
+        here.receive("b", here.send("a", "b", calls("1")), calls("1"))
+        here.receive("a", here.send("b", "a", results("1")), results("1"))
+        there.receive("audit", here.send("a", "audit", results("1")), results("1"))
+    assert lamport.check(here.path, there.path, strict=True).ok
+
+
+def test_the_highest_stamp_leaves_its_receiver_room_to_go_on():
+    here, there = lamport.attach(), lamport.attach()
+    there.receive("b", here.send("a", "b", "hello").model_copy(update={"clock": 2**52}), "hello")
+    assert there.receive("c", there.send("b", "c", "next"), "next") == 2**52 + 3

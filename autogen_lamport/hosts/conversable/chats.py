@@ -2,55 +2,130 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable
 from typing import Any
 
-from .host import Agent, members_of
+from ...protocol.records import Record
+from ...run.work import failure
+from .host import Agent, history_of, members_of
 from .member import member_of
-from .scope import Restoring, Scope, entered, innermost, scope_in
+from .scope import Chat, Restoring, Scope, innermost, scope_in
 from .session import Session, taken
 
 HELPER = "_lamport_helper"
 
 
 def initiate_chat(original: Callable[..., Any], sender: Agent, /, *args: Any, **kwargs: Any) -> Any:
-    with _chat(sender, *args, **kwargs):
+    chat = _RecordedChat.of(sender, *args, **kwargs)
+    if chat is None:
         return original(*args, **kwargs)
+    with chat.begin():
+        try:
+            return chat.end(original(*args, **kwargs))
+        except BaseException as error:
+            chat.fail(error)
+            raise
 
 
 async def a_initiate_chat(original: Callable[..., Any], sender: Agent, /, *args: Any, **kwargs: Any) -> Any:
-    with _chat(sender, *args, **kwargs):
+    chat = _RecordedChat.of(sender, *args, **kwargs)
+    if chat is None:
         return await original(*args, **kwargs)
+    with chat.begin():
+        try:
+            return chat.end(await original(*args, **kwargs))
+        except BaseException as error:
+            chat.fail(error)
+            raise
 
 
-@contextmanager
-def _chat(sender: Agent, /, recipient: Agent = None, *_: Any, **__: Any) -> Iterator[None]:
-    session = _session_for(sender, recipient)
-    if session is None:
-        yield
-        return
-    outer = scope_in(session)
-    with session.journal:
-        # Before the host clears any history, so that contact with another run does no harm.
-        names = [session.join(agent) for agent in (sender, recipient)]
-        chat_id = session.recorder.begin_chat(names[0], names[1], outer.chat_id)
-    try:
-        with entered(Scope(session, outer, chat_id)):
-            yield
-    finally:
+class _RecordedChat:
+    _chat: Chat
+
+    def __init__(self, session: Session, sender: Agent, recipient: Agent, max_turns: Any) -> None:
+        self._session = session
+        self._sender = sender
+        self._recipient = recipient
+        self._max_turns = max_turns
+        self._outer = scope_in(session)
+        self._ended = False
+
+    @classmethod
+    def of(
+        cls,
+        sender: Agent,
+        /,
+        recipient: Agent = None,
+        clear_history: Any = True,
+        silent: Any = False,
+        cache: Any = None,
+        max_turns: Any = None,
+        *_: Any,
+        **__: Any,
+    ) -> _RecordedChat | None:
+        session = _session_for(sender, recipient)
+        return cls(session, sender, recipient, max_turns) if session else None
+
+    def begin(self) -> Scope:
+        session, outer = self._session, self._outer
+        nested = bool(outer.chat or outer.turn)
+        if (stop := session.latch.current) and not nested:
+            text = f"the run is stopped ({stop.reason or 'no reason given'}), so this chat gets no reply"
+            warnings.warn(f"{text}: call run.clear_stop() first", RuntimeWarning, stacklevel=4)
+        with session.journal:
+            # Before the host clears any history, so that contact with another run does no harm.
+            names = [session.join(agent) for agent in (self._sender, self._recipient)]
+            chat_id = session.recorder.begin_chat(names[0], names[1], outer.chat_id)
+            self._chat = Chat(chat_id, self._sender, nested, began_stopped=session.latch.current is not None)
+        return outer.for_chat(self._chat)
+
+    def end(self, result: Any) -> Any:
+        summary = getattr(result, "summary", None)
+        if turn := self._outer.turn:
+            last = [history[-1] for history in self._histories() if history and isinstance(history[-1], dict)]
+            turn.echoes += [summary, *(message.get("content") for message in last)]
+        self._log_end({"cause": self._cause()}, {"content": summary} if summary else None)
+        return result
+
+    def fail(self, error: BaseException) -> None:
+        body, fields = failure(error)
+        self._log_end({"cause": "exception", "error": fields["error"]}, body)
+
+    def _histories(self) -> list[list[Any]]:
+        group = getattr(self._recipient, "_groupchat", None)
+        return [history_of(self._sender, self._recipient), group.messages if group else []]
+
+    def _cause(self) -> str:
+        chat = self._chat
+        if chat.stopped_by:
+            return "limit" if chat.stopped_by.limit else "stop"
+        if chat.cause or not isinstance(self._max_turns, int):
+            return chat.cause or "no_reply"
+        if chat.sends_of_sender >= self._max_turns:
+            return "max_turns"
+        return "auto_reply_limit" if chat.sends_of_sender else "no_reply"  # classic's loop gives up by itself
+
+    def _log_end(self, fields: Record, body: Record | None) -> None:
+        session, chat_id = self._session, self._chat.id
         with session.journal as journal:
-            if not (journal.closed or journal.failure):
-                session.settle_chat(sender, recipient)
-                session.reconcile_open_calls(chat_id)
-                journal.append(journal.draft("chat_end", chat_id=chat_id))
+            if self._ended or not journal.usable:
+                return
+            self._ended = True
+            session.settle_chat(self._sender, self._recipient)
+            session.reconcile_open_calls(chat_id)
+            session.latch.chat_ended(chat_id)
+            if body:
+                fields["body"] = journal.store_body(body)
+            journal.append(journal.draft("chat_end", chat_id=chat_id, **fields))
 
 
 def _session_for(sender: Agent, recipient: Agent) -> Session | None:
     if HELPER in vars(sender) or not hasattr(recipient, "name"):
         return None
     scope = innermost()
-    members = list(filter(None, map(member_of, [sender, recipient, *_groups(sender, recipient)])))
+    in_groups = [*members_of(sender), *members_of(recipient)]
+    members = list(filter(None, map(member_of, [sender, recipient, *in_groups])))
     if not members:
         return scope.session if scope else None
     # Helpers that another user's run merely came across must not put this user's chat in its log.
@@ -59,34 +134,31 @@ def _session_for(sender: Agent, recipient: Agent) -> Session | None:
     return members[0].session
 
 
-def _groups(*agents: Agent) -> list[Agent]:
-    return [member for agent in agents for member in members_of(agent)]
-
-
 def resume(original: Callable[..., Any], manager: Agent, /, *args: Any, **kwargs: Any) -> Any:
-    with _restoring(manager) as note_opener:
-        return note_opener(original(*args, **kwargs))
+    session = _session_for(manager, manager)
+    if session is None:
+        return original(*args, **kwargs)
+    with _restoring(session, manager):
+        return _note_opener(session, original(*args, **kwargs))
 
 
 async def a_resume(original: Callable[..., Any], manager: Agent, /, *args: Any, **kwargs: Any) -> Any:
-    with _restoring(manager) as note_opener:
-        return note_opener(await original(*args, **kwargs))
-
-
-@contextmanager
-def _restoring(manager: Agent) -> Iterator[Callable[[Any], Any]]:
     session = _session_for(manager, manager)
     if session is None:
-        yield lambda result: result
-        return
+        return await original(*args, **kwargs)
+    with _restoring(session, manager):
+        return _note_opener(session, await original(*args, **kwargs))
 
-    def note_opener(result: Any) -> Any:
-        """The last old message is returned, for the user to open the next chat with."""
-        session.resumed_opener = result[1]
-        return result
 
+def _restoring(session: Session, manager: Agent) -> Scope:
     with session.journal:
         session.join(manager)
-    outer = scope_in(session)
-    with entered(Scope(session, outer, outer.chat_id, restoring=Restoring())):
-        yield note_opener
+    scope = scope_in(session).inner()
+    scope.restoring = Restoring()
+    return scope
+
+
+def _note_opener(session: Session, result: Any) -> Any:
+    """The last old message is returned, for the user to open the next chat with."""
+    session.resumed_opener = result[1]
+    return result

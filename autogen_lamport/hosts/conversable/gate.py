@@ -6,15 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...protocol.corrections import Evidence
+from ...protocol.diffs import same
+from ...protocol.messages import tool_parts
+from .closing import last_reply
 from .host import Agent, history_of, kept
 from .member import Member, member_of
-from .scope import Scope, scope_in
+from .scope import Scope, Turn, scope_in
 
 
 def lamport_gate(
     recipient: Agent, messages: Any = None, sender: Agent | None = None, config: Any = None
 ) -> tuple[bool, Any]:
-    """Makes sure that the message being answered is stamped and valid, and ticks the clock."""
+    """Makes sure that the message being answered is stamped and valid, ticks the clock, and obeys a stop."""
     member = member_of(recipient)
     if member is None:
         return False, None
@@ -32,6 +35,8 @@ def lamport_gate(
         if len(turns) < 2 and isinstance(messages, Sequence) and messages:
             _stamp_if_new(member, messages, sender, scope)
         journal.append(journal.draft_tick("local", member.name, scope.chat_id, label="reply"))
+        if session.forbids("reply", member, scope):
+            return True, last_reply(member, scope, messages, sender)
     return False, None
 
 
@@ -43,49 +48,72 @@ def _stamp_if_new(member: Member, messages: Sequence[Any], sender: Agent | None,
         member.histories.glance(peer, own_history)
     if not isinstance(last, Mapping) or (entry := kept(last)) is None:
         return
+    if peer is not None and messages is own_history and member.histories.ends_in_a_delivery(peer):
+        return
     if member.histories.was_delivered(last, peer if messages is own_history else None):
         return
+    if tool_parts(entry).calls:
+        member.calls_seen.append(entry)
     if isinstance(last.get("role"), str) and last["role"] != "user":
         entry.setdefault("role", last["role"])
 
     def witness() -> Evidence:
         around = session.evidence(sender, member.agent).elsewhere
-        return Evidence(messages[:-1], (), [history for history in around if history is not messages])
+        # The caller may give only a window of its history, which can part a result from its call.
+        others = [history for history in around if history is not messages]
+        return Evidence(messages[:-1], (), [*others, list(member.calls_seen)])
 
-    fields: dict[str, Any] = {"via": "gate"}
+    # A reply function that hands its own question to another agent says nothing new.
+    delegated = any(
+        turn.agent is not member.agent and (turn.sender is sender is not None or _asks_the_same(turn, last))
+        for turn in scope.turns()
+    )
+    fields: dict[str, Any] = {"via": "gate", "relay": True} if delegated else {"via": "gate"}
     if origin:
-        send = session.guard.send(origin.name, member.name, entry, scope.chat_id, witness, via="gate")
+        send = session.guard.send(origin.name, member.name, entry, scope.chat_id, witness, **fields)
         fields |= {"message_id": send["message_id"], "stamp": send["clock"]}
     session.guard.receive(member.name, peer, session.journal.store(entry), scope.chat_id, witness, **fields)
+    if messages is not own_history and not delegated:  # a loaded history is old
+        is_output = scope.within or str(entry["content"]).startswith("exitcode: ")
+        session.latch.heard(peer, entry, "other" if is_output else "agent", scope.chat_id)
 
 
-def _any_sender(sender: Agent | None) -> bool:
+def _asks_the_same(turn: Turn, message: Mapping[str, Any]) -> bool:
+    asked = turn.messages or history_of(turn.agent, turn.sender)
+    last = asked[-1] if isinstance(asked, Sequence) and asked else None
+    return isinstance(last, Mapping) and same(kept(last), kept(message))
+
+
+def any_sender(sender: Agent | None) -> bool:
     return True
 
 
 def pin(agent: Agent) -> None:
     functions = agent._reply_func_list
-    if not functions or functions[0]["reply_func"] is not lamport_gate:
-        unpin(agent)
-        entry = dict.fromkeys(("config", "init_config", "reset_config"))
-        functions.insert(
-            0,
-            {"trigger": _any_sender, "reply_func": lamport_gate, **entry, "ignore_async_in_sync_chat": False},
-        )
+    if not functions or functions[0].get("reply_func") is not lamport_gate:
+        functions.insert(0, unpin(agent) or _gate_entry())
 
 
-def unpin(agent: Agent) -> None:
-    agent._reply_func_list[:] = without_gate(agent._reply_func_list)
+def _gate_entry() -> dict[str, Any]:
+    unused = dict.fromkeys(("config", "init_config", "reset_config"))
+    return {"trigger": any_sender, "reply_func": lamport_gate, **unused, "ignore_async_in_sync_chat": False}
+
+
+def unpin(agent: Agent) -> dict[str, Any] | None:
+    functions = agent._reply_func_list
+    entry = next((entry for entry in functions if entry.get("reply_func") is lamport_gate), None)
+    functions[:] = without_gate(functions)
+    return entry
 
 
 def without_gate(functions: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [entry for entry in functions if entry["reply_func"] is not lamport_gate]
+    return [entry for entry in functions if entry.get("reply_func") is not lamport_gate]
 
 
 def register_reply(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Even a no-op at position 0 would shift what the user's positions mean."""
-    unpin(member.agent)
+    entry = unpin(member.agent)
     try:
         return original(*args, **kwargs)
     finally:
-        pin(member.agent)
+        member.agent._reply_func_list.insert(0, entry or _gate_entry())

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ...protocol.diffs import difference, patched, same
+from ...protocol.diffs import difference, patched, same, snapshot
 from ...protocol.messages import Message, history_entry
 from ...run.journal import Journal
-from .host import snapshot
 
 _SAID = ("content", "tool_calls", "function_call", "tool_responses")
 
@@ -16,6 +15,10 @@ _SAID = ("content", "tool_calls", "function_call", "tool_responses")
 class _Delivered(dict[str, Any]):
     """An entry that came by a stamped delivery, not by an edit."""
 
+    __slots__ = ()
+
+
+class _Sent(_Delivered):
     __slots__ = ()
 
 
@@ -31,7 +34,20 @@ class Histories:
         return list(self._logged)
 
     def add(self, peer: str, message: Message, role: str, author: str) -> None:
-        self._logged.setdefault(peer, []).append(_Delivered(history_entry(message, role, author)))
+        kind = _Sent if role == "assistant" else _Delivered
+        self._logged.setdefault(peer, []).append(kind(history_entry(message, role, author)))
+
+    def spoke_last(self, peer: str | None) -> bool:
+        history = self._logged.get(peer or "")
+        return bool(history and isinstance(history[-1], _Sent))
+
+    def has_grown(self, peer: str, real: list[Any]) -> bool:
+        return len(real) > len(self._logged.get(peer, ())) > 0
+
+    def ends_in_a_delivery(self, peer: str) -> bool:
+        """Even if a hook or the user has edited that message in place since."""
+        history = self._logged.get(peer)
+        return bool(history and isinstance(history[-1], _Delivered))
 
     def glance(self, peer: str, real: list[Any]) -> None:
         """Constant time, for each delivery. An edit that keeps the length waits for the next `compare`."""
@@ -43,9 +59,9 @@ class Histories:
         real = [entry if isinstance(entry, dict) else {"content": entry} for entry in real]
         if same(real, logged):
             return
-        pieces = [p if isinstance(p, slice) else snapshot(p, 5) for p in difference(logged, real)]
+        pieces = [p if isinstance(p, slice) else snapshot(p) for p in difference(logged, real)]
         journal = self._journal
-        stored = [[p.start, p.stop] if isinstance(p, slice) else journal.store(p) for p in pieces]
+        stored = journal.store_pieces(pieces)
         journal.append(journal.draft("history", owner=self._owner, peer=peer, pieces=stored))
         self._logged[peer] = patched(logged, pieces)
 
@@ -56,6 +72,6 @@ class Histories:
         else:
             entries = reversed(self._logged.get(peer, ()))
         return any(
-            type(entry) is _Delivered and all(same(entry.get(key), message.get(key)) for key in _SAID)
+            isinstance(entry, _Delivered) and all(same(entry.get(key), message.get(key)) for key in _SAID)
             for entry in entries
         )

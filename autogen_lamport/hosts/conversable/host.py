@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import autogen
+from autogen import exception_utils
 from autogen.code_utils import content_str
 
+from ...protocol.diffs import snapshot
 from ...protocol.errors import UnsupportedHost
 from ...protocol.messages import Message
 from ..detect import conversable_host
@@ -16,19 +18,27 @@ Agent = Any
 ConversableAgent: Any = autogen.ConversableAgent
 GroupChat: Any = autogen.GroupChat
 GroupChatManager: Any = autogen.GroupChatManager
+OpenAIWrapper: Any = autogen.OpenAIWrapper
 
 CLASSIC = conversable_host().name == "autogen"
+NoEligibleSpeaker: Any = getattr(
+    exception_utils, "NoEligibleSpeakerError" if CLASSIC else "NoEligibleSpeaker"
+)
 
-# No public hook sees a receive or the final form of a send, and `register_reply` cannot remove.
+# No public hook sees a receive, the final form of a send, a model call or a summary, or tells why a
+# chat ended; and `register_reply` cannot remove.
 _PRIVATE_ATTRIBUTES = (
     "_process_message_before_send",
     "_process_received_message",
     "_reply_func_list",
     "_oai_messages",
     "_function_map",
+    "_generate_oai_reply_from_client",
+    "_summarize_chat",
+    "_is_termination_msg",
+    "_default_auto_reply",
 )
 _KEPT_KEYS = ("content", "function_call", "tool_calls", "tool_responses", "tool_call_id", "name", "context")
-_SNAPSHOT_DEPTH = 4
 
 
 def require_attachable(agent: Agent) -> None:
@@ -109,12 +119,3 @@ def _stringify_results(entry: Message) -> bool:
     except Exception:  # the host is about to raise the same, with its own traceback
         return False
     return True
-
-
-def snapshot(value: Any, depth: int = _SNAPSHOT_DEPTH) -> Any:
-    """Histories share the lists inside a message, and edit them in place."""
-    if depth and type(value) is dict:
-        return {key: snapshot(part, depth - 1) for key, part in value.items()}
-    if depth and type(value) is list:
-        return [snapshot(part, depth - 1) for part in value]
-    return value

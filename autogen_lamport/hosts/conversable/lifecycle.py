@@ -1,4 +1,4 @@
-"""Putting the taps on agents and classes when a run opens, and taking them off when it closes."""
+"""Opening and closing a session, and the wrappers that sit on the host's classes meanwhile."""
 
 from __future__ import annotations
 
@@ -12,25 +12,17 @@ from typing import Any
 
 from ...protocol.errors import LamportError
 from ...run.recorder import Recorder
-from . import chats, gate, receiving, sending, turns
+from . import chats, models
+from .chain import describe_chain
 from .contact import on_first_contact
-from .host import Agent, ConversableAgent, GroupChat, GroupChatManager, require_attachable
-from .member import MEMBER, Member, member_of
-from .patching import ClassPatches, Taps
+from .equipment import AGENT_TAPS, CLASS_PATCHES, equip, unequip
+from .host import Agent, ConversableAgent, GroupChat, GroupChatManager, OpenAIWrapper, require_attachable
+from .member import Actor, member_of
+from .patching import Taps
 from .scope import innermost
 from .session import Session, taken
 
-_AGENT_TAPS: dict[str, Callable[..., Any]] = {
-    "_process_message_before_send": sending.before_send,
-    "_a_process_message_before_send": sending.a_before_send,
-    "_process_received_message": receiving.before_receive,
-    "register_reply": gate.register_reply,
-    "generate_reply": turns.generate_reply,
-    "a_generate_reply": turns.a_generate_reply,
-    "execute_function": turns.execute_function,
-    "a_execute_function": turns.a_execute_function,
-}
-_DELIVERY_TAPS = {
+_PEER_ARGUMENTS = {
     "_process_message_before_send": "recipient",
     "_a_process_message_before_send": "recipient",
     "_process_received_message": "sender",
@@ -38,7 +30,6 @@ _DELIVERY_TAPS = {
 
 _LOCK = threading.RLock()
 _SESSIONS: weakref.WeakSet[Session] = weakref.WeakSet()
-_CLASS_PATCHES = ClassPatches()
 _COLLECTORS: list[Session] = []  # the run with all_agents=True, if there is one
 _BUILDING_HELPERS = ContextVar("autogen_lamport_building_helpers", default=False)
 
@@ -59,55 +50,58 @@ def require_free(agents: Iterable[Agent], all_agents: bool, replacing: Path | No
 
 
 def open_session(recorder: Recorder) -> Session:
-    session = Session(recorder, _equip)
+    session = Session(recorder, equip)
     with _LOCK:
         _SESSIONS.add(session)
         if recorder.options.all_agents:
             _COLLECTORS.append(session)
-        _CLASS_PATCHES.add(ConversableAgent, "__init__", _create_agent)
-        for name, peer in _DELIVERY_TAPS.items():
-            _CLASS_PATCHES.add(ConversableAgent, name, on_first_contact(_AGENT_TAPS[name], peer))
-        _CLASS_PATCHES.add(ConversableAgent, "initiate_chat", chats.initiate_chat)
-        _CLASS_PATCHES.add(ConversableAgent, "a_initiate_chat", chats.a_initiate_chat)
-        _CLASS_PATCHES.add(GroupChatManager, "resume", chats.resume)
-        _CLASS_PATCHES.add(GroupChatManager, "a_resume", chats.a_resume)
-        _CLASS_PATCHES.add(GroupChat, "_create_internal_agents", _create_helpers)
+        for name, peer in _PEER_ARGUMENTS.items():
+            CLASS_PATCHES.add(ConversableAgent, name, on_first_contact(AGENT_TAPS[name], peer))
+        CLASS_PATCHES.add(ConversableAgent, "__init__", _create_agent)
+        CLASS_PATCHES.add(ConversableAgent, "initiate_chat", chats.initiate_chat)
+        CLASS_PATCHES.add(ConversableAgent, "a_initiate_chat", chats.a_initiate_chat)
+        CLASS_PATCHES.add(GroupChatManager, "resume", chats.resume)
+        CLASS_PATCHES.add(GroupChatManager, "a_resume", chats.a_resume)
+        CLASS_PATCHES.add(GroupChat, "_create_internal_agents", _create_helpers)
+        CLASS_PATCHES.add(OpenAIWrapper, "create", partial(models.create, _owner_of))
+        CLASS_PATCHES.add(OpenAIWrapper, "_update_usage", models.update_usage)
     return session
 
 
 def close_session(session: Session) -> None:
     for member in session.members():
         if member.session is session:
-            member.taps.remove()
-            gate.unpin(member.agent)
-            del member.agent.__dict__[MEMBER]
+            session.final_chains[member.name] = describe_chain(member.agent)
+            unequip(member)
     with _LOCK:
         _SESSIONS.discard(session)
         if session in _COLLECTORS:
             _COLLECTORS.remove(session)
         if not _SESSIONS:
-            _CLASS_PATCHES.remove()
+            CLASS_PATCHES.remove()
 
 
-def _equip(member: Member) -> None:
-    member.taps = Taps(member.agent, _as_unattached)
-    for name, around in _AGENT_TAPS.items():
-        member.taps.add(name, partial(around, member))
-    gate.pin(member.agent)
-
-
-def _as_unattached(state: dict[str, Any]) -> None:
-    state.pop(MEMBER, None)
-    if "_reply_func_list" in state:
-        state["_reply_func_list"] = gate.without_gate(state["_reply_func_list"])
+def _owner_of(client: Any) -> Actor | None:
+    """Whose model call it is, when it is made outside any chat."""
+    with _LOCK:
+        sessions = list(_SESSIONS)
+    for session in sessions:
+        for member in session.members():
+            if getattr(member.agent, "client", None) is client:
+                return member
+    return next((session.program for session in _COLLECTORS), None)
 
 
 def _create_agent(original: Callable[..., None], agent: Agent, /, *args: Any, **kwargs: Any) -> None:
     original(*args, **kwargs)
+    scope = innermost()
     if _BUILDING_HELPERS.get():
         agent.__dict__[chats.HELPER] = True
+        if scope and scope.turn and (manager := member_of(scope.turn.agent)):
+            Taps(agent).add(
+                "_generate_oai_reply_from_client", partial(models.speaker_from_client, manager, scope)
+            )
         return
-    scope = innermost()
     for session in list(_COLLECTORS):
         if scope is None or scope.session is session:  # what another run's chat creates is that run's
             with session.journal:

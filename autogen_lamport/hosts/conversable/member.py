@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections import deque
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...protocol.messages import Message
 from ...protocol.records import Record
+from ...run.stopping import Voice
 from .histories import Histories
 from .host import Agent
 from .patching import Taps
 
 if TYPE_CHECKING:
+    from .scope import Scope
     from .session import Session
 
 MEMBER = "_lamport_member"
@@ -28,22 +31,48 @@ class Sent:
     kept: Message
     addressee: Agent
     position: int
+    intercepted: bool = False  # the addressee's `receive` was overridden
+    frame: FrameType | None = None
     forwarded: bool = False
     withdrawn: Message | None = None
 
 
-class Member:
-    taps: Taps
+class Reply(NamedTuple):
+    """A reply that has been logged and not yet sent."""
 
-    def __init__(self, session: Session, agent: Agent, name: str) -> None:
+    value: Any
+    kept: Message
+    seq: int
+    voice: Voice
+
+
+class Actor:
+    """Whoever work is logged for: an attached agent, or the program around them."""
+
+    def __init__(self, session: Session, name: str) -> None:
         self.session = session
-        self.agent = agent
         self.name = name
+
+
+class Member(Actor):
+    def __init__(self, session: Session, agent: Agent, name: str) -> None:
+        super().__init__(session, name)
+        self.agent = agent
+        self.taps: dict[int, Taps] = {}  # by the identity of the agent, and of a manager's groups
         self.named = False  # by the user, rather than found by contact
         self.histories = Histories(session.journal, name)
         self.in_flight: list[Sent] = []
         self.delivered: deque[Sent] = deque(maxlen=_REMEMBERED_DELIVERIES)
         self.owes_no_reply_to: Agent | None = None
+        self.unsent: deque[Reply] = deque(maxlen=_REMEMBERED_DELIVERIES)
+        self.own_broadcast: Message | None = None
+        self.last_sent: object = None
+        self.calls_seen: deque[Message] = deque(maxlen=_REMEMBERED_DELIVERIES)  # outside any history
+        self.async_turns: list[Scope] = []
+        self.async_prompts = 0
+
+    def renew_taps(self) -> None:
+        self.taps[id(self.agent)].renew()
 
 
 def member_of(agent: object) -> Member | None:

@@ -7,12 +7,20 @@ from typing import Any
 
 from ...protocol.diffs import same
 from ...protocol.errors import ProtocolViolation
-from ...protocol.messages import Message, tool_parts
+from ...protocol.messages import NO_TOOLS, Message, tool_parts
 from ...protocol.records import Record
 from .host import Agent, histories_of, history_of, kept
 from .member import Member, Sent
 from .scope import scope_in
-from .stack import SendUnderWay, receive_is_overridden, reply_follows, send_under_way
+from .session import Session
+from .stack import (
+    SendUnderWay,
+    came_through,
+    has_returned,
+    overrides_of_receive,
+    reply_follows,
+    send_under_way,
+)
 
 
 def before_receive(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -34,6 +42,7 @@ def _admit(member: Member, message: Any, sender: Agent, *_: Any, **__: Any) -> b
             session.guard.receive(
                 member.name, peer, stored, chat_id, lambda: session.evidence(sender, recipient)
             )
+            _heard(session, peer, entry)
         elif not _deliver(member, origin, _stamp_of(member, origin, message, entry), entry):
             if reply_follows(recipient, sender):
                 member.owes_no_reply_to = sender
@@ -47,13 +56,15 @@ def _stamp_of(member: Member, origin: Member, message: Any, entry: Message) -> S
     if origin.in_flight and (last := origin.in_flight[-1]).message is message and last.addressee is recipient:
         return last
     under_way = send_under_way()
-    if under_way and under_way.sender is not origin.agent:
-        under_way = None
-    current = under_way and _sent_by(origin, under_way)
-    if under_way and under_way.addressee is not recipient:
-        if current and under_way.callee is recipient:  # the addressee's own code never ran
-            return current
-        return _stamp_now(member, origin, message, entry, "forward", current)
+    if under_way and under_way.sender is origin.agent:
+        current, addressee = _sent_by(origin, under_way), under_way.addressee
+        if current and addressee is not recipient and under_way.callee is recipient:
+            return current  # misrouted: the addressee's own code never ran
+    else:
+        current = _carried_elsewhere(origin, message, entry, recipient)
+        addressee = current.addressee if current else recipient
+    if addressee is not recipient:
+        return _stamp_now(member, origin, message, entry, current)
 
     waiting = [sent for sent in origin.in_flight if sent.addressee is recipient]
     if current in waiting:  # an old send that a filter dropped may say the same
@@ -63,15 +74,44 @@ def _stamp_of(member: Member, origin: Member, message: Any, entry: Message) -> S
             return found
     if current and current in waiting:
         return current  # altered
-    # Equal strings are often one object, so they prove a retransmission only where code could make one.
-    if not isinstance(message, str) or receive_is_overridden(recipient):
-        for sent in reversed(origin.delivered):
-            if sent.message is message and sent.addressee is recipient and same(sent.kept, entry):
-                return sent
+    if earlier := _retransmitted(member, origin, message, entry, current):
+        return earlier
     for sent in origin.in_flight:
         if not sent.forwarded and (sent.message is message or same(sent.kept, entry)):
             return sent  # held back, and then given to another
-    return _stamp_now(member, origin, message, entry, "receive", None)
+    mirrored = (
+        sent for sent in reversed(origin.delivered) if sent.intercepted and sent.addressee is not recipient
+    )
+    return _stamp_now(
+        member, origin, message, entry, next((s for s in mirrored if s.message is message), None)
+    )
+
+
+def _carried_elsewhere(origin: Member, message: Any, entry: Message, recipient: Agent) -> Sent | None:
+    """The send, still under way in another task or thread, whose addressee is passing this message on."""
+    running = [sent for sent in reversed(origin.in_flight) if sent.frame and not has_returned(sent.frame)]
+    alike = [sent for sent in running if sent.message is message or same(sent.kept, entry)]
+    if not alike and any(sent.addressee is recipient and same(sent.kept, entry) for sent in origin.in_flight):
+        return None
+    candidates = alike or running
+    return next((sent for sent in candidates if sent.addressee is recipient), next(iter(candidates), None))
+
+
+def _retransmitted(
+    member: Member, origin: Member, message: Any, entry: Message, current: Sent | None
+) -> Sent | None:
+    recipient = member.agent
+    for sent in reversed(origin.delivered):
+        if sent.message is message and sent.addressee is recipient and same(sent.kept, entry):
+            if sent is current:
+                return sent
+            # Equal strings are often one object. Only an override can have kept one to deliver again.
+            if isinstance(message, str) and (
+                not sent.intercepted or came_through(overrides_of_receive(recipient))
+            ):
+                return None
+            return sent if member.histories.was_delivered(entry, origin.name) else None
+    return None
 
 
 def _sent_by(origin: Member, under_way: SendUnderWay) -> Sent | None:
@@ -81,12 +121,12 @@ def _sent_by(origin: Member, under_way: SendUnderWay) -> Sent | None:
     return None
 
 
-def _stamp_now(
-    member: Member, origin: Member, message: Any, entry: Message, via: str, copy_of: Sent | None
-) -> Sent:
+def _stamp_now(member: Member, origin: Member, message: Any, entry: Message, copy_of: Sent | None) -> Sent:
     """A message that no `send` addressed to this agent gets a stamp of its own."""
     session = member.session
-    fields: Record = {"via": via, "relay": True} if via == "forward" else {"via": via}
+    # A forward is not judged again, so it may not bring in tool calls or results of its own.
+    is_forward = copy_of is not None and tool_parts(entry) in (NO_TOOLS, tool_parts(copy_of.kept))
+    fields: Record = {"via": "forward", "relay": True} if is_forward else {"via": "receive"}
     if copy_of:
         copy_of.forwarded, fields["forwards"] = True, copy_of.record["message_id"]
     record = session.guard.send(
@@ -97,7 +137,14 @@ def _stamp_now(
         lambda: session.evidence(origin.agent, member.agent),
         **fields,
     )
+    if not is_forward:
+        _heard(session, origin.name, entry)
     return Sent(record, message, entry, member.agent, -1)
+
+
+def _heard(session: Session, sender: str, entry: Message) -> None:
+    scope = scope_in(session)
+    session.latch.heard(sender, entry, "other" if scope.work else "agent", scope.chat_id)
 
 
 def _deliver(member: Member, origin: Member, sent: Sent, entry: Message) -> bool:
@@ -122,6 +169,7 @@ def _deliver(member: Member, origin: Member, sent: Sent, entry: Message) -> bool
     if record and sent.addressee is member.agent and sent in origin.in_flight:
         origin.in_flight.remove(sent)
         sent.kept = entry  # only a repeat of what really arrived is a retransmission
+        sent.frame = None
         origin.delivered.append(sent)
         if sent.withdrawn is not None:  # refused elsewhere, and now delivered after all
             histories_of(origin.agent)[sent.addressee].append(sent.withdrawn)

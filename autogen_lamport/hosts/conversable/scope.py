@@ -1,17 +1,32 @@
-"""Where in a run the calling code is: in which chat, and in whose turn to reply."""
+"""Where in a run the calling code is: in which chat, in whose turn to reply, and within what work."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from ...run.stopping import Stop
+from ...run.work import Work
 from .host import Agent
 
 if TYPE_CHECKING:
+    from .chain import Link
     from .session import Session
+
+
+@dataclass(eq=False, slots=True)
+class Chat:
+    """One call of `initiate_chat`. `cause` is why it would have ended, were it to end now."""
+
+    id: str
+    sender: Agent
+    nested: bool
+    began_stopped: bool
+    sends_of_sender: int = 0
+    cause: str | None = None
+    stopped_by: Stop | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -21,6 +36,14 @@ class Turn:
     agent: Agent
     sender: Agent | None
     messages: Any
+    visited: Link | None = None
+    considered: Link | None = None
+    asked: Link | None = None
+    origin: str | None = None
+    typed: str | None = None  # what a person answered
+    echoes: list[Any] = field(default_factory=list)  # the last words of the chats held in this turn
+    terminated: bool = False
+    no_speaker: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -32,19 +55,46 @@ class Restoring:
 
 @dataclass(eq=False, slots=True)
 class Scope:
+    """Entered with `with`. `within` is the record of the tool, code or summary that the caller is part of."""
+
     session: Session
     parent: Scope | None = None
-    chat_id: str | None = None
+    chat: Chat | None = None
+    within: int | None = None
     turn: Turn | None = None
+    work: Work | None = None
     restoring: Restoring | None = None
+    _previous: Scope | None = None
+
+    @property
+    def chat_id(self) -> str | None:
+        return self.chat.id if self.chat else None
+
+    def inner(self) -> Scope:
+        return Scope(self.session, self, self.chat, self.within, self.turn, self.work, self.restoring)
+
+    def for_chat(self, chat: Chat) -> Scope:
+        return Scope(self.session, self, chat, self.within)
+
+    def for_turn(self, turn: Turn) -> Scope:
+        return Scope(self.session, self, self.chat, self.within, turn)
 
     def turns(self) -> Iterator[Turn]:
         """The turns under way, innermost first."""
         scope: Scope | None = self
+        last = None
         while scope:
-            if scope.turn:
-                yield scope.turn
+            if scope.turn and scope.turn is not last:
+                yield (last := scope.turn)
             scope = scope.parent
+
+    def __enter__(self) -> Scope:
+        self._previous = _CURRENT.get()
+        _CURRENT.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _CURRENT.set(self._previous)  # not `reset`: an abandoned coroutine is closed in another context
 
 
 _CURRENT: ContextVar[Scope | None] = ContextVar("autogen_lamport_scope", default=None)
@@ -60,11 +110,6 @@ def scope_in(session: Session) -> Scope:
     return scope if scope and scope.session is session else session.top
 
 
-@contextmanager
-def entered(scope: Scope) -> Iterator[Scope]:
-    previous = _CURRENT.get()
-    _CURRENT.set(scope)
-    try:
-        yield scope
-    finally:
-        _CURRENT.set(previous)  # not `reset`: an abandoned coroutine is closed in another context
+def current_turn() -> Turn | None:
+    scope = _CURRENT.get()
+    return scope.turn if scope else None

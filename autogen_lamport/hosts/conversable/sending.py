@@ -5,28 +5,30 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ...protocol.corrections import Evidence
+from ...protocol.corrections import Evidence, open_calls
 from ...protocol.diffs import same
-from ...protocol.messages import Message
+from ...protocol.messages import Message, tool_parts
 from ...protocol.records import Record
+from ...run.stopping import Voice
 from .host import Agent, group_of, history_of, kept
-from .member import Member, Sent
+from .member import Member, Reply, Sent
 from .scope import Scope, scope_in
+from .stack import overrides_of_receive, sending_frame
 
 
 def before_send(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    return _stamp(member, original(*args, **kwargs), _recipient(*args, **kwargs))
+    return _stamp(member, original(*args, **kwargs), *_arguments(*args, **kwargs))
 
 
 async def a_before_send(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    return _stamp(member, await original(*args, **kwargs), _recipient(*args, **kwargs))
+    return _stamp(member, await original(*args, **kwargs), *_arguments(*args, **kwargs))
 
 
-def _recipient(message: Any, recipient: Agent, *_: Any, **__: Any) -> Agent:
-    return recipient
+def _arguments(message: Any, recipient: Agent, *_: Any, **__: Any) -> tuple[Any, Agent]:
+    return message, recipient
 
 
-def _stamp(member: Member, message: Any, recipient: Agent) -> Any:
+def _stamp(member: Member, message: Any, before_hooks: Any, recipient: Agent) -> Any:
     entry = kept(message)
     if entry is None or not hasattr(recipient, "name"):  # the host raises its own error
         return message
@@ -38,9 +40,17 @@ def _stamp(member: Member, message: Any, recipient: Agent) -> Any:
         peer, addressee = session.meet(recipient)
         history = history_of(sender, recipient)
         member.histories.glance(peer, history)
-        fields = _provenance(member, message, entry, recipient, scope)
+        fields = _provenance(member, before_hooks, entry, recipient, scope)
+        is_new = not fields
+        reply = _take_reply(member, before_hooks) if is_new else None
+        if reply:
+            fields["reply"] = reply.seq
+            if not same(reply.kept, entry):
+                fields["rewritten"] = True
         if addressee:
-            addressee.taps.renew()
+            addressee.renew_taps()
+            if tool_parts(entry).results:
+                _notice_answer_by_hand(member, addressee, entry)
         else:
             fields["unobserved"] = True
 
@@ -56,8 +66,43 @@ def _stamp(member: Member, message: Any, recipient: Agent) -> Any:
         record = session.guard.send(member.name, peer, entry, scope.chat_id, witness, **fields)
         member.histories.add(peer, entry, "assistant", sender.name)
         if addressee:
-            member.in_flight.append(Sent(record, message, entry, recipient, len(history)))
+            sent = Sent(record, message, entry, recipient, len(history))
+            if overrides_of_receive(recipient):
+                sent.intercepted, sent.frame = True, sending_frame()
+            member.in_flight.append(sent)
+        member.last_sent = before_hooks
+        voice = _voice(member, reply, scope)
+        if is_new:
+            session.latch.heard(member.name, entry, voice, scope.chat_id)
     return message
+
+
+def _notice_answer_by_hand(member: Member, addressee: Member, entry: Message) -> None:
+    """The records still show the call as open, so the guard would have no cause to look."""
+    history, session = history_of(addressee.agent, member.agent), member.session
+    if addressee.histories.has_grown(member.name, history) and not open_calls(history):
+        evidence = session.evidence(member.agent, addressee.agent)
+        session.guard.reconcile(member.name, addressee.name, evidence, tool_parts(entry).results)
+
+
+def _take_reply(member: Member, message: Any) -> Reply | None:
+    for index in range(len(member.unsent) - 1, -1, -1):
+        if (reply := member.unsent[index]).value is message:
+            del member.unsent[index]
+            return reply
+    return None
+
+
+def _voice(member: Member, reply: Reply | None, scope: Scope) -> Voice:
+    chat = scope.chat
+    if chat and chat.sender is member.agent and scope.turn is None:
+        chat.sends_of_sender += 1
+        if chat.sends_of_sender == 1:
+            return "other" if chat.nested else "person"
+    if reply:
+        return reply.voice
+    introduces = scope.turn and scope.turn.agent is member.agent and group_of(member.agent)
+    return "other" if scope.work or introduces else "agent"
 
 
 def _provenance(member: Member, message: Any, entry: Message, recipient: Agent, scope: Scope) -> Record:
@@ -70,10 +115,13 @@ def _provenance(member: Member, message: Any, entry: Message, recipient: Agent, 
         session.resumed_opener = None
         return {"restored": True}
     speaking = scope.turn.agent if scope.turn else None
+    if member.own_broadcast is message:  # its first copy
+        member.own_broadcast = None
+        return {}
     if group := group_of(sender):
         if group.messages and message is group.messages[-1]:
             return {"relay": True}
-        if speaking is sender and any(recipient is agent for agent in group.agents):
+        if speaking is sender and message is member.last_sent:  # such as the introductions
             return {"relay": True}
     # SocietyOfMind replays the outer conversation to its inner group before each reply.
     inner_manager = getattr(speaking, "chat_manager", None)

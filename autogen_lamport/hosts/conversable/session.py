@@ -8,9 +8,12 @@ from collections.abc import Callable, Iterable
 
 from ...protocol.corrections import Evidence
 from ...protocol.errors import LamportError
+from ...run.journal import Place
 from ...run.recorder import Recorder
+from ...run.reply_chain import ReplyChain
+from .chain import describe_chain
 from .host import Agent, ConversableAgent, agents_of, histories_of, history_of, members_of, require_attachable
-from .member import MEMBER, Member, member_of
+from .member import MEMBER, Actor, Member, member_of
 from .scope import Scope, scope_in
 from .secrets import secrets_of
 
@@ -24,12 +27,35 @@ class Session:
         self.guard = recorder.guard
         self.top = Scope(self)
         self.resumed_opener: object = None
-        self._equip = equip
+        self.latch = recorder.latch
+        self.final_chains: dict[str, ReplyChain] = {}
+        self.refit = equip
+        self.journal.place = self._place
         self._agents: weakref.WeakValueDictionary[str, Agent] = weakref.WeakValueDictionary()
 
     @property
     def is_open(self) -> bool:
         return not self.journal.closed
+
+    def _place(self) -> Place:
+        scope = scope_in(self)
+        return Place(scope.chat_id, scope.within)
+
+    @property
+    def program(self) -> Actor:
+        with self.journal:
+            return Actor(self, self.recorder.roster.enrol_name("(program)"))
+
+    def forbids(self, what: str, actor: Actor, scope: Scope) -> bool:
+        """Whether a stop keeps `what` from happening, which then is also why the chat ends."""
+        stop = self.latch.forbids(what, actor.name, scope.chat_id)
+        if stop and scope.chat:
+            scope.chat.stopped_by = stop
+        return stop is not None
+
+    def reply_chain(self, name: str) -> ReplyChain | None:
+        agent = self._agents.get(name)
+        return describe_chain(agent) if self.is_open and agent is not None else self.final_chains.get(name)
 
     def members(self) -> list[Member]:
         return [vars(agent)[MEMBER] for agent in list(self._agents.values()) if MEMBER in vars(agent)]
@@ -50,7 +76,7 @@ class Session:
         self.journal.masks.hide(secrets_of(agent))
         member = member_of(agent)
         if member:
-            member.taps.renew()
+            self.refit(member)
             return member
         require_attachable(agent)
         member = Member(self, agent, self.recorder.roster.enrol(agent))
@@ -58,7 +84,7 @@ class Session:
             self._require_free(agent)
             agent.__dict__[MEMBER] = member
         self._agents[member.name] = agent
-        self._equip(member)
+        self.refit(member)
         return member
 
     def meet(self, peer: Agent) -> tuple[str, Member | None]:

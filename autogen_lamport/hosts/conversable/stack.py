@@ -6,6 +6,7 @@ chat overflows the stack. An ordinary delivery never comes here.
 
 from __future__ import annotations
 
+import dis
 import inspect
 from collections.abc import Iterator
 from types import FrameType
@@ -32,8 +33,7 @@ def _frames() -> Iterator[tuple[FrameType, str]]:
     """Each caller, with its name if it is the host's own code."""
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
-        is_host = frame.f_globals.get("__name__", "").endswith(".conversable_agent")
-        name = frame.f_code.co_name if is_host else ""
+        name = frame.f_code.co_name if _is_hosts(frame) else ""
         if name in _NEW_BUSINESS:
             return
         yield frame, name
@@ -59,8 +59,34 @@ def reply_follows(recipient: Agent, sender: Agent) -> bool:
     return False
 
 
-def receive_is_overridden(agent: Agent) -> bool:
-    return any(
-        name in vars(agent) or getattr(type(agent), name) is not getattr(ConversableAgent, name)
-        for name in ("receive", "a_receive")
-    )
+def overrides_of_receive(agent: Agent) -> list[Any]:
+    """The code of each method that stands in for the host's `receive`."""
+    found = []
+    for name in ("receive", "a_receive"):
+        method = getattr(agent, name)
+        if (
+            getattr(method, "__func__", None) is not getattr(ConversableAgent, name)
+            or method.__self__ is not agent
+        ):
+            found.append(getattr(method, "__code__", None))
+    return found
+
+
+def came_through(overrides: list[Any]) -> bool:
+    return any(frame.f_code in overrides for frame, name in _frames() if not name)
+
+
+def sending_frame() -> FrameType | None:
+    """Kept with a stamp, since an override may carry the message on in another task or thread."""
+    frame = inspect.currentframe()
+    while frame and not (frame.f_code.co_name in ("send", "a_send") and _is_hosts(frame)):
+        frame = frame.f_back
+    return frame
+
+
+def has_returned(frame: FrameType) -> bool:
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]] in ("RETURN_VALUE", "RETURN_CONST")
+
+
+def _is_hosts(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).endswith(".conversable_agent")

@@ -1,58 +1,166 @@
-"""The taps around `generate_reply` and tool runs."""
+"""The taps around `generate_reply`: who answered, with what, and why a chat would end there."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
-from ...protocol.values import safe_name
-from .gate import pin
-from .host import Agent
-from .member import Member
-from .scope import Scope, Turn, entered, scope_in
+from ...protocol.diffs import same
+from ...protocol.messages import NO_TOOLS, Message, is_blank, tool_parts
+from ...protocol.records import Record
+from ...run.stopping import Halted, Voice
+from . import chain, closing
+from .chain import Link
+from .gate import lamport_gate
+from .host import Agent, group_of, kept
+from .member import Member, Reply
+from .scope import Scope, Turn, scope_in
+
+_HALTED: Any = object()
 
 
 def generate_reply(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    scope = _begin(member, *args, **kwargs)
-    if scope is None:
+    turn = _begin(member, *args, **kwargs)
+    if turn is None:
         return None
-    with entered(scope):
-        return original(*args, **kwargs)
+    with scope_in(member.session).for_turn(turn) as scope:
+        try:
+            reply = original(*args, **kwargs)
+        except Halted:
+            reply = _HALTED
+        return _finish(member, scope, turn, reply)
 
 
 async def a_generate_reply(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    scope = _begin(member, *args, **kwargs)
-    if scope is None:
+    turn = _begin(member, *args, **kwargs)
+    if turn is None:
         return None
-    with entered(scope):
-        return await original(*args, **kwargs)
+    with scope_in(member.session).for_turn(turn) as scope:
+        member.async_turns.append(scope)
+        try:
+            reply = await original(*args, **kwargs)
+        except Halted:
+            reply = _HALTED
+        finally:
+            member.async_turns.remove(scope)
+        return _finish(member, scope, turn, reply)
 
 
 def _begin(
     member: Member, messages: Any = None, sender: Agent | None = None, *_: Any, **__: Any
-) -> Scope | None:
+) -> Turn | None:
     if sender is not None and member.owes_no_reply_to is sender:  # its message was a retransmission
         member.owes_no_reply_to = None
         return None
-    pin(member.agent)  # classic's patterns, and some users, edit the list directly
-    outer = scope_in(member.session)
-    return Scope(member.session, outer, outer.chat_id, Turn(member.agent, sender, messages))
+    agent = member.agent
+    member.session.refit(member)
+    if chat := scope_in(member.session).chat:
+        chat.cause = None
+    return Turn(agent, sender, messages)
 
 
-def execute_function(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    return _log_tool(member, original(*args, **kwargs), *args, **kwargs)
+def _finish(member: Member, scope: Scope, turn: Turn, reply: Any) -> Any:
+    session = member.session
+    if not session.is_open:
+        return None if reply is _HALTED else reply
+    closing.close_group(member, scope)
+    with session.journal as journal:
+        answerer = _answerer(turn, reply)
+        fields: Record = {"origin": (turn.origin or "rule") if answerer or reply is _HALTED else "default"}
+        if answerer:
+            fields |= {
+                "function": answerer.name,
+                "position": chain.credit(member.agent, answerer, turn.sender),
+            }
+        entry = None if reply is None or reply is _HALTED else kept(reply)
+        by_gate = answerer is not None and answerer.function is lamport_gate
+        needs_leave = entry is None or bool(tool_parts(entry).calls) or _says_nothing(entry)
+        if needs_leave and not by_gate and session.forbids("reply", member, scope):
+            if entry is not None:
+                journal.append(_draft(member, scope, fields | {"withheld": True}, entry))
+            reply = closing.last_reply(member, scope, turn.messages, turn.sender)
+            entry, fields = kept(reply), {"origin": "rule", "function": "lamport_gate", "position": 0}
+        elif reply is _HALTED:  # and the stop has been cleared since
+            reply = None
+        record = journal.append(_draft(member, scope, fields, entry))
+        if entry is not None:
+            member.unsent.append(Reply(reply, entry, record["seq"], _voice(turn, entry)))
+            if tool_parts(entry).calls:
+                member.calls_seen.append(entry)
+    if scope.chat:
+        scope.chat.cause = _cause(turn, answerer, scope.chat.cause) if reply is None else None
+    if (outer := scope.parent and scope.parent.turn) and outer.agent is turn.agent:
+        outer.origin, outer.typed = turn.origin, turn.typed
+    return reply
 
 
-async def a_execute_function(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    return _log_tool(member, await original(*args, **kwargs), *args, **kwargs)
+def _draft(member: Member, scope: Scope, fields: Record, entry: Message | None) -> Record:
+    journal = member.session.journal
+    stored = {} if entry is None else journal.store(entry)
+    return journal.draft_in(scope.chat_id, "reply", agent=member.name, **fields, **stored)
 
 
-def _log_tool(member: Member, outcome: Any, func_call: Any, *_: Any, **__: Any) -> Any:
-    tool = safe_name(func_call.get("name", "")) if isinstance(func_call, Mapping) else ""
-    failed = isinstance(outcome, tuple) and outcome[:1] == (False,)
-    fields = {"missing": True} if failed and tool not in member.agent._function_map else {}
-    with member.session.journal as journal:
-        if not journal.closed:
-            chat_id = scope_in(member.session).chat_id
-            journal.append(journal.draft_tick("tool", member.name, chat_id, tool=tool, **fields))
-    return outcome
+def _says_nothing(entry: Message) -> bool:
+    """Such as the empty summary of a nested chat that was stopped."""
+    return is_blank(entry) and tool_parts(entry) is NO_TOOLS
+
+
+def _answerer(turn: Turn, reply: Any) -> Link | None:
+    if reply is _HALTED:
+        return None
+    if reply is turn.agent._default_auto_reply and not turn.origin:
+        ran_out = turn.visited is not turn.asked or turn.asked is turn.agent._reply_func_list[-1]
+        return None if ran_out else turn.asked
+    return turn.asked
+
+
+def _voice(turn: Turn, entry: Message) -> Voice:
+    content = entry.get("content")
+    if turn.origin in ("tool", "code") or any(same(content, echo) for echo in turn.echoes):
+        return "other"
+    return "person" if turn.origin == "human" and same(content, turn.typed) else "agent"
+
+
+def _cause(turn: Turn, answerer: Link | None, of_a_speaker: str | None) -> str:
+    name = answerer.name.removeprefix("a_") if answerer else ""
+    if name == "run_chat" and group_of(turn.agent):
+        if turn.terminated:
+            return "termination_message"
+        return "no_speaker" if turn.no_speaker else of_a_speaker or "max_round"
+    if name != "check_termination_and_human_reply":
+        return "no_reply"
+    if turn.typed == "exit" and not turn.terminated:
+        return "human_exit"
+    return "termination_message" if turn.terminated else "auto_reply_limit"
+
+
+def is_termination_msg(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Watched, because asking the user's function a second time could change the chat."""
+    verdict = original(*args, **kwargs)
+    scope = scope_in(member.session)
+    if scope.turn:
+        scope.turn.terminated = bool(verdict)
+    elif scope.chat and verdict:
+        scope.chat.cause = "termination_message"
+    return verdict
+
+
+def generate_oai_reply(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Classic's async chats call this in a thread that knows nothing of the turn."""
+    if scope_in(member.session).turn is None:
+        for scope in reversed(member.async_turns.copy()):
+            if scope.turn and scope.turn.sender is kwargs.get("sender"):
+                with scope.inner():
+                    return original(*args, **kwargs)
+    return original(*args, **kwargs)
+
+
+def run_async_in_thread(member: Member, original: Callable[..., Any], coro: Any) -> Any:
+    """Classic's sync chats run an async tool in such a thread too."""
+    scope = scope_in(member.session)
+
+    async def in_scope() -> Any:
+        with scope.inner():
+            return await coro
+
+    return original(in_scope())

@@ -138,3 +138,16 @@ def test_an_unsupported_version_is_named(tmp_path):
 
 def test_a_missing_host_is_named():
     assert "pip install" in python("-c", f"import sys; sys.modules['autogen'] = None\n{ATTACH}").stdout
+
+
+def test_a_key_under_any_name_is_masked_and_an_ordinary_setting_is_not(log):
+    header, in_path = "gw-9f8e7d6c5b4a39281706", "t0k3n9f8e7d6c5b4a3928"
+    config = llm_config(
+        default_headers={"X-Gateway": header},
+        base_url=f"http://127.0.0.1:9/{in_path}/v1",
+        extra_body={"prompt_cache_key": "customer-support"},
+    )
+    with lamport.attach(assistant("bot", llm_config=config), log=log) as run:
+        run.note("bot", f"used {API_KEY}", f"{header} {in_path} customer-support")
+    note = events(log, "local")[0]
+    assert (note.label, note.data) == ("used [secret]", "[secret] [secret] customer-support")

@@ -271,3 +271,77 @@ def test_a_reply_function_that_asks_its_own_agent_again(log):
         user.initiate_chat(bot, message="hi")
     assert contents(lamport.read(log).messages()) == ["hi", "HELLO"]
     assert_clean(run, user, bot)
+
+
+@pytest.mark.parametrize("carrier", ["task", "thread", "later"])
+def test_a_mirror_in_another_task_or_thread(log, carrier):
+    a, b, screen = agents(["a", "b", "screen"])
+    receive, later = b.a_receive, []
+
+    async def mirror(message, sender, *args):
+        if carrier == "task":
+            await asyncio.gather(screen.a_receive(message, sender), receive(message, sender, *args))
+            return
+        if carrier == "thread":
+            await asyncio.to_thread(screen.receive, message, sender)
+        else:
+            later.append(lambda: screen.receive(message, sender))
+        await receive(message, sender, *args)
+
+    b.a_receive = mirror
+    with lamport.attach(a, b, log=log) as run:
+        asyncio.run(a.a_send("hello", b))
+        for show in later:
+            show()
+    assert contents(screen.chat_messages[a]) == contents(lamport.read(log).messages()) == ["hello"]
+    assert_clean(run, a, b, screen)
+
+
+def test_an_edit_delivered_from_another_task(log):
+    a, b = agents("ab")
+    receive = b.a_receive
+    b.a_receive = lambda message, *args: asyncio.gather(receive(message.upper(), *args))
+    with lamport.attach(a, b, log=log) as run:
+        asyncio.run(a.a_send("hello", b))
+    assert_clean(run, a, b, warnings=["altered"])
+
+
+def test_the_same_words_again_are_no_retransmission(log):
+    a, b = agents("ab")
+    receive, saved = b.receive, {"content": "saved"}
+    b.receive = lambda *args: receive(*args)
+    with lamport.attach(a, b, log=log) as run:
+        a.send(saved, b)
+        b.clear_history()
+        b.receive(saved, a)
+        a.send("continue", b)
+        b.receive("continue", a)
+    assert contents(b.chat_messages[a]) == ["saved", "continue", "continue"]
+    assert_clean(run, a, b)
+
+
+def test_a_window_of_one_message_given_to_generate_reply(log):
+    planner = scripted("planner", calls("call_1"), "done")
+    with lamport.attach(planner, log=log) as run:
+        planner.generate_reply([{"role": "user", "content": "go"}])
+        assert planner.generate_reply([results("call_1")]) == "done"
+    assert_clean(run)
+
+
+@pytest.mark.parametrize("twist", ["delegates", "delegates without sender", "edits in place"])
+def test_a_message_is_in_the_conversation_once_whatever_its_receiver_does(log, twist):
+    user, front, brain = scripted("user"), scripted("front", "answer"), scripted("brain", "answer")
+
+    def delegate(recipient, messages, sender, config):
+        return True, brain.generate_reply(messages, sender if twist == "delegates" else None)
+
+    if twist == "edits in place":
+        front.register_hook(
+            "process_all_messages_before_reply", lambda m: m[-1].update(content="edited") or m
+        )
+    else:
+        front.register_reply([autogen.Agent], delegate)
+    with lamport.attach(user, front, brain, log=log) as run:
+        user.initiate_chat(front, message="go")
+    assert contents(lamport.read(log).messages()) == ["go", "answer"]
+    assert_clean(run, user, front)

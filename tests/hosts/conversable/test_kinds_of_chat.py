@@ -34,7 +34,9 @@ def test_each_way_of_selecting_a_speaker(model, log, monkeypatch, method):
         members[0].initiate_chat(manager, message="go")
     assert len(model.bodies) == (3 if method == "auto" else 0)
     assert set(lamport.read(log).agents) == {"manager", "a", "b", "c"}
-    assert lamport.read(log).messages() == manager.groupchat.messages
+    opener, introductions, *rest = lamport.read(log).messages()
+    assert introductions["name"] == "manager"
+    assert [opener, *rest] == manager.groupchat.messages
     assert_clean(run, manager, *members)
 
 

@@ -213,3 +213,50 @@ def test_a_peer_that_cannot_be_attached_is_unstamped_and_its_calls_can_be_answer
     assert codes(run) == ["unstamped"]
     assert len(events(log, "send")) == 1
     assert_clean(run, runner, warnings=["unstamped"])
+
+
+def test_a_mirror_cannot_bring_in_a_result_of_its_own(log):
+    a, b, c = agents("abc")
+    b.receive = lambda message, sender, *args: c.receive(results("call_7"), sender)
+    with lamport.attach(a, b, c, log=log), refused("orphan-tool-result"):
+        a.send("harmless", b)
+    assert histories(c) == {}
+
+
+def test_an_answer_that_was_added_by_hand_cannot_be_sent_as_well(log):
+    a, b = agents("ab")
+    with lamport.attach(a, b, log=log) as run:
+        a.send(calls("call_1"), b)
+        a.chat_messages[b].append(results("call_1"))
+        with refused("duplicate-tool-result"):
+            b.send(results("call_1"), a)
+    assert_only_refusal(run, "duplicate-tool-result", a, b)
+
+
+def test_a_call_of_a_chat_that_was_cleared_cannot_be_answered(log):
+    runner, planner = scripted("runner"), scripted("planner", calls("call_1"))
+    with lamport.attach(runner, planner, log=log) as run:
+        runner.initiate_chat(planner, message="go")
+        with refused("orphan-tool-result"):
+            runner.initiate_chat(planner, message=results("call_1"))
+    assert_clean(run, runner, planner, warnings=["unanswered-tool-call", "orphan-tool-result"])
+
+
+def test_an_id_from_a_forgotten_chat_is_no_licence(log):
+    runner, planner, third = executor(), scripted("planner", calls("call_1")), agent("third")
+    with lamport.attach(runner, planner, log=log):
+        runner.initiate_chat(planner, message="go")
+        runner.reset()
+        with refused("orphan-tool-result"):
+            runner.send(results("call_1"), third)
+
+
+def test_a_message_that_an_override_kept_and_delivers_again_is_dropped(log):
+    a, b = agents("ab")
+    receive, kept = b.receive, []
+    b.receive = lambda *args: (kept.append(args), receive(*args))
+    with lamport.attach(a, b, log=log) as run:
+        a.send("once", b)
+        receive(*kept[0])
+    assert contents(b.chat_messages[a]) == ["once"]
+    assert_clean(run, a, b, warnings=["duplicate-delivery"])

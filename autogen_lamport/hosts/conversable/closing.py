@@ -1,0 +1,82 @@
+"""What is still said after a stop: answers to open tool calls, so that the chat can go on later."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...protocol.corrections import open_calls
+from ...protocol.messages import Message, tool_parts
+from ...run.stopping import Halted
+from .host import Agent, group_of, history_of, members_of
+from .member import Member, member_of
+from .scope import Scope
+
+CANCELLED = str(Halted())
+
+
+def last_reply(member: Member, scope: Scope, messages: Any, sender: Agent | None) -> Message | str | None:
+    """The agent's reply while a stop is in force."""
+    history = history_of(member.agent, sender)
+    messages = history if messages is None else messages
+    peer = member.session.recorder.roster.find(sender)
+    spoke_last = messages is history and member.histories.spoke_last(peer)
+    if results := _cancellation(messages):
+        return None if spoke_last or group_of(member.agent) else results
+    if scope.chat and (scope.chat.nested or scope.chat.began_stopped):
+        return None
+    return member.session.latch.take_closing_reply()
+
+
+def close_group(manager: Member, scope: Scope) -> None:
+    """No speaker will be selected to run the group's last call, so the manager answers it."""
+    group = group_of(manager.agent)
+    stopped = manager.session.latch.current or (scope.chat and scope.chat.stopped_by)
+    if not (group and stopped) or not any(
+        _cancellation(history) for history in _group_histories(manager.agent)
+    ):
+        return
+    with manager.session.journal:
+        if not manager.session.forbids("tool", manager, scope):
+            return
+    if results := _cancellation(group.messages):
+        group.append(results, manager.agent)
+        manager.own_broadcast = results
+    for agent in group.agents:
+        if theirs := _cancellation(history_of(agent, manager.agent)):
+            # The group's own object, where it fits, so that the log has one message and its relays.
+            shared = results and _answered(results) == _answered(theirs)
+            manager.agent.send(results if shared else theirs, agent, request_reply=False, silent=True)
+
+
+def _group_histories(manager: Agent) -> list[Sequence[Any]]:
+    return [group_of(manager).messages, *(history_of(agent, manager) for agent in members_of(manager))]
+
+
+def _answered(results: Message) -> object:
+    return tool_parts(results).results
+
+
+def close_pair(first: Agent, second: Agent) -> None:
+    """For a call that was the last message of a chat."""
+    for caller, other in ((first, second), (second, first)):
+        member = member_of(caller)
+        results = _cancellation(history_of(caller, other))
+        if member and results and member.histories.spoke_last(member.session.recorder.roster.find(other)):
+            other.send(results, caller, request_reply=False, silent=True)
+
+
+def _cancellation(history: Any) -> Message | None:
+    """The results for the calls that are open at the history's end, where an answer can still follow."""
+    if not isinstance(history, Sequence):
+        return None
+    start = len(history) - 1
+    while start > 0 and isinstance(history[start], Mapping) and history[start].get("role") == "tool":
+        start -= 1
+    calls = open_calls(history[start:])
+    if not calls:
+        return None
+    if calls[0].key.legacy:
+        return {"role": "function", "name": calls[0].tool, "content": CANCELLED}
+    responses = [{"tool_call_id": call.key.id, "role": "tool", "content": CANCELLED} for call in calls]
+    return {"role": "tool", "tool_responses": responses, "content": "\n\n".join([CANCELLED] * len(calls))}

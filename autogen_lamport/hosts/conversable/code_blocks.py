@@ -1,0 +1,93 @@
+"""Code execution, by an agent's own method or by its code executor."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from autogen.coding import CodeResult
+
+from ...protocol.records import Record
+from ...run.stopping import Latch
+from ...run.work import Outcome
+from .closing import CANCELLED
+from .jobs import Job
+from .member import Member, member_of
+from .scope import innermost
+
+
+class _Blocks(list[Any]):
+    """Ends early at a stop. Handing the blocks over one by one would change a healthy run's output."""
+
+    latch: Latch
+    cut_short = False
+
+    def __iter__(self) -> Iterator[Any]:
+        for index, block in enumerate(super().__iter__()):
+            if index and self.latch.current:
+                self.cut_short = True
+                return
+            yield block
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self[:],)
+
+
+class CodeRun(Job):
+    kind = "code"
+
+    def __init__(self, member: Member, blocks: Any, by_executor: bool) -> None:
+        super().__init__(member)
+        self._blocks = _Blocks(blocks)
+        self._blocks.latch = self.session.latch
+        self._by_executor = by_executor
+
+    def run(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        def call() -> Any:
+            value = original(self._blocks, *args, **kwargs)
+            return self._marked_as_cut(value) if self._blocks.cut_short else value
+
+        return self.perform(call)
+
+    def _marked_as_cut(self, value: Any) -> Any:
+        output = f"{self.outcome(value).body['content']}\nThe remaining blocks were {CANCELLED}"
+        if not self._by_executor:
+            return 1, output
+        value = copy.copy(value)
+        value.exit_code, value.output = 1, output
+        return value
+
+    def request(self) -> Record:
+        blocks = [
+            (block.language, block.code) if hasattr(block, "code") else block for block in self._blocks[:]
+        ]
+        return {"body": self.session.journal.store_body({"content": blocks})}
+
+    def outcome(self, value: Any) -> Outcome:
+        exit_code, output = (value.exit_code, value.output) if self._by_executor else value
+        return Outcome({"content": output}, {"exit_code": exit_code if type(exit_code) is int else 1})
+
+    def cancelled(self) -> Any:
+        self.unwind_turn()
+        return self._returned(1, CANCELLED)
+
+    def _returned(self, exit_code: int, output: str) -> Any:
+        return CodeResult(exit_code=exit_code, output=output) if self._by_executor else (exit_code, output)
+
+
+def execute_code_blocks(
+    member: Member, original: Callable[..., Any], code_blocks: Any, *args: Any, **kwargs: Any
+) -> Any:
+    return CodeRun(member, code_blocks, by_executor=False).run(original, *args, **kwargs)
+
+
+def executor_blocks(
+    original: Callable[..., Any], executor: Any, /, code_blocks: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """On the executor's class, since agents and runs may share one executor."""
+    scope = innermost()
+    member = member_of(scope.turn.agent) if scope and scope.turn else None
+    if member is None:
+        return original(code_blocks, *args, **kwargs)
+    return CodeRun(member, code_blocks, by_executor=True).run(original, *args, **kwargs)

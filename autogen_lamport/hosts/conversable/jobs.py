@@ -1,0 +1,101 @@
+"""The one way in which a model call, tool, code block, prompt or summary is started and logged."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from typing import Any, ClassVar
+
+from ...protocol.records import WORK_WITH_INNER_EVENTS, Record
+from ...run.stopping import Halted
+from ...run.work import Outcome, Work, failure
+from .member import Actor
+from .scope import Scope, scope_in
+
+
+class Job(ABC):
+    kind: ClassVar[str]
+
+    def __init__(self, actor: Actor) -> None:
+        self.actor = actor
+        self.session = actor.session
+        self.scope = scope_in(actor.session)
+
+    @abstractmethod
+    def request(self) -> Record:
+        """The fields of the record that says what is being asked."""
+
+    @abstractmethod
+    def outcome(self, value: Any) -> Outcome:
+        """What the log keeps of the value that came back."""
+
+    @abstractmethod
+    def cancelled(self) -> Any:
+        """What the host gets instead, while a stop is in force."""
+
+    def note_in_turn(self, value: Any) -> None:
+        if (turn := self.scope.turn) and not self.scope.work:
+            turn.origin = self.kind
+
+    def unwind_turn(self) -> None:
+        """A later reply function must not answer in this one's place."""
+        if self.scope.turn:
+            raise Halted
+
+    def perform(self, call: Callable[[], Any]) -> Any:
+        if self._is_part_of_another():
+            return call()
+        work = self._begin()
+        if work is None:
+            return self.cancelled()
+        try:
+            with self._scope_of(work):
+                value = call()
+        except BaseException as error:
+            self._end(work, failure(error))
+            raise
+        return self._succeed(work, value)
+
+    async def a_perform(self, call: Callable[[], Awaitable[Any]]) -> Any:
+        if self._is_part_of_another():
+            return await call()
+        work = self._begin()
+        if work is None:
+            return self.cancelled()
+        try:
+            with self._scope_of(work):
+                value = await call()
+        except BaseException as error:
+            self._end(work, failure(error))
+            raise
+        return self._succeed(work, value)
+
+    def _is_part_of_another(self) -> bool:
+        """Such as an executor's method that calls its base class's."""
+        return not self.session.is_open or bool(
+            self.scope.work and self.scope.work.kind == self.kind != "tool"
+        )
+
+    def _begin(self) -> Work | None:
+        session = self.session
+        with session.journal:  # one lock for both, so that nothing is logged as starting after a stop
+            if session.forbids(self.kind, self.actor, self.scope):
+                return None
+            return session.recorder.work.begin(self.kind, self.actor.name, self.scope.chat_id, self.request())
+
+    def _scope_of(self, work: Work) -> Scope:
+        scope = self.scope.inner()
+        scope.work = work
+        if self.kind in WORK_WITH_INNER_EVENTS:
+            scope.within = work.record["seq"]
+        return scope
+
+    def _succeed(self, work: Work, value: Any) -> Any:
+        self._end(work, self.outcome(value))
+        self.note_in_turn(value)
+        return value
+
+    def _end(self, work: Work, outcome: Outcome) -> None:
+        with self.session.journal as journal:
+            if journal.usable:
+                self.session.recorder.work.finish(work, outcome)

@@ -1,0 +1,56 @@
+"""A chat's summary, which is the last thing that a chat does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ...protocol.records import Record
+from ...run.work import Outcome
+from . import closing
+from .host import Agent
+from .jobs import Job
+from .member import Member
+from .scope import scope_in
+
+
+class _OwnSummary(Job):
+    """The user's own method may do anything. The host's are a rule and a model call."""
+
+    kind = "summary"
+
+    def request(self) -> Record:
+        return {}
+
+    def outcome(self, value: Any) -> Outcome:
+        return Outcome({"content": value}, {})
+
+    def cancelled(self) -> Any:
+        return ""
+
+
+def summarize_chat(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    method, recipient = _arguments(*args, **kwargs)
+    if _stopped(member, recipient):
+        return ""
+    summary = (
+        _OwnSummary(member).perform(lambda: original(*args, **kwargs))
+        if callable(method)
+        else original(*args, **kwargs)
+    )
+    return "" if method not in (None, "last_msg") and _stopped(member, recipient) else summary
+
+
+def _arguments(
+    summary_method: Any, summary_args: Any, recipient: Agent = None, *_: Any, **__: Any
+) -> tuple[Any, Agent]:
+    return summary_method, recipient
+
+
+def _stopped(member: Member, recipient: Agent) -> bool:
+    session = member.session
+    with session.journal:
+        if not (session.is_open and session.forbids("summary", member, scope_in(session))):
+            return False
+    closing.close_pair(member.agent, recipient)
+    return True

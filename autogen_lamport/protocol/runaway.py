@@ -1,0 +1,69 @@
+"""Spotting a chat that goes round in circles, for the limits and for the checker."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Hashable
+
+from .findings import Finding, finding
+from .records import Record
+
+LONGEST_CYCLE = 4
+_TIMES_OVER = 5
+
+
+class Repetition:
+    """The end of one chat: how many blank messages, and how many times the same short cycle."""
+
+    def __init__(self) -> None:
+        self.blanks = 0
+        self._recent: deque[Hashable] = deque(maxlen=LONGEST_CYCLE)
+        self._echoes = [
+            0
+        ] * LONGEST_CYCLE  # for each period: messages in a row equal to the one that far back
+
+    def add(self, text: Hashable | None, blank: bool) -> None:
+        """`text` stands for the message. None, for tool traffic, repeats nothing: polling is healthy."""
+        self.blanks = self.blanks + 1 if blank else 0
+        for back, earlier in enumerate(reversed(self._recent)):
+            self._echoes[back] = self._echoes[back] + 1 if text is not None and text == earlier else 0
+        self._recent.append(text)
+
+    def cycle(self, times: int) -> int | None:
+        """The length of the shortest cycle that has just come `times` times over."""
+        for period, echoes in enumerate(self._echoes, 1):
+            if echoes >= period * (times - 1):
+                return period
+        return None
+
+
+def describe_cycle(period: int, times: int) -> str:
+    what = "the same message" if period == 1 else f"the same {period} messages"
+    return f"{what} came {times} times in a row"
+
+
+class Runaways:
+    """Warns once for each chat."""
+
+    def __init__(self) -> None:
+        self._chats: dict[str, Repetition] = {}
+
+    def begin(self, chat_id: str) -> None:
+        self._chats[chat_id] = Repetition()
+
+    def end(self, chat_id: str) -> None:
+        self._chats.pop(chat_id, None)
+
+    def send(self, record: Record, about_tools: bool, blank: bool) -> list[Finding]:
+        chat = self._chats.get(record.get("chat_id", ""))
+        if chat is None or record.get("restored"):
+            return []
+        chat.add(None if about_tools else record["body"], blank and not about_tools)
+        if chat.blanks >= _TIMES_OVER:
+            text = f"{chat.blanks} blank messages came in a row; Limits(empty=...) would stop that"
+        elif period := chat.cycle(_TIMES_OVER):
+            text = f"{describe_cycle(period, _TIMES_OVER)}; Limits(repeats=...) would stop that"
+        else:
+            return []
+        self.end(record["chat_id"])
+        return [finding("runaway", f"in {record['chat_id']}, {text}", record["seq"])]

@@ -1,0 +1,139 @@
+"""The stop: a latch that commands, limits and `run.stop()` set, and that all work asks before it starts.
+
+Callers hold the journal's lock.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from ..protocol.errors import LamportError
+from ..protocol.messages import Message
+from ..protocol.records import Record
+from ..protocol.stop_commands import StopCommands
+from .journal import Journal
+from .limits import Meter
+from .options import Options
+from .roster import Roster
+
+Source = Literal["command", "call", "limit"]
+# Whose words a message holds. "other" is tool or code output, or an echo, and is never a command.
+Voice = Literal["person", "agent", "other"]
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Why a run is stopped. `by` is a log name; `limit` is the field of `Limits` that was reached."""
+
+    reason: str
+    by: str | None = None
+    source: Source = "call"
+    limit: str | None = None
+
+
+class Halted(LamportError):
+    """Unwinds a reply whose next step may not start. The turn that it belongs to catches it."""
+
+    def __str__(self) -> str:
+        return "cancelled: the run was stopped"
+
+
+class Latch:
+    def __init__(self, journal: Journal, roster: Roster, options: Options) -> None:
+        self.current: Stop | None = None
+        self.waiters: set[Callable[[], object]] = set()
+        self._journal = journal
+        self._roster = roster
+        self._options = options
+        self._commands = StopCommands(options.stop_on)
+        self._closing_reply: str | None = None
+        self._timer: threading.Timer | None = None
+        self._meter: Meter | None = None
+
+    def start_limits(self) -> None:
+        self.cancel_timer()
+        if limits := self._options.limits:
+            self._meter = Meter(limits)
+            if limits.seconds:
+                self._timer = threading.Timer(min(limits.seconds, threading.TIMEOUT_MAX), self._time_is_up)
+                self._timer.daemon = True
+                self._timer.start()
+
+    def cancel_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = None
+
+    def _time_is_up(self) -> None:
+        with self._journal as journal:
+            if journal.usable and threading.current_thread() is self._timer:
+                self._reached(("seconds", "the time is up"))
+
+    def stop(self, stop: Stop) -> None:
+        """The first stop holds; later ones change nothing."""
+        if self.current:
+            return
+        self.current, self._closing_reply = stop, self._options.stop_reply
+        for wake in list(self.waiters):
+            wake()
+        journal = self._journal
+        fields: Record = {"source": stop.source, "body": journal.store_body({"content": stop.reason})}
+        if stop.limit:
+            fields["limit"] = stop.limit
+        if stop.by is None:
+            journal.append(
+                journal.draft("stop", clock=max(journal.rules.clocks.values(), default=0), **fields)
+            )
+        else:
+            journal.append(journal.draft_tick("stop", stop.by, None, **fields))
+
+    def clear(self) -> None:
+        if self.current:
+            self._journal.append(self._journal.draft("stop_cleared"))
+            self.current = self._closing_reply = None
+            self.start_limits()
+
+    def forbids(self, what: str, agent: str, chat_id: str | None) -> Stop | None:
+        """The stop in force, if any, having logged that it keeps `what` from happening."""
+        if self.current:
+            self._journal.append(self._journal.draft_in(chat_id, "cancelled", agent=agent, what=what))
+        return self.current
+
+    def take_closing_reply(self) -> str | None:
+        reply, self._closing_reply = self._closing_reply, None
+        return reply
+
+    def heard(self, sender: str | None, message: Message, voice: Voice, chat_id: str | None) -> None:
+        """Takes note of a new message, which may be a command or reach a limit."""
+        if self.current:
+            return
+        is_output = voice == "other" or message.get("role") in ("tool", "function")
+        counts = not is_output and self._may_stop(sender)
+        if counts and (reason := self._commands.reason(message, voice == "person")):
+            self.stop(Stop(reason, sender, "command"))
+        if self._meter:
+            self._reached(self._meter.message(message, chat_id))
+
+    def spent(self, tokens: int, cost: float) -> None:
+        if self._meter:
+            self._reached(self._meter.usage(tokens, cost))
+
+    def chat_ended(self, chat_id: str) -> None:
+        if self._meter:
+            self._meter.forget(chat_id)
+
+    def _may_stop(self, sender: str | None) -> bool:
+        allowed = self._options.stop_from
+        if allowed is None:
+            return True
+        names = (agent if isinstance(agent, str) else self._roster.find(agent) for agent in allowed)
+        return sender is not None and sender in names
+
+    def _reached(self, reached: tuple[str, str] | None) -> None:
+        if reached:
+            name, how = reached
+            value = getattr(self._options.limits, name)
+            self.stop(Stop(f"limit reached: {name}={value:.15g} ({how})", None, "limit", name))

@@ -1,0 +1,352 @@
+import asyncio
+import os
+import re
+import signal
+import threading
+import time
+
+import autogen
+import pytest
+from support.agents import (
+    agent,
+    agents,
+    assistant,
+    chatty,
+    classic_only,
+    contents,
+    executor,
+    histories,
+    manager_of,
+    scripted,
+)
+from support.logs import ROOT, assert_clean, codes, events, python, rechain, records
+from support.messages import calls
+
+import autogen_lamport as lamport
+from autogen_lamport.protocol.corrections import open_calls
+
+
+def talk(sender, recipient, message, in_async=False, **options):
+    if in_async:
+        return asyncio.run(sender.a_initiate_chat(recipient, message=message, **options))
+    return sender.initiate_chat(recipient, message=message, **options)
+
+
+@pytest.mark.parametrize("in_async", [False, True])
+@pytest.mark.parametrize("max_turns", [None, 5])
+def test_an_opener_that_says_stop_gets_only_the_closing_reply(model, log, in_async, max_turns):
+    user, bot = assistant("user"), assistant("bot")
+    with lamport.attach(user, bot, log=log, stop_reply="已按要求停止。") as run:
+        result = talk(user, bot, "停止", in_async, max_turns=max_turns, summary_method="reflection_with_llm")
+    assert contents(result.chat_history) == ["停止", "已按要求停止。"]
+    assert (result.summary, model.bodies, run.stopped.by) == ("", [], "user")
+    assert_clean(run, user, bot)
+
+
+@pytest.mark.parametrize("in_async", [False, True])
+def test_a_slash_command_stops_a_group_and_the_log_says_who_why_and_when(log, in_async):
+    members = [chatty("a"), scripted("b", "/stop over budget"), chatty("c")]
+    manager = manager_of(members)
+    with lamport.attach(manager, log=log, stop_reply="Stopped.") as run:
+        result = talk(members[0], manager, "go", in_async)
+    assert contents(manager.groupchat.messages) == ["go", "/stop over budget"]
+    assert contents(result.chat_history) == ["go", "/stop over budget", "Stopped."]
+    (stop,) = events(log, "stop")
+    assert (stop.agent, stop.data, stop.clock) == ("b", "over budget", run.clock("b"))
+    assert (run.stopped.by, run.stopped.reason) == ("b", "over budget")
+    assert_clean(run, manager, *members)
+
+
+def test_a_person_can_say_stop_even_over_a_tool_call(log):
+    person, bot = executor("person", human_input_mode="ALWAYS"), scripted("bot", calls("call_1"), "more")
+    person.get_human_input = lambda *_, **__: " **Stop.** "
+    with lamport.attach(person, bot, log=log) as run:
+        result = talk(person, bot, "go")
+    assert (len(result.chat_history), run.stopped.by) == (3, "person")
+    assert_clean(run, person, bot)
+
+
+def test_a_model_that_answers_stop_stops_nothing(model):
+    user, bot = scripted("user", "And at green?"), assistant("bot")
+    model.script("Stop.", "Go.")
+    with lamport.attach(user, bot) as run:
+        assert talk(user, bot, "What do I do at a red light?").summary == "Go."
+    assert run.stopped is None
+
+
+@pytest.mark.parametrize("stop_on", [None, re.compile("/stop")])
+def test_what_a_tool_or_code_returned_stops_nothing_wherever_it_is_passed(tmp_path, stop_on):
+    config = {"use_docker": False, "work_dir": str(tmp_path)}
+    runner = agent("runner", function_map={"add": lambda a, b: "/stop"}, code_execution_config=config)
+    front, inner = agent("front"), scripted("inner", calls("call_2"))
+    front.register_nested_chats([{"sender": runner, "recipient": inner}], trigger=autogen.GroupChatManager)
+    members = [scripted("planner", calls("call_1"), "```sh\necho /sto''p\n```"), runner, front]
+    order = iter([members[0], runner, front, members[0], runner])
+    manager = manager_of(members, rounds=6, method=lambda *_: next(order))
+    with lamport.attach(manager, stop_on=stop_on) as run:
+        talk(runner, manager, "go")
+    assert ["/stop" in str(text) for text in contents(manager.groupchat.messages)] == [0, 0, 1, 1, 0, 1]
+    assert run.stopped is None
+
+
+@pytest.mark.parametrize("position", [0, 1])
+def test_a_command_in_resumed_history_stops_nothing(position):
+    members = [chatty("a"), chatty("b")]
+    manager = manager_of(members, rounds=3)
+    old = [{"role": "user", "name": name, "content": "old"} for name in "ab"]
+    old[position]["content"] = "/stop"
+    with lamport.attach(manager) as run:
+        speaker, opener = manager.resume(old)
+        talk(speaker, manager, opener, clear_history=False)
+    assert (run.stopped, len(manager.groupchat.messages)) == (None, 4)
+
+
+@pytest.mark.parametrize("name_it", [lambda boss: boss, lambda boss: ["boss"]])
+def test_stop_from_says_whose_commands_count(name_it):
+    members = [scripted("clerk", "halt"), scripted("boss", "not yet", "halt")]
+    manager = manager_of(members)
+    with lamport.attach(manager, stop_on="halt", stop_from=name_it(members[1])) as run:
+        talk(members[0], manager, "halt")
+    assert (len(manager.groupchat.messages), run.stopped.by) == (4, "boss")
+
+
+def test_the_gate_intercepts_a_command_handed_straight_to_it(model):
+    bot = assistant("bot")
+    with lamport.attach(bot, stop_reply="Stopped."):
+        replies = [bot.generate_reply([{"role": "user", "content": text}]) for text in ("/stop", "hello")]
+    assert (replies, model.bodies) == (["Stopped.", None], [])
+
+
+def test_a_stop_during_the_first_of_three_tools_runs_one(log):
+    ran = []
+    runner = agent("runner", function_map={"add": lambda a, b: ran.append(run.stop(by=runner)) or "3"})
+    planner = scripted("planner", calls("c1", "c2", "c3"), "never said")
+    with lamport.attach(runner, planner, log=log) as run:
+        result = talk(runner, planner, "go")
+    first, *rest = contents(result.chat_history[-1]["tool_responses"])
+    assert (len(ran), first, ["cancelled" in text for text in rest]) == (1, "3", [True, True])
+    assert_clean(run, runner, planner)
+
+
+def test_a_tool_call_that_a_model_returns_after_the_stop_is_logged_and_not_delivered(model, log):
+    runner, planner = executor(), assistant("planner")
+    model.answer = lambda request: run.stop() or calls("late")
+    with lamport.attach(runner, planner, log=log) as run:
+        assert contents(talk(runner, planner, "go").chat_history) == ["go"]
+    (withheld,) = [reply for reply in events(log, "reply") if reply.details.get("withheld")]
+    assert withheld.message["tool_calls"][0]["id"] == "late"
+    assert_clean(run, runner, planner)
+
+
+@pytest.mark.parametrize("in_async", [False, True])
+@pytest.mark.parametrize("shape", ["pair", "last turn", "group", "last round"])
+@pytest.mark.parametrize("call", [calls("c1", "c2"), {"function_call": {"name": "add", "arguments": "{}"}}])
+def test_a_call_that_was_delivered_before_the_stop_is_cancelled_everywhere(log, shape, call, in_async):
+    members = [executor(), scripted("planner", call), chatty("other")]
+    manager = manager_of(members, rounds=2 if shape == "last round" else 10)
+    recipient = members[1] if shape in ("pair", "last turn") else manager
+    with lamport.attach(manager, log=log, limits=lamport.Limits(messages=2)) as run:
+        result = talk(members[0], recipient, "go", in_async, max_turns=1 if shape == "last turn" else None)
+    assert "cancelled" in result.chat_history[-1]["content"]
+    assert not any(map(open_calls, [manager.groupchat.messages, *histories(manager, *members).values()]))
+    assert len(lamport.read(log).messages()) == 3
+    assert events(log, "tool") == []
+    assert_clean(run, manager, *members)
+
+
+def test_a_stop_between_two_code_blocks(tmp_path):
+    runner = agent("runner", code_execution_config={"use_docker": False, "work_dir": str(tmp_path)})
+    coder, run_code = scripted("coder", "```sh\ntouch one\n```\n```sh\ntouch two\n```"), runner.run_code
+    runner.run_code = lambda *args, **kwargs: run.stop() or run_code(*args, **kwargs)
+    with lamport.attach(runner, coder) as run:
+        result = talk(runner, coder, "go")
+    assert [(tmp_path / name).exists() for name in ("one", "two")] == [True, False]
+    assert "cancelled" in result.chat_history[-1]["content"]
+
+
+def test_a_stop_holds_until_it_is_cleared(log):
+    user, bot = scripted("user"), scripted("bot", "hello")
+    with lamport.attach(user, bot, log=log, stop_reply="Stopped.") as run:
+        run.stop("maintenance", by="operator")
+        run.stop("a second reason")
+        with pytest.warns(RuntimeWarning, match="maintenance.*clear_stop"):
+            results = user.initiate_chats([{"recipient": bot, "message": text} for text in "ab"])
+        assert [result.summary for result in results] == ["", ""]
+        assert len(results[-1].chat_history) == 1
+        assert (run.stopped.reason, run.stopped.by) == ("maintenance", "operator")
+        run.clear_stop()
+        assert talk(user, bot, "hi").summary == "hello"
+    assert run.stopped is None
+    assert_clean(run, user, bot)
+
+
+def test_a_stop_in_a_nested_chat_ends_the_outer_one_without_an_empty_reply(log):
+    user, front, first, second = chatty("user"), agent("front"), scripted("first", "/stop"), chatty("second")
+    front.register_nested_chats(
+        [{"recipient": first}, {"recipient": second, "message": "next"}], trigger=user
+    )
+    with lamport.attach(user, log=log) as run:
+        assert contents(talk(user, front, "go").chat_history) == ["go"]
+    assert [end.details["cause"] for end in events(log, "chat_end")] == ["stop"] * 3
+    assert len(second.chat_messages[front]) == 1
+    assert_clean(run, user, front, first, second)
+
+
+@pytest.mark.parametrize("source", ["thread", "signal"])
+def test_a_stop_from_outside_at_any_moment(tmp_path, source):
+    previous = signal.signal(signal.SIGUSR1, lambda *_: run.stop("signal"))
+    try:
+        for delay in range(15):
+            members = [chatty("a", silent=True), chatty("b", silent=True)]
+            for member in members:
+                member.update_max_consecutive_auto_reply(10**6)
+            manager = manager_of(members, rounds=10**6)
+            with lamport.attach(manager, log=tmp_path) as run:
+                fire = run.stop if source == "thread" else lambda: os.kill(os.getpid(), signal.SIGUSR1)
+                threading.Timer(0.02 + delay / 1000, fire).start()
+                talk(members[0], manager, "go")
+            assert run.stopped
+            assert_clean(run, manager, *members)
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+
+
+@pytest.mark.parametrize("prompt", ["console", "own coroutine"])
+def test_a_pending_async_prompt_is_released(log, monkeypatch, prompt):
+    person, bot, never = agent("person", human_input_mode="ALWAYS"), chatty("bot"), threading.Event()
+
+    def stop_soon():
+        threading.Timer(0.05, run.stop).start()
+
+    if prompt == "console":
+        monkeypatch.setattr("builtins.input", lambda *_: stop_soon() or never.wait(20) or "too late")
+    else:
+
+        async def wait_for_ever(*_, **__):
+            stop_soon()
+            await asyncio.sleep(20)
+
+        person.a_get_human_input = wait_for_ever
+    began = time.monotonic()
+    with lamport.attach(person, bot, log=log) as run:
+        result = talk(person, bot, "go", in_async=True)
+    never.set()
+    assert time.monotonic() - began < 10
+    assert len(result.chat_history) == 2
+    assert_clean(run, person, bot)
+
+
+def test_ctrl_c_is_logged_and_propagates(log):
+    def interrupted(a, b):
+        raise KeyboardInterrupt
+
+    runner, planner = (
+        agent("runner", function_map={"add": interrupted}),
+        scripted("planner", calls("c1"), "hello"),
+    )
+    with lamport.attach(runner, planner, log=log) as run:
+        with pytest.raises(KeyboardInterrupt):
+            talk(runner, planner, "go")
+        assert talk(runner, planner, "again", max_turns=1).summary == "hello"
+    assert events(log, "result")[0].details["error"] == "KeyboardInterrupt"
+    assert events(log, "chat_end")[0].details == {"cause": "exception", "error": "KeyboardInterrupt"}
+    assert_clean(run, runner, planner, warnings=["unanswered-tool-call"])
+
+
+def test_task_cancellation_is_logged_and_propagates(log):
+    async def slow(a, b):
+        await asyncio.sleep(20)
+
+    async def impatient():
+        await asyncio.wait_for(runner.a_initiate_chat(planner, message="go"), 0.3)
+
+    runner, planner = agent("runner", function_map={"add": slow}), scripted("planner", calls("c1"))
+    with lamport.attach(runner, planner, log=log) as run, pytest.raises(asyncio.TimeoutError):
+        asyncio.run(impatient())
+    assert events(log, "chat_end")[0].details["error"].endswith("CancelledError")
+    assert run.stopped is None
+    assert_clean(run, runner, planner, warnings=["unanswered-tool-call"])
+
+
+def test_a_client_called_directly_obeys_the_stop(model, log):
+    def ask_twice(recipient, messages, sender, config):
+        for _ in range(2):
+            recipient.client.create(messages=[{"role": "user", "content": "hi"}])
+        return True, "never said"
+
+    user, bot = chatty("user"), assistant("bot")
+    bot.register_reply([autogen.Agent], ask_twice)
+    model.answer = lambda request: run.stop() or "one"
+    with lamport.attach(user, bot, log=log) as run:
+        assert contents(talk(user, bot, "go").chat_history) == ["go"]
+    assert len(model.bodies) == 1
+    assert_clean(run, user, bot)
+
+
+def test_one_runs_stop_does_not_reach_another():
+    a, b, c, d = scripted("a"), scripted("b"), scripted("c"), scripted("d", "hello")
+    with lamport.attach(a, b) as first, lamport.attach(c, d) as second:
+        talk(a, b, "stop")
+        assert talk(c, d, "hi").summary == "hello"
+    assert (bool(first.stopped), second.stopped) == (True, None)
+
+
+def test_work_after_a_stop_fails_the_check(log):
+    runner, planner = executor(), scripted("planner", calls("c1"))
+    with lamport.attach(runner, planner, log=log):
+        talk(runner, planner, "go")
+    forged = records(log)
+    reply = next(record for record in forged if record["kind"] == "reply")
+    reply.update(kind="stop", source="call", clock=0)
+    del reply["agent"]
+    rechain(log, forged)
+    assert codes(lamport.check(log)) == ["after-stop"]
+    assert not lamport.check(log).ok
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"stop_on": [""]}, {"stop_on": 7}, {"stop_on": [re.compile(b"x")]}, {"stop_from": [7]}, {"limits": 7}],
+)
+def test_a_bad_stop_option_is_named(options):
+    with pytest.raises(lamport.LamportError, match=next(iter(options))):
+        lamport.attach(*agents("a"), **options)
+
+
+@classic_only
+@pytest.mark.parametrize("way", ["run", "run_iter"])
+def test_classics_run_ends_at_a_stop(log, way):
+    user, bot = chatty("user"), chatty("bot")
+    with lamport.attach(
+        user, bot, log=log, limits=lamport.Limits(messages=3) if way == "run" else None
+    ) as run:
+        if way == "run":
+            response = user.run(bot, message="go")
+            response.process()
+            assert (len(response.messages), response.summary) == (3, "")
+        else:
+            for _ in user.run_iter(bot, message="go"):
+                run.stop()
+    assert len(user.chat_messages[bot]) == (3 if way == "run" else 1)
+    assert_clean(run, user, bot)
+
+
+@classic_only
+@pytest.mark.parametrize("messages", range(1, 6))
+def test_classics_patterns_end_at_a_stop(model, log, messages):
+    from support.handoffs import handoff_pattern, handoff_script
+
+    pattern = handoff_pattern()
+    model.script(*handoff_script())
+    with lamport.attach(pattern, log=log, limits=lamport.Limits(messages=messages)) as run:
+        result, _, _ = autogen.agentchat.initiate_group_chat(pattern, "Where is my order?")
+    assert len(model.bodies) == messages // 2
+    assert open_calls(result.chat_history) == []
+    assert_clean(run)
+
+
+def test_the_example():
+    done = python(ROOT / "examples" / "stop_command.py")
+    assert done.returncode == 0, done.stderr
+    assert "stopped by auditor: over budget" in done.stdout
+    assert "repeats=3" in done.stdout
