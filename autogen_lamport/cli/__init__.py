@@ -1,4 +1,4 @@
-"""The `autogen-lamport` command. Exit 0: fine. 1: an error finding. 2: cannot read, or wrong usage."""
+"""The `autogen-lamport` command. Exit 0: fine. 1: an error or a divergence. 2: bad input or usage."""
 
 from __future__ import annotations
 
@@ -10,13 +10,17 @@ import typer
 from ..protocol.errors import LamportError
 from ..version import __version__
 from .demo import demo
+from .scripts import PASS_THROUGH, diff, record, replay
 from .terminal import CANNOT_RUN, complain, say
 from .verify import check, keygen
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (check, demo, keygen):
+app.command()(check)
+for runs_a_script in (record, replay):
+    app.command(context_settings=PASS_THROUGH)(runs_a_script)
+for command in (diff, demo, keygen):
     app.command()(command)
 
 

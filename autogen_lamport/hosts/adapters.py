@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..protocol.errors import LamportError, UnsupportedHost
+from ..run.director import Director
 from ..run.open_runs import writer_of
 from ..run.options import Options
 from ..run.recorder import Recorder
@@ -52,7 +53,7 @@ class Adapters:
             close_session(self._session)
 
 
-def start(given: Iterable[Any], options: Options) -> Run:
+def start(given: Iterable[Any], options: Options, director: Director) -> Run:
     agents = _agents_in(given)
     with _STARTING:
         host, secrets = None, []
@@ -64,7 +65,7 @@ def start(given: Iterable[Any], options: Options) -> Run:
             replaced = writer_of(options.path) if options.overwrite and options.path else None
             lifecycle.require_free(agents, options.all_agents, replaced.path if replaced else None)
             secrets = [secret for agent in agents for secret in secrets_of(agent)]
-        recorder = Recorder(options, host, secrets)
+        recorder = Recorder(options, host, secrets, director)
         adapters = Adapters(recorder)
         run = Run(recorder, adapters)
         try:

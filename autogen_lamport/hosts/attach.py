@@ -8,6 +8,7 @@ from typing import Any
 from ..log.sinks import StrPath
 from ..protocol.events import Event
 from ..protocol.stop_commands import Matcher
+from ..run.director import Director
 from ..run.limits import Limits
 from ..run.options import OnViolation, Options, validated
 from ..run.run import Run
@@ -18,6 +19,8 @@ def attach(
     *agents: Any,
     log: StrPath | None = None,
     overwrite: bool = False,
+    resume: bool = False,
+    allow_redacted: bool = False,
     all_agents: bool = False,
     on_violation: OnViolation = "raise",
     stop_on: Matcher | Iterable[Matcher] | None = None,
@@ -36,6 +39,8 @@ def attach(
         agents: Agents, group chats or handoff patterns. A manager brings its members.
         log: The file to write, or a folder to make one in. None keeps the log in memory.
         overwrite: Replace an existing log, closing this process's earlier run on it.
+        resume: Go on with the log if it exists, restoring clocks and histories from it.
+        allow_redacted: Resume even though the restored histories are redacted.
         all_agents: Also attach every agent that this process creates until `close()`.
         on_violation: "raise" refuses a bad message; "record" logs the finding and lets it through.
         stop_on: The stop commands: texts, compiled patterns, functions of the message, `TERMINATE`, or `()`
@@ -53,6 +58,8 @@ def attach(
         Options,
         log=log,
         overwrite=overwrite,
+        resume=resume,
+        allow_redacted=allow_redacted,
         all_agents=all_agents,
         on_violation=on_violation,
         stop_on=stop_on,
@@ -65,4 +72,4 @@ def attach(
         metadata=metadata,
         on_event=on_event,
     )
-    return start(agents, options)
+    return start(agents, options, Director())

@@ -56,13 +56,20 @@ class Masks:
 class BodyWriter:
     """Numbers bodies. New ones wait in `unwritten` for the next record to carry them."""
 
-    def __init__(self, masks: Masks, count: int = 0) -> None:
+    def __init__(self, masks: Masks) -> None:
         self.unwritten: dict[str, Record] = {}
         self._masks = masks
-        self._count = count
+        self._count = 0
         self._numbers: dict[bytes, int] = {}
         self._texts: set[str] = set()
         self._last_text: tuple[str | None, int] = (None, 0)
+
+    def know(self, reader: BodyReader) -> None:
+        """Takes over a log's bodies, so that resuming it does not store the whole history again."""
+        self._texts.update(reader._texts)
+        for number, stored in reader._stored.items():
+            self._numbers[sha256(to_json(reader._with_texts(stored))).digest()] = number
+            self._count = max(self._count, number)
 
     def store(self, body: Message) -> int:
         text = body.get("content") if len(body) == 1 else None
@@ -148,7 +155,9 @@ def _without_texts(stored: Any) -> Any:
     """The stand-in is valid as text, as hex and as base64."""
     if isinstance(stored, dict):
         return (
-            "" if stored.get(TAG) == "text" else {key: _without_texts(part) for key, part in stored.items()}
+            "0000"
+            if stored.get(TAG) == "text"
+            else {key: _without_texts(part) for key, part in stored.items()}
         )
     return [_without_texts(part) for part in stored] if isinstance(stored, list) else stored
 

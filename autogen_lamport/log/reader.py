@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from ..protocol.diffs import patched
 from ..protocol.errors import LamportError, LogError
 from ..protocol.events import BOOKKEEPING, Event, event_of
 from ..protocol.messages import Message, history_entry
@@ -17,6 +16,7 @@ from ..protocol.values import decode
 from .bodies import BodyReader
 from .lines import Line, one_record_a_line, open_lines
 from .parsing import BadRecord, native_lines, newer_version, parse
+from .rebuilding import HistoryBook, Requests
 from .sinks import StrPath
 
 
@@ -27,10 +27,11 @@ class Log:
         self.source = source
         self.header: dict[str, Any] = {}
         self.events: list[Event] = []
-        self.agents: dict[str, str] = {}
         self._bodies = BodyReader()
+        self._book = HistoryBook(self._bodies)
+        self._requests = Requests(self._bodies.message)
+        self.agents = self._book.agents
         self._sends: dict[str, Event] = {}
-        self._histories: dict[tuple[str, str], list[Message]] = {}
 
     def __repr__(self) -> str:
         return f"<Log {self.source}: {len(self.events)} events>"
@@ -53,7 +54,14 @@ class Log:
 
     def history(self, agent: Any, peer: Any) -> list[Message]:
         """What `agent.chat_messages[peer]` held at the end of the log."""
-        return copy.deepcopy(self._histories.get((self.name_of(agent), self.name_of(peer)), []))
+        return copy.deepcopy(self._book.histories.get((self.name_of(agent), self.name_of(peer)), []))
+
+    def request(self, event: Event | int) -> list[Message]:
+        """The messages that a `model` event, or the one with this `seq`, sent to the model."""
+        try:
+            return copy.deepcopy(self._requests.messages(event if isinstance(event, int) else event.seq))
+        except ValueError as error:
+            raise LamportError(f"{self.source}: {error}") from None
 
     def name_of(self, agent: Any) -> str:
         """The log name for a log name, or for an agent whose own name is unique in this log."""
@@ -83,15 +91,11 @@ class Log:
 
     def _add(self, record: Record) -> None:
         self._bodies.learn(record)
+        self._book.add(record)
+        self._requests.add(record)
         kind = record["kind"]
         if kind == "header":
             self.header = record | {"metadata": decode(record["metadata"])}
-        elif kind == "agent":
-            self.agents[record["agent"]] = record["name"]
-        elif kind == "history":
-            key = record["owner"], record["peer"]
-            pieces = [slice(*p) if isinstance(p, list) else self._bodies.message(p) for p in record["pieces"]]
-            self._histories[key] = patched(self._histories.get(key, []), pieces)
         elif kind not in BOOKKEEPING:
             self._add_event(record)
 
@@ -102,15 +106,8 @@ class Log:
             message = send.message if send else None
         event = event_of(record, message)
         self.events.append(event)
-        if message is None or event.kind not in ("send", "receive"):
-            return
         if event.kind == "send":
             self._sends[record["message_id"]] = event
-        # Only a delivery by the host's own `send` or `receive` writes to a history.
-        if "via" not in record and event.peer is not None:
-            role, author = ("assistant", record["agent"]) if event.kind == "send" else ("user", event.peer)
-            entry = history_entry(message, role, self.agents.get(author, author))
-            self._histories.setdefault((record["agent"], event.peer), []).append(entry)
 
 
 def read(source: StrPath | Log) -> Log:

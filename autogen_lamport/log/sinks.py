@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+import itertools
 import os
 import stat
 import tempfile
@@ -47,11 +49,16 @@ class FileSink:
 
     path: Path | None
 
-    def __init__(self, path: Path, *, overwrite: bool = False, fsync: bool = False) -> None:
+    def __init__(
+        self, path: Path, *, overwrite: bool = False, keep: bool = False, fsync: bool = False
+    ) -> None:
+        """With `keep`, an existing file is left as it is, to be read and then mended."""
         self.path = self._path = path.absolute()  # the program may change its folder later
         self._fsync = fsync
-        self._descriptor = _open_locked(path, overwrite)
+        self._descriptor = _open_locked(path, overwrite or keep)
         self._size = 0
+        if keep:
+            return
         try:
             os.ftruncate(self._descriptor, 0)
             path.chmod(_PRIVATE)
@@ -73,6 +80,31 @@ class FileSink:
                 raise LogError(f"cannot write to {self.path}: {error.strerror}") from error
             raise
 
+    def mend(self, torn: bool) -> Path | None:
+        """Makes a kept file end in a whole line. A torn one goes to a side file, whose path is returned."""
+        try:
+            stored, side_file = self._path.read_bytes(), None
+            if b"\0" in stored[:4]:
+                raise LogError(
+                    f"{self._path} has been saved as UTF-16: save it as UTF-8 to go on writing to it"
+                )
+            if torn:
+                start = stored.rstrip().rfind(b"\n") + 1
+                names = (
+                    f"{self._path}.torn{f'-{count}' if count > 1 else ''}" for count in itertools.count(1)
+                )
+                side_file = Path(next(name for name in names if not os.path.lexists(name)))
+                write_new(side_file, [stored[start:]])
+                stored = stored[:start]
+                os.ftruncate(self._descriptor, start)
+            self._path.chmod(_PRIVATE)
+        except OSError as error:
+            raise _unwritable(self._path, error) from error
+        self._size = len(stored)
+        if stored and not stored.endswith(b"\n"):
+            self.write(b"\n")
+        return side_file
+
     def contents(self) -> Iterable[bytes]:
         """The lines written up to this call."""
         return self._read(self._size)
@@ -82,7 +114,7 @@ class FileSink:
             with self._path.open("rb") as file:
                 while size > 0 and (line := file.readline(size)):
                     size -= len(line)
-                    yield line
+                    yield line.removeprefix(codecs.BOM_UTF8)
         except OSError as error:
             raise LogError(f"cannot read {self.path}: {error.strerror}") from error
 
@@ -149,7 +181,7 @@ def _open_locked(path: Path, may_exist: bool) -> int:
             )
         if existed and not may_exist:
             raise LogError(
-                f"{path} already exists: choose another file, or pass overwrite=True to replace it"
+                f"{path} already exists: choose another file, or pass overwrite=True or resume=True"
             )
     except BaseException as error:
         os.close(descriptor)

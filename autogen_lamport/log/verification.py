@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ..protocol.findings import SEVERITIES, Finding
 from ..protocol.records import KINDS, Record
@@ -22,7 +22,14 @@ _REFORMATTED = (
 
 
 class Verification:
-    def __init__(self, source: str, lines: Iterator[Line], wanted: Sequence[Checkpoint] = ()) -> None:
+    def __init__(
+        self,
+        source: str,
+        lines: Iterator[Line],
+        wanted: Sequence[Checkpoint] = (),
+        keep: Callable[[Record], None] | None = None,
+    ) -> None:
+        self._keep = keep
         self.source = source
         self.rules = Rules()
         self.findings: list[Finding] = []
@@ -34,7 +41,8 @@ class Verification:
         self.torn: Line | None = None
         self._last_line = 0
         self._before_last = GENESIS
-        self._signed: tuple[str, bytes] | None = None
+        self.seals: dict[int, tuple[str, bytes] | None] = {}  # by seq: the signature, and what it is over
+        self._resumes: list[int] = []
         self._rules_apply = True
         self._later_kinds: set[str] = set()
         self._wanted = {checkpoint.seq for checkpoint in wanted}
@@ -99,22 +107,34 @@ class Verification:
             return
         kind = record["kind"]
         if kind == "seal":
-            self._signed = signed_part(line, self._before_last)
+            self.seals[self.count] = signed_part(line, self._before_last)
+        elif kind == "resume":
+            self._note_resume(number, record, after_seal=previous.get("kind") == "seal")
         if record["seq"] != self.count:
             self._break(number, f"record {self.count} is numbered {record['seq']}")
         elif (kind == "header") != (self.count == 1):
             self._break(number, "a log has one header, and that is its first record")
-        elif previous and previous["kind"] == "seal":
+        elif previous and previous["kind"] == "seal" and kind != "resume":
             self._break(number, "this record comes after the seal")
         elif b'"$"' in line and (flaw := malformed_value(record)):
             self._break(number, f"this line is chained, but holds a {flaw}")
         else:
             if kind not in KINDS:
                 self._later_kinds.add(kind)
+            if self._keep:
+                self._keep(record)
             if found := self.rules.feed(record):
                 self.add(found)
             if kind in KINDS and type(body := record.get("body")) is int and body > self.rules.body_count:
                 self._break(number, f"it refers to body {body}, which no earlier line holds")
+
+    def _note_resume(self, number: int, record: Record, after_seal: bool) -> None:
+        self._resumes.append(self.count)
+        if not after_seal:
+            kept = f"; its torn last record is kept in {record['torn']}" if "torn" in record else ""
+            self.notes.append(
+                f"{self.source} was resumed at line {number}, after a run that left no seal{kept}"
+            )
 
     def _walk_damage(self, first: Line, rest: Iterator[Line]) -> None:
         """Names each break from the first on, picking the chain up again from the hash that a line claims."""
@@ -170,9 +190,11 @@ class Verification:
     def add(self, findings: Iterable[Finding]) -> None:
         """Takes findings of the rules, which know records by `seq` only."""
         for found in findings:
-            seq = found.line or 0
-            offset = next(offset for start, offset in reversed(self._offsets) if start <= seq)
-            self.findings.append(found.model_copy(update={"line": seq + offset, "source": self.source}))
+            place = {"line": self.line_of(found.line or 0), "source": self.source}
+            self.findings.append(found.model_copy(update=place))
+
+    def line_of(self, seq: int) -> int:
+        return seq + next(offset for start, offset in reversed(self._offsets) if start <= seq)
 
     def require_seal(self) -> None:
         if not self.sealed and self.torn is None and self._rules_apply:
@@ -208,17 +230,28 @@ class Verification:
 
     def require_signature(self, verifier: Verifier) -> bool:
         """Whether the key vouches for the whole log; if not, a finding says why."""
-        if not self.sealed or self._signed is None:
+        signed = self.seals.get(self.count)
+        if not self.sealed or signed is None:
             self.report(
                 "broken-chain", self._last_line, "a key was given, but the log ends in no signed seal"
             )
-        elif verifier.accepts(*self._signed):
+        elif verifier.accepts(*signed):
+            self._note_adopted_records(verifier)
             return True
         else:
             self._fail(
                 self._last_line, "the signature does not fit: the log was rewritten, or has another key"
             )
         return False
+
+    def _note_adopted_records(self, verifier: Verifier) -> None:
+        for start, resume in zip([1, *self._resumes], self._resumes, strict=False):
+            signed = self.seals.get(resume - 1)
+            if not (signed and verifier.accepts(*signed)):
+                self.notes.append(
+                    f"lines {self.line_of(start)} to {self.line_of(resume - 1)} of {self.source} were "
+                    "adopted unsigned on resuming: the key shows only that they have not changed since"
+                )
 
     def _fail(self, line: int, why: str) -> None:
         self.integrity = "broken"

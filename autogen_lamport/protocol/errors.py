@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from .events import Event
 from .findings import Finding
 
 
@@ -22,6 +23,19 @@ class ProtocolViolation(LamportError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.finding,)
+
+
+class ReplayDivergence(LamportError):
+    """A replay did something other than its recording. Either event is None where there was none."""
+
+    def __init__(self, message: str, recorded: Event | None, actual: Event | None, line: int) -> None:
+        super().__init__(message)
+        self.recorded = recorded
+        self.actual = actual
+        self.line = line
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.recorded, self.actual, self.line)
 
 
 class LogError(LamportError):

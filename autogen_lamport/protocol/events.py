@@ -37,7 +37,7 @@ class Event:
 
 _WITH_MESSAGE = frozenset({"send", "receive", "refusal", "reply"})
 _OWN_FIELDS = ("seq", "kind", "time", "agent", "clock", "peer", "message_id", "chat_id", "label")
-_NOT_DETAILS = frozenset({*_OWN_FIELDS, "body", "bodies", "role", "name", "hash"})
+_NOT_DETAILS = frozenset({*_OWN_FIELDS, "body", "bodies", "role", "name", "hash", "pieces", "base"})
 
 
 def event_of(record: Record, message: Message | None) -> Event:

@@ -11,7 +11,8 @@ Message = dict[str, Any]
 
 _FUNCTION: Layout = {"name": True, "arguments": {}}
 _CONTENT: Layout = {"type": True, "text": {}, "image_url": {"url": {}, "detail": True}}
-BODY_LAYOUT: Layout = {
+_MESSAGE: Layout = {
+    "role": True,
     "content": _CONTENT,
     "context": {},
     "function_call": _FUNCTION,
@@ -19,6 +20,8 @@ BODY_LAYOUT: Layout = {
     "tool_call_id": True,
     "tool_responses": {"tool_call_id": True, "role": True, "name": True, "content": _CONTENT},
 }
+# The outcomes of model calls and tools have a few keys besides a message's.
+BODY_LAYOUT: Layout = {**_MESSAGE, "choices": _MESSAGE, "set": {}, "unset": {}, "handoff": True}
 _MESSAGE_KEYS = frozenset({"content", "function_call", "tool_calls", "tool_responses"})
 
 # AG2's stand-in for structured output. It is answered with plain text, never with a result.

@@ -26,8 +26,8 @@ _STRICT = ConfigDict(strict=True, extra="allow")
 class AnyRecord(TypedDict):
     """What every record has.
 
-    `bodies` holds the bodies that it is the first to use, by number. `within` is the tool, code or
-    summary record that it happened as part of.
+    `bodies` holds the bodies that it is the first to use, by number. `within` is the record of the
+    work, such as a tool, that it happened as part of.
     """
 
     seq: Count
@@ -54,19 +54,40 @@ class Tick(AnyRecord):
     chat_id: NotRequired[str]
 
 
-class Header(AnyRecord):
-    """The first record."""
-
-    kind: Literal["header"]
-    format: Literal["autogen-lamport"]
-    version: Count
-    run_id: str
+class Setting(AnyRecord):
     writer: str
     host: str | None
     host_version: str | None
     options: dict[str, Any]
     redacted: bool
     metadata: Any
+
+
+@with_config(_STRICT)
+class Parent(TypedDict):
+    """The recording that a run replayed, up to this checkpoint."""
+
+    run_id: str
+    checkpoint: str
+    source: str
+
+
+class Header(Setting):
+    """The first record."""
+
+    kind: Literal["header"]
+    format: Literal["autogen-lamport"]
+    version: Count
+    run_id: str
+    parent: NotRequired[Parent]
+
+
+class Resume(Setting):
+    """Another process goes on with the log. `torn` names the file that keeps a half-written record."""
+
+    kind: Literal["resume"]
+    after_crash: NotRequired[bool]
+    torn: NotRequired[str]
 
 
 class AgentJoined(AnyRecord):
@@ -159,12 +180,14 @@ class Correction(AnyRecord):
 class History(AnyRecord):
     """`owner`'s history with `peer` changed other than by a delivery.
 
-    It is now `pieces`: messages, and `[start, stop]` slices of what it was.
+    It is now `pieces`: messages, and `[start, stop]` slices of what it was. With `group`, it is the
+    list of messages of the group that `owner` manages.
     """
 
     kind: Literal["history"]
     owner: str
     peer: str
+    group: NotRequired[bool]
     pieces: list[StoredMessage | Span]
 
 
@@ -256,6 +279,7 @@ class Result(Act):
     missing: NotRequired[str]
     exit_code: NotRequired[int]
     choice: NotRequired[Index]
+    remembered: NotRequired[bool]
 
 
 class Speaker(Act):
@@ -306,6 +330,7 @@ class LaterRecord(AnyRecord):
 
 _Known = (
     Header
+    | Resume
     | AgentJoined
     | Local
     | Send
@@ -327,8 +352,7 @@ _Known = (
     | Seal
 )
 KINDS = frozenset(kind for known in get_args(_Known) for kind in get_args(known.__annotations__["kind"]))
-WORK_WITH_INNER_EVENTS = frozenset({"tool", "code", "summary"})
-WORK = WORK_WITH_INNER_EVENTS | {"model", "human"}
+WORK = frozenset({"model", "tool", "code", "human", "summary"})
 
 
 @cache

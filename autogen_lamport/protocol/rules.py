@@ -28,6 +28,7 @@ class Rules:
         self._call_ids: dict[int, Any] = {}
         self._handlers: dict[str, Callable[[Record], list[Finding]]] = {
             "header": self._header,
+            "resume": self._resume,
             "send": self._send,
             "receive": self._receive,
             "refusal": self._refusal,
@@ -111,6 +112,10 @@ class Rules:
 
     def _header(self, record: Record) -> list[Finding]:
         self.deliveries.run_id = record["run_id"]
+        return self._resume(record)
+
+    def _resume(self, record: Record) -> list[Finding]:
+        self._stopped_at = None
         if record["redacted"]:  # different texts may have been redacted to the same
             self._runaways = None
         return []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Hashable
 
 from .findings import Finding, finding
@@ -17,17 +17,29 @@ class Repetition:
 
     def __init__(self) -> None:
         self.blanks = 0
+        self.blanks_of: Counter[str | None] = Counter()
+        self._last: tuple[Hashable, str | None] | None = None
+        self._recipients: set[str | None] = set()
         self._recent: deque[Hashable] = deque(maxlen=LONGEST_CYCLE)
         self._echoes = [
             0
         ] * LONGEST_CYCLE  # for each period: messages in a row equal to the one that far back
 
-    def add(self, text: Hashable | None, blank: bool) -> None:
-        """`text` stands for the message. None, for tool traffic, repeats nothing: polling is healthy."""
+    def add(self, text: Hashable | None, blank: bool, sender: str | None, recipient: str | None) -> bool:
+        """False if the message only goes on with a broadcast: the same words to one more recipient.
+
+        `text` stands for the message. None, for tool traffic, repeats nothing: polling is healthy.
+        """
+        if text is not None and self._last == (text, sender) and recipient not in self._recipients:
+            self._recipients.add(recipient)
+            return False
+        self._last, self._recipients = (text, sender), {recipient}
+        self.blanks_of[sender] = self.blanks_of[sender] + 1 if blank else 0
         self.blanks = self.blanks + 1 if blank else 0
         for back, earlier in enumerate(reversed(self._recent)):
             self._echoes[back] = self._echoes[back] + 1 if text is not None and text == earlier else 0
         self._recent.append(text)
+        return True
 
     def cycle(self, times: int) -> int | None:
         """The length of the shortest cycle that has just come `times` times over."""
@@ -58,7 +70,12 @@ class Runaways:
         chat = self._chats.get(record.get("chat_id", ""))
         if chat is None or record.get("restored"):
             return []
-        chat.add(None if about_tools else record["body"], blank and not about_tools)
+        chat.add(
+            None if about_tools else record["body"],
+            blank and not about_tools,
+            record["agent"],
+            record["peer"],
+        )
         if chat.blanks >= _TIMES_OVER:
             text = f"{chat.blanks} blank messages came in a row; Limits(empty=...) would stop that"
         elif period := chat.cycle(_TIMES_OVER):

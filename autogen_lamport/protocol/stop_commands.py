@@ -13,7 +13,7 @@ from .messages import Message, texts_of
 Matcher = str | re.Pattern[str] | Callable[[Message], Any]
 
 TERMINATE = re.compile(
-    r"""^(?![ \t]*>)(?:.*[^\w\n"'`“‘「*~])?[*_~]{0,3}TERMINATE[*_~.!。！\s]*\Z""", re.MULTILINE | re.ASCII
+    r"""^(?![ \t]*>)(?:.*[^\w\n"'`“‘「~])?[*_~]{0,3}TERMINATE[*_~.!。！\s]*\Z""", re.MULTILINE | re.ASCII
 )
 """The word ending a message, but not a quotation of it."""
 
@@ -49,6 +49,10 @@ def _whole_message(command: str) -> Callable[[str], str | None]:
     wanted = _essence(command)
     longest = len(command) + _PADDING
     takes_reason = wanted.startswith("/")
+    # Chinese puts no space before the reason.
+    run_on = re.compile(
+        rf"[{_EMPHASIS}]*{re.escape(wanted)}[，：、,]?((?![\x00-\x7f]).+)", re.IGNORECASE | re.DOTALL
+    )
 
     def match(text: str) -> str | None:
         text = text.strip()
@@ -58,6 +62,8 @@ def _whole_message(command: str) -> Callable[[str], str | None]:
             *words, rest = text.split(maxsplit=len(command.split()))
             if words and _essence("".join(words)) == wanted:
                 return rest.strip(_EMPHASIS) or command
+            if (found := run_on.fullmatch(text)) and _essence(text) != wanted:
+                return found[1].strip()
         return text if len(text) <= longest and _essence(text) == wanted else None
 
     return match

@@ -30,6 +30,9 @@ class Guard:
         self._run_id = run_id
         self._refuses = on_violation == "raise"
 
+    def next_message_id(self) -> str:
+        return message_id(self._run_id, self._journal.count + 1)
+
     def send(
         self,
         sender: str,
@@ -44,9 +47,8 @@ class Guard:
         stored = journal.store(message)
 
         def draft() -> Record:
-            identifier = message_id(self._run_id, journal.count + 1)
             return journal.draft_tick(
-                "send", sender, chat_id, peer=recipient, message_id=identifier, **stored, **fields
+                "send", sender, chat_id, peer=recipient, message_id=self.next_message_id(), **stored, **fields
             )
 
         record, findings = self._judged(draft, witness)

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from ..log.bodies import BodyWriter, Masks, too_large
 from ..log.chain import GENESIS, MAX_RECORD_BYTES, Checkpoint, link
 from ..log.lines import numbered
+from ..log.recording import Recording
 from ..log.signing import Signer
 from ..log.sinks import Sink
 from ..log.verification import Verification
-from ..protocol.errors import LamportError, LogError
+from ..protocol.errors import LamportError, LogError, ReplayDivergence
 from ..protocol.findings import Finding
 from ..protocol.messages import Message, split
 from ..protocol.records import Record
@@ -23,7 +24,7 @@ from .listener import Listener
 
 
 class Place(NamedTuple):
-    """The chat, and the tool, code or summary record, that the calling code is within."""
+    """The chat, and the record of the work, that the calling code is within."""
 
     chat_id: str | None = None
     within: int | None = None
@@ -35,14 +36,22 @@ _NOWHERE = Place()
 class Journal:
     """Use it within `with journal:`, which takes its lock and afterwards tells the listener."""
 
-    def __init__(self, sink: Sink, masks: Masks, signer: Signer | None, listener: Listener | None) -> None:
+    def __init__(
+        self,
+        sink: Sink,
+        masks: Masks,
+        signer: Signer | None,
+        listener: Listener | None,
+        inspect: Callable[[Record], None],
+    ) -> None:
+        self._inspect = inspect
         self.sink = sink
         self.masks = masks
         self.rules = Rules()
         self.findings: list[Finding] = []
         self.count = 0
         self.closed = False
-        self.failure: LogError | None = None
+        self.failure: LamportError | None = None
         self._head = GENESIS
         self._bodies = BodyWriter(masks)
         self._signer = signer
@@ -119,6 +128,8 @@ class Journal:
         return self.draft_in(chat_id, kind, agent=agent, clock=clock, **fields)
 
     def require_open(self) -> None:
+        if isinstance(self.failure, ReplayDivergence):
+            raise self.failure
         if self.failure:
             raise LogError(f"{self.failure}; the log is readable up to there, but this run cannot go on")
         if self.closed:
@@ -128,6 +139,7 @@ class Journal:
         self.require_open()
         if self._bodies.unwritten:
             record["bodies"] = self._bodies.unwritten
+        self._inspect(record)
         line, head = link(record, self._head)
         if len(line) > MAX_RECORD_BYTES:
             self.failure = too_large(len(line))  # its bodies are numbered, so no later record could be read
@@ -148,6 +160,14 @@ class Journal:
         if self._listener:
             self._listener.queue(record)
         return record
+
+    def continue_from(self, recording: Recording) -> None:
+        log = recording.verification
+        self.count, self._head, self.rules = log.count, log.head, log.rules
+        self.findings = [found for found in log.findings if found.code != "torn-tail"]
+        self._bodies.know(recording.bodies)
+        if self._listener:
+            self._listener.know(recording.records)
 
     def _believe_the_log(self) -> None:
         log = self.verify(self.sink.contents())

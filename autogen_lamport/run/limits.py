@@ -17,7 +17,7 @@ _Count = Annotated[int, Field(ge=1)]
 
 
 class Limits(BaseModel):
-    """The run stops when any of these is reached. They count from `attach` or the last `clear_stop()`.
+    """The run stops when any of these is reached. They count from `attach`, or the last stop cleared.
 
     Attributes:
         messages: Messages in all chats. A broadcast counts once.
@@ -25,7 +25,7 @@ class Limits(BaseModel):
         tokens: Prompt and completion tokens, as the model reports them.
         cost: In the unit of the host's prices.
         repeats: Times in a row that one text, or a cycle of up to four, may come in a chat.
-        empty: Blank messages in a row in a chat.
+        empty: Blank messages in a row, in a chat or from one of its agents.
     """
 
     model_config = ConfigDict(frozen=True, strict=True, extra="forbid", defer_build=True)
@@ -54,16 +54,21 @@ class Meter:
         self._chats: dict[str | None, Repetition] = {}
         self._warned_of_price = False
 
-    def message(self, message: Message, chat_id: str | None) -> tuple[str, str] | None:
+    def message(
+        self, message: Message, chat_id: str | None, sender: str | None, recipient: str | None
+    ) -> tuple[str, str] | None:
         limits = self._limits
+        chat, plain = self._chats.setdefault(chat_id, Repetition()), tool_parts(message) is NO_TOOLS
+        text = digest(message.get("content")) if plain else None
+        if not chat.add(text, plain and is_blank(message), sender, recipient):
+            return None
         self._messages += 1
-        if limits.repeats or limits.empty:
-            chat, plain = self._chats.setdefault(chat_id, Repetition()), tool_parts(message) is NO_TOOLS
-            chat.add(digest(message.get("content")) if plain else None, plain and is_blank(message))
-            if limits.empty and chat.blanks >= limits.empty:
-                return "empty", f"{chat.blanks} blank messages came in a row"
-            if limits.repeats and (period := chat.cycle(limits.repeats)):
-                return "repeats", describe_cycle(period, limits.repeats)
+        if limits.empty and chat.blanks >= limits.empty:
+            return "empty", f"{chat.blanks} blank messages came in a row"
+        if limits.empty and chat.blanks_of[sender] >= limits.empty:
+            return "empty", f"{sender} sent {limits.empty} blank messages in a row"
+        if limits.repeats and (period := chat.cycle(limits.repeats)):
+            return "repeats", describe_cycle(period, limits.repeats)
         if limits.messages and self._messages >= limits.messages:
             return "messages", f"{self._messages} were sent"
         return None

@@ -20,6 +20,10 @@ class Listener:
         self._bodies = BodyReader()
         self._in_flight: dict[str, Record] = {}
 
+    def know(self, earlier: list[Record]) -> None:
+        for record in earlier:
+            self._bodies.learn(record)
+
     def queue(self, record: Record) -> None:
         self._waiting.append(record)
 

@@ -26,7 +26,10 @@ class Options(BaseModel):
 
     log: SkipValidation[Any] = None
     overwrite: bool = False
+    resume: bool = False
+    allow_redacted: bool = False
     all_agents: bool = False
+    all_chats: bool = False  # the pytest plugin's: also chats between agents made before the run
     on_violation: OnViolation = "raise"
     stop_on: tuple[Any, ...] | None = None
     stop_from: tuple[Any, ...] | None = None
@@ -70,7 +73,12 @@ class Options(BaseModel):
 
     @property
     def path(self) -> StrPath | None:
-        return None if self.log is None else checked_path(self.log, "log")
+        path = None if self.log is None else checked_path(self.log, "log")
+        if self.resume and self.overwrite:
+            raise LamportError("resume=True keeps a log and overwrite=True replaces it: give only one")
+        if self.resume and (path is None or os.path.isdir(path)):  # noqa: PTH112
+            raise LamportError("resume=True needs `log` to be the file to go on with")
+        return path
 
     def for_header(self, clean: Callable[[str], str]) -> Record:
         recorded: Record = {

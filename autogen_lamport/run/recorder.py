@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 from pydantic_core import to_json
 
@@ -12,14 +13,16 @@ from ..log.bodies import Masks, too_large
 from ..log.chain import MAX_RECORD_BYTES
 from ..log.signing import Signer
 from ..log.sinks import FileSink, MemorySink, Sink, log_path
-from ..protocol.records import FORMAT, VERSION
+from ..protocol.records import FORMAT, VERSION, Record
 from ..protocol.values import encode
 from ..version import __version__
+from .director import Director
 from .guard import Guard
 from .journal import Journal
 from .listener import Listener
 from .open_runs import close_writer_of
 from .options import Options
+from .resuming import Resumption, reopen
 from .roster import Roster
 from .stopping import Latch
 from .work import WorkLog
@@ -31,53 +34,93 @@ class HostInfo(NamedTuple):
 
 
 class Recorder:
-    def __init__(self, options: Options, host: HostInfo | None, known_secrets: Iterable[str]) -> None:
+    def __init__(
+        self, options: Options, host: HostInfo | None, known_secrets: Iterable[str], director: Director
+    ) -> None:
         self.options = options
+        self.director = director
         self.run_id = secrets.token_hex(6)
+        self.chats = 0
+        self.resumption: Resumption | None = None
         # Whatever can fail comes before the file is opened, which may empty it.
         signer = None if options.key is None else Signer(options.key)
         masks = Masks(options.redact)
         masks.hide(known_secrets)
-        header: dict[str, Any] = {
-            "format": FORMAT,
-            "version": VERSION,
-            "run_id": self.run_id,
-            "writer": f"{FORMAT} {__version__}",
-            "host": host and host.name,
-            "host_version": host and host.version,
-            "options": encode(options.for_header(masks.clean)),
-            "redacted": options.redact is not None,
-            "metadata": encode(options.metadata, masks.cleaner()),
-        }
-        if (size := len(to_json(header))) > MAX_RECORD_BYTES - 1000:
-            raise too_large(size)
-        if options.redact:
-            masks.clean("")
+        setting = _setting(options, host, masks)
         listener = Listener(options.on_event) if options.on_event else None
-        self.journal = Journal(self._open_sink(), masks, signer, listener)
+
+        sink, ending = self._open_sink()
+        self.journal = Journal(sink, masks, signer, listener, director.inspect)
+        if self.resumption:
+            self.run_id = self.resumption.recording.header["run_id"]
         self.roster = Roster(self.journal)
         self.guard = Guard(self.journal, self.run_id, options.on_violation)
-        self.latch = Latch(self.journal, self.roster, options)
+        self.latch = Latch(self.journal, self.roster, options, director)
         self.work = WorkLog(self.journal, self.latch)
-        self._chats = 0
+        director.begin(self)
         try:
-            self.journal.append(self.journal.draft("header", **header))
+            with self.journal as journal:
+                if self.resumption:
+                    self._continue(self.resumption, setting | ending)
+                else:
+                    identity = {"format": FORMAT, "version": VERSION, "run_id": self.run_id}
+                    journal.append(journal.draft("header", **identity, **setting, **director.header_fields()))
         except BaseException:
             self.journal.close()
             raise
-        self.latch.start_limits()
+        self.latch.start_timer()
 
-    def _open_sink(self) -> Sink:
+    def _open_sink(self) -> tuple[Sink, Record]:
         if (log := self.options.path) is None:
-            return MemorySink()
+            return MemorySink(), {}
+        if self.options.resume:
+            sink, self.resumption, ending = reopen(Path(log), self.options)
+            return sink, ending
         path = log_path(log, self.run_id)
         if self.options.overwrite:
             close_writer_of(path)
-        return FileSink(path, overwrite=self.options.overwrite, fsync=self.options.fsync)
+        return FileSink(path, overwrite=self.options.overwrite, fsync=self.options.fsync), {}
+
+    def _continue(self, resumption: Resumption, fields: Record) -> None:
+        journal, recording = self.journal, resumption.recording
+        journal.continue_from(recording)
+        self.roster.know(resumption.book.agents)
+        self.chats = max(
+            (
+                int(record["chat_id"].rpartition("-")[2])
+                for record in recording.records
+                if record["kind"] == "chat_start"
+            ),
+            default=0,
+        )
+        journal.append(journal.draft("resume", **fields))
+        for send in resumption.sends_cut_off():
+            stored: Record = {key: send[key] for key in ("body", "role", "name") if key in send}
+            stamp = {"message_id": send["message_id"], "stamp": send["clock"]}
+            if receive := self.guard.receive(send["peer"], send["agent"], stored, send["chat_id"], **stamp):
+                resumption.add(receive)
 
     def begin_chat(self, sender: str, recipient: str, parent: str | None) -> str:
-        self._chats += 1
-        chat_id = f"chat-{self._chats}"
+        chat_id = self.director.chat_id(sender, recipient, parent)
+        if chat_id is None:
+            self.chats += 1
+            chat_id = f"chat-{self.chats}"
         record = self.journal.draft("chat_start", chat_id=chat_id, sender=sender, recipient=recipient)
         self.journal.append(record if parent is None else record | {"parent": parent})
         return chat_id
+
+
+def _setting(options: Options, host: HostInfo | None, masks: Masks) -> Record:
+    """What a header, and each record that resumes a log, says of its writer."""
+    setting = {
+        "writer": f"{FORMAT} {__version__}",
+        "host": host and host.name,
+        "host_version": host and host.version,
+        "options": encode(options.for_header(masks.clean)),
+        "redacted": options.redact is not None,
+        "metadata": encode(options.metadata, masks.cleaner()),
+    }
+    if (size := len(to_json(setting))) > MAX_RECORD_BYTES - 10_000:
+        raise too_large(size)
+    masks.clean("")  # a `redact` that cannot work shows itself now
+    return setting

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..protocol.errors import LamportError
@@ -18,6 +18,11 @@ class Roster:
         self._logged: set[str] = set()
         self._taken: set[str] = set()
         self._last_suffix: dict[str, int] = {}
+        self.reserved: set[str] = set()
+
+    def know(self, names: Iterable[str]) -> None:
+        """Names in a log that is being resumed. Objects take them over in the order of attaching."""
+        self._logged.update(names)
 
     def find(self, agent: object) -> str | None:
         reference, name = self._by_identity.get(id(agent), (None, None))
@@ -28,10 +33,19 @@ class Roster:
         if (name := self.find(agent)) is not None:
             return name
         name = own = safe_name(getattr(agent, "name", type(agent).__name__))
-        while name in self._taken:
+        while name in self._taken or name in self.reserved:
             self._last_suffix[own] = self._last_suffix.get(own, 1) + 1
             name = f"{own}#{self._last_suffix[own]}"
-        self._log(name, own, type(agent).__name__)
+        return self.bind(agent, name, own)
+
+    def has(self, name: str) -> bool:
+        return name in self._logged
+
+    def is_free(self, name: str) -> bool:
+        return name not in self._taken
+
+    def bind(self, agent: object, name: str, own: str) -> str:
+        self.log_name(name, own, type(agent).__name__)
         self._taken.add(name)
         self._by_identity[id(agent)] = (_weakly(agent), name)
         return name
@@ -41,10 +55,10 @@ class Roster:
         if not name.strip():
             raise LamportError("an agent's name cannot be empty")
         name = safe_name(name)
-        self._log(name, name, "name")
+        self.log_name(name, name, "name")
         return name
 
-    def _log(self, name: str, own: str, kind: str) -> None:
+    def log_name(self, name: str, own: str, kind: str) -> None:
         if name not in self._logged:
             self._journal.append(self._journal.draft("agent", agent=name, name=own, type=kind))
             self._logged.add(name)

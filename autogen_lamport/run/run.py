@@ -18,6 +18,7 @@ from .open_runs import OPEN_RUNS
 from .options import checked_path
 from .recorder import Recorder
 from .reply_chain import ReplyChain
+from .resuming import InterruptedCall
 from .stopping import Stop
 
 
@@ -46,7 +47,8 @@ class Run:
         self._recorder = recorder
         self._journal = recorder.journal
         self._host = host
-        if self.path:  # a log in memory has nothing to seal at exit, and may be garbage before
+        # A live log in memory has nothing to seal or report at exit, and may be garbage before.
+        if self.path or not recorder.director.is_live:
             OPEN_RUNS[id(self)] = self
 
     def __repr__(self) -> str:
@@ -82,6 +84,7 @@ class Run:
         """Logs a local event of the agent's, and returns its clock."""
         if not isinstance(label, str):
             raise LamportError(f"a note's label must be a str, not {type(label).__name__}")
+        self._await_turn(agent)
         with self._journal as journal:
             name = self._name(agent)
             fields = {} if data is None else {"body": journal.store_body({"content": data})}
@@ -96,6 +99,7 @@ class Run:
 
     def send(self, sender: Any, recipient: Any, content: Any) -> Stamp:
         """Logs a send on your own transport. Carry the stamp beside the content."""
+        self._await_turn(sender)
         with self._journal:
             return transport.send(self._recorder, self._name(sender), self._name(recipient), content)
 
@@ -103,6 +107,7 @@ class Run:
         self, recipient: Any, stamp: Stamp | dict[str, Any] | str | bytes, content: Any
     ) -> int | None:
         """Validates and logs a receive. Returns the new clock, or None for a retransmission: drop that."""
+        self._await_turn(recipient)
         with self._journal:
             return transport.receive(self._recorder, self._name(recipient), stamp, content)
 
@@ -115,7 +120,8 @@ class Run:
             raise LamportError(f"a stop's reason must be a str, not {type(reason).__name__}")
 
         def stop() -> None:
-            if not self._journal.closed and not self._recorder.latch.current:
+            recorder = self._recorder
+            if not (self._journal.closed or recorder.latch.current) and recorder.director.obeys_stop_call():
                 self._recorder.latch.stop(Stop(reason, None if by is None else self._name(by)))
 
         self._journal.when_idle(stop)
@@ -126,7 +132,7 @@ class Run:
         return self._recorder.latch.current
 
     def clear_stop(self) -> None:
-        """Lets chats go on, and starts the limits afresh."""
+        """Ends a stop, if there is one: chats can go on, and the limits count afresh."""
         with self._journal:
             self._recorder.latch.clear()
 
@@ -138,6 +144,18 @@ class Run:
         if chain is None:
             raise LamportError(f"{getattr(agent, 'name', agent)!r} is not an agent attached to this run")
         return chain
+
+    @property
+    def interrupted_calls(self) -> list[InterruptedCall]:
+        """The tools that a resumed log shows as started and never finished. None is run again unasked."""
+        resumption = self._recorder.resumption
+        return resumption.interrupted if resumption else []
+
+    def allow_rerun(self, call: InterruptedCall) -> None:
+        """Lets one of `interrupted_calls` run again, once you know that it had no effect."""
+        if not self._recorder.resumption or call not in self.interrupted_calls:
+            raise LamportError("allow_rerun takes one of `run.interrupted_calls`")
+        self._recorder.resumption.forget(call)
 
     def check(self) -> Report:
         """Checks the log as stored. An open run needs no seal."""
@@ -160,11 +178,19 @@ class Run:
         return target
 
     def close(self) -> None:
-        """Seals the log and restores the agents. Closing twice does no harm."""
+        """Seals the log and restores the agents. Closing twice does no harm.
+
+        A replay raises `ReplayDivergence` here if it has diverged, or if its recording holds more.
+        """
+        if divergence := self._close(interrupted=False):
+            raise divergence
+
+    def _close(self, interrupted: bool) -> Exception | None:
         with self._journal as journal:
             if journal.closed:
-                return
+                return None
             try:
+                divergence = self._recorder.director.end(interrupted)
                 if not journal.failure:
                     self._host.settle()
                     journal.seal()
@@ -172,12 +198,17 @@ class Run:
                     journal.findings += [f.model_copy(update={"source": journal.source}) for f in undelivered]
             finally:
                 self._abandon()
+        self._recorder.latch.warn_of_unknown_names()
+        return divergence
 
     def _abandon(self) -> None:
         OPEN_RUNS.pop(id(self), None)
         self._recorder.latch.cancel_timer()
         self._journal.close()
         self._host.release()
+
+    def _await_turn(self, agent: object) -> None:
+        self._recorder.director.wait(agent if isinstance(agent, str) else self._recorder.roster.find(agent))
 
     def _name(self, agent: object) -> str:
         self._journal.require_open()
@@ -187,7 +218,10 @@ class Run:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.close()
+        divergence = self._close(interrupted=error is not None)
+        # Whatever else was raised after a swallowed divergence is only its consequence.
+        if divergence and divergence is not error and isinstance(error, Exception | None):
+            raise divergence
         # The host or a tool may have swallowed it, and a log with a hole must not pass for whole.
         if error is None and self._journal.failure:
             raise self._journal.failure

@@ -6,6 +6,7 @@ Callers hold the journal's lock.
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -14,6 +15,7 @@ from ..protocol.errors import LamportError
 from ..protocol.messages import Message
 from ..protocol.records import Record
 from ..protocol.stop_commands import StopCommands
+from .director import Director
 from .journal import Journal
 from .limits import Meter
 from .options import Options
@@ -42,7 +44,7 @@ class Halted(LamportError):
 
 
 class Latch:
-    def __init__(self, journal: Journal, roster: Roster, options: Options) -> None:
+    def __init__(self, journal: Journal, roster: Roster, options: Options, director: Director) -> None:
         self.current: Stop | None = None
         self.waiters: set[Callable[[], object]] = set()
         self._journal = journal
@@ -51,16 +53,19 @@ class Latch:
         self._commands = StopCommands(options.stop_on)
         self._closing_reply: str | None = None
         self._timer: threading.Timer | None = None
-        self._meter: Meter | None = None
+        self._director = director
+        self.reset_meter()
 
-    def start_limits(self) -> None:
+    def reset_meter(self) -> None:
+        self._meter = Meter(self._options.limits) if self._options.limits else None
+
+    def start_timer(self) -> None:
         self.cancel_timer()
-        if limits := self._options.limits:
-            self._meter = Meter(limits)
-            if limits.seconds:
-                self._timer = threading.Timer(min(limits.seconds, threading.TIMEOUT_MAX), self._time_is_up)
-                self._timer.daemon = True
-                self._timer.start()
+        seconds = self._options.limits and self._options.limits.seconds
+        if seconds and self._director.is_live:
+            self._timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), self._time_is_up)
+            self._timer.daemon = True
+            self._timer.start()
 
     def cancel_timer(self) -> None:
         if self._timer:
@@ -94,28 +99,38 @@ class Latch:
         if self.current:
             self._journal.append(self._journal.draft("stop_cleared"))
             self.current = self._closing_reply = None
-            self.start_limits()
+            self.reset_meter()
+            self.start_timer()
 
     def forbids(self, what: str, agent: str, chat_id: str | None) -> Stop | None:
         """The stop in force, if any, having logged that it keeps `what` from happening."""
-        if self.current:
+        stop = self._director.stop_for(what, agent, chat_id, self.current)
+        if stop:
             self._journal.append(self._journal.draft_in(chat_id, "cancelled", agent=agent, what=what))
-        return self.current
+        return stop
 
     def take_closing_reply(self) -> str | None:
         reply, self._closing_reply = self._closing_reply, None
         return reply
 
-    def heard(self, sender: str | None, message: Message, voice: Voice, chat_id: str | None) -> None:
+    def heard(
+        self,
+        sender: str | None,
+        message: Message,
+        voice: Voice,
+        chat_id: str | None,
+        recipient: str | None = None,
+    ) -> None:
         """Takes note of a new message, which may be a command or reach a limit."""
         if self.current:
             return
         is_output = voice == "other" or message.get("role") in ("tool", "function")
+        said = _without_carryover(message) if voice == "person" else message
         counts = not is_output and self._may_stop(sender)
-        if counts and (reason := self._commands.reason(message, voice == "person")):
+        if counts and (reason := self._commands.reason(said, voice == "person")):
             self.stop(Stop(reason, sender, "command"))
         if self._meter:
-            self._reached(self._meter.message(message, chat_id))
+            self._reached(self._meter.message(message, chat_id, sender, recipient))
 
     def spent(self, tokens: int, cost: float) -> None:
         if self._meter:
@@ -124,6 +139,12 @@ class Latch:
     def chat_ended(self, chat_id: str) -> None:
         if self._meter:
             self._meter.forget(chat_id)
+
+    def warn_of_unknown_names(self) -> None:
+        for name in self._options.stop_from or ():
+            if isinstance(name, str) and not self._roster.has(name):
+                text = f'stop_from names "{name}", but no such agent took part, so it could stop nothing'
+                warnings.warn(text, RuntimeWarning, stacklevel=4)
 
     def _may_stop(self, sender: str | None) -> bool:
         allowed = self._options.stop_from
@@ -137,3 +158,11 @@ class Latch:
             name, how = reached
             value = getattr(self._options.limits, name)
             self.stop(Stop(f"limit reached: {name}={value:.15g} ({how})", None, "limit", name))
+
+
+def _without_carryover(message: Message) -> Message:
+    """The hosts add earlier chats' summaries to an opener, and those may be a tool's output."""
+    content = message.get("content")
+    return (
+        message | {"content": content.partition("\nContext: \n")[0]} if isinstance(content, str) else message
+    )

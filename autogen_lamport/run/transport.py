@@ -23,7 +23,7 @@ def send(recorder: Recorder, sender: str, recipient: str, content: Any) -> Stamp
     record = recorder.guard.send(
         sender, recipient, as_message(content), via="transport", **_logged_digest(recorder, content_digest)
     )
-    recorder.latch.heard(sender, as_message(content), "other", None)
+    recorder.latch.heard(sender, as_message(content), "other", None, recipient)
     return Stamp(
         message_id=record["message_id"],
         sender=sender,

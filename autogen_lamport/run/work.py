@@ -9,12 +9,15 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ..log.bodies import BodyReader
 from ..protocol.diffs import difference, patched, same, snapshot
 from ..protocol.messages import Message
 from ..protocol.records import Record
 from ..protocol.values import describe, encode, safe_name
 from .journal import Journal
 from .stopping import Latch
+
+_OUTCOME_FIELDS = ("whole", "error", "status", "failed", "missing", "exit_code", "choice", "remembered")
 
 
 class Outcome(NamedTuple):
@@ -24,11 +27,16 @@ class Outcome(NamedTuple):
     fields: Record
 
 
+def outcome_of(result: Record, bodies: BodyReader) -> Outcome:
+    return Outcome(bodies.message(result), {key: result[key] for key in _OUTCOME_FIELDS if key in result})
+
+
 @dataclass(eq=False, slots=True)
 class Work:
     kind: str
     record: Record
     usage: list[Record] = field(default_factory=list)
+    has_asked: bool = False  # a request has gone out for it
 
     def add_usage(self, usage: Record, cached: bool) -> None:
         numbers = {

@@ -48,6 +48,11 @@ def test_a_slash_command_carries_a_reason(content):
     assert reason(content, from_person=False) == "over budget"
 
 
+@pytest.mark.parametrize("content", ["/stop，超预算", "/stop超预算", "/stop 超预算"])
+def test_a_reason_in_chinese_needs_no_space(content):
+    assert reason(content) == "超预算"
+
+
 def test_the_default_words_count_only_from_a_person_and_given_ones_from_anybody():
     assert reason("Stop.", from_person=False) is None
     assert reason("That's all!", ["that's  all"], from_person=False)
@@ -63,7 +68,15 @@ def test_a_pattern_is_searched_for_and_a_function_gets_the_message():
 
 
 @pytest.mark.parametrize(
-    "content", ["Done. TERMINATE", "TERMINATE\n", "**TERMINATE**.", "a\n\nTERMINATE", "完成TERMINATE。"]
+    "content",
+    [
+        "Done. TERMINATE",
+        "TERMINATE\n",
+        "**TERMINATE**.",
+        "**Done**TERMINATE",
+        "a\n\nTERMINATE",
+        "完成TERMINATE。",
+    ],
 )
 def test_terminate_ending_a_message(content):
     assert reason(content, [TERMINATE]) == "TERMINATE"

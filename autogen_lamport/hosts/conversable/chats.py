@@ -6,7 +6,11 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from autogen import ChatResult, gather_usage_summary
+
+from ...protocol.errors import ReplayDivergence
 from ...protocol.records import Record
+from ...run.stopping import Halted
 from ...run.work import failure
 from .host import Agent, history_of, members_of
 from .member import member_of
@@ -14,6 +18,8 @@ from .scope import Chat, Restoring, Scope, innermost, scope_in
 from .session import Session, taken
 
 HELPER = "_lamport_helper"
+# The run, if any, that takes every chat that no other has: that of a marked test, whose agents may be older.
+CATCH_ALL: list[Session] = []
 
 
 def initiate_chat(original: Callable[..., Any], sender: Agent, /, *args: Any, **kwargs: Any) -> Any:
@@ -23,6 +29,8 @@ def initiate_chat(original: Callable[..., Any], sender: Agent, /, *args: Any, **
     with chat.begin():
         try:
             return chat.end(original(*args, **kwargs))
+        except Halted:
+            return chat.cut_short()
         except BaseException as error:
             chat.fail(error)
             raise
@@ -34,7 +42,10 @@ async def a_initiate_chat(original: Callable[..., Any], sender: Agent, /, *args:
         return await original(*args, **kwargs)
     with chat.begin():
         try:
+            await chat.director.a_wait(None)
             return chat.end(await original(*args, **kwargs))
+        except Halted:
+            return chat.cut_short()
         except BaseException as error:
             chat.fail(error)
             raise
@@ -43,7 +54,11 @@ async def a_initiate_chat(original: Callable[..., Any], sender: Agent, /, *args:
 class _RecordedChat:
     _chat: Chat
 
-    def __init__(self, session: Session, sender: Agent, recipient: Agent, max_turns: Any) -> None:
+    def __init__(
+        self, session: Session, sender: Agent, recipient: Agent, max_turns: Any, clears: Any
+    ) -> None:
+        self.director = session.director
+        self._clears = clears
         self._session = session
         self._sender = sender
         self._recipient = recipient
@@ -65,7 +80,7 @@ class _RecordedChat:
         **__: Any,
     ) -> _RecordedChat | None:
         session = _session_for(sender, recipient)
-        return cls(session, sender, recipient, max_turns) if session else None
+        return cls(session, sender, recipient, max_turns, clear_history) if session else None
 
     def begin(self) -> Scope:
         session, outer = self._session, self._outer
@@ -76,6 +91,8 @@ class _RecordedChat:
         with session.journal:
             # Before the host clears any history, so that contact with another run does no harm.
             names = [session.join(agent) for agent in (self._sender, self._recipient)]
+            if not nested:
+                session.restorer.warn_if_wiped(names[0], names[1], self._clears)
             chat_id = session.recorder.begin_chat(names[0], names[1], outer.chat_id)
             self._chat = Chat(chat_id, self._sender, nested, began_stopped=session.latch.current is not None)
         return outer.for_chat(self._chat)
@@ -88,9 +105,24 @@ class _RecordedChat:
         self._log_end({"cause": self._cause()}, {"content": summary} if summary else None)
         return result
 
+    def cut_short(self) -> Any:
+        """A hook or a message function wanted a model after a stop, outside any reply."""
+        sender, recipient = self._sender, self._recipient
+        for agent in (sender, recipient):  # the rest of the host's `initiate_chat`
+            agent.client_cache, agent.previous_cache = agent.previous_cache, None
+        summary = sender._summarize_chat(None, {}, recipient)
+        history, cost = sender.chat_messages[recipient], gather_usage_summary([sender, recipient])
+        return self.end(
+            ChatResult(chat_history=history, summary=summary, cost=cost, human_input=sender._human_input)
+        )
+
     def fail(self, error: BaseException) -> None:
         body, fields = failure(error)
-        self._log_end({"cause": "exception", "error": fields["error"]}, body)
+        try:
+            self._log_end({"cause": "exception", "error": fields["error"]}, body)
+        except ReplayDivergence:
+            if isinstance(error, Exception):  # Ctrl-C stays Ctrl-C, and closing the run still raises this
+                raise
 
     def _histories(self) -> list[list[Any]]:
         group = getattr(self._recipient, "_groupchat", None)
@@ -127,7 +159,7 @@ def _session_for(sender: Agent, recipient: Agent) -> Session | None:
     in_groups = [*members_of(sender), *members_of(recipient)]
     members = list(filter(None, map(member_of, [sender, recipient, *in_groups])))
     if not members:
-        return scope.session if scope else None
+        return scope.session if scope else next(iter(CATCH_ALL), None)
     # Helpers that another user's run merely came across must not put this user's chat in its log.
     if scope and scope.session is not members[0].session and not any(member.named for member in members):
         raise taken(members[0])

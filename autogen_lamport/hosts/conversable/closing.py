@@ -10,7 +10,7 @@ from ...protocol.messages import Message, tool_parts
 from ...run.stopping import Halted
 from .host import Agent, group_of, history_of, members_of
 from .member import Member, member_of
-from .scope import Scope
+from .scope import Scope, Turn
 
 CANCELLED = str(Halted())
 
@@ -26,6 +26,23 @@ def last_reply(member: Member, scope: Scope, messages: Any, sender: Agent | None
     if scope.chat and (scope.chat.nested or scope.chat.began_stopped):
         return None
     return member.session.latch.take_closing_reply()
+
+
+def share_opener(manager: Member, scope: Scope, turn: Turn) -> None:
+    """The gate has kept the manager from its first round, which would have passed the opener on."""
+    group, history = group_of(manager.agent), history_of(manager.agent, turn.sender)
+    if not (group and history and scope.chat and scope.chat.sender is turn.sender):
+        return
+    if scope.chat.sends_of_sender == 1 and not (group.messages and group.messages[-1] is history[-1]):
+        manager.agent._last_speaker = turn.sender  # classic's `run_group_chat` needs one
+        group.append(history[-1], turn.sender)
+        for agent in group.agents:
+            if agent is not turn.sender:
+                manager.agent.send(group.messages[-1], agent, request_reply=False, silent=True)
+
+
+def is_cancellation(message: Any) -> bool:
+    return isinstance(message, dict) and set(str(message.get("content")).split("\n\n")) == {CANCELLED}
 
 
 def close_group(manager: Member, scope: Scope) -> None:

@@ -10,7 +10,7 @@ from autogen.coding import CodeResult
 
 from ...protocol.records import Record
 from ...run.stopping import Latch
-from ...run.work import Outcome
+from ...run.work import Outcome, Work
 from .closing import CANCELLED
 from .jobs import Job
 from .member import Member, member_of
@@ -43,9 +43,9 @@ class CodeRun(Job):
         self._blocks.latch = self.session.latch
         self._by_executor = by_executor
 
-    def run(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def run(self, execute: Callable[[list[Any]], Any]) -> Any:
         def call() -> Any:
-            value = original(self._blocks, *args, **kwargs)
+            value = execute(self._blocks)
             return self._marked_as_cut(value) if self._blocks.cut_short else value
 
         return self.perform(call)
@@ -68,6 +68,9 @@ class CodeRun(Job):
         exit_code, output = (value.exit_code, value.output) if self._by_executor else value
         return Outcome({"content": output}, {"exit_code": exit_code if type(exit_code) is int else 1})
 
+    def rebuild(self, outcome: Outcome, work: Work) -> Any:
+        return self._returned(outcome.fields["exit_code"], outcome.body["content"])
+
     def cancelled(self) -> Any:
         self.unwind_turn()
         return self._returned(1, CANCELLED)
@@ -76,18 +79,30 @@ class CodeRun(Job):
         return CodeResult(exit_code=exit_code, output=output) if self._by_executor else (exit_code, output)
 
 
-def execute_code_blocks(
-    member: Member, original: Callable[..., Any], code_blocks: Any, *args: Any, **kwargs: Any
-) -> Any:
-    return CodeRun(member, code_blocks, by_executor=False).run(original, *args, **kwargs)
+def execute_code_blocks(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return _run(member, False, original, args, kwargs)
 
 
-def executor_blocks(
-    original: Callable[..., Any], executor: Any, /, code_blocks: Any, *args: Any, **kwargs: Any
-) -> Any:
+def executor_blocks(original: Callable[..., Any], executor: Any, /, *args: Any, **kwargs: Any) -> Any:
     """On the executor's class, since agents and runs may share one executor."""
     scope = innermost()
-    member = member_of(scope.turn.agent) if scope and scope.turn else None
-    if member is None:
-        return original(code_blocks, *args, **kwargs)
-    return CodeRun(member, code_blocks, by_executor=True).run(original, *args, **kwargs)
+    return _run(member_of(scope.turn.agent) if scope and scope.turn else None, True, original, args, kwargs)
+
+
+def _run(
+    member: Member | None,
+    by_executor: bool,
+    original: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    given = [*args, *kwargs.values()]
+    if member is None or not given or not isinstance(given[0], (list, tuple)):
+        return original(*args, **kwargs)
+    return CodeRun(member, given[0], by_executor).run(
+        lambda blocks: (
+            original(blocks, *args[1:], **kwargs)
+            if args
+            else original(**kwargs | {next(iter(kwargs)): blocks})
+        )
+    )

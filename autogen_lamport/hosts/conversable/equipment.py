@@ -55,9 +55,7 @@ def equip(member: Member) -> None:
     for taps in list(member.taps.values()):
         taps.renew()
     for kind in type(getattr(agent, "_code_executor", None)).__mro__:
-        if "execute_code_blocks" in vars(kind):
-            CLASS_PATCHES.add(kind, "execute_code_blocks", code_blocks.executor_blocks)
-            break
+        CLASS_PATCHES.add(kind, "execute_code_blocks", code_blocks.executor_blocks)
 
 
 def unequip(member: Member) -> None:

@@ -22,6 +22,7 @@ def lamport_gate(
     if member is None:
         return False, None
     session = member.session
+    session.director.wait(member.name)
     with session.journal as journal:
         if not session.is_open:
             return False, None

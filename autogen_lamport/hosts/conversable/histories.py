@@ -28,10 +28,24 @@ class Histories:
     def __init__(self, journal: Journal, owner: str) -> None:
         self._journal = journal
         self._owner = owner
-        self._logged: dict[str, list[Any]] = {}
+        self._logged: dict[str | None, list[Any]] = {}  # under None, the messages of a manager's group
 
     def peers(self) -> list[str]:
-        return list(self._logged)
+        return [peer for peer in self._logged if peer is not None]
+
+    def assume(self, peer: str | None, history: list[Message]) -> None:
+        """Takes a history that the log holds already."""
+        self._logged[peer] = [_Delivered(entry) for entry in history]
+
+    def follow_group(self, real: list[Any]) -> None:
+        """Constant time, for each round."""
+        logged = self._logged.setdefault(None, [])
+        if len(real) == len(logged) + 1 and isinstance(real[-1], dict) and same(real[-2:-1], logged[-1:]):
+            new = snapshot(real[-1])
+            self._log(None, [slice(0, len(logged)), new] if logged else [new])
+            logged.append(new)
+        elif len(real) != len(logged) or not same(real[-1:], logged[-1:]):
+            self.compare(None, real)
 
     def add(self, peer: str, message: Message, role: str, author: str) -> None:
         kind = _Sent if role == "assistant" else _Delivered
@@ -54,16 +68,20 @@ class Histories:
         if len(real) != len(self._logged.get(peer, ())):
             self.compare(peer, real)
 
-    def compare(self, peer: str, real: list[Any]) -> None:
+    def compare(self, peer: str | None, real: list[Any]) -> None:
         logged = self._logged.get(peer, [])
         real = [entry if isinstance(entry, dict) else {"content": entry} for entry in real]
         if same(real, logged):
             return
         pieces = [p if isinstance(p, slice) else snapshot(p) for p in difference(logged, real)]
-        journal = self._journal
-        stored = journal.store_pieces(pieces)
-        journal.append(journal.draft("history", owner=self._owner, peer=peer, pieces=stored))
+        self._log(peer, pieces)
         self._logged[peer] = patched(logged, pieces)
+
+    def _log(self, peer: str | None, pieces: list[Any]) -> None:
+        journal = self._journal
+        whose = {"peer": self._owner, "group": True} if peer is None else {"peer": peer}
+        stored = journal.store_pieces(pieces)
+        journal.append(journal.draft("history", owner=self._owner, **whose, pieces=stored))
 
     def was_delivered(self, message: Mapping[str, Any], peer: str | None) -> bool:
         """Whether the message is in the history with `peer` or, given None, ends any history."""

@@ -37,6 +37,7 @@ _PRIVATE_ATTRIBUTES = (
     "_summarize_chat",
     "_is_termination_msg",
     "_default_auto_reply",
+    "_human_input",
 )
 _KEPT_KEYS = ("content", "function_call", "tool_calls", "tool_responses", "tool_call_id", "name", "context")
 

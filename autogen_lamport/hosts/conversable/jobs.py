@@ -6,7 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import Any, ClassVar
 
-from ...protocol.records import WORK_WITH_INNER_EVENTS, Record
+from ...protocol.records import Record
+from ...run.replay.errors import recorded_error
 from ...run.stopping import Halted
 from ...run.work import Outcome, Work, failure
 from .member import Actor
@@ -20,6 +21,8 @@ class Job(ABC):
         self.actor = actor
         self.session = actor.session
         self.scope = scope_in(actor.session)
+        self._served = False
+        self._earlier: Outcome | None = None
 
     @abstractmethod
     def request(self) -> Record:
@@ -33,9 +36,20 @@ class Job(ABC):
     def cancelled(self) -> Any:
         """What the host gets instead, while a stop is in force."""
 
+    @abstractmethod
+    def rebuild(self, outcome: Outcome, work: Work) -> Any:
+        """The value for an outcome from a log, with the changes that the host would have made."""
+
+    def earlier_outcome(self) -> Outcome | None:
+        """For work that a resumed log shows as begun already."""
+        return None
+
+    def meet_inner_agents(self, names: dict[str, str]) -> None:  # noqa: B027
+        """Attaches the agents that served work would have met, given their log names and their own."""
+
     def note_in_turn(self, value: Any) -> None:
         if (turn := self.scope.turn) and not self.scope.work:
-            turn.origin = self.kind
+            turn.origin, turn.produced = self.kind, value
 
     def unwind_turn(self) -> None:
         """A later reply function must not answer in this one's place."""
@@ -48,6 +62,10 @@ class Job(ABC):
         work = self._begin()
         if work is None:
             return self.cancelled()
+        if self._served:
+            self.session.director.wait_for(work)
+        if self._served or self._earlier:
+            return self._from_the_log(work)
         try:
             with self._scope_of(work):
                 value = call()
@@ -62,6 +80,10 @@ class Job(ABC):
         work = self._begin()
         if work is None:
             return self.cancelled()
+        if self._served:
+            await self.session.director.a_wait_for(work)
+        if self._served or self._earlier:
+            return self._from_the_log(work)
         try:
             with self._scope_of(work):
                 value = await call()
@@ -81,13 +103,29 @@ class Job(ABC):
         with session.journal:  # one lock for both, so that nothing is logged as starting after a stop
             if session.forbids(self.kind, self.actor, self.scope):
                 return None
-            return session.recorder.work.begin(self.kind, self.actor.name, self.scope.chat_id, self.request())
+            self._earlier = self.earlier_outcome()
+            work = session.recorder.work.begin(self.kind, self.actor.name, self.scope.chat_id, self.request())
+            self._served = session.director.serves(work)
+            if self._served and (names := session.director.agents_within(work)):
+                self.meet_inner_agents(names)
+            return work
+
+    def _from_the_log(self, work: Work) -> Any:
+        session = self.session
+        with session.journal as journal:
+            journal.require_open()
+            outcome, histories = (self._earlier, {}) if self._earlier else session.director.take(work)
+            session.restorer.apply(histories)
+            self._end(work, outcome)
+            if "error" in outcome.fields:
+                raise recorded_error(outcome)
+            value = self.rebuild(outcome, work)
+        self.note_in_turn(value)
+        return value
 
     def _scope_of(self, work: Work) -> Scope:
         scope = self.scope.inner()
-        scope.work = work
-        if self.kind in WORK_WITH_INNER_EVENTS:
-            scope.within = work.record["seq"]
+        scope.work, scope.within = work, work.record["seq"]
         return scope
 
     def _succeed(self, work: Work, value: Any) -> Any:

@@ -20,6 +20,7 @@ from .host import Agent, ConversableAgent, GroupChat, GroupChatManager, OpenAIWr
 from .member import Actor, member_of
 from .patching import Taps
 from .scope import innermost
+from .sdk import guard_sdk
 from .session import Session, taken
 
 _PEER_ARGUMENTS = {
@@ -55,6 +56,8 @@ def open_session(recorder: Recorder) -> Session:
         _SESSIONS.add(session)
         if recorder.options.all_agents:
             _COLLECTORS.append(session)
+        if recorder.options.all_chats:
+            chats.CATCH_ALL.append(session)
         for name, peer in _PEER_ARGUMENTS.items():
             CLASS_PATCHES.add(ConversableAgent, name, on_first_contact(AGENT_TAPS[name], peer))
         CLASS_PATCHES.add(ConversableAgent, "__init__", _create_agent)
@@ -65,6 +68,7 @@ def open_session(recorder: Recorder) -> Session:
         CLASS_PATCHES.add(GroupChat, "_create_internal_agents", _create_helpers)
         CLASS_PATCHES.add(OpenAIWrapper, "create", partial(models.create, _owner_of))
         CLASS_PATCHES.add(OpenAIWrapper, "_update_usage", models.update_usage)
+        guard_sdk(CLASS_PATCHES, _replaying)
     return session
 
 
@@ -75,8 +79,9 @@ def close_session(session: Session) -> None:
             unequip(member)
     with _LOCK:
         _SESSIONS.discard(session)
-        if session in _COLLECTORS:
-            _COLLECTORS.remove(session)
+        for sessions in (_COLLECTORS, chats.CATCH_ALL):
+            if session in sessions:
+                sessions.remove(session)
         if not _SESSIONS:
             CLASS_PATCHES.remove()
 
@@ -89,7 +94,13 @@ def _owner_of(client: Any) -> Actor | None:
         for member in session.members():
             if getattr(member.agent, "client", None) is client:
                 return member
-    return next((session.program for session in _COLLECTORS), None)
+    # A replay takes even a stranger's call, so that it fails rather than goes out.
+    return next((session.program for session in (*_COLLECTORS, _replaying()) if session), None)
+
+
+def _replaying() -> Session | None:
+    with _LOCK:
+        return next((session for session in _SESSIONS if not session.director.is_live), None)
 
 
 def _create_agent(original: Callable[..., None], agent: Agent, /, *args: Any, **kwargs: Any) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from pydantic import BaseModel
@@ -10,7 +11,7 @@ from pydantic import BaseModel
 from ...protocol.messages import Message
 from ...protocol.records import Record
 from ...run.stopping import Halted
-from ...run.work import Outcome
+from ...run.work import Outcome, Work
 from .jobs import Job
 from .member import Actor, member_of
 from .scope import Scope, innermost
@@ -66,6 +67,17 @@ class ModelCall(Job):
     def outcome(self, value: Any) -> Outcome:
         return Outcome(value, {"whole": True}) if isinstance(value, dict) else Outcome({"content": value}, {})
 
+    def rebuild(self, outcome: Outcome, work: Work) -> Any:
+        self._book_usage(work)
+        if self._messages and isinstance(self._messages[-1], dict):
+            self._messages[-1].pop("context", None)  # as the host does
+        return outcome.body if outcome.fields.get("whole") else outcome.body.get("content")
+
+    def _book_usage(self, work: Work) -> None:
+        """So that `ChatResult.cost` is as it was."""
+        for usage in work.usage:
+            self.client._update_usage(actual_usage=None if usage.get("cached") else usage, total_usage=usage)
+
     def cancelled(self) -> Any:
         self.unwind_turn()
 
@@ -81,8 +93,35 @@ class DirectModelCall(ModelCall):
         choices = self.client.extract_text_or_completion_object(value)
         return Outcome({"choices": [_as_message(choice) for choice in choices]}, {})
 
+    def rebuild(self, outcome: Outcome, work: Work) -> Any:
+        from openai.types.chat import ChatCompletionMessage
+
+        self._book_usage(work)
+        stored = outcome.body["choices"]
+        messages = [
+            ChatCompletionMessage.construct(
+                **(one if isinstance(one, dict) else {"role": "assistant", "content": one})
+            )
+            for one in stored
+        ]
+        extracted = [
+            message if isinstance(one, dict) else one for one, message in zip(stored, messages, strict=True)
+        ]
+        usage = work.usage[-1] if work.usage else {}
+        return SimpleNamespace(
+            choices=[SimpleNamespace(index=index, message=message) for index, message in enumerate(messages)],
+            model=usage.get("model"),
+            cost=usage.get("cost", 0),
+            usage=SimpleNamespace(**usage) if usage else None,
+            message_retrieval_function=lambda response: extracted,
+        )
+
     def cancelled(self) -> Any:
         raise Halted
+
+    def note_in_turn(self, value: Any) -> None:
+        first = next(iter(getattr(value, "choices", None) or ()), None)
+        super().note_in_turn(getattr(getattr(first, "message", None), "content", None))
 
 
 def _as_message(choice: Any) -> Message | Any:

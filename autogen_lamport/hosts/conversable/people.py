@@ -17,7 +17,7 @@ from autogen.io import IOStream
 
 from ...protocol.records import Record
 from ...run.stopping import Halted
-from ...run.work import Outcome
+from ...run.work import Outcome, Work
 from .host import CLASSIC, ConversableAgent
 from .jobs import Job
 from .member import Member
@@ -30,21 +30,24 @@ class Prompt(Job):
         super().__init__(member)
         self.agent = member.agent
         self._prompt = prompt
+        self._inputs_before = len(self.agent._human_input)
 
     def request(self) -> Record:
         return {"body": self.session.journal.store_body({"content": self._prompt})}
 
     def outcome(self, value: Any) -> Outcome:
-        return Outcome({"content": value}, {})
+        # The host's own method keeps each answer for `ChatResult.human_input`; an override may not.
+        remembered = len(self.agent._human_input) > self._inputs_before
+        return Outcome({"content": value}, {"remembered": True} if remembered else {})
+
+    def rebuild(self, outcome: Outcome, work: Work) -> Any:
+        if outcome.fields.get("remembered"):
+            self.agent._human_input.append(outcome.body["content"])
+        return outcome.body["content"]
 
     def cancelled(self) -> Any:
         self.unwind_turn()
         return ""
-
-    def note_in_turn(self, value: Any) -> None:
-        super().note_in_turn(value)
-        if self.scope.turn:
-            self.scope.turn.typed = value
 
 
 def get_human_input(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -67,26 +70,32 @@ async def a_get_human_input(member: Member, original: Callable[..., Any], *args:
 
 
 async def _until_stopped(member: Member, asking: Awaitable[Any]) -> Any:
+    """Cancels its own task, as `asyncio.timeout` does: another task would keep its context variables."""
     loop, latch = asyncio.get_running_loop(), member.session.latch
-    answer, stopped = asyncio.ensure_future(asking), asyncio.Event()
+    task: Any = asyncio.current_task()
+    released = False
+
+    def release() -> None:
+        nonlocal released
+        if wake in latch.waiters and not released:
+            released = task.cancel()
 
     def wake() -> None:
         if not loop.is_closed():
-            loop.call_soon_threadsafe(stopped.set)
+            loop.call_soon_threadsafe(release)
 
     latch.waiters.add(wake)
     if latch.current:
         wake()
-    waiting = asyncio.ensure_future(stopped.wait())
     try:
-        await asyncio.wait([answer, waiting], return_when=asyncio.FIRST_COMPLETED)
-        if not answer.done():
-            raise Halted
-        return answer.result()
+        return await asking
+    except asyncio.CancelledError:
+        # From Python 3.11, `uncancel` tells whether somebody else has cancelled the task too.
+        if not released or getattr(task, "uncancel", int)():
+            raise
+        raise Halted from None
     finally:
         latch.waiters.discard(wake)
-        answer.cancel()
-        waiting.cancel()
 
 
 def _asking(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Awaitable[Any]:

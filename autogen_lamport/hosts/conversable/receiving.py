@@ -32,6 +32,7 @@ def _admit(member: Member, message: Any, sender: Agent, *_: Any, **__: Any) -> b
     if entry is None or not hasattr(sender, "name"):  # the host raises its own error
         return True
     session, recipient = member.session, member.agent
+    session.director.wait(member.name)
     with session.journal:
         if not session.is_open:
             return True

@@ -40,8 +40,8 @@ class Turn:
     considered: Link | None = None
     asked: Link | None = None
     origin: str | None = None
-    typed: str | None = None  # what a person answered
-    echoes: list[Any] = field(default_factory=list)  # the last words of the chats held in this turn
+    produced: Any = None  # what the last piece of work gave
+    echoes: list[Any] = field(default_factory=list)  # what chats and agents within this turn came up with
     terminated: bool = False
     no_speaker: bool = False
 
@@ -55,7 +55,7 @@ class Restoring:
 
 @dataclass(eq=False, slots=True)
 class Scope:
-    """Entered with `with`. `within` is the record of the tool, code or summary that the caller is part of."""
+    """Entered with `with`. `within` is the record of the work that the caller is part of."""
 
     session: Session
     parent: Scope | None = None

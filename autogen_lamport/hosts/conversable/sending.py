@@ -9,7 +9,8 @@ from ...protocol.corrections import Evidence, open_calls
 from ...protocol.diffs import same
 from ...protocol.messages import Message, tool_parts
 from ...protocol.records import Record
-from ...run.stopping import Voice
+from ...run.stopping import Halted, Voice
+from .closing import is_cancellation
 from .host import Agent, group_of, history_of, kept
 from .member import Member, Reply, Sent
 from .scope import Scope, scope_in
@@ -17,11 +18,28 @@ from .stack import overrides_of_receive, sending_frame
 
 
 def before_send(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    return _stamp(member, original(*args, **kwargs), *_arguments(*args, **kwargs))
+    message, recipient = _arguments(*args, **kwargs)
+    try:
+        final = original(*args, **kwargs)
+    except Halted as halted:
+        final = _despite(halted, message)
+    return _stamp(member, final, message, recipient)
 
 
 async def a_before_send(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    return _stamp(member, await original(*args, **kwargs), *_arguments(*args, **kwargs))
+    message, recipient = _arguments(*args, **kwargs)
+    try:
+        final = await original(*args, **kwargs)
+    except Halted as halted:
+        final = _despite(halted, message)
+    return _stamp(member, final, message, recipient)
+
+
+def _despite(halted: Halted, message: Any) -> Any:
+    """A hook wanted a model after a stop. It may be a filter, so only our own words go out without it."""
+    if not is_cancellation(message):
+        raise halted
+    return message
 
 
 def _arguments(message: Any, recipient: Agent, *_: Any, **__: Any) -> tuple[Any, Agent]:
@@ -33,6 +51,7 @@ def _stamp(member: Member, message: Any, before_hooks: Any, recipient: Agent) ->
     if entry is None or not hasattr(recipient, "name"):  # the host raises its own error
         return message
     session, sender = member.session, member.agent
+    session.director.wait(member.name)
     with session.journal:
         if not session.is_open:
             return message
@@ -40,6 +59,8 @@ def _stamp(member: Member, message: Any, before_hooks: Any, recipient: Agent) ->
         peer, addressee = session.meet(recipient)
         history = history_of(sender, recipient)
         member.histories.glance(peer, history)
+        if (group := group_of(sender)) and not scope.restoring:
+            member.histories.follow_group(group.messages)
         fields = _provenance(member, before_hooks, entry, recipient, scope)
         is_new = not fields
         reply = _take_reply(member, before_hooks) if is_new else None
@@ -73,7 +94,7 @@ def _stamp(member: Member, message: Any, before_hooks: Any, recipient: Agent) ->
         member.last_sent = before_hooks
         voice = _voice(member, reply, scope)
         if is_new:
-            session.latch.heard(member.name, entry, voice, scope.chat_id)
+            session.latch.heard(member.name, entry, voice, scope.chat_id, peer)
     return message
 
 
@@ -111,7 +132,7 @@ def _provenance(member: Member, message: Any, entry: Message, recipient: Agent, 
     if scope.restoring:
         repeated, scope.restoring.last_message = scope.restoring.last_message is message, message
         return {"restored": True, "relay": True} if repeated else {"restored": True}
-    if session.resumed_opener is not None and same(kept(session.resumed_opener), entry):
+    if (opener := kept(session.resumed_opener)) and same(opener["content"], entry["content"]):
         session.resumed_opener = None
         return {"restored": True}
     speaking = scope.turn.agent if scope.turn else None

@@ -12,8 +12,18 @@ from ...run.journal import Place
 from ...run.recorder import Recorder
 from ...run.reply_chain import ReplyChain
 from .chain import describe_chain
-from .host import Agent, ConversableAgent, agents_of, histories_of, history_of, members_of, require_attachable
+from .host import (
+    Agent,
+    ConversableAgent,
+    agents_of,
+    group_of,
+    histories_of,
+    history_of,
+    members_of,
+    require_attachable,
+)
 from .member import MEMBER, Actor, Member, member_of
+from .restoring import Restorer
 from .scope import Scope, scope_in
 from .secrets import secrets_of
 
@@ -30,8 +40,10 @@ class Session:
         self.latch = recorder.latch
         self.final_chains: dict[str, ReplyChain] = {}
         self.refit = equip
+        self.director = recorder.director
         self.journal.place = self._place
         self._agents: weakref.WeakValueDictionary[str, Agent] = weakref.WeakValueDictionary()
+        self.restorer = Restorer(self)
 
     @property
     def is_open(self) -> bool:
@@ -65,7 +77,15 @@ class Session:
         agents = agents_of(agent)
         for each in agents:
             self._require_free(each)
-        return [self._adopt_one(each) for each in agents][0]  # noqa: RUF015
+        members = [self._adopt_one(each) for each in agents]
+        for member in members:
+            self.restorer.attached(member)
+        for member in members:
+            self.restorer.finish_broadcast(member)
+        return members[0]
+
+    def agent_named(self, name: str) -> Agent | None:
+        return self._agents.get(name)
 
     def _require_free(self, agent: Agent) -> None:
         member = member_of(agent)
@@ -127,6 +147,8 @@ class Session:
                 self._compare(in_group, [agent])
 
     def _compare(self, member: Member, peers: Iterable[Agent]) -> None:
+        if member.session is self and (group := group_of(member.agent)):
+            member.histories.compare(None, group.messages)
         named = [(name, peer) for peer in peers if (name := self.recorder.roster.find(peer)) is not None]
         for name, peer in sorted(named, key=lambda pair: pair[0]):
             if member.session is self:

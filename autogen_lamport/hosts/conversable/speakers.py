@@ -8,7 +8,7 @@ from typing import Any
 
 from ...protocol.records import Record
 from ...run.stopping import Halted
-from ...run.work import Outcome
+from ...run.work import Outcome, Work
 from .host import Agent, NoEligibleSpeaker
 from .jobs import Job
 from .member import Member
@@ -25,46 +25,64 @@ class _Selection:
         # A user's function may draw lots too, which shows in the state of `random`.
         self._dice = None if by_rule else random.getstate()
 
-    def __enter__(self) -> _Selection:
+    def begin(self) -> None:
         with self._session.journal:
             if self._session.is_open and self._session.forbids("speaker", self._manager, self._scope):
                 raise NoEligibleSpeaker("The run was stopped.")
-        return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+    def failed(self, error: Exception) -> Agent:
+        """A replay may yet have a speaker, where chance found nobody this time."""
         if isinstance(error, Halted):
             raise NoEligibleSpeaker("The run was stopped.") from None
-        if isinstance(error, NoEligibleSpeaker):
-            self.chosen(None)
+        speaker = self._log(None)
+        if speaker is None:
+            raise error
+        return speaker
 
     def chosen(self, speaker: Agent | None) -> Agent | None:
-        session = self._session
+        logged = self._log(speaker)
+        if logged is None and speaker is not None:
+            raise NoEligibleSpeaker("No speaker was selected in the recording.")
+        return logged
+
+    def _log(self, speaker: Agent | None) -> Agent | None:
+        session, name, chat_id = self._session, self._manager.name, self._scope.chat_id
+        by_chance = self._dice is not None and self._dice != random.getstate()
+        with session.journal as journal:
+            if not session.is_open:
+                return speaker
+            if by_chance and (recorded := session.director.recorded_speaker(name, chat_id)):
+                speaker = recorded["peer"] and session.agent_named(recorded["peer"])
+            fields: Record = {"peer": session.meet(speaker)[0] if hasattr(speaker, "name") else None}
+            if by_chance:
+                fields["by_chance"] = True
+            journal.append(journal.draft_in(chat_id, "speaker", agent=name, **fields))
         if speaker is None and self._scope.turn:
             self._scope.turn.no_speaker = True
-        with session.journal as journal:
-            if session.is_open:
-                fields: Record = {"peer": session.meet(speaker)[0] if hasattr(speaker, "name") else None}
-                if self._dice is not None and self._dice != random.getstate():
-                    fields["by_chance"] = True
-                journal.append(
-                    journal.draft_in(self._scope.chat_id, "speaker", agent=self._manager.name, **fields)
-                )
         return speaker
 
 
 def select_speaker(
     manager: Member, group: Any, original: Callable[..., Any], *args: Any, **kwargs: Any
 ) -> Any:
-    with _Selection(manager, group) as selection:
+    selection = _Selection(manager, group)
+    selection.begin()
+    try:
         speaker = original(*args, **kwargs)
+    except (Halted, NoEligibleSpeaker) as error:
+        return selection.failed(error)
     return selection.chosen(speaker)
 
 
 async def a_select_speaker(
     manager: Member, group: Any, original: Callable[..., Any], *args: Any, **kwargs: Any
 ) -> Any:
-    with _Selection(manager, group) as selection:
+    selection = _Selection(manager, group)
+    selection.begin()
+    try:
         speaker = await original(*args, **kwargs)
+    except (Halted, NoEligibleSpeaker) as error:
+        return selection.failed(error)
     return selection.chosen(speaker)
 
 
@@ -80,6 +98,10 @@ class _ManualChoice(Job):
 
     def outcome(self, value: Any) -> Outcome:
         return Outcome({"content": None}, {"choice": self._group.agents.index(value)} if value else {})
+
+    def rebuild(self, outcome: Outcome, work: Work) -> Any:
+        choice = outcome.fields.get("choice")
+        return None if choice is None or choice >= len(self._group.agents) else self._group.agents[choice]
 
     def cancelled(self) -> Any:
         raise Halted

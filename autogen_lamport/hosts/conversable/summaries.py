@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ...protocol.records import Record
-from ...run.work import Outcome
+from ...run.stopping import Halted
+from ...run.work import Outcome, Work
 from . import closing
 from .host import Agent
 from .jobs import Job
@@ -25,6 +26,9 @@ class _OwnSummary(Job):
     def outcome(self, value: Any) -> Outcome:
         return Outcome({"content": value}, {})
 
+    def rebuild(self, outcome: Outcome, work: Work) -> Any:
+        return outcome.body["content"]
+
     def cancelled(self) -> Any:
         return ""
 
@@ -33,11 +37,13 @@ def summarize_chat(member: Member, original: Callable[..., Any], *args: Any, **k
     method, recipient = _arguments(*args, **kwargs)
     if _stopped(member, recipient):
         return ""
-    summary = (
-        _OwnSummary(member).perform(lambda: original(*args, **kwargs))
-        if callable(method)
-        else original(*args, **kwargs)
-    )
+    try:
+        if callable(method):
+            summary = _OwnSummary(member).perform(lambda: original(*args, **kwargs))
+        else:
+            summary = original(*args, **kwargs)
+    except Halted:
+        summary = ""
     return "" if method not in (None, "last_msg") and _stopped(member, recipient) else summary
 
 

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...protocol.diffs import same
 from ...protocol.records import Record
-from ...protocol.values import describe, safe_name
-from ...run.work import Outcome
+from ...protocol.values import decode, describe, encode, safe_name
+from ...run.work import Outcome, Work
+from . import handoffs
 from .closing import CANCELLED
 from .host import history_of
 from .jobs import Job
-from .member import Member
+from .member import Member, member_of
+from .reach import agents_held_by
+
+INTERRUPTED = (
+    "Error: this call was interrupted by a crash and was not run again. It may or may not have taken effect."
+)
 
 
 class ToolRun(Job):
@@ -24,6 +31,7 @@ class ToolRun(Job):
         self._call = func_call if isinstance(func_call, Mapping) else {}
         self.tool = safe_name(self._call.get("name", ""))
         self.call_id = call_id or self._find_id()
+        self._context = handoffs.context_of(self.agent)
 
     def _find_id(self) -> Any:
         """0.2 does not pass the ID on, so it is looked up in the message being answered."""
@@ -49,7 +57,54 @@ class ToolRun(Job):
         fields: Record = {} if succeeded else {"failed": True}
         if not succeeded and self.tool not in self.agent._function_map:
             fields["missing"] = self.tool
-        return Outcome({"content": self._as_text(content)}, fields)
+        return Outcome(
+            {"content": self._as_text(content), **handoffs.describe(self.agent, self._context, content)},
+            fields,
+        )
+
+    def rebuild(self, outcome: Outcome, work: Work) -> Any:
+        try:
+            return self._returned(
+                not outcome.fields.get("failed"), handoffs.apply(self.agent, self.tool, outcome.body)
+            )
+        except handoffs.CannotRebuild as error:
+            if self.session.recorder.resumption:  # there the text alone must do
+                return self._returned(True, outcome.body.get("content"))
+            raise self.session.director.give_up(work, str(error)) from None
+
+    def earlier_outcome(self) -> Outcome | None:
+        resumption, masks = self.session.recorder.resumption, self.session.journal.masks
+        if resumption is None:
+            return None
+        arguments = decode(encode(self._call.get("arguments"), masks.cleaner()))
+        call = resumption.find(
+            self.actor.name, self.tool, arguments, safe_name(self.call_id) if self.call_id else None
+        )
+        if call is None:
+            return None
+        if outcome := resumption.forget(call):
+            return outcome if self._was_asked_before(len(resumption.recording.records)) else None
+        text = f"{self.tool} was interrupted, and is not run again: see run.interrupted_calls"
+        warnings.warn(text, RuntimeWarning, stacklevel=2)
+        return Outcome({"content": INTERRUPTED}, {"failed": True})
+
+    def _was_asked_before(self, seq: int) -> bool:
+        """A model may make the same call, under the same ID, anew."""
+        calls = [call for calls in self.session.journal.rules.tool_calls.open.values() for call in calls]
+        return not any(
+            call.made.clock and call.made.seq > seq and call.key.id == self.call_id for call in calls
+        )
+
+    def meet_inner_agents(self, names: dict[str, str]) -> None:
+        roster = self.session.recorder.roster
+        held = agents_held_by(self.agent._function_map.get(self.tool))
+        for name, own in names.items():
+            agent = next((agent for agent in held if agent.name == own and not member_of(agent)), None)
+            if agent is not None and roster.is_free(name) and roster.find(agent) is None:
+                roster.bind(agent, name, own)
+        for agent in held:
+            if roster.find(agent) in names:
+                self.session.adopt(agent)
 
     def _as_text(self, content: Any) -> Any:
         """Classic returns the tool's own object, and makes text of it later, in one of two ways."""

@@ -36,6 +36,7 @@ async def a_generate_reply(member: Member, original: Callable[..., Any], *args: 
     if turn is None:
         return None
     with scope_in(member.session).for_turn(turn) as scope:
+        await member.session.director.a_wait(member.name)
         member.async_turns.append(scope)
         try:
             reply = await original(*args, **kwargs)
@@ -43,6 +44,7 @@ async def a_generate_reply(member: Member, original: Callable[..., Any], *args: 
             reply = _HALTED
         finally:
             member.async_turns.remove(scope)
+        await member.session.director.a_wait(member.name)
         return _finish(member, scope, turn, reply)
 
 
@@ -63,19 +65,23 @@ def _finish(member: Member, scope: Scope, turn: Turn, reply: Any) -> Any:
     session = member.session
     if not session.is_open:
         return None if reply is _HALTED else reply
+    if turn.asked and turn.asked.function is lamport_gate and reply is not _HALTED:
+        closing.share_opener(member, scope, turn)
     closing.close_group(member, scope)
     with session.journal as journal:
         answerer = _answerer(turn, reply)
-        fields: Record = {"origin": (turn.origin or "rule") if answerer or reply is _HALTED else "default"}
+        entry = None if reply is None or reply is _HALTED else kept(reply)
+        fields: Record = {
+            "origin": _origin(turn, answerer, entry) if answerer or reply is _HALTED else "default"
+        }
         if answerer:
             fields |= {
                 "function": answerer.name,
                 "position": chain.credit(member.agent, answerer, turn.sender),
             }
-        entry = None if reply is None or reply is _HALTED else kept(reply)
         by_gate = answerer is not None and answerer.function is lamport_gate
         needs_leave = entry is None or bool(tool_parts(entry).calls) or _says_nothing(entry)
-        if needs_leave and not by_gate and session.forbids("reply", member, scope):
+        if needs_leave and not by_gate and session.forbids("delivery", member, scope):
             if entry is not None:
                 journal.append(_draft(member, scope, fields | {"withheld": True}, entry))
             reply = closing.last_reply(member, scope, turn.messages, turn.sender)
@@ -89,8 +95,11 @@ def _finish(member: Member, scope: Scope, turn: Turn, reply: Any) -> Any:
                 member.calls_seen.append(entry)
     if scope.chat:
         scope.chat.cause = _cause(turn, answerer, scope.chat.cause) if reply is None else None
-    if (outer := scope.parent and scope.parent.turn) and outer.agent is turn.agent:
-        outer.origin, outer.typed = turn.origin, turn.typed
+    if outer := scope.parent and scope.parent.turn:
+        if outer.agent is turn.agent:
+            outer.origin, outer.produced = turn.origin, turn.produced
+        if entry is not None and _voice(turn, entry) == "other":
+            outer.echoes.append(entry["content"])
     return reply
 
 
@@ -114,11 +123,23 @@ def _answerer(turn: Turn, reply: Any) -> Link | None:
     return turn.asked
 
 
+def _origin(turn: Turn, answerer: Link | None, entry: Message | None) -> str:
+    """A user's function may ask a model or a person for a verdict, and then answer in its own words."""
+    if (
+        answerer
+        and answerer.is_users
+        and turn.origin in ("model", "human")
+        and isinstance(turn.produced, str)
+    ):
+        return turn.origin if entry and turn.produced.strip() in str(entry["content"]) else "rule"
+    return turn.origin or "rule"
+
+
 def _voice(turn: Turn, entry: Message) -> Voice:
     content = entry.get("content")
     if turn.origin in ("tool", "code") or any(same(content, echo) for echo in turn.echoes):
         return "other"
-    return "person" if turn.origin == "human" and same(content, turn.typed) else "agent"
+    return "person" if turn.origin == "human" and same(content, turn.produced) else "agent"
 
 
 def _cause(turn: Turn, answerer: Link | None, of_a_speaker: str | None) -> str:
@@ -129,7 +150,7 @@ def _cause(turn: Turn, answerer: Link | None, of_a_speaker: str | None) -> str:
         return "no_speaker" if turn.no_speaker else of_a_speaker or "max_round"
     if name != "check_termination_and_human_reply":
         return "no_reply"
-    if turn.typed == "exit" and not turn.terminated:
+    if turn.origin == "human" and turn.produced == "exit" and not turn.terminated:
         return "human_exit"
     return "termination_message" if turn.terminated else "auto_reply_limit"
 

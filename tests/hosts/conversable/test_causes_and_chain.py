@@ -143,3 +143,15 @@ def test_the_chain_of_a_stranger_is_an_error():
         pytest.raises(lamport.LamportError, match="not an agent attached"),
     ):
         run.reply_chain(agent("b"))
+
+
+@pytest.mark.parametrize(("template", "origin"), [("Refused by policy.", "rule"), ("It says: {}", "model")])
+def test_a_function_that_only_consults_a_model_answers_by_rule(model, log, template, origin):
+    user, bot = scripted("user"), assistant("bot")
+    bot.register_reply(
+        [autogen.Agent],
+        lambda _, messages, **__: (True, template.format(bot.generate_oai_reply(messages)[1])),
+    )
+    with lamport.attach(user, bot, log=log):
+        user.initiate_chat(bot, message="go")
+    assert events(log, "reply")[0].details["origin"] == origin

@@ -16,6 +16,11 @@ def empty_proxy():
     return a, b, lambda: a.chat_messages[b]
 
 
+def empty_proxy_and_a_wordy_model():
+    a, b = agent("proxy", max_consecutive_auto_reply=10), chatty("bot")
+    return a, b, lambda: a.chat_messages[b]
+
+
 def endless_thanks():
     a = agent("a", default_auto_reply="Thank you!", max_consecutive_auto_reply=10)
     b = agent("b", default_auto_reply="You are welcome!")
@@ -33,6 +38,7 @@ def endless_group():
     [
         (empty_proxy, {"empty": 3}, 4),
         (empty_proxy, {"repeats": 4}, 5),
+        (empty_proxy_and_a_wordy_model, {"empty": 3}, 7),
         (endless_thanks, {"repeats": 3}, 7),
         (endless_group, {"messages": 7}, 7),
     ],
@@ -107,3 +113,13 @@ def test_time_is_limited_and_clear_stop_starts_the_limits_afresh(log):
 def test_a_bad_limit_is_named(limit):
     with pytest.raises(lamport.LamportError, match=next(iter(limit))):
         Limits(**limit)
+
+
+def test_a_broadcast_by_hand_counts_once(log):
+    user, host, players = scripted("user"), agent("host"), [agent(f"player_{index}") for index in range(6)]
+    host.register_reply(
+        [autogen.Agent], lambda *_, **__: ([host.send("Night falls.", p) for p in players], "done")
+    )
+    with lamport.attach(user, log=log, limits=Limits(repeats=2, messages=4)) as run:
+        assert user.initiate_chat(host, message="go").summary == "done"
+    assert_clean(run)

@@ -1,4 +1,5 @@
 import asyncio
+import contextvars
 import os
 import re
 import signal
@@ -21,6 +22,7 @@ from support.agents import (
 )
 from support.logs import ROOT, assert_clean, codes, events, python, rechain, records
 from support.messages import calls
+from support.model import llm_config
 
 import autogen_lamport as lamport
 from autogen_lamport.protocol.corrections import open_calls
@@ -350,3 +352,85 @@ def test_the_example():
     assert done.returncode == 0, done.stderr
     assert "stopped by auditor: over budget" in done.stdout
     assert "repeats=3" in done.stdout
+
+
+def test_an_opener_that_stops_a_group_still_reaches_its_members(log):
+    members = [chatty(name) for name in "abc"]
+    manager = manager_of(members)
+    with lamport.attach(manager, log=log) as run:
+        talk(members[0], manager, "/stop")
+    assert contents(manager.groupchat.messages) == contents(members[2].chat_messages[manager]) == ["/stop"]
+    assert manager.last_speaker is members[0]
+    assert_clean(run, manager, *members)
+
+
+@pytest.mark.parametrize("where", ["send hook", "summary"])
+def test_a_model_wanted_outside_a_reply_ends_the_chat_normally(model, log, where):
+    user, bot = executor("user"), assistant("bot")
+
+    def ask(result):
+        for _ in range(2):
+            bot.client.create(messages=[{"role": "user", "content": "Is this polite?"}])
+        return result
+
+    model.script("hello", "yes")
+    if where == "send hook":
+        bot.register_hook("process_message_before_send", lambda message, **_: ask(message))
+    with lamport.attach(user, bot, log=log, limits=lamport.Limits(tokens=200)) as run:
+        result = talk(user, bot, "go", max_turns=1, summary_method=lambda *_: ask("summary"))
+    assert (len(model.bodies), result.summary, result.chat_history[0]["content"]) == (2, "", "go")
+    assert events(log, "chat_end")[0].details["cause"] == "limit"
+    assert_clean(run, user, bot)
+
+
+def test_no_fallback_model_is_tried_after_a_stop(model):
+    config = llm_config()
+    config["config_list"] *= 3
+    user, bot = chatty("user"), assistant("bot", llm_config=config)
+    model.answer = lambda request: run.stop() or 500
+    with lamport.attach(user, bot) as run:
+        assert contents(talk(user, bot, "go").chat_history) == ["go"]
+    assert len(model.bodies) == 1
+
+
+def test_output_that_is_carried_over_or_handed_on_stops_nothing():
+    runner = agent("runner", function_map={"add": lambda a, b: "FATAL"})
+    front, planner = agent("front"), scripted("planner", calls("c1"))
+    front.register_reply(
+        [autogen.Agent], lambda _, messages, **__: (True, runner.generate_reply(messages)["content"])
+    )
+    queue = [{"recipient": planner, "message": "one"}, {"recipient": scripted("next"), "message": "two"}]
+    with lamport.attach(front, runner, stop_on=re.compile("FATAL")) as run:
+        assert "FATAL" in front.initiate_chats(queue)[1].summary
+    assert run.stopped is None
+
+
+def test_a_resumed_opener_given_as_text_is_no_persons_word():
+    manager = manager_of([chatty("a"), chatty("b")], rounds=2)
+    with lamport.attach(manager) as run:
+        speaker, opener = manager.resume([{"role": "user", "name": "b", "content": "Stop."}])
+        talk(speaker, manager, opener["content"], clear_history=False)
+    assert run.stopped is None
+
+
+def test_an_async_prompt_keeps_its_context_variables():
+    mood, person, bot = (
+        contextvars.ContextVar("mood"),
+        agent("person", human_input_mode="ALWAYS"),
+        agent("bot"),
+    )
+    answers = iter(["hello", "exit"])
+
+    async def ask(*_, **__):
+        mood.set("glad")
+        return next(answers)
+
+    person.a_get_human_input = ask
+    bot.register_reply([autogen.Agent], lambda *_, **__: (True, mood.get("unset")))
+    with lamport.attach(person, bot):
+        assert talk(person, bot, "go", in_async=True).summary == "glad"
+
+
+def test_a_name_in_stop_from_that_no_agent_has_is_pointed_out():
+    with pytest.warns(RuntimeWarning, match="bos"):
+        lamport.attach(agent("boss"), stop_from="bos").close()

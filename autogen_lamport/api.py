@@ -1,0 +1,43 @@
+"""The public names. Import them from `autogen_lamport`."""
+
+from .hosts.attach import attach
+from .hosts.replay import replay
+from .log.checker import check
+from .log.reader import Log, read
+from .log.report import Report
+from .protocol.errors import LamportError, LogError, ProtocolViolation, ReplayDivergence, UnsupportedHost
+from .protocol.events import Event
+from .protocol.findings import Finding
+from .protocol.stamps import Stamp
+from .protocol.stop_commands import TERMINATE
+from .run.limits import Limits
+from .run.reply_chain import ReplyChain, ReplyFunction
+from .run.resuming import InterruptedCall
+from .run.run import Run
+from .run.stopping import Stop
+from .version import __version__
+
+__all__ = [
+    "TERMINATE",
+    "Event",
+    "Finding",
+    "InterruptedCall",
+    "LamportError",
+    "Limits",
+    "Log",
+    "LogError",
+    "ProtocolViolation",
+    "ReplayDivergence",
+    "ReplyChain",
+    "ReplyFunction",
+    "Report",
+    "Run",
+    "Stamp",
+    "Stop",
+    "UnsupportedHost",
+    "__version__",
+    "attach",
+    "check",
+    "read",
+    "replay",
+]

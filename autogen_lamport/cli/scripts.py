@@ -1,0 +1,230 @@
+"""The commands `record` and `replay`, which run an unchanged script, and `diff`."""
+
+import os
+import re
+import runpy
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..hosts.attach import attach
+from ..hosts.replay import PLACEHOLDER_KEYS
+from ..hosts.replay import replay as start_replay
+from ..log.difference import first_difference
+from ..protocol.errors import LamportError, ReplayDivergence
+from ..protocol.stop_commands import TERMINATE
+from ..run.limits import Limits
+from ..run.run import Run
+from .terminal import FAILED, complain, say
+
+# Everything after the script's name is the script's.
+PASS_THROUGH = {"allow_interspersed_args": False}
+
+Script = Annotated[str, typer.Argument(metavar="SCRIPT", help="A Python file.")]
+Arguments = Annotated[
+    list[str] | None, typer.Argument(metavar="[ARGS]...", help="The script's own arguments.")
+]
+StopOn = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="TEXT", help="A stop command; repeat for more. TERMINATE means that word ending a message."
+    ),
+]
+NoStop = Annotated[bool, typer.Option("--no-stop-commands", help="Let no message stop the run.")]
+StopFrom = Annotated[
+    list[str] | None, typer.Option(metavar="AGENT", help="Only this agent's commands count.")
+]
+StopReply = Annotated[str | None, typer.Option(metavar="TEXT", help="One closing reply to a stop.")]
+LimitList = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--limit",
+        metavar="NAME=N",
+        help=f"Stop at this limit. NAME is one of {', '.join(Limits.model_fields)}.",
+    ),
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the log if it exists.")]
+Ignore = Annotated[
+    list[str] | None,
+    typer.Option(metavar="REGEX", help="Text to leave out of the comparison, such as a date."),
+]
+
+
+def record(
+    script: Script,
+    output: Annotated[str, typer.Option("--output", "-o", metavar="LOG", help="The log to write.")],
+    arguments: Arguments = None,
+    overwrite: Overwrite = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with the log if it exists.")] = False,
+    key: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Sign the log with this private key.")
+    ] = None,
+    stop_on: StopOn = None,
+    no_stop_commands: NoStop = False,
+    stop_from: StopFrom = None,
+    stop_reply: StopReply = None,
+    limit: LimitList = None,
+) -> None:
+    """Run a script, and record every agent that it creates. Its exit status passes through."""
+    _require_script(script, output)
+    options = _stop_options(stop_on, no_stop_commands, stop_from, stop_reply, limit)
+    run = attach(log=output, overwrite=overwrite, resume=resume, key=key, all_agents=True, **options)
+    status = _run_script(run, script, arguments or [])
+    stopped = f"; it was stopped: {run.stopped.reason}" if run.stopped else ""
+    say(f"autogen-lamport: recorded {run.path}, checkpoint {run.checkpoint}{stopped}", stderr=True)
+    raise typer.Exit(status)
+
+
+def replay(
+    log: Annotated[str, typer.Argument(metavar="LOG", help="The recording.")],
+    script: Script,
+    arguments: Arguments = None,
+    run_tools: Annotated[
+        bool, typer.Option("--run-tools", help="Really run tools, and compare their results.")
+    ] = False,
+    ignore: Ignore = None,
+    live_after: Annotated[int | None, typer.Option(metavar="SEQ", help="Go live after this event.")] = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="LOG", help="Write the new run's log.")
+    ] = None,
+    overwrite: Overwrite = False,
+    allow_redacted: Annotated[
+        bool, typer.Option("--allow-redacted", help="Go live from a redacted log.")
+    ] = False,
+    stop_on: StopOn = None,
+    no_stop_commands: NoStop = False,
+    stop_from: StopFrom = None,
+    stop_reply: StopReply = None,
+    limit: LimitList = None,
+) -> None:
+    """Run a script offline against its recording. Exits 1 on a divergence, else as the script does."""
+    _require_script(script, output)
+    if live_after is None:
+        for name, placeholder in PLACEHOLDER_KEYS.items():
+            os.environ.setdefault(name, placeholder)
+    run = start_replay(
+        log=log,
+        normalize=_ignoring(ignore),
+        run_tools=run_tools,
+        live_after=live_after,
+        out=output,
+        overwrite=overwrite,
+        allow_redacted=allow_redacted,
+        all_agents=True,
+        **_stop_options(stop_on, no_stop_commands, stop_from, stop_reply, limit),
+    )
+    try:
+        status = _run_script(run, script, arguments or [])
+    except ReplayDivergence as divergence:
+        first, *rest = str(divergence).split("\n")
+        complain(first)
+        for line in rest:
+            say(line, stderr=True)
+        raise typer.Exit(FAILED) from None
+    say(
+        f"autogen-lamport: the replay matches {log}{'' if live_after is None else f' up to {live_after}'}",
+        stderr=True,
+    )
+    raise typer.Exit(status)
+
+
+def diff(
+    first: Annotated[str, typer.Argument(metavar="A")],
+    second: Annotated[str, typer.Argument(metavar="B")],
+    ignore: Ignore = None,
+) -> None:
+    """Show where two runs first part. Exits 1 if they do."""
+    lines = first_difference(first, second, _ignoring(ignore))
+    for line in lines or ["the runs are the same"]:
+        say(line)
+    if lines:
+        raise typer.Exit(FAILED)
+
+
+def _require_script(script: str, output: str | None) -> None:
+    if output is not None and os.path.realpath(output) == os.path.realpath(script):
+        raise LamportError(f"{output} is the script: write the log to another file")
+    if script.startswith("-"):
+        raise LamportError(
+            f"{script} stands where the script should: give options before the other arguments"
+        )
+    if not (os.path.isfile(script) and os.access(script, os.R_OK)):  # noqa: PTH113
+        raise LamportError(f"cannot read the script {script}: give the path of a Python file")
+
+
+def _run_script(run: Run, script: str, arguments: list[str]) -> int:
+    """As `python script` would. The script's status is returned once the run is closed."""
+    sys.argv = [script, *arguments]
+    sys.path.insert(0, str(Path(script).resolve().parent))
+    status = 0
+    with run:
+        try:
+            runpy.run_path(os.path.abspath(script), run_name="__main__")  # noqa: PTH100
+        except SystemExit as leaving:
+            status = leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
+            if not isinstance(leaving.code, int | None):
+                print(leaving.code, file=sys.stderr)
+        except ReplayDivergence:
+            raise
+        except Exception:
+            traceback.print_exc()
+            status = 1
+        _join_chats_in_threads()
+    return status
+
+
+def _join_chats_in_threads() -> None:
+    """Python would wait for them at exit. A pool's idle workers end only then, so they are left."""
+    for thread in threading.enumerate():
+        in_a_pool = getattr(getattr(thread, "_target", None), "__module__", "") == "concurrent.futures.thread"
+        if not (thread.daemon or in_a_pool or thread is threading.current_thread()):
+            thread.join()
+
+
+def _stop_options(
+    stop_on: list[str] | None,
+    none: bool,
+    stop_from: list[str] | None,
+    stop_reply: str | None,
+    limits: list[str] | None,
+) -> dict[str, Any]:
+    """Only those that were given, so that a replay keeps the recorded rest."""
+    if stop_on and none:
+        raise LamportError("give either --stop-on or --no-stop-commands")
+    options: dict[str, Any] = {}
+    if stop_on or none:
+        options["stop_on"] = [TERMINATE if text == "TERMINATE" else text for text in stop_on or ()]
+    if stop_from:
+        options["stop_from"] = stop_from
+    if stop_reply is not None:
+        options["stop_reply"] = stop_reply
+    if limits:
+        options["limits"] = Limits(**dict(map(_limit, limits)))
+    return options
+
+
+def _limit(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    try:
+        return name, int(value) if value.isdecimal() else float(value)
+    except ValueError:
+        raise LamportError(f"--limit takes NAME=NUMBER, such as messages=200, not {text}") from None
+
+
+def _ignoring(expressions: list[str] | None) -> Callable[[str], str] | None:
+    try:
+        patterns = [re.compile(expression) for expression in expressions or ()]
+    except re.error as error:
+        raise LamportError(f"--ignore takes a regular expression: {error}") from None
+
+    def normalize(text: str) -> str:
+        for pattern in patterns:
+            text = pattern.sub("<ignored>", text)
+        return text
+
+    return normalize if patterns else None

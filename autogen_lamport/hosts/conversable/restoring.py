@@ -1,0 +1,77 @@
+"""Puts histories from a log into real agents, as soon as both sides of each are attached."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from typing import TYPE_CHECKING
+
+from ...log.rebuilding import HistoryKey
+from ...protocol.messages import Message
+from ...run.resuming import Broadcast
+from .host import group_of, histories_of
+from .member import Member, member_of
+
+if TYPE_CHECKING:
+    from .session import Session
+
+
+class Restorer:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._waiting: dict[
+            str, dict[HistoryKey, tuple[list[Message], bool]]
+        ] = {}  # by a name not yet attached
+        self._resumed: set[HistoryKey] = set()
+        self._broadcasts: dict[str, Broadcast] = {}
+        if resumption := session.recorder.resumption:
+            self._broadcasts = {receiver: each for (_, receiver), each in resumption.broadcasts.items()}
+            for key, history in resumption.book.histories.items():
+                self._offer(key, history, False)
+
+    def apply(self, histories: dict[HistoryKey, list[Message]]) -> None:
+        """For those of a chat within a tool, which a replay does not run."""
+        for key, history in histories.items():
+            self._offer(key, history, True)
+
+    def attached(self, member: Member) -> None:
+        for key, (history, replace) in self._waiting.pop(member.name, {}).items():
+            self._offer(key, history, replace)
+
+    def _offer(self, key: HistoryKey, history: list[Message], replace: bool) -> None:
+        names = [name for name in key if name is not None]
+        agents = [self._session.agent_named(name) for name in names]
+        missing = [name for name, agent in zip(names, agents, strict=True) if agent is None]
+        # A manager that is still being built has no group yet, and is offered this again at its first chat.
+        if missing or (key[1] is None and not group_of(agents[0])):
+            self._waiting.setdefault((missing or names)[0], {})[key] = history, replace
+            return
+        if member := member_of(agents[0]):
+            member.histories.assume(key[1], copy.deepcopy(history))
+        if not (history or replace):
+            return
+        real = group_of(agents[0]).messages if key[1] is None else histories_of(agents[0])[agents[1]]
+        if replace or not real:  # what the program has loaded itself is not ours to throw away
+            real[:] = copy.deepcopy(history)
+            if not replace:
+                self._resumed.add(key)
+
+    def finish_broadcast(self, manager: Member) -> None:
+        """A crash in mid-broadcast leaves some members without the group's last message."""
+        group = group_of(manager.agent)
+        broadcast = self._broadcasts.pop(manager.name, None) if group else None
+        author = broadcast and self._session.agent_named(broadcast.author)
+        if not broadcast or author is None or (manager.name, broadcast.author) not in self._resumed:
+            return
+        if not broadcast.in_group:
+            group.append(copy.deepcopy(broadcast.entry), author)
+        for agent in group.agents:
+            if group.messages and self._session.recorder.roster.find(agent) not in broadcast.reached:
+                manager.agent.send(group.messages[-1], agent, request_reply=False, silent=True)
+
+    def warn_if_wiped(self, sender: str, recipient: str, clear_history: object) -> None:
+        keys: set[HistoryKey] = {(sender, recipient), (recipient, sender), (recipient, None)}
+        if clear_history and keys & self._resumed:
+            text = f"initiate_chat clears the history of {sender} and {recipient} that resume=True restored"
+            warnings.warn(f"{text}: pass clear_history=False to go on from it", RuntimeWarning, stacklevel=5)
+        self._resumed -= keys

@@ -1,0 +1,80 @@
+"""The run of one test that is marked for replay."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ..log.sinks import StrPath
+from ..protocol.errors import LamportError
+from ..run.director import Director
+from ..run.options import Options, validated
+from ..run.replay.settings import Settings
+from .adapters import start
+from .attach import attach
+from .replay import PLACEHOLDER_KEYS, start_replay
+
+_FOR_REPLAY = ("normalize", "run_tools")
+_NOT_FOR_A_TEST = {"resume", "overwrite", "all_agents", "all_chats"}
+_LONGEST_NAME = 100
+
+
+def recording_path(test_file: Path, test_name: str, chosen: StrPath | None) -> Path:
+    if chosen is not None:
+        return test_file.parent / chosen
+    name = test_name.replace("::", ".")
+    safe = re.sub(r"[^\w.\[\]-]", "_", name)[:_LONGEST_NAME]
+    if safe != name:  # two tests must never share a file
+        safe += "-" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
+    return test_file.parent / "recordings" / test_file.stem / f"{safe}.jsonl"
+
+
+class MarkedTest:
+    """Entered around the test's body."""
+
+    def __init__(
+        self, path: Path, mode: str, options: dict[str, Any], set_environment: Callable[[str, str], None]
+    ) -> None:
+        self.path = path
+        self.missing = mode == "none" and not path.exists()
+        self._records = mode == "all" or (mode == "once" and not path.exists())
+        settings = validated(Settings, **{key: options.pop(key) for key in _FOR_REPLAY if key in options})
+        if unknown := options.keys() - (Options.model_fields.keys() - _NOT_FOR_A_TEST):
+            raise LamportError(f"@pytest.mark.lamport has no option `{min(unknown)}`")
+        options |= {"all_agents": True, "all_chats": True}
+        if self._records:
+            self.run = start((), validated(Options, **options), Director())
+            return
+        for name, placeholder in PLACEHOLDER_KEYS.items():
+            set_environment(name, placeholder)
+        if not self.missing:
+            self.run = start_replay((), path, None, settings, options)
+            return
+        # The test is about to fail, but its fixtures run first, and they must not go live either.
+        with tempfile.TemporaryDirectory() as folder:
+            nothing = Path(folder, path.name)
+            attach(log=nothing).close()
+            self.run = start_replay((), nothing, None, settings, options)
+
+    def __enter__(self) -> None:
+        """The run has been live since before the fixtures."""
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.run.__exit__(kind, error, traceback)
+        if not self._records:
+            return
+        # A failed test must not replace a good recording, and what it cost to make is not thrown away.
+        failed = self.path.with_suffix(".failed.jsonl")
+        if error is None or isinstance(error, Exception):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.run.export(failed if error else self.path, overwrite=True)
+        if error is None:
+            failed.unlink(missing_ok=True)
+
+    def abandon(self) -> None:
+        """For a test whose body never ran."""
+        self.run._close(interrupted=True)

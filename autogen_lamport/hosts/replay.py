@@ -1,0 +1,68 @@
+"""`replay`: real agents, the real AutoGen machinery, and every outcome from a log."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..log.recording import Recording
+from ..log.sinks import StrPath
+from ..protocol.errors import LamportError
+from ..run.options import Options, checked_path, validated
+from ..run.replay.settings import Settings, recorded_options
+from ..run.replay.tape import Tape
+from ..run.run import Run
+from .adapters import start
+
+# The hosts refuse to build an agent without a key.
+PLACEHOLDER_KEYS = dict.fromkeys(("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY"), "sk-proj-" + "placeholder" * 4)
+
+
+def replay(
+    *agents: Any,
+    log: StrPath,
+    normalize: Callable[[str], str] | None = None,
+    run_tools: bool = False,
+    live_after: int | None = None,
+    out: StrPath | None = None,
+    **options: Any,
+) -> Run:
+    """Runs freshly built agents against a log. No model, tool, code or person is called.
+
+    Raises `ReplayDivergence` at the first event that differs, and on closing if the log holds more.
+
+    Args:
+        agents: As for `attach`.
+        log: The recording. It is only read.
+        normalize: Applied to every text on both sides, for comparison only: blank out dates and random IDs.
+        run_tools: Really run the tools, and compare their results.
+        live_after: Replay up to the event with this `seq`, and go live from there.
+        out: Where to write the replay's own log, which names the recording as its parent.
+        options: Any of `attach`'s but `resume`. They default to the recorded ones.
+    """
+    settings = validated(Settings, normalize=normalize, run_tools=run_tools, live_after=live_after)
+    if unknown := options.keys() - (Options.model_fields.keys() - {"resume", "all_chats"}):
+        raise LamportError(f"replay has no option `{min(unknown)}`")
+    return start_replay(agents, log, out, settings, options)
+
+
+def start_replay(
+    agents: Iterable[Any], log: StrPath, out: StrPath | None, settings: Settings, options: dict[str, Any]
+) -> Run:
+    live_after = settings.live_after
+    recording = Recording(checked_path(log, "log"), "replay")
+    if out is not None and os.path.exists(checked_path(out, "out")) and os.path.samefile(out, log):  # noqa: PTH110, PTH121
+        raise LamportError(f"`out` must be another file than the recording, {recording.source}")
+    chosen = validated(Options, **(recorded_options(recording) | options), log=out)
+    if live_after is not None:
+        if live_after > len(recording.records):
+            raise LamportError(
+                f"live_after is {live_after}, but {recording.source} ends at {len(recording.records)}"
+            )
+        if recording.redacted and not chosen.allow_redacted:
+            raise LamportError(
+                f"{recording.source} is redacted, so the model would be sent redacted histories: "
+                "pass allow_redacted=True to go live from it"
+            )
+    return start(agents, chosen, Tape(recording, settings, has_own_commands="stop_on" in options))

@@ -1,0 +1,73 @@
+"""`@pytest.mark.lamport` replays a test's chats from a log stored beside it.
+
+Every pytest run in the environment loads this module, so it imports the rest only for a marked test.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from .hosts.marked_test import MarkedTest
+    from .run.run import Run
+
+_TEST: pytest.StashKey[MarkedTest] = pytest.StashKey()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("lamport").addoption(
+        "--lamport-record",
+        choices=("none", "once", "all"),
+        default="none",
+        help="none: replay, and fail without a recording. once: record what is missing. all: record anew.",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "lamport(log=None, **options): replay the test's AutoGen chats from a log"
+    )
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    for item in items:
+        if isinstance(item, pytest.Function) and item.get_closest_marker("lamport"):
+            # First, so that the placeholder key is there when other fixtures build agents.
+            item.fixturenames = [
+                "lamport_run",
+                *(name for name in item.fixturenames if name != "lamport_run"),
+            ]
+
+
+@pytest.fixture
+def lamport_run(request: pytest.FixtureRequest) -> Iterator[Run]:
+    """The run that records or replays this test."""
+    from .hosts.marked_test import MarkedTest, recording_path
+
+    options = {}
+    for marker in reversed(list(request.node.iter_markers("lamport"))):
+        if marker.args:
+            raise pytest.UsageError("@pytest.mark.lamport takes only keyword arguments, such as log=")
+        options.update(marker.kwargs)
+    name = request.node.nodeid.partition("::")[2] or request.node.name
+    path = recording_path(request.path, name, options.pop("log", None))
+    with pytest.MonkeyPatch.context() as patch:
+        test = MarkedTest(path, request.config.getoption("--lamport-record"), options, patch.setenv)
+        request.node.stash[_TEST] = test
+        yield test.run
+        test.abandon()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
+    """Ends the run with the test's body, so that a divergence fails the test and not its teardown."""
+    test = item.stash.get(_TEST, None)
+    if test is None:
+        return (yield)
+    if test.missing:
+        pytest.fail(f"{test.path} does not exist: record it with --lamport-record=once", pytrace=False)
+    with test:
+        return (yield)

@@ -1,0 +1,80 @@
+"""What a replay changes about a run. This base class is the live run, which changes nothing."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..log.rebuilding import HistoryKey
+from ..protocol.messages import Message
+from ..protocol.records import Record
+
+if TYPE_CHECKING:
+    from .recorder import Recorder
+    from .stopping import Stop
+    from .work import Outcome, Work
+
+
+class Director:
+    def begin(self, recorder: Recorder) -> None:
+        """Called before the first record."""
+
+    def header_fields(self) -> Record:
+        return {}
+
+    @property
+    def is_live(self) -> bool:
+        """Whether requests may leave the process."""
+        return True
+
+    def inspect(self, record: Record) -> None:
+        """Sees each record before it is written, and may raise."""
+
+    def chat_id(self, sender: str, recipient: str, parent: str | None) -> str | None:
+        """The ID that this chat must have, if any."""
+        return None
+
+    def wait(self, agent: str | None) -> None:
+        """Returns when the caller's next tick is due. Call it without the journal's lock."""
+
+    async def a_wait(self, agent: str | None) -> None:
+        """The same, letting other tasks run."""
+
+    def stop_for(self, what: str, agent: str, chat_id: str | None, current: Stop | None) -> Stop | None:
+        return current
+
+    def obeys_stop_call(self) -> bool:
+        return True
+
+    def recorded_speaker(self, agent: str, chat_id: str | None) -> Record | None:
+        """The record of a selection that chance decided."""
+        return None
+
+    def serves(self, work: Work) -> bool:
+        """Whether the outcome comes from a log. If so, wait for it and then take it."""
+        return False
+
+    def wait_for(self, work: Work) -> None:
+        """Returns when all that happened within the work has been applied."""
+
+    async def a_wait_for(self, work: Work) -> None:
+        """The same, letting other tasks run."""
+
+    def take(self, work: Work) -> tuple[Outcome, dict[HistoryKey, list[Message]]]:
+        """The served work's outcome, and the histories that it changed."""
+        raise NotImplementedError
+
+    def agents_within(self, work: Work) -> dict[str, str]:
+        """The log names of the agents first met within the served work, with their own names."""
+        return {}
+
+    def give_up(self, work: Work, why: str) -> Exception:
+        """The error for a served outcome that cannot be turned back into a value."""
+        raise NotImplementedError
+
+    def refuse_request(self) -> Exception:
+        """The error for a request that goes past the host while the run is not live."""
+        raise NotImplementedError
+
+    def end(self, interrupted: bool) -> Exception | None:
+        """Called before the seal. Gives the error that closing the run must raise."""
+        return None

@@ -1,0 +1,1 @@
+"""Replay: running real agents against a recording."""

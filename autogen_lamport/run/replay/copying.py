@@ -1,0 +1,75 @@
+"""Writes what happened within served work into the replay's own log, since that work does not run."""
+
+from __future__ import annotations
+
+from ...log.comparison import Views
+from ...protocol.records import Record
+from ...protocol.stamps import next_clock
+from ..recorder import Recorder
+
+_MADE_ANEW = ("seq", "kind", "time", "hash", "bodies", "within")
+
+
+class Copier:
+    def __init__(self, recorder: Recorder, recorded: Views) -> None:
+        self._recorder = recorder
+        self._recorded = recorded
+        self._twins: dict[int, int] = {}  # a recorded seq, and that of the same record in the replay
+        self._sends: dict[str, tuple[str, int]] = {}
+
+    def pair(self, recorded: Record, actual: Record) -> None:
+        self._twins[recorded["seq"]] = actual["seq"]
+        if recorded["kind"] == "send":
+            self._sends[recorded["message_id"]] = actual["message_id"], actual["clock"]
+
+    def copy(self, recorded: Record) -> Record | None:
+        journal, kind = self._recorder.journal, recorded["kind"]
+        if kind == "agent":
+            self._recorder.roster.log_name(recorded["agent"], recorded["name"], recorded["type"])
+            return None
+        fields = {key: value for key, value in recorded.items() if key not in _MADE_ANEW}
+        self._store_bodies(recorded, fields)
+        for key in fields.keys() & {"of", "reply"}:
+            fields[key] = self._twins.get(fields[key], fields[key])
+        if kind == "refusal":
+            fields["events"] = [self._twins[seq] for seq in fields["events"] if seq in self._twins]
+        if fields.get("forwards") in self._sends:
+            fields["forwards"] = self._sends[fields["forwards"]][0]
+        if kind == "send":
+            fields["message_id"] = self._recorder.guard.next_message_id()
+        elif fields.get("message_id") in self._sends:
+            fields["message_id"], clock = self._sends[fields["message_id"]]
+            if kind == "receive":
+                fields["stamp"] = clock
+        if "clock" in fields:
+            fields["clock"] = next_clock(journal.rules.clocks.get(fields["agent"], 0), fields.get("stamp"))
+        record = journal.draft(kind, **fields) | {"within": self._twins[recorded["within"]]}
+        self.pair(recorded, journal.append(record))
+        return record
+
+    def _store_bodies(self, recorded: Record, fields: Record) -> None:
+        journal, message = self._recorder.journal, self._recorded.bodies.message
+        if recorded["kind"] == "model":
+            messages = [message(piece) for piece in self._recorded.requests.messages(recorded["seq"])]
+            fields.pop("base", None)
+            series = recorded["agent"], "copied"
+            fields |= self._recorder.work.request_fields(series, messages, message(recorded).get("content"))
+        elif "pieces" in fields:
+            fields["pieces"] = [
+                p if isinstance(p, list) else journal.store(message(p)) for p in fields["pieces"]
+            ]
+        elif "body" in fields:
+            fields["body"] = journal.store_body(message({"body": fields["body"]}))
+
+    def count_towards_limits(self, recorded: Record) -> None:
+        latch = self._recorder.latch
+        if recorded["kind"] == "send" and not (recorded.get("relay") or recorded.get("restored")):
+            latch.heard(
+                recorded["agent"],
+                self._recorded.bodies.message(recorded),
+                "other",
+                recorded.get("chat_id"),
+                recorded["peer"],
+            )
+        for usage in recorded.get("usage", ()):
+            latch.spent(usage["total_tokens"], usage["cost"])

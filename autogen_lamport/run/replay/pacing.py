@@ -1,0 +1,55 @@
+"""Holding parallel chats to their recorded order, on which the clocks of a shared agent depend."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+
+_PATIENCE = 10.0  # seconds without any progress
+_POLL = 0.0005
+
+
+class Pacer:
+    def __init__(self, progress: Callable[[], int]) -> None:
+        self._progress = progress
+        self._gave_up = False
+        self._bystanders = {thread for thread in threading.enumerate() if thread.daemon}
+
+    def alone(self) -> bool:
+        """Whether no other thread or task could be about to do anything."""
+        if set(threading.enumerate()) - self._bystanders - {threading.current_thread()}:
+            return False
+        return not _in_event_loop() or len(asyncio.all_tasks()) <= 1
+
+    def wait(self, ready: Callable[[], bool]) -> None:
+        if not _in_event_loop():  # blocking would hold up the very tasks that are awaited
+            for _ in self._polls(ready):
+                time.sleep(_POLL)
+
+    async def a_wait(self, ready: Callable[[], bool]) -> None:
+        for _ in self._polls(ready):
+            await asyncio.sleep(_POLL)
+
+    def _polls(self, ready: Callable[[], bool]) -> Iterator[None]:
+        seen, deadline = None, 0.0
+        while not (ready() or self._gave_up or self.alone()):
+            if seen != (seen := self._progress()):
+                deadline = time.monotonic() + _PATIENCE
+            elif time.monotonic() > deadline:
+                self._gave_up = True
+                text = (
+                    "the replay's chats do not keep their recorded order, so clocks may differ from the log's"
+                )
+                warnings.warn(text, RuntimeWarning, stacklevel=2)
+            yield
+
+
+def _in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

@@ -1,0 +1,93 @@
+"""A recording laid out for replay: what each strand does next, and what has been done."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Hashable, Iterable
+
+from ...log.comparison import STOPS, is_compared, strand_of
+from ...log.recording import Recording
+from ...protocol.records import WORK, Record
+
+
+class Script:
+    """Covers the records up to `until`. Work that is served takes all that happened within it along."""
+
+    def __init__(self, recording: Recording, until: int, run_tools: bool) -> None:
+        records = recording.records[:until]
+        self.results = {record["of"]: record for record in records if record["kind"] == "result"}
+        self.inner: dict[int, list[Record]] = {}  # by the served work's seq
+        self._strands: dict[Hashable, deque[Record]] = {}
+        self._chats: dict[tuple[str | None, int | None], list[Record]] = {}
+        self._done: set[int] = set()
+        self._ticks: deque[Record] = deque()
+        self._all: deque[Record] = deque()
+        served_by: dict[int | None, int] = {}
+        for record in records:
+            kind, root = record["kind"], served_by.get(record.get("within"))
+            strand = strand_of(record, record.get("chat_id"), record.get("within"))
+            if root and strand != STOPS:
+                self.inner[root].append(record)
+            elif is_compared(record) and kind != "result":
+                self._strands.setdefault(strand, deque()).append(record)
+                if kind == "chat_start":
+                    self._chats.setdefault((record.get("parent"), record.get("within")), []).append(record)
+            else:
+                continue
+            self._all.append(record)
+            if kind in ("send", "receive", "local"):
+                self._ticks.append(record)
+            if kind in WORK and root:
+                served_by[record["seq"]] = root
+            elif kind in WORK and record["seq"] in self.results and not (run_tools and kind == "tool"):
+                served_by[record["seq"]], self.inner[record["seq"]] = record["seq"], []
+        self.in_served_work = served_by.keys()
+
+    def next_in(self, strand: Hashable) -> Record | None:
+        return self._first(self._strands.get(strand, deque()))
+
+    @property
+    def next_tick(self) -> Record | None:
+        return self._first(self._ticks)
+
+    @property
+    def next_of_all(self) -> Record | None:
+        return self._first(self._all)
+
+    def _first(self, records: deque[Record]) -> Record | None:
+        while records and records[0]["seq"] in self._done:
+            records.popleft()
+        return records[0] if records else None
+
+    def is_due(self, record: Record | None) -> bool:
+        """Whether every earlier tick has happened. None stands for what comes after the last."""
+        tick = self.next_tick
+        return tick is None or (record is not None and tick["seq"] >= record["seq"])
+
+    def is_done(self, record: Record) -> bool:
+        return record["seq"] in self._done
+
+    def mark_done(self, record: Record) -> None:
+        self._done.add(record["seq"])
+
+    def claim_chat(self, sender: str, recipient: str, parent: str | None, within: int | None) -> str | None:
+        """The recorded chat between these two or, to show the difference, the next in this place."""
+        waiting = self._chats.get((parent, within))
+        if not waiting:
+            return None
+        alike = (chat for chat in waiting if (chat["sender"], chat["recipient"]) == (sender, recipient))
+        chat = next(alike, waiting[0])
+        waiting.remove(chat)
+        return str(chat["chat_id"])
+
+    def names_only_in_served_work(self) -> set[str]:
+        """No object will come to claim these, and one of the same name must not be given them."""
+        inner = [record for records in self.inner.values() for record in records]
+        met = {record["agent"] for record in inner if record["kind"] == "agent"}
+        return met - _names_in(record for strand in self._strands.values() for record in strand)
+
+
+def _names_in(records: Iterable[Record]) -> set[str]:
+    return {
+        record[key] for record in records for key in ("agent", "peer", "sender", "recipient") if key in record
+    }

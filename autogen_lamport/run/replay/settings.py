@@ -1,0 +1,50 @@
+"""What `replay` was asked for, and the options that it takes over from the recording."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from ...log.recording import Recording
+from ...protocol.errors import LamportError, LogError
+from ...protocol.values import decode
+from ..limits import Limits
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True, defer_build=True)
+
+    normalize: Callable[[str], str] | None = None
+    run_tools: bool = False
+    live_after: Annotated[int, Field(ge=0)] | None = None
+
+    def normalized(self, text: str) -> str:
+        result = self.normalize(text) if self.normalize else text
+        if not isinstance(result, str):
+            raise LamportError(f"normalize must return a str, not {type(result).__name__}")
+        return result
+
+
+def recorded_options(recording: Recording) -> dict[str, Any]:
+    """A function cannot be stored. The stops that one caused are served like those from outside."""
+    try:
+        stored = decode(recording.header["options"])
+        options = {
+            key: stored[key]
+            for key in ("on_violation", "all_agents", "stop_from", "stop_reply")
+            if key in stored
+        }
+        if "limits" in stored:
+            options["limits"] = Limits(**stored["limits"])
+        if "stop_on" in stored:
+            options["stop_on"] = [
+                matcher["text"] if "text" in matcher else re.compile(matcher["pattern"], matcher["flags"])
+                for matcher in stored["stop_on"]
+                if "function" not in matcher
+            ]
+    except (KeyError, TypeError, ValueError, re.error, LamportError) as error:
+        raise LogError(f"{recording.source}: the header's options cannot be read ({error})") from None
+    return options

@@ -1,0 +1,304 @@
+"""The director of a replay: it compares each record with the recording, and serves outcomes from it."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+
+from ...log.bodies import BodyReader
+from ...log.comparison import STOPS, Views, contrast, is_compared, name_of, strand_of
+from ...log.rebuilding import HistoryBook, HistoryKey
+from ...log.recording import Recording
+from ...protocol.errors import LogError, ReplayDivergence
+from ...protocol.messages import Message
+from ...protocol.records import WORK, Record
+from ..director import Director
+from ..recorder import Recorder
+from ..stopping import Stop
+from ..work import Outcome, Work, outcome_of
+from .copying import Copier
+from .pacing import Pacer
+from .script import Script
+from .settings import Settings
+
+
+class Tape(Director):
+    def __init__(self, recording: Recording, settings: Settings, has_own_commands: bool) -> None:
+        self._recording = recording
+        self._settings = settings
+        self._has_own_commands = has_own_commands
+        self._forks = settings.live_after is not None
+        self._until = len(recording.records) if settings.live_after is None else max(settings.live_after, 1)
+        self._script = Script(recording, self._until, settings.run_tools)
+        normalize = settings.normalized if settings.normalize else None
+        self._recorded, self._actual = Views(recording.bodies, normalize), Views(BodyReader(), normalize)
+        for record in recording.records:
+            self._recorded.requests.add(record)
+        self._stops = [record for record in recording.records[: self._until] if record["kind"] == "stop"]
+        self._book = HistoryBook(self._actual.bodies)
+        self._works: dict[int, int] = {}  # the seq of work in the replay, and in the recording
+        self._to_copy: list[Record] = []
+        self._changed: set[HistoryKey] = set()
+        self._from_the_log = False
+        self._served_a_tool = self._over = self._went_live = False
+        self._divergence: ReplayDivergence | None = None
+
+    def begin(self, recorder: Recorder) -> None:
+        self._recorder, self._journal = recorder, recorder.journal
+        self._copier = Copier(recorder, self._recorded)
+        self._pacer = Pacer(lambda: self._journal.count)
+        recorder.chats = sum(record["kind"] == "chat_start" for record in self._recording.records)
+        recorder.roster.reserved = self._script.names_only_in_served_work()
+
+    def header_fields(self) -> Record:
+        last = self._recording.records[self._until - 1]
+        parent = {"run_id": self._recording.header["run_id"], "checkpoint": f"{last['seq']}:{last['hash']}"}
+        return {"parent": parent | {"source": self._recording.source.replace("\\", "/").rpartition("/")[2]}}
+
+    @property
+    def is_live(self) -> bool:
+        return self._forks and not self._divergence and self._script.next_tick is None
+
+    # Comparing
+
+    def inspect(self, record: Record) -> None:
+        self._actual.bodies.learn(record)
+        self._actual.requests.add(record)
+        if is_compared(record) and not (self._from_the_log or self._over):
+            self._compare(record)
+        if (changed := self._book.add(record)) and self._from_the_log:
+            self._changed.add(changed)
+        if not self._from_the_log:
+            self._journal.when_idle(self._go_on)
+
+    def _compare(self, actual: Record) -> None:
+        script = self._script
+        if actual["kind"] == "result":
+            work = self._works.get(actual["of"], 0)
+            if work in script.inner:
+                return  # it was served
+            recorded = script.results.get(work)
+        else:
+            recorded = script.next_in(self._strand(actual))
+        is_tick = actual["kind"] in ("send", "receive", "local")
+        if is_tick and not script.is_due(recorded) and self._pacer.alone():
+            raise self._diverge(script.next_of_all, actual)
+        if recorded is None:
+            if self._forks:
+                return
+            raise self._diverge(script.next_of_all if self._pacer.alone() else None, actual)
+        try:
+            same = self._recorded.same(recorded, self._actual, actual)
+        except ValueError as error:
+            raise LogError(f"{self._place(recorded)}: cannot read this line: {error}") from None
+        if not same:
+            raise self._diverge(recorded, actual)
+        script.mark_done(recorded)
+        self._copier.pair(recorded, actual)
+        if actual["kind"] in WORK:
+            self._works[actual["seq"]] = recorded["seq"]
+            if recorded["seq"] not in script.results and not self._forks:
+                raise self._diverge(
+                    recorded, actual, "the recording holds no outcome for it: that run ended first"
+                )
+
+    def _strand(self, record: Record) -> Hashable:
+        within = record.get("within")
+        return strand_of(record, record.get("chat_id"), within and self._works.get(within, -1))
+
+    def _next_for(self, agent: str | None, chat_id: str | None) -> Record | None:
+        within = self._journal.place().within
+        return self._script.next_in(
+            self._strand({"kind": "", "agent": agent, "chat_id": chat_id, "within": within})
+        )
+
+    def _place(self, recorded: Record) -> str:
+        return f"{self._recording.source}:{self._recording.line_of(recorded)}"
+
+    def _diverge(self, recorded: Record | None, actual: Record | None, why: str = "") -> ReplayDivergence:
+        at = recorded or self._recording.records[-1]
+        if why:
+            lines = [f"the replay cannot go on at {name_of(at)}: {why}"]
+        else:
+            if recorded and actual:
+                title = f"the replay diverges at {name_of(recorded)}"
+            else:
+                title = (
+                    f"{name_of(actual)} is not in the recording"
+                    if actual
+                    else f"the replay ended before {name_of(at)}"
+                )
+            views = recorded and self._recorded.view(recorded), actual and self._actual.view(actual)
+            lines = [title, *contrast(*views, ("recorded", "actual")), *self._hints()]
+        self._divergence = self._journal.failure = ReplayDivergence(
+            f"{self._place(at)}: " + "\n".join(lines),
+            self._recorded.event(recorded) if recorded else None,
+            self._actual.event(actual) if actual else None,
+            self._recording.line_of(at),
+        )
+        return self._divergence
+
+    def _hints(self) -> Iterator[str]:
+        if self._served_a_tool:
+            yield "Tools were not run. If the chat depends on a tool's side effects, pass run_tools=True."
+        if self._recording.redacted and not self._recorder.options.redact:
+            yield "The log is redacted: pass the same `redact`, so that both sides are compared redacted."
+
+    def chat_id(self, sender: str, recipient: str, parent: str | None) -> str | None:
+        within = self._journal.place().within
+        return self._script.claim_chat(sender, recipient, parent, within and self._works.get(within, -1))
+
+    def end(self, interrupted: bool) -> Exception | None:
+        if not (interrupted or self._journal.failure) and (missed := self._script.next_of_all):
+            self._diverge(missed, None)
+        self._over = True
+        if self._journal.failure is self._divergence:
+            self._journal.failure = None  # the replay's own log is sound, and gets its seal
+        return self._divergence
+
+    # Order
+
+    def wait(self, agent: str | None) -> None:
+        self._pacer.wait(lambda: self._is_due(agent))
+
+    async def a_wait(self, agent: str | None) -> None:
+        await self._pacer.a_wait(lambda: self._is_due(agent))
+
+    def _is_due(self, agent: str | None) -> bool:
+        with self._journal as journal:
+            recorded = self._next_for(agent, journal.place().chat_id)
+            return not journal.usable or self._script.is_due(recorded) or not (recorded or self._forks)
+
+    def _go_on(self) -> None:
+        """Does whatever has become due and needs no agent."""
+        while self._journal.usable and not self._over:
+            stop = self._script.next_in(STOPS)
+            if stop and stop is self._script.next_of_all and self._came_from_outside(stop):
+                self._enact(stop)
+            elif self._to_copy and self._script.is_due(self._to_copy[0]):
+                self._copy(self._to_copy.pop(0))
+            else:
+                break
+        if self.is_live and not (self._went_live or self._over):
+            self._went_live = True
+            self._recorder.latch.start_timer()
+
+    @contextmanager
+    def _unchecked(self) -> Iterator[None]:
+        self._from_the_log = True
+        try:
+            yield
+        finally:
+            self._from_the_log = False
+
+    # Stops
+
+    def _came_from_outside(self, record: Record) -> bool:
+        """Whether nothing in the replay would bring this stop about."""
+        if record["kind"] != "stop":
+            return bool(record["kind"] == "resume" or record.get("within") in self._script.in_served_work)
+        if record["source"] == "command":
+            by_function = (
+                self._stop_of(record).reason.startswith("stop_on function") and not self._has_own_commands
+            )
+            return by_function or record.get("within") in self._script.in_served_work
+        return bool(record["source"] == "call" or record.get("limit") == "seconds")
+
+    def _stop_of(self, record: Record) -> Stop:
+        reason = str(self._recording.bodies.message(record).get("content"))
+        return Stop(reason, record.get("agent"), record["source"], record.get("limit"))
+
+    def _enact(self, record: Record) -> None:
+        self._script.mark_done(record)
+        latch = self._recorder.latch
+        with self._unchecked():
+            if record["kind"] != "stop":
+                latch.clear()
+                latch.reset_meter()
+                return
+            if "agent" in record:
+                self._recorder.roster.enrol_name(record["agent"])
+            latch.stop(self._stop_of(record))
+
+    def _enact_stops_before(self, recorded: Record) -> None:
+        while (stop := self._script.next_in(STOPS)) and stop["seq"] < recorded["seq"]:
+            if not self._came_from_outside(stop):
+                return
+            self._enact(stop)
+
+    def stop_for(self, what: str, agent: str, chat_id: str | None, current: Stop | None) -> Stop | None:
+        """The log decides, for a stop may have fallen between any two steps."""
+        recorded = self._next_for(agent, chat_id)
+        if recorded is None:
+            return current
+        if recorded["kind"] != "cancelled" or recorded["what"] != what:
+            return None
+        self._enact_stops_before(recorded)
+        if not self._recorder.latch.current and self._pacer.alone():
+            return None  # the command or limit of the recording has not come about
+        earlier = [stop for stop in self._stops if stop["seq"] < recorded["seq"]]
+        return self._stop_of(earlier[-1]) if earlier else None
+
+    def obeys_stop_call(self) -> bool:
+        """A recorded call takes effect at its recorded place, not when a timer fires this time."""
+        pending = (stop for stop in self._stops if not self._script.is_done(stop))
+        return not any(stop["source"] == "call" for stop in pending)
+
+    # Serving
+
+    def recorded_speaker(self, agent: str, chat_id: str | None) -> Record | None:
+        recorded = self._next_for(agent, chat_id)
+        return recorded if recorded and recorded.get("by_chance") else None
+
+    def _inner(self, work: Work) -> list[Record]:
+        return self._script.inner[self._works[work.record["seq"]]]
+
+    def serves(self, work: Work) -> bool:
+        if self._works.get(work.record["seq"]) not in self._script.inner:
+            return False
+        self._served_a_tool |= work.kind == "tool"
+        for record in self._inner(work):
+            bisect.insort(self._to_copy, record, key=lambda record: record["seq"])
+        return True
+
+    def wait_for(self, work: Work) -> None:
+        self._pacer.wait(lambda: self._is_applied(work))
+
+    async def a_wait_for(self, work: Work) -> None:
+        await self._pacer.a_wait(lambda: self._is_applied(work))
+
+    def _is_applied(self, work: Work) -> bool:
+        with self._journal as journal:
+            return not journal.usable or all(map(self._script.is_done, self._inner(work)[-1:]))
+
+    def _copy(self, recorded: Record) -> None:
+        self._enact_stops_before(recorded)
+        self._script.mark_done(recorded)
+        with self._unchecked():
+            self._copier.copy(recorded)
+        self._copier.count_towards_limits(recorded)
+
+    def agents_within(self, work: Work) -> dict[str, str]:
+        return {record["agent"]: record["name"] for record in self._inner(work) if record["kind"] == "agent"}
+
+    def take(self, work: Work) -> tuple[Outcome, dict[HistoryKey, list[Message]]]:
+        for record in self._inner(work):
+            if not self._script.is_done(record):  # the wait was given up
+                self._to_copy.remove(record)
+                self._copy(record)
+        changed, self._changed = self._changed, set()
+        result = self._script.results[self._works[work.record["seq"]]]
+        work.usage = result.get("usage", [])
+        try:
+            outcome = outcome_of(result, self._recording.bodies)
+        except ValueError as error:
+            raise LogError(f"{self._place(result)}: cannot read this line: {error}") from None
+        return outcome, {key: self._book.histories[key] for key in changed}
+
+    def give_up(self, work: Work, why: str) -> Exception:
+        return self._diverge(self._recording.records[self._works[work.record["seq"]] - 1], work.record, why)
+
+    def refuse_request(self) -> Exception:
+        why = "the program calls the OpenAI SDK itself here, and only calls through AutoGen are recorded"
+        return self._divergence or self._diverge(self._script.next_of_all, None, why)

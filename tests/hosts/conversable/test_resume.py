@@ -1,0 +1,209 @@
+import signal
+from contextlib import nullcontext
+
+import pytest
+from support.agents import agent, chatty, contents, histories, manager_of, scripted
+from support.logs import ROOT, assert_clean, codes, events, python, rechain, records
+from support.messages import calls
+
+import autogen_lamport as lamport
+from autogen_lamport.log.signing import generate_keys
+from autogen_lamport.protocol.corrections import open_calls
+
+
+def build(tool=lambda a, b: "3", plans=()):
+    members = [agent("runner", function_map={"add": tool}), scripted("planner", *plans), chatty("critic")]
+    return manager_of(members, rounds=4), *members
+
+
+def first_run(log, **options):
+    team = manager, runner, *_ = build(plans=[calls("c1"), "It is 3."])
+    with lamport.attach(manager, log=log, **options) as run:
+        runner.initiate_chat(manager, message="go")
+    return run, team
+
+
+def test_a_clean_close_is_continued_on_the_same_chain(log):
+    first, old = first_run(log, resume=True)  # a missing file starts a new log
+    before = log.read_bytes()
+    team = manager, runner, *_ = build(plans=["More."])
+    with lamport.attach(manager, log=log, resume=True) as run:
+        assert histories(*team) == histories(*old)
+        assert manager.groupchat.messages == old[0].groupchat.messages
+        assert [run.clock(each) for each in team] == [first.clock(each) for each in old]
+        runner.initiate_chat(manager, message="go on", clear_history=False)
+    assert contents(manager.groupchat.messages)[3:6] == ["It is 3.", "go on", "More."]
+    assert log.read_bytes().startswith(before)
+    assert [start.chat_id for start in events(log, "chat_start")] == ["chat-1", "chat-2"]
+    assert log.read_text().count("It is 3.") == 1
+    assert_clean(run, *team)
+
+    log.write_bytes(before)  # cut back to the earlier seal: only the latest checkpoint shows it
+    assert (lamport.check(log).ok, lamport.check(log, checkpoint=run.checkpoint).ok) == (True, False)
+
+
+def test_a_crash_after_any_record_leaves_a_group_that_can_go_on(log, tmp_path):
+    first_run(log)
+    lines = log.read_bytes().splitlines(keepends=True)
+    for count in range(1, len(lines)):
+        cut = tmp_path / f"{count}.jsonl"
+        cut.write_bytes(b"".join(lines[:count]))
+        said = lamport.read(cut).messages()
+        team = manager, runner, *members = build()
+        with lamport.attach(manager, log=cut, resume=True) as run:
+            assert len(manager.groupchat.messages) == len(said), count
+            for member in members:
+                assert len(member.chat_messages[manager]) == len(said), count
+            if open_calls(manager.groupchat.messages):
+                with pytest.warns(RuntimeWarning) if run.interrupted_calls else nullcontext():
+                    answer = runner.generate_reply(sender=manager)
+                runner.initiate_chat(manager, message=answer, clear_history=False)
+        assert_clean(run, *team)
+
+
+KILLED = """
+import os, signal, sys
+from support.agents import agent, chatty, manager_of, scripted
+from support.messages import calls
+import autogen_lamport as lamport
+
+def add(a, b):
+    with open("ran", "a") as ran:
+        ran.write("x")
+    if os.path.getsize("ran") == 2:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return "first result"
+
+planner = scripted("planner", calls("c1", "c2", "c3"))
+members = [agent("runner", function_map={"add": add}), planner, chatty("critic")]
+manager = manager_of(members)
+lamport.attach(manager, log="run.jsonl", key=sys.argv[1] if sys.argv[1:] else None)
+members[0].initiate_chat(manager, message="go")
+"""
+
+
+def kill_in_the_second_of_three_tools(*arguments):
+    assert python("-c", KILLED, *arguments, PYTHONPATH=str(ROOT / "tests")).returncode == -signal.SIGKILL
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_a_tool_interrupted_by_a_kill_is_listed_and_not_run_again_unasked(log, allowed):
+    kill_in_the_second_of_three_tools()
+    lamport.attach(log=log, resume=True).close()  # it stays listed until it is dealt with
+    ran = []
+    team = manager, runner, *_ = build(tool=lambda a, b: ran.append(1) or "ran now")
+    with lamport.attach(manager, log=log, resume=True) as run:
+        (call,) = run.interrupted_calls
+        assert (call.agent, call.tool, call.call_id, call.arguments) == (
+            "runner",
+            "add",
+            "c2",
+            '{"a": 1, "b": 2}',
+        )
+        if allowed:
+            run.allow_rerun(call)
+        with nullcontext() if allowed else pytest.warns(RuntimeWarning, match="not run again"):
+            answer = runner.generate_reply(sender=manager)
+        runner.initiate_chat(manager, message=answer, clear_history=False)
+        assert run.interrupted_calls == []
+    first, second, third = contents(answer["tool_responses"])
+    assert (first, third, len(ran)) == ("first result", "ran now", 1 + allowed)
+    assert second == "ran now" if allowed else "interrupted" in second
+    assert_clean(run, *team, warnings=["unanswered-tool-call"] * 3)  # at the seal in between
+    assert "left no seal" in lamport.check(log).notes[0]
+
+
+def test_an_unsigned_tail_adopted_after_a_crash_is_reported(log, tmp_path):
+    public = generate_keys(tmp_path / "key")
+    kill_in_the_second_of_three_tools("key")
+    lines = len(log.read_bytes().splitlines())
+    lamport.attach(log=log, resume=True, key="key").close()
+    report = lamport.check(log, key=public)
+    assert report.ok
+    assert f"lines 1 to {lines} of {log} were adopted unsigned" in report.notes[-1]
+
+
+def test_a_forged_log_is_not_given_a_new_signature(log, tmp_path):
+    generate_keys(tmp_path / "key")
+    first_run(log, key="key")
+    forged = records(log)
+    forged[1]["type"] = "Forged"
+    rechain(log, forged)
+    with pytest.raises(lamport.LogError, match="signature does not fit"):
+        lamport.attach(log=log, resume=True, key="key")
+
+
+@pytest.mark.parametrize("cut", [1, 30])
+def test_a_torn_last_record_is_kept_beside_the_log(log, cut):
+    first_run(log)
+    *whole, seal = log.read_bytes().splitlines(keepends=True)
+    log.write_bytes(b"".join(whole) + seal[:-cut])
+    run = lamport.attach(log=log, resume=True)
+    assert_clean(run)
+    side_file = log.with_name("run.jsonl.torn")
+    if cut == 1:  # only the line end was missing
+        assert not side_file.exists()
+    else:
+        assert side_file.read_bytes() == seal[:-cut]
+        assert events(log, "resume")[0].details["torn"] == side_file.name
+
+
+@pytest.mark.parametrize(
+    ("damage", "why"),
+    [
+        (lambda text: text.replace("It is 3", "It is 4").encode(), "damaged log"),
+        (lambda text: b"my notes\n", "is not an autogen-lamport log"),
+        (lambda text: text.encode("utf-16"), "UTF-16"),
+    ],
+)
+def test_other_damage_is_refused_and_left_as_it_is(log, damage, why):
+    first_run(log)
+    log.write_bytes(damaged := damage(log.read_text()))
+    with pytest.raises(lamport.LogError, match=why):
+        lamport.attach(log=log, resume=True)
+    assert log.read_bytes() == damaged
+
+
+def test_an_earlier_stop_and_spent_limits_do_not_carry_over(log):
+    for _ in range(2):
+        a, b = chatty("a"), chatty("b")
+        with lamport.attach(a, b, log=log, resume=True, limits=lamport.Limits(messages=3)) as run:
+            assert run.stopped is None
+            a.initiate_chat(b, message="go", clear_history=False)
+    assert len(a.chat_messages[b]) == 6
+    assert_clean(run, a, b)
+
+
+def test_wiping_what_was_just_restored_gets_a_warning(log):
+    first_run(log)
+    manager, runner, *_ = build()
+    with (
+        lamport.attach(runner, log=log, resume=True),
+        pytest.warns(RuntimeWarning, match="clear_history=False"),
+    ):
+        runner.initiate_chat(manager, message="go")
+
+
+def test_agents_made_after_attach_are_restored_too(log):
+    _, old = first_run(log)
+    with lamport.attach(log=log, resume=True, all_agents=True) as run:
+        manager, runner, *_ = build()
+        runner.initiate_chat(manager, message="go on", clear_history=False)
+    assert manager.groupchat.messages[:4] == old[0].groupchat.messages
+    assert codes(run) == []
+
+
+def test_a_redacted_log_needs_an_opt_in(log):
+    redact = lambda text: text.replace("3", "#")  # noqa: E731
+    first_run(log, redact=redact)
+    manager, *_ = build()
+    with pytest.raises(lamport.LamportError, match="allow_redacted"):
+        lamport.attach(manager, log=log, resume=True, redact=redact)
+    lamport.attach(manager, log=log, resume=True, redact=redact, allow_redacted=True).close()
+    assert manager.groupchat.messages[-1]["content"] == "It is #."
+
+
+@pytest.mark.parametrize("options", [{}, {"log": "."}, {"log": "run.jsonl", "overwrite": True}])
+def test_resume_needs_one_file_to_keep(options):
+    with pytest.raises(lamport.LamportError, match="resume=True"):
+        lamport.attach(resume=True, **options)

@@ -1,0 +1,61 @@
+"""Logs written by released formats open for ever. Never edit a stored log, or the chat that it is of."""
+
+from pathlib import Path
+
+import autogen
+import pytest
+from support.agents import CLASSIC, agent, assistant, contents, manager_of
+from support.logs import records
+
+import autogen_lamport as lamport
+
+HERE = Path(__file__).parent
+OWN_HOSTS = HERE / f"v1-{'autogen-0.14' if CLASSIC else 'autogen-agentchat-0.2'}.jsonl"
+SAID = ["Add 1 and 2.", None, "3", "It is 3. 完成", "/stop enough", "Stopped."]
+
+
+def add(a: int, b: int) -> str:
+    return str(a + b)
+
+
+def build():
+    planner, runner = assistant("planner"), agent("runner")
+    person = agent("person", human_input_mode="ALWAYS")
+    autogen.register_function(add, caller=planner, executor=runner, description="Adds.")
+    order = iter([planner, runner, planner, person])
+    return person, manager_of([person, planner, runner], method=lambda *_: next(order))
+
+
+def chat(run, person, manager):
+    run.note(person, "prepare", {"bytes": b"\x00", "big": 2**70})
+    run.receive("audit", run.send(person, "audit", "starting"), "starting")
+    return person.initiate_chat(manager, message=SAID[0])
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("*.jsonl")), ids=lambda path: path.stem)
+def test_it_checks_and_reads_whole(path):
+    report = lamport.check(path, key=HERE / "v1.pub", strict=True)
+    assert (report.ok, report.integrity, report.notes, report.records) == (
+        True,
+        "signed",
+        [],
+        len(records(path)),
+    )
+    log = lamport.read(path)
+    assert contents(log.messages("chat-1")) == SAID
+    assert log.events[0].data == {"bytes": b"\x00", "big": 2**70}
+
+
+def test_it_replays(model):
+    team = build()
+    with lamport.replay(*team, log=OWN_HOSTS) as run:
+        result = chat(run, *team)
+    assert (contents(result.chat_history)[2:], run.stopped.reason, model.bodies) == (SAID[2:], "enough", [])
+
+
+def test_it_resumes(log):
+    log.write_bytes(OWN_HOSTS.read_bytes())
+    person, manager = build()
+    with lamport.attach(person, manager, log=log, resume=True):
+        assert contents(manager.groupchat.messages)[2:] == SAID[2:5]
+    assert lamport.check(log, strict=True).ok

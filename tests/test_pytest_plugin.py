@@ -1,0 +1,85 @@
+import random
+
+import pytest
+from support.logs import ROOT, python
+
+TESTS = """
+import os, pytest
+from autogen import ConversableAgent
+
+OLD = ConversableAgent("made_on_import", llm_config=False, human_input_mode="NEVER")
+
+@pytest.fixture
+def bot():
+    model = {"model": "gpt-4o-mini", "base_url": os.environ["MODEL_URL"]}
+    return ConversableAgent("bot", llm_config={"config_list": [model], "cache_seed": None}, human_input_mode="NEVER")
+
+@pytest.mark.lamport
+@pytest.mark.parametrize("task", ["a/b", "a:b"])
+def test_chat(bot, task):
+    if "SKIP_CHAT" not in os.environ:
+        assert OLD.initiate_chat(bot, message=task, max_turns=1).summary.startswith("answer")
+
+def test_unmarked():
+    assert "placeholder" not in os.environ.get("OPENAI_API_KEY", "")
+"""
+
+
+@pytest.fixture
+def run_tests(tmp_path, model_server):
+    (tmp_path / "test_app.py").write_text(TESTS)
+    model_server.answer = lambda request: f"answer {random.random()}"
+
+    def run(*arguments, **environment):
+        model_server.bodies.clear()
+        done = python(
+            "-m",
+            "pytest",
+            "-q",
+            "--strict-markers",
+            *arguments,
+            MODEL_URL=model_server.base_url,
+            **environment,
+        )
+        return done.stdout, len(model_server.bodies)
+
+    return run
+
+
+def test_the_three_modes(run_tests, tmp_path, model_server):
+    def stored():
+        return {path.name: path.read_bytes() for path in tmp_path.glob("recordings/test_app/*")}
+
+    output, requests = run_tests()
+    assert ("2 failed, 1 passed" in output, "--lamport-record=once" in output, requests) == (True, True, 0), (
+        output
+    )
+
+    output, requests = run_tests("--lamport-record=once", OPENAI_API_KEY="real")
+    assert ("3 passed" in output, requests, len(first := stored())) == (True, 2, 2), output
+    for mode in ("none", "once"):
+        output, requests = run_tests(f"--lamport-record={mode}")
+        assert ("3 passed" in output, requests, stored()) == (True, 0, first), output
+
+    output, requests = run_tests(SKIP_CHAT="1")
+    assert ("2 failed, 1 passed" in output, "ended before" in output) == (True, True), output
+
+    output, requests = run_tests("--lamport-record=all", OPENAI_API_KEY="real")
+    assert (requests, stored().keys(), stored() != first) == (2, first.keys(), True)
+
+    good, model_server.answer = stored(), lambda request: "wrong"
+    run_tests("--lamport-record=all", OPENAI_API_KEY="real")
+    assert {name: data for name, data in stored().items() if ".failed." not in name} == good
+    assert len(stored()) == 4
+
+
+def test_it_loads_nothing_until_a_test_is_marked(tmp_path):
+    loaded = "sorted(name for name in sys.modules if name.startswith('autogen'))"
+    (tmp_path / "test_app.py").write_text(f"import sys\ndef test_it(): print({loaded})")
+    output = python("-m", "pytest", "-q", "-s").stdout
+    assert "['autogen_lamport', 'autogen_lamport.pytest_plugin', 'autogen_lamport.version']" in output
+
+
+def test_the_example_passes_offline():
+    example = ROOT / "examples" / "test_with_replay.py"
+    assert "1 passed" in python("-m", "pytest", "-p", "no:cacheprovider", example).stdout
