@@ -28,9 +28,9 @@ clean:
 	rm -rf .venvs
 
 INSTALL_demo := -e '.[autogen]'
-INSTALL_autogen := -e '.[autogen]' --group test
-INSTALL_ag2 := -e '.[ag2]' --group test
-INSTALL_lint := -e . --group lint
+INSTALL_autogen := -e '.[autogen,otel]' --group test
+INSTALL_ag2 := -e '.[ag2,otel]' --group test
+INSTALL_lint := -e '.[otel]' --group lint
 
 # Dependency groups need a newer pip than many systems have.
 .venvs/pip/ready:

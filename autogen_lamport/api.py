@@ -1,9 +1,10 @@
 """The public names. Import them from `autogen_lamport`."""
 
+from .audit.export import export
+from .audit.sources import check, read
 from .hosts.attach import attach
 from .hosts.replay import replay
-from .log.checker import check
-from .log.reader import Log, read
+from .log.reader import Log
 from .log.report import Report
 from .protocol.errors import LamportError, LogError, ProtocolViolation, ReplayDivergence, UnsupportedHost
 from .protocol.events import Event
@@ -38,6 +39,7 @@ __all__ = [
     "__version__",
     "attach",
     "check",
+    "export",
     "read",
     "replay",
 ]

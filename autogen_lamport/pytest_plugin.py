@@ -69,5 +69,10 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
         return (yield)
     if test.missing:
         pytest.fail(f"{test.path} does not exist: record it with --lamport-record=once", pytrace=False)
-    with test:
-        return (yield)
+    try:
+        result = yield
+    except BaseException as error:
+        test.end(error, failed=not isinstance(error, pytest.skip.Exception))
+        raise
+    test.end(None, failed=bool(getattr(item, "_excinfo", None)))  # where a unittest case leaves its failures
+    return result

@@ -12,7 +12,8 @@ OLD = ConversableAgent("made_on_import", llm_config=False, human_input_mode="NEV
 @pytest.fixture
 def bot():
     model = {"model": "gpt-4o-mini", "base_url": os.environ["MODEL_URL"]}
-    return ConversableAgent("bot", llm_config={"config_list": [model], "cache_seed": None}, human_input_mode="NEVER")
+    config = {"config_list": [model], "cache_seed": None}
+    return ConversableAgent("bot", llm_config=config, human_input_mode="NEVER")
 
 @pytest.mark.lamport
 @pytest.mark.parametrize("task", ["a/b", "a:b"])
@@ -83,3 +84,16 @@ def test_it_loads_nothing_until_a_test_is_marked(tmp_path):
 def test_the_example_passes_offline():
     example = ROOT / "examples" / "test_with_replay.py"
     assert "1 passed" in python("-m", "pytest", "-p", "no:cacheprovider", example).stdout
+
+
+def test_nothing_goes_live_in_a_teardown(run_tests, tmp_path):
+    teardown = """
+@pytest.fixture(autouse=True)
+def afterwards(bot):
+    yield
+    bot.generate_reply([{"role": "user", "content": "bye"}])
+"""
+    (tmp_path / "test_app.py").write_text(TESTS + teardown)
+    run_tests("-k", "a/b", "--lamport-record=once", OPENAI_API_KEY="real")
+    output, requests = run_tests("-k", "a/b")
+    assert ("1 passed" in output, "1 error" in output, requests) == (True, True, 0), output

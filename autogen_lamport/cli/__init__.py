@@ -9,19 +9,24 @@ import typer
 
 from ..protocol.errors import LamportError
 from ..version import __version__
+from .convert import export, import_
 from .demo import demo
+from .explain import relation, view, why
 from .scripts import PASS_THROUGH, diff, record, replay
+from .show import show
 from .terminal import CANNOT_RUN, complain, say
 from .verify import check, keygen
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-app.command()(check)
+for command in (check, show, view, why, relation, export):
+    app.command()(command)
+app.command("import")(import_)
 for runs_a_script in (record, replay):
     app.command(context_settings=PASS_THROUGH)(runs_a_script)
-for command in (diff, demo, keygen):
-    app.command()(command)
+for other in (diff, demo, keygen):
+    app.command()(other)
 
 
 def _show_version(wanted: bool) -> None:

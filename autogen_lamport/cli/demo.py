@@ -8,9 +8,9 @@ from pathlib import Path
 
 import typer
 
+from ..audit.sources import check
 from ..hosts.attach import attach
 from ..hosts.detect import conversable_host
-from ..log.checker import check
 from ..protocol.errors import LogError
 from .terminal import FAILED, say, show_report
 

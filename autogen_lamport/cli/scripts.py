@@ -20,7 +20,7 @@ from ..protocol.errors import LamportError, ReplayDivergence
 from ..protocol.stop_commands import TERMINATE
 from ..run.limits import Limits
 from ..run.run import Run
-from .terminal import FAILED, complain, say
+from .terminal import FAILED, complain, progress, say
 
 # Everything after the script's name is the script's.
 PASS_THROUGH = {"allow_interspersed_args": False}
@@ -139,7 +139,8 @@ def diff(
     ignore: Ignore = None,
 ) -> None:
     """Show where two runs first part. Exits 1 if they do."""
-    lines = first_difference(first, second, _ignoring(ignore))
+    with progress():
+        lines = first_difference(first, second, _ignoring(ignore))
     for line in lines or ["the runs are the same"]:
         say(line)
     if lines:

@@ -4,24 +4,57 @@ from __future__ import annotations
 
 import re
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rich.console import Console
 from rich.text import Text
 
+from ..log.lines import PROGRESS
 from ..log.report import Report
 
 FAILED = 1
 CANNOT_RUN = 2
+_QUIET_SECONDS = 0.4
 
 # Controls, line separators and direction overrides could hide or forge a line of the verdict.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def say(line: str, style: str = "", *, stderr: bool = False) -> None:
+def printable(text: str, fallback: str | None = None, *, stderr: bool = False) -> str:
+    """`fallback` replaces a text that the stream cannot encode; otherwise such characters are escaped."""
     encoding = (sys.stderr if stderr else sys.stdout).encoding or "utf-8"
-    safe = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], line)
-    safe = safe.encode(encoding, "backslashreplace").decode(encoding)
-    Console(stderr=stderr, soft_wrap=True).print(Text(safe, style))
+    safe = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+    encoded = safe.encode(encoding, "backslashreplace").decode(encoding)
+    return encoded if fallback is None or encoded == safe else fallback
+
+
+def say(line: str, style: str = "", *, stderr: bool = False) -> None:
+    Console(stderr=stderr, soft_wrap=True).print(Text(printable(line, stderr=stderr), style))
+
+
+@contextmanager
+def progress() -> Iterator[None]:
+    """A bar on standard error, if that is a terminal and the job takes a while."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.progress import Progress
+
+    bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task = bar.add_task("Reading", total=None)
+    token = PROGRESS.set(lambda fraction: bar.update(task, completed=min(fraction, 0.99), total=1))
+    starter = threading.Timer(_QUIET_SECONDS, bar.start)
+    starter.start()
+    try:
+        yield
+    finally:
+        starter.cancel()
+        starter.join()
+        if bar.live.is_started:
+            bar.stop()
+        PROGRESS.reset(token)
 
 
 def complain(message: str) -> None:
@@ -31,6 +64,10 @@ def complain(message: str) -> None:
 def show_report(report: Report) -> None:
     for found in report.findings:
         say(str(found), "red" if found.severity == "error" else "yellow")
+    show_verdict(report)
+
+
+def show_verdict(report: Report) -> None:
     say(report.summary(), "bold green" if report.ok else "bold red")
     for line in report.details():
         say(line)

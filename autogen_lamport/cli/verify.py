@@ -6,13 +6,15 @@ from typing import Annotated
 
 import typer
 
-from ..log import checker
+from ..audit import sources
 from ..log.signing import generate_keys
-from .terminal import FAILED, say, show_report
+from .terminal import FAILED, progress, say, show_report
 
 
 def check(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="One log, or all those of one run.")],
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="A log, all those of one run, or a saved history.")
+    ],
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     key: Annotated[
@@ -26,9 +28,10 @@ def check(
     ] = False,
 ) -> None:
     """Verify a log's chain and rules, and print its checkpoint."""
-    report = checker.check(
-        *files, key=key, checkpoint=checkpoint or None, strict=strict, allow_unclosed=allow_unclosed
-    )
+    with progress():
+        report = sources.check(
+            *files, key=key, checkpoint=checkpoint or None, strict=strict, allow_unclosed=allow_unclosed
+        )
     if as_json:
         print(json.dumps(report.model_dump(), indent=2))
     else:

@@ -14,6 +14,7 @@ from ..protocol.errors import LamportError
 from ..run.director import Director
 from ..run.options import Options, validated
 from ..run.replay.settings import Settings
+from ..run.run import Run
 from .adapters import start
 from .attach import attach
 from .replay import PLACEHOLDER_KEYS, start_replay
@@ -34,8 +35,6 @@ def recording_path(test_file: Path, test_name: str, chosen: StrPath | None) -> P
 
 
 class MarkedTest:
-    """Entered around the test's body."""
-
     def __init__(
         self, path: Path, mode: str, options: dict[str, Any], set_environment: Callable[[str, str], None]
     ) -> None:
@@ -54,27 +53,29 @@ class MarkedTest:
         if not self.missing:
             self.run = start_replay((), path, None, settings, options)
             return
-        # The test is about to fail, but its fixtures run first, and they must not go live either.
+        self.run = self._offline()  # the test is about to fail, but its fixtures run first
+
+    def _offline(self) -> Run:
+        """The replay of an empty log, in which any chat is a divergence."""
         with tempfile.TemporaryDirectory() as folder:
-            nothing = Path(folder, path.name)
+            nothing = Path(folder, self.path.name)
             attach(log=nothing).close()
-            self.run = start_replay((), nothing, None, settings, options)
+            return start_replay((), nothing, None, Settings(), {"all_chats": True})
 
-    def __enter__(self) -> None:
-        """The run has been live since before the fixtures."""
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.run.__exit__(kind, error, traceback)
-        if not self._records:
-            return
+    def end(self, error: BaseException | None, failed: bool) -> None:
+        """Call it after the test's body."""
+        try:
+            self.run.__exit__(None, error, None)
+        finally:
+            if not self._records:
+                self.run = self._offline()  # for the fixtures' teardown
         # A failed test must not replace a good recording, and what it cost to make is not thrown away.
-        failed = self.path.with_suffix(".failed.jsonl")
-        if error is None or isinstance(error, Exception):
+        if self._records and (failed or error is None):
+            kept = self.path.with_suffix(".failed.jsonl")
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.run.export(failed if error else self.path, overwrite=True)
-        if error is None:
-            failed.unlink(missing_ok=True)
+            self.run.export(kept if failed else self.path, overwrite=True)
+            if not failed:
+                kept.unlink(missing_ok=True)
 
     def abandon(self) -> None:
-        """For a test whose body never ran."""
         self.run._close(interrupted=True)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..log.recording import Recording
-from ..log.sinks import StrPath
+from ..log.sinks import StrPath, checked_path
 from ..protocol.errors import LamportError
-from ..run.options import Options, checked_path, validated
+from ..run.options import Options, validated
 from ..run.replay.settings import Settings, recorded_options
 from ..run.replay.tape import Tape
 from ..run.run import Run

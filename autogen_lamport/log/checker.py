@@ -1,47 +1,40 @@
-"""`check`: the verdict on one log, or on the logs of one distributed run."""
+"""The verdict on one log, or on the logs of one distributed run."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..protocol.deliveries import judge_against
 from ..protocol.errors import LamportError
 from ..protocol.stamps import issuing_run
 from .chain import Checkpoint
-from .lines import open_lines
-from .reader import Log
 from .report import MEANINGS, Report
 from .signing import Verifier
 from .sinks import StrPath
 from .verification import Verification
 
 
-def check(
-    *sources: StrPath | Log,
-    key: StrPath | None = None,
-    checkpoint: str | Sequence[str] | None = None,
-    strict: bool = False,
-    allow_unclosed: bool = False,
+def check_logs(
+    verify_all: Callable[[Sequence[Checkpoint]], list[Verification]],
+    key: StrPath | None,
+    checkpoint: str | Sequence[str] | None,
+    *,
+    strict: bool,
+    allow_unclosed: bool,
 ) -> Report:
-    """Verifies logs. Given a `key` or a `checkpoint` (one for each log), anything less fails.
-
-    Raises `LogError` if a file cannot be read or is no log. Damage to a log is a finding.
-    """
-    if not sources:
-        raise LamportError("check needs at least one log")
+    """`verify_all` is told which checkpoints to look out for."""
     verifier = None if key is None else Verifier(key)
     given = (
         [] if checkpoint is None else checkpoint if isinstance(checkpoint, (list, tuple)) else [checkpoint]
     )
     checkpoints = [Checkpoint.parse(text) for text in given]
-    logs = []
-    for source in sources:
-        path = source.source if isinstance(source, Log) else source
-        with open_lines(path) as lines:
-            logs.append(Verification(os.fspath(path), lines, checkpoints))
+    logs = verify_all(checkpoints)
+    if not logs:
+        raise LamportError("check needs at least one log")
     for log in logs:
-        if log.integrity == "broken":
+        if log.integrity == "none" and (verifier or checkpoint is not None):
+            log.report("broken-chain", 1, "it is reconstructed, so no key or checkpoint can vouch for it")
+        if log.integrity in ("broken", "none"):
             continue
         anchored = checkpoint is not None and log.require_checkpoint(_checkpoint_for(log, checkpoints))
         signed = verifier is not None and log.require_signature(verifier)
@@ -63,7 +56,7 @@ def verdict(logs: list[Verification], *, strict: bool, allow_unclosed: bool) -> 
     checkpoints = {
         log.source: str(Checkpoint(log.count, log.head))
         for log in logs
-        if log.integrity != "broken" and log.count
+        if log.integrity not in ("broken", "none") and log.count
     }
     return Report(
         ok=not any(strict or found.severity == "error" for found in findings),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
+import re
 from collections.abc import Hashable
 from typing import Any
 
@@ -19,8 +20,21 @@ from .rebuilding import Requests
 # IDs, times, clocks and the names of functions are left out: they follow from the rest, or do not matter.
 _COMPARED = (
     *("kind", "agent", "peer", "sender", "recipient", "label", "tool", "purpose", "what", "code", "cause"),
-    *("source", "limit", "error", "failed", "exit_code", "choice", "withheld", "origin", "role", "name"),
+    *(
+        "source",
+        "limit",
+        "error",
+        "failed",
+        "exit_code",
+        "choice",
+        "withheld",
+        "unregistered",
+        "origin",
+        "role",
+        "name",
+    ),
 )
+_SUFFIX = re.compile(r"#[0-9]+$")
 _ABSENT: Any = object()
 _EXCERPT = 160
 
@@ -35,7 +49,13 @@ def strand_of(record: Record, chat: Hashable, within: Hashable) -> Hashable:
     """The sequence that a record belongs to. Sequences may interleave differently each time."""
     if record["kind"] in ("stop", "stop_cleared", "resume"):
         return STOPS
-    return chat, within, None if chat else record.get("agent", record.get("recipient"))
+    agent = None if chat else own_name(record.get("agent", record.get("recipient")))
+    return chat, within, agent, record["kind"] == "turn"
+
+
+def own_name(name: Any) -> Any:
+    """Without the suffix of a shared name, which in parallel code depends on who came first."""
+    return _SUFFIX.sub("", name) if isinstance(name, str) and "#" in name else name
 
 
 class Views:
@@ -53,7 +73,7 @@ class Views:
     def _fingerprint(self, record: Record) -> tuple[Any, ...]:
         request = self.requests.messages(record["seq"]) if record["kind"] == "model" else ()
         return (
-            [record.get(key) for key in _COMPARED],
+            [own_name(record.get(key)) for key in _COMPARED],
             self._digest(record["body"]) if _has_compared_body(record) else None,
             [(self._digest(piece["body"]), piece.get("role"), piece.get("name")) for piece in request],
         )
@@ -67,7 +87,7 @@ class Views:
         return encode(self.bodies.message(reference), self._normalize, BODY_LAYOUT)
 
     def view(self, record: Record) -> dict[str, Any]:
-        view = {key: record[key] for key in _COMPARED if record.get(key) is not None}
+        view = {key: own_name(record[key]) for key in _COMPARED if record.get(key) is not None}
         if _has_compared_body(record):
             body = self._normalized({"body": record["body"]})
             view |= {"parameters": body.get("content")} if record["kind"] == "model" else body

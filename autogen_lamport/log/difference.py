@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Hashable
 
 from ..protocol.errors import LogError
-from ..protocol.records import WORK, Record
+from ..protocol.records import WITH_INNER_EVENTS, Record
 from ..protocol.values import Clean
-from .comparison import Views, contrast, is_compared, name_of, strand_of
+from .comparison import Views, contrast, is_compared, name_of, own_name, strand_of
 from .recording import Recording
 from .sinks import StrPath
 
@@ -57,13 +57,18 @@ def _strands(log: Recording) -> dict[Hashable, list[Record]]:
     for record in filter(is_compared, log.records):
         within = keys.get(record.get("within"))
         if record["kind"] == "chat_start":
-            alike = keys.get(record.get("parent")), within, record["sender"], record["recipient"]
+            alike = (
+                keys.get(record.get("parent")),
+                within,
+                own_name(record["sender"]),
+                own_name(record["recipient"]),
+            )
             seen[alike] += 1
             keys[record["chat_id"]] = alike, seen[alike]
         strand = strand_of(record, keys.get(record.get("chat_id")), within)
         if record["kind"] == "result":  # parallel tools finish in any order
             strand = "result", keys.get(record["of"])
         strands.setdefault(strand, []).append(record)
-        if record["kind"] in WORK:
+        if record["kind"] in WITH_INNER_EVENTS:
             keys[record["seq"]] = strand, len(strands[strand])
     return strands

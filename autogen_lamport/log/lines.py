@@ -8,8 +8,9 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,6 +20,10 @@ from .sinks import StrPath
 
 Line = tuple[int, bytes]
 
+# Told now and then which fraction of a file has been read.
+PROGRESS: ContextVar[Callable[[float], None] | None] = ContextVar("autogen_lamport_progress", default=None)
+
+_LINES_PER_REPORT = 4096
 _WIDE_BOMS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _WIDE_BRACES = {b"{\0": "utf-16-le", b"\0{": "utf-16-be"}
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
@@ -51,7 +56,10 @@ def _raw_lines(file: BinaryIO, start: bytes, path: StrPath) -> Iterator[bytes]:
         lines = iter(lambda: text.readline(limit).encode(), b"")
     else:
         lines = iter(lambda: file.readline(limit), b"")
+    report, size = PROGRESS.get(), os.fstat(file.fileno()).st_size
     for number, line in enumerate(lines, 1):
+        if report and size and not number % _LINES_PER_REPORT:
+            report(file.tell() / size)
         if len(line) >= limit:
             raise LogError(f"{path}:{number}: this line is past the limit of {MAX_RECORD_BYTES // 2**20} MiB")
         yield line.removeprefix(codecs.BOM_UTF8) if number == 1 else line

@@ -21,6 +21,10 @@ _HEADER_START = b'{"seq":1,"kind":"header"'
 _LINES_TO_SNIFF = 1000
 
 
+class NotALog(LogError):
+    """It may yet be something that can be imported."""
+
+
 class BadRecord(Exception):
     """`field` is the first field at fault, or None if the line is not a JSON object at all."""
 
@@ -59,7 +63,7 @@ def native_lines(lines: Iterator[Line], source: str) -> Iterator[Line]:
     else:
         if not seen:
             raise LogError(f"{source} is empty")
-        raise LogError(f"{source} is not an {FORMAT} log: it has no header and no chained record")
+        raise NotALog(f"{source} is not an {FORMAT} log: it has no header and no chained record")
     if follows(seen[0][1], GENESIS) and (reason := newer_version(seen[0][1])):
         raise LogError(f"{source}: {reason}")
     return itertools.chain(seen, lines)
@@ -68,6 +72,10 @@ def native_lines(lines: Iterator[Line], source: str) -> Iterator[Line]:
 def _is_native(line: bytes, first: bool) -> bool:
     if first and (line.startswith(_HEADER_START) or _HEADER_START.startswith(line)):
         return True
+    return holds_chain_record(line)
+
+
+def holds_chain_record(line: bytes) -> bool:
     return bool(_CHAIN_FIELD.search(line) and _SEQ_FIELD.search(line) and b'"kind"' in line)
 
 

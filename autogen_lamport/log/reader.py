@@ -1,23 +1,24 @@
-"""`read`: a log as events, messages and histories. It does not verify; `check` does."""
+"""A log as events, messages, histories and their causal order."""
 
 from __future__ import annotations
 
+import bisect
 import copy
-import os
 import warnings
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
+from ..protocol.causality import Causality, Relation
 from ..protocol.errors import LamportError, LogError
 from ..protocol.events import BOOKKEEPING, Event, event_of
 from ..protocol.messages import Message, history_entry
 from ..protocol.records import Record
 from ..protocol.values import decode
 from .bodies import BodyReader
-from .lines import Line, one_record_a_line, open_lines
+from .lines import Line, one_record_a_line
 from .parsing import BadRecord, native_lines, newer_version, parse
 from .rebuilding import HistoryBook, Requests
-from .sinks import StrPath
 
 
 class Log:
@@ -32,6 +33,7 @@ class Log:
         self._requests = Requests(self._bodies.message)
         self.agents = self._book.agents
         self._sends: dict[str, Event] = {}
+        self.imported_lines: list[bytes] | None = None  # if `source` is not itself a log
 
     def __repr__(self) -> str:
         return f"<Log {self.source}: {len(self.events)} events>"
@@ -40,17 +42,58 @@ class Log:
         """The conversation, or that of one `chat_id`: each message once, with its author in `name`."""
         if chat is not None and not any(event.chat_id == chat for event in self.events):
             raise LamportError(f"{self.source} has no chat {chat!r}: give the `chat_id` of one of its events")
-        return [
-            self._as_said(event, event.message)
-            for event in self.events
-            if event.message is not None and chat in (None, event.chat_id) and self.says_something_new(event)
-        ]
+        wanted = (event for event in self.events if chat in (None, event.chat_id))
+        return [self.as_said(event) for event in wanted if self.says_something_new(event)]
 
     def says_something_new(self, event: Event) -> bool:
         """Whether the event brings a message into the conversation, rather than passing one along."""
-        if event.details.get("relay"):
+        if event.message is None or event.details.get("relay"):
             return False
-        return event.kind == "send" or (event.kind == "receive" and event.message_id not in self._sends)
+        return event.kind in ("send", "message") or (event.kind == "receive" and not self.send_of(event))
+
+    def send_of(self, receive: Event) -> Event | None:
+        return self._sends.get(receive.message_id or "")
+
+    @property
+    def reconstructed(self) -> bool:
+        """Whether it was imported from a history that was saved without this plugin."""
+        return "reconstructed" in self.header
+
+    @property
+    def shows_every_delivery(self) -> bool:
+        return not self.reconstructed or self.header["reconstructed"]["format"] == "event table"
+
+    def event(self, event: Event | int) -> Event:
+        """The event with this `seq`."""
+        seq = event.seq if isinstance(event, Event) else event
+        if type(seq) is not int:
+            raise LamportError(f"expected an event or its seq, not {type(seq).__name__}")
+        index = bisect.bisect_left(self.events, seq, key=lambda each: each.seq)
+        if index == len(self.events) or self.events[index].seq != seq:
+            raise LamportError(f"{self.source} has no event {seq}: give a number that `show` prints after #")
+        return self.events[index]
+
+    @cached_property
+    def _causality(self) -> Causality:
+        return Causality(self.events, self.shows_every_delivery)
+
+    def relation(self, a: Event | int, b: Event | int) -> Relation:
+        """Whether `a` is "before" or "after" `b`, "concurrent" with it, or that is "unknown"."""
+        return self._causality.relation(self.event(a).seq, self.event(b).seq)
+
+    def path(self, a: Event | int, b: Event | int) -> list[Event]:
+        """The events that prove one of the two to be before the other, earliest first. Empty if none is."""
+        first, second = sorted((self.event(a).seq, self.event(b).seq))
+        return self._causality.path(first, second) if self.relation(first, second) == "before" else []
+
+    def why(self, event: Event | int) -> list[Event]:
+        """The chain of receives that led to the event, earliest first."""
+        return self._causality.why(self.event(event).seq)
+
+    def total_order(self) -> list[Event]:
+        """The ticks by clock, then agent. It never puts an effect first, but proves no cause."""
+        ticks = [event for event in self.events if event.agent and event.clock]
+        return sorted(ticks, key=lambda event: (event.clock, event.agent))
 
     def history(self, agent: Any, peer: Any) -> list[Message]:
         """What `agent.chat_messages[peer]` held at the end of the log."""
@@ -78,9 +121,9 @@ class Log:
         known = ", ".join(self.agents) or "none"
         raise LamportError(f"{self.source} has no agent {getattr(agent, 'name', agent)!r} (it has: {known})")
 
-    def _as_said(self, event: Event, message: Message) -> Message:
-        sender = event.agent if event.kind == "send" else event.peer
-        said = history_entry(copy.deepcopy(message), "user", "")
+    def as_said(self, event: Event) -> Message:
+        sender = event.peer if event.kind == "receive" else event.agent
+        said = history_entry(copy.deepcopy(event.message or {}), "user", "")
         # A function result keeps the function's name, and a restored message its first author's.
         keeps_name = said["role"] == "function" or event.details.get("restored") or sender is None
         if not (keeps_name and said.get("name")):
@@ -110,14 +153,6 @@ class Log:
             self._sends[record["message_id"]] = event
 
 
-def read(source: StrPath | Log) -> Log:
-    """Reads a log. A torn last record is left out, with a warning; other damage is a `LogError`."""
-    if isinstance(source, Log):
-        return source
-    with open_lines(source) as lines:
-        return read_lines(lines, os.fspath(source))
-
-
 def read_lines(lines: Iterator[Line], source: str) -> Log:
     log = Log(source)
     lines = native_lines(one_record_a_line(lines)[0], source)
@@ -130,5 +165,5 @@ def read_lines(lines: Iterator[Line], source: str) -> Log:
             unreadable = isinstance(error, BadRecord) and error.field is None
             if not (unreadable and index and next(lines, None) is None):
                 raise LogError(f"{source}:{number}: cannot read this line: {error}") from None
-            warnings.warn(f"{source}:{number}: the log ends inside a record, which is left out", stacklevel=3)
+            warnings.warn(f"{source}:{number}: the log ends inside a record, which is left out", stacklevel=5)
     return log

@@ -3,25 +3,39 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 
 from ..protocol.errors import LogError
 from ..protocol.records import Record
 from .bodies import BodyReader
-from .chain import Checkpoint
 from .lines import open_lines
+from .parsing import NotALog
 from .sinks import StrPath
 from .verification import Verification
+
+_INSTEAD = (
+    "which lacks the requests and outcomes that a run records. To go on from it, "
+    "give `autogen-lamport export --format messages` to GroupChatManager.resume"
+)
 
 
 class Recording:
     """Findings of the rules, a missing seal and a torn last record are accepted. A broken chain is not."""
 
-    def __init__(self, path: StrPath, purpose: str, wanted: Sequence[Checkpoint] = ()) -> None:
+    def __init__(self, path: StrPath, purpose: str) -> None:
         self.records: list[Record] = []
-        with open_lines(path) as lines:
-            self.source = os.fspath(path)
-            self.verification = log = Verification(self.source, lines, wanted, self.records.append)
+        try:
+            with open_lines(path) as lines:
+                self.source = os.fspath(path)
+                self.verification = log = Verification(self.source, lines, (), self.records.append)
+        except NotALog as error:
+            advice = (
+                "import it first" if purpose == "compare" else f"it cannot serve to {purpose}, {_INSTEAD}"
+            )
+            raise LogError(f"{error}. If it is a saved history, {advice}") from None
+        if log.integrity == "none" and purpose != "compare":
+            raise LogError(
+                f"cannot {purpose} {self.source}: it is reconstructed from a saved history, {_INSTEAD}"
+            )
         if not log.rules_applied:
             damage = next(found for found in log.findings if found.code == "broken-chain" or not found.events)
             raise LogError(f"cannot {purpose} a damaged log: {damage}")

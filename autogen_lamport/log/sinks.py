@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Protocol
 
-from ..protocol.errors import LogError
+from ..protocol.errors import LamportError, LogError
 
 StrPath = str | os.PathLike[str]
 
@@ -124,6 +124,14 @@ class FileSink:
             os.close(descriptor)
 
 
+def checked_path(path: object, argument: str) -> StrPath:
+    if not isinstance(path, (str, os.PathLike)) or not isinstance(os.fspath(path), str):
+        raise LamportError(f"`{argument}` must be a path, not {type(path).__name__}")
+    if not os.fspath(path):
+        raise LamportError(f"`{argument}` is an empty path")
+    return path
+
+
 def log_path(log: StrPath, run_id: str) -> Path:
     """`log` itself or, if that is a folder, a new file in it."""
     path = Path(log)
@@ -181,7 +189,7 @@ def _open_locked(path: Path, may_exist: bool) -> int:
             )
         if existed and not may_exist:
             raise LogError(
-                f"{path} already exists: choose another file, or pass overwrite=True or resume=True"
+                f"{path} already exists: choose another file, or replace it with overwrite=True (--overwrite)"
             )
     except BaseException as error:
         os.close(descriptor)

@@ -28,7 +28,10 @@ class Verification:
         lines: Iterator[Line],
         wanted: Sequence[Checkpoint] = (),
         keep: Callable[[Record], None] | None = None,
+        in_place: bool = False,
     ) -> None:
+        """With `in_place`, the lines are an import of `source`, and findings name the lines of that file."""
+        self._source_lines: dict[int, int] | None = {} if in_place else None
         self._keep = keep
         self.source = source
         self.rules = Rules()
@@ -108,6 +111,11 @@ class Verification:
         kind = record["kind"]
         if kind == "seal":
             self.seals[self.count] = signed_part(line, self._before_last)
+        elif kind == "header" and "reconstructed" in record:
+            self.integrity = "none"
+            self.notes.append(describe_import(self.source, record))
+        elif self._source_lines is not None and "source_line" in record:
+            self._source_lines[self.count] = record["source_line"]
         elif kind == "resume":
             self._note_resume(number, record, after_seal=previous.get("kind") == "seal")
         if record["seq"] != self.count:
@@ -190,7 +198,9 @@ class Verification:
     def add(self, findings: Iterable[Finding]) -> None:
         """Takes findings of the rules, which know records by `seq` only."""
         for found in findings:
-            place = {"line": self.line_of(found.line or 0), "source": self.source}
+            seq = found.line or 0
+            line = self.line_of(seq) if self._source_lines is None else self._source_lines.get(seq)
+            place = {"line": line, "source": self.source}
             self.findings.append(found.model_copy(update=place))
 
     def line_of(self, seq: int) -> int:
@@ -256,3 +266,9 @@ class Verification:
     def _fail(self, line: int, why: str) -> None:
         self.integrity = "broken"
         self.report("broken-chain", line, why)
+
+
+def describe_import(source: str, header: Record) -> str:
+    made = header["reconstructed"]
+    skipped = f"{made['skipped']} {'line or entry' if made['skipped'] == 1 else 'lines or entries'}"
+    return f"{source} is reconstructed from a saved history ({made['format']}); {skipped} skipped"

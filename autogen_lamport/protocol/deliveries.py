@@ -13,6 +13,7 @@ class Deliveries:
         self.in_flight: dict[str, Record] = {}
         self.from_other_runs: list[Record] = []
         self._delivered: set[str] = set()
+        self._copies_taken: set[tuple[str, str]] = set()
         # Forwarded, misrouted or refused: still receivable, but its fate is already on record.
         self._accounted_for: set[str] = set()
 
@@ -39,7 +40,7 @@ class Deliveries:
                 return []
             text = f"{agent} received a message from {peer}, which cannot be attached and so has no clock"
             return [finding("unstamped", text, seq)]
-        if message_id in self._delivered:
+        if message_id in self._delivered or (message_id, agent) in self._copies_taken:
             text = f"{agent} was given message {message_id} from {peer}, which had been delivered already"
             return [finding("duplicate-delivery", text, seq)]
         send = self.in_flight.get(message_id)
@@ -61,6 +62,10 @@ class Deliveries:
         if any(found.severity == "error" for found in findings):
             self.account_for(message_id)  # the genuine message may still arrive
             return findings
+        if self.in_flight.get(message_id, {}).get("peer", "") is None:  # it is for anybody
+            self._copies_taken.add((message_id, record["agent"]))
+            self._accounted_for.add(message_id)
+            return findings
         self._delivered.add(message_id)
         self._accounted_for.discard(message_id)
         if self.in_flight.pop(message_id, None) is None:
@@ -71,7 +76,8 @@ class Deliveries:
         return [
             finding(
                 "undelivered",
-                f"{send['agent']} sent message {message_id} to {send['peer']}, who never received it",
+                f"{send['agent']} sent message {message_id} to {send['peer'] or 'anybody'}, "
+                "but it was never received",
                 send["seq"],
             )
             for message_id, send in self.in_flight.items()
@@ -82,12 +88,14 @@ class Deliveries:
 def judge_against(receive: Record, send: Record | None, why_not_sent: str | None = None) -> list[Finding]:
     """Compares a receive with its send, if that is at hand."""
     agent, peer, stamp = receive["agent"], receive["peer"], receive.get("stamp")
-    what = f"message {receive['message_id']} from {peer}"
+    what = f"message {receive['message_id']}{f' from {peer}' if peer else ''}"
     seqs = (receive["seq"], send["seq"]) if send else (receive["seq"],)
-    addressee = send["peer"] if send else receive.get("addressee", agent)
+    addressee = send["peer"] or agent if send else receive.get("addressee", agent)
 
     problem = why_not_sent
-    if not is_stamp_clock(stamp) or (not send and stamp > MAX_FOREIGN_STAMP):
+    if not (is_stamp_clock(stamp) and (send or stamp <= MAX_FOREIGN_STAMP)) and not (
+        problem and stamp is None
+    ):
         problem = f"its clock {stamp!r:.40} is not an integer from 1 to 2**52"
     elif send and send["agent"] != peer:
         problem = f"it was sent by {send['agent']}"

@@ -35,9 +35,9 @@ class Event:
     details: Mapping[str, Any] = field(default_factory=dict)
 
 
-_WITH_MESSAGE = frozenset({"send", "receive", "refusal", "reply"})
+_WITH_MESSAGE = frozenset({"send", "receive", "message", "refusal", "reply"})
 _OWN_FIELDS = ("seq", "kind", "time", "agent", "clock", "peer", "message_id", "chat_id", "label")
-_NOT_DETAILS = frozenset({*_OWN_FIELDS, "body", "bodies", "role", "name", "hash", "pieces", "base"})
+_NOT_DETAILS = frozenset({*_OWN_FIELDS, "body", "bodies", "role", "name", "hash", "pieces", "base", "thread"})
 
 
 def event_of(record: Record, message: Message | None) -> Event:

@@ -9,6 +9,9 @@ from .values import Layout, safe_name
 
 Message = dict[str, Any]
 
+# After this the hosts add earlier chats' summaries to an opener.
+CARRYOVER = "\nContext: \n"
+
 _FUNCTION: Layout = {"name": True, "arguments": {}}
 _CONTENT: Layout = {"type": True, "text": {}, "image_url": {"url": {}, "detail": True}}
 _MESSAGE: Layout = {
@@ -21,7 +24,14 @@ _MESSAGE: Layout = {
     "tool_responses": {"tool_call_id": True, "role": True, "name": True, "content": _CONTENT},
 }
 # The outcomes of model calls and tools have a few keys besides a message's.
-BODY_LAYOUT: Layout = {**_MESSAGE, "choices": _MESSAGE, "set": {}, "unset": {}, "handoff": True}
+BODY_LAYOUT: Layout = {
+    **_MESSAGE,
+    "choices": _MESSAGE,
+    "set": {},
+    "unset": {},
+    "handoff": True,
+    "finish_reasons": True,
+}
 _MESSAGE_KEYS = frozenset({"content", "function_call", "tool_calls", "tool_responses"})
 
 # AG2's stand-in for structured output. It is answered with plain text, never with a result.

@@ -33,6 +33,7 @@ class AnyRecord(TypedDict):
     seq: Count
     time: Annotated[float, Field(ge=0, le=1e11)]
     within: NotRequired[Count]
+    source_line: NotRequired[Count]
     bodies: NotRequired[dict[Annotated[str, Field(pattern=r"^[1-9][0-9]{0,15}$")], dict[str, Any]]]
     hash: str
 
@@ -72,6 +73,15 @@ class Parent(TypedDict):
     source: str
 
 
+@with_config(_STRICT)
+class Reconstructed(TypedDict):
+    """The log was imported from a file of this format, of which `skipped` lines or entries were not used."""
+
+    format: str
+    source: str
+    skipped: Index
+
+
 class Header(Setting):
     """The first record."""
 
@@ -80,6 +90,7 @@ class Header(Setting):
     version: Count
     run_id: str
     parent: NotRequired[Parent]
+    reconstructed: NotRequired[Reconstructed]
 
 
 class Resume(Setting):
@@ -107,11 +118,19 @@ class Local(Tick):
     body: NotRequired[Count]
 
 
-class Send(Tick, StoredMessage):
-    """`via` names the road, if it was not an agent's `send`. A `relay` repeats an earlier message."""
+class Send(Tick):
+    """`via` names the road, if it was not an agent's `send`. A `relay` repeats an earlier message.
+
+    Without a `peer`, any agents may receive it, each once.
+    """
 
     kind: Literal["send"]
-    peer: str
+    body: NotRequired[Count]
+    role: NotRequired[str]
+    name: NotRequired[str]
+    thread: NotRequired[str]
+    number: NotRequired[Count]
+    peer: str | None
     message_id: str
     via: NotRequired[Literal["transport", "receive", "gate", "forward"]]
     forwards: NotRequired[str]
@@ -138,6 +157,16 @@ class Receive(Tick):
     addressee: NotRequired[str]
     digest: NotRequired[str]
     tampered: NotRequired[bool]
+
+
+class SavedMessage(AnyRecord, StoredMessage):
+    """An imported message whose delivery is not known. It is the `number`th of its source."""
+
+    kind: Literal["message"]
+    thread: str
+    number: Count
+    agent: NotRequired[str]
+    chat_id: NotRequired[str]
 
 
 class Refusal(AnyRecord, StoredMessage):
@@ -216,6 +245,13 @@ class Act(AnyRecord):
     chat_id: NotRequired[str]
 
 
+class TurnOutsideChat(Act):
+    """`generate_reply` was called outside any chat, with this last message. What follows is `within` it."""
+
+    kind: Literal["turn"]
+    body: NotRequired[Count]
+
+
 class Reply(Act):
     """Which reply function answered. There is no body if it gave no reply."""
 
@@ -246,6 +282,7 @@ class ToolRun(Act):
     tool: str
     body: Count
     call_id: NotRequired[str]
+    unregistered: NotRequired[bool]
 
 
 class OtherWork(Act):
@@ -280,6 +317,7 @@ class Result(Act):
     exit_code: NotRequired[int]
     choice: NotRequired[Index]
     remembered: NotRequired[bool]
+    interrupted: NotRequired[bool]
 
 
 class Speaker(Act):
@@ -335,11 +373,13 @@ _Known = (
     | Local
     | Send
     | Receive
+    | SavedMessage
     | Refusal
     | Correction
     | History
     | ChatStart
     | ChatEnd
+    | TurnOutsideChat
     | Reply
     | ModelCall
     | ToolRun
@@ -353,6 +393,7 @@ _Known = (
 )
 KINDS = frozenset(kind for known in get_args(_Known) for kind in get_args(known.__annotations__["kind"]))
 WORK = frozenset({"model", "tool", "code", "human", "summary"})
+WITH_INNER_EVENTS = WORK | {"turn"}
 
 
 @cache

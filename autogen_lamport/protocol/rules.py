@@ -10,6 +10,7 @@ from .findings import Finding, finding
 from .messages import NO_TOOLS, CallKey, ToolParts, is_blank, tool_parts
 from .records import WORK, Record
 from .runaway import Runaways
+from .saved_histories import SavedHistories
 from .stamps import next_clock
 from .tool_calls import Move, ToolCalls
 
@@ -22,6 +23,7 @@ class Rules:
         self.body_count = 0
         self._runaways: Runaways | None = Runaways()
         self._stopped_at: int | None = None
+        self._saved: SavedHistories | None = None
         self._blank_bodies: set[int] = set()
         # Only the IDs in a body are kept, so that memory does not grow with the text.
         self._parts: dict[int, ToolParts] = {}
@@ -31,6 +33,7 @@ class Rules:
             "resume": self._resume,
             "send": self._send,
             "receive": self._receive,
+            "message": self._saved_message,
             "refusal": self._refusal,
             "correction": self._correction,
             "chat_start": self._chat_start,
@@ -84,7 +87,7 @@ class Rules:
         They apply at the send, before either history is written. A receive concerns them only
         with what its send did not show.
         """
-        if "body" not in record:
+        if "body" not in record or self._saved:
             return None
         parts = self._tool_parts(record)
         if parts is NO_TOOLS and not self.tool_calls.open:
@@ -105,14 +108,27 @@ class Rules:
         )
 
     def _tool_parts(self, record: Record) -> ToolParts:
-        parts = self._parts.get(record["body"], NO_TOOLS)
+        parts = self._parts.get(record.get("body", 0), NO_TOOLS)
         if parts is NO_TOOLS and record.get("role") in ("tool", "function"):
-            return tool_parts({**record, "tool_call_id": self._call_ids.get(record["body"])})
+            return tool_parts({**record, "tool_call_id": self._call_ids.get(record.get("body", 0))})
         return parts
 
     def _header(self, record: Record) -> list[Finding]:
         self.deliveries.run_id = record["run_id"]
+        if "reconstructed" in record:
+            self._saved = SavedHistories()
         return self._resume(record)
+
+    def _saved_message(self, record: Record) -> list[Finding]:
+        if self._saved is None or not {"thread", "body"} <= record.keys():
+            return []
+        parts = self._tool_parts(record)
+        findings = self._saved.add(record, parts)
+        if self._runaways and not record.get("relay"):
+            findings += self._runaways.saved(
+                record, parts is not NO_TOOLS, record["body"] in self._blank_bodies
+            )
+        return findings
 
     def _resume(self, record: Record) -> list[Finding]:
         self._stopped_at = None
@@ -122,6 +138,8 @@ class Rules:
 
     def _send(self, record: Record) -> list[Finding]:
         findings = self.deliveries.send(record)
+        if self._saved or "body" not in record:
+            return findings + self._saved_message(record)
         if move := self.move(record):
             findings += self.tool_calls.deliver(move)
         elif record.get("via") == "forward":
@@ -180,6 +198,8 @@ class Rules:
         return [finding("tool-not-executable", text, record["seq"], record["of"])]
 
     def _seal(self, record: Record) -> list[Finding]:
+        if self._saved:
+            return self._saved.end()
         return [] if record.get("snapshot") else self.tool_calls.end(None, record["seq"])
 
 

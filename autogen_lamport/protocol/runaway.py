@@ -59,6 +59,7 @@ class Runaways:
 
     def __init__(self) -> None:
         self._chats: dict[str, Repetition] = {}
+        self._imported: set[str] = set()
 
     def begin(self, chat_id: str) -> None:
         self._chats[chat_id] = Repetition()
@@ -66,15 +67,22 @@ class Runaways:
     def end(self, chat_id: str) -> None:
         self._chats.pop(chat_id, None)
 
+    def saved(self, record: Record, about_tools: bool, blank: bool) -> list[Finding]:
+        """An imported history has no record of its chats' beginnings."""
+        if (chat_id := record.get("chat_id", "")) not in self._imported:
+            self._imported.add(chat_id)
+            self.begin(chat_id)
+        return self.send(record, about_tools, blank)
+
     def send(self, record: Record, about_tools: bool, blank: bool) -> list[Finding]:
-        chat = self._chats.get(record.get("chat_id", ""))
+        chat = self._chats.get(chat_id := record.get("chat_id", ""))
         if chat is None or record.get("restored"):
             return []
         chat.add(
             None if about_tools else record["body"],
             blank and not about_tools,
-            record["agent"],
-            record["peer"],
+            record.get("agent"),
+            record.get("peer"),
         )
         if chat.blanks >= _TIMES_OVER:
             text = f"{chat.blanks} blank messages came in a row; Limits(empty=...) would stop that"
@@ -82,5 +90,5 @@ class Runaways:
             text = f"{describe_cycle(period, _TIMES_OVER)}; Limits(repeats=...) would stop that"
         else:
             return []
-        self.end(record["chat_id"])
-        return [finding("runaway", f"in {record['chat_id']}, {text}", record["seq"])]
+        self.end(chat_id)
+        return [finding("runaway", f"in {chat_id}, {text}" if chat_id else text, record["seq"])]

@@ -29,7 +29,7 @@ class Director:
     def inspect(self, record: Record) -> None:
         """Sees each record before it is written, and may raise."""
 
-    def chat_id(self, sender: str, recipient: str, parent: str | None) -> str | None:
+    def chat_id(self, names: tuple[str, str], parent: str | None, opener: object) -> str | None:
         """The ID that this chat must have, if any."""
         return None
 
@@ -38,6 +38,9 @@ class Director:
 
     async def a_wait(self, agent: str | None) -> None:
         """The same, letting other tasks run."""
+
+    async def a_wait_for_cancellation(self, agent: str) -> None:
+        """Where a timeout cut the recorded chat off here, waits for the program's timeout to do so again."""
 
     def stop_for(self, what: str, agent: str, chat_id: str | None, current: Stop | None) -> Stop | None:
         return current
@@ -63,9 +66,9 @@ class Director:
         """The served work's outcome, and the histories that it changed."""
         raise NotImplementedError
 
-    def agents_within(self, work: Work) -> dict[str, str]:
-        """The log names of the agents first met within the served work, with their own names."""
-        return {}
+    def records_within(self, work: Work) -> list[Record]:
+        """What the recording holds of all that happened within the served work."""
+        return []
 
     def give_up(self, work: Work, why: str) -> Exception:
         """The error for a served outcome that cannot be turned back into a value."""

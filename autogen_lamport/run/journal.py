@@ -131,7 +131,7 @@ class Journal:
         if isinstance(self.failure, ReplayDivergence):
             raise self.failure
         if self.failure:
-            raise LogError(f"{self.failure}; the log is readable up to there, but this run cannot go on")
+            raise LogError(f"{self.failure}; the log is sound up to there, but this run cannot go on")
         if self.closed:
             raise LamportError("this run is closed: attach again to record more")
 

@@ -16,7 +16,7 @@ class OpenRun(Protocol):
     @property
     def path(self) -> Path | None: ...
     def close(self) -> None: ...
-    def _abandon(self) -> None: ...
+    def _leave_to_parent(self) -> None: ...
 
 
 OPEN_RUNS: dict[int, OpenRun] = {}
@@ -46,7 +46,7 @@ def _seal_all() -> None:
 def _leave_to_parent() -> None:
     """A forked child that wrote or sealed would break its parent's chain."""
     for run in list(OPEN_RUNS.values()):
-        run._abandon()
+        run._leave_to_parent()
 
 
 if hasattr(os, "register_at_fork"):

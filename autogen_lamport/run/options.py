@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, SkipValidation, ValidationError, field_validator
 
-from ..log.sinks import StrPath
+from ..log.sinks import StrPath, checked_path
 from ..protocol.errors import LamportError, invalid_argument
 from ..protocol.events import Event
 from ..protocol.records import Record
@@ -109,14 +109,6 @@ def _describe_matcher(matcher: Matcher, clean: Callable[[str], str]) -> Record:
     if isinstance(matcher, re.Pattern):
         return {"pattern": clean(matcher.pattern), "flags": matcher.flags}
     return {"function": getattr(matcher, "__name__", type(matcher).__name__)}
-
-
-def checked_path(path: object, argument: str) -> StrPath:
-    if not isinstance(path, (str, os.PathLike)) or not isinstance(os.fspath(path), str):
-        raise LamportError(f"`{argument}` must be a path, not {type(path).__name__}")
-    if not os.fspath(path):
-        raise LamportError(f"`{argument}` is an empty path")
-    return path
 
 
 def validated(model: type[Model], **values: Any) -> Model:

@@ -100,8 +100,8 @@ class Recorder:
             if receive := self.guard.receive(send["peer"], send["agent"], stored, send["chat_id"], **stamp):
                 resumption.add(receive)
 
-    def begin_chat(self, sender: str, recipient: str, parent: str | None) -> str:
-        chat_id = self.director.chat_id(sender, recipient, parent)
+    def begin_chat(self, sender: str, recipient: str, parent: str | None, opener: object) -> str:
+        chat_id = self.director.chat_id((sender, recipient), parent, opener)
         if chat_id is None:
             self.chats += 1
             chat_id = f"chat-{self.chats}"

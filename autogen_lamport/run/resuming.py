@@ -62,11 +62,21 @@ class Resumption:
             )
             self.forget(self.find(call.agent, call.tool, call.arguments, call.call_id))
             self._unanswered[call.seq] = call, None
-        elif kind == "result" and record["of"] in self._unanswered and "error" not in record:
+        elif (
+            kind == "result"
+            and record["of"] in self._unanswered
+            and not {"error", "interrupted"} & record.keys()
+        ):
             call = self._unanswered[record["of"]][0]
             self._unanswered[call.seq] = call, outcome_of(record, self.recording.bodies)
-        elif kind == "send" or (kind == "reply" and chat_id is None and "body" in record):
-            self._forget_answered(record)
+        elif kind == "send" and self._unanswered and "body" in record:
+            self.sent(record["agent"], self.recording.bodies.message(record))
+        elif (
+            kind == "reply" and chat_id is None and self._unanswered
+        ):  # the program itself has taken the results
+            finished = [call for call, outcome in self._unanswered.values() if outcome]
+            for call in finished if not self._in_a_history(record["agent"]) else ():
+                self.forget(call)
         if kind == "chat_end":
             self._last_ticks.pop(record["chat_id"], None)
             self.broadcasts = {key: value for key, value in self.broadcasts.items() if key[0] != chat_id}
@@ -87,13 +97,18 @@ class Resumption:
         if relayed := self.broadcasts.get((chat_id, sender)):
             relayed.reached.add(receiver)
 
-    def _forget_answered(self, record: Record) -> None:
-        if self._unanswered:
-            for key in tool_parts(self.recording.bodies.message(record)).results:
-                for call, _ in list(self._unanswered.values()):
-                    by_name = key.legacy and not call.call_id and key.id == call.tool
-                    if by_name or (call.agent == record["agent"] and key.id == (call.call_id or "")):
-                        self.forget(call)
+    def _in_a_history(self, agent: str) -> bool:
+        """Whether one of the agent's histories still ends in a call."""
+        histories = (history for (owner, _), history in self.book.histories.items() if owner == agent)
+        return any(history and tool_parts(history[-1]).calls for history in histories)
+
+    def sent(self, agent: str, message: Message) -> None:
+        """A call is dealt with only once its result has been sent."""
+        for key in tool_parts(message).results:
+            for call, _ in list(self._unanswered.values()):
+                by_name = key.legacy and not call.call_id and key.id == call.tool
+                if by_name or (call.agent == agent and key.id == (call.call_id or "")):
+                    self.forget(call)
 
     def sends_cut_off(self) -> list[Record]:
         """Each was the last thing that its chat did: the crash fell between it and its receive."""
@@ -113,9 +128,12 @@ class Resumption:
             (call for call in calls if (call.agent, call.tool, call.arguments, call.call_id) == wanted), None
         )
 
-    def forget(self, call: InterruptedCall | None) -> Outcome | None:
-        """Gives the call's outcome, if it had one."""
-        return self._unanswered.pop(call.seq, (None, None))[1] if call else None
+    def outcome_for(self, call: InterruptedCall) -> Outcome | None:
+        return self._unanswered[call.seq][1]
+
+    def forget(self, call: InterruptedCall | None) -> None:
+        if call:
+            del self._unanswered[call.seq]
 
 
 def reopen(path: Path, options: Options) -> tuple[FileSink, Resumption | None, Record]:

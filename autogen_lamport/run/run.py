@@ -8,14 +8,13 @@ from typing import Any, Protocol
 
 from ..log.checker import verdict
 from ..log.report import Report
-from ..log.sinks import StrPath, log_path, write_new
-from ..protocol.errors import LamportError
+from ..log.sinks import StrPath, checked_path, log_path, write_new
+from ..protocol.errors import LamportError, LogError
 from ..protocol.findings import Finding
 from ..protocol.stamps import Stamp
 from ..protocol.values import safe_name
 from . import transport
 from .open_runs import OPEN_RUNS
-from .options import checked_path
 from .recorder import Recorder
 from .reply_chain import ReplyChain
 from .resuming import InterruptedCall
@@ -192,6 +191,7 @@ class Run:
             try:
                 divergence = self._recorder.director.end(interrupted)
                 if not journal.failure:
+                    self._recorder.work.give_up()
                     self._host.settle()
                     journal.seal()
                     undelivered = journal.rules.deliveries.undelivered()
@@ -200,6 +200,15 @@ class Run:
                 self._abandon()
         self._recorder.latch.warn_of_unknown_names()
         return divergence
+
+    def _leave_to_parent(self) -> None:
+        """In a forked child. A replay's taps stay on, so that the child fails rather than goes live."""
+        if self._recorder.director.is_live:
+            self._abandon()
+            return
+        del OPEN_RUNS[id(self)]
+        self._journal.sink.close()
+        self._journal.failure = LogError("a forked process is neither recorded nor replayed")
 
     def _abandon(self) -> None:
         OPEN_RUNS.pop(id(self), None)

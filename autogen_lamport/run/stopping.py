@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..protocol.errors import LamportError
-from ..protocol.messages import Message
+from ..protocol.messages import CARRYOVER, Message
 from ..protocol.records import Record
 from ..protocol.stop_commands import StopCommands
 from .director import Director
@@ -161,8 +161,6 @@ class Latch:
 
 
 def _without_carryover(message: Message) -> Message:
-    """The hosts add earlier chats' summaries to an opener, and those may be a tool's output."""
+    """An earlier chat's summary may be a tool's output."""
     content = message.get("content")
-    return (
-        message | {"content": content.partition("\nContext: \n")[0]} if isinstance(content, str) else message
-    )
+    return message | {"content": content.partition(CARRYOVER)[0]} if isinstance(content, str) else message

@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 
 from ..log.bodies import BodyReader
 from ..protocol.diffs import difference, patched, same, snapshot
+from ..protocol.errors import LamportError
 from ..protocol.messages import Message
 from ..protocol.records import Record
 from ..protocol.values import describe, encode, safe_name
 from .journal import Journal
 from .stopping import Latch
 
+_MOST_HISTORIES = 16
 _OUTCOME_FIELDS = ("whole", "error", "status", "failed", "missing", "exit_code", "choice", "remembered")
 
 
@@ -62,16 +64,32 @@ class WorkLog:
     def __init__(self, journal: Journal, latch: Latch) -> None:
         self._journal = journal
         self._latch = latch
-        self._last_requests: dict[Hashable, _Request] = {}
+        self._last_requests: dict[Hashable, list[_Request]] = {}
+        self._under_way: dict[Work, None] = {}
 
     def begin(self, kind: str, agent: str, chat_id: str | None, fields: Record) -> Work:
-        return Work(kind, self._journal.append(self._journal.draft_in(chat_id, kind, agent=agent, **fields)))
+        work = Work(kind, self._journal.append(self._journal.draft_in(chat_id, kind, agent=agent, **fields)))
+        self._under_way[work] = None
+        return work
+
+    def give_up(self) -> None:
+        """For work that outlasts the run, such as the model call of a cancelled chat."""
+        for work in list(self._under_way):
+            self.finish(work, failure(LamportError("the run was closed before this ended")))
 
     def request_fields(self, series: Hashable, messages: Sequence[Any], parameters: Any) -> Record:
         """A model request as its difference from the last of its series. It must be the next record."""
-        journal, last = self._journal, self._last_requests.get(series)
-        earlier = last.messages if last else []
         given = [message if isinstance(message, dict) else {"content": message} for message in messages]
+        journal, recent = self._journal, self._last_requests.setdefault(series, [])
+        # One agent may be given several histories in turn.
+        continued = (
+            old for old in reversed(recent) if same(old.messages[-1:], given[len(old.messages) - 1 :][:1])
+        )
+        last = next(continued, None)
+        if last:
+            recent[:] = [old for old in recent if old is not last]
+        last = last or (recent[-1] if recent else None)
+        earlier = last.messages if last else []
         pieces = [
             piece if isinstance(piece, slice) else snapshot(piece) for piece in difference(earlier, given)
         ]
@@ -82,11 +100,15 @@ class WorkLog:
         fields: Record = {"body": body, "pieces": journal.store_pieces(pieces)}
         if last:
             fields["base"] = last.seq
-        self._last_requests[series] = _Request(journal.count + 1, patched(earlier, pieces), parameters, body)
+        recent[:] = [
+            *recent[-_MOST_HISTORIES:],
+            _Request(journal.count + 1, patched(earlier, pieces), parameters, body),
+        ]
         return fields
 
     def finish(self, work: Work, outcome: Outcome) -> None:
         journal = self._journal
+        self._under_way.pop(work, None)
         fields = {"body": journal.store_body(outcome.body), **outcome.fields}
         if work.usage:
             fields["usage"] = work.usage
@@ -101,6 +123,7 @@ class WorkLog:
 def failure(error: BaseException) -> Outcome:
     kind = type(error)
     fields: Record = {"error": safe_name(f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins."))}
-    if type(status := getattr(error, "status_code", None)) is int:
+    status = error.code if isinstance(error, SystemExit) else getattr(error, "status_code", None)
+    if type(status) is int:
         fields["status"] = status
     return Outcome({"content": describe(error)}, fields)

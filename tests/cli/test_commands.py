@@ -31,7 +31,7 @@ def test_check_names_the_line_of_an_edit(log):
         (lambda log: log.mkdir(), "Is a directory"),
         (lambda log: log.touch(), "is empty"),
         (lambda log: log.write_text('{"hello": "world"}\n'), "is not an autogen-lamport log"),
-        (lambda log: log.write_bytes(bytes(range(256))), "is not an autogen-lamport log"),
+        (lambda log: log.write_bytes(bytes(range(256))), "is not text"),
         (lambda log: rechain(log, [records(sample_log(log).path)[0] | {"version": 2}]), "upgrade"),
     ],
 )

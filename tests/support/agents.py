@@ -1,10 +1,14 @@
 """Real agents of whichever host is installed."""
 
 import copy
+import io
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import autogen
 import pytest
 from autogen import ConversableAgent, GroupChat, GroupChatManager
+from autogen.io import IOStream
 
 from .model import llm_config
 
@@ -67,3 +71,15 @@ def histories(*owners):
 
 def contents(history):
     return [message["content"] for message in history]
+
+
+@contextmanager
+def console():
+    """What the host prints. Classic writes through a logger, which `capsys` does not see."""
+    output = io.StringIO()
+
+    def write(*objects, flush=False, **options):
+        print(*objects, file=output, **options)
+
+    with IOStream.set_default(SimpleNamespace(print=write, send=lambda event: event.print(write))):
+        yield output

@@ -83,3 +83,8 @@ def python(*arguments, **environment):
 
 def command(*arguments, **environment):
     return python("-m", "autogen_lamport", *arguments, **environment)
+
+
+def published_path(name):
+    published_history(name)
+    return ROOT.parent / "shared" / "histories" / name

@@ -26,7 +26,7 @@ def initiate_chat(original: Callable[..., Any], sender: Agent, /, *args: Any, **
     chat = _RecordedChat.of(sender, *args, **kwargs)
     if chat is None:
         return original(*args, **kwargs)
-    with chat.begin():
+    with chat.begin(kwargs.get("message")):
         try:
             return chat.end(original(*args, **kwargs))
         except Halted:
@@ -40,7 +40,7 @@ async def a_initiate_chat(original: Callable[..., Any], sender: Agent, /, *args:
     chat = _RecordedChat.of(sender, *args, **kwargs)
     if chat is None:
         return await original(*args, **kwargs)
-    with chat.begin():
+    with chat.begin(kwargs.get("message")):
         try:
             await chat.director.a_wait(None)
             return chat.end(await original(*args, **kwargs))
@@ -82,7 +82,8 @@ class _RecordedChat:
         session = _session_for(sender, recipient)
         return cls(session, sender, recipient, max_turns, clear_history) if session else None
 
-    def begin(self) -> Scope:
+    def begin(self, message: Any) -> Scope:
+        opener = message.get("content") if isinstance(message, dict) else message
         session, outer = self._session, self._outer
         nested = bool(outer.chat or outer.turn)
         if (stop := session.latch.current) and not nested:
@@ -93,7 +94,7 @@ class _RecordedChat:
             names = [session.join(agent) for agent in (self._sender, self._recipient)]
             if not nested:
                 session.restorer.warn_if_wiped(names[0], names[1], self._clears)
-            chat_id = session.recorder.begin_chat(names[0], names[1], outer.chat_id)
+            chat_id = session.recorder.begin_chat(names[0], names[1], outer.chat_id, opener)
             self._chat = Chat(chat_id, self._sender, nested, began_stopped=session.latch.current is not None)
         return outer.for_chat(self._chat)
 

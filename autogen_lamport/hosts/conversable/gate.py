@@ -29,6 +29,7 @@ def lamport_gate(
         scope = scope_in(session)
         turns = [turn for turn in scope.turns() if turn.agent is recipient]
         if scope.turn in turns:
+            turns[0].after_hooks = messages
             messages = turns[0].messages  # a history limiter may have cut the call off from its result
         if messages is None:
             messages = history_of(recipient, sender)
@@ -75,7 +76,7 @@ def _stamp_if_new(member: Member, messages: Sequence[Any], sender: Agent | None,
         fields |= {"message_id": send["message_id"], "stamp": send["clock"]}
     session.guard.receive(member.name, peer, session.journal.store(entry), scope.chat_id, witness, **fields)
     if messages is not own_history and not delegated:  # a loaded history is old
-        is_output = scope.within or str(entry["content"]).startswith("exitcode: ")
+        is_output = scope.is_in_work or str(entry["content"]).startswith("exitcode: ")
         session.latch.heard(peer, entry, "other" if is_output else "agent", scope.chat_id)
 
 

@@ -88,7 +88,7 @@ def _stored(model: BaseModel) -> Record:
 
 def _rebuilt(stored: Record) -> Any:
     """Only the host's own models are built, and without running their validators."""
-    kind = vars(_GROUP).get(stored["type"])
+    kind = (vars(_GROUP) | vars(_GROUP.targets.transition_target)).get(stored["type"])
     if "fields" not in stored or not (isinstance(kind, type) and issubclass(kind, BaseModel)):
         raise CannotRebuild(f"it returned a {stored['type']}, which a log cannot hold: pass run_tools=True")
     return kind.model_construct(

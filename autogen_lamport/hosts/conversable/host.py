@@ -12,6 +12,7 @@ from autogen.code_utils import content_str
 from ...protocol.diffs import snapshot
 from ...protocol.errors import UnsupportedHost
 from ...protocol.messages import Message
+from ...protocol.records import Record
 from ..detect import conversable_host
 
 Agent = Any
@@ -120,3 +121,9 @@ def _stringify_results(entry: Message) -> bool:
     except Exception:  # the host is about to raise the same, with its own traceback
         return False
     return True
+
+
+def book_usage(client: Any, usages: Sequence[Record]) -> None:
+    """For calls that a replay served, so that `ChatResult.cost` is as it was."""
+    for usage in usages if client else ():
+        client._update_usage(actual_usage=None if usage.get("cached") else usage, total_usage=usage)

@@ -10,6 +10,7 @@ from ...protocol.records import Record
 from ...run.replay.errors import recorded_error
 from ...run.stopping import Halted
 from ...run.work import Outcome, Work, failure
+from .host import book_usage
 from .member import Actor
 from .scope import Scope, scope_in
 
@@ -106,7 +107,8 @@ class Job(ABC):
             self._earlier = self.earlier_outcome()
             work = session.recorder.work.begin(self.kind, self.actor.name, self.scope.chat_id, self.request())
             self._served = session.director.serves(work)
-            if self._served and (names := session.director.agents_within(work)):
+            inner = session.director.records_within(work) if self._served else []
+            if names := {record["agent"]: record["name"] for record in inner if record["kind"] == "agent"}:
                 self.meet_inner_agents(names)
             return work
 
@@ -116,6 +118,9 @@ class Job(ABC):
             journal.require_open()
             outcome, histories = (self._earlier, {}) if self._earlier else session.director.take(work)
             session.restorer.apply(histories)
+            for record in session.director.records_within(work) if self._served else ():
+                if "usage" in record:
+                    book_usage(getattr(session.agent_named(record["agent"]), "client", None), record["usage"])
             self._end(work, outcome)
             if "error" in outcome.fields:
                 raise recorded_error(outcome)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from itertools import zip_longest
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,6 +13,7 @@ from ...protocol.messages import Message
 from ...protocol.records import Record
 from ...run.stopping import Halted
 from ...run.work import Outcome, Work
+from .host import book_usage
 from .jobs import Job
 from .member import Actor, member_of
 from .scope import Scope, innermost
@@ -35,7 +37,10 @@ _PARAMETERS = (
         "frequency_penalty",
         "presence_penalty",
         "n",
+        "seed",
+        "stop",
     ),
+    "extra_body",
 )
 
 
@@ -54,7 +59,7 @@ class ModelCall(Job):
     def request(self) -> Record:
         configs = getattr(self.client, "_config_list", None)
         parameters = [
-            {key: _schema(merged[key]) for key in _PARAMETERS if merged.get(key) is not None}
+            {key: _storable(key, merged[key]) for key in _PARAMETERS if merged.get(key) is not None}
             for merged in (
                 {**self._extras, **config} for config in (configs if isinstance(configs, list) else [])
             )
@@ -68,15 +73,10 @@ class ModelCall(Job):
         return Outcome(value, {"whole": True}) if isinstance(value, dict) else Outcome({"content": value}, {})
 
     def rebuild(self, outcome: Outcome, work: Work) -> Any:
-        self._book_usage(work)
+        book_usage(self.client, work.usage)
         if self._messages and isinstance(self._messages[-1], dict):
             self._messages[-1].pop("context", None)  # as the host does
         return outcome.body if outcome.fields.get("whole") else outcome.body.get("content")
-
-    def _book_usage(self, work: Work) -> None:
-        """So that `ChatResult.cost` is as it was."""
-        for usage in work.usage:
-            self.client._update_usage(actual_usage=None if usage.get("cached") else usage, total_usage=usage)
 
     def cancelled(self) -> Any:
         self.unwind_turn()
@@ -91,12 +91,15 @@ class DirectModelCall(ModelCall):
 
     def outcome(self, value: Any) -> Outcome:
         choices = self.client.extract_text_or_completion_object(value)
-        return Outcome({"choices": [_as_message(choice) for choice in choices]}, {})
+        reasons = [getattr(choice, "finish_reason", None) for choice in getattr(value, "choices", None) or ()]
+        return Outcome(
+            {"choices": [_as_message(choice) for choice in choices], "finish_reasons": reasons}, {}
+        )
 
     def rebuild(self, outcome: Outcome, work: Work) -> Any:
         from openai.types.chat import ChatCompletionMessage
 
-        self._book_usage(work)
+        book_usage(self.client, work.usage)
         stored = outcome.body["choices"]
         messages = [
             ChatCompletionMessage.construct(
@@ -109,7 +112,12 @@ class DirectModelCall(ModelCall):
         ]
         usage = work.usage[-1] if work.usage else {}
         return SimpleNamespace(
-            choices=[SimpleNamespace(index=index, message=message) for index, message in enumerate(messages)],
+            choices=[
+                SimpleNamespace(index=index, message=message, finish_reason=reason)
+                for index, (message, reason) in enumerate(
+                    zip_longest(messages, outcome.body["finish_reasons"])
+                )
+            ],
             model=usage.get("model"),
             cost=usage.get("cost", 0),
             usage=SimpleNamespace(**usage) if usage else None,
@@ -128,7 +136,9 @@ def _as_message(choice: Any) -> Message | Any:
     return choice.model_dump() if isinstance(choice, BaseModel) else choice
 
 
-def _schema(value: Any) -> Any:
+def _storable(key: str, value: Any) -> Any:
+    if key == "extra_body":  # its numbers are settings; its texts may be credentials
+        return {name: part for name, part in dict(value).items() if isinstance(part, (int, float))}
     return value.model_json_schema() if isinstance(value, type) and issubclass(value, BaseModel) else value
 
 
@@ -168,6 +178,6 @@ def create(
 def update_usage(original: Callable[..., Any], client: Any, /, actual_usage: Any, total_usage: Any) -> Any:
     """Every kind of client reports here, cached replies included."""
     scope = innermost()
-    if scope and scope.work and scope.work.kind == "model" and isinstance(total_usage, dict):
+    if scope and scope.work and scope.work.kind == "model" and isinstance(total_usage, dict) and total_usage:
         scope.work.add_usage(total_usage, cached=actual_usage is None)
     return original(actual_usage=actual_usage, total_usage=total_usage)

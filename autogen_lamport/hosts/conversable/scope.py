@@ -36,6 +36,8 @@ class Turn:
     agent: Agent
     sender: Agent | None
     messages: Any
+    record: int | None = None  # the seq of its own record, which it has only outside any chat
+    after_hooks: Any = None
     visited: Link | None = None
     considered: Link | None = None
     asked: Link | None = None
@@ -77,7 +79,11 @@ class Scope:
         return Scope(self.session, self, chat, self.within)
 
     def for_turn(self, turn: Turn) -> Scope:
-        return Scope(self.session, self, self.chat, self.within, turn)
+        return Scope(self.session, self, self.chat, turn.record or self.within, turn)
+
+    @property
+    def is_in_work(self) -> bool:
+        return bool(self.work or (self.parent and self.parent.is_in_work))
 
     def turns(self) -> Iterator[Turn]:
         """The turns under way, innermost first."""

@@ -91,6 +91,8 @@ def _stamp(member: Member, message: Any, before_hooks: Any, recipient: Agent) ->
             if overrides_of_receive(recipient):
                 sent.intercepted, sent.frame = True, sending_frame()
             member.in_flight.append(sent)
+        if session.recorder.resumption:
+            session.recorder.resumption.sent(member.name, entry)
         member.last_sent = before_hooks
         voice = _voice(member, reply, scope)
         if is_new:

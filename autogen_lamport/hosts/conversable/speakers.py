@@ -6,10 +6,11 @@ import random
 from collections.abc import Callable
 from typing import Any
 
+from ...log.comparison import own_name
 from ...protocol.records import Record
 from ...run.stopping import Halted
 from ...run.work import Outcome, Work
-from .host import Agent, NoEligibleSpeaker
+from .host import Agent, GroupChat, NoEligibleSpeaker
 from .jobs import Job
 from .member import Member
 from .scope import scope_in
@@ -21,7 +22,7 @@ class _Selection:
         self._session = manager.session
         self._scope = scope_in(manager.session)
         self._group = group
-        by_rule = group.speaker_selection_method in ("round_robin", "auto")
+        by_rule = type(group) is GroupChat and group.speaker_selection_method in ("round_robin", "auto")
         # A user's function may draw lots too, which shows in the state of `random`.
         self._dice = None if by_rule else random.getstate()
 
@@ -52,7 +53,7 @@ class _Selection:
             if not session.is_open:
                 return speaker
             if by_chance and (recorded := session.director.recorded_speaker(name, chat_id)):
-                speaker = recorded["peer"] and session.agent_named(recorded["peer"])
+                speaker = self._group.agent_by_name(own_name(recorded["peer"])) if recorded["peer"] else None
             fields: Record = {"peer": session.meet(speaker)[0] if hasattr(speaker, "name") else None}
             if by_chance:
                 fields["by_chance"] = True

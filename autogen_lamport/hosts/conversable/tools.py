@@ -49,6 +49,8 @@ class ToolRun(Job):
             "tool": self.tool,
             "body": self.session.journal.store_body({"content": self._call.get("arguments")}),
         }
+        if self.tool not in self.agent._function_map:
+            fields["unregistered"] = True
         return fields | {"call_id": safe_name(self.call_id)} if self.call_id else fields
 
     def outcome(self, value: Any) -> Outcome:
@@ -82,11 +84,11 @@ class ToolRun(Job):
         )
         if call is None:
             return None
-        if outcome := resumption.forget(call):
+        if outcome := resumption.outcome_for(call):
             return outcome if self._was_asked_before(len(resumption.recording.records)) else None
         text = f"{self.tool} was interrupted, and is not run again: see run.interrupted_calls"
         warnings.warn(text, RuntimeWarning, stacklevel=2)
-        return Outcome({"content": INTERRUPTED}, {"failed": True})
+        return Outcome({"content": INTERRUPTED}, {"failed": True, "interrupted": True})
 
     def _was_asked_before(self, seq: int) -> bool:
         """A model may make the same call, under the same ID, anew."""

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from ...protocol.diffs import same
-from ...protocol.messages import NO_TOOLS, Message, is_blank, tool_parts
+from ...protocol.messages import NO_TOOLS, Message, is_blank, split, tool_parts
 from ...protocol.records import Record
 from ...run.stopping import Halted, Voice
 from . import chain, closing
 from .chain import Link
 from .gate import lamport_gate
-from .host import Agent, group_of, kept
+from .host import Agent, group_of, history_of, kept
 from .member import Member, Reply
 from .scope import Scope, Turn, scope_in
 
@@ -44,6 +44,7 @@ async def a_generate_reply(member: Member, original: Callable[..., Any], *args: 
             reply = _HALTED
         finally:
             member.async_turns.remove(scope)
+            await member.session.director.a_wait_for_cancellation(member.name)
         await member.session.director.a_wait(member.name)
         return _finish(member, scope, turn, reply)
 
@@ -56,9 +57,22 @@ def _begin(
         return None
     agent = member.agent
     member.session.refit(member)
-    if chat := scope_in(member.session).chat:
-        chat.cause = None
-    return Turn(agent, sender, messages)
+    outer, turn = scope_in(member.session), Turn(agent, sender, messages)
+    if outer.chat:
+        outer.chat.cause = None
+    elif not outer.turn:
+        turn.record = _log_turn(member, history_of(agent, sender) if messages is None else messages)
+    return turn
+
+
+def _log_turn(member: Member, messages: Any) -> int | None:
+    """Programs ask one agent several things at once, and a replay must tell those turns apart."""
+    last = kept(messages[-1]) if isinstance(messages, (list, tuple)) and messages else None
+    with member.session.journal as journal:
+        if journal.closed:
+            return None
+        fields = {"body": journal.store_body(split(last)[0])} if last else {}
+        return int(journal.append(journal.draft("turn", agent=member.name, **fields))["seq"])
 
 
 def _finish(member: Member, scope: Scope, turn: Turn, reply: Any) -> Any:
@@ -169,10 +183,14 @@ def is_termination_msg(member: Member, original: Callable[..., Any], *args: Any,
 def generate_oai_reply(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Classic's async chats call this in a thread that knows nothing of the turn."""
     if scope_in(member.session).turn is None:
-        for scope in reversed(member.async_turns.copy()):
-            if scope.turn and scope.turn.sender is kwargs.get("sender"):
-                with scope.inner():
-                    return original(*args, **kwargs)
+        turns = [(scope, scope.turn) for scope in reversed(member.async_turns.copy()) if scope.turn]
+        with_sender = [(scope, turn) for scope, turn in turns if turn.sender is kwargs.get("sender")]
+        with_messages = [
+            (scope, turn) for scope, turn in with_sender if turn.after_hooks is kwargs.get("messages")
+        ]
+        if found := with_messages or with_sender:
+            with found[0][0].inner():
+                return original(*args, **kwargs)
     return original(*args, **kwargs)
 
 

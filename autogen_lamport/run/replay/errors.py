@@ -25,6 +25,8 @@ def recorded_error(outcome: Outcome) -> BaseException:
         error = type(name, (Exception,), namespace)()
     error.args = (text,)
     vars(error).update(message=text, status_code=outcome.fields.get("status"))
+    if isinstance(error, SystemExit):
+        error.code = outcome.fields.get("status", text or None)
     return error  # type: ignore[no-any-return]
 
 

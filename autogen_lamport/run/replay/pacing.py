@@ -16,6 +16,7 @@ class Pacer:
     def __init__(self, progress: Callable[[], int]) -> None:
         self._progress = progress
         self._gave_up = False
+        self._cancelled: set[object] = set()
         self._bystanders = {thread for thread in threading.enumerate() if thread.daemon}
 
     def alone(self) -> bool:
@@ -32,6 +33,14 @@ class Pacer:
     async def a_wait(self, ready: Callable[[], bool]) -> None:
         for _ in self._polls(ready):
             await asyncio.sleep(_POLL)
+
+    async def until_cancelled(self, recorded_seconds: float) -> None:
+        task = asyncio.current_task()
+        if task in self._cancelled or getattr(task, "cancelling", int)():
+            return  # it is on its way out already
+        self._cancelled.add(task)
+        await asyncio.sleep(recorded_seconds + _PATIENCE)
+        raise asyncio.CancelledError  # whatever cancelled it then has not come
 
     def _polls(self, ready: Callable[[], bool]) -> Iterator[None]:
         seen, deadline = None, 0.0

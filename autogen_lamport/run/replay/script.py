@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 
-from ...log.comparison import STOPS, is_compared, strand_of
+from ...log.comparison import STOPS, is_compared, own_name, strand_of
 from ...log.recording import Recording
-from ...protocol.records import WORK, Record
+from ...protocol.records import WITH_INNER_EVENTS, WORK, Record
 
 
 class Script:
@@ -37,7 +38,7 @@ class Script:
             self._all.append(record)
             if kind in ("send", "receive", "local"):
                 self._ticks.append(record)
-            if kind in WORK and root:
+            if kind in WITH_INNER_EVENTS and root:
                 served_by[record["seq"]] = root
             elif kind in WORK and record["seq"] in self.results and not (run_tools and kind == "tool"):
                 served_by[record["seq"]], self.inner[record["seq"]] = record["seq"], []
@@ -70,13 +71,33 @@ class Script:
     def mark_done(self, record: Record) -> None:
         self._done.add(record["seq"])
 
-    def claim_chat(self, sender: str, recipient: str, parent: str | None, within: int | None) -> str | None:
-        """The recorded chat between these two or, to show the difference, the next in this place."""
+    def waiting_in(self, strand: Hashable) -> Iterable[Record]:
+        return (record for record in self._strands.get(strand, ()) if record["seq"] not in self._done)
+
+    def claim_chat(
+        self,
+        names: tuple[str, str],
+        parent: str | None,
+        within: int | None,
+        opens_alike: Callable[[Record], bool],
+    ) -> str | None:
+        """The recorded chat that is most like this one. The comparison shows any difference."""
         waiting = self._chats.get((parent, within))
         if not waiting:
             return None
-        alike = (chat for chat in waiting if (chat["sender"], chat["recipient"]) == (sender, recipient))
-        chat = next(alike, waiting[0])
+
+        def likeness(chat: Record) -> tuple[bool, bool, bool]:
+            recorded = chat["sender"], chat["recipient"]
+            if list(map(own_name, recorded)) != list(map(own_name, names)):
+                return False, False, False
+            steps = itertools.islice(self._strands[strand_of(chat, chat["chat_id"], within)], 1, 2)
+            return (
+                True,
+                any(step["kind"] == "send" and opens_alike(step) for step in steps),
+                recorded == names,
+            )
+
+        chat = waiting[0] if all(likeness(waiting[0])) else max(waiting, key=likeness)
         waiting.remove(chat)
         return str(chat["chat_id"])
 

@@ -11,8 +11,8 @@ from ...log.comparison import STOPS, Views, contrast, is_compared, name_of, stra
 from ...log.rebuilding import HistoryBook, HistoryKey
 from ...log.recording import Recording
 from ...protocol.errors import LogError, ReplayDivergence
-from ...protocol.messages import Message
-from ...protocol.records import WORK, Record
+from ...protocol.messages import CARRYOVER, Message
+from ...protocol.records import WITH_INNER_EVENTS, WORK, Record
 from ..director import Director
 from ..recorder import Recorder
 from ..stopping import Stop
@@ -81,6 +81,11 @@ class Tape(Director):
             recorded = script.results.get(work)
         else:
             recorded = script.next_in(self._strand(actual))
+        if actual["kind"] == "turn":  # parallel ones begin in any order; their ticks still show a wrong one
+            waiting = script.waiting_in(self._strand(actual))
+            recorded = next(
+                (turn for turn in waiting if self._recorded.same(turn, self._actual, actual)), recorded
+            )
         is_tick = actual["kind"] in ("send", "receive", "local")
         if is_tick and not script.is_due(recorded) and self._pacer.alone():
             raise self._diverge(script.next_of_all, actual)
@@ -96,9 +101,9 @@ class Tape(Director):
             raise self._diverge(recorded, actual)
         script.mark_done(recorded)
         self._copier.pair(recorded, actual)
-        if actual["kind"] in WORK:
+        if actual["kind"] in WITH_INNER_EVENTS:
             self._works[actual["seq"]] = recorded["seq"]
-            if recorded["seq"] not in script.results and not self._forks:
+            if actual["kind"] in WORK and recorded["seq"] not in script.results and not self._forks:
                 raise self._diverge(
                     recorded, actual, "the recording holds no outcome for it: that run ended first"
                 )
@@ -145,9 +150,16 @@ class Tape(Director):
         if self._recording.redacted and not self._recorder.options.redact:
             yield "The log is redacted: pass the same `redact`, so that both sides are compared redacted."
 
-    def chat_id(self, sender: str, recipient: str, parent: str | None) -> str | None:
+    def chat_id(self, names: tuple[str, str], parent: str | None, opener: object) -> str | None:
+        def opens_alike(send: Record) -> bool:
+            said = self._recording.bodies.message(send).get("content")
+            if not (isinstance(said, str) and isinstance(opener, str)):
+                return opener is None
+            ours = self._settings.normalized(self._journal.masks.clean(opener))
+            return ours == self._settings.normalized(said.partition(CARRYOVER)[0])
+
         within = self._journal.place().within
-        return self._script.claim_chat(sender, recipient, parent, within and self._works.get(within, -1))
+        return self._script.claim_chat(names, parent, within and self._works.get(within, -1), opens_alike)
 
     def end(self, interrupted: bool) -> Exception | None:
         if not (interrupted or self._journal.failure) and (missed := self._script.next_of_all):
@@ -164,6 +176,12 @@ class Tape(Director):
 
     async def a_wait(self, agent: str | None) -> None:
         await self._pacer.a_wait(lambda: self._is_due(agent))
+
+    async def a_wait_for_cancellation(self, agent: str) -> None:
+        with self._journal as journal:
+            end = self._next_for(agent, journal.place().chat_id) if journal.usable else None
+        if end and end["kind"] == "chat_end" and end.get("error", "").endswith(".CancelledError"):
+            await self._pacer.until_cancelled(end["time"] - self._recording.header["time"])
 
     def _is_due(self, agent: str | None) -> bool:
         with self._journal as journal:
@@ -251,14 +269,14 @@ class Tape(Director):
         recorded = self._next_for(agent, chat_id)
         return recorded if recorded and recorded.get("by_chance") else None
 
-    def _inner(self, work: Work) -> list[Record]:
+    def records_within(self, work: Work) -> list[Record]:
         return self._script.inner[self._works[work.record["seq"]]]
 
     def serves(self, work: Work) -> bool:
         if self._works.get(work.record["seq"]) not in self._script.inner:
             return False
         self._served_a_tool |= work.kind == "tool"
-        for record in self._inner(work):
+        for record in self.records_within(work):
             bisect.insort(self._to_copy, record, key=lambda record: record["seq"])
         return True
 
@@ -270,7 +288,7 @@ class Tape(Director):
 
     def _is_applied(self, work: Work) -> bool:
         with self._journal as journal:
-            return not journal.usable or all(map(self._script.is_done, self._inner(work)[-1:]))
+            return not journal.usable or all(map(self._script.is_done, self.records_within(work)[-1:]))
 
     def _copy(self, recorded: Record) -> None:
         self._enact_stops_before(recorded)
@@ -279,11 +297,8 @@ class Tape(Director):
             self._copier.copy(recorded)
         self._copier.count_towards_limits(recorded)
 
-    def agents_within(self, work: Work) -> dict[str, str]:
-        return {record["agent"]: record["name"] for record in self._inner(work) if record["kind"] == "agent"}
-
     def take(self, work: Work) -> tuple[Outcome, dict[HistoryKey, list[Message]]]:
-        for record in self._inner(work):
+        for record in self.records_within(work):
             if not self._script.is_done(record):  # the wait was given up
                 self._to_copy.remove(record)
                 self._copy(record)

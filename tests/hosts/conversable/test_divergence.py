@@ -1,4 +1,5 @@
 import itertools
+import os
 import threading
 
 import autogen
@@ -200,3 +201,39 @@ def test_bad_input_is_named_and_the_recording_is_kept(recording, options, why):
     with pytest.raises(lamport.LamportError, match=why):
         lamport.replay(executor(), **{"log": recording, **options})
     assert recording.read_bytes() == before
+
+
+@pytest.mark.parametrize("setting", [{"temperature": 0.5}, {"stop": ["."]}, {"extra_body": {"top_k": 5}}])
+def test_a_changed_sampling_setting_diverges(model, log, setting):
+    bot, question = assistant("bot"), [{"role": "user", "content": "hi"}]
+    with lamport.attach(bot, log=log):
+        bot.generate_reply(question)
+    bot = assistant("bot", llm_config=llm_config(**setting))
+    with pytest.raises(lamport.ReplayDivergence, match=next(iter(setting))), lamport.replay(bot, log=log):
+        bot.generate_reply(question)
+
+
+def test_a_tool_that_is_no_longer_registered_diverges(recording):
+    team = Team()
+    team.runner.function_map.clear()
+    with (
+        pytest.raises(lamport.ReplayDivergence, match="unregistered"),
+        lamport.replay(team.manager, log=recording),
+    ):
+        team.chat()
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_forked_child_does_not_go_live(model, recording):
+    team = Team()
+    with lamport.replay(team.manager, log=recording):
+        if not (child := os.fork()):
+            status = 1
+            try:
+                team.planner.generate_reply([{"role": "user", "content": "hi"}])
+            except lamport.LogError:
+                status = len(model.bodies)
+            finally:
+                os._exit(status)
+        assert os.waitpid(child, 0)[1] == 0
+        team.chat()

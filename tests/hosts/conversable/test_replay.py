@@ -330,3 +330,79 @@ def test_classics_handoffs_and_context_variables(model, log, in_async):
 
     assert both_ways(model, log, scenario)[1:] == ({"order": "A-17"}, "billing")
     assert ran == [1]
+
+
+@pytest.mark.parametrize("at_once", ["threads", "tasks"])
+def test_one_agent_asked_several_things_at_once(model, log, at_once):
+    def scenario(begin):
+        model.answer = lambda request: time.sleep(random.random() / 50) or at_random(request)
+        bot, questions = assistant("bot"), [[{"role": "user", "content": f"question {n}"}] for n in range(5)]
+
+        async def in_tasks():
+            return await asyncio.gather(*map(bot.a_generate_reply, questions))
+
+        with begin(bot) as run, ThreadPoolExecutor(5) as pool:
+            return asyncio.run(in_tasks()) if at_once == "tasks" else list(
+                pool.map(bot.generate_reply, questions)
+            ), run.clock(bot)
+
+    model.answer = at_random
+    recorded = scenario(lambda bot: lamport.attach(bot, log=log))
+    model.bodies.clear()
+    assert (scenario(lambda bot: lamport.replay(bot, log=log)), model.bodies) == (recorded, [])
+
+
+def test_parallel_jobs_that_each_build_agents_of_the_same_names(model, log):
+    def job(task):
+        time.sleep(random.random() / 20)
+        return chatty("user").initiate_chat(assistant("bot"), message=task, max_turns=2).summary
+
+    model.answer = at_random
+    with lamport.attach(log=log, all_agents=True), ThreadPoolExecutor(4) as pool:
+        recorded = list(pool.map(job, "abcd"))
+    with lamport.replay(log=log), ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(job, "abcd")) == recorded
+
+
+@pytest.mark.parametrize("slow", ["model", "tool"])
+def test_a_chat_that_a_timeout_cut_off(model, log, slow):
+    async def add(a, b):
+        await asyncio.sleep(30)
+
+    async def main(begin):
+        runner, planner = agent("runner", function_map={"add": add}), assistant("planner")
+        with begin(runner, planner), pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(runner.a_initiate_chat(planner, message="go"), 1)
+        return histories(runner, planner)
+
+    model.answer = lambda request: time.sleep(2 * (slow == "model")) or calls("c1")
+    recorded = asyncio.run(main(lambda *team: lamport.attach(*team, log=log)))
+    assert asyncio.run(main(lambda *team: lamport.replay(*team, log=log))) == recorded
+    assert len(model.bodies) == 1
+
+
+def test_what_a_tool_spent_and_how_it_exited(model, log):
+    def scenario(begin):
+        def add(a, b):
+            chatty("clerk").initiate_chat(expert, message="help", max_turns=1)
+            raise SystemExit(3)
+
+        expert, planner = assistant("expert"), scripted("planner", calls("c1"))
+        runner = agent("runner", function_map={"add": add})
+        with begin(runner, planner), pytest.raises(SystemExit) as caught:
+            runner.initiate_chat(planner, message="go")
+        return caught.value.code, expert.get_total_usage()["gpt-4o-mini"]["total_tokens"]
+
+    assert both_ways(model, log, scenario) == (3, 100)
+
+
+def test_the_log_grows_linearly_when_one_agent_is_given_two_histories_in_turn(model, tmp_path):
+    def size(turns):
+        bot, threads = assistant("bot"), [[], []]
+        with lamport.attach(bot, log=tmp_path) as run:
+            for turn in range(turns):
+                threads[turn % 2].append({"role": "user", "content": f"question {turn}"})
+                bot.generate_reply(threads[turn % 2])
+        return run.path.stat().st_size
+
+    assert size(80) < 4.1 * size(20)

@@ -207,3 +207,18 @@ def test_a_redacted_log_needs_an_opt_in(log):
 def test_resume_needs_one_file_to_keep(options):
     with pytest.raises(lamport.LamportError, match="resume=True"):
         lamport.attach(resume=True, **options)
+
+
+@pytest.mark.filterwarnings("ignore:add was interrupted")
+def test_an_interrupted_tool_stays_guarded_until_its_result_is_sent(log):
+    kill_in_the_second_of_three_tools()
+    for _ in range(2):
+        manager, runner, *_ = build()
+        with lamport.attach(manager, log=log, resume=True) as run:
+            for _ in range(2):
+                first, second, _ = contents(runner.generate_reply(sender=manager)["tool_responses"])
+                assert (first, "interrupted" in second, len(run.interrupted_calls)) == (
+                    "first result",
+                    True,
+                    1,
+                )

@@ -11,7 +11,18 @@ from unittest import mock
 import autogen
 import pytest
 from autogen import ConversableAgent, GroupChatManager
-from support.agents import add, agent, agents, assistant, chatty, contents, histories, manager_of, scripted
+from support.agents import (
+    add,
+    agent,
+    agents,
+    assistant,
+    chatty,
+    console,
+    contents,
+    histories,
+    manager_of,
+    scripted,
+)
 from support.logs import assert_clean, events
 from support.messages import calls
 
@@ -26,19 +37,23 @@ def tool_group(model):
 
 
 @pytest.mark.parametrize("in_async", [False, True])
-def test_requests_histories_result_and_console_are_the_same(model, log, capsys, in_async):
+def test_requests_histories_result_and_console_are_the_same(model, log, in_async):
     def observe(attached):
         model.bodies.clear()
         runner, manager = tool_group(model)
         chat = {"recipient": manager, "message": "Add 1 and 2.", "summary_method": "reflection_with_llm"}
-        with lamport.attach(runner, manager, log=log) if attached else contextlib.nullcontext():
+        with (
+            lamport.attach(runner, manager, log=log) if attached else contextlib.nullcontext(),
+            console() as output,
+        ):
             result = asyncio.run(runner.a_initiate_chat(**chat)) if in_async else runner.initiate_chat(**chat)
-        console = re.sub(r"[0-9a-f-]{36}", "", capsys.readouterr().out)
+        printed = re.sub(r"[0-9a-f-]{36}", "", output.getvalue())
         everyone = [manager, *manager.groupchat.agents]
-        return list(model.bodies), histories(*everyone), vars(result) | {"chat_id": 0}, console
+        return list(model.bodies), histories(*everyone), vars(result) | {"chat_id": 0}, printed
 
     plain, recorded = observe(False), observe(True)
     assert len(plain[0]) == 7
+    assert "It is 3." in plain[-1]
     assert recorded == plain
     assert lamport.check(log, strict=True).ok
 

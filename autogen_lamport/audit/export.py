@@ -1,0 +1,99 @@
+"""`export`: any source, in any format."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Literal, get_args
+
+from ..log.reader import Log
+from ..log.sinks import StrPath, checked_path, write_new
+from ..protocol.errors import LamportError, LogError
+from ..protocol.messages import Message
+from ..protocol.values import encode
+from .exporters.diagrams import as_mermaid, as_shiviz
+from .exporters.table import as_csv
+from .sources import Source, read
+
+Format = Literal["log", "messages", "csv", "shiviz", "mermaid", "otlp"]
+FORMATS: tuple[Format, ...] = get_args(Format)
+
+
+def export(
+    source: Source, path: StrPath, format: Format = "log", *, chat: str | None = None, overwrite: bool = False
+) -> Path:
+    """Writes a log, a saved history or a finished chat to a new file.
+
+    Args:
+        source: A path, a `Log`, a `ChatResult`, `GroupChat`, manager or `TaskResult`, or a list of messages.
+        path: The file to write.
+        format: "log", "messages" (for `GroupChatManager.resume`), "csv", "shiviz", "mermaid" or "otlp".
+        chat: For "messages", the one `chat_id` to export.
+        overwrite: Replace the file if it exists.
+    """
+    target, log = Path(checked_path(path, "path")), read(source)
+    save(log, target, rendered(log, format, chat), overwrite)
+    return target
+
+
+def save(log: Log, target: Path, data: bytes, overwrite: bool) -> None:
+    if os.path.exists(target) and os.path.exists(log.source) and target.samefile(log.source):  # noqa: PTH110
+        raise LamportError(f"{target} is the source itself: write to another file")
+    write_new(target, [data], overwrite=overwrite)
+
+
+def rendered(log: Log, format: str, chat: str | None = None) -> bytes:
+    if format not in FORMATS:
+        raise LamportError(f"there is no format {format!r}: choose one of {', '.join(FORMATS)}")
+    if chat is not None and format != "messages":
+        raise LamportError("a chat can be chosen only for the format `messages`")
+    if format == "log":
+        return _as_log(log)
+    if format == "messages":
+        text = (
+            json.dumps(
+                [_portable(message) for message in _to_resume(log, chat)], ensure_ascii=False, indent=1
+            )
+            + "\n"
+        )
+    else:
+        text = {"csv": as_csv, "shiviz": as_shiviz, "mermaid": as_mermaid, "otlp": _as_otlp}[format](log)
+    return text.encode(errors="backslashreplace")
+
+
+def _as_log(log: Log) -> bytes:
+    try:
+        return Path(log.source).read_bytes() if log.imported_lines is None else b"".join(log.imported_lines)
+    except OSError as error:
+        raise LogError(f"cannot read {log.source}: {error.strerror}") from error
+
+
+def _to_resume(log: Log, chat: str | None) -> list[Message]:
+    """A manager would reject the agents of a nested chat, and of messages that were in no chat."""
+    starts = [event for event in log.events if event.kind == "chat_start"]
+    if chat is not None or not starts:
+        return log.messages(chat)
+    outer = {start.chat_id for start in starts if not {"parent", "within"} & start.details.keys()}
+    return [
+        log.as_said(event)
+        for event in log.events
+        if log.says_something_new(event)
+        and (event.chat_id in outer or (event.details.get("restored") and not event.chat_id))
+    ]
+
+
+def _portable(message: Message) -> Message:
+    """The hosts' `resume` searches the last message's content, which therefore must be there."""
+    portable = {key: value if isinstance(value, str) else encode(value) for key, value in message.items()}
+    return portable | {"content": ""} if portable.get("content") is None else portable
+
+
+def _as_otlp(log: Log) -> str:
+    try:
+        from .exporters.otlp import as_otlp
+    except ImportError as error:
+        raise LamportError(
+            'the format otlp needs OpenTelemetry: pip install "autogen-lamport[otel]"'
+        ) from error
+    return as_otlp(log)

@@ -1,0 +1,1 @@
+"""Readers of histories that were saved without this plugin."""

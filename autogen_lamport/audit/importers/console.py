@@ -1,0 +1,133 @@
+"""What a `ConversableAgent` chat prints. It leaves out broadcasts, and all that was sent silently."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from ...protocol.messages import Message
+from .agentchat_messages import tool_message
+from .found import Found, Said, pair_thread
+
+_HEADER = re.compile(r"(\S.{0,200}?) \(to (.{1,200})\):")
+_SEPARATOR = "-" * 80
+_NEXT_SPEAKER = "Next speaker: "
+_HOSTS_OWN = re.compile(r">>>>>>>> |Next speaker: |\*{80}$|Starting a new chat|Call ID: |Input arguments: ")
+_CALL = re.compile(r"\*{5} Suggested (?:tool [cC]all \((.*)\)|function [cC]all): (.*) \*{5}")
+_RESULT = re.compile(r"\*{5} Response from calling (tool|function) [(\"](.*)[)\"] \*{5}")
+_STARS = re.compile(r"\*{20,}")
+
+
+@dataclass
+class _Block:
+    sender: str
+    recipient: str
+    line: int
+    selected: bool  # a manager announced this speaker
+    lines: list[str] = field(default_factory=list)
+
+    @property
+    def is_results(self) -> bool:
+        return bool(_RESULT.fullmatch(next((line.strip() for line in self.lines if line.strip()), "")))
+
+
+def read(lines: list[str]) -> Found | None:
+    if not any(line.strip() == _SEPARATOR for line in lines):
+        return None
+    blocks, skipped = _blocks(lines)
+    if not blocks:
+        return None
+    senders = {block.sender for block in blocks}
+    managers = {block.recipient for block in blocks if block.selected or block.recipient not in senders}
+    found = Found("console", skipped=skipped)
+    for block in blocks:
+        manager = next((name for name in (block.recipient, block.sender) if name in managers), None)
+        thread = manager or pair_thread(block.sender, block.recipient)
+        found.said.append(Said(_message(block.lines), block.sender, block.recipient, thread, line=block.line))
+    return found
+
+
+def _blocks(lines: list[str]) -> tuple[list[_Block], int]:
+    blocks: list[_Block] = []
+    between: list[str] = []  # since the last separator
+    inside, skipped = False, 0
+    for number, line in enumerate(lines, 1):
+        bare = line.strip()
+        header = _HEADER.fullmatch(bare)
+        if inside and bare == _SEPARATOR:
+            inside = False
+        elif inside and not (
+            header and _repeats(blocks[-1], header) and not "".join(blocks[-1].lines).strip()
+        ):
+            blocks[-1].lines.append(line)
+        elif header and not inside:
+            selected = f"{_NEXT_SPEAKER}{header[1]}" in map(str.strip, between)
+            # 0.2 prints the header again for each result of one message.
+            more = (
+                blocks
+                and blocks[-1].is_results
+                and _repeats(blocks[-1], header)
+                and not "".join(between).strip()
+            )
+            if not (
+                more
+                and _RESULT.fullmatch(
+                    next((ahead.strip() for ahead in lines[number : number + 4] if ahead.strip()), "")
+                )
+            ):
+                blocks.append(_Block(header[1], header[2], number, selected))
+            inside, skipped, between = True, skipped + _count_foreign(between), []
+        elif bare == _SEPARATOR and blocks and not any(_HOSTS_OWN.match(other.strip()) for other in between):
+            # No header came, so this is more of the last message: another result, or text with a rule in it.
+            blocks[-1].lines += between if blocks[-1].is_results else [_SEPARATOR, *between]
+            between = []
+        elif not inside:
+            between.append(line)
+    return blocks, skipped + _count_foreign(between)
+
+
+def _repeats(block: _Block, header: re.Match[str]) -> bool:
+    return (block.sender, block.recipient) == (header[1], header[2])
+
+
+def _count_foreign(lines: list[str]) -> int:
+    return sum(bool(line.strip()) and not _HOSTS_OWN.match(line.strip()) for line in lines)
+
+
+def _message(lines: list[str]) -> Message:
+    text: list[str] = []
+    sections: list[tuple[re.Match[str], list[str]]] = []
+    target = text
+    for line in lines:
+        if target is text and (opening := _CALL.fullmatch(line.strip()) or _RESULT.fullmatch(line.strip())):
+            sections.append((opening, target := []))
+        elif (
+            target is not text
+            and _STARS.fullmatch(line.strip())
+            and len(line.strip()) == len(sections[-1][0][0])
+        ):
+            target = text
+        else:
+            target.append(line)
+    content = "\n".join(text).strip("\n")
+    message: Message = {"content": content}
+    results = []
+    for opening, body in sections:
+        inner = "\n".join(body).strip("\n")
+        if opening.re is _RESULT and opening[1] == "function":
+            return {"role": "function", "name": opening[2], "content": inner}
+        if opening.re is _RESULT:
+            results.append(("" if opening[2] == "No id found" else opening[2], inner))
+            continue
+        function = {"name": opening[2], "arguments": inner.removeprefix("Arguments:").strip()}
+        message["content"] = content or None
+        if opening[1] is None:
+            message["function_call"] = function
+        else:
+            call_id = "" if opening[1] == "No tool call id found" else opening[1]
+            message.setdefault("tool_calls", []).append(
+                {"id": call_id, "type": "function", "function": function}
+            )
+    if results:  # with words of its own, it is a person's interruption
+        return tool_message(results) | ({"role": "user", "content": content} if content.strip() else {})
+    return message

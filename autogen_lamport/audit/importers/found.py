@@ -1,0 +1,44 @@
+"""What an importer finds in a file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ...protocol.messages import Message
+from ...protocol.records import Record
+
+
+class Unreadable(Exception):
+    """Why a file cannot be imported. The caller adds the file's name."""
+
+    def __init__(self, why: str, line: int | None = None) -> None:
+        super().__init__(why)
+        self.line = line
+
+
+@dataclass
+class Said:
+    """One message. Whatever the source does not give is None."""
+
+    message: Message
+    sender: str | None = None
+    recipient: str | None = None
+    thread: str = ""  # the history within which its tool calls are paired
+    chat: str | None = None
+    line: int | None = None
+    time: float = 0
+    relay: bool = False
+
+
+@dataclass
+class Found:
+    """Either messages, or the `events` of a table, which have their own clocks."""
+
+    format: str
+    said: list[Said] = field(default_factory=list)
+    events: list[Record] = field(default_factory=list)
+    skipped: int = 0
+
+
+def pair_thread(first: str, second: str) -> str:
+    return repr(sorted((first, second)))

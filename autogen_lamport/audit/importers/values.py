@@ -1,0 +1,116 @@
+"""The JSON or printed Python values in a text. Python is parsed, never evaluated."""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+import warnings
+from typing import Any, NamedTuple
+
+from .found import Unreadable
+
+MAX_PRINTED = 16 * 2**20  # Python's parser takes far more memory than the text
+
+# A value starts its line, perhaps after a notebook's prompt or an assignment.
+_START = re.compile(
+    r"^(?:Out ?\[\d+\]: *|\w+ *[=:] *)?"
+    r"(?=\[\s*(?:[\[{\]]|[A-Z]\w*\()|\{\s*[\"'<}]|(?:\w+Result|defaultdict)\()",
+    re.MULTILINE,
+)
+_TOKEN = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|<[^<>\n]*>|[\[\](){}]""")
+
+
+class Value(NamedTuple):
+    value: Any
+    line: int
+
+
+def values_in(text: str) -> tuple[list[Value], int]:
+    """The values, and how many other lines there are that are not blank."""
+    text = re.sub(r"\A\s*[ \t](?=[\[{])", lambda match: "\n" * match[0].count("\n"), text)
+    values: list[Value] = []
+    skipped = end = counted = 0
+    line, position = 1, 0
+    while match := _START.search(text, position):
+        start = match.end()
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, position = _value_at(text, start, line)
+        except Unreadable:
+            if not (values and isinstance(values[0].value, dict)):  # only JSON Lines can spare a line
+                raise
+            position = start + 1
+            continue
+        values.append(Value(value, line))
+        skipped, end = skipped + _count_lines(text[end : match.start()]), position
+    return values, skipped + _count_lines(text[end:])
+
+
+def _count_lines(text: str) -> int:
+    return sum(bool(line.strip(" \t,")) for line in text.split("\n"))
+
+
+def _value_at(text: str, start: int, line: int) -> tuple[Any, int]:
+    try:
+        return json.JSONDecoder(strict=False).raw_decode(text, start)
+    except json.JSONDecodeError as error:
+        as_json = Unreadable(f"it is not valid JSON ({error.msg})", error.lineno)
+    except (RecursionError, ValueError):
+        raise Unreadable("it is nested too deeply, or holds a number that is too long", line) from None
+    try:
+        source, end = _printed_at(text, start, line)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # such as for an unknown escape
+            return _converted(ast.parse(source, mode="eval").body), end
+    except SyntaxError as error:
+        as_python = Unreadable(
+            f"it is not a valid Python value ({error.msg})", line + (error.lineno or 1) - 1
+        )
+    except (RecursionError, MemoryError, ValueError):
+        as_python = Unreadable("it is nested too deeply, or holds a null byte", line)
+    except Unreadable as error:
+        as_python = error
+    first_quote = re.compile("[\"']").search(text, start)
+    looks_like_json = text[start] in "[{" and (first_quote is None or first_quote[0] == '"')
+    raise as_json if looks_like_json else as_python
+
+
+def _printed_at(text: str, start: int, line: int) -> tuple[str, int]:
+    """Up to the bracket that closes the first, with each `<object at 0x...>` made a string."""
+    pieces: list[str] = []
+    copied, opened = start, []
+    for token in _TOKEN.finditer(text, start, start + MAX_PRINTED):
+        if token[0] in "[({":
+            opened.append(token.start())
+        elif token[0] in "])}" and opened:
+            opened.pop()
+            if not opened:
+                return "".join([*pieces, text[copied : token.end()]]), token.end()
+        elif token[0].startswith("<"):
+            pieces += [text[copied : token.start()], repr(token[0])]
+            copied = token.end()
+    if len(text) - start > MAX_PRINTED:
+        raise Unreadable(f"a printed Python value may have {MAX_PRINTED // 2**20} MiB: save it as JSON", line)
+    at = opened[-1] if opened else start
+    why = f"the {text[at]!r} in this line is never closed: the printout is cut off, or lacks a bracket"
+    raise Unreadable(why, line + text.count("\n", start, at))
+
+
+def _converted(node: ast.expr) -> Any:
+    """A call such as `TextMessage(source='a')` becomes the dict that dumping it would give."""
+    if isinstance(node, ast.Constant):
+        return "..." if node.value is ... else node.value
+    if isinstance(node, (ast.List, ast.Tuple, ast.Set)):
+        return [_converted(item) for item in node.elts]
+    if isinstance(node, ast.Dict):
+        pairs = zip(node.keys, node.values, strict=True)
+        return {str(_converted(key)): _converted(value) for key, value in pairs if key}
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+        if node.func.id == "defaultdict" and node.args:
+            return _converted(node.args[-1])
+        if not node.args:
+            return {"type": node.func.id} | {str(word.arg): _converted(word.value) for word in node.keywords}
+    if isinstance(node, ast.Name) and node.id in ("null", "true", "false"):
+        return json.loads(node.id)
+    return ast.unparse(node)

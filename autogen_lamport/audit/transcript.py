@@ -1,0 +1,226 @@
+"""A log as the rows that a person reads: each message once, with all that belongs to it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..log.reader import Log
+from ..protocol.events import Event
+from ..protocol.findings import Finding
+from ..protocol.messages import CallKey, Message, result_key, tool_parts
+from ..protocol.values import encode
+
+ORIGINS = ("model", "tool", "code", "human", "rule", "default")
+KINDS = ("message", *ORIGINS, "note", "stop", "refusal", "error", "chat", "finding")
+
+_ENDINGS = {
+    "stop": "it was stopped",
+    "limit": "a limit was reached",
+    "termination_message": "a termination message",
+    "max_round": "max_round was reached",
+    "max_turns": "max_turns was reached",
+    "auto_reply_limit": "the auto-reply limit was reached",
+    "human_exit": "a person typed exit",
+    "no_speaker": "no speaker was found",
+    "no_reply": "there was no reply",
+}
+
+
+@dataclass
+class ToolLine:
+    """A call or a result. `partner` is the `seq` of the row that holds its other half."""
+
+    is_call: bool
+    call_id: str
+    tool: str
+    text: str
+    partner: int | None = None
+
+
+@dataclass
+class Row:
+    event: Event
+    kind: str
+    depth: int
+    text: str
+    sender: str | None = None
+    recipients: list[str] = field(default_factory=list)
+    origin: str | None = None
+    reply: Mapping[str, Any] = field(default_factory=dict)  # the function that answered, and its position
+    tools: list[ToolLine] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+    def is_of(self, kind: str) -> bool:
+        return kind in (self.kind, self.origin) or (kind == "finding" and bool(self.findings))
+
+
+class Transcript:
+    """`row_of` gives the row that any event is folded into. `unplaced` findings concern no row."""
+
+    def __init__(self, log: Log, findings: Iterable[Finding] = ()) -> None:
+        self.rows: list[Row] = []
+        self.row_of: dict[int, Row] = {}
+        self.unplaced: list[Finding] = []
+        self._reconstructed = log.reconstructed
+        self._depths: dict[str | None, int] = {}
+        self._replies: dict[int, Event] = {}
+        self._by_message_id: dict[str | None, Row] = {}
+        self._last_heard: dict[str | None, Row] = {}
+        self._last_said: dict[str | None, Row] = {}
+        self._work: dict[str | None, list[int]] = {}  # the events that lead up to each agent's next row
+        self._open_calls: dict[CallKey, list[tuple[Row, ToolLine]]] = {}
+        for event in log.events:
+            self._add(event)
+        for found in findings:
+            rows = [self.row_of[seq] for seq in found.events if seq in self.row_of]
+            (rows[-1].findings if rows else self.unplaced).append(found)
+
+    def _add(self, event: Event) -> None:
+        if event.kind == "chat_start":
+            parent = event.details.get("parent")
+            self._depths[event.chat_id] = self._depths.get(parent, 0) + 1 if parent else 0
+        elif event.kind == "reply":
+            self._replies[event.seq] = event
+        row = self._row_that_takes(event)
+        if row is None and (row := self._new_row(event)):
+            self.rows.append(row)
+            self._last_said[event.agent] = row
+            self.row_of |= dict.fromkeys(self._work.pop(event.agent, ()), row)
+        if row is None:
+            self._work.setdefault(event.agent, []).append(event.seq)
+            return
+        self.row_of[event.seq] = row
+        if event.kind == "send":
+            self._by_message_id[event.message_id] = row
+        reached = event.agent if event.kind == "receive" else event.peer if event.kind == "send" else None
+        if reached is not None and reached not in row.recipients:
+            row.recipients.append(reached)
+        if event.kind == "receive":
+            self._last_heard[event.agent] = row
+
+    def _row_that_takes(self, event: Event) -> Row | None:
+        if event.kind == "receive":
+            return self._by_message_id.get(event.message_id)
+        if event.kind != "send" or not event.details.get("relay"):
+            return None
+        if "forwards" in event.details:
+            return self._by_message_id.get(event.details["forwards"])
+        nearby = (self._last_heard.get(event.agent), self._last_said.get(event.agent), *self.rows[:-200:-1])
+        alike = (row for row in nearby if row and _gist(row.event.message) == _gist(event.message))
+        return next(alike, None)
+
+    def _new_row(self, event: Event) -> Row | None:
+        details, kind = event.details, event.kind
+        row = Row(event, kind, self._depths.get(event.chat_id, 0), "", event.agent)
+        if kind in ("send", "receive", "message", "refusal") or details.get("withheld"):
+            return self._fill_message(row)
+        if kind == "local" and event.label != "reply":
+            row.kind, row.text = (
+                "note",
+                f"{event.label}{'' if event.data is None else f': {as_text(event.data)}'}",
+            )
+        elif kind == "stop":
+            row.text = f"stopped the run: {event.data or 'no reason given'}"
+        elif kind == "stop_cleared":
+            row.kind, row.text = "stop", "the stop was cleared"
+        elif kind == "result" and "error" in details:
+            row.kind, row.text = "error", f"{details['error']}: {event.data}"
+        elif kind == "chat_start":
+            row.kind, row.text = (
+                "chat",
+                f"{event.chat_id} begins: {details['sender']} with {details['recipient']}",
+            )
+        elif kind == "chat_end":
+            why = _ENDINGS.get(details["cause"]) or f"{details.get('error', details['cause'])}: {event.data}"
+            row.kind, row.text = "chat", f"{event.chat_id} ends: {why} ({details['cause']})"
+        elif kind == "resume":
+            row.kind, row.text = (
+                "chat",
+                f"the run is resumed{' after a crash' if details.get('after_crash') else ''}",
+            )
+        return row if row.text else None
+
+    def _fill_message(self, row: Row) -> Row:
+        event, message = row.event, row.event.message or {"content": row.event.message_id}
+        row.kind = "refusal" if event.kind in ("refusal", "reply") else "message"
+        if event.kind == "receive":
+            row.sender = event.peer
+        elif event.kind == "refusal":
+            row.sender, row.recipients = event.details["sender"], [event.details["recipient"]]
+        reply = event if event.kind == "reply" else self._replies.get(event.details.get("reply", 0))
+        if reply:
+            row.reply = {**reply.details, "rewritten": event.details.get("rewritten", False)}
+        parts = tool_parts(message)
+        is_results = bool(parts.results) and message.get("role") in ("tool", "function")
+        row.text = "" if is_results else as_text(message.get("content"))
+        is_output = self._reconstructed and row.text.startswith("exitcode: ")
+        guessed = "tool" if is_results else "code" if is_output else None
+        row.origin = row.reply.get("origin", guessed)
+        self._pair_tools(row, message)
+        return row
+
+    def _pair_tools(self, row: Row, message: Message) -> None:
+        delivered, parts = row.kind == "message", tool_parts(message)
+        responses = message.get("tool_responses")
+        for response in (
+            (responses if responses and isinstance(responses, list) else [message]) if parts.results else ()
+        ):
+            key = result_key(response)
+            content = response.get("content") if isinstance(response, Mapping) else response
+            row.tools.append(line := ToolLine(False, key.id, "", as_text(content)))
+            if delivered and (waiting := self._open_calls.get(key)):
+                # The latest message with such a call, and within it the first.
+                latest = waiting[-1][0]
+                asked, call = waiting.pop(
+                    next(index for index, (held, _) in enumerate(waiting) if held is latest)
+                )
+                call.partner, line.partner, line.tool = row.event.seq, asked.event.seq, call.tool
+        for (key, tool), arguments in zip(parts.calls, _arguments_in(message), strict=False):
+            row.tools.append(line := ToolLine(True, key.id, tool, arguments))
+            if delivered:
+                self._open_calls.setdefault(key, []).append((row, line))
+
+
+def _arguments_in(message: Message) -> list[str]:
+    calls = message.get("tool_calls")
+    functions = (
+        [call.get("function") if isinstance(call, Mapping) else None for call in calls]
+        if isinstance(calls, list)
+        else []
+    )
+    functions.append(message.get("function_call"))
+    return [
+        as_text(function.get("arguments")) if isinstance(function, Mapping) else "" for function in functions
+    ]
+
+
+def _gist(message: Message | None) -> Any:
+    """What stays the same when a group passes a message on."""
+    return message and (
+        message.get("tool_calls") or message.get("function_call") or as_text(message.get("content"))
+    )
+
+
+def as_text(content: Any) -> str:
+    """Any content for a person to read. An image is named, not spelt out."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    if (
+        isinstance(content, list)
+        and content
+        and all(isinstance(part, Mapping) and "type" in part for part in content)
+    ):
+        return "\n".join(as_text(part["text"]) if "text" in part else f"[{part['type']}]" for part in content)
+    return json.dumps(encode(content), ensure_ascii=False)
+
+
+def one_line(event: Event, length: int) -> str:
+    """The gist of an event's message or data."""
+    message = event.message or {}
+    calls = ", ".join(f"{tool}()" for _, tool in tool_parts(message).calls)
+    text = calls or as_text(message.get("content", event.data))
+    text = " ".join((f"{event.label} {text}" if event.label else text)[: length * 4].split())
+    return text if len(text) <= length else text[: length - 1] + "…"
