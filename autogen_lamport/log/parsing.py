@@ -16,7 +16,7 @@ from .chain import GENESIS, follows
 from .lines import Line
 
 _CHAIN_FIELD = re.compile(rb'"hash":\s*"[0-9a-f]{64}"')
-_SEQ_FIELD = re.compile(rb'"seq":\s*[0-9]')
+_FORMAT_FIELD = re.compile(rb'"format":\s*"autogen-lamport"')
 _HEADER_START = b'{"seq":1,"kind":"header"'
 _LINES_TO_SNIFF = 1000
 
@@ -76,7 +76,8 @@ def _is_native(line: bytes, first: bool) -> bool:
 
 
 def holds_chain_record(line: bytes) -> bool:
-    return bool(_CHAIN_FIELD.search(line) and _SEQ_FIELD.search(line) and b'"kind"' in line)
+    is_record = b'"seq"' in line and b'"kind"' in line
+    return is_record and bool(_CHAIN_FIELD.search(line) or _FORMAT_FIELD.search(line))
 
 
 def newer_version(header_line: bytes) -> str | None:

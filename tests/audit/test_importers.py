@@ -178,6 +178,13 @@ def test_a_file_that_cannot_be_imported_gets_its_cause(tmp_path, data, why):
         lamport.check(saved(tmp_path, data))
 
 
+@pytest.mark.parametrize("edit", [(r'"seq":(\d+)', r'"seq":"\1"'), (r',"hash":"\w+"', ""), (r"^\{", "{ ")])
+def test_an_edited_log_is_still_a_log(log, edit):
+    sample_log(log)
+    log.write_text(re.sub(*edit, log.read_text(), flags=re.MULTILINE))
+    assert lamport.check(log).integrity == "broken"
+
+
 def test_a_log_cannot_be_passed_off_as_an_import(tmp_path, log):
     sample_log(log)
     disguised = FORMS["json lines"] + "\n" + "remark\n" * 2000 + log.read_text()
@@ -189,7 +196,7 @@ TABLE = [
     "A,local,,1,",
     "A,send,m1,2,",
     "B,receive,m1,2,3",
-    "B,send,m2,4,",
+    "B,send,m2,4E+00,",
     "C,receive,m2,4,5",
     "D,receive,m2,,5",
 ]

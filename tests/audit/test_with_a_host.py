@@ -4,7 +4,7 @@ import json
 
 import autogen
 import pytest
-from support.agents import add, agent, assistant, console, contents, executor, manager_of, scripted
+from support.agents import CLASSIC, add, agent, assistant, console, contents, executor, manager_of, scripted
 from support.logs import command
 from support.messages import calls
 from support.rich_chat import RichChat
@@ -41,10 +41,10 @@ def test_a_persons_interruption_and_a_legacy_call_on_the_console(tmp_path):
         result = person.initiate_chat(scripted("bot", calls("c1"), legacy, "done"), message="go")
     (tmp_path / "console.txt").write_text(output.getvalue())
     said = lamport.read("console.txt").messages()
-    assert (contents(said), list(map(tool_parts, said))) == (
-        contents(result.chat_history),
-        list(map(tool_parts, result.chat_history)),
-    )
+    expected = list(map(tool_parts, result.chat_history))
+    if CLASSIC:  # it prints only the person's words, not the results that went with them
+        expected[2] = tool_parts({})
+    assert (contents(said), list(map(tool_parts, said))) == (contents(result.chat_history), expected)
 
 
 @pytest.mark.parametrize("logger", ["file", "sqlite"])

@@ -74,10 +74,14 @@ def _event(row: dict[str, str], line: int) -> Record:
 
 
 def _clock(row: dict[str, str], column: str, line: int) -> int:
-    match = re.fullmatch(r"([0-9]{1,16})(?:[.,]0{1,2})?", row[column])
-    if not match or not 1 <= int(match[1]) <= MAX_CLOCK // 2:
+    # Three digits after a point may be a thousands separator, so they are not guessed at.
+    written = re.fullmatch(
+        r"[0-9]{1,16}(?:[.,]0{1,2})?|[0-9](?:\.[0-9]{1,16})?[eE]\+?[0-9]{1,2}", row[column]
+    )
+    clock = float(row[column].replace(",", ".")) if written else 0.0
+    if not (clock.is_integer() and 1 <= clock <= MAX_CLOCK // 2):
         raise Unreadable(f'{column} is "{row[column][:40]}", which is not a whole number of at least 1', line)
-    return int(match[1])
+    return int(clock)
 
 
 def _sends_first(events: list[Record]) -> list[Record]:
