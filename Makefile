@@ -1,6 +1,6 @@
 # Needs only Python 3.10 to 3.13, pip and make. Everything is installed under .venvs/.
 PYTHON ?= python3
-HOSTS := autogen ag2
+HOSTS := autogen ag2 agentchat
 PIP := $(PYTHON) .venvs/pip/pip --disable-pip-version-check
 
 .PHONY: demo test lint schema clean $(HOSTS:%=test-%)
@@ -30,6 +30,7 @@ clean:
 INSTALL_demo := -e '.[autogen]'
 INSTALL_autogen := -e '.[autogen,otel]' --group test
 INSTALL_ag2 := -e '.[ag2,otel]' --group test
+INSTALL_agentchat := -e '.[agentchat,otel]' 'autogen-ext[openai]>=0.7.5,<0.8' --group test
 INSTALL_lint := -e '.[otel]' --group lint
 
 # Dependency groups need a newer pip than many systems have.

@@ -1,9 +1,18 @@
+from importlib.util import find_spec
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from autogen_lamport.run.open_runs import OPEN_RUNS
 
 pytest.register_assert_rewrite("support")
+
+# Each environment has one generation of AutoGen, and `make test` runs them all.
+if find_spec("autogen"):
+    collect_ignore = ["hosts/agentchat"]
+else:
+    collect_ignore = ["hosts/conversable", "stored_logs", "test_pytest_plugin.py"]
+    collect_ignore += ["audit/test_viewer.py", "audit/test_with_a_host.py", "cli"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -25,6 +25,8 @@ _ENDINGS = {
     "auto_reply_limit": "the auto-reply limit was reached",
     "human_exit": "a person typed exit",
     "no_speaker": "no speaker was found",
+    "termination_condition": "the team's own condition",
+    "answered": "the agent answered",
     "no_reply": "there was no reply",
 }
 
@@ -148,8 +150,13 @@ class Transcript:
         row.kind = "refusal" if event.kind in ("refusal", "reply") else "message"
         if event.kind == "receive":
             row.sender = event.peer
+        elif event.details.get("restored") and message.get("role") != "function":
+            row.sender = message.get("name", row.sender)
         elif event.kind == "refusal":
-            row.sender, row.recipients = event.details["sender"], [event.details["recipient"]]
+            row.sender, row.recipients = (
+                event.details["sender"],
+                list(filter(None, [event.details["recipient"]])),
+            )
         reply = event if event.kind == "reply" else self._replies.get(event.details.get("reply", 0))
         if reply:
             row.reply = {**reply.details, "rewritten": event.details.get("rewritten", False)}

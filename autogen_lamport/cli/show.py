@@ -98,6 +98,7 @@ class _Layout:
         if row.recipients:
             heading.append(printable(" → ", " -> ") + printable(", ".join(row.recipients)))
         tags = [
+            row.event.kind == "message" and row.event.chat_id,
             row.origin,
             row.reply.get("rewritten") and "rewritten by a hook",
             row.kind == "refusal" and "not delivered",

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
 import threading
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..protocol.errors import LamportError, UnsupportedHost
+from ..protocol.errors import LamportError
 from ..run.director import Director
 from ..run.open_runs import writer_of
 from ..run.options import Options
@@ -14,93 +15,87 @@ from ..run.recorder import Recorder
 from ..run.reply_chain import ReplyChain
 from ..run.run import Run
 from . import detect
-
-if TYPE_CHECKING:
-    from .conversable.session import Session
+from .detect import Generation
 
 # Two threads must not both find one agent free.
 _STARTING = threading.RLock()
 
 
+def _adapter(generation: Generation) -> Any:
+    """Each has `agents_of`, `secrets_of`, `require_free`, `open_session` and `close_session`."""
+    detect.host_of(generation)
+    return importlib.import_module(f".{generation}.lifecycle", __package__)
+
+
 class Adapters:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._session: Session | None = None
+        self._sessions: dict[Generation, Any] = {}
 
-    def conversable(self) -> Session:
-        if self._session is None:
-            from .conversable.lifecycle import open_session
-
-            self._session = open_session(self._recorder)
-        return self._session
+    def session(self, generation: Generation) -> Any:
+        if generation not in self._sessions:
+            self._sessions[generation] = _adapter(generation).open_session(self._recorder)
+        return self._sessions[generation]
 
     def adopt(self, agent: object) -> str:
-        if _agents_in([agent])[0] is not agent:
+        found = _agents_in([agent])
+        if not found or found[0][1] is not agent:
             raise LamportError(f"expected one agent or its name, not a {type(agent).__name__}")
-        return self.conversable().adopt(agent).name
+        return str(self.session(found[0][0]).adopt(agent).name)
 
     def reply_chain(self, name: str) -> ReplyChain | None:
-        return self._session.reply_chain(name) if self._session else None
+        session = self._sessions.get("conversable")
+        return session.reply_chain(name) if session else None
 
     def settle(self) -> None:
-        if self._session:
-            self._session.settle()
+        if session := self._sessions.get("conversable"):
+            session.settle()
 
     def release(self) -> None:
-        if self._session:
-            from .conversable.lifecycle import close_session
-
-            close_session(self._session)
+        # In reverse, since both may have wrapped one method of the OpenAI SDK.
+        for generation, session in reversed(self._sessions.items()):
+            _adapter(generation).close_session(session)
 
 
 def start(given: Iterable[Any], options: Options, director: Director) -> Run:
     agents = _agents_in(given)
+    everything = options.all_agents or options.all_chats
+    generations = list(
+        dict.fromkeys([*(kind for kind, _ in agents), *(detect.installed() if everything else ())])
+    )
     with _STARTING:
-        host, secrets = None, []
-        if agents or options.all_agents:
-            host = detect.conversable_host()
-            from .conversable import lifecycle
-            from .conversable.secrets import secrets_of
-
-            replaced = writer_of(options.path) if options.overwrite and options.path else None
-            lifecycle.require_free(agents, options.all_agents, replaced.path if replaced else None)
-            secrets = [secret for agent in agents for secret in secrets_of(agent)]
-        recorder = Recorder(options, host, secrets, director)
+        replaced = writer_of(options.path) if options.overwrite and options.path else None
+        for generation in generations:
+            own = [agent for kind, agent in agents if kind == generation]
+            _adapter(generation).require_free(own, options.all_agents, replaced.path if replaced else None)
+        secrets = [secret for kind, agent in agents for secret in _adapter(kind).secrets_of(agent)]
+        recorder = Recorder(
+            options, detect.host_of(generations[0]) if generations else None, secrets, director
+        )
         adapters = Adapters(recorder)
         run = Run(recorder, adapters)
         try:
-            if host:
-                session = adapters.conversable()
-                with recorder.journal:
-                    for agent in agents:
-                        session.adopt(agent).named = True
+            sessions = {generation: adapters.session(generation) for generation in generations}
+            with recorder.journal:
+                for generation, agent in agents:
+                    sessions[generation].adopt(agent).named = True
         except BaseException:
             run._abandon()
             raise
     return run
 
 
-def _agents_in(given: Iterable[Any]) -> list[Any]:
-    agents = []
+def _agents_in(given: Iterable[Any]) -> list[tuple[Generation, Any]]:
+    agents: list[tuple[Generation, Any]] = []
     for item in given:
         if isinstance(item, (list, tuple)):
             agents += _agents_in(item)
             continue
-        if any(
-            kind.__module__.startswith(("autogen_agentchat", "autogen_core")) for kind in type(item).__mro__
-        ):
-            raise UnsupportedHost(
-                f"{type(item).__name__} belongs to AutoGen 0.4 or later; supported are {detect.SUPPORTED}"
-            )
-        found = None
-        if detect.is_loaded():
-            detect.conversable_host()
-            from .conversable.host import agents_of
-
-            found = agents_of(item)
-        if not found:
+        generation = detect.generation_of(item)
+        found = _adapter(generation).agents_of(item) if generation else None
+        if not (generation and found):
             raise LamportError(_not_an_agent(item))
-        agents += found
+        agents += [(generation, agent) for agent in found]
     return agents
 
 
@@ -109,4 +104,4 @@ def _not_an_agent(item: object) -> str:
         f"the class {item.__name__}" if isinstance(item, type) else f"an object of type {type(item).__name__}"
     )
     hint = " (a log's path goes in `log=`)" if isinstance(item, str) or hasattr(item, "__fspath__") else ""
-    return f"{what} is not an agent that can be attached: give a ConversableAgent or a GroupChat{hint}"
+    return f"{what} is not an agent that can be attached: give an AutoGen agent, group chat or team{hint}"

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import importlib
+import importlib.util
 import re
 import sys
 from functools import cache
 from importlib import metadata
+from typing import Literal
 
 from ..protocol.errors import UnsupportedHost
 from ..run.recorder import HostInfo
 
-SUPPORTED = "autogen-agentchat 0.2 (from 0.2.40) and autogen 0.14"
+Generation = Literal["conversable", "agentchat"]
+
+SUPPORTED = "autogen-agentchat 0.2 (from 0.2.40) and 0.7 (from 0.7.5), and autogen 0.14"
 _INSTALL = 'pip install "autogen-lamport[autogen]"'
 _DISTRIBUTIONS = ("autogen-agentchat", "autogen", "ag2", "pyautogen")
 
@@ -46,12 +50,43 @@ def conversable_host() -> HostInfo:
     return HostInfo(name, version)
 
 
-def is_loaded() -> bool:
-    return hasattr(sys.modules.get("autogen"), "ConversableAgent")
+@cache
+def _agentchat_host() -> HostInfo:
+    version = str(getattr(importlib.import_module("autogen_agentchat"), "__version__", "of unknown version"))
+    if not (0, 7, 5) <= _numbers(version) < (0, 8):
+        raise UnsupportedHost(f"autogen-agentchat {version} is not supported; supported are {SUPPORTED}")
+    return HostInfo("autogen-agentchat", version)
+
+
+def host_of(generation: Generation) -> HostInfo:
+    return conversable_host() if generation == "conversable" else _agentchat_host()
+
+
+def generation_of(item: object) -> Generation | None:
+    """Imports nothing: whoever has an agent has imported its host."""
+    if any(kind.__module__.startswith("autogen_agentchat") for kind in type(item).__mro__):
+        return "agentchat"
+    return "conversable" if hasattr(sys.modules.get("autogen"), "ConversableAgent") else None
+
+
+def installed() -> list[Generation]:
+    """With neither, the first, which will then say what to install."""
+    if not _is_importable("autogen_agentchat"):
+        return ["conversable"]
+    return ["conversable", "agentchat"] if _is_importable("autogen") else ["agentchat"]
+
+
+def _is_importable(name: str) -> bool:
+    spec = None if sys.modules.get(name, True) is None else importlib.util.find_spec(name)
+    return bool(spec and spec.origin)  # an empty folder of that name has none
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
 
 
 def _supported_name(version: str) -> str | None:
-    numbers = tuple(map(int, re.findall(r"\d+", version)[:3]))
+    numbers = _numbers(version)
     if (0, 2, 40) <= numbers < (0, 3):
         return "autogen-agentchat"
     return "autogen" if numbers[:2] == (0, 14) else None
@@ -73,7 +108,10 @@ def _owners_of_the_package() -> list[HostInfo]:
 
 def _missing() -> UnsupportedHost:
     try:
-        found = f"autogen-agentchat {metadata.version('autogen-agentchat')} has no ConversableAgent"
+        version = metadata.version("autogen-agentchat")
     except metadata.PackageNotFoundError:
-        found = "AutoGen is not installed"
-    return UnsupportedHost(f"{found}. Supported are {SUPPORTED}: {_INSTALL}")
+        return UnsupportedHost(f"AutoGen is not installed. Supported are {SUPPORTED}: {_INSTALL}")
+    return UnsupportedHost(
+        f"this needs ConversableAgent, which autogen-agentchat {version} does not have. "
+        'AG2 classic can be installed beside it: pip install "autogen-lamport[ag2]"'
+    )

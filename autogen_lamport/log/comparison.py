@@ -28,13 +28,15 @@ _COMPARED = (
         "exit_code",
         "choice",
         "withheld",
+        "handoff",
+        "claims",
         "unregistered",
         "origin",
         "role",
         "name",
     ),
 )
-_SUFFIX = re.compile(r"#[0-9]+$")
+_SUFFIX = re.compile(r"#[0-9]+(?=/|$)")
 _ABSENT: Any = object()
 _EXCERPT = 160
 

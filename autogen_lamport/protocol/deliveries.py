@@ -25,7 +25,12 @@ class Deliveries:
             self.in_flight[message_id] = record
         if "forwards" in record:
             self.account_for(record["forwards"])
-        return []
+        if record.get("via") == "publish":  # a team may end before anybody is given it
+            self.account_for(message_id)
+        return judge_source(record)
+
+    def has_taken(self, send: Record, agent: str) -> bool:
+        return (send["message_id"], agent) in self._copies_taken
 
     def account_for(self, message_id: str) -> None:
         if message_id in self.in_flight:
@@ -83,6 +88,19 @@ class Deliveries:
             for message_id, send in self.in_flight.items()
             if message_id not in self._accounted_for
         ]
+
+
+def judge_source(send: Record) -> list[Finding]:
+    if "claims" not in send:
+        return []
+    return [
+        finding("bad-stamp", f'{send["agent"]} gave its message the source "{send["claims"]}"', send["seq"])
+    ]
+
+
+def judge_dead_end(record: Record) -> list[Finding]:
+    text = f'{record["agent"]} handed off to "{record["peer"]}", who is not in its team'
+    return [finding("wrong-recipient", text, record["seq"], record["of"])]
 
 
 def judge_against(receive: Record, send: Record | None, why_not_sent: str | None = None) -> list[Finding]:

@@ -31,6 +31,7 @@ BODY_LAYOUT: Layout = {
     "unset": {},
     "handoff": True,
     "finish_reasons": True,
+    "thought": {},
 }
 _MESSAGE_KEYS = frozenset({"content", "function_call", "tool_calls", "tool_responses"})
 

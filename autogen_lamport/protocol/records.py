@@ -13,6 +13,8 @@ from .stamps import MAX_CLOCK
 
 FORMAT = "autogen-lamport"
 VERSION = 1
+# A `history` whose peer starts with this holds part of a team's saved state.
+STATE = "state:"
 
 Record = dict[str, Any]
 
@@ -121,7 +123,8 @@ class Local(Tick):
 class Send(Tick):
     """`via` names the road, if it was not an agent's `send`. A `relay` repeats an earlier message.
 
-    Without a `peer`, any agents may receive it, each once.
+    Without a `peer`, any agents may receive it, each once. `ref` is the host's own ID for it, `handoff`
+    its target, and `claims` a source other than its sender.
     """
 
     kind: Literal["send"]
@@ -132,7 +135,10 @@ class Send(Tick):
     number: NotRequired[Count]
     peer: str | None
     message_id: str
-    via: NotRequired[Literal["transport", "receive", "gate", "forward"]]
+    via: NotRequired[Literal["transport", "receive", "gate", "forward", "publish"]]
+    ref: NotRequired[str]
+    claims: NotRequired[str]
+    handoff: NotRequired[str]
     forwards: NotRequired[str]
     relay: NotRequired[bool]
     restored: NotRequired[bool]
@@ -149,7 +155,7 @@ class Receive(Tick):
     peer: str | None
     message_id: NotRequired[str]
     stamp: NotRequired[Any]
-    via: NotRequired[Literal["transport", "gate"]]
+    via: NotRequired[Literal["transport", "gate", "publish"]]
     body: NotRequired[Count]
     role: NotRequired[str]
     name: NotRequired[str]
@@ -176,7 +182,7 @@ class Refusal(AnyRecord, StoredMessage):
     code: str
     reason: str
     sender: str | None
-    recipient: str
+    recipient: str | None
     events: list[Count]
     message_id: NotRequired[str]
     chat_id: NotRequired[str]
@@ -245,8 +251,8 @@ class Act(AnyRecord):
     chat_id: NotRequired[str]
 
 
-class TurnOutsideChat(Act):
-    """`generate_reply` was called outside any chat, with this last message. What follows is `within` it."""
+class TurnBegins(Act):
+    """An agent is asked in a way that may run beside others. The body is the last message, if logged."""
 
     kind: Literal["turn"]
     body: NotRequired[Count]
@@ -276,13 +282,14 @@ class ModelCall(Act):
 
 
 class ToolRun(Act):
-    """The body is the arguments."""
+    """The body is the arguments. A `transparent` tool is an agent or a team, which a replay runs."""
 
     kind: Literal["tool"]
     tool: str
     body: Count
     call_id: NotRequired[str]
     unregistered: NotRequired[bool]
+    transparent: NotRequired[bool]
 
 
 class OtherWork(Act):
@@ -318,6 +325,14 @@ class Result(Act):
     choice: NotRequired[Index]
     remembered: NotRequired[bool]
     interrupted: NotRequired[bool]
+
+
+class DeadEnd(Act):
+    """The handoff in the send numbered `of` was to a `peer` that the team does not have."""
+
+    kind: Literal["dead_end"]
+    of: Count
+    peer: str
 
 
 class Speaker(Act):
@@ -379,12 +394,13 @@ _Known = (
     | History
     | ChatStart
     | ChatEnd
-    | TurnOutsideChat
+    | TurnBegins
     | Reply
     | ModelCall
     | ToolRun
     | OtherWork
     | Result
+    | DeadEnd
     | Speaker
     | Stopped
     | StopCleared

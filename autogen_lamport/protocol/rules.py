@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .deliveries import Deliveries
+from .deliveries import Deliveries, judge_dead_end, judge_source
 from .findings import Finding, finding
 from .messages import NO_TOOLS, CallKey, ToolParts, is_blank, tool_parts
 from .records import WORK, Record
@@ -34,6 +34,7 @@ class Rules:
             "send": self._send,
             "receive": self._receive,
             "message": self._saved_message,
+            "dead_end": judge_dead_end,
             "refusal": self._refusal,
             "correction": self._correction,
             "chat_start": self._chat_start,
@@ -59,7 +60,9 @@ class Rules:
 
     def judge(self, record: Record) -> list[Finding]:
         """What `feed` would find wrong with a send or receive. Changes nothing."""
-        findings = self.deliveries.judge(record) if record["kind"] == "receive" else []
+        if record["kind"] == "dead_end":
+            return judge_dead_end(record)
+        findings = self.deliveries.judge(record) if record["kind"] == "receive" else judge_source(record)
         move = self.move(record)
         return findings + self.tool_calls.judge(move) if move else findings
 

@@ -10,6 +10,7 @@ from .messages import CallKey, ToolParts
 from .records import Record
 from .tool_calls import Call, Move, take_call
 
+UNJUDGED = "?"  # the thread of a message whose history the source does not show
 _REJECTED = "providers answer such a history with a 400"
 
 
@@ -20,11 +21,14 @@ class SavedHistories:
         self._open: dict[str, list[Call]] = {}
         self._answered: dict[str, dict[CallKey, int]] = {}  # since the last message that was no result
         self._given_up: dict[tuple[str, CallKey], Call] = {}
-        self._numbers: dict[int, int] = {}
+        self._names: dict[int, str] = {}
 
     def add(self, record: Record, parts: ToolParts) -> list[Finding]:
         thread, seq = record["thread"], record["seq"]
-        self._numbers[seq] = record.get("number", len(self._numbers) + 1)
+        if thread == UNJUDGED:
+            return []
+        of_chat = f' of "{record["chat_id"]}"' if "chat_id" in record else ""
+        self._names[seq] = f"message {record.get('number')}{of_chat}"
         findings = [found for key in parts.results for found in self._answer(thread, key, seq)]
         if parts.calls or not parts.results:
             findings += self._give_up(thread, seq, f"{self._name(seq)} came first")
@@ -70,4 +74,4 @@ class SavedHistories:
         ]
 
     def _name(self, seq: int) -> str:
-        return f"message {self._numbers[seq]}"
+        return self._names[seq]

@@ -16,6 +16,7 @@ from .messages import CallKey, ToolParts
 from .records import Record
 
 Conversation = frozenset[str | None]
+_TEAM = "its team"
 _NOBODY = "an unnamed sender"
 
 
@@ -78,7 +79,7 @@ class ToolCalls:
         if move.gate:
             return findings
         if not move.parts.results:
-            why = f"{move.sender or _NOBODY} went on with another message to {move.recipient}"
+            why = f"{move.sender or _NOBODY} went on with another message to {move.recipient or _TEAM}"
             findings += [_unanswered(call, why, move.seq) for call in _unreported(waiting)]
         keys = [call.key for call in waiting if not call.answered]
         for call in self._calls_in(move, waiting):
@@ -105,7 +106,7 @@ class ToolCalls:
 
     def _judge_results(self, move: Move, between: Conversation, waiting: list[Call]) -> list[Finding]:
         findings = []
-        sender = move.sender or _NOBODY
+        sender, recipient = move.sender or _NOBODY, move.recipient or _TEAM
         answered_here: set[CallKey] = set()
         were_open = waiting.copy()
         for key in move.parts.results:
@@ -120,13 +121,11 @@ class ToolCalls:
             if move.judged_elsewhere or (sighting and sighting.seq > answered_at):
                 continue
             if answered_at:
-                text = f"{sender} answered {key} again: {move.recipient}'s history already holds its answer"
+                text = f"{sender} answered {key} again: {recipient}'s history already holds its answer"
                 findings.append(finding("duplicate-tool-result", text, move.seq, answered_at))
             else:
                 listed = "; ".join(map(str, were_open)) or "none"
-                text = (
-                    f"{sender} answered {key} to {move.recipient}, but no such call is open (open: {listed})"
-                )
+                text = f"{sender} answered {key} to {recipient}, but no such call is open (open: {listed})"
                 findings.append(
                     finding("orphan-tool-result", text, move.seq, *(c.made.seq for c in were_open))
                 )

@@ -36,7 +36,7 @@ class Guard:
     def send(
         self,
         sender: str,
-        recipient: str,
+        recipient: str | None,
         message: Message,
         chat_id: str | None = None,
         witness: Witness | None = None,
@@ -81,6 +81,13 @@ class Guard:
             self._refuse_errors(findings, sender, recipient, stored | identity, chat_id)
         return journal.append(record)
 
+    def dead_end(self, send: Record, chat_id: str | None) -> None:
+        """Logs that a handoff leads to nobody, or refuses it by raising `ProtocolViolation`."""
+        journal, sender, target = self._journal, send["agent"], send["handoff"]
+        record = journal.draft_in(chat_id, "dead_end", agent=sender, peer=target, of=send["seq"])
+        self._refuse_errors(journal.rules.judge(record), sender, target, {"body": send["body"]}, chat_id)
+        journal.append(record)
+
     def reconcile(
         self,
         sender: str | None,
@@ -117,14 +124,19 @@ class Guard:
         return record, findings
 
     def _refuse_errors(
-        self, findings: list[Finding], sender: str | None, recipient: str, fields: Record, chat_id: str | None
+        self,
+        findings: list[Finding],
+        sender: str | None,
+        recipient: str | None,
+        fields: Record,
+        chat_id: str | None,
     ) -> None:
         error = next((found for found in findings if found.severity == "error"), None)
         if error and self._refuses:
             raise ProtocolViolation(self._log_refusal(error, sender, recipient, fields, chat_id))
 
     def _log_refusal(
-        self, cause: Finding, sender: str | None, recipient: str, fields: Record, chat_id: str | None
+        self, cause: Finding, sender: str | None, recipient: str | None, fields: Record, chat_id: str | None
     ) -> Finding:
         journal = self._journal
         record = journal.draft_in(

@@ -109,6 +109,11 @@ class Recorder:
         self.journal.append(record if parent is None else record | {"parent": parent})
         return chat_id
 
+    def end_chat(self, chat_id: str, fields: Record, body: Record | None) -> None:
+        self.latch.chat_ended(chat_id)
+        stored = {"body": self.journal.store_body(body)} if body else {}
+        self.journal.append(self.journal.draft("chat_end", chat_id=chat_id, **fields, **stored))
+
 
 def _setting(options: Options, host: HostInfo | None, masks: Masks) -> Record:
     """What a header, and each record that resumes a log, says of its writer."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,11 @@ from ..log.signing import Verifier
 from ..log.sinks import FileSink
 from ..protocol.errors import LamportError, LogError
 from ..protocol.messages import Message, tool_parts
-from ..protocol.records import Record
+from ..protocol.records import STATE, Record
 from .options import Options
 from .work import Outcome, outcome_of
+
+_INTERRUPTED = "Error: this call was interrupted by a crash and was not run again. It may have taken effect."
 
 
 @dataclass(frozen=True)
@@ -55,12 +58,20 @@ class Resumption:
     def add(self, record: Record) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
         changed = self.book.add(record)
-        if kind == "tool":
+        if kind == "tool" and not record.get("transparent"):
             arguments = self.recording.bodies.message(record).get("content")
             call = InterruptedCall(
                 record["agent"], record["tool"], arguments, record.get("call_id"), record["seq"]
             )
-            self.forget(self.find(call.agent, call.tool, call.arguments, call.call_id))
+            self.forget(
+                self.find(
+                    call.agent,
+                    call.tool,
+                    call.arguments,
+                    call.call_id,
+                    any_id="within" in record and bool(chat_id),
+                )
+            )
             self._unanswered[call.seq] = call, None
         elif (
             kind == "result"
@@ -69,7 +80,12 @@ class Resumption:
         ):
             call = self._unanswered[record["of"]][0]
             self._unanswered[call.seq] = call, outcome_of(record, self.recording.bodies)
-        elif kind == "send" and self._unanswered and "body" in record:
+        elif kind == "history" and record["peer"] == STATE:
+            # A team goes on from its saved state, and so must not repeat the tools that it ran since.
+            for call, outcome in list(self._unanswered.values()):
+                if outcome and f"{call.agent}/".startswith(f"{record['owner']}/"):
+                    self.forget(call)
+        elif kind == "send" and self._unanswered and "body" in record and record.get("via") != "publish":
             self.sent(record["agent"], self.recording.bodies.message(record))
         elif (
             kind == "reply" and chat_id is None and self._unanswered
@@ -121,15 +137,23 @@ class Resumption:
     def interrupted(self) -> list[InterruptedCall]:
         return [call for call, outcome in self._unanswered.values() if outcome is None]
 
-    def find(self, agent: str, tool: str, arguments: Any, call_id: str | None) -> InterruptedCall | None:
-        calls = (call for call, _ in self._unanswered.values())
-        wanted = agent, tool, arguments, call_id
-        return next(
-            (call for call in calls if (call.agent, call.tool, call.arguments, call.call_id) == wanted), None
-        )
+    def find(
+        self, agent: str, tool: str, arguments: Any, call_id: str | None, any_id: bool = False
+    ) -> InterruptedCall | None:
+        for call, _ in self._unanswered.values():
+            if (call.agent, call.tool, call.arguments) == (agent, tool, arguments) and (
+                any_id or call.call_id == call_id
+            ):
+                return call
+        return None
 
-    def outcome_for(self, call: InterruptedCall) -> Outcome | None:
-        return self._unanswered[call.seq][1]
+    def outcome_for(self, call: InterruptedCall) -> Outcome:
+        """What stands in for running the tool a second time."""
+        if outcome := self._unanswered[call.seq][1]:
+            return outcome
+        text = f"{call.tool} was interrupted, and is not run again: see run.interrupted_calls"
+        warnings.warn(text, RuntimeWarning, stacklevel=2)
+        return Outcome({"content": _INTERRUPTED}, {"failed": True, "interrupted": True})
 
     def forget(self, call: InterruptedCall | None) -> None:
         if call:

@@ -28,18 +28,19 @@ class Roster:
         reference, name = self._by_identity.get(id(agent), (None, None))
         return name if reference and reference() is agent else None
 
-    def enrol(self, agent: Any) -> str:
-        """The object's log name: its own or, if another object has that, its own with `#2`, `#3`, ..."""
+    def enrol(self, agent: Any, path: str | None = None) -> str:
+        """The log name: its path or own name or, if another object has that, the same with `#2`, `#3`, ..."""
         if (name := self.find(agent)) is not None:
             return name
-        name = own = safe_name(getattr(agent, "name", type(agent).__name__))
+        own = safe_name(getattr(agent, "name", type(agent).__name__))
+        name = wanted = safe_name(path) if path else own
         while name in self._taken or name in self.reserved:
-            self._last_suffix[own] = self._last_suffix.get(own, 1) + 1
-            name = f"{own}#{self._last_suffix[own]}"
+            self._last_suffix[wanted] = self._last_suffix.get(wanted, 1) + 1
+            name = f"{wanted}#{self._last_suffix[wanted]}"
         return self.bind(agent, name, own)
 
     def has(self, name: str) -> bool:
-        return name in self._logged
+        return any(name in (logged, logged.rpartition("/")[2]) for logged in self._logged)
 
     def is_free(self, name: str) -> bool:
         return name not in self._taken

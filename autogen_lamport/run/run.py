@@ -141,7 +141,9 @@ class Run:
             name = agent if isinstance(agent, str) else self._recorder.roster.find(agent)
             chain = None if name is None else self._host.reply_chain(name)
         if chain is None:
-            raise LamportError(f"{getattr(agent, 'name', agent)!r} is not an agent attached to this run")
+            raise LamportError(
+                f"{getattr(agent, 'name', agent)!r} is not a ConversableAgent attached to this run"
+            )
         return chain
 
     @property

@@ -35,12 +35,22 @@ class Stop:
     source: Source = "call"
     limit: str | None = None
 
+    @property
+    def warning(self) -> str:
+        why = self.reason or "no reason given"
+        return f"the run is stopped ({why}), so this chat gets no reply: call run.clear_stop() first"
+
 
 class Halted(LamportError):
     """Unwinds a reply whose next step may not start. The turn that it belongs to catches it."""
 
     def __str__(self) -> str:
         return "cancelled: the run was stopped"
+
+    @classmethod
+    def caused(cls, error: BaseException | None) -> bool:
+        """A host may have wrapped it in errors of its own."""
+        return error is not None and (isinstance(error, cls) or cls.caused(error.__cause__))
 
 
 class Latch:
@@ -151,7 +161,7 @@ class Latch:
         if allowed is None:
             return True
         names = (agent if isinstance(agent, str) else self._roster.find(agent) for agent in allowed)
-        return sender is not None and sender in names
+        return sender is not None and any(name in (sender, sender.rpartition("/")[2]) for name in names)
 
     def _reached(self, reached: tuple[str, str] | None) -> None:
         if reached:

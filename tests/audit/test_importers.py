@@ -82,6 +82,11 @@ FORMS = {
     "by agent": json.dumps({"ann": HISTORY}),
     "chat_messages": f"defaultdict(<class 'list'>, {{<autogen.Agent object at 0x7f>: {HISTORY!r}}})",
     "history": json.dumps({"id": 1, "history": HISTORY}),
+    "labelled": f"Chat history: {HISTORY!r}",
+    "indented": "\n".join("  " + line for line in json.dumps(HISTORY, indent=2).splitlines()),
+    "indented lines": "\n ".join(map(json.dumps, HISTORY)),
+    "encoded twice": json.dumps(json.dumps(HISTORY)),
+    "with content": json.dumps({"content": "a,agent,kind,b", "messages": HISTORY}, indent=1),
     "request": json.dumps({"model": "m", "messages": HISTORY}),
 }
 SAVINGS = {
@@ -89,7 +94,7 @@ SAVINGS = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16 and crlf": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "blank lines": lambda text: ("\n\n" + text.replace("\n", "\n\n") + "\n\n").encode(),
-    "title": lambda text: f"[INFO] Ann's chat\n$ python app.py\n{text}\n$ ".encode(),
+    "title": lambda text: f"---------- Ann's chat ----------\n$ python app.py\n{text}\n$ ".encode(),
 }
 
 
@@ -287,4 +292,28 @@ def test_a_mangled_file_is_imported_or_refused_and_never_crashes(tmp_path, sampl
         return
     assert lamport.check(log).integrity == "none"
     for form in ("messages", "csv", "shiviz", "mermaid"):
-        lamport.export(log, tmp_path / "out", form, overwrite=True)
+        try:
+            lamport.export(log, tmp_path / "out", form, overwrite=True)
+        except lamport.LamportError as error:
+            assert re.search("several histories|names no agent", str(error))
+
+
+def test_each_history_in_a_file_is_judged_and_numbered_by_itself(tmp_path):
+    between = [HISTORY[1], {"role": "assistant"}, HISTORY[2]]
+    path = saved(tmp_path, json.dumps({"history": HISTORY, "bob": ["junk", HISTORY[2]], "eve": between}))
+    messages = [found.message for found in lamport.check(path).findings]
+    assert messages[0].startswith('message 2 of "bob" answers')
+    assert len(messages) == 3
+    with pytest.raises(lamport.LamportError, match="one of bob, eve, history"):
+        lamport.export(path, tmp_path / "out", "messages")
+
+
+def test_a_second_value_that_is_cut_off_is_named(tmp_path):
+    with pytest.raises(lamport.LogError, match="not valid JSON"):
+        lamport.read(saved(tmp_path, FORMS["pretty json lines"][:-9]))
+
+
+def test_printed_agentchat_messages(tmp_path):
+    text = "TaskResult(messages=[TextMessage(source='a', content='hi'), "
+    text += "StructuredMessage[O](source='b', content=O(x=1))])"
+    assert [message["name"] for message in lamport.read(saved(tmp_path, text)).messages()] == ["a", "b"]

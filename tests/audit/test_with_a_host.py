@@ -110,3 +110,39 @@ def test_otlp_follows_the_genai_conventions(model, log, tmp_path):
     assert spans[by_name["invoke_agent expert"]["parentSpanId"]]["name"] == "execute_tool consult"
     assert all(span["parentSpanId"] in spans for span in spans.values() if span["name"] != "run")
     assert sum(span["name"].startswith("chat ") for span in spans.values()) == len(model.bodies)
+
+
+def imported_console(tmp_path, text):
+    (tmp_path / "console.txt").write_text(text)
+    assert lamport.check("console.txt").findings == []
+    return lamport.read("console.txt")
+
+
+def test_a_tool_that_runs_another_group_and_returns_what_looks_like_a_header(tmp_path):
+    result = f"{'-' * 80}\nFlights (to Paris):\nnone"
+
+    def consult(a, b):
+        runner, inner = tool_group()
+        runner.initiate_chat(inner, message="help")
+        return result
+
+    members = [agent("runner", function_map={"add": consult}), scripted("planner", calls("outer"))]
+    with console() as output:
+        members[0].initiate_chat(manager_of(members, rounds=3), message="go")
+    prompted = output.getvalue().replace(
+        "runner (to", "Replying as runner. Type 'exit' to end the conversation: runner (to"
+    )
+    log = imported_console(tmp_path, prompted)
+    assert set(log.agents) == {"runner", "planner", "executor", "critic", "manager"}
+    assert log.messages()[-1]["content"] == result
+
+
+def test_the_console_of_a_group_resumed_at_a_result(tmp_path):
+    runner, manager = tool_group()
+    runner.initiate_chat(manager, message="go")
+    _, fresh = tool_group()
+    fresh.groupchat.agents[1].register_reply([autogen.Agent], lambda *_, **__: (True, None))
+    with console() as output:
+        speaker, last = fresh.resume(manager.groupchat.messages[:3])
+        speaker.initiate_chat(fresh, message=last, clear_history=False)
+    assert imported_console(tmp_path, output.getvalue()).messages()[0]["role"] == "tool"

@@ -1,6 +1,7 @@
 """A fake model behind the real OpenAI client. Like a real provider, it rejects unpaired tool messages."""
 
 import json
+import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -68,12 +69,27 @@ class FakeModel:
         }
 
 
+def as_chunks(completion):
+    message = completion["choices"][0]["message"]
+    deltas = [{"content": word} for word in re.findall(r"\S+\s*", message["content"] or "")]
+    deltas += [
+        {"tool_calls": [{"index": index, **call}]} for index, call in enumerate(message.get("tool_calls", ()))
+    ]
+    choices = [{"index": 0, "delta": delta} for delta in deltas] + [
+        {"index": 0, "delta": {}, "finish_reason": "stop"}
+    ]
+    chunks = [completion | {"object": "chat.completion.chunk", "choices": [choice]} for choice in choices]
+    return "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
+
+
 @contextmanager
 def mocked_model():
     fake = FakeModel()
 
     def handle(request):
         status, payload = fake.respond(request.content)
+        if status == 200 and json.loads(request.content).get("stream"):
+            return httpx.Response(200, text=as_chunks(payload), headers={"Content-Type": "text/event-stream"})
         return httpx.Response(status, json=payload)
 
     using = "httpcore" if openai.__version__.startswith(("1.", "2.")) else "httpcore2"

@@ -7,6 +7,7 @@ import re
 
 from ...log.reader import Log
 from ...protocol.causality import Causality
+from ...protocol.errors import LamportError
 from ..transcript import Transcript, one_line
 
 _SHIVIZ_PATTERN = r"(?<host>\S*) (?<clock>{.*})\n(?<event>.*)"
@@ -30,7 +31,8 @@ def as_mermaid(log: Log) -> str:
         elif event.kind == "receive" and row and (row.event is event or row.event.peer is None):
             lines.append(f"{alias(event.peer)}->>{alias(event.agent)}: {text}")
         elif event.kind == "refusal":
-            lines.append(f"{alias(event.details['sender'])}-x{alias(event.details['recipient'])}: {text}")
+            sender, recipient = event.details["sender"], event.details["recipient"]
+            lines.append(f"{alias(sender)}-x{alias(recipient or sender)}: {text}")
         elif (
             row
             and row.event is event
@@ -49,6 +51,8 @@ def _mermaid_text(text: str) -> str:
 
 def as_shiviz(log: Log) -> str:
     events = [event for event in log.events if event.agent and (event.clock or event.kind == "message")]
+    if log.events and not events:
+        raise LamportError(f"{log.source} names no agent, and ShiViz needs one for each event")
     causality, hosts = Causality(events, complete=False), _hosts(log)
     lines = [_SHIVIZ_PATTERN, ""]
     for event in events:

@@ -18,7 +18,13 @@ def read(lines: list[str]) -> Found | None:
     headers = [
         (index, match) for index, line in enumerate(lines) if (match := _HEADER.fullmatch(line.strip()))
     ]
-    if not headers:
+    if (
+        len(headers) > 1
+        and headers[0][1][1] is None
+        and not "".join(lines[headers[0][0] + 1 : headers[1][0]]).strip()
+    ):
+        del headers[0]  # a title, since a task is never blank
+    if not headers or (len(headers) == 1 and headers[0][1][1] is None):
         return None
     found = Found("AgentChat console", skipped=sum(bool(line.strip()) for line in lines[: headers[0][0]]))
     for (start, header), end in zip(headers, [*(index for index, _ in headers[1:]), len(lines)], strict=True):

@@ -1,62 +1,19 @@
-"""AgentChat's dumped messages and model contexts, put into the shape of a `ConversableAgent`'s."""
+"""AgentChat's dumped messages, as an importer finds them."""
 
 from __future__ import annotations
 
-from typing import Any
-
+from ...protocol.agentchat_shapes import MODEL_ROLES, as_chat_message
 from ...protocol.messages import Message
 from .found import Said
 
-_MODEL_ROLES = {
-    "SystemMessage": "system",
-    "UserMessage": "user",
-    "AssistantMessage": "assistant",
-    "FunctionExecutionResultMessage": "tool",
-}
-_NOT_MESSAGES = ("ModelClientStreamingChunkEvent", "UserInputRequestedEvent", "SelectSpeakerEvent")
-
 
 def is_agentchat(message: Message) -> bool:
-    return "role" not in message and ("source" in message or str(message.get("type")) in _MODEL_ROLES)
+    return "role" not in message and ("source" in message or str(message.get("type")) in MODEL_ROLES)
 
 
 def said_in_agentchat(dumped: Message) -> Said | None:
-    kind, source = str(dumped.get("type")), dumped.get("source")
-    content: Any = dumped.get("content")
-    if kind in _NOT_MESSAGES:
-        return None
-    message: Message = {"role": _MODEL_ROLES.get(kind, "user"), "content": content}
-    if _all_have(content, "arguments"):
-        calls = [
-            {
-                "id": call.get("id"),
-                "type": "function",
-                "function": {"name": call.get("name"), "arguments": call["arguments"]},
-            }
-            for call in content
-        ]
-        message = {"role": "assistant", "content": dumped.get("thought"), "tool_calls": calls}
-    elif _all_have(content, "call_id"):
-        message = tool_message([(result["call_id"], result.get("content")) for result in content])
+    message, source = as_chat_message(dumped), dumped.get("source")
     sender = source if source and isinstance(source, str) else None
     # In a team's thread each agent runs its own tools, and another may speak meanwhile.
-    return Said(message, sender, thread="" if kind in _MODEL_ROLES else sender or "")
-
-
-def tool_message(results: list[tuple[Any, Any]]) -> Message:
-    responses = [
-        {"tool_call_id": call_id, "role": "tool", "content": content} for call_id, content in results
-    ]
-    return {
-        "role": "tool",
-        "tool_responses": responses,
-        "content": "\n\n".join(str(content) for _, content in results),
-    }
-
-
-def _all_have(content: Any, key: str) -> bool:
-    return (
-        bool(content)
-        and isinstance(content, list)
-        and all(isinstance(part, dict) and key in part for part in content)
-    )
+    thread = "" if str(dumped.get("type")) in MODEL_ROLES else sender or ""
+    return Said(message, sender, thread=thread) if message else None

@@ -5,12 +5,16 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from ...protocol.messages import Message
-from .agentchat_messages import tool_message
+from ...protocol.agentchat_shapes import tool_message
+from ...protocol.messages import CallKey, Message, tool_parts
+from ...protocol.saved_histories import UNJUDGED
 from .found import Found, Said, pair_thread
 
 _HEADER = re.compile(r"(\S.{0,200}?) \(to (.{1,200})\):")
+# With piped input, the next output follows a prompt on the same line.
+_PROMPT = re.compile(r"^(?:(?:Replying as|Provide feedback|Please give feedback) .*?conversation: |>(?!>))+")
 _SEPARATOR = "-" * 80
+_RESUMED = "Prepared group chat with "
 _NEXT_SPEAKER = "Next speaker: "
 _HOSTS_OWN = re.compile(r">>>>>>>> |Next speaker: |\*{80}$|Starting a new chat|Call ID: |Input arguments: ")
 _CALL = re.compile(r"\*{5} Suggested (?:tool [cC]all \((.*)\)|function [cC]all): (.*) \*{5}")
@@ -44,17 +48,38 @@ def read(lines: list[str]) -> Found | None:
         manager = next((name for name in (block.recipient, block.sender) if name in managers), None)
         thread = manager or pair_thread(block.sender, block.recipient)
         found.said.append(Said(_message(block.lines), block.sender, block.recipient, thread, line=block.line))
+    _pair_within_groups(
+        found.said, managers, resumed=any(line.startswith(_RESUMED) for line in map(str.strip, lines))
+    )
     return found
+
+
+def _pair_within_groups(said: list[Said], managers: set[str], resumed: bool) -> None:
+    """Managers share names, and restore messages silently. So in a group only the IDs can be trusted."""
+    threads: dict[CallKey, str] = {}
+    for number, each in enumerate(said):
+        parts = tool_parts(each.message)
+        if each.thread not in managers:
+            continue
+        if parts.calls:
+            each.thread = f"call {number}"
+            threads |= {key: each.thread for key, _ in parts.calls}
+        elif parts.results:
+            each.thread = threads.get(parts.results[0], UNJUDGED if resumed else each.thread)
 
 
 def _blocks(lines: list[str]) -> tuple[list[_Block], int]:
     blocks: list[_Block] = []
     between: list[str] = []  # since the last separator
-    inside, skipped = False, 0
+    inside, closing, skipped = False, "", 0
     for number, line in enumerate(lines, 1):
         bare = line.strip()
-        header = _HEADER.fullmatch(bare)
-        if inside and bare == _SEPARATOR:
+        header = _HEADER.fullmatch(_PROMPT.sub("", bare))
+        if inside and (closing or _CALL.fullmatch(bare) or _RESULT.fullmatch(bare)):
+            # Within a call or a result, nothing but its own closing line ends it.
+            closing = ("" if bare == closing else closing) if closing else "*" * len(bare)
+            blocks[-1].lines.append(line)
+        elif inside and bare == _SEPARATOR:
             inside = False
         elif inside and not (
             header and _repeats(blocks[-1], header) and not "".join(blocks[-1].lines).strip()

@@ -21,7 +21,7 @@ def read(lines: list[str]) -> Found | None:
     for index, line in enumerate(lines[:_MOST_TITLE_LINES]):
         for delimiter in ",;\t|" if len(line) < 1000 else "":
             names = [re.sub(r"[\s-]+", "_", name.strip(' "\t').lower()) for name in line.split(delimiter)]
-            if {"agent", "kind"} <= set(names):
+            if {"agent", "kind"} <= set(names) and not re.search(r"[{}:']", line):
                 if missing := [name for name in _REQUIRED if name not in names]:
                     raise Unreadable(f"this event table lacks the column {', '.join(missing)}", index + 1)
                 found = _table(lines, index + 1, names, delimiter)

@@ -25,6 +25,7 @@ class Said:
     recipient: str | None = None
     thread: str = ""  # the history within which its tool calls are paired
     chat: str | None = None
+    number: int | None = None  # its place in its own list
     line: int | None = None
     time: float = 0
     relay: bool = False

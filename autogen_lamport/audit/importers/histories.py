@@ -22,6 +22,7 @@ _WRAPPERS = (
     "task_result",
 )
 _MESSAGE_KEYS = ("content", "tool_calls", "function_call", "tool_responses")
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _MAX_WRAPPING = 8
 NOTHING_KNOWN = (
     "it is not an autogen-lamport log, nor a chat history, console transcript, runtime log or event table"
@@ -62,7 +63,10 @@ def _plain(value: Any) -> Any:
 
 
 def _is_message(value: Any) -> bool:
-    return isinstance(value, dict) and any(key in value for key in _MESSAGE_KEYS)
+    if not isinstance(value, dict):
+        return False
+    wraps = any(isinstance(value.get(key), list) for key in _WRAPPERS)
+    return not wraps and (value.get("role") in _ROLES or any(key in value for key in _MESSAGE_KEYS))
 
 
 def _histories_in(value: Any, name: str | None, depth: int) -> Iterator[tuple[str | None, list[Any]]]:
@@ -79,10 +83,8 @@ def _histories_in(value: Any, name: str | None, depth: int) -> Iterator[tuple[st
             if isinstance(states, dict)
             else []
         )
-        wrapped = [
-            (name, value[key]) for key in _WRAPPERS if isinstance(value.get(key), (list, dict)) and value[key]
-        ]
-        for inner_name, inner in [(name, thread) for thread in threads] or wrapped[:1] or value.items():
+        parts = [(name if key in _WRAPPERS and name else key, part) for key, part in value.items()]
+        for inner_name, inner in [(name, thread) for thread in threads] or parts:
             yield from _histories_in(inner, inner_name, depth - 1)
 
 
@@ -95,6 +97,7 @@ def _add(found: Found, messages: list[Any], chat: str | None, lines: Sequence[in
             found.skipped += 1
             continue
         said.chat, said.thread = chat, repr((chat, said.thread))
+        said.number = index + 1
         said.line = lines[index] if lines else None
         found.said.append(said)
 

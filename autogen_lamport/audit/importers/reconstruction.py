@@ -61,7 +61,7 @@ class _Builder:
             "body": self._bodies.store(body),
             **envelope,
             "thread": said.thread,
-            "number": number,
+            "number": said.number or number,
         }
         if said.sender is None or said.recipient is None:  # no delivery is known, and so no clock
             self.add(

@@ -12,10 +12,10 @@ from .found import Unreadable
 
 MAX_PRINTED = 16 * 2**20  # Python's parser takes far more memory than the text
 
-# A value starts its line, perhaps after a notebook's prompt or an assignment.
+# A value starts its line, perhaps after a notebook's prompt, a label or an assignment.
 _START = re.compile(
-    r"^(?:Out ?\[\d+\]: *|\w+ *[=:] *)?"
-    r"(?=\[\s*(?:[\[{\]]|[A-Z]\w*\()|\{\s*[\"'<}]|(?:\w+Result|defaultdict)\()",
+    r"^(?:Out ?\[\d+\]:|[^\n\[\]{}\"']{1,100}?[=:])?[ \t]*"
+    r"(?=\[\s*(?:[\[{\]]|[A-Z]\w*[(\[])|\{\s*[\"'<}]|(?:\w+(?:Result|Message|Event)|defaultdict)\(|\"\[\{\\\")",
     re.MULTILINE,
 )
 _TOKEN = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|<[^<>\n]*>|[\[\](){}]""")
@@ -28,20 +28,25 @@ class Value(NamedTuple):
 
 def values_in(text: str) -> tuple[list[Value], int]:
     """The values, and how many other lines there are that are not blank."""
-    text = re.sub(r"\A\s*[ \t](?=[\[{])", lambda match: "\n" * match[0].count("\n"), text)
     values: list[Value] = []
     skipped = end = counted = 0
-    line, position = 1, 0
+    line, position, one_a_line = 1, 0, False
     while match := _START.search(text, position):
         start = match.end()
         line, counted = line + text.count("\n", counted, start), start
+        line_end = text.find("\n", start) % (len(text) + 1)
         try:
-            value, position = _value_at(text, start, line)
+            # In JSON Lines no value goes past its line, and a broken line can be spared.
+            value, length = _value_at(text[start:line_end] if one_a_line else text[start:], line)
         except Unreadable:
-            if not (values and isinstance(values[0].value, dict)):  # only JSON Lines can spare a line
+            if not one_a_line:
                 raise
-            position = start + 1
+            position = line_end
             continue
+        position = start + length
+        one_a_line = one_a_line or (not values and isinstance(value, dict) and position <= line_end)
+        if isinstance(value, str):  # JSON that was encoded twice
+            value = _value_at(value, line)[0]
         values.append(Value(value, line))
         skipped, end = skipped + _count_lines(text[end : match.start()]), position
     return values, skipped + _count_lines(text[end:])
@@ -51,15 +56,15 @@ def _count_lines(text: str) -> int:
     return sum(bool(line.strip(" \t,")) for line in text.split("\n"))
 
 
-def _value_at(text: str, start: int, line: int) -> tuple[Any, int]:
+def _value_at(text: str, line: int) -> tuple[Any, int]:
     try:
-        return json.JSONDecoder(strict=False).raw_decode(text, start)
+        return json.JSONDecoder(strict=False).raw_decode(text)
     except json.JSONDecodeError as error:
-        as_json = Unreadable(f"it is not valid JSON ({error.msg})", error.lineno)
+        as_json = Unreadable(f"it is not valid JSON ({error.msg})", line + error.lineno - 1)
     except (RecursionError, ValueError):
         raise Unreadable("it is nested too deeply, or holds a number that is too long", line) from None
     try:
-        source, end = _printed_at(text, start, line)
+        source, end = _printed_at(text, line)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # such as for an unknown escape
             return _converted(ast.parse(source, mode="eval").body), end
@@ -71,16 +76,16 @@ def _value_at(text: str, start: int, line: int) -> tuple[Any, int]:
         as_python = Unreadable("it is nested too deeply, or holds a null byte", line)
     except Unreadable as error:
         as_python = error
-    first_quote = re.compile("[\"']").search(text, start)
-    looks_like_json = text[start] in "[{" and (first_quote is None or first_quote[0] == '"')
+    first_quote = re.compile("[\"']").search(text)
+    looks_like_json = text[0] in "[{" and (first_quote is None or first_quote[0] == '"')
     raise as_json if looks_like_json else as_python
 
 
-def _printed_at(text: str, start: int, line: int) -> tuple[str, int]:
+def _printed_at(text: str, line: int) -> tuple[str, int]:
     """Up to the bracket that closes the first, with each `<object at 0x...>` made a string."""
     pieces: list[str] = []
-    copied, opened = start, []
-    for token in _TOKEN.finditer(text, start, start + MAX_PRINTED):
+    copied, opened = 0, []
+    for token in _TOKEN.finditer(text, 0, MAX_PRINTED):
         if token[0] in "[({":
             opened.append(token.start())
         elif token[0] in "])}" and opened:
@@ -90,11 +95,11 @@ def _printed_at(text: str, start: int, line: int) -> tuple[str, int]:
         elif token[0].startswith("<"):
             pieces += [text[copied : token.start()], repr(token[0])]
             copied = token.end()
-    if len(text) - start > MAX_PRINTED:
+    if len(text) > MAX_PRINTED:
         raise Unreadable(f"a printed Python value may have {MAX_PRINTED // 2**20} MiB: save it as JSON", line)
-    at = opened[-1] if opened else start
+    at = opened[-1] if opened else 0
     why = f"the {text[at]!r} in this line is never closed: the printout is cut off, or lacks a bracket"
-    raise Unreadable(why, line + text.count("\n", start, at))
+    raise Unreadable(why, line + text.count("\n", 0, at))
 
 
 def _converted(node: ast.expr) -> Any:
@@ -106,6 +111,8 @@ def _converted(node: ast.expr) -> Any:
     if isinstance(node, ast.Dict):
         pairs = zip(node.keys, node.values, strict=True)
         return {str(_converted(key)): _converted(value) for key, value in pairs if key}
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Subscript):  # StructuredMessage[Report](...)
+        node.func = node.func.value
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
         if node.func.id == "defaultdict" and node.args:
             return _converted(node.args[-1])

@@ -11,8 +11,8 @@ from typing import Any
 
 from ...protocol.values import safe_name
 from ...run.reply_chain import ReplyChain, ReplyFunction
+from ..shared.scope import current_turn
 from .host import Agent
-from .scope import current_turn
 
 
 class Link(dict[str, Any]):

@@ -12,14 +12,12 @@ from ...protocol.errors import ReplayDivergence
 from ...protocol.records import Record
 from ...run.stopping import Halted
 from ...run.work import failure
+from ..shared.scope import Chat, Restoring, Scope, innermost, scope_in
 from .host import Agent, history_of, members_of
 from .member import member_of
-from .scope import Chat, Restoring, Scope, innermost, scope_in
-from .session import Session, taken
+from .session import SESSIONS, Session
 
 HELPER = "_lamport_helper"
-# The run, if any, that takes every chat that no other has: that of a marked test, whose agents may be older.
-CATCH_ALL: list[Session] = []
 
 
 def initiate_chat(original: Callable[..., Any], sender: Agent, /, *args: Any, **kwargs: Any) -> Any:
@@ -87,8 +85,7 @@ class _RecordedChat:
         session, outer = self._session, self._outer
         nested = bool(outer.chat or outer.turn)
         if (stop := session.latch.current) and not nested:
-            text = f"the run is stopped ({stop.reason or 'no reason given'}), so this chat gets no reply"
-            warnings.warn(f"{text}: call run.clear_stop() first", RuntimeWarning, stacklevel=4)
+            warnings.warn(stop.warning, RuntimeWarning, stacklevel=4)
         with session.journal:
             # Before the host clears any history, so that contact with another run does no harm.
             names = [session.join(agent) for agent in (self._sender, self._recipient)]
@@ -147,10 +144,7 @@ class _RecordedChat:
             self._ended = True
             session.settle_chat(self._sender, self._recipient)
             session.reconcile_open_calls(chat_id)
-            session.latch.chat_ended(chat_id)
-            if body:
-                fields["body"] = journal.store_body(body)
-            journal.append(journal.draft("chat_end", chat_id=chat_id, **fields))
+            session.recorder.end_chat(chat_id, fields, body)
 
 
 def _session_for(sender: Agent, recipient: Agent) -> Session | None:
@@ -160,10 +154,13 @@ def _session_for(sender: Agent, recipient: Agent) -> Session | None:
     in_groups = [*members_of(sender), *members_of(recipient)]
     members = list(filter(None, map(member_of, [sender, recipient, *in_groups])))
     if not members:
-        return scope.session if scope else next(iter(CATCH_ALL), None)
+        if scope and isinstance(scope.session, Session):
+            return scope.session
+        # A marked test takes every chat, since its agents may be older than its run.
+        return next((session for session in SESSIONS.all() if session.recorder.options.all_chats), None)
     # Helpers that another user's run merely came across must not put this user's chat in its log.
     if scope and scope.session is not members[0].session and not any(member.named for member in members):
-        raise taken(members[0])
+        raise members[0].session.taken(members[0].agent.name)
     return members[0].session
 
 

@@ -8,9 +8,9 @@ from typing import Any
 from ...protocol.corrections import open_calls
 from ...protocol.messages import Message, tool_parts
 from ...run.stopping import Halted
+from ..shared.scope import Scope, Turn
 from .host import Agent, group_of, history_of, members_of
 from .member import Member, member_of
-from .scope import Scope, Turn
 
 CANCELLED = str(Halted())
 

@@ -3,35 +3,18 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from autogen.coding import CodeResult
 
 from ...protocol.records import Record
-from ...run.stopping import Latch
 from ...run.work import Outcome, Work
+from ..shared.jobs import Job
+from ..shared.scope import innermost
+from ..shared.stoppable import StoppableBlocks
 from .closing import CANCELLED
-from .jobs import Job
 from .member import Member, member_of
-from .scope import innermost
-
-
-class _Blocks(list[Any]):
-    """Ends early at a stop. Handing the blocks over one by one would change a healthy run's output."""
-
-    latch: Latch
-    cut_short = False
-
-    def __iter__(self) -> Iterator[Any]:
-        for index, block in enumerate(super().__iter__()):
-            if index and self.latch.current:
-                self.cut_short = True
-                return
-            yield block
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (self[:],)
 
 
 class CodeRun(Job):
@@ -39,8 +22,7 @@ class CodeRun(Job):
 
     def __init__(self, member: Member, blocks: Any, by_executor: bool) -> None:
         super().__init__(member)
-        self._blocks = _Blocks(blocks)
-        self._blocks.latch = self.session.latch
+        self._blocks = StoppableBlocks.of(blocks, self.session.latch)
         self._by_executor = by_executor
 
     def run(self, execute: Callable[[list[Any]], Any]) -> Any:
@@ -51,7 +33,7 @@ class CodeRun(Job):
         return self.perform(call)
 
     def _marked_as_cut(self, value: Any) -> Any:
-        output = f"{self.outcome(value).body['content']}\nThe remaining blocks were {CANCELLED}"
+        output = self._blocks.noted(self.outcome(value).body["content"])
         if not self._by_executor:
             return 1, output
         value = copy.copy(value)

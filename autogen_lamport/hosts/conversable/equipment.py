@@ -6,12 +6,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ..shared.patching import Taps
 from . import chain, code_blocks, gate, models, people, receiving, sending, speakers, summaries, tools, turns
 from .host import GroupChat
 from .member import MEMBER, Member
-from .patching import ClassPatches, Taps
-
-CLASS_PATCHES = ClassPatches()
+from .session import SESSIONS
 
 AGENT_TAPS: dict[str, Callable[..., Any]] = {
     "_process_message_before_send": sending.before_send,
@@ -55,7 +54,7 @@ def equip(member: Member) -> None:
     for taps in list(member.taps.values()):
         taps.renew()
     for kind in type(getattr(agent, "_code_executor", None)).__mro__:
-        CLASS_PATCHES.add(kind, "execute_code_blocks", code_blocks.executor_blocks)
+        SESSIONS.patches.add(kind, "execute_code_blocks", code_blocks.executor_blocks)
 
 
 def unequip(member: Member) -> None:

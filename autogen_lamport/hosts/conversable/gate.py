@@ -8,10 +8,10 @@ from typing import Any
 from ...protocol.corrections import Evidence
 from ...protocol.diffs import same
 from ...protocol.messages import tool_parts
+from ..shared.scope import Scope, Turn, scope_in
 from .closing import last_reply
 from .host import Agent, history_of, kept
 from .member import Member, member_of
-from .scope import Scope, Turn, scope_in
 
 
 def lamport_gate(

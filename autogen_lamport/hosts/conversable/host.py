@@ -14,6 +14,7 @@ from ...protocol.errors import UnsupportedHost
 from ...protocol.messages import Message
 from ...protocol.records import Record
 from ..detect import conversable_host
+from ..shared.secrets import secrets_in
 
 Agent = Any
 ConversableAgent: Any = autogen.ConversableAgent
@@ -127,3 +128,8 @@ def book_usage(client: Any, usages: Sequence[Record]) -> None:
     """For calls that a replay served, so that `ChatResult.cost` is as it was."""
     for usage in usages if client else ():
         client._update_usage(actual_usage=None if usage.get("cached") else usage, total_usage=usage)
+
+
+def secrets_of(agent: Agent) -> Iterator[str]:
+    yield from secrets_in(getattr(agent, "llm_config", None))
+    yield from secrets_in(getattr(group_of(agent), "select_speaker_auto_llm_config", None))

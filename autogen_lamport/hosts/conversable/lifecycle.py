@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
-import threading
-import weakref
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...protocol.errors import LamportError
 from ...run.recorder import Recorder
+from ..shared.open_sessions import stays
+from ..shared.patching import Taps
+from ..shared.scope import innermost
+from ..shared.session import Actor
 from . import chats, models
 from .chain import describe_chain
 from .contact import on_first_contact
-from .equipment import AGENT_TAPS, CLASS_PATCHES, equip, unequip
-from .host import Agent, ConversableAgent, GroupChat, GroupChatManager, OpenAIWrapper, require_attachable
-from .member import Actor, member_of
-from .patching import Taps
-from .scope import innermost
-from .sdk import guard_sdk
-from .session import Session, taken
+from .equipment import AGENT_TAPS, equip, unequip
+from .host import (
+    Agent,
+    ConversableAgent,
+    GroupChat,
+    GroupChatManager,
+    OpenAIWrapper,
+    agents_of,
+    require_attachable,
+    secrets_of,
+)
+from .member import member_of
+from .session import SESSIONS, Session
+
+__all__ = ["agents_of", "close_session", "open_session", "require_free", "secrets_of"]
 
 _PEER_ARGUMENTS = {
     "_process_message_before_send": "recipient",
@@ -29,47 +38,34 @@ _PEER_ARGUMENTS = {
     "_process_received_message": "sender",
 }
 
-_LOCK = threading.RLock()
-_SESSIONS: weakref.WeakSet[Session] = weakref.WeakSet()
-_COLLECTORS: list[Session] = []  # the run with all_agents=True, if there is one
 _BUILDING_HELPERS = ContextVar("autogen_lamport_building_helpers", default=False)
 
 
 def require_free(agents: Iterable[Agent], all_agents: bool, replacing: Path | None) -> None:
-    """`replacing` is the log of a run that is about to be closed, whose agents count as free."""
-
-    def stays(session: Session) -> bool:
-        return replacing is None or session.journal.sink.path != replacing
-
     for agent in agents:
         require_attachable(agent)
-        member = member_of(agent)
-        if member and stays(member.session):
-            raise taken(member)
-    if all_agents and (other := next(filter(stays, _COLLECTORS), None)):
-        raise LamportError(f"another open run ({other.journal.source}) has all_agents=True: close it first")
+        if (member := member_of(agent)) and stays(member.session, replacing):
+            raise member.session.taken(agent.name)
+    if all_agents:
+        SESSIONS.require_no_collector(replacing)
 
 
 def open_session(recorder: Recorder) -> Session:
-    session = Session(recorder, equip)
-    with _LOCK:
-        _SESSIONS.add(session)
-        if recorder.options.all_agents:
-            _COLLECTORS.append(session)
-        if recorder.options.all_chats:
-            chats.CATCH_ALL.append(session)
-        for name, peer in _PEER_ARGUMENTS.items():
-            CLASS_PATCHES.add(ConversableAgent, name, on_first_contact(AGENT_TAPS[name], peer))
-        CLASS_PATCHES.add(ConversableAgent, "__init__", _create_agent)
-        CLASS_PATCHES.add(ConversableAgent, "initiate_chat", chats.initiate_chat)
-        CLASS_PATCHES.add(ConversableAgent, "a_initiate_chat", chats.a_initiate_chat)
-        CLASS_PATCHES.add(GroupChatManager, "resume", chats.resume)
-        CLASS_PATCHES.add(GroupChatManager, "a_resume", chats.a_resume)
-        CLASS_PATCHES.add(GroupChat, "_create_internal_agents", _create_helpers)
-        CLASS_PATCHES.add(OpenAIWrapper, "create", partial(models.create, _owner_of))
-        CLASS_PATCHES.add(OpenAIWrapper, "_update_usage", models.update_usage)
-        guard_sdk(CLASS_PATCHES, _replaying)
-    return session
+    return SESSIONS.add(Session(recorder, equip), _patch_classes)
+
+
+def _patch_classes() -> None:
+    patches = SESSIONS.patches
+    for name, peer in _PEER_ARGUMENTS.items():
+        patches.add(ConversableAgent, name, on_first_contact(AGENT_TAPS[name], peer))
+    patches.add(ConversableAgent, "__init__", _create_agent)
+    patches.add(ConversableAgent, "initiate_chat", chats.initiate_chat)
+    patches.add(ConversableAgent, "a_initiate_chat", chats.a_initiate_chat)
+    patches.add(GroupChatManager, "resume", chats.resume)
+    patches.add(GroupChatManager, "a_resume", chats.a_resume)
+    patches.add(GroupChat, "_create_internal_agents", _create_helpers)
+    patches.add(OpenAIWrapper, "create", partial(models.create, _owner_of))
+    patches.add(OpenAIWrapper, "_update_usage", models.update_usage)
 
 
 def close_session(session: Session) -> None:
@@ -77,30 +73,19 @@ def close_session(session: Session) -> None:
         if member.session is session:
             session.final_chains[member.name] = describe_chain(member.agent)
             unequip(member)
-    with _LOCK:
-        _SESSIONS.discard(session)
-        for sessions in (_COLLECTORS, chats.CATCH_ALL):
-            if session in sessions:
-                sessions.remove(session)
-        if not _SESSIONS:
-            CLASS_PATCHES.remove()
+    SESSIONS.remove(session)
 
 
 def _owner_of(client: Any) -> Actor | None:
     """Whose model call it is, when it is made outside any chat."""
-    with _LOCK:
-        sessions = list(_SESSIONS)
-    for session in sessions:
+    for session in SESSIONS.all():
         for member in session.members():
             if getattr(member.agent, "client", None) is client:
                 return member
     # A replay takes even a stranger's call, so that it fails rather than goes out.
-    return next((session.program for session in (*_COLLECTORS, _replaying()) if session), None)
-
-
-def _replaying() -> Session | None:
-    with _LOCK:
-        return next((session for session in _SESSIONS if not session.director.is_live), None)
+    return next(
+        (session.program for session in (*SESSIONS.collectors, SESSIONS.replaying()) if session), None
+    )
 
 
 def _create_agent(original: Callable[..., None], agent: Agent, /, *args: Any, **kwargs: Any) -> None:
@@ -113,7 +98,7 @@ def _create_agent(original: Callable[..., None], agent: Agent, /, *args: Any, **
                 "_generate_oai_reply_from_client", partial(models.speaker_from_client, manager, scope)
             )
         return
-    for session in list(_COLLECTORS):
+    for session in list(SESSIONS.collectors):
         if scope is None or scope.session is session:  # what another run's chat creates is that run's
             with session.journal:
                 if session.is_open:

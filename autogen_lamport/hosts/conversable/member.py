@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ...protocol.messages import Message
 from ...protocol.records import Record
 from ...run.stopping import Voice
-from .histories import Histories
+from ..shared.histories import Histories
+from ..shared.patching import Taps
+from ..shared.session import Actor
 from .host import Agent
-from .patching import Taps
 
 if TYPE_CHECKING:
-    from .scope import Scope
+    from ..shared.scope import Scope
     from .session import Session
 
 MEMBER = "_lamport_member"
@@ -46,15 +47,9 @@ class Reply(NamedTuple):
     voice: Voice
 
 
-class Actor:
-    """Whoever work is logged for: an attached agent, or the program around them."""
-
-    def __init__(self, session: Session, name: str) -> None:
-        self.session = session
-        self.name = name
-
-
 class Member(Actor):
+    session: Session
+
     def __init__(self, session: Session, agent: Agent, name: str) -> None:
         super().__init__(session, name)
         self.agent = agent

@@ -13,35 +13,12 @@ from ...protocol.messages import Message
 from ...protocol.records import Record
 from ...run.stopping import Halted
 from ...run.work import Outcome, Work
+from ..shared.jobs import Job
+from ..shared.parameters import parameters_in
+from ..shared.scope import Scope, innermost
+from ..shared.session import Actor
 from .host import book_usage
-from .jobs import Job
-from .member import Actor, member_of
-from .scope import Scope, innermost
-
-# What shapes the answer. All else in a configuration may be a secret or particular to one machine.
-_PARAMETERS = (
-    *(
-        "model",
-        "tools",
-        "functions",
-        "tool_choice",
-        "parallel_tool_calls",
-        "response_format",
-        "reasoning_effort",
-    ),
-    *(
-        "temperature",
-        "top_p",
-        "max_tokens",
-        "max_completion_tokens",
-        "frequency_penalty",
-        "presence_penalty",
-        "n",
-        "seed",
-        "stop",
-    ),
-    "extra_body",
-)
+from .member import member_of
 
 
 class ModelCall(Job):
@@ -58,12 +35,11 @@ class ModelCall(Job):
 
     def request(self) -> Record:
         configs = getattr(self.client, "_config_list", None)
-        parameters = [
-            {key: _storable(key, merged[key]) for key in _PARAMETERS if merged.get(key) is not None}
-            for merged in (
-                {**self._extras, **config} for config in (configs if isinstance(configs, list) else [])
-            )
-        ]
+        parameters = (
+            [parameters_in({**self._extras, **config}) for config in configs]
+            if isinstance(configs, list)
+            else []
+        )
         # One agent may be in several chats at once, each with a history of its own.
         series = (self.actor.name, self._purpose, id(self.scope.turn and self.scope.turn.sender))
         fields = self.session.recorder.work.request_fields(series, self._messages, parameters)
@@ -134,12 +110,6 @@ class DirectModelCall(ModelCall):
 
 def _as_message(choice: Any) -> Message | Any:
     return choice.model_dump() if isinstance(choice, BaseModel) else choice
-
-
-def _storable(key: str, value: Any) -> Any:
-    if key == "extra_body":  # its numbers are settings; its texts may be credentials
-        return {name: part for name, part in dict(value).items() if isinstance(part, (int, float))}
-    return value.model_json_schema() if isinstance(value, type) and issubclass(value, BaseModel) else value
 
 
 def reply_from_client(actor: Actor, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

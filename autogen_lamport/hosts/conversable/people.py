@@ -2,14 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
-import builtins
-import contextvars
 import inspect
-import sys
-import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,8 +12,9 @@ from autogen.io import IOStream
 from ...protocol.records import Record
 from ...run.stopping import Halted
 from ...run.work import Outcome, Work
+from ..shared.jobs import Job
+from ..shared.prompts import in_own_thread, until_stopped
 from .host import CLASSIC, ConversableAgent
-from .jobs import Job
 from .member import Member
 
 
@@ -61,7 +56,7 @@ async def a_get_human_input(member: Member, original: Callable[..., Any], *args:
     member.async_prompts += 1
     try:
         return await prompt.a_perform(
-            lambda: _until_stopped(member, _asking(member, original, *args, **kwargs))
+            lambda: until_stopped(member.session.latch, _asking(member, original, *args, **kwargs))
         )
     except Halted:
         return prompt.cancelled()
@@ -69,66 +64,17 @@ async def a_get_human_input(member: Member, original: Callable[..., Any], *args:
         member.async_prompts -= 1
 
 
-async def _until_stopped(member: Member, asking: Awaitable[Any]) -> Any:
-    """Cancels its own task, as `asyncio.timeout` does: another task would keep its context variables."""
-    loop, latch = asyncio.get_running_loop(), member.session.latch
-    task: Any = asyncio.current_task()
-    released = False
-
-    def release() -> None:
-        nonlocal released
-        if wake in latch.waiters and not released:
-            released = task.cancel()
-
-    def wake() -> None:
-        if not loop.is_closed():
-            loop.call_soon_threadsafe(release)
-
-    latch.waiters.add(wake)
-    if latch.current:
-        wake()
-    try:
-        return await asking
-    except asyncio.CancelledError:
-        # From Python 3.11, `uncancel` tells whether somebody else has cancelled the task too.
-        if not released or getattr(task, "uncancel", int)():
-            raise
-        raise Halted from None
-    finally:
-        latch.waiters.discard(wake)
-
-
 def _asking(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Awaitable[Any]:
     """The hosts block in the loop's own thread pool, which `asyncio.run` would wait for after a release."""
     if getattr(original, "__func__", None) is not ConversableAgent.a_get_human_input:
         return original(*args, **kwargs)  # type: ignore[no-any-return]
     if not CLASSIC:
-        return _in_own_thread(lambda: member.agent.get_human_input(*args, *kwargs.values()))
+        return in_own_thread(lambda: member.agent.get_human_input(*args, *kwargs.values()))
     stream = kwargs.get("iostream") or IOStream.get_default()
     if not inspect.iscoroutinefunction(stream.input):
 
         async def read(prompt: str) -> Any:
-            return await _in_own_thread(lambda: stream.input(prompt))
+            return await in_own_thread(lambda: stream.input(prompt))
 
         kwargs["iostream"] = SimpleNamespace(input=read)
     return original(*args, **kwargs)  # type: ignore[no-any-return]
-
-
-async def _in_own_thread(read: Callable[[], Any]) -> Any:
-    result: Future[Any] = Future()
-    result.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            result.set_result(read())
-        except BaseException as error:
-            result.set_exception(error)
-
-    # A daemon thread that is reading a piped stdin makes the interpreter abort at exit.
-    reads_a_pipe = inspect.isbuiltin(builtins.input) and sys.stdin is sys.__stdin__ and not _is_terminal()
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=not reads_a_pipe).start()
-    return await asyncio.wrap_future(result)
-
-
-def _is_terminal() -> bool:
-    return sys.stdin is not None and not sys.stdin.closed and sys.stdin.isatty()

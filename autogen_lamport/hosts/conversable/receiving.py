@@ -9,9 +9,9 @@ from ...protocol.diffs import same
 from ...protocol.errors import ProtocolViolation
 from ...protocol.messages import NO_TOOLS, Message, tool_parts
 from ...protocol.records import Record
+from ..shared.scope import scope_in
 from .host import Agent, histories_of, history_of, kept
 from .member import Member, Sent
-from .scope import scope_in
 from .session import Session
 from .stack import (
     SendUnderWay,

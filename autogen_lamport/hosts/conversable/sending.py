@@ -10,10 +10,10 @@ from ...protocol.diffs import same
 from ...protocol.messages import Message, tool_parts
 from ...protocol.records import Record
 from ...run.stopping import Halted, Voice
+from ..shared.scope import Scope, scope_in
 from .closing import is_cancellation
 from .host import Agent, group_of, history_of, kept
 from .member import Member, Reply, Sent
-from .scope import Scope, scope_in
 from .stack import overrides_of_receive, sending_frame
 
 

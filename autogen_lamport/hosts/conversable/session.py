@@ -6,64 +6,48 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable
 
+from ...log.rebuilding import HistoryKey
 from ...protocol.corrections import Evidence
-from ...protocol.errors import LamportError
-from ...run.journal import Place
+from ...protocol.messages import Message
+from ...protocol.records import Record
 from ...run.recorder import Recorder
 from ...run.reply_chain import ReplyChain
+from ..shared.open_sessions import OpenSessions
+from ..shared.scope import scope_in
+from ..shared.session import BaseSession
 from .chain import describe_chain
 from .host import (
     Agent,
     ConversableAgent,
     agents_of,
+    book_usage,
     group_of,
     histories_of,
     history_of,
     members_of,
     require_attachable,
+    secrets_of,
 )
-from .member import MEMBER, Actor, Member, member_of
+from .member import MEMBER, Member, member_of
 from .restoring import Restorer
-from .scope import Scope, scope_in
-from .secrets import secrets_of
 
 _CLAIMING = threading.Lock()
 
 
-class Session:
+class Session(BaseSession):
     def __init__(self, recorder: Recorder, equip: Callable[[Member], None]) -> None:
-        self.recorder = recorder
-        self.journal = recorder.journal
-        self.guard = recorder.guard
-        self.top = Scope(self)
+        super().__init__(recorder)
         self.resumed_opener: object = None
-        self.latch = recorder.latch
         self.final_chains: dict[str, ReplyChain] = {}
         self.refit = equip
-        self.director = recorder.director
-        self.journal.place = self._place
         self._agents: weakref.WeakValueDictionary[str, Agent] = weakref.WeakValueDictionary()
         self.restorer = Restorer(self)
 
-    @property
-    def is_open(self) -> bool:
-        return not self.journal.closed
-
-    def _place(self) -> Place:
-        scope = scope_in(self)
-        return Place(scope.chat_id, scope.within)
-
-    @property
-    def program(self) -> Actor:
-        with self.journal:
-            return Actor(self, self.recorder.roster.enrol_name("(program)"))
-
-    def forbids(self, what: str, actor: Actor, scope: Scope) -> bool:
-        """Whether a stop keeps `what` from happening, which then is also why the chat ends."""
-        stop = self.latch.forbids(what, actor.name, scope.chat_id)
-        if stop and scope.chat:
-            scope.chat.stopped_by = stop
-        return stop is not None
+    def apply_served(self, records: list[Record], histories: dict[HistoryKey, list[Message]]) -> None:
+        self.restorer.apply(histories)
+        for record in records:
+            if "usage" in record:
+                book_usage(getattr(self.agent_named(record["agent"]), "client", None), record["usage"])
 
     def reply_chain(self, name: str) -> ReplyChain | None:
         agent = self._agents.get(name)
@@ -90,7 +74,7 @@ class Session:
     def _require_free(self, agent: Agent) -> None:
         member = member_of(agent)
         if member and member.session is not self:
-            raise taken(member)
+            raise member.session.taken(agent.name)
 
     def _adopt_one(self, agent: Agent) -> Member:
         self.journal.masks.hide(secrets_of(agent))
@@ -165,8 +149,4 @@ class Session:
                 self.guard.reconcile(names[0], names[-1], self.evidence(agents[0], agents[-1]))
 
 
-def taken(member: Member) -> LamportError:
-    return LamportError(
-        f'the agent "{member.agent.name}" belongs to another open run ({member.session.journal.source}): '
-        "close that run first, or give each run agents of its own"
-    )
+SESSIONS: OpenSessions[Session] = OpenSessions()

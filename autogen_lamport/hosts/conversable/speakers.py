@@ -10,10 +10,10 @@ from ...log.comparison import own_name
 from ...protocol.records import Record
 from ...run.stopping import Halted
 from ...run.work import Outcome, Work
+from ..shared.jobs import Job
+from ..shared.scope import scope_in
 from .host import Agent, GroupChat, NoEligibleSpeaker
-from .jobs import Job
 from .member import Member
-from .scope import scope_in
 
 
 class _Selection:

@@ -8,11 +8,11 @@ from typing import Any
 from ...protocol.records import Record
 from ...run.stopping import Halted
 from ...run.work import Outcome, Work
+from ..shared.jobs import Job
+from ..shared.scope import scope_in
 from . import closing
 from .host import Agent
-from .jobs import Job
 from .member import Member
-from .scope import scope_in
 
 
 class _OwnSummary(Job):

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...protocol.diffs import same
 from ...protocol.records import Record
-from ...protocol.values import decode, describe, encode, safe_name
+from ...protocol.values import describe, safe_name
 from ...run.work import Outcome, Work
+from ..shared.jobs import Job
 from . import handoffs
 from .closing import CANCELLED
 from .host import history_of
-from .jobs import Job
 from .member import Member, member_of
 from .reach import agents_held_by
-
-INTERRUPTED = (
-    "Error: this call was interrupted by a crash and was not run again. It may or may not have taken effect."
-)
+from .session import Session
 
 
 class ToolRun(Job):
     kind = "tool"
+    session: Session
 
     def __init__(self, member: Member, /, func_call: Any, *_: Any, call_id: Any = None, **__: Any) -> None:
         super().__init__(member)
@@ -75,20 +72,18 @@ class ToolRun(Job):
             raise self.session.director.give_up(work, str(error)) from None
 
     def earlier_outcome(self) -> Outcome | None:
-        resumption, masks = self.session.recorder.resumption, self.session.journal.masks
+        resumption = self.session.recorder.resumption
         if resumption is None:
             return None
-        arguments = decode(encode(self._call.get("arguments"), masks.cleaner()))
+        call_id = safe_name(self.call_id) if self.call_id else None
         call = resumption.find(
-            self.actor.name, self.tool, arguments, safe_name(self.call_id) if self.call_id else None
+            self.actor.name, self.tool, self.as_stored(self._call.get("arguments")), call_id
         )
-        if call is None:
+        if call is None or not (
+            call in resumption.interrupted or self._was_asked_before(len(resumption.recording.records))
+        ):
             return None
-        if outcome := resumption.outcome_for(call):
-            return outcome if self._was_asked_before(len(resumption.recording.records)) else None
-        text = f"{self.tool} was interrupted, and is not run again: see run.interrupted_calls"
-        warnings.warn(text, RuntimeWarning, stacklevel=2)
-        return Outcome({"content": INTERRUPTED}, {"failed": True, "interrupted": True})
+        return resumption.outcome_for(call)
 
     def _was_asked_before(self, seq: int) -> bool:
         """A model may make the same call, under the same ID, anew."""

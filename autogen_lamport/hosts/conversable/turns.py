@@ -9,12 +9,12 @@ from ...protocol.diffs import same
 from ...protocol.messages import NO_TOOLS, Message, is_blank, split, tool_parts
 from ...protocol.records import Record
 from ...run.stopping import Halted, Voice
+from ..shared.scope import Scope, Turn, scope_in
 from . import chain, closing
 from .chain import Link
 from .gate import lamport_gate
 from .host import Agent, group_of, history_of, kept
 from .member import Member, Reply
-from .scope import Scope, Turn, scope_in
 
 _HALTED: Any = object()
 
@@ -129,12 +129,13 @@ def _says_nothing(entry: Message) -> bool:
 
 
 def _answerer(turn: Turn, reply: Any) -> Link | None:
+    asked: Link | None = turn.asked
     if reply is _HALTED:
         return None
     if reply is turn.agent._default_auto_reply and not turn.origin:
         ran_out = turn.visited is not turn.asked or turn.asked is turn.agent._reply_func_list[-1]
-        return None if ran_out else turn.asked
-    return turn.asked
+        return None if ran_out else asked
+    return asked
 
 
 def _origin(turn: Turn, answerer: Link | None, entry: Message | None) -> str:

@@ -40,7 +40,11 @@ class Script:
                 self._ticks.append(record)
             if kind in WITH_INNER_EVENTS and root:
                 served_by[record["seq"]] = root
-            elif kind in WORK and record["seq"] in self.results and not (run_tools and kind == "tool"):
+            elif (
+                kind in WORK
+                and record["seq"] in self.results
+                and not (kind == "tool" and (run_tools or record.get("transparent")))
+            ):
                 served_by[record["seq"]], self.inner[record["seq"]] = record["seq"], []
         self.in_served_work = served_by.keys()
 

@@ -140,7 +140,7 @@ def test_replace_reply_func_works_as_ever_and_outlasts_the_run(log):
 def test_the_chain_of_a_stranger_is_an_error():
     with (
         lamport.attach(agent("a")) as run,
-        pytest.raises(lamport.LamportError, match="not an agent attached"),
+        pytest.raises(lamport.LamportError, match="not a ConversableAgent attached"),
     ):
         run.reply_chain(agent("b"))
 

@@ -9,38 +9,38 @@ from typing import TYPE_CHECKING, Any
 
 from ...run.stopping import Stop
 from ...run.work import Work
-from .host import Agent
 
 if TYPE_CHECKING:
-    from .chain import Link
-    from .session import Session
+    from .session import BaseSession
 
 
 @dataclass(eq=False, slots=True)
 class Chat:
-    """One call of `initiate_chat`. `cause` is why it would have ended, were it to end now."""
+    """One call of `initiate_chat`, or run of a team. `cause` is why it would end, were that now."""
 
     id: str
-    sender: Agent
+    sender: Any
     nested: bool
     began_stopped: bool
     sends_of_sender: int = 0
     cause: str | None = None
     stopped_by: Stop | None = None
+    error: Exception | None = None  # ours, where the host will raise only its text
 
 
 @dataclass(eq=False, slots=True)
 class Turn:
-    """One call of `generate_reply`. `messages` is as given, before any hook has changed it."""
+    """One call of `generate_reply` or `on_messages`. `messages` is as given, before any hook."""
 
-    agent: Agent
-    sender: Agent | None
+    agent: Any
+    sender: Any
     messages: Any
-    record: int | None = None  # the seq of its own record, which it has only outside any chat
+    record: int | None = None  # the seq of its own record, if it has one
+    observer: Any = None  # whoever logs what the agent streams meanwhile
     after_hooks: Any = None
-    visited: Link | None = None
-    considered: Link | None = None
-    asked: Link | None = None
+    visited: Any = None
+    considered: Any = None
+    asked: Any = None
     origin: str | None = None
     produced: Any = None  # what the last piece of work gave
     echoes: list[Any] = field(default_factory=list)  # what chats and agents within this turn came up with
@@ -59,7 +59,7 @@ class Restoring:
 class Scope:
     """Entered with `with`. `within` is the record of the work that the caller is part of."""
 
-    session: Session
+    session: BaseSession
     parent: Scope | None = None
     chat: Chat | None = None
     within: int | None = None
@@ -111,7 +111,7 @@ def innermost() -> Scope | None:
     return scope if scope and scope.session.is_open else None
 
 
-def scope_in(session: Session) -> Scope:
+def scope_in(session: BaseSession) -> Scope:
     scope = _CURRENT.get()
     return scope if scope and scope.session is session else session.top
 

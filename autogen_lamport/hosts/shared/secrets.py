@@ -1,4 +1,4 @@
-"""Finds an agent's API keys, so that they are masked should a message or an error repeat them."""
+"""Finds the API keys in a model's configuration, to be masked should a message repeat them."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pydantic import BaseModel
-
-from .host import Agent, group_of
 
 _SECRET_FIELD = re.compile(r"(?<!cache.)key|token(?!s)|secret|password|auth|credential|cookie", re.IGNORECASE)
 # Under any other name, or in a URL's path, a secret is known by its look. Model names have no such run.
@@ -23,12 +21,10 @@ _ENVIRONMENT = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY")
 _MAX_DEPTH = 8
 
 
-def secrets_of(agent: Agent) -> Iterator[str]:
-    selection = getattr(group_of(agent), "select_speaker_auto_llm_config", None)
-    for config in (getattr(agent, "llm_config", None), selection):
-        if config:
-            yield from _secrets_in(config, False, _MAX_DEPTH)
-            yield from filter(None, map(os.environ.get, _ENVIRONMENT))
+def secrets_in(config: Any) -> Iterator[str]:
+    if config:
+        yield from _secrets_in(config, False, _MAX_DEPTH)
+        yield from filter(None, map(os.environ.get, _ENVIRONMENT))
 
 
 def _secrets_in(value: Any, secret: bool, depth: int) -> Iterator[str]:

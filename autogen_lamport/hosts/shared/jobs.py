@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, ClassVar
 
 from ...protocol.records import Record
+from ...protocol.values import decode, encode
 from ...run.replay.errors import recorded_error
 from ...run.stopping import Halted
 from ...run.work import Outcome, Work, failure
-from .host import book_usage
-from .member import Actor
 from .scope import Scope, scope_in
+from .session import Actor
 
 
 class Job(ABC):
@@ -22,7 +22,7 @@ class Job(ABC):
         self.actor = actor
         self.session = actor.session
         self.scope = scope_in(actor.session)
-        self._served = False
+        self.served = False
         self._earlier: Outcome | None = None
 
     @abstractmethod
@@ -40,6 +40,12 @@ class Job(ABC):
     @abstractmethod
     def rebuild(self, outcome: Outcome, work: Work) -> Any:
         """The value for an outcome from a log, with the changes that the host would have made."""
+
+    def usage_of(self, value: Any, work: Work) -> None:  # noqa: B027
+        """Adds to the work what the value says that it cost."""
+
+    def as_stored(self, value: Any) -> Any:
+        return decode(encode(value, self.session.journal.masks.cleaner()))
 
     def earlier_outcome(self) -> Outcome | None:
         """For work that a resumed log shows as begun already."""
@@ -63,9 +69,9 @@ class Job(ABC):
         work = self._begin()
         if work is None:
             return self.cancelled()
-        if self._served:
+        if self.served:
             self.session.director.wait_for(work)
-        if self._served or self._earlier:
+        if self.served or self._earlier:
             return self._from_the_log(work)
         try:
             with self._scope_of(work):
@@ -81,9 +87,9 @@ class Job(ABC):
         work = self._begin()
         if work is None:
             return self.cancelled()
-        if self._served:
+        if self.served:
             await self.session.director.a_wait_for(work)
-        if self._served or self._earlier:
+        if self.served or self._earlier:
             return self._from_the_log(work)
         try:
             with self._scope_of(work):
@@ -92,6 +98,30 @@ class Job(ABC):
             self._end(work, failure(error))
             raise
         return self._succeed(work, value)
+
+    async def a_stream(self, start: Callable[[], AsyncIterator[Any]], result: type) -> AsyncIterator[Any]:
+        """Passes each item on as it comes. The one that is a `result` ends the work."""
+        if self._is_part_of_another():
+            async for item in start():
+                yield item
+            return
+        work = self._begin()
+        if work and self.served:
+            await self.session.director.a_wait_for(work)
+        if work is None or self.served or self._earlier:
+            yield self._from_the_log(work) if work else self.cancelled()
+            return
+        ended = False
+        try:
+            async for item in steps_of(start, self._scope_of(work)):
+                if isinstance(item, result) and not ended:
+                    ended = True
+                    self._succeed(work, item)
+                yield item
+        except BaseException as error:
+            if not ended:
+                self._end(work, failure(error))
+            raise
 
     def _is_part_of_another(self) -> bool:
         """Such as an executor's method that calls its base class's."""
@@ -106,8 +136,8 @@ class Job(ABC):
                 return None
             self._earlier = self.earlier_outcome()
             work = session.recorder.work.begin(self.kind, self.actor.name, self.scope.chat_id, self.request())
-            self._served = session.director.serves(work)
-            inner = session.director.records_within(work) if self._served else []
+            self.served = session.director.serves(work)
+            inner = session.director.records_within(work) if self.served else []
             if names := {record["agent"]: record["name"] for record in inner if record["kind"] == "agent"}:
                 self.meet_inner_agents(names)
             return work
@@ -117,10 +147,7 @@ class Job(ABC):
         with session.journal as journal:
             journal.require_open()
             outcome, histories = (self._earlier, {}) if self._earlier else session.director.take(work)
-            session.restorer.apply(histories)
-            for record in session.director.records_within(work) if self._served else ():
-                if "usage" in record:
-                    book_usage(getattr(session.agent_named(record["agent"]), "client", None), record["usage"])
+            session.apply_served(session.director.records_within(work) if self.served else [], histories)
             self._end(work, outcome)
             if "error" in outcome.fields:
                 raise recorded_error(outcome)
@@ -134,6 +161,7 @@ class Job(ABC):
         return scope
 
     def _succeed(self, work: Work, value: Any) -> Any:
+        self.usage_of(value, work)
         self._end(work, self.outcome(value))
         self.note_in_turn(value)
         return value
@@ -142,3 +170,21 @@ class Job(ABC):
         with self.session.journal as journal:
             if journal.usable:
                 self.session.recorder.work.finish(work, outcome)
+
+
+async def steps_of(start: Callable[[], AsyncIterator[Any]], scope: Scope) -> AsyncIterator[Any]:
+    """Runs a generator within the scope, which must not leak to whoever consumes it."""
+    with scope.inner():
+        items = aiter(start())
+    try:
+        while True:
+            with scope.inner():
+                try:
+                    item = await anext(items)
+                except StopAsyncIteration:
+                    return
+            yield item
+    finally:
+        if close := getattr(items, "aclose", None):
+            with scope.inner():
+                await close()

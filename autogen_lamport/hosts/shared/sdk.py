@@ -9,10 +9,10 @@ from typing import Any
 from ...run.stopping import Halted
 from .patching import ClassPatches
 from .scope import innermost
-from .session import Session
+from .session import BaseSession
 
 
-def guard_sdk(patches: ClassPatches, replaying: Callable[[], Session | None]) -> None:
+def guard_sdk(patches: ClassPatches, replaying: Callable[[], BaseSession | None]) -> None:
     def request(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
         scope = innermost()
         session = scope.session if scope else replaying()

@@ -1,0 +1,178 @@
+"""The wrappers around the `run` and `run_stream` of teams and agents. Each such run is a chat."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+from autogen_agentchat.base import TaskResult, Team
+from autogen_agentchat.messages import BaseMessage, ModelClientStreamingChunkEvent, TextMessage
+
+from ...protocol.errors import LamportError
+from ...protocol.records import Record
+from ...run.stopping import Halted
+from ...run.work import failure
+from ..shared.jobs import steps_of
+from ..shared.scope import Chat, innermost, scope_in
+from . import managers
+from . import messages as stamps
+from .classes import wrap_subclasses
+from .session import Member, meet
+from .state import keeper_of
+
+
+def run_stream(original: Callable[..., Any], runner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    member = _member_for(runner)
+    if member is None or args:
+        return original(*args, **kwargs)
+    return _RecordedRun(member, kwargs).stream(original)
+
+
+async def run(original: Callable[..., Any], agent: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """An agent's, which unlike a team's does not go through `run_stream`."""
+    member = _member_for(agent)
+    if member is None or args:
+        return await original(*args, **kwargs)
+
+    async def as_stream(**options: Any) -> AsyncIterator[Any]:
+        yield await original(**options)
+
+    return [item async for item in _RecordedRun(member, kwargs).stream(as_stream)][-1]
+
+
+def _member_for(runner: Any) -> Member | None:
+    scope = innermost()
+    is_its_own = (
+        scope and scope.chat and scope.chat.sender is runner and not scope.turn
+    )  # a call of `super()`
+    return None if is_its_own or getattr(runner, "_is_running", False) else meet(runner)
+
+
+class _RecordedRun:
+    _chat: Chat
+
+    def __init__(self, member: Member, options: dict[str, Any]) -> None:
+        self._member, self._session = member, member.session
+        self._is_team = isinstance(member.runner, Team)
+        self._outer = scope_in(member.session)
+        task = options.get("task")
+        if isinstance(task, str):  # as the host would, but here the message can be stamped
+            options = options | {"task": (task := TextMessage(content=task, source="user"))}
+        self._options = options
+        self._task = list(task) if isinstance(task, (list, tuple)) else [task] if task else []
+        self._ended = False
+
+    async def stream(self, start: Callable[..., AsyncIterator[Any]]) -> AsyncIterator[Any]:
+        member = self._member
+        if self._is_team and not member.parent:
+            await keeper_of(member).restore()
+        await self._begin()
+        scope = member.scope = self._outer.for_chat(self._chat)
+        try:
+            with scope.inner():
+                await self._open()
+            seen = []
+            try:
+                async for item in steps_of(lambda: start(**self._options), scope):
+                    if isinstance(item, TaskResult):
+                        result = item
+                    elif self._is_shown(item):
+                        seen += [] if isinstance(item, ModelClientStreamingChunkEvent) else [item]
+                        yield item
+            except Halted:  # MagenticOne plans before it asks anybody
+                result = TaskResult(messages=seen or list(self._task))
+            with scope.inner():
+                closing = await self._end(result)
+            for item in (*closing, result):
+                yield item
+        except BaseException as error:
+            ours = self._chat.error or self._session.journal.failure
+            cause = ours if ours and isinstance(error, Exception) else error
+            body, fields = failure(cause)
+            self._log_end({"cause": "exception", "error": fields["error"]}, body)
+            if self._outer.chat and isinstance(cause, LamportError):
+                self._outer.chat.error = self._outer.chat.error or cause
+            if cause is error:
+                raise
+            raise cause from None
+        finally:
+            member.scope = None
+
+    async def _begin(self) -> None:
+        session, outer = self._session, self._outer
+        nested = bool(outer.chat or outer.turn)
+        if (stop := session.latch.current) and not nested:
+            warnings.warn(stop.warning, RuntimeWarning, stacklevel=4)
+        wrap_subclasses(self._member.runner)
+        with outer.inner(), session.journal:
+            session.adopt(self._member.runner)
+            opener = self._task[-1] if self._task else None
+            known = session.sends.get(getattr(opener, "id", ""))
+            sender = known["agent"] if known else session.recorder.roster.enrol_name("user")
+            chat_id = session.recorder.begin_chat(
+                sender, self._member.name, outer.chat_id, getattr(opener, "content", None)
+            )
+            self._chat = Chat(
+                chat_id, self._member.runner, nested, began_stopped=session.latch.current is not None
+            )
+
+    async def _open(self) -> None:
+        session, member, chat = self._session, self._member, self._chat
+        await session.director.a_wait(None)
+        with session.journal:
+            if all(isinstance(message, BaseMessage) for message in self._task):  # else the host raises
+                stamps.publish_task(session, self._task, "other" if chat.nested else "person", chat.id)
+            if managers.speaks_itself(member.runner):
+                stamps.receive(member, self._task, chat.id)
+
+    def _is_shown(self, message: Any) -> bool:
+        return self._chat.nested or getattr(message, "id", None) not in self._session.stand_ins
+
+    async def _end(self, result: Any) -> list[Any]:
+        """Mends the result in place, and gives the closing reply, if there is one."""
+        session, member, chat, closing = self._session, self._member, self._chat, []
+        if not session.is_open:
+            return []
+        await session.director.a_wait(None)
+        with session.journal:
+            session.forbids("summary", member, scope_in(session))
+            if stop := chat.stopped_by:
+                result.messages = list(filter(self._is_shown, result.messages))
+                result.stop_reason = (
+                    f"Stopped{f' by {stop.by}' if stop.by else ''}: {stop.reason or 'no reason given'}"
+                )
+                if chat.nested and not result.messages:  # the team around it needs one
+                    result.messages = [stamps.stand_in(session, member.runner.name)]
+                if (
+                    not (chat.nested or chat.began_stopped)
+                    and (text := session.latch.take_closing_reply()) is not None
+                ):
+                    closing = [TextMessage(content=text, source=member.runner.name)]
+                    stamps.publish(session, member.name, closing[0], "other", chat.id)
+                    result.messages += closing
+        if self._is_team:
+            if stop:
+                await managers.tidy_up(member)
+            if not member.parent:
+                await keeper_of(member).save()
+        reason = result.stop_reason
+        self._log_end({"cause": self._cause(reason)}, {"content": reason} if reason else None)
+        return closing
+
+    def _cause(self, reason: str | None) -> str:
+        if self._chat.stopped_by:
+            return "limit" if self._chat.stopped_by.limit else "stop"
+        if reason is None:
+            return "answered"
+        return (
+            "max_turns"
+            if reason.startswith(("Maximum number of turns", "Max rounds"))
+            else "termination_condition"
+        )
+
+    def _log_end(self, fields: Record, body: Record | None) -> None:
+        with self._outer.inner(), self._session.journal as journal:
+            if journal.usable and not self._ended:
+                self._ended = True
+                self._session.recorder.end_chat(self._chat.id, fields, body)

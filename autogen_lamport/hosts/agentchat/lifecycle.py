@@ -1,0 +1,77 @@
+"""Opening and closing a session, with every wrapper that sits on the host's classes meanwhile."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from autogen_agentchat.agents import BaseChatAgent, CodeExecutorAgent, UserProxyAgent
+from autogen_agentchat.base import ChatAgent
+from autogen_agentchat.teams import BaseGroupChat
+from autogen_agentchat.teams._group_chat._base_group_chat_manager import BaseGroupChatManager
+from autogen_core.models import ChatCompletionClient
+from autogen_core.tools import Workbench
+
+from ...run.recorder import Recorder
+from ..shared.open_sessions import stays
+from . import chats, managers, models, state, tools, turns
+from .classes import CLIENT_WRAPPERS, WRAPPERS, wrap_subclasses
+from .session import SESSIONS, Session, everyone_in, member_of, require_attachable, secrets_of
+
+__all__ = ["agents_of", "close_session", "open_session", "require_free", "secrets_of"]
+
+agents_of = everyone_in
+
+
+def _create(original: Callable[..., None], created: Any, /, *args: Any, **kwargs: Any) -> None:
+    """Its class may be newer than the run."""
+    original(*args, **kwargs)
+    wrap_subclasses()
+
+
+CLIENT_WRAPPERS |= {"create": models.create, "create_stream": models.create_stream}
+_STATE = {"save_state": state.save_state, "load_state": state.replace_state}
+WRAPPERS |= {
+    ChatAgent: {
+        "on_messages": turns.on_messages,
+        "on_messages_stream": turns.on_messages_stream,
+        "run": chats.run,
+        "run_stream": chats.run_stream,
+        "on_reset": state.replace_state,
+        **_STATE,
+    },
+    BaseGroupChat: {"run_stream": chats.run_stream, "reset": state.replace_state, **_STATE},
+    BaseGroupChatManager: {
+        "_transition_to_next_speakers": managers.next_step,
+        "_orchestrate_step": managers.next_step,
+        "select_speaker": managers.select_speaker,
+        "update_message_thread": managers.update_message_thread,
+    },
+    ChatCompletionClient: CLIENT_WRAPPERS,
+    Workbench: {"call_tool": tools.call_tool, "call_tool_stream": tools.call_tool_stream},
+    CodeExecutorAgent: {"execute_code_block": tools.execute_code_block},
+    UserProxyAgent: {"_get_input": tools.get_input},
+}
+
+
+def require_free(runners: Iterable[Any], all_agents: bool, replacing: Path | None) -> None:
+    for runner in runners:
+        require_attachable(runner)
+        if (member := member_of(runner)) and stays(member.session, replacing):
+            raise member.session.taken(runner.name)
+    if all_agents:
+        SESSIONS.require_no_collector(replacing)
+
+
+def open_session(recorder: Recorder) -> Session:
+    def patch_classes() -> None:
+        SESSIONS.patches.add(BaseChatAgent, "__init__", _create)
+        wrap_subclasses()
+
+    return SESSIONS.add(Session(recorder), patch_classes)
+
+
+def close_session(session: Session) -> None:
+    session.release()
+    SESSIONS.remove(session)

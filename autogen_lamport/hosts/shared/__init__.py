@@ -1,0 +1,1 @@
+"""What the adapters of both generations of AutoGen have in common. It imports neither."""

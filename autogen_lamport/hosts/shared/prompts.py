@@ -1,0 +1,64 @@
+"""Waiting for a person in a way that a stop can end."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+import contextvars
+import inspect
+import sys
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from typing import Any
+
+from ...run.stopping import Halted, Latch
+
+
+async def until_stopped(latch: Latch, asking: Awaitable[Any]) -> Any:
+    """Cancels its own task, as `asyncio.timeout` does: another task would keep its context variables."""
+    loop = asyncio.get_running_loop()
+    task: Any = asyncio.current_task()
+    released = False
+
+    def release() -> None:
+        nonlocal released
+        if wake in latch.waiters and not released:
+            released = task.cancel()
+
+    def wake() -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(release)
+
+    latch.waiters.add(wake)
+    if latch.current:
+        wake()
+    try:
+        return await asking
+    except asyncio.CancelledError:
+        # From Python 3.11, `uncancel` tells whether somebody else has cancelled the task too.
+        if not released or getattr(task, "uncancel", int)():
+            raise
+        raise Halted from None
+    finally:
+        latch.waiters.discard(wake)
+
+
+def in_own_thread(read: Callable[[], Any]) -> asyncio.Future[Any]:
+    result: Future[Any] = Future()
+    result.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            result.set_result(read())
+        except BaseException as error:
+            result.set_exception(error)
+
+    # A daemon thread that is reading a piped stdin makes the interpreter abort at exit.
+    reads_a_pipe = inspect.isbuiltin(builtins.input) and sys.stdin is sys.__stdin__ and not _is_terminal()
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=not reads_a_pipe).start()
+    return asyncio.wrap_future(result)
+
+
+def _is_terminal() -> bool:
+    return sys.stdin is not None and not sys.stdin.closed and sys.stdin.isatty()

@@ -1,0 +1,61 @@
+"""One adapter's part in one run."""
+
+from __future__ import annotations
+
+from ...log.rebuilding import HistoryKey
+from ...protocol.errors import LamportError
+from ...protocol.messages import Message
+from ...protocol.records import Record
+from ...run.journal import Place
+from ...run.recorder import Recorder
+from .scope import Scope, innermost
+
+
+class BaseSession:
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.journal = recorder.journal
+        self.guard = recorder.guard
+        self.latch = recorder.latch
+        self.director = recorder.director
+        self.top = Scope(self)
+        self.journal.place = self._place
+
+    @property
+    def is_open(self) -> bool:
+        return not self.journal.closed
+
+    def _place(self) -> Place:
+        scope = innermost()
+        return (
+            Place(scope.chat_id, scope.within) if scope and scope.session.journal is self.journal else Place()
+        )
+
+    @property
+    def program(self) -> Actor:
+        with self.journal:
+            return Actor(self, self.recorder.roster.enrol_name("(program)"))
+
+    def forbids(self, what: str, actor: Actor, scope: Scope) -> bool:
+        """Whether a stop keeps `what` from happening, which then is also why the chat ends."""
+        stop = self.latch.forbids(what, actor.name, scope.chat_id)
+        if stop and scope.chat:
+            scope.chat.stopped_by = stop
+        return stop is not None
+
+    def apply_served(self, records: list[Record], histories: dict[HistoryKey, list[Message]]) -> None:
+        """Gives the agents what happened within work that a replay served instead of running."""
+
+    def taken(self, name: str) -> LamportError:
+        return LamportError(
+            f'the agent "{name}" belongs to another open run ({self.journal.source}): '
+            "close that run first, or give each run agents of its own"
+        )
+
+
+class Actor:
+    """Whoever work is logged for: an attached agent, or the program around them."""
+
+    def __init__(self, session: BaseSession, name: str) -> None:
+        self.session = session
+        self.name = name

@@ -1,0 +1,56 @@
+"""AgentChat's dumped messages and model contexts, put into the shape of a `ConversableAgent`'s."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .messages import Message
+
+MODEL_ROLES = {
+    "SystemMessage": "system",
+    "UserMessage": "user",
+    "AssistantMessage": "assistant",
+    "FunctionExecutionResultMessage": "tool",
+}
+_NOT_MESSAGES = ("ModelClientStreamingChunkEvent", "UserInputRequestedEvent", "SelectSpeakerEvent")
+
+
+def as_chat_message(dumped: Message) -> Message | None:
+    """None for an event that says nothing in the conversation."""
+    kind = str(dumped.get("type"))
+    content: Any = dumped.get("content")
+    if kind in _NOT_MESSAGES:
+        return None
+    message: Message = {"role": MODEL_ROLES.get(kind, "user"), "content": content}
+    if _all_have(content, "arguments"):
+        calls = [
+            {
+                "id": call.get("id"),
+                "type": "function",
+                "function": {"name": call.get("name"), "arguments": call["arguments"]},
+            }
+            for call in content
+        ]
+        message = {"role": "assistant", "content": dumped.get("thought"), "tool_calls": calls}
+    elif _all_have(content, "call_id"):
+        message = tool_message([(result["call_id"], result.get("content")) for result in content])
+    return message
+
+
+def tool_message(results: list[tuple[Any, Any]]) -> Message:
+    responses = [
+        {"tool_call_id": call_id, "role": "tool", "content": content} for call_id, content in results
+    ]
+    return {
+        "role": "tool",
+        "tool_responses": responses,
+        "content": "\n\n".join(str(content) for _, content in results),
+    }
+
+
+def _all_have(content: Any, key: str) -> bool:
+    return (
+        bool(content)
+        and isinstance(content, list)
+        and all(isinstance(part, dict) and key in part for part in content)
+    )
