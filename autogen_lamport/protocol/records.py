@@ -6,10 +6,23 @@ They are typed dicts, not model classes: a record is built, judged and written a
 from functools import cache
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import ConfigDict, Discriminator, Field, TypeAdapter, with_config
+from pydantic import Discriminator, TypeAdapter, with_config
 from typing_extensions import NotRequired, TypedDict
 
-from .stamps import MAX_CLOCK
+from .record_parts import STRICT, AnyRecord, Count, Index, Span, StoredMessage
+from .work_records import (
+    Cancelled,
+    DeadEnd,
+    ModelCall,
+    OtherWork,
+    Reply,
+    Result,
+    Speaker,
+    StopCleared,
+    Stopped,
+    ToolRun,
+    TurnBegins,
+)
 
 FORMAT = "autogen-lamport"
 VERSION = 1
@@ -17,36 +30,6 @@ VERSION = 1
 STATE = "state:"
 
 Record = dict[str, Any]
-
-Count = Annotated[int, Field(ge=1, le=MAX_CLOCK)]
-Index = Annotated[int, Field(ge=0, le=MAX_CLOCK)]
-Span = Annotated[list[Index], Field(min_length=2, max_length=2)]
-_STRICT = ConfigDict(strict=True, extra="allow")
-
-
-@with_config(_STRICT)
-class AnyRecord(TypedDict):
-    """What every record has.
-
-    `bodies` holds the bodies that it is the first to use, by number. `within` is the record of the
-    work, such as a tool, that it happened as part of.
-    """
-
-    seq: Count
-    time: Annotated[float, Field(ge=0, le=1e11)]
-    within: NotRequired[Count]
-    source_line: NotRequired[Count]
-    bodies: NotRequired[dict[Annotated[str, Field(pattern=r"^[1-9][0-9]{0,15}$")], dict[str, Any]]]
-    hash: str
-
-
-@with_config(_STRICT)
-class StoredMessage(TypedDict):
-    """A message: the number of its body, and its role and name where it gives them."""
-
-    body: Count
-    role: NotRequired[str]
-    name: NotRequired[str]
 
 
 class Tick(AnyRecord):
@@ -66,7 +49,7 @@ class Setting(AnyRecord):
     metadata: Any
 
 
-@with_config(_STRICT)
+@with_config(STRICT)
 class Parent(TypedDict):
     """The recording that a run replayed, up to this checkpoint."""
 
@@ -75,7 +58,7 @@ class Parent(TypedDict):
     source: str
 
 
-@with_config(_STRICT)
+@with_config(STRICT)
 class Reconstructed(TypedDict):
     """The log was imported from a file of this format, of which `skipped` lines or entries were not used."""
 
@@ -188,7 +171,7 @@ class Refusal(AnyRecord, StoredMessage):
     chat_id: NotRequired[str]
 
 
-@with_config(_STRICT)
+@with_config(STRICT)
 class StoredCall(TypedDict):
     id: str
     legacy: NotRequired[bool]
@@ -242,127 +225,6 @@ class ChatEnd(AnyRecord):
     cause: str
     error: NotRequired[str]
     body: NotRequired[Count]
-
-
-class Act(AnyRecord):
-    """Something that an agent did between two ticks of its clock."""
-
-    agent: str
-    chat_id: NotRequired[str]
-
-
-class TurnBegins(Act):
-    """An agent is asked in a way that may run beside others. The body is the last message, if logged."""
-
-    kind: Literal["turn"]
-    body: NotRequired[Count]
-
-
-class Reply(Act):
-    """Which reply function answered. There is no body if it gave no reply."""
-
-    kind: Literal["reply"]
-    origin: str
-    function: NotRequired[str]
-    position: NotRequired[Index | None]
-    withheld: NotRequired[bool]
-    body: NotRequired[Count]
-    role: NotRequired[str]
-    name: NotRequired[str]
-
-
-class ModelCall(Act):
-    """The body is the parameters. The messages are `pieces`: new ones, and slices of request `base`."""
-
-    kind: Literal["model"]
-    body: Count
-    pieces: list[StoredMessage | Span]
-    base: NotRequired[Count]
-    purpose: NotRequired[str]
-
-
-class ToolRun(Act):
-    """The body is the arguments. A `transparent` tool is an agent or a team, which a replay runs."""
-
-    kind: Literal["tool"]
-    tool: str
-    body: Count
-    call_id: NotRequired[str]
-    unregistered: NotRequired[bool]
-    transparent: NotRequired[bool]
-
-
-class OtherWork(Act):
-    """The body is the code blocks, or the prompt to a person."""
-
-    kind: Literal["code", "human", "summary"]
-    body: NotRequired[Count]
-
-
-@with_config(_STRICT)
-class Usage(TypedDict):
-    model: str
-    prompt_tokens: int | float
-    completion_tokens: int | float
-    total_tokens: int | float
-    cost: int | float
-    cached: NotRequired[bool]
-
-
-class Result(Act):
-    """How the work of record `of` ended. With `error`, the exception's type, the body is its text."""
-
-    kind: Literal["result"]
-    of: Count
-    body: Count
-    whole: NotRequired[bool]
-    usage: NotRequired[list[Usage]]
-    error: NotRequired[str]
-    status: NotRequired[int]
-    failed: NotRequired[bool]
-    missing: NotRequired[str]
-    exit_code: NotRequired[int]
-    choice: NotRequired[Index]
-    remembered: NotRequired[bool]
-    interrupted: NotRequired[bool]
-
-
-class DeadEnd(Act):
-    """The handoff in the send numbered `of` was to a `peer` that the team does not have."""
-
-    kind: Literal["dead_end"]
-    of: Count
-    peer: str
-
-
-class Speaker(Act):
-    """A manager selected `peer`, or found nobody."""
-
-    kind: Literal["speaker"]
-    peer: str | None
-    by_chance: NotRequired[bool]
-
-
-class Stopped(AnyRecord):
-    """The body is the reason. Without an `agent` who stopped the run, `clock` is the highest there was."""
-
-    kind: Literal["stop"]
-    source: str
-    body: Count
-    clock: Index
-    agent: NotRequired[str]
-    limit: NotRequired[str]
-
-
-class StopCleared(AnyRecord):
-    kind: Literal["stop_cleared"]
-
-
-class Cancelled(Act):
-    """The stop kept `what` from happening."""
-
-    kind: Literal["cancelled"]
-    what: str
 
 
 class Seal(AnyRecord):

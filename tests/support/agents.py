@@ -1,5 +1,6 @@
 """Real agents of whichever host is installed."""
 
+import asyncio
 import copy
 import io
 from contextlib import contextmanager
@@ -83,3 +84,9 @@ def console():
 
     with IOStream.set_default(SimpleNamespace(print=write, send=lambda event: event.print(write))):
         yield output
+
+
+def talk(sender, recipient, message, in_async=False, **options):
+    if in_async:
+        return asyncio.run(sender.a_initiate_chat(recipient, message=message, **options))
+    return sender.initiate_chat(recipient, message=message, **options)

@@ -15,6 +15,7 @@ _HEADER = re.compile(r"(\S.{0,200}?) \(to (.{1,200})\):")
 _PROMPT = re.compile(r"^(?:(?:Replying as|Provide feedback|Please give feedback) .*?conversation: |>(?!>))+")
 _SEPARATOR = "-" * 80
 _RESUMED = "Prepared group chat with "
+_EXECUTED = ">>>>>>>> EXECUTED FUNCTION"
 _NEXT_SPEAKER = "Next speaker: "
 _HOSTS_OWN = re.compile(r">>>>>>>> |Next speaker: |\*{80}$|Starting a new chat|Call ID: |Input arguments: ")
 _CALL = re.compile(r"\*{5} Suggested (?:tool [cC]all \((.*)\)|function [cC]all): (.*) \*{5}")
@@ -71,44 +72,46 @@ def _pair_within_groups(said: list[Said], managers: set[str], resumed: bool) -> 
 def _blocks(lines: list[str]) -> tuple[list[_Block], int]:
     blocks: list[_Block] = []
     between: list[str] = []  # since the last separator
-    inside, closing, skipped = False, "", 0
+    inside, closing, echoing, skipped = False, "", False, 0
     for number, line in enumerate(lines, 1):
         bare = line.strip()
         header = _HEADER.fullmatch(_PROMPT.sub("", bare))
-        if inside and (closing or _CALL.fullmatch(bare) or _RESULT.fullmatch(bare)):
-            # Within a call or a result, nothing but its own closing line ends it.
-            closing = ("" if bare == closing else closing) if closing else "*" * len(bare)
+        after_results = bool(blocks and not inside and blocks[-1].is_results and not "".join(between).strip())
+        if closing:  # within a call or a result, nothing but its own last line ends it
             blocks[-1].lines.append(line)
-        elif inside and bare == _SEPARATOR:
-            inside = False
-        elif inside and not (
-            header and _repeats(blocks[-1], header) and not "".join(blocks[-1].lines).strip()
-        ):
+            closing = "" if bare == closing else closing
+        elif (inside and _CALL.fullmatch(bare)) or ((inside or after_results) and _RESULT.fullmatch(bare)):
             blocks[-1].lines.append(line)
-        elif header and not inside:
-            selected = f"{_NEXT_SPEAKER}{header[1]}" in map(str.strip, between)
+            inside, closing = True, "*" * len(bare)
+        elif inside:
+            inside = bare != _SEPARATOR
             # 0.2 prints the header again for each result of one message.
-            more = (
-                blocks
-                and blocks[-1].is_results
-                and _repeats(blocks[-1], header)
-                and not "".join(between).strip()
-            )
-            if not (
-                more
-                and _RESULT.fullmatch(
-                    next((ahead.strip() for ahead in lines[number : number + 4] if ahead.strip()), "")
-                )
-            ):
+            is_repeat = header and _repeats(blocks[-1], header) and not "".join(blocks[-1].lines).strip()
+            blocks[-1].lines += [line] if inside and not is_repeat else []
+        elif header and (_result_follows(lines, number) or not echoing or _host_spoke_last(between)):
+            if not (after_results and _repeats(blocks[-1], header) and _result_follows(lines, number)):
+                selected = f"{_NEXT_SPEAKER}{header[1]}" in map(str.strip, between)
                 blocks.append(_Block(header[1], header[2], number, selected))
-            inside, skipped, between = True, skipped + _count_foreign(between), []
+            inside, echoing, skipped, between = True, False, skipped + _count_foreign(between), []
         elif bare == _SEPARATOR and blocks and not any(_HOSTS_OWN.match(other.strip()) for other in between):
-            # No header came, so this is more of the last message: another result, or text with a rule in it.
+            # No header came, so this is more of the last message: a person's words, or text with a rule.
             blocks[-1].lines += between if blocks[-1].is_results else [_SEPARATOR, *between]
             between = []
-        elif not inside:
+        else:
+            # AG2 prints a tool's output before the message that holds it.
+            echoing = echoing or bare.startswith(_EXECUTED)
             between.append(line)
     return blocks, skipped + _count_foreign(between)
+
+
+def _host_spoke_last(between: list[str]) -> bool:
+    """Then the echo is over, even if the results were sent silently."""
+    last = next(filter(None, map(str.strip, reversed(between))), "")
+    return bool(_HOSTS_OWN.match(last))
+
+
+def _result_follows(lines: list[str], start: int) -> bool:
+    return bool(_RESULT.fullmatch(next(filter(None, map(str.strip, lines[start : start + 4])), "")))
 
 
 def _repeats(block: _Block, header: re.Match[str]) -> bool:
