@@ -51,7 +51,7 @@ def strand_of(record: Record, chat: Hashable, within: Hashable) -> Hashable:
     """The sequence that a record belongs to. Sequences may interleave differently each time."""
     if record["kind"] in ("stop", "stop_cleared", "resume"):
         return STOPS
-    agent = None if chat else own_name(record.get("agent", record.get("recipient")))
+    agent = None if chat or within else own_name(record.get("agent", record.get("recipient")))
     return chat, within, agent, record["kind"] == "turn"
 
 

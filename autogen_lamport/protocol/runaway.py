@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from .findings import Finding, finding
 from .records import Record
 
-LONGEST_CYCLE = 4
+LONGEST_CYCLE = 8
 _TIMES_OVER = 5
 
 

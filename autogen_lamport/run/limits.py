@@ -24,7 +24,7 @@ class Limits(BaseModel):
         seconds: Wall time.
         tokens: Prompt and completion tokens, as the model reports them.
         cost: In the unit of the host's prices.
-        repeats: Times in a row that one text, or a cycle of up to four, may come in a chat.
+        repeats: Times in a row that one text, or a cycle of up to eight, may come in a chat.
         empty: Blank messages in a row, in a chat or from one of its agents.
     """
 

@@ -205,3 +205,11 @@ def without_ids(state):
     if isinstance(state, dict):
         return {key: without_ids(part) for key, part in state.items() if key not in ("id", "created_at")}
     return [without_ids(part) for part in state] if isinstance(state, list) else state
+
+
+def finish(coroutine):
+    return asyncio.run(asyncio.wait_for(coroutine, 30))
+
+
+def said(result):
+    return [message.to_text() for message in result.messages]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
 from typing import Any
 
 from autogen_agentchat.base import TaskResult, Team
@@ -14,7 +15,7 @@ from ...protocol.records import Record
 from ...run.stopping import Halted
 from ...run.work import failure
 from ..shared.jobs import steps_of
-from ..shared.scope import Chat, innermost, scope_in
+from ..shared.scope import Chat, scope_in
 from . import managers
 from . import messages as stamps
 from .classes import wrap_subclasses
@@ -42,11 +43,7 @@ async def run(original: Callable[..., Any], agent: Any, /, *args: Any, **kwargs:
 
 
 def _member_for(runner: Any) -> Member | None:
-    scope = innermost()
-    is_its_own = (
-        scope and scope.chat and scope.chat.sender is runner and not scope.turn
-    )  # a call of `super()`
-    return None if is_its_own or getattr(runner, "_is_running", False) else meet(runner)
+    return None if getattr(runner, "_is_running", False) else meet(runner)  # then the host raises
 
 
 class _RecordedRun:
@@ -65,21 +62,25 @@ class _RecordedRun:
 
     async def stream(self, start: Callable[..., AsyncIterator[Any]]) -> AsyncIterator[Any]:
         member = self._member
-        if self._is_team and not member.parent:
+        if self._is_team and member.keeps_own_state:
             await keeper_of(member).restore()
+        if self._is_team and self._session.stand_ins and member.runner._initialized:
+            await managers.tidy_up(member)  # its last stream may have been left before its end
         await self._begin()
+        member.task = [] if managers.speaks_itself(member.runner) else self._task
         scope = member.scope = self._outer.for_chat(self._chat)
         try:
             with scope.inner():
                 await self._open()
             seen = []
             try:
-                async for item in steps_of(lambda: start(**self._options), scope):
-                    if isinstance(item, TaskResult):
-                        result = item
-                    elif self._is_shown(item):
-                        seen += [] if isinstance(item, ModelClientStreamingChunkEvent) else [item]
-                        yield item
+                async with aclosing(steps_of(lambda: start(**self._options), scope)) as items:
+                    async for item in items:
+                        if isinstance(item, TaskResult):
+                            result = item
+                        elif self._is_shown(item):
+                            seen += [] if isinstance(item, ModelClientStreamingChunkEvent) else [item]
+                            yield item
             except Halted:  # MagenticOne plans before it asks anybody
                 result = TaskResult(messages=seen or list(self._task))
             with scope.inner():
@@ -108,7 +109,7 @@ class _RecordedRun:
         with outer.inner(), session.journal:
             session.adopt(self._member.runner)
             opener = self._task[-1] if self._task else None
-            known = session.sends.get(getattr(opener, "id", ""))
+            known = stamps.send_of(session, opener)
             sender = known["agent"] if known else session.recorder.roster.enrol_name("user")
             chat_id = session.recorder.begin_chat(
                 sender, self._member.name, outer.chat_id, getattr(opener, "content", None)
@@ -154,7 +155,7 @@ class _RecordedRun:
         if self._is_team:
             if stop:
                 await managers.tidy_up(member)
-            if not member.parent:
+            if member.keeps_own_state:
                 await keeper_of(member).save()
         reason = result.stop_reason
         self._log_end({"cause": self._cause(reason)}, {"content": reason} if reason else None)

@@ -36,12 +36,10 @@ WRAPPERS |= {
     ChatAgent: {
         "on_messages": turns.on_messages,
         "on_messages_stream": turns.on_messages_stream,
-        "run": chats.run,
-        "run_stream": chats.run_stream,
         "on_reset": state.replace_state,
         **_STATE,
     },
-    BaseGroupChat: {"run_stream": chats.run_stream, "reset": state.replace_state, **_STATE},
+    BaseGroupChat: {"reset": state.replace_state, **_STATE},
     BaseGroupChatManager: {
         "_transition_to_next_speakers": managers.next_step,
         "_orchestrate_step": managers.next_step,
@@ -67,6 +65,10 @@ def require_free(runners: Iterable[Any], all_agents: bool, replacing: Path | Non
 def open_session(recorder: Recorder) -> Session:
     def patch_classes() -> None:
         SESSIONS.patches.add(BaseChatAgent, "__init__", _create)
+        # Not their overrides, which must see the task as the user gave it.
+        SESSIONS.patches.add(BaseChatAgent, "run", chats.run)
+        for kind in (BaseChatAgent, BaseGroupChat):
+            SESSIONS.patches.add(kind, "run_stream", chats.run_stream)
         wrap_subclasses()
 
     return SESSIONS.add(Session(recorder), patch_classes)

@@ -45,8 +45,10 @@ async def next_step(original: Callable[..., Any], manager: Any, /, *args: Any, *
     member, scope = found
     with scope.inner():
         try:
-            if not member.parent and member.session.recorder.options.log:
-                await keeper_of(member).save()
+            if member.keeps_own_state and member.session.recorder.options.log:
+                # The task is still on its way to the participants when the first speaker is chosen.
+                task, member.task = member.task, []
+                await keeper_of(member).save(undelivered=task)
             with member.session.journal:
                 if member.session.forbids("speaker", member, scope):
                     raise Halted
@@ -88,7 +90,7 @@ async def select_speaker(original: Callable[..., Any], manager: Any, /, *args: A
 async def _refuse_handoff_to_nobody(member: Member, manager: Any, scope: Scope) -> None:
     """Only now is it a fault: a handoff to "user" is healthy where a termination condition waits for it."""
     handoff = next((m for m in reversed(manager._message_thread) if isinstance(m, HandoffMessage)), None)
-    send = member.session.sends.get(handoff.id) if handoff else None
+    send = stamps.send_of(member.session, handoff) if handoff else None
     if handoff and send and handoff.target not in manager._participant_names:
         try:
             with member.session.journal:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import Any
+from zlib import crc32
 
 from autogen_agentchat.messages import BaseMessage, StopMessage
 
@@ -25,9 +26,18 @@ def kept(message: Any) -> Message | None:
     return as_chat_message({"content": None} | dict(message.dump()))
 
 
+def _ref(message: Any) -> str:
+    """The host's ID alone will not do: a copy with other words or another source keeps it."""
+    said = repr((getattr(message, "source", None), (kept(message) or {}).get("content")))
+    return safe_name(f"{getattr(message, 'id', '')}:{crc32(said.encode(errors='replace')):08x}")
+
+
+def send_of(session: Session, message: Any) -> Record | None:
+    return session.sends.get(_ref(message))
+
+
 def is_known(session: Session, message: Any) -> bool:
-    identity = getattr(message, "id", None)
-    return identity in session.sends or identity in session.stand_ins
+    return getattr(message, "id", None) in session.stand_ins or _ref(message) in session.sends
 
 
 def publish(
@@ -38,8 +48,8 @@ def publish(
         return
     if target := getattr(message, "target", None):
         fields["handoff"] = safe_name(target)
-    fields |= {"via": "publish", "ref": safe_name(message.id)}
-    session.sends[message.id] = session.guard.send(sender, None, entry, chat_id, **fields)
+    fields |= {"via": "publish", "ref": _ref(message)}
+    session.sends[fields["ref"]] = session.guard.send(sender, None, entry, chat_id, **fields)
     if not fields.get("restored"):
         session.latch.heard(sender, entry, voice, chat_id)
 
@@ -48,16 +58,25 @@ def publish_task(
     session: Session, messages: Iterable[Any], voice: Voice, chat_id: str | None, **fields: Any
 ) -> None:
     """These come from outside the team, so their `source` is all that is known of their sender."""
-    for message in messages:
-        if isinstance(message, BaseMessage) and not is_known(session, message):
-            sender = session.recorder.roster.enrol_name(str(getattr(message, "source", "")).strip() or "user")
-            publish(session, sender, message, voice, chat_id, **fields)
+    given = [message for message in messages if isinstance(message, BaseMessage)]
+    for message in given:
+        is_last, earlier = message is given[-1], send_of(session, message)
+        said_again = is_last and voice == "person" and earlier is not None and "reply" not in earlier
+        if said_again or not is_known(session, message):
+            source = str(getattr(message, "source", "")).strip() or "user"
+            # What comes before the last is history, and a person's words have the source "user".
+            own_voice = (
+                "other" if not is_last else "agent" if voice == "person" and source != "user" else voice
+            )
+            publish(
+                session, session.recorder.roster.enrol_name(source), message, own_voice, chat_id, **fields
+            )
 
 
 def receive(member: Member, messages: Iterable[Any], chat_id: str | None) -> None:
     session = member.session
     for message in messages:
-        send = session.sends.get(getattr(message, "id", ""))
+        send = send_of(session, message)
         # A team gives an agent its whole buffer again after a turn that failed.
         if (
             send

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import aclosing
 from typing import Any
 
 from autogen_core import FunctionCall
@@ -85,9 +86,12 @@ def _as_message(message: Any) -> Record:
     return (as_chat_message(dumped) or {}) | named
 
 
-def current_actor() -> Actor | None:
+def current_actor(client: Any = None) -> Actor | None:
     scope = innermost()
     if scope is None:
+        for each in SESSIONS.all():  # the program is calling an attached agent's client itself
+            if any(getattr(runner, "_model_client", None) is client for runner in each.runners()):
+                return each.program
         session = next(iter(SESSIONS.collectors), None) or SESSIONS.replaying()
         return session.program if session else None
     if not isinstance(scope.session, Session):
@@ -99,7 +103,7 @@ def current_actor() -> Actor | None:
 
 
 async def create(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
-    actor = current_actor()
+    actor = current_actor(client)
     if actor is None:
         return await original(*args, **kwargs)
     call = ModelCall(actor, client, *args[:1], **kwargs)
@@ -107,14 +111,15 @@ async def create(original: Callable[..., Any], client: Any, /, *args: Any, **kwa
 
 
 def create_stream(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
-    actor = current_actor()
+    actor = current_actor(client)
     if actor is None:
         return original(*args, **kwargs)
     return _streamed(ModelCall(actor, client, *args[:1], **kwargs), lambda: original(*args, **kwargs))
 
 
 async def _streamed(call: ModelCall, start: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
-    async for item in call.a_stream(start, CreateResult):
-        if isinstance(item, CreateResult) and call.served and isinstance(item.content, str):
-            yield item.content  # the chunks are not logged, so a replay gives one
-        yield call.delivered(item) if isinstance(item, CreateResult) else item
+    async with aclosing(call.a_stream(start, CreateResult)) as items:
+        async for item in items:
+            if isinstance(item, CreateResult) and call.served and isinstance(item.content, str):
+                yield item.content  # the chunks are not logged, so a replay gives one
+            yield call.delivered(item) if isinstance(item, CreateResult) else item

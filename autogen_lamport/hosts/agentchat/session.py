@@ -32,7 +32,9 @@ class Member(Actor):
         self.parent = parent
         self.named = False  # by the user, rather than found by contact
         self.scope: Scope | None = None  # a team's, while it runs
+        self.task: list[Any] = []
         self.keeper: Any = None
+        self.keeps_own_state = parent is None or any(runner is held for held in _tools_of(parent.runner))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()  # a copy of its agent is not attached
@@ -41,7 +43,7 @@ class Member(Actor):
 class Session(BaseSession):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__(recorder)
-        self.sends: dict[str, Record] = {}  # by the host's own ID, which survives `save_state`
+        self.sends: dict[str, Record] = {}  # by `ref`, which survives `save_state`
         self.stand_ins: set[str] = set()
         self._runners: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         if recorder.resumption:
@@ -113,10 +115,19 @@ def _held_by(runner: Any) -> Iterator[Any]:
         getattr(runner, "_team", None),
         getattr(runner, "_wrapped_agent", None),
     ]
-    benches = getattr(runner, "_workbench", None)
-    for bench in benches if isinstance(benches, (list, tuple)) else ():
-        held += [getattr(tool, "_task_runner", None) for tool in getattr(bench, "_tools", ())]
+    held += _tools_of(runner)
     return (inner for inner in held if isinstance(inner, (ChatAgent, Team)) and inner is not runner)
+
+
+def _tools_of(runner: Any) -> list[Any]:
+    """The agents and teams that it has as tools. Its `save_state` leaves them out."""
+    benches = getattr(runner, "_workbench", None)
+    tools = (
+        [tool for bench in benches for tool in getattr(bench, "_tools", ())]
+        if isinstance(benches, list)
+        else []
+    )
+    return [getattr(tool, "_task_runner", None) for tool in tools]
 
 
 def require_attachable(runner: Any) -> None:

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 
 from ...protocol.messages import Message
 from ...protocol.records import STATE
@@ -37,7 +38,7 @@ class StateKeeper:
         if lists.get(STATE):
             await self._member.runner.load_state(_joined(lists[STATE][0]["content"], lists))
 
-    async def save(self) -> None:
+    async def save(self, undelivered: Sequence[Any] = ()) -> None:
         session = self._member.session
         if not (self._works and session.is_open) or not (
             session.director.is_live or session.recorder.options.log
@@ -50,6 +51,10 @@ class StateKeeper:
             text = f"{self._member.name}.save_state() raised {error!r}, so resume=True cannot restore it"
             warnings.warn(text, RuntimeWarning, stacklevel=2)
             return
+        for participant in state.get("agent_states", {}).values() if undelivered else ():
+            if (buffer := participant.get("message_buffer")) is not None:
+                held = {message.get("id") for message in buffer}
+                buffer += [message.dump() for message in undelivered if message.id not in held]
         lists: dict[str, list[Message]] = {}
         outline = _parted(state, STATE, lists)
         with session.journal as journal:
@@ -66,7 +71,9 @@ def keeper_of(member: Member) -> StateKeeper:
 
 def _parted(state: Any, path: str, lists: dict[str, list[Message]]) -> Any:
     if isinstance(state, Mapping):
-        return {key: _parted(part, f"{path}/{key}", lists) for key, part in state.items()}
+        return {
+            key: _parted(part, f"{path}/{quote(str(key), safe='')}", lists) for key, part in state.items()
+        }
     if isinstance(state, list) and state and all(isinstance(item, dict) for item in state):
         lists[path] = state
         return {_LIST: path}
@@ -82,13 +89,17 @@ def _joined(outline: Any, lists: dict[str, list[Message]]) -> Any:
 
 
 async def save_state(original: Callable[..., Any], runner: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if (member := member_of(runner)) and not member.parent:
+    if (member := member_of(runner)) and member.keeps_own_state:
         await keeper_of(member).restore()
     return await original(*args, **kwargs)
 
 
 async def replace_state(original: Callable[..., Any], runner: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """What the program resets or loads itself must not be overwritten from the log later."""
-    if (member := member_of(runner)) and not member.parent:
-        keeper_of(member).to_restore = {}
-    return await original(*args, **kwargs)
+    """What the program resets or loads itself replaces what the log holds."""
+    member = member_of(runner)
+    if not (member and member.keeps_own_state):
+        return await original(*args, **kwargs)
+    keeper_of(member).to_restore = {}
+    result = await original(*args, **kwargs)
+    await keeper_of(member).save()
+    return result

@@ -5,6 +5,8 @@ from __future__ import annotations
 import builtins
 import json
 from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
+from types import MethodType
 from typing import Any
 
 from autogen_agentchat.agents._user_proxy_agent import cancellable_input
@@ -14,7 +16,7 @@ from autogen_core.tools import TextResultContent, ToolResult
 from ...protocol.errors import LamportError
 from ...protocol.records import Record
 from ...protocol.values import encode, safe_name
-from ...run.stopping import Halted
+from ...run.stopping import Halted, Latch
 from ...run.work import Outcome, Work
 from ..shared.jobs import Job
 from ..shared.prompts import in_own_thread, until_stopped
@@ -108,8 +110,9 @@ async def call_tool_stream(
         return
     run = ToolRun(actor, bench, *args, **kwargs)
     try:
-        async for item in run.a_stream(lambda: original(*args, **kwargs), ToolResult):
-            yield item
+        async with aclosing(run.a_stream(lambda: original(*args, **kwargs), ToolResult)) as items:
+            async for item in items:
+                yield item
     except LamportError as error:
         yield run.returned(str(error), True)
 
@@ -142,6 +145,8 @@ async def execute_code_block(
     if actor is None:
         return await original(code_blocks, *args, **kwargs)
     run = CodeRun(actor, code_blocks)
+    if agent._approval_func is not None and not run.scope.work:
+        original = MethodType(original.__func__, _with_stoppable_approval(agent, actor.session.latch))  # type: ignore[attr-defined]
 
     async def execute() -> Any:
         result = await original(run.blocks, *args, **kwargs)
@@ -152,6 +157,21 @@ async def execute_code_block(
         )
 
     return await run.a_perform(execute)
+
+
+def _with_stoppable_approval(agent: Any, latch: Latch) -> Any:
+    """A copy for one run. Asking for approval is a prompt, and code approved after a stop must not start."""
+
+    async def approve(request: Any) -> Any:
+        answer = agent._approval_func(request)
+        answer = await until_stopped(latch, answer) if agent._approval_func_is_async else answer
+        if latch.current:
+            raise Halted
+        return answer
+
+    stand_in = object.__new__(type(agent))
+    vars(stand_in).update(vars(agent), _approval_func=approve, _approval_func_is_async=True)
+    return stand_in
 
 
 class Prompt(Job):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing
 from typing import Any
 
 from autogen_agentchat.base import Response
@@ -57,8 +58,9 @@ class _AgentsTurn:
 
     async def run(self, start: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
         try:
-            async for item in self._items(start):
-                yield item
+            async with aclosing(self._items(start)) as items:
+                async for item in items:
+                    yield item
         except LamportError as error:
             if self._outer.chat:  # a team passes on only an error's text
                 self._outer.chat.error = self._outer.chat.error or error
@@ -71,17 +73,18 @@ class _AgentsTurn:
                 await self._log(item)
             yield item
 
-    async def _items(self, start: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
-        keeper = None if self._member.parent else keeper_of(self._member)
+    async def _items(self, start: Callable[[], AsyncIterator[Any]]) -> AsyncGenerator[Any, None]:
+        keeper = keeper_of(self._member) if self._member.keeps_own_state else None
         if keeper:
             await keeper.restore()
         try:
             await self._begin()
-            async for item in steps_of(start, self._scope):
-                await self._log(item)
-                if keeper and isinstance(item, Response):
-                    await keeper.save()
-                yield item
+            async with aclosing(steps_of(start, self._scope)) as items:
+                async for item in items:
+                    await self._log(item)
+                    if keeper and isinstance(item, Response):
+                        await keeper.save()
+                    yield item
         except Exception as error:
             if not Halted.caused(error):
                 raise
@@ -113,7 +116,7 @@ class _AgentsTurn:
         session, is_answer = self._session, isinstance(item, Response)
         for message in [*(item.inner_messages or ()), item.chat_message] if is_answer else [item]:
             own = isinstance(message, (ToolCallRequestEvent, ToolCallExecutionEvent))
-            if stamps.is_known(session, message) or stamps.kept(message) is None or not session.is_open:
+            if stamps.kept(message) is None or not session.is_open or not self._is_new(message):
                 continue
             if own:
                 self._tools_running = isinstance(message, ToolCallRequestEvent)
@@ -123,6 +126,13 @@ class _AgentsTurn:
                 await session.director.a_wait(self._member.name)
                 with session.journal:
                     self._publish(message, is_answer and message is item.chat_message, own)
+
+    def _is_new(self, message: Any) -> bool:
+        """An agent may give one and the same object in each of its turns."""
+        earlier = stamps.send_of(self._session, message)
+        if earlier and earlier["agent"] == self._member.name:
+            return bool(earlier.get("within") != self._turn.record)
+        return not stamps.is_known(self._session, message)
 
     def _publish(self, message: Any, is_answer: bool, about_tools: bool) -> None:
         journal, member, turn = self._session.journal, self._member, self._turn

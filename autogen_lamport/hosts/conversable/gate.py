@@ -86,10 +86,6 @@ def _asks_the_same(turn: Turn, message: Mapping[str, Any]) -> bool:
     return isinstance(last, Mapping) and same(kept(last), kept(message))
 
 
-def any_sender(sender: Agent | None) -> bool:
-    return True
-
-
 def pin(agent: Agent) -> None:
     functions = agent._reply_func_list
     if not functions or functions[0].get("reply_func") is not lamport_gate:
@@ -97,8 +93,9 @@ def pin(agent: Agent) -> None:
 
 
 def _gate_entry() -> dict[str, Any]:
+    """Its trigger matches every sender, None included."""
     unused = dict.fromkeys(("config", "init_config", "reset_config"))
-    return {"trigger": any_sender, "reply_func": lamport_gate, **unused, "ignore_async_in_sync_chat": False}
+    return {"trigger": object, "reply_func": lamport_gate, **unused, "ignore_async_in_sync_chat": False}
 
 
 def unpin(agent: Agent) -> dict[str, Any] | None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
 from typing import Any, ClassVar
 
 from ...protocol.records import Record
@@ -99,7 +100,9 @@ class Job(ABC):
             raise
         return self._succeed(work, value)
 
-    async def a_stream(self, start: Callable[[], AsyncIterator[Any]], result: type) -> AsyncIterator[Any]:
+    async def a_stream(
+        self, start: Callable[[], AsyncIterator[Any]], result: type
+    ) -> AsyncGenerator[Any, None]:
         """Passes each item on as it comes. The one that is a `result` ends the work."""
         if self._is_part_of_another():
             async for item in start():
@@ -113,11 +116,12 @@ class Job(ABC):
             return
         ended = False
         try:
-            async for item in steps_of(start, self._scope_of(work)):
-                if isinstance(item, result) and not ended:
-                    ended = True
-                    self._succeed(work, item)
-                yield item
+            async with aclosing(steps_of(start, self._scope_of(work))) as items:
+                async for item in items:
+                    if isinstance(item, result) and not ended:
+                        ended = True
+                        self._succeed(work, item)
+                    yield item
         except BaseException as error:
             if not ended:
                 self._end(work, failure(error))
@@ -172,7 +176,7 @@ class Job(ABC):
                 self.session.recorder.work.finish(work, outcome)
 
 
-async def steps_of(start: Callable[[], AsyncIterator[Any]], scope: Scope) -> AsyncIterator[Any]:
+async def steps_of(start: Callable[[], AsyncIterator[Any]], scope: Scope) -> AsyncGenerator[Any, None]:
     """Runs a generator within the scope, which must not leak to whoever consumes it."""
     with scope.inner():
         items = aiter(start())

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import threading
 from collections.abc import Callable
 from types import MethodType
 from typing import Any
@@ -101,8 +102,14 @@ class ClassPatches:
 
     def __init__(self) -> None:
         self._installed: dict[tuple[type, str], tuple[Any, Any]] = {}
+        self._lock = threading.Lock()
 
     def add(self, kind: type, name: str, around: Around) -> None:
+        if name in vars(kind) and (kind, name) not in self._installed:
+            with self._lock:
+                self._add(kind, name, around)
+
+    def _add(self, kind: type, name: str, around: Around) -> None:
         original = vars(kind).get(name)
         if original is None or (kind, name) in self._installed:
             return

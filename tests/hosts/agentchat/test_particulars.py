@@ -15,19 +15,11 @@ from autogen_core.models import FunctionExecutionResult
 from support.logs import ROOT, assert_clean, codes, command, events, python
 from support.messages import calls
 from support.model import API_KEY
-from support.teams import Custom, Zoo, assistant, client, diamond, round_robin, saying, told
+from support.teams import Custom, Zoo, assistant, client, diamond, finish, round_robin, said, saying, told
 
 import autogen_lamport as lamport
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
-
-def finish(coroutine):
-    return asyncio.run(asyncio.wait_for(coroutine, 30))
-
-
-def said(result):
-    return [message.to_text() for message in result.messages]
 
 
 def test_agents_are_named_by_path(model, log):

@@ -118,7 +118,7 @@ def test_an_interceptor_behind_the_model_is_pointed_out(model):
         chain = run.reply_chain(bot)
     assert run.reply_chain("bot") == chain
     assert [(f.position, f.name, f.trigger, f.asked, f.answered) for f in chain[:2]] == [
-        (0, "lamport_gate", "any_sender", 2, 0),
+        (0, "lamport_gate", "object", 2, 0),
         (1, "observer", "user", 2, 0),
     ]
     assert [(f.name, f.shadowed_by) for f in chain.shadowed] == [("interceptor", ("generate_oai_reply",))]

@@ -27,6 +27,12 @@ def endless_thanks():
     return a, b, lambda: a.chat_messages[b]
 
 
+def group_of_parrots():
+    members = [agent(name, default_auto_reply=f"{name} agrees.") for name in "abcde"]
+    manager = manager_of(members, rounds=30)
+    return members[0], manager, lambda: manager.groupchat.messages
+
+
 def endless_group():
     members = [chatty(name) for name in "abcd"]
     manager = manager_of(members, rounds=30)
@@ -40,6 +46,7 @@ def endless_group():
         (empty_proxy, {"repeats": 4}, 5),
         (empty_proxy_and_a_wordy_model, {"empty": 3}, 7),
         (endless_thanks, {"repeats": 3}, 7),
+        (group_of_parrots, {"repeats": 2}, 11),
         (endless_group, {"messages": 7}, 7),
     ],
 )
@@ -59,6 +66,7 @@ def test_a_runaway_is_stopped_by_the_limit_that_the_reason_names(log, build, lim
     [
         (empty_proxy, {}, ["runaway"]),
         (endless_thanks, {}, ["runaway"]),
+        (group_of_parrots, {}, ["runaway"]),
         (endless_group, {}, []),
         (endless_group, {"redact": lambda text: ""}, []),
     ],

@@ -1,0 +1,41 @@
+"""A log written by a released format opens for ever. Never edit it, or the team that it is of."""
+
+from support.logs import ROOT
+from support.teams import assistant, finish, round_robin, said
+
+import autogen_lamport as lamport
+
+STORED = ROOT / "tests" / "stored_logs" / "agentchat" / "v1-autogen-agentchat-0.7.jsonl"
+LAST = ["3", "It is 3. 完成"]
+
+
+def add(a: int, b: int) -> str:
+    """Adds."""
+    return str(a + b)
+
+
+def build():
+    return round_robin(assistant("planner", tools=[add]), assistant("critic"))
+
+
+def test_it_checks_and_reads_whole():
+    report = lamport.check(STORED, key=STORED.parents[1] / "v1.pub", strict=True)
+    assert (report.ok, report.integrity, report.notes) == (True, "signed", [])
+    assert [message["content"] for message in lamport.read(STORED).messages()] == [
+        "Add 1 and 2.",
+        None,
+        "3",
+        *LAST,
+    ]
+
+
+def test_it_replays(model):
+    with lamport.replay(team := build(), log=STORED):
+        assert (said(finish(team.run(task="Add 1 and 2.")))[-2:], model.bodies) == (LAST, [])
+
+
+def test_it_resumes(log):
+    log.write_bytes(STORED.read_bytes())
+    with lamport.attach(team := build(), log=log, resume=True):
+        assert LAST[-1] in str(finish(team.save_state()))
+    assert lamport.check(log, strict=True).ok
