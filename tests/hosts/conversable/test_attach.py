@@ -137,7 +137,12 @@ def test_an_unsupported_version_is_named(tmp_path):
 
 
 def test_a_missing_host_is_named():
-    assert "pip install" in python("-c", f"import sys; sys.modules['autogen'] = None\n{ATTACH}").stdout
+    assert (
+        "pip install"
+        in python(
+            "-c", f"import sys; sys.modules.update(autogen=None, autogen_agentchat=None)\n{ATTACH}"
+        ).stdout
+    )
 
 
 def test_a_key_under_any_name_is_masked_and_an_ordinary_setting_is_not(log):
