@@ -68,6 +68,8 @@ def _strands(log: Recording) -> dict[Hashable, list[Record]]:
         strand = strand_of(record, keys.get(record.get("chat_id")), within)
         if record["kind"] == "result":  # parallel tools finish in any order
             strand = "result", keys.get(record["of"])
+        elif record["kind"] == "turn":  # and parallel branches begin in any
+            strand = strand, own_name(record["agent"])
         strands.setdefault(strand, []).append(record)
         if record["kind"] in WITH_INNER_EVENTS:
             keys[record["seq"]] = strand, len(strands[strand])

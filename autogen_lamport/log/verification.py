@@ -271,4 +271,5 @@ class Verification:
 def describe_import(source: str, header: Record) -> str:
     made = header["reconstructed"]
     skipped = f"{made['skipped']} {'line or entry' if made['skipped'] == 1 else 'lines or entries'}"
-    return f"{source} is reconstructed from a saved history ({made['format']}); {skipped} skipped"
+    errors = f", {made['logger_errors']} of them the logger's own errors" if "logger_errors" in made else ""
+    return f"{source} is reconstructed from a saved history ({made['format']}); {skipped} skipped{errors}"

@@ -65,6 +65,7 @@ class Reconstructed(TypedDict):
     format: str
     source: str
     skipped: Index
+    logger_errors: NotRequired[Count]
 
 
 class Header(Setting):

@@ -66,7 +66,8 @@ def test_the_particulars_of_published_histories():
     assert not any("name" in message for message in read("chat_history_currency.json").messages())
     first = read("runtime_tools.log").events[0]
     assert (first.agent, first.peer) == ("Admin", "manager")
-    assert read("runtime_logger_errors.log").header["reconstructed"]["skipped"] == 82
+    (note,) = lamport.check(read("runtime_logger_errors.log")).notes
+    assert note.endswith("82 lines or entries skipped, 56 of them the logger's own errors")
     with pytest.raises(lamport.LogError, match=r"json:71: .*unterminated string"):
         read("team_state_malformed.json")
 

@@ -34,6 +34,7 @@ def read_file(path: Path) -> Found:
     values, skipped = values_in("\n".join(lines))
     found = runtime_log.from_records(values) or found_in(values)
     found.skipped += skipped
+    found.logger_errors = sum(line.startswith(runtime_log.LOGGERS_OWN_ERROR) for line in lines)
     return found
 
 

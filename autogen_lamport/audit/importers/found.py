@@ -39,6 +39,7 @@ class Found:
     said: list[Said] = field(default_factory=list)
     events: list[Record] = field(default_factory=list)
     skipped: int = 0
+    logger_errors: int = 0  # skipped lines in which the host's logger says that it lost something
 
 
 def pair_thread(first: str, second: str) -> str:

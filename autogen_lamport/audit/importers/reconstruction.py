@@ -28,7 +28,8 @@ def reconstruct(found: Found, source: str) -> list[bytes]:
         **{"seq": 1, "kind": "header", "time": 0, "format": FORMAT, "version": VERSION, "run_id": run_id},
         **{"writer": f"{FORMAT} {__version__}", "host": None, "host_version": None, "options": {}},
         **{"redacted": False, "metadata": None},
-        "reconstructed": {"format": found.format, "source": safe_name(source), "skipped": found.skipped},
+        "reconstructed": {"format": found.format, "source": safe_name(source), "skipped": found.skipped}
+        | ({"logger_errors": found.logger_errors} if found.logger_errors else {}),
     }
     head, lines = GENESIS, []
     for record in (header, *log.records):

@@ -15,6 +15,7 @@ from ...protocol.records import Record
 from .found import Found, Said, Unreadable, pair_thread
 from .values import Value
 
+LOGGERS_OWN_ERROR = "[file_logger] Failed"
 _DELIVERY = "received_message"
 _KEPT = ("content", "function_call", "tool_calls", "tool_responses", "tool_call_id", "name")
 

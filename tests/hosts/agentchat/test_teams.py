@@ -11,6 +11,7 @@ from support.logs import assert_clean, events
 from support.teams import KINDS, Zoo, told, without_ids
 
 import autogen_lamport as lamport
+from autogen_lamport.log.difference import first_difference
 
 pytestmark = [pytest.mark.parametrize("kind", KINDS), pytest.mark.filterwarnings("ignore::UserWarning")]
 
@@ -79,6 +80,8 @@ def test_it_replays_with_nothing_called(model, log, tmp_path, kind):
 
     _, recorded = observe(lambda team: lamport.attach(team, log=log))
     assert observe(lambda team: lamport.replay(team, log=log, out=tmp_path)) == ([], recorded)
+
+    assert first_difference(log, next(path for path in tmp_path.glob("*.jsonl") if path != log)) is None
 
     changed = Zoo(model, kind)
     with pytest.raises(lamport.ReplayDivergence, match="Another task"), lamport.replay(changed.team, log=log):
