@@ -187,7 +187,7 @@ def _open_locked(path: Path, may_exist: bool) -> int:
                 f"{path} is being written by another run: close that run or choose another file "
                 "(overwrite=True closes it, if it is in this process)"
             )
-        if existed and not may_exist:
+        if existed and not may_exist and os.fstat(descriptor).st_size:  # `mkstemp` leaves an empty one
             raise LogError(
                 f"{path} already exists: choose another file, or replace it with overwrite=True (--overwrite)"
             )

@@ -177,3 +177,9 @@ def test_importing_the_package_loads_no_host_and_no_command_line():
         "import sys, autogen_lamport; print({'autogen', 'typer', 'rich', 'cryptography'} & set(sys.modules))"
     )
     assert python("-c", code).stdout == "set()\n"
+
+
+def test_an_empty_file_such_as_tempfile_makes_is_taken(log):
+    log.touch()
+    assert_clean(sample_log(log))
+    assert stat.S_IMODE(log.stat().st_mode) == 0o600
