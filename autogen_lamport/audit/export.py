@@ -64,7 +64,7 @@ def rendered(log: Log, format: str, chat: str | None = None) -> bytes:
 
 def _as_log(log: Log) -> bytes:
     try:
-        return Path(log.source).read_bytes() if log.imported_lines is None else b"".join(log.imported_lines)
+        return log._stored_at().read_bytes() if log.imported_lines is None else b"".join(log.imported_lines)
     except OSError as error:
         raise LogError(f"cannot read {log.source}: {error.strerror}") from error
 

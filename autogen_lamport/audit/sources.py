@@ -63,7 +63,8 @@ def _with_lines(source: Source, use: Callable[[Iterator[Line], str, list[bytes] 
     if isinstance(source, Log):
         if source.imported_lines is not None:
             return use(numbered(source.imported_lines), source.source, source.imported_lines)
-        source = source.source
+        with open_lines(source._stored_at()) as lines:
+            return use(lines, source.source, None)
     is_path = isinstance(source, (str, os.PathLike))
     name = os.fspath(source) if is_path else f"<{type(source).__name__}>"
     if is_path:

@@ -2,12 +2,12 @@
 
 import os
 import re
-import runpy
 import sys
 import threading
 import traceback
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any
 
 import typer
@@ -165,7 +165,7 @@ def _run_script(run: Run, script: str, arguments: list[str]) -> int:
     status = 0
     with run:
         try:
-            runpy.run_path(os.path.abspath(script), run_name="__main__")  # noqa: PTH100
+            _execute_as_main(script)
         except SystemExit as leaving:
             status = leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
             if not isinstance(leaving.code, int | None):
@@ -175,16 +175,17 @@ def _run_script(run: Run, script: str, arguments: list[str]) -> int:
         except Exception:
             traceback.print_exc()
             status = 1
-        _join_chats_in_threads()
+        # What Python does at exit: chats still going in threads and pools belong to the run.
+        threading._shutdown()  # type: ignore[attr-defined]
     return status
 
 
-def _join_chats_in_threads() -> None:
-    """Python would wait for them at exit. A pool's idle workers end only then, so they are left."""
-    for thread in threading.enumerate():
-        in_a_pool = getattr(getattr(thread, "_target", None), "__module__", "") == "concurrent.futures.thread"
-        if not (thread.daemon or in_a_pool or thread is threading.current_thread()):
-            thread.join()
+def _execute_as_main(script: str) -> None:
+    """`runpy` would take `__main__` back too early for the script's threads and exit handlers."""
+    path = Path(script).absolute()
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    main.__file__ = str(path)
+    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(main))
 
 
 def _stop_options(

@@ -7,6 +7,7 @@ import copy
 import warnings
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from ..protocol.causality import Causality, Relation
@@ -16,8 +17,8 @@ from ..protocol.messages import Message, history_entry
 from ..protocol.records import Record
 from ..protocol.values import decode
 from .bodies import BodyReader
-from .lines import Line, one_record_a_line
-from .parsing import BadRecord, native_lines, newer_version, parse
+from .lines import Line, one_record_a_line, open_lines
+from .parsing import BadRecord, json_object, native_lines, newer_version, parse
 from .rebuilding import HistoryBook, Requests
 
 
@@ -26,6 +27,7 @@ class Log:
 
     def __init__(self, source: str) -> None:
         self.source = source
+        self._path = Path(source).absolute()
         self.header: dict[str, Any] = {}
         self.events: list[Event] = []
         self._bodies = BodyReader()
@@ -37,6 +39,14 @@ class Log:
 
     def __repr__(self) -> str:
         return f"<Log {self.source}: {len(self.events)} events>"
+
+    def _stored_at(self) -> Path:
+        """The file that this was read from, for what needs its very bytes."""
+        with open_lines(self._path) as lines:
+            first = next(one_record_a_line(lines)[0], (0, b""))[1]
+        if self.header and (json_object(first) or {}).get("hash") != self.header["hash"]:
+            raise LogError(f"{self.source} has been replaced since it was read: read it again")
+        return self._path
 
     def messages(self, chat: str | None = None) -> list[Message]:
         """The conversation, or that of one `chat_id`: each message once, with its author in `name`."""

@@ -51,5 +51,5 @@ def issuing_run(message_id: str) -> str | None:
 
 
 def digest(content: Any) -> str:
-    """SHA-256 of the content's stored form with sorted keys, so that it survives a JSON transport."""
+    """SHA-256 of the content's stored form with sorted keys, so that JSON values survive a JSON transport."""
     return hashlib.sha256(json.dumps(encode(content), sort_keys=True).encode()).hexdigest()

@@ -105,3 +105,12 @@ def test_something_that_is_no_chat_is_refused(source, tmp_path):
     with pytest.raises(lamport.LogError, match="cannot read <"):
         lamport.export(source, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_log_whose_file_was_replaced_is_not_taken_for_the_new_one(log, tmp_path):
+    sample_log(log)
+    old = lamport.read(log)
+    sample_log(log, overwrite=True)
+    for use in (lambda: lamport.check(old), lambda: lamport.export(old, tmp_path / "copy")):
+        with pytest.raises(lamport.LogError, match="replaced since it was read"):
+            use()

@@ -95,3 +95,26 @@ def test_the_replay_example(model_server):
     done = python(ROOT / "examples" / "replay.py", OPENAI_BASE_URL=model_server.base_url)
     assert "recorded: reply 3" in done.stdout, done.stderr
     assert all(part in done.stdout for part in ("replayed: reply 3", "Praise the slogan.", "forked: reply 5"))
+
+
+IN_A_POOL = """
+import atexit, pickle, time
+from concurrent.futures import ThreadPoolExecutor
+from autogen import ConversableAgent
+
+class Own: ...
+
+def chat():
+    time.sleep(0.5)
+    ConversableAgent("a", llm_config=False).send("late", ConversableAgent("b", llm_config=False))
+
+atexit.register(lambda: print(len(pickle.dumps(Own())) > 0))
+ThreadPoolExecutor().submit(chat)
+"""
+
+
+def test_a_script_ends_as_under_python_with_its_pools_and_exit_handlers(tmp_path):
+    (tmp_path / "app.py").write_text(IN_A_POOL)
+    done = command("record", "-o", "run.jsonl", "app.py")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "True"), done.stderr
+    assert lamport.read("run.jsonl").messages()[0]["content"] == "late"
