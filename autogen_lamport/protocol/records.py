@@ -273,6 +273,12 @@ _Known = (
 KINDS = frozenset(kind for known in get_args(_Known) for kind in get_args(known.__annotations__["kind"]))
 WORK = frozenset({"model", "tool", "code", "human", "summary"})
 WITH_INNER_EVENTS = WORK | {"turn"}
+MESSAGE_FIELDS = ("body", "role", "name")
+
+
+def stored_message(send: Record) -> Record:
+    """The fields of a send that hold its message."""
+    return {key: send[key] for key in MESSAGE_FIELDS if key in send}
 
 
 @cache

@@ -12,7 +12,7 @@ from ..protocol.corrections import Evidence, correction
 from ..protocol.errors import ProtocolViolation
 from ..protocol.findings import Finding
 from ..protocol.messages import CallKey, Message
-from ..protocol.records import Record
+from ..protocol.records import MESSAGE_FIELDS, Record
 from ..protocol.stamps import message_id
 from ..protocol.tool_calls import conversation
 from .journal import Journal
@@ -68,7 +68,7 @@ class Guard:
         """Logs a receive, or raises `ProtocolViolation`. None means a retransmission, to be dropped."""
         journal = self._journal
         send = journal.rules.deliveries.in_flight.get(fields.get("message_id", ""))
-        if send is None or any(send.get(key) != stored.get(key) for key in ("body", "role", "name")):
+        if send is None or any(send.get(key) != stored.get(key) for key in MESSAGE_FIELDS):
             fields |= stored
         record, findings = self._judged(
             lambda: journal.draft_tick("receive", recipient, chat_id, peer=sender, **fields), witness

@@ -13,7 +13,7 @@ from ..log.bodies import Masks, too_large
 from ..log.chain import MAX_RECORD_BYTES
 from ..log.signing import Signer
 from ..log.sinks import FileSink, MemorySink, Sink, log_path
-from ..protocol.records import FORMAT, VERSION, Record
+from ..protocol.records import FORMAT, VERSION, Record, stored_message
 from ..protocol.values import encode
 from ..version import __version__
 from .director import Director
@@ -95,7 +95,7 @@ class Recorder:
         )
         journal.append(journal.draft("resume", **fields))
         for send in resumption.sends_cut_off():
-            stored: Record = {key: send[key] for key in ("body", "role", "name") if key in send}
+            stored = stored_message(send)
             stamp = {"message_id": send["message_id"], "stamp": send["clock"]}
             if receive := self.guard.receive(send["peer"], send["agent"], stored, send["chat_id"], **stamp):
                 resumption.add(receive)

@@ -16,11 +16,13 @@ def wrap_subclasses(runner: Any = None) -> None:
         kinds = [base]
         for kind in kinds:
             kinds += type.__subclasses__(kind)
-            for name, around in wrappers.items():
-                if not getattr(vars(kind).get(name), "__isabstractmethod__", False):
-                    SESSIONS.patches.add(kind, name, around)
+            _wrap(kind, wrappers)
     for each in everyone_in(runner):  # a client need not derive from the host's class
         for kind in type(getattr(each, "_model_client", None)).__mro__:
-            for name, around in CLIENT_WRAPPERS.items():
-                if not getattr(vars(kind).get(name), "__isabstractmethod__", False):
-                    SESSIONS.patches.add(kind, name, around)
+            _wrap(kind, CLIENT_WRAPPERS)
+
+
+def _wrap(kind: type, wrappers: dict[str, Callable[..., Any]]) -> None:
+    for name, around in wrappers.items():
+        if not getattr(vars(kind).get(name), "__isabstractmethod__", False):
+            SESSIONS.patches.add(kind, name, around)

@@ -13,7 +13,7 @@ from autogen_agentchat.messages import BaseMessage, StopMessage
 
 from ...protocol.agentchat_shapes import as_chat_message
 from ...protocol.messages import Message
-from ...protocol.records import Record
+from ...protocol.records import Record, stored_message
 from ...protocol.values import safe_name
 from ...run.stopping import Halted, Voice
 from .session import Member, Session
@@ -83,7 +83,7 @@ def receive(member: Member, messages: Iterable[Any], chat_id: str | None) -> Non
             and send["agent"] != member.name
             and not session.journal.rules.deliveries.has_taken(send, member.name)
         ):
-            stored: Record = {key: send[key] for key in ("body", "role", "name") if key in send}
+            stored = stored_message(send)
             stamp = {"message_id": send["message_id"], "stamp": send["clock"], "via": "publish"}
             session.guard.receive(member.name, send["agent"], stored, chat_id, **stamp)
 

@@ -8,7 +8,7 @@ from typing import Any
 from ...protocol.diffs import same
 from ...protocol.errors import ProtocolViolation
 from ...protocol.messages import NO_TOOLS, Message, tool_parts
-from ...protocol.records import Record
+from ...protocol.records import Record, stored_message
 from ..shared.scope import scope_in
 from .host import Agent, histories_of, history_of, kept
 from .member import Member, Sent
@@ -150,10 +150,7 @@ def _heard(session: Session, sender: str, entry: Message) -> None:
 
 def _deliver(member: Member, origin: Member, sent: Sent, entry: Message) -> bool:
     session, send = member.session, sent.record
-    if same(entry, sent.kept):
-        stored: Record = {key: send[key] for key in ("body", "role", "name") if key in send}
-    else:
-        stored = session.journal.store(entry)
+    stored = stored_message(send) if same(entry, sent.kept) else session.journal.store(entry)
     try:
         record = session.guard.receive(
             member.name,
