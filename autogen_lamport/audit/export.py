@@ -38,7 +38,8 @@ def export(
 
 
 def save(log: Log, target: Path, data: bytes, overwrite: bool) -> None:
-    if os.path.exists(target) and os.path.exists(log.source) and target.samefile(log.source):  # noqa: PTH110
+    sources = [part.source for part in log.parts if os.path.exists(part.source)]  # noqa: PTH110
+    if os.path.exists(target) and any(map(target.samefile, sources)):  # noqa: PTH110
         raise LamportError(f"{target} is the source itself: write to another file")
     write_new(target, [data], overwrite=overwrite)
 

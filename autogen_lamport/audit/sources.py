@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from ..log.chain import Checkpoint
 from ..log.checker import check_logs
+from ..log.joined import JoinedLog
 from ..log.lines import Line, numbered, open_lines
 from ..log.parsing import NotALog
 from ..log.reader import Log, read_lines
@@ -22,11 +23,14 @@ T = TypeVar("T")
 Source = Any
 
 
-def read(source: Source) -> Log:
+def read(source: Source, *others: Source) -> Log:
     """Reads a log, or imports a saved or finished chat. It does not verify; `check` does.
 
     A torn last record is left out, with a warning. Other damage is a `LogError`.
+    With `others`, the logs of one distributed run are joined into one.
     """
+    if others:
+        return JoinedLog([read(part) for part in _parts([source, *others])])
     if isinstance(source, Log):
         return source
 
@@ -52,11 +56,18 @@ def check(
 
     def verify_all(wanted: Sequence[Checkpoint]) -> list[Verification]:
         def verify(lines: Iterator[Line], name: str, imported: list[bytes] | None) -> Verification:
-            return Verification(name, lines, wanted, in_place=imported is not None)
+            return Verification(
+                name, lines, wanted, in_place=imported is not None, among_others=len(parts) > 1
+            )
 
-        return [_with_lines(source, verify) for source in sources]
+        parts = _parts(sources)
+        return [_with_lines(source, verify) for source in parts]
 
     return check_logs(verify_all, key, checkpoint, strict=strict, allow_unclosed=allow_unclosed)
+
+
+def _parts(sources: Sequence[Source]) -> list[Source]:
+    return [part for source in sources for part in (source.parts if isinstance(source, Log) else [source])]
 
 
 def _with_lines(source: Source, use: Callable[[Iterator[Line], str, list[bytes] | None], T]) -> T:

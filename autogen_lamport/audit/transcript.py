@@ -12,9 +12,10 @@ from ..protocol.events import Event
 from ..protocol.findings import Finding
 from ..protocol.messages import CallKey, Message, result_key, tool_parts
 from ..protocol.values import encode
+from .traffic import describe_traffic, traffic_tags
 
 ORIGINS = ("model", "tool", "code", "human", "rule", "default")
-KINDS = ("message", *ORIGINS, "note", "stop", "refusal", "error", "chat", "finding")
+KINDS = ("message", *ORIGINS, "note", "stop", "refusal", "error", "bus", "chat", "finding")
 
 _ENDINGS = {
     "stop": "it was stopped",
@@ -52,11 +53,14 @@ class Row:
     recipients: list[str] = field(default_factory=list)
     origin: str | None = None
     reply: Mapping[str, Any] = field(default_factory=dict)  # the function that answered, and its position
+    tags: list[str] = field(default_factory=list)
     tools: list[ToolLine] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
     def is_of(self, kind: str) -> bool:
-        return kind in (self.kind, self.origin) or (kind == "finding" and bool(self.findings))
+        return kind in (self.kind, self.origin, "bus" in self.event.details and "bus") or (
+            kind == "finding" and bool(self.findings)
+        )
 
 
 class Transcript:
@@ -76,7 +80,7 @@ class Transcript:
         self._open_calls: dict[CallKey, list[tuple[Row, ToolLine]]] = {}
         for event in log.events:
             self._add(event)
-        for found in findings:
+        for found in log.placed(list(findings)):
             rows = [self.row_of[seq] for seq in found.events if seq in self.row_of]
             (rows[-1].findings if rows else self.unplaced).append(found)
 
@@ -95,6 +99,7 @@ class Transcript:
             self._work.setdefault(event.agent, []).append(event.seq)
             return
         self.row_of[event.seq] = row
+        row.tags += [tag for tag in traffic_tags(event) if tag not in row.tags]
         if event.kind == "send":
             self._by_message_id[event.message_id] = row
         reached = event.agent if event.kind == "receive" else event.peer if event.kind == "send" else None
@@ -104,9 +109,9 @@ class Transcript:
             self._last_heard[event.agent] = row
 
     def _row_that_takes(self, event: Event) -> Row | None:
-        if event.kind == "receive":
+        if event.kind == "receive" and "stand_in" not in event.details:
             return self._by_message_id.get(event.message_id)
-        if event.kind != "send" or not event.details.get("relay"):
+        if event.kind not in ("send", "receive") or not event.details.get("relay") or "bus" in event.details:
             return None
         if "forwards" in event.details:
             return self._by_message_id.get(event.details["forwards"])
@@ -117,18 +122,22 @@ class Transcript:
     def _new_row(self, event: Event) -> Row | None:
         details, kind = event.details, event.kind
         row = Row(event, kind, self._depths.get(event.chat_id, 0), "", event.agent)
-        if kind in ("send", "receive", "message", "refusal") or details.get("withheld"):
+        if text := describe_traffic(event):
+            row.kind, row.text = "bus", text
+        elif kind in ("send", "receive", "message", "refusal") or details.get("withheld"):
             return self._fill_message(row)
-        if kind == "local" and event.label != "reply":
+        elif kind == "local" and event.label != "reply":
             row.kind, row.text = (
                 "note",
                 f"{event.label}{'' if event.data is None else f': {as_text(event.data)}'}",
             )
         elif kind == "stop":
-            row.text = f"stopped the run: {event.data or 'no reason given'}"
+            row.sender = details.get("by", row.sender)
+            where = " from another process" if "run" in details else ""
+            row.text = f"stopped the run{where}: {event.data or 'no reason given'}"
         elif kind == "stop_cleared":
             row.kind, row.text = "stop", "the stop was cleared"
-        elif kind == "result" and "error" in details:
+        elif kind in ("result", "handled") and "error" in details:
             row.kind, row.text = "error", f"{details['error']}: {event.data}"
         elif kind == "chat_start":
             row.kind, row.text = (
@@ -150,6 +159,8 @@ class Transcript:
         row.kind = "refusal" if event.kind in ("refusal", "reply") else "message"
         if event.kind == "receive":
             row.sender = event.peer
+        elif "stands_for" in event.details:
+            row.sender = event.details["stands_for"]
         elif event.details.get("restored") and message.get("role") != "function":
             row.sender = message.get("name", row.sender)
         elif event.kind == "refusal":

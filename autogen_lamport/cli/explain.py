@@ -9,9 +9,9 @@ from ..audit import sources
 from ..audit.export import save
 from ..audit.transcript import one_line
 from ..protocol.events import Event
+from .arguments import File, Files, OtherLogs
 from .terminal import progress, say
 
-File = Annotated[str, typer.Argument(metavar="FILE", help="A log, or a saved history.")]
 _VERDICTS = {
     "concurrent": "no recorded path leads from either to the other, whatever their clocks say",
     "unknown": "no recorded path joins them, but this log lacks some of the evidence",
@@ -19,11 +19,13 @@ _VERDICTS = {
 
 
 def why(
-    file: File, event: Annotated[int, typer.Argument(metavar="EVENT", help="Its number in `show`.")]
+    file: File,
+    event: Annotated[int, typer.Argument(metavar="EVENT", help="Its number in `show`.")],
+    others: OtherLogs = None,
 ) -> None:
     """Print the chain of messages that led to an event."""
     with progress():
-        log = sources.read(file)
+        log = sources.read(file, *others or ())
     chosen, chain = log.event(event), log.why(event)
     if not chain:
         say("no recorded message led to it")
@@ -39,10 +41,11 @@ def relation(
     file: File,
     first: Annotated[int, typer.Argument(metavar="A")],
     second: Annotated[int, typer.Argument(metavar="B")],
+    others: OtherLogs = None,
 ) -> None:
     """Say whether event A is before or after B, with the path that proves it."""
     with progress():
-        log = sources.read(file)
+        log = sources.read(file, *others or ())
     verdict = log.relation(first, second)
     if verdict in _VERDICTS:
         say(f"{verdict}: {'they are the same event' if first == second else _VERDICTS[verdict]}", "bold")
@@ -62,7 +65,7 @@ def _describe(event: Event) -> str:
 
 
 def view(
-    file: File,
+    files: Files,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The page; by default FILE with .html.")
     ] = None,
@@ -70,14 +73,14 @@ def view(
         bool, typer.Option("--overwrite", help="Replace a file that is not such a page.")
     ] = False,
     key: Annotated[str | None, typer.Option(metavar="FILE", help="As for `check`.")] = None,
-    checkpoint: Annotated[str | None, typer.Option(help="As for `check`.")] = None,
+    checkpoint: Annotated[list[str] | None, typer.Option(help="As for `check`.")] = None,
 ) -> None:
     """Write a space-time diagram and transcript as one HTML file."""
     from ..audit.viewer import is_a_page, page
 
     with progress():
-        log = sources.read(file)
-        html = page(log, sources.check(log, key=key, checkpoint=checkpoint))
-    target = output or Path(file).with_suffix(".html")
+        log = sources.read(*files)
+        html = page(log, sources.check(log, key=key, checkpoint=checkpoint or None))
+    target = output or Path(files[0]).with_suffix(".html")
     save(log, target, html.encode(), overwrite or is_a_page(target))
     say(f"wrote {target}")

@@ -11,10 +11,11 @@ from rich.text import Text
 from ..audit import sources
 from ..audit.transcript import KINDS, Row, ToolLine, Transcript
 from ..protocol.errors import LamportError
+from .arguments import Files
 from .terminal import printable, progress, say, show_verdict
 
 _COLOURS = {"model": "magenta", "tool": "cyan", "code": "yellow", "human": "green"}
-_COLOURS |= {"stop": "red", "error": "red", "refusal": "red", "chat": "dim", "note": "blue"}
+_COLOURS |= {"stop": "red", "error": "red", "refusal": "red", "chat": "dim", "note": "blue", "bus": "dim"}
 _ALIASES = {"send": "message", "receive": "message", "local": "note"}
 _BRIEF_LINES = 4
 _WIDEST_NAME = 24
@@ -22,7 +23,7 @@ _DEEPEST = 10
 
 
 def show(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A log, or a saved history.")],
+    files: Files,
     agent: Annotated[
         list[str] | None, typer.Option(help="Only what this agent said or was sent; may be repeated.")
     ] = None,
@@ -36,7 +37,7 @@ def show(
     if unknown := set(kinds) - set(KINDS):
         raise LamportError(f"there is no kind {min(unknown)!r}: choose from {', '.join(KINDS)}")
     with progress():
-        log = sources.read(file)
+        log = sources.read(*files)
         report = sources.check(log)
     names = {log.name_of(name) for name in agent or ()}
     transcript = Transcript(log, report.findings)
@@ -100,6 +101,7 @@ class _Layout:
         tags = [
             row.event.kind == "message" and row.event.chat_id,
             row.origin,
+            *row.tags,
             row.reply.get("rewritten") and "rewritten by a hook",
             row.kind == "refusal" and "not delivered",
         ]

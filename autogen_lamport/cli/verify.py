@@ -8,13 +8,12 @@ import typer
 
 from ..audit import sources
 from ..log.signing import generate_keys
+from .arguments import Files
 from .terminal import FAILED, progress, say, show_report
 
 
 def check(
-    files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="A log, all those of one run, or a saved history.")
-    ],
+    files: Files,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     key: Annotated[

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from hashlib import sha256
 from typing import Any
@@ -19,6 +20,7 @@ _IDENTIFIERS = frozenset({"id", "tool_call_id", "name"})  # the rules read these
 # Shorter keys are placeholders such as "ollama"; masking those would mangle ordinary text.
 _SHORTEST_SECRET = 12
 _HIDDEN = "[secret]"
+_PASSING_BODIES = 256
 
 
 class Masks:
@@ -62,6 +64,7 @@ class BodyWriter:
         self._count = 0
         self._numbers: dict[bytes, int] = {}
         self._texts: set[str] = set()
+        self._passing: dict[bytes, int] = {}
         self._last_text: tuple[str | None, int] = (None, 0)
 
     def know(self, reader: BodyReader) -> None:
@@ -75,11 +78,7 @@ class BodyWriter:
         text = body.get("content") if len(body) == 1 else None
         if text is not None and text is self._last_text[0]:  # a broadcast
             return self._last_text[1]
-        stored = encode(body, self._masks.cleaner(), BODY_LAYOUT)
-        serialised = to_json(stored)
-        if len(serialised) > MAX_RECORD_BYTES:
-            raise too_large(len(serialised))
-        digest = sha256(serialised).digest()
+        stored, digest = self._encoded(body)
         number = self._numbers.get(digest)
         if number is None:
             number = self._numbers[digest] = self._count = self._count + 1
@@ -87,6 +86,24 @@ class BodyWriter:
         if type(text) is str:
             self._last_text = (text, number)
         return number
+
+    def store_in_passing(self, body: Message) -> int:
+        """For an endless stream of bodies: only the latest are remembered, so that memory stays flat."""
+        stored, digest = self._encoded(body)
+        number = self._passing.get(digest)
+        if number is None:
+            if len(self._passing) == _PASSING_BODIES:
+                self._passing.clear()
+            number = self._passing[digest] = self._count = self._count + 1
+            self.unwritten[str(number)] = stored
+        return number
+
+    def _encoded(self, body: Message) -> tuple[Record, bytes]:
+        stored = encode(body, self._masks.cleaner(), BODY_LAYOUT)
+        serialised = to_json(stored)
+        if len(serialised) > MAX_RECORD_BYTES:
+            raise too_large(len(serialised))
+        return stored, sha256(serialised).digest()
 
     def _share_texts(self, stored: Any) -> Any:
         if isinstance(stored, dict):
@@ -140,6 +157,25 @@ class BodyReader:
         if text is None:
             raise ValueError("it refers to a text that no earlier line holds")
         return text
+
+
+def fingerprint(stored: Record) -> bytes | None:
+    """The same for the same body in any log, whichever texts are shared there. None if a key was masked."""
+    masked = False
+
+    def canonical(part: Any) -> Any:
+        nonlocal masked
+        if isinstance(part, dict):
+            return {key: canonical(inner) for key, inner in part.items()}
+        if isinstance(part, list):
+            return [canonical(inner) for inner in part]
+        if not isinstance(part, str):
+            return part
+        masked = masked or _HIDDEN in part
+        return {TAG: "text", "value": _text_digest(part)} if len(part) >= _LONG_TEXT else part
+
+    text = json.dumps(canonical(stored), sort_keys=True)
+    return None if masked else sha256(text.encode()).digest()[:16]
 
 
 def malformed_value(record: Record) -> str | None:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ..protocol.deliveries import judge_against
 from ..protocol.errors import LamportError
-from ..protocol.stamps import issuing_run
 from .chain import Checkpoint
+from .joining import join
 from .report import MEANINGS, Report
 from .signing import Verifier
 from .sinks import StrPath
@@ -44,7 +43,7 @@ def check_logs(
 
 
 def verdict(logs: list[Verification], *, strict: bool, allow_unclosed: bool) -> Report:
-    _join(logs)
+    join(logs)
     for log in logs:
         if log.rules_applied:
             log.add(log.rules.deliveries.undelivered())
@@ -73,25 +72,3 @@ def _checkpoint_for(log: Verification, checkpoints: list[Checkpoint]) -> Checkpo
     if len(checkpoints) == 1:
         return checkpoints[0]
     return max((given for given in checkpoints if log.hashes.get(given.seq) == given.hash), default=None)
-
-
-def _join(logs: list[Verification]) -> None:
-    """Matches each receive from another run with its send, where that run's log is at hand."""
-    by_run = {log.rules.deliveries.run_id: log for log in logs if log.rules_applied}
-    for log in logs:
-        unverified = 0
-        for receive in log.rules.deliveries.from_other_runs:
-            origin = by_run.get(issuing_run(receive["message_id"]) or "")
-            send = origin.rules.deliveries.in_flight.pop(receive["message_id"], None) if origin else None
-            if origin is None:
-                unverified += 1
-                continue
-            why_not_sent = None if send else f"{origin.source} has no such send awaiting delivery"
-            # The send is an event of the other log, and a finding lists those of its own.
-            found = judge_against(receive, send and send | {"seq": receive["seq"]}, why_not_sent)
-            log.add(found)
-        if unverified:
-            log.notes.append(
-                f"{log.source} has {unverified} receive(s) from other runs, whose stamps only "
-                "those runs' logs can confirm: check them together"
-            )

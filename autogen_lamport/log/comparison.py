@@ -32,6 +32,7 @@ _COMPARED = (
         "claims",
         "unregistered",
         "origin",
+        "topic",
         "role",
         "name",
     ),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import copy
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 from ..protocol.causality import Causality, Relation
 from ..protocol.errors import LamportError, LogError
 from ..protocol.events import BOOKKEEPING, Event, event_of
+from ..protocol.findings import Finding
 from ..protocol.messages import Message, history_entry
 from ..protocol.records import Record
 from ..protocol.values import decode
@@ -40,6 +41,11 @@ class Log:
     def __repr__(self) -> str:
         return f"<Log {self.source}: {len(self.events)} events>"
 
+    @property
+    def parts(self) -> list[Log]:
+        """The logs that were joined to make this one or, if none were, itself."""
+        return [self]
+
     def _stored_at(self) -> Path:
         """The file that this was read from, for what needs its very bytes."""
         with open_lines(self._path) as lines:
@@ -60,6 +66,10 @@ class Log:
         if event.message is None or event.details.get("relay"):
             return False
         return event.kind in ("send", "message") or (event.kind == "receive" and not self.send_of(event))
+
+    def placed(self, findings: Sequence[Finding]) -> list[Finding]:
+        """The findings of `check`, with their `events` numbered as they are here."""
+        return list(findings)
 
     def send_of(self, receive: Event) -> Event | None:
         return self._sends.get(receive.message_id or "")
@@ -132,7 +142,7 @@ class Log:
         raise LamportError(f"{self.source} has no agent {getattr(agent, 'name', agent)!r} (it has: {known})")
 
     def as_said(self, event: Event) -> Message:
-        sender = event.peer if event.kind == "receive" else event.agent
+        sender = event.peer if event.kind == "receive" else event.details.get("stands_for", event.agent)
         said = history_entry(copy.deepcopy(event.message or {}), "user", "")
         # A function result keeps the function's name, and a restored message its first author's.
         keeps_name = said["role"] == "function" or event.details.get("restored") or sender is None

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 # Keeps a signature made for another purpose from passing as a seal's.
-_PURPOSE = b"autogen-lamport seal\n"
+_SEAL = b"autogen-lamport seal\n"
 _MAX_KEY_BYTES = 64 * 1024
 
 
@@ -24,8 +24,8 @@ class Signer:
             raise LogError(f"{path} is a public key; signing needs the private one")
         self._key: Ed25519PrivateKey = key
 
-    def sign(self, digest: bytes) -> str:
-        return self._key.sign(_PURPOSE + digest).hex()
+    def sign(self, digest: bytes, purpose: bytes = _SEAL) -> str:
+        return self._key.sign(purpose + digest).hex()
 
 
 class Verifier:
@@ -35,11 +35,15 @@ class Verifier:
         key = _load(path)
         self._key: Ed25519PublicKey = key.public_key() if hasattr(key, "public_key") else key
 
-    def accepts(self, signature: str, digest: bytes) -> bool:
+    @property
+    def public_key(self) -> str:
+        return self._key.public_bytes_raw().hex()
+
+    def accepts(self, signature: str, digest: bytes, purpose: bytes = _SEAL) -> bool:
         from cryptography.exceptions import InvalidSignature
 
         try:
-            self._key.verify(bytes.fromhex(signature), _PURPOSE + digest)
+            self._key.verify(bytes.fromhex(signature), purpose + digest)
         except (InvalidSignature, ValueError):
             return False
         return True

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from ..protocol.findings import SEVERITIES, Finding
 from ..protocol.records import KINDS, Record
 from ..protocol.rules import Rules
-from .bodies import malformed_value
+from .bodies import fingerprint, malformed_value
 from .chain import GENESIS, Checkpoint, claimed_hash, follows, signed_part
 from .lines import Line, one_record_a_line
 from .parsing import BadRecord, json_object, native_lines, newer_version, parse
@@ -29,8 +29,13 @@ class Verification:
         wanted: Sequence[Checkpoint] = (),
         keep: Callable[[Record], None] | None = None,
         in_place: bool = False,
+        among_others: bool = False,
     ) -> None:
-        """With `in_place`, the lines are an import of `source`, and findings name the lines of that file."""
+        """With `in_place`, the lines are an import of `source`, and findings name the lines of that file.
+
+        `among_others`, it remembers what each body says, to be compared with the other logs.
+        """
+        self._contents: dict[int, bytes | None] | None = {} if among_others else None
         self._source_lines: dict[int, int] | None = {} if in_place else None
         self._keep = keep
         self.source = source
@@ -72,6 +77,14 @@ class Verification:
     @property
     def sealed(self) -> bool:
         return self.last.get("kind") == "seal" and self.torn is None
+
+    @property
+    def is_final(self) -> bool:
+        return self.sealed and not self.last.get("snapshot")
+
+    def content_of(self, record: Record) -> bytes | None:
+        """None if the log may not hold the record's message as it was."""
+        return None if self.rules.redacted else (self._contents or {}).get(record.get("body", 0))
 
     @property
     def rules_applied(self) -> bool:
@@ -131,6 +144,8 @@ class Verification:
                 self._later_kinds.add(kind)
             if self._keep:
                 self._keep(record)
+            if self._contents is not None and "bodies" in record:
+                self._contents |= {int(key): fingerprint(body) for key, body in record["bodies"].items()}
             if found := self.rules.feed(record):
                 self.add(found)
             if kind in KINDS and type(body := record.get("body")) is int and body > self.rules.body_count:

@@ -38,7 +38,11 @@ class Causality:
                 theirs = send.heard | {send.agent: send.position}
                 heard = heard | {agent: at for agent, at in theirs.items() if at > heard.get(agent, 0)}
                 has_gap = has_gap or send.has_gap
-            elif event.kind == "receive" and (event.peer or event.message_id):
+            elif (
+                event.kind == "receive"
+                and (event.peer or event.message_id)
+                and "stand_in" not in event.details
+            ):
                 has_gap = True
             links = last and last.event.seq, send and send.event.seq
             node = _Node(event, event.agent, last.position + 1 if last else 1, heard, has_gap, *links)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .findings import Finding, finding
+from .message_ids import MessageIds
 from .records import Record
 from .stamps import MAX_FOREIGN_STAMP, is_stamp_clock, issuing_run
 
@@ -11,17 +12,30 @@ class Deliveries:
     def __init__(self) -> None:
         self.run_id = ""
         self.in_flight: dict[str, Record] = {}
+        # These two wait to be joined with other logs. A live run has none at hand, and keeps neither.
         self.from_other_runs: list[Record] = []
-        self._delivered: set[str] = set()
+        self.to_other_runs: dict[str, Record] = {}
+        self._will_be_joined = True
+        self._sent_away = MessageIds()
+        self._delivered = MessageIds()
         self._copies_taken: set[tuple[str, str]] = set()
         # Forwarded, misrouted or refused: still receivable, but its fate is already on record.
         self._accounted_for: set[str] = set()
 
+    def go_live(self) -> None:
+        self._will_be_joined = False
+        self.from_other_runs.clear()
+        self.to_other_runs.clear()
+
     def send(self, record: Record) -> list[Finding]:
         message_id = record["message_id"]
-        if message_id in self.in_flight or message_id in self._delivered:
+        if message_id in self.in_flight or message_id in self._delivered or message_id in self.to_other_runs:
             return [finding("bad-stamp", f'the message ID "{message_id}" was used before', record["seq"])]
-        if not record.get("unobserved"):
+        if record.get("remote"):
+            self._sent_away.add(message_id)
+            if self._will_be_joined:
+                self.to_other_runs[message_id] = record
+        elif not record.get("unobserved"):
             self.in_flight[message_id] = record
         if "forwards" in record:
             self.account_for(record["forwards"])
@@ -33,15 +47,30 @@ class Deliveries:
         return (send["message_id"], agent) in self._copies_taken
 
     def account_for(self, message_id: str) -> None:
-        if message_id in self.in_flight:
+        if message_id in self.in_flight or message_id in self.to_other_runs:
             self._accounted_for.add(message_id)
+
+    def is_accounted_for(self, message_id: str) -> bool:
+        return message_id in self._accounted_for
+
+    def was_delivered(self, message_id: str) -> bool:
+        return message_id in self._delivered
+
+    def drop(self, record: Record) -> None:
+        message_id = record.get("message_id", "")
+        if record.get("unsure"):
+            self.account_for(message_id)
+        else:
+            self.in_flight.pop(message_id, None)
+            self.to_other_runs.pop(message_id, None)
 
     def judge(self, record: Record) -> list[Finding]:
         """What is wrong with this receive. Changes nothing."""
         message_id = record.get("message_id")
         agent, peer, seq = record["agent"], record["peer"], record["seq"]
         if message_id is None:
-            if peer is None:  # handed straight to `generate_reply`: there is no sender to stamp it
+            # Handed straight to `generate_reply`, or by a stand-in, whose agent's stamp came by the bus.
+            if peer is None or record.get("stand_in"):
                 return []
             text = f"{agent} received a message from {peer}, which cannot be attached and so has no clock"
             return [finding("unstamped", text, seq)]
@@ -54,9 +83,10 @@ class Deliveries:
         )
 
     def is_from_another_run(self, record: Record) -> bool:
-        return record.get("via") == "transport" and issuing_run(record.get("message_id", "")) not in (
-            None,
-            self.run_id,
+        """Or sent to another, if this run has taken over the recipient since."""
+        message_id = record.get("message_id", "")
+        return record.get("via") == "transport" and (
+            issuing_run(message_id) not in (None, self.run_id) or message_id in self._sent_away
         )
 
     def receive(self, record: Record) -> list[Finding]:
@@ -73,21 +103,20 @@ class Deliveries:
             return findings
         self._delivered.add(message_id)
         self._accounted_for.discard(message_id)
-        if self.in_flight.pop(message_id, None) is None:
+        if self.in_flight.pop(message_id, None) is None and self._will_be_joined:
             self.from_other_runs.append(record)
         return findings
 
     def undelivered(self) -> list[Finding]:
         return [
-            finding(
-                "undelivered",
-                f"{send['agent']} sent message {message_id} to {send['peer'] or 'anybody'}, "
-                "but it was never received",
-                send["seq"],
-            )
-            for message_id, send in self.in_flight.items()
-            if message_id not in self._accounted_for
+            never_received(send) for key, send in self.in_flight.items() if key not in self._accounted_for
         ]
+
+
+def never_received(send: Record) -> Finding:
+    what = f"{send['agent']} sent message {send['message_id']} to {send['peer'] or 'anybody'}"
+    fate = "none of these logs has its receive" if send.get("remote") else "it was never received"
+    return finding("undelivered", f"{what}, but {fate}", send["seq"])
 
 
 def judge_source(send: Record) -> list[Finding]:

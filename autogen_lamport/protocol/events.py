@@ -10,7 +10,7 @@ from .messages import Message
 from .records import Record
 
 # Records that keep the books; everything else is something that happened.
-BOOKKEEPING = frozenset({"header", "agent", "history", "correction", "seal"})
+BOOKKEEPING = frozenset({"header", "agent", "endpoint", "history", "correction", "seal"})
 
 
 @dataclass(frozen=True, slots=True)

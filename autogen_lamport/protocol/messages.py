@@ -143,3 +143,8 @@ def is_blank(message: Mapping[str, Any]) -> bool:
     return content is None or (
         isinstance(content, list) and len(texts) == len(content) and not "".join(texts).strip()
     )
+
+
+def is_code_output(message: Mapping[str, Any]) -> bool:
+    """Where its origin is not known, by how the hosts begin it."""
+    return isinstance(content := message.get("content"), str) and content.startswith("exitcode: ")

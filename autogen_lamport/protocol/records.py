@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import Discriminator, TypeAdapter, with_config
 from typing_extensions import NotRequired, TypedDict
 
+from .bus_records import Drop, EndpointOpened, Handling, OnTheBus, Timeout
 from .record_parts import STRICT, AnyRecord, Count, Index, Span, StoredMessage
 from .work_records import (
     Cancelled,
@@ -104,11 +105,12 @@ class Local(Tick):
     body: NotRequired[Count]
 
 
-class Send(Tick):
+class Send(Tick, OnTheBus):
     """`via` names the road, if it was not an agent's `send`. A `relay` repeats an earlier message.
 
     Without a `peer`, any agents may receive it, each once. `ref` is the host's own ID for it, `handoff`
-    its target, and `claims` a source other than its sender.
+    its target, and `claims` a source other than its sender. A `remote` one is for another process. A team
+    passes on the words of the served agent that it `stands_for`.
     """
 
     kind: Literal["send"]
@@ -129,11 +131,17 @@ class Send(Tick):
     unobserved: NotRequired[bool]
     reply: NotRequired[Count]
     rewritten: NotRequired[bool]
+    remote: NotRequired[bool]
+    hops: NotRequired[Count]
+    stands_for: NotRequired[str]
     digest: NotRequired[str]
 
 
-class Receive(Tick):
-    """`stamp` is the clock that came with the message. There is a body only if the send has not got it."""
+class Receive(Tick, OnTheBus):
+    """`stamp` is the clock that came with the message. There is a body only if the send has not got it.
+
+    `skipped` says why no handler ran. Nobody waited for a `late` reply. A `stand_in` has no clock.
+    """
 
     kind: Literal["receive"]
     peer: str | None
@@ -147,6 +155,9 @@ class Receive(Tick):
     addressee: NotRequired[str]
     digest: NotRequired[str]
     tampered: NotRequired[bool]
+    skipped: NotRequired[str]
+    late: NotRequired[bool]
+    stand_in: NotRequired[bool]
 
 
 class SavedMessage(AnyRecord, StoredMessage):
@@ -168,6 +179,7 @@ class Refusal(AnyRecord, StoredMessage):
     sender: str | None
     recipient: str | None
     events: list[Count]
+    bus: NotRequired[bool]
     message_id: NotRequired[str]
     chat_id: NotRequired[str]
 
@@ -268,10 +280,14 @@ _Known = (
     | Stopped
     | StopCleared
     | Cancelled
+    | EndpointOpened
+    | Handling
+    | Drop
+    | Timeout
     | Seal
 )
 KINDS = frozenset(kind for known in get_args(_Known) for kind in get_args(known.__annotations__["kind"]))
-WORK = frozenset({"model", "tool", "code", "human", "summary"})
+WORK = frozenset({"model", "tool", "code", "human", "summary", "remote"})
 WITH_INNER_EVENTS = WORK | {"turn"}
 MESSAGE_FIELDS = ("body", "role", "name")
 

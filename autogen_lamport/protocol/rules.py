@@ -13,6 +13,7 @@ from .runaway import Runaways
 from .saved_histories import SavedHistories
 from .stamps import next_clock
 from .tool_calls import Move, ToolCalls
+from .traffic import Traffic, judge_drop, starts_a_handler
 
 
 class Rules:
@@ -20,6 +21,8 @@ class Rules:
         self.clocks: dict[str, int] = {}
         self.deliveries = Deliveries()
         self.tool_calls = ToolCalls()
+        self.traffic = Traffic()
+        self.redacted = False
         self.body_count = 0
         self._runaways: Runaways | None = Runaways()
         self._stopped_at: int | None = None
@@ -43,6 +46,10 @@ class Rules:
             "stop": self._stop,
             "stop_cleared": self._stop,
             **dict.fromkeys(WORK, self._work),
+            "endpoint": self.traffic.endpoint,
+            "handled": self.traffic.handled,
+            "rerun": self._work,
+            "drop": self._drop,
             "seal": self._seal,
         }
 
@@ -90,7 +97,7 @@ class Rules:
         They apply at the send, before either history is written. A receive concerns them only
         with what its send did not show.
         """
-        if "body" not in record or self._saved:
+        if "body" not in record or self._saved or "bus" in record:
             return None
         parts = self._tool_parts(record)
         if parts is NO_TOOLS and not self.tool_calls.open:
@@ -136,11 +143,14 @@ class Rules:
     def _resume(self, record: Record) -> list[Finding]:
         self._stopped_at = None
         if record["redacted"]:  # different texts may have been redacted to the same
-            self._runaways = None
+            self._runaways, self.redacted = None, True
         return []
 
     def _send(self, record: Record) -> list[Finding]:
         findings = self.deliveries.send(record)
+        if "bus" in record:
+            self.traffic.unfinished.discard(record.get("answers", ""))
+            return findings if "answers" in record else findings + self._work(record)
         if self._saved or "body" not in record:
             return findings + self._saved_message(record)
         if move := self.move(record):
@@ -156,6 +166,9 @@ class Rules:
     def _receive(self, record: Record) -> list[Finding]:
         move = self.move(record)  # first: it needs the send, which is in flight until the next line
         findings = self.deliveries.receive(record)
+        if "bus" in record and starts_a_handler(record):
+            self.traffic.unfinished.add(record["message_id"])
+            return findings + self._work(record)
         return findings + self.tool_calls.deliver(move) if move else findings
 
     def _refusal(self, record: Record) -> list[Finding]:
@@ -169,6 +182,10 @@ class Rules:
             events=(*record["events"], record["seq"]),
         )
         return [refused]
+
+    def _drop(self, record: Record) -> list[Finding]:
+        self.deliveries.drop(record)
+        return judge_drop(record)
 
     def _correction(self, record: Record) -> list[Finding]:
         self.tool_calls.correct(record)
@@ -191,7 +208,8 @@ class Rules:
     def _work(self, record: Record) -> list[Finding]:
         if self._stopped_at is None:
             return []
-        text = f"{record['agent']} began {record['kind']} work after the stop at record {self._stopped_at}"
+        kind = "bus" if "bus" in record else record["kind"]
+        text = f"{record['agent']} began {kind} work after the stop at record {self._stopped_at}"
         return [finding("after-stop", text, record["seq"], self._stopped_at)]
 
     def _result(self, record: Record) -> list[Finding]:

@@ -57,10 +57,12 @@ class ToolRun(Act):
 
 
 class OtherWork(Act):
-    """The body is the code blocks, or the prompt to a person."""
+    """The body is the code blocks, the prompt to a person, or what a stand-in asks of its `peer`."""
 
-    kind: Literal["code", "human", "summary"]
+    kind: Literal["code", "human", "summary", "remote"]
     body: NotRequired[Count]
+    peer: NotRequired[str]
+    transparent: NotRequired[bool]
 
 
 @with_config(STRICT)
@@ -108,7 +110,10 @@ class Speaker(Act):
 
 
 class Stopped(AnyRecord):
-    """The body is the reason. Without an `agent` who stopped the run, `clock` is the highest there was."""
+    """The body is the reason. Without an `agent` who stopped the run, `clock` is the highest there was.
+
+    One that came over a bus names the `run` that it came from, and who it was `by` there.
+    """
 
     kind: Literal["stop"]
     source: str
@@ -116,6 +121,8 @@ class Stopped(AnyRecord):
     clock: Index
     agent: NotRequired[str]
     limit: NotRequired[str]
+    run: NotRequired[str]
+    by: NotRequired[str]
 
 
 class StopCleared(AnyRecord):

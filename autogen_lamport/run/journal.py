@@ -31,6 +31,7 @@ class Place(NamedTuple):
 
 
 _NOWHERE = Place()
+_MOST_BUS_FINDINGS = 1000  # an outage makes one for each message; the log has them all
 
 
 class Journal:
@@ -48,6 +49,8 @@ class Journal:
         self.sink = sink
         self.masks = masks
         self.rules = Rules()
+        self.rules.deliveries.go_live()
+        self._bus_findings = 0
         self.findings: list[Finding] = []
         self.count = 0
         self.closed = False
@@ -104,8 +107,8 @@ class Journal:
             [piece.start, piece.stop] if isinstance(piece, slice) else self.store(piece) for piece in pieces
         ]
 
-    def store_body(self, body: Message) -> int:
-        number = self._bodies.store(body)
+    def store_body(self, body: Message, in_passing: bool = False) -> int:
+        number = self._bodies.store_in_passing(body) if in_passing else self._bodies.store(body)
         if number > self.rules.body_count:
             self.rules.learn(number, self._bodies.unwritten[str(number)])
         return number
@@ -149,8 +152,8 @@ class Journal:
             self.count, self._head = record["seq"], head
             if "bodies" in record:
                 self._bodies.unwritten = {}
-            for found in self.rules.feed(record):
-                self.findings.append(found.model_copy(update={"source": self.source}))
+            if findings := self.rules.feed(record):
+                self._keep(findings, record)
         except LogError as error:
             self.failure = error
             raise
@@ -161,17 +164,27 @@ class Journal:
             self._listener.queue(record)
         return record
 
-    def continue_from(self, recording: Recording) -> None:
-        log = recording.verification
+    def _keep(self, findings: list[Finding], record: Record) -> None:
+        if "bus" in record or record["kind"] == "drop":
+            self._bus_findings += 1
+            if self._bus_findings > _MOST_BUS_FINDINGS:
+                return
+        self.findings += [found.model_copy(update={"source": self.source}) for found in findings]
+
+    def _take_over(self, log: Verification) -> None:
         self.count, self._head, self.rules = log.count, log.head, log.rules
+        self.rules.deliveries.go_live()
         self.findings = [found for found in log.findings if found.code != "torn-tail"]
+
+    def continue_from(self, recording: Recording) -> None:
+        self._take_over(recording.verification)
         self._bodies.know(recording.bodies)
         if self._listener:
             self._listener.know(recording.records)
 
     def _believe_the_log(self) -> None:
         log = self.verify(self.sink.contents())
-        self.count, self._head, self.rules, self.findings = log.count, log.head, log.rules, log.findings
+        self._take_over(log)
         unwritten = {
             key: body for key, body in self._bodies.unwritten.items() if int(key) > log.rules.body_count
         }

@@ -41,7 +41,9 @@ class Listener:
         if record["kind"] in BOOKKEEPING:
             return
         holder = record
-        if record["kind"] == "send":
+        if record["kind"] == "drop":
+            self._in_flight.pop(record.get("message_id", ""), None)
+        elif record["kind"] == "send" and not record.get("remote"):
             self._in_flight[record["message_id"]] = record
         elif record["kind"] == "receive":
             send = self._in_flight.pop(record.get("message_id", ""), record)

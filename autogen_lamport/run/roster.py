@@ -51,6 +51,13 @@ class Roster:
         self._by_identity[id(agent)] = (_weakly(agent), name)
         return name
 
+    def alias(self, stand_in: object, name: str) -> str:
+        """A stand-in goes by the name of the agent that it stands for, without taking that name."""
+        if self.find(stand_in) is None:
+            self.log_name(name, name, "stand-in")
+            self._by_identity[id(stand_in)] = (_weakly(stand_in), name)
+        return name
+
     def enrol_name(self, name: str) -> str:
         """An agent that is only a name. An object of that name that comes later takes it over."""
         if not name.strip():

@@ -24,6 +24,9 @@ from .stopping import Stop
 class Host(Protocol):
     """What a run needs from the adapters."""
 
+    def session(self, generation: Any) -> Any:
+        """The adapter's part in this run."""
+
     def adopt(self, agent: object) -> str:
         """Attaches the agent and gives its log name, or says why it cannot."""
 

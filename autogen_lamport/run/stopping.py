@@ -21,7 +21,7 @@ from .limits import Meter
 from .options import Options
 from .roster import Roster
 
-Source = Literal["command", "call", "limit"]
+Source = Literal["command", "call", "limit", "bus"]
 # Whose words a message holds. "other" is tool or code output, or an echo, and is never a command.
 Voice = Literal["person", "agent", "other"]
 
@@ -57,6 +57,9 @@ class Latch:
     def __init__(self, journal: Journal, roster: Roster, options: Options, director: Director) -> None:
         self.current: Stop | None = None
         self.waiters: set[Callable[[], object]] = set()
+        self.watchers: set[Callable[[Stop | None], object]] = (
+            set()
+        )  # told of each stop and its end, once logged
         self._journal = journal
         self._roster = roster
         self._options = options
@@ -87,7 +90,7 @@ class Latch:
             if journal.usable and threading.current_thread() is self._timer:
                 self._reached(("seconds", "the time is up"))
 
-    def stop(self, stop: Stop) -> None:
+    def stop(self, stop: Stop, from_run: str | None = None) -> None:
         """The first stop holds; later ones change nothing."""
         if self.current:
             return
@@ -98,12 +101,19 @@ class Latch:
         fields: Record = {"source": stop.source, "body": journal.store_body({"content": stop.reason})}
         if stop.limit:
             fields["limit"] = stop.limit
-        if stop.by is None:
+        if from_run:  # whoever it is by has their clock there
+            fields |= {"run": from_run} if stop.by is None else {"run": from_run, "by": stop.by}
+        if stop.by is None or from_run:
             journal.append(
                 journal.draft("stop", clock=max(journal.rules.clocks.values(), default=0), **fields)
             )
         else:
             journal.append(journal.draft_tick("stop", stop.by, None, **fields))
+        self._tell_watchers()
+
+    def _tell_watchers(self) -> None:
+        for tell in list(self.watchers):
+            tell(self.current)
 
     def clear(self) -> None:
         if self.current:
@@ -111,6 +121,7 @@ class Latch:
             self.current = self._closing_reply = None
             self.reset_meter()
             self.start_timer()
+            self._tell_watchers()
 
     def forbids(self, what: str, agent: str, chat_id: str | None) -> Stop | None:
         """The stop in force, if any, having logged that it keeps `what` from happening."""

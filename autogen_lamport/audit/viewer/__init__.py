@@ -57,7 +57,7 @@ def _data(log: Log, report: Report) -> dict[str, Any]:
             lane,
             event.kind,
             event.clock,
-            event.peer,
+            None if "stand_in" in event.details else event.peer,
             event.label,
             send,
             row_number(event.seq),
@@ -65,7 +65,7 @@ def _data(log: Log, report: Report) -> dict[str, Any]:
         ]
 
     return {
-        "title": PurePath(log.source).name,
+        "title": " + ".join(PurePath(part.source).name for part in log.parts),
         "summary": report.summary(),
         "ok": report.ok,
         "integrity": report.integrity,
@@ -81,7 +81,7 @@ def _data(log: Log, report: Report) -> dict[str, Any]:
                 "event": next((numbers[seq] for seq in reversed(found.events) if seq in numbers), -1),
                 "row": max(map(row_number, found.events), default=-1),
             }
-            for found in report.findings
+            for found in log.placed(report.findings)
         ],
     }
 
@@ -112,6 +112,7 @@ def _row(row: Row, event: int, row_number: Any) -> dict[str, Any]:
             if key in row.reply
         },
         "tools": tools,
+        "tags": row.tags,
     }
     return {key: value for key, value in fields.items() if value} | {"event": event}
 

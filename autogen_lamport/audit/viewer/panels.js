@@ -35,6 +35,7 @@ function buildRow(row, index) {
   head.append(isMessage(row) ? element("span", "to", row.to ? `→ ${row.to.join(", ")}` : "") : element("span", "", row.text.slice(0, EXCERPT)));
   if (row.findings) head.append(element("span", `tag ${row.findings[0].severity}`, row.findings[0].code));
   if (row.kind === "refusal") head.append(element("span", "tag refusal", "not delivered"));
+  for (const tag of row.tags ?? []) head.append(element("span", "tag", tag));
   if (row.origin) head.append(element("span", `tag ${row.origin}`, row.origin));
   if (isMessage(row)) {
     const text = rowText(row).slice(0, EXCERPT);

@@ -33,8 +33,9 @@ class Copier:
             fields[key] = self._twins.get(fields[key], fields[key])
         if kind == "refusal":
             fields["events"] = [self._twins[seq] for seq in fields["events"] if seq in self._twins]
-        if fields.get("forwards") in self._sends:
-            fields["forwards"] = self._sends[fields["forwards"]][0]
+        for key in ("forwards", "answers"):
+            if fields.get(key) in self._sends:
+                fields[key] = self._sends[fields[key]][0]
         if kind == "send":
             fields["message_id"] = self._recorder.guard.next_message_id()
         elif fields.get("message_id") in self._sends:

@@ -43,7 +43,7 @@ class Script:
             elif (
                 kind in WORK
                 and record["seq"] in self.results
-                and not (kind == "tool" and (run_tools or record.get("transparent")))
+                and not (record.get("transparent") or (kind == "tool" and run_tools))
             ):
                 served_by[record["seq"]], self.inner[record["seq"]] = record["seq"], []
         self.in_served_work = served_by.keys()

@@ -221,11 +221,11 @@ class Tape(Director):
                 self._stop_of(record).reason.startswith("stop_on function") and not self._has_own_commands
             )
             return by_function or record.get("within") in self._script.in_served_work
-        return bool(record["source"] == "call" or record.get("limit") == "seconds")
+        return bool(record["source"] in ("call", "bus") or record.get("limit") == "seconds")
 
     def _stop_of(self, record: Record) -> Stop:
         reason = str(self._recording.bodies.message(record).get("content"))
-        return Stop(reason, record.get("agent"), record["source"], record.get("limit"))
+        return Stop(reason, record.get("agent", record.get("by")), record["source"], record.get("limit"))
 
     def _enact(self, record: Record) -> None:
         self._script.mark_done(record)
@@ -237,7 +237,7 @@ class Tape(Director):
                 return
             if "agent" in record:
                 self._recorder.roster.enrol_name(record["agent"])
-            latch.stop(self._stop_of(record))
+            latch.stop(self._stop_of(record), record.get("run"))
 
     def _enact_stops_before(self, recorded: Record) -> None:
         while (stop := self._script.next_in(STOPS)) and stop["seq"] < recorded["seq"]:
