@@ -12,7 +12,11 @@ demo: .venvs/demo/ready
 test: $(HOSTS:%=test-%)
 
 $(HOSTS:%=test-%): test-%: .venvs/%/ready
-	.venvs/$*/bin/python -m pytest $(ARGS)
+	.venvs/$*/bin/python -m pytest $(SKIP_$*) $(ARGS)
+
+# The bus needs no host, so its slow tests run in one environment only.
+SKIP_autogen := --ignore tests/bus
+SKIP_ag2 := $(SKIP_autogen)
 
 lint: .venvs/lint/ready
 	.venvs/lint/bin/ruff check .
@@ -28,10 +32,10 @@ clean:
 	rm -rf .venvs
 
 INSTALL_demo := -e '.[autogen]'
-INSTALL_autogen := -e '.[autogen,otel]' --group test
-INSTALL_ag2 := -e '.[ag2,otel]' --group test
-INSTALL_agentchat := -e '.[agentchat,otel]' 'autogen-ext[openai]>=0.7.5,<0.8' --group test
-INSTALL_lint := -e '.[otel]' --group lint
+INSTALL_autogen := -e '.[autogen,nats,otel]' --group test
+INSTALL_ag2 := -e '.[ag2,nats,otel]' --group test
+INSTALL_agentchat := -e '.[agentchat,nats,otel]' 'autogen-ext[openai]>=0.7.5,<0.8' --group test
+INSTALL_lint := -e '.[nats,otel]' --group lint
 
 # Dependency groups need a newer pip than many systems have.
 .venvs/pip/ready:

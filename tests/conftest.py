@@ -51,3 +51,26 @@ def model_server():
 
     with served_model() as fake:
         yield fake
+
+
+@pytest.fixture(scope="session")
+def nats_server(tmp_path_factory):
+    from support.nats_server import Server
+
+    with Server(tmp_path_factory.mktemp("nats")) as server:
+        yield server
+
+
+@pytest.fixture(params=["in-process", "nats-one-run", "nats-two-runs"])
+def network(request):
+    from support.bus import Network
+
+    url = None if request.param == "in-process" else request.getfixturevalue("nats_server").url
+    return Network(url, split=request.param == "nats-two-runs")
+
+
+@pytest.fixture
+def nats(nats_server):
+    from support.bus import Network
+
+    return Network(nats_server.url, split=True)

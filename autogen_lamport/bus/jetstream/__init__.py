@@ -1,0 +1,1 @@
+"""The transport across processes: NATS JetStream. Only this package imports nats-py."""

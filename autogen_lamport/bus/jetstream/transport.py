@@ -1,0 +1,243 @@
+"""Queues as streams. An endpoint's refuses what is over its size; replies and stops share one."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from nats.aio.msg import Msg
+from nats.errors import Error as NatsError
+from nats.errors import NoRespondersError
+from nats.js.api import DiscardPolicy, RetentionPolicy, StreamConfig
+from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
+from pydantic_core import from_json
+
+from ...run.recorder import Recorder
+from ..errors import BusError, logger
+from ..settings import Settings
+from ..transport import Deliver, Fail, Outcome
+from .connection import Connection
+from .names import Names
+from .reader import Reader
+
+_DAY = 24 * 3600.0
+_CONFIRMATION = 1.0  # seconds; after that the message is offered again, and its receiver drops a duplicate
+_UNKNOWN = 2**62  # a backlog that cannot be asked for is not drained
+_WRONG_LAST_SEQUENCE = 10071
+
+
+class JetStream:
+    networked = True
+
+    def __init__(
+        self, recorder: Recorder, url: str | Sequence[str], settings: Settings, options: dict[str, Any]
+    ) -> None:
+        self.max_bytes = settings.max_bytes
+        self._connection = Connection(url, options)
+        recorder.journal.masks.hide(self._connection.secrets)
+        self._client = self._connection.client
+        self._settings = settings
+        self._run_id = recorder.run_id
+        self._names = Names(settings.namespace)
+        self._readers: dict[str | None, Reader] = {}
+        self._sizes: dict[str, int] = {}
+        self._revision = 0
+        self._revisions: dict[str, int] = {}  # of each entry, by its subject
+        self._refreshing = asyncio.Lock()
+        self._subjects: dict[str, str] = {}
+        self._last_sent: dict[str, int] = {}
+        self._recovery: asyncio.Task[None] | None = None
+
+    async def open(self, learn: Callable[[bytes], None], deliver_to_run: Deliver, fail: Fail) -> None:
+        self._learn, self._fail, names = learn, fail, self._names
+        await self._connection.open(self._settings.timeout, self._on_reconnect)
+        self._js = self._client.jetstream(timeout=max(self._settings.timeout, 5))
+        self.max_bytes = min(self.max_bytes, self._client.max_payload)
+        with self._connection.translated("set the bus up"):
+            try:
+                await self._add_shared_streams()
+            except ServiceUnavailableError:
+                raise BusError(
+                    f"NATS at {self._connection.address} has no JetStream: start it with -js"
+                ) from None
+            await self._client.subscribe(names.poke(self._run_id), cb=self._on_poke)
+            await self.refresh()
+            await self._read(None, names.runs_stream, names.run(self._run_id), self._run_id, deliver_to_run)
+
+    async def _add_shared_streams(self) -> None:
+        names = self._names
+        await self._js.add_stream(
+            name=names.directory_stream,
+            subjects=[names.directory_subjects],
+            max_msgs_per_subject=1,
+            allow_direct=True,
+        )
+        await self._js.add_stream(
+            name=names.runs_stream,
+            subjects=[names.runs_subjects],
+            retention=RetentionPolicy.WORK_QUEUE,
+            max_age=_DAY,
+        )
+
+    async def _read(
+        self, endpoint: str | None, stream: str, subject: str, name: str, deliver: Deliver
+    ) -> None:
+        reader = Reader(self._client, stream, subject, name, deliver, self._fail)
+        self._readers[endpoint] = reader
+        await reader.start()
+
+    async def close(self) -> None:
+        if self._recovery:
+            self._recovery.cancel()
+        await self._connection.close()
+
+    async def _on_reconnect(self) -> None:
+        if self._recovery:
+            self._recovery.cancel()
+        self._recovery = asyncio.ensure_future(self._recover())
+
+    async def _recover(self) -> None:
+        """What was on its way when the connection broke is lost, and so is any poke since."""
+        while self._client.is_connected:
+            try:
+                with self._connection.translated("go on after reconnecting"):
+                    await self._add_shared_streams()
+                    await self.refresh()
+                    for endpoint, reader in list(self._readers.items()):
+                        if endpoint is not None:
+                            await self._add_queue(endpoint)
+                        await reader.start()
+                return
+            except BusError as error:
+                logger.warning("%s", error)
+                await asyncio.sleep(0.5)
+
+    # The directory
+
+    async def refresh(self) -> None:
+        stream, subjects = self._names.directory_stream, self._names.directory_subjects
+        async with self._refreshing:
+            with self._connection.translated("read the directory"), suppress(NotFoundError):
+                while True:
+                    entry = await self._js.get_msg(
+                        stream, self._revision + 1, subjects, direct=True, next=True
+                    )
+                    self._revision = self._revisions[entry.subject or ""] = entry.seq or 0
+                    self._learn(entry.data or b"")
+
+    async def announce(self, key: str, entry: bytes, exclusive: bool = False) -> bool:
+        subject = self._names.entry(key)
+        expected = {"Nats-Expected-Last-Subject-Sequence": str(self._revisions.get(subject, 0))}
+        with self._connection.translated("write to the directory"):
+            try:
+                await self._js.publish(subject, entry, headers=expected if exclusive else None)
+            except APIError as error:
+                if error.err_code != _WRONG_LAST_SEQUENCE:
+                    raise
+                return False
+        return True
+
+    async def poke(self, run_id: str) -> bool:
+        try:
+            await self._client.request(self._names.poke(run_id), timeout=_CONFIRMATION)
+        except NoRespondersError:
+            return False
+        except (NatsError, asyncio.TimeoutError):
+            logger.info("run %s is connected, but too busy to answer; it will catch up", run_id)
+        return True
+
+    async def _on_poke(self, message: Msg) -> None:
+        await self.refresh()
+        await message.respond(b"")
+
+    # Queues
+
+    async def listen(self, endpoint: str, size: int, deliver: Deliver) -> None:
+        names, self._sizes[endpoint] = self._names, size
+        with self._connection.translated(f'open the queue of "{endpoint}"'):
+            await self._add_queue(endpoint)
+            await self._read(
+                endpoint, names.queue_stream(endpoint), names.queue(endpoint), "endpoint", deliver
+            )
+
+    async def _add_queue(self, endpoint: str) -> None:
+        config = StreamConfig(
+            name=(stream := self._names.queue_stream(endpoint)),
+            subjects=[self._names.queue(endpoint)],
+            retention=RetentionPolicy.WORK_QUEUE,
+            discard=DiscardPolicy.NEW,
+            max_msgs=self._sizes[endpoint],
+        )
+        try:
+            existing = await self._js.stream_info(stream)
+        except NotFoundError:
+            await self._js.add_stream(config)
+            return
+        # A limit below the backlog would make the server delete the oldest messages.
+        if existing.config.max_msgs != config.max_msgs and existing.state.messages <= self._sizes[endpoint]:
+            await self._js.update_stream(existing.config, max_msgs=config.max_msgs)
+
+    async def remove(self, endpoint: str) -> None:
+        self._last_sent.pop(endpoint, None)
+        with self._connection.translated(f'delete the queue of "{endpoint}"'), suppress(NotFoundError):
+            await self._js.delete_stream(self._names.queue_stream(endpoint))
+
+    async def offer(self, endpoint: str, data: bytes, timeout: float) -> Outcome:
+        subject = self._subjects.get(endpoint) or self._names.queue(endpoint)
+        outcome, sequence = await self._store(subject, data, timeout)
+        if sequence:
+            self._subjects[endpoint], self._last_sent[endpoint] = subject, sequence
+        return outcome
+
+    async def offer_to_run(self, run_id: str, data: bytes, timeout: float) -> Outcome:
+        return (await self._store(self._names.run(run_id), data, timeout))[0]
+
+    async def _store(self, subject: str, data: bytes, timeout: float) -> tuple[Outcome, int]:
+        if not self._client.is_connected:
+            return "offline", 0
+        try:
+            answer = await self._client.request(subject, data, timeout=min(max(timeout, 0.05), _CONFIRMATION))
+        except NoRespondersError:
+            return "absent", 0
+        except (NatsError, asyncio.TimeoutError):
+            return "unsure", 0
+        confirmation = from_json(answer.data)
+        # Besides its own limit, a queue is full if the server's disk or the account's quota is.
+        return ("full", 0) if "error" in confirmation else ("accepted", confirmation["seq"])
+
+    async def wait_for_change(self, endpoint: str, waited: float, timeout: float) -> None:
+        await asyncio.sleep(min(timeout, 0.002 + waited / 4, 0.1))
+
+    async def backlog(self, endpoint: str | None) -> int:
+        reader = self._readers[endpoint]
+        try:
+            if endpoint is not None:
+                return (await self._js.stream_info(reader.stream)).state.messages if self._is_up else _UNKNOWN
+            info = await self._js.consumer_info(reader.stream, reader.name) if self._is_up else None
+        except (NatsError, asyncio.TimeoutError):
+            return _UNKNOWN
+        return (info.num_pending or 0) + (info.num_ack_pending or 0) if info else _UNKNOWN
+
+    @property
+    def _is_up(self) -> bool:
+        return self._client.is_connected and (self._recovery is None or self._recovery.done())
+
+    async def unhandled_elsewhere(self) -> list[str]:
+        return [
+            name
+            for name in list(self._last_sent)
+            if name not in self._readers and not await self._has_handled(name)
+        ]
+
+    async def _has_handled(self, endpoint: str) -> bool:
+        if not self._is_up:
+            return False
+        try:
+            state = (await self._js.stream_info(self._names.queue_stream(endpoint))).state
+        except NotFoundError:
+            return True
+        except (NatsError, asyncio.TimeoutError):
+            return False
+        return not state.messages or state.first_seq > self._last_sent.get(endpoint, 0)

@@ -1,0 +1,239 @@
+"""A bus's records in the run's log, and the envelopes that are made together with them."""
+
+from __future__ import annotations
+
+import time
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
+
+from pydantic_core import to_json
+
+from ..protocol.records import Record
+from ..protocol.stamps import issuing_run
+from ..protocol.values import describe, encode, safe_name
+from ..run.recorder import Recorder
+from ..run.stopping import Voice
+from . import payloads
+from .directory import Capabilities
+from .envelope import PROTOCOL, Envelope, Header, Unacceptable, digest_of, pack
+from .errors import PayloadError, RunStopped
+from .trust import Trust
+
+MOST_STORED_REPLIES = 10_000
+_MOST_STORED_BYTES = 64 * 2**20
+_LONGEST_ERROR = 1000
+_GROWTH = 32  # bytes that a clock and a message ID may gain
+_EXCERPT = 1000
+_ON_WIRE_AND_IN_LOG = ("hops", "answers", "error", "relay")
+
+
+class Parcel(NamedTuple):
+    """A logged send, ready for the wire."""
+
+    header: Header
+    data: bytes
+
+
+class StoredReplies:
+    def __init__(self, window: float) -> None:
+        self._window = window
+        self._replies: OrderedDict[str, tuple[float, Parcel]] = OrderedDict()
+        self._bytes = 0
+
+    def add(self, reply: Parcel) -> None:
+        self._replies[reply.header["answers"]] = time.monotonic() + self._window, reply
+        self._bytes += len(reply.data)
+        self._forget()
+
+    def get(self, request_id: str) -> Parcel | None:
+        self._forget()
+        return self._replies[request_id][1] if request_id in self._replies else None
+
+    def _forget(self) -> None:
+        replies, now = self._replies, time.monotonic()
+        while replies and (
+            len(replies) > MOST_STORED_REPLIES
+            or self._bytes > _MOST_STORED_BYTES
+            or next(iter(replies.values()))[0] < now
+        ):
+            self._bytes -= len(replies.popitem(last=False)[1][1].data)
+
+
+class Ledger:
+    """Each method takes the journal's lock, and none awaits."""
+
+    def __init__(self, recorder: Recorder, trust: Trust, window: float) -> None:
+        self.recorder = recorder
+        self.journal = recorder.journal
+        self.replies = StoredReplies(window)
+        self.max_bytes = 0
+        self._trust = trust
+        self._logs_digests = recorder.options.redact is None  # one would let a reader guess the text
+        if recorder.resumption:
+            recording = recorder.resumption.recording
+            replies = [r for r in recording.records if r["kind"] == "send" and "answers" in r]
+            for send in replies[-MOST_STORED_REPLIES:]:
+                payload = payloads.serialise(recording.bodies.message(send)["content"])[1]
+                self.replies.add(self._parcel(send, payload, digest_of(payload)))
+
+    def endpoint(self, name: str, capabilities: Capabilities) -> None:
+        declared = {field: list(map(safe_name, words)) for field, words in capabilities if words}
+        self._append("endpoint", agent=name, **({"capabilities": declared} if declared else {}))
+
+    def require_running(self, sender: str, what: str) -> None:
+        with self.journal as journal:
+            journal.require_open()
+            if stop := self.recorder.latch.forbids(what, sender, journal.place().chat_id):
+                raise RunStopped(f"the run is stopped ({stop.reason or 'no reason given'})")
+
+    def send(
+        self,
+        kind: str,
+        sender: str,
+        recipients: Sequence[tuple[str, bool]],
+        topic: str,
+        payload: Any,
+        **more: Any,
+    ) -> list[Parcel]:
+        """One send for each recipient, who is given with whether it is in another process."""
+        value, payload_bytes = payloads.serialise(payload)
+        digest, parcels = digest_of(payload_bytes), []
+        fields: Record = {"via": "transport", "bus": kind, "topic": topic, **more}
+        if self._logs_digests:
+            fields["digest"] = digest
+        with self.journal as journal:
+            if kind != "reply":
+                self.require_running(sender, kind)
+            chat_id, next_id = journal.place().chat_id, self.recorder.guard.next_message_id
+            for recipient, remote in recipients:
+                record = journal.draft_tick(
+                    "send", sender, chat_id, peer=recipient, message_id=next_id(), **fields
+                )
+                parcels.append(parcel := self._parcel(record, payload_bytes, digest))
+                if len(parcels) == 1:  # with room for the longest name, so that all get it or none does
+                    longest = (
+                        max(len(to_json(name)) for name, _ in recipients) + _GROWTH if recipients[1:] else 0
+                    )
+                    self._require_room(len(parcel.data) + longest, len(payload_bytes))
+                record["body"] = journal.store_body({"content": value}, in_passing=True)
+                if remote:
+                    record["remote"] = True
+                journal.append(record)
+            if "relay" not in more:
+                said = value if isinstance(value, str) else {topic: value}  # a bare None is no blank message
+                voice: Voice = "agent" if kind != "reply" and said is value else "other"
+                self.recorder.latch.heard(sender, {"content": said}, voice, None, recipients[0][0])
+        if kind == "reply":
+            self.replies.add(parcels[0])
+        return parcels
+
+    def _require_room(self, size: int, payload_size: int) -> None:
+        if size > self.max_bytes:
+            raise PayloadError(
+                f"a payload of {payload_size:,} bytes makes an envelope of {size:,}, and this "
+                f"bus takes {self.max_bytes:,}: send a reference to the data, or raise `max_bytes` "
+                "(and on NATS the server's max_payload)"
+            )
+
+    def _parcel(self, send: Record, payload_bytes: bytes, digest: str) -> Parcel:
+        fields = {
+            "protocol": PROTOCOL,
+            "kind": send["bus"],
+            "id": send["message_id"],
+            "sender": send["agent"],
+            "recipient": send["peer"],
+            "clock": send["clock"],
+            "digest": digest,
+            "topic": send["topic"],
+        }
+        for key in _ON_WIRE_AND_IN_LOG:
+            if key in send:
+                fields[key] = send[key]
+        header = cast(Header, fields)
+        return Parcel(header, pack(header, payload_bytes, self._trust))
+
+    def receive(self, envelope: Envelope, **more: Any) -> None:
+        """Raises `Unacceptable`, with no clock moved, if the rules find anything wrong."""
+        header: Any = envelope.header
+        fields = {"message_id": header["id"], "stamp": header["clock"], "via": "transport"}
+        fields |= {"bus": header["kind"], "topic": header["topic"], **more}
+        for key in ("answers", "error", "relay"):
+            if key in header:
+                fields[key] = header[key]
+        if self._logs_digests:
+            fields["digest"] = header["digest"]
+        with self.journal as journal:
+            deliveries = journal.rules.deliveries
+            record = journal.draft_tick("receive", header["recipient"], None, peer=header["sender"], **fields)
+            if findings := deliveries.judge(record):
+                raise Unacceptable(findings[0].message.rpartition(", but ")[2], findings[0].code)
+            if header["id"] not in deliveries.in_flight:
+                record["body"] = journal.store_body({"content": envelope.payload}, in_passing=True)
+            journal.append(record)
+
+    def was_received(self, message_id: str) -> bool:
+        return self.journal.rules.deliveries.was_delivered(message_id)
+
+    def is_unfinished(self, message_id: str) -> bool:
+        return message_id in self.journal.rules.traffic.unfinished
+
+    def is_from_elsewhere(self, message_id: str) -> bool:
+        return issuing_run(message_id) != self.recorder.run_id
+
+    def handling(self, kind: str, header: Header, error: BaseException | None = None) -> None:
+        fields: Record = {"agent": header["recipient"], "message_id": header["id"]}
+        with self.journal as journal:
+            if error:
+                fields["error"], text = self.describe(error)
+                fields["body"] = journal.store_body({"content": text}, in_passing=True)
+            journal.append(journal.draft(kind, **fields))
+
+    def describe(self, error: BaseException) -> tuple[str, str]:
+        """Its type and text, fit to leave the process."""
+        text = self.journal.masks.without_secrets(safe_name(describe(error)))
+        return safe_name(type(error).__name__), text[:_LONGEST_ERROR]
+
+    def drop(self, header: Header, why: str, unsure: bool = False) -> None:
+        fields: Record = {"unsure": True} if unsure else {}
+        self._append("drop", **_about(header), why=why, **fields)
+
+    def drop_unsent(self, sender: str, recipient: str | None, topic: str, payload: Any, why: str) -> None:
+        value = payloads.serialise(payload)[0]
+        with self.journal as journal:
+            body = journal.store_body({"content": value}, in_passing=True)
+            self._append("drop", agent=sender, peer=recipient, topic=topic, why=why, body=body)
+
+    def timeout(self, header: Header, attempt: int, seconds: float) -> None:
+        self._append("timeout", **_about(header), attempt=attempt, seconds=encode(seconds))
+
+    def refuse(self, recipient: str | None, data: bytes, why: Unacceptable) -> None:
+        """Names no sender and no message ID, since nothing in it can be believed."""
+        reason = f"{recipient or 'this run'} was given an envelope, but {why}"
+        # Cutting the text first could leave half a secret, which no mask would find.
+        excerpt = self.journal.masks.clean(data.decode(errors="replace"))[:_EXCERPT]
+        self._refusal(why.code, reason, None, recipient, excerpt)
+
+    def duplicate(self, header: Header, consequence: str) -> None:
+        sender, recipient = header["sender"], header["recipient"]
+        reason = f"{recipient} was given message {header['id']} from {sender} again; {consequence}"
+        self._refusal("duplicate-delivery", reason, sender, recipient, f"(a repeat on {header['topic']})")
+
+    def _refusal(self, code: str, reason: str, sender: str | None, recipient: str | None, text: str) -> None:
+        with self.journal as journal:
+            fields = {"code": code, "reason": safe_name(reason), "sender": sender, "recipient": recipient}
+            body = journal.store_body({"content": text}, in_passing=True)
+            self._append("refusal", **fields, events=[], bus=True, body=body)
+
+    def _append(self, kind: str, **fields: Any) -> None:
+        with self.journal as journal:
+            journal.append(journal.draft_in(journal.place().chat_id, kind, **fields))
+
+
+def _about(header: Header) -> Record:
+    return {
+        "agent": header["sender"],
+        "peer": header["recipient"],
+        "topic": header["topic"],
+        "message_id": header["id"],
+    }

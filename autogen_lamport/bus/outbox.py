@@ -1,0 +1,164 @@
+"""Getting logged sends into their queues, in order, and saying what became of those that found no room."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import deque
+from typing import Any, Literal
+
+from ..protocol.stamps import issuing_run
+from ..protocol.traffic import HOP_LIMIT, NO_SUBSCRIBER
+from .errors import BusError, HopLimitExceeded, QueueFull, RunStopped
+from .ledger import Parcel
+from .settings import OnFull
+from .station import HANDLING, Station
+from .transport import Outcome
+
+Fate = Outcome | Literal["stopped"]
+WHY_NOT: dict[Fate, str] = {
+    "full": "the recipient's queue is full",
+    "absent": "no such endpoint has joined the bus",
+    "offline": "the server cannot be reached",
+    "unsure": "the server did not confirm it",
+    "stopped": "the run was stopped",
+}
+_RETRY_PAUSE = 0.05
+
+
+class _Line:
+    """The sends from one sender to one recipient. Only the first is on offer, so none overtakes."""
+
+    __slots__ = ("held_up_by", "waiting")
+
+    def __init__(self) -> None:
+        self.waiting: deque[asyncio.Future[None]] = deque()
+        self.held_up_by: Fate | None = None
+
+
+class Outbox:
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self._ledger = station.ledger
+        self._lines: dict[tuple[str, str], _Line] = {}
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._lines)
+
+    def stamp(
+        self, kind: str, sender: str, recipients: list[str], topic: str, payload: Any, **fields: Any
+    ) -> list[Parcel]:
+        station, handling = self._station, HANDLING.get()
+        if handling:
+            fields["hops"] = handling.hops + 1
+            if fields["hops"] > (limit := station.settings.max_hops):
+                recipient = recipients[0] if kind == "request" else None
+                self._ledger.drop_unsent(sender, recipient, topic, payload, HOP_LIMIT)
+                raise HopLimitExceeded(
+                    f'{sender}\'s message on "{topic}" is past max_hops={limit}: '
+                    "handlers keep setting one another off"
+                )
+        if not recipients:
+            self._ledger.require_running(sender, kind)
+            self._ledger.drop_unsent(sender, None, topic, payload, NO_SUBSCRIBER)
+            return []
+        placed = [(name, station.is_remote(name)) for name in recipients]
+        return self._ledger.send(kind, sender, placed, topic, payload, **fields)
+
+    async def spread(self, parcels: list[Parcel], timeout: float, on_full: OnFull) -> list[str]:
+        """Gives the recipients that have it. One's full queue keeps it from no other."""
+        if len(parcels) == 1:
+            fates = [await self._put_or_drop(parcels[0], timeout, on_full)]
+        else:
+            fates = await asyncio.gather(*(self._put_or_drop(one, timeout, on_full) for one in parcels))
+        reached = [
+            one.header["recipient"] for one, fate in zip(parcels, fates, strict=True) if fate == "accepted"
+        ]
+        for parcel, fate in zip(parcels, fates, strict=True) if len(reached) < len(parcels) else ():
+            if fate != "accepted" and not (fate == "full" and on_full == "drop"):
+                others = f" (it did reach {', '.join(reached)})" if reached else ""
+                raise failure(parcel, fate, others)
+        return reached
+
+    async def _put_or_drop(self, parcel: Parcel, timeout: float, on_full: OnFull) -> Fate:
+        try:
+            fate = await self.put(parcel, timeout, on_full)
+        except asyncio.CancelledError:
+            self.cancelled(parcel)
+            raise
+        if fate != "accepted":
+            self._ledger.drop(parcel.header, WHY_NOT[fate], unsure=fate == "unsure")
+        return fate
+
+    def cancelled(self, parcel: Parcel) -> None:
+        if self._ledger.journal.usable:
+            self._ledger.drop(parcel.header, "its sender was cancelled", self._station.transport.networked)
+
+    async def put(self, parcel: Parcel, timeout: float, on_full: OnFull) -> Fate:
+        deadline = time.monotonic() + timeout
+        pair = parcel.header["sender"], parcel.header["recipient"]
+        line = self._lines.get(pair)
+        if line is None:
+            line = self._lines[pair] = _Line()
+        elif line.held_up_by == "full" and on_full != "wait":
+            return "full"
+        elif not await self._wait_for_turn(pair, line, deadline):
+            return line.held_up_by or "full"
+        try:
+            return await self._offer(parcel, line, deadline, on_full)
+        finally:
+            self._leave(pair, line)
+
+    async def _wait_for_turn(self, pair: tuple[str, str], line: _Line, deadline: float) -> bool:
+        line.waiting.append(turn := self._station.loop.create_future())
+        try:
+            await asyncio.wait([turn], timeout=deadline - time.monotonic())
+        except asyncio.CancelledError:
+            if turn.done():
+                self._leave(pair, line)
+            raise
+        finally:
+            if not turn.done():
+                line.waiting.remove(turn)
+        return turn.done()
+
+    def _leave(self, pair: tuple[str, str], line: _Line) -> None:
+        if line.waiting:
+            line.waiting.popleft().set_result(None)
+        else:
+            del self._lines[pair]
+
+    async def _offer(self, parcel: Parcel, line: _Line, deadline: float, on_full: OnFull) -> Fate:
+        station, recipient = self._station, parcel.header["recipient"]
+        started, unsure = time.monotonic(), False
+        while True:
+            fate: Fate = await station.transport.offer(recipient, parcel.data, deadline - time.monotonic())
+            line.held_up_by = None if fate == "accepted" else "offline" if fate == "unsure" else fate
+            if fate == "accepted":
+                return fate
+            unsure, now = unsure or fate == "unsure", time.monotonic()
+            if station.recorder.latch.current:
+                fate = "stopped"
+            elif now < deadline and station.state == "open" and (fate != "full" or on_full == "wait"):
+                await station.transport.wait_for_change(recipient, now - started, deadline - now)
+                if time.monotonic() < deadline:
+                    continue
+            return "unsure" if unsure else fate
+
+    async def to_run(self, run_id: str, data: bytes) -> None:
+        """Tries until it is accepted or the bus closes."""
+        station = self._station
+        while await station.transport.offer_to_run(run_id, data, station.settings.timeout) != "accepted":
+            await asyncio.sleep(_RETRY_PAUSE)
+
+    async def reply(self, parcel: Parcel) -> None:
+        await self.to_run(issuing_run(parcel.header["answers"]) or "", parcel.data)
+
+
+def failure(parcel: Parcel, fate: Fate, detail: str = "") -> BusError:
+    header = parcel.header
+    reached = "may not have reached" if fate == "unsure" else "did not reach"
+    text = f"""{header["sender"]}'s message on "{header["topic"]}" {reached} {header["recipient"]}"""
+    kind = QueueFull if fate == "full" else RunStopped if fate == "stopped" else BusError
+    return kind(f"{text}: {WHY_NOT[fate]}{detail}")
