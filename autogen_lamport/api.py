@@ -3,6 +3,7 @@
 from .audit.export import export
 from .audit.sources import check, read
 from .hosts.attach import attach
+from .hosts.remote import serve, stand_in
 from .hosts.replay import replay
 from .log.reader import Log
 from .log.report import Report
@@ -42,4 +43,6 @@ __all__ = [
     "export",
     "read",
     "replay",
+    "serve",
+    "stand_in",
 ]

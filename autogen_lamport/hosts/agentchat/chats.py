@@ -64,7 +64,7 @@ class _RecordedRun:
         member = self._member
         if self._is_team and member.keeps_own_state:
             await keeper_of(member).restore()
-        if self._is_team and self._session.stand_ins and member.runner._initialized:
+        if self._is_team and self._session.placeholders and member.runner._initialized:
             await managers.tidy_up(member)  # its last stream may have been left before its end
         await self._begin()
         member.task = [] if managers.speaks_itself(member.runner) else self._task
@@ -92,8 +92,8 @@ class _RecordedRun:
             cause = ours if ours and isinstance(error, Exception) else error
             body, fields = failure(cause)
             self._log_end({"cause": "exception", "error": fields["error"]}, body)
-            if self._outer.chat and isinstance(cause, LamportError):
-                self._outer.chat.error = self._outer.chat.error or cause
+            if isinstance(cause, LamportError):
+                self._outer.keep(cause)
             if cause is error:
                 raise
             raise cause from None
@@ -128,7 +128,7 @@ class _RecordedRun:
                 stamps.receive(member, self._task, chat.id)
 
     def _is_shown(self, message: Any) -> bool:
-        return self._chat.nested or getattr(message, "id", None) not in self._session.stand_ins
+        return self._chat.nested or getattr(message, "id", None) not in self._session.placeholders
 
     async def _end(self, result: Any) -> list[Any]:
         """Mends the result in place, and gives the closing reply, if there is one."""
@@ -144,7 +144,7 @@ class _RecordedRun:
                     f"Stopped{f' by {stop.by}' if stop.by else ''}: {stop.reason or 'no reason given'}"
                 )
                 if chat.nested and not result.messages:  # the team around it needs one
-                    result.messages = [stamps.stand_in(session, member.runner.name)]
+                    result.messages = [stamps.placeholder(session, member.runner.name)]
                 if (
                     not (chat.nested or chat.began_stopped)
                     and (text := session.latch.take_closing_reply()) is not None

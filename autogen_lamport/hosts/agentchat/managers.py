@@ -59,8 +59,7 @@ async def next_step(original: Callable[..., Any], manager: Any, /, *args: Any, *
             manager._current_turn = 0
             await manager._signal_termination(StopMessage(content=str(Halted()), source=manager._name))
         except LamportError as error:
-            if scope.chat:  # a team passes on only an error's text
-                scope.chat.error = scope.chat.error or error
+            scope.keep(error)
             raise
 
 
@@ -116,10 +115,10 @@ async def update_message_thread(original: Callable[..., Any], manager: Any, /, m
 
 
 async def tidy_up(member: Member) -> None:
-    """After a stop, so that no later request holds the stand-ins for answers that were never given."""
+    """After a stop, so that no later request holds the placeholders for answers that were never given."""
     manager = await _agent_in(member.runner, member.runner._group_chat_manager_topic_type)
-    # A graph would count a stand-in as its node's work, and go on without that.
-    if await _take_out(member.runner, member.session.stand_ins) and hasattr(
+    # A graph would count a placeholder as its node's work, and go on without that.
+    if await _take_out(member.runner, member.session.placeholders) and hasattr(
         manager, "_reset_execution_state"
     ):
         manager._reset_execution_state()

@@ -6,7 +6,7 @@ Callers hold the journal's lock.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 from zlib import crc32
 
 from autogen_agentchat.messages import BaseMessage, StopMessage
@@ -16,7 +16,8 @@ from ...protocol.messages import Message
 from ...protocol.records import Record, stored_message
 from ...protocol.values import safe_name
 from ...run.stopping import Halted, Voice
-from .session import Member, Session
+from ..shared.session import Actor
+from .session import Session
 
 
 def kept(message: Any) -> Message | None:
@@ -37,7 +38,10 @@ def send_of(session: Session, message: Any) -> Record | None:
 
 
 def is_known(session: Session, message: Any) -> bool:
-    return getattr(message, "id", None) in session.stand_ins or _ref(message) in session.sends
+    identity = getattr(message, "id", None)
+    return (
+        identity in session.placeholders or identity in session.from_the_bus or _ref(message) in session.sends
+    )
 
 
 def publish(
@@ -73,8 +77,8 @@ def publish_task(
             )
 
 
-def receive(member: Member, messages: Iterable[Any], chat_id: str | None) -> None:
-    session = member.session
+def receive(member: Actor, messages: Iterable[Any], chat_id: str | None) -> None:
+    session = cast(Session, member.session)
     for message in messages:
         send = send_of(session, message)
         # A team gives an agent its whole buffer again after a turn that failed.
@@ -88,8 +92,8 @@ def receive(member: Member, messages: Iterable[Any], chat_id: str | None) -> Non
             session.guard.receive(member.name, send["agent"], stored, chat_id, **stamp)
 
 
-def stand_in(session: Session, source: str) -> Any:
+def placeholder(session: Session, source: str) -> Any:
     """A team insists on an answer from an agent that was stopped. This one is taken out again afterwards."""
     message = StopMessage(content=str(Halted()), source=source)
-    session.stand_ins.add(message.id)
+    session.placeholders.add(message.id)
     return message

@@ -30,6 +30,7 @@ class Member(Actor):
         super().__init__(session, name)
         self.runner = runner
         self.parent = parent
+        self.stands_in = False  # for an agent of another process
         self.named = False  # by the user, rather than found by contact
         self.scope: Scope | None = None  # a team's, while it runs
         self.task: list[Any] = []
@@ -44,7 +45,8 @@ class Session(BaseSession):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__(recorder)
         self.sends: dict[str, Record] = {}  # by `ref`, which survives `save_state`
-        self.stand_ins: set[str] = set()
+        self.placeholders: set[str] = set()
+        self.from_the_bus: set[str] = set()  # the IDs of the messages that served agents are answering
         self._runners: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         if recorder.resumption:
             self.sends = {
@@ -66,6 +68,11 @@ class Session(BaseSession):
         for inner in _held_by(runner):
             self.adopt(inner, member)
         return member
+
+    def add_stand_in(self, runner: Any) -> None:
+        name = self.recorder.roster.alias(runner, runner.name)
+        member = runner.__dict__[_MEMBER] = Member(self, runner, name, None)
+        member.stands_in, member.keeps_own_state = True, False
 
     def runners(self) -> list[Any]:
         return list(self._runners.values())

@@ -54,7 +54,11 @@ class _AgentsTurn:
         if (turn := current_turn()) and turn.agent is agent:  # each of the two methods may call the other
             return None
         member = meet(agent)
-        return cls(member, messages) if member and isinstance(messages, (list, tuple)) else None
+        return (
+            cls(member, messages)
+            if member and not member.stands_in and isinstance(messages, (list, tuple))
+            else None
+        )
 
     async def run(self, start: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
         try:
@@ -62,8 +66,7 @@ class _AgentsTurn:
                 async for item in items:
                     yield item
         except LamportError as error:
-            if self._outer.chat:  # a team passes on only an error's text
-                self._outer.chat.error = self._outer.chat.error or error
+            self._outer.keep(error)
             raise
 
     async def observe(self, items: AsyncIterator[Any]) -> AsyncIterator[Any]:
@@ -90,7 +93,7 @@ class _AgentsTurn:
                 raise
             with self._scope.inner(), self._session.journal:
                 self._session.forbids("delivery", self._member, self._scope)
-            yield Response(chat_message=stamps.stand_in(self._session, self._member.runner.name))
+            yield Response(chat_message=stamps.placeholder(self._session, self._member.runner.name))
 
     async def _begin(self) -> None:
         session, name, outer = self._session, self._member.name, self._outer

@@ -13,7 +13,8 @@ from ...protocol.records import Record
 from ...run.stopping import Halted
 from ...run.work import failure
 from ..shared.scope import Chat, Restoring, Scope, innermost, scope_in
-from .host import Agent, history_of, members_of
+from ..shared.session import STANDS_IN
+from .host import Agent, history_of, is_stand_in, members_of
 from .member import member_of
 from .session import SESSIONS, Session
 
@@ -154,6 +155,9 @@ def _session_for(sender: Agent, recipient: Agent) -> Session | None:
     in_groups = [*members_of(sender), *members_of(recipient)]
     members = list(filter(None, map(member_of, [sender, recipient, *in_groups])))
     if not members:
+        for agent in filter(is_stand_in, [sender, recipient, *in_groups]):
+            if (session := vars(agent)[STANDS_IN]).is_open:
+                return session  # type: ignore[no-any-return]
         if scope and isinstance(scope.session, Session):
             return scope.session
         # A marked test takes every chat, since its agents may be older than its run.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .host import Agent
+from .host import Agent, is_stand_in
 from .member import member_of
 
 
@@ -13,8 +13,10 @@ def on_first_contact(tap: Callable[..., Any], peer_argument: str) -> Callable[..
     """The stranger's own taps come too late for this call, so `tap` is applied here."""
 
     def around(original: Callable[..., Any], agent: Agent, /, *args: Any, **kwargs: Any) -> Any:
-        if member_of(agent) is None and (
-            known := member_of(args[1] if args[1:] else kwargs.get(peer_argument))
+        if (
+            member_of(agent) is None
+            and not is_stand_in(agent)
+            and (known := member_of(args[1] if args[1:] else kwargs.get(peer_argument)))
         ):
             session = known.session
             with session.journal:

@@ -7,10 +7,10 @@ from typing import Any
 
 from ...protocol.corrections import Evidence
 from ...protocol.diffs import same
-from ...protocol.messages import tool_parts
+from ...protocol.messages import is_code_output, tool_parts
 from ..shared.scope import Scope, Turn, scope_in
 from .closing import last_reply
-from .host import Agent, history_of, kept
+from .host import Agent, history_of, is_stand_in, kept
 from .member import Member, member_of
 
 
@@ -66,17 +66,19 @@ def _stamp_if_new(member: Member, messages: Sequence[Any], sender: Agent | None,
         return Evidence(messages[:-1], (), [*others, list(member.calls_seen)])
 
     # A reply function that hands its own question to another agent says nothing new.
-    delegated = any(
+    delegated = is_stand_in(sender) or any(
         turn.agent is not member.agent and (turn.sender is sender is not None or _asks_the_same(turn, last))
         for turn in scope.turns()
     )
     fields: dict[str, Any] = {"via": "gate", "relay": True} if delegated else {"via": "gate"}
+    if is_stand_in(sender):
+        fields["stand_in"] = True
     if origin:
         send = session.guard.send(origin.name, member.name, entry, scope.chat_id, witness, **fields)
         fields |= {"message_id": send["message_id"], "stamp": send["clock"]}
     session.guard.receive(member.name, peer, session.journal.store(entry), scope.chat_id, witness, **fields)
     if messages is not own_history and not delegated:  # a loaded history is old
-        is_output = scope.is_in_work or str(entry["content"]).startswith("exitcode: ")
+        is_output = scope.is_in_work or is_code_output(entry)
         session.latch.heard(peer, entry, "other" if is_output else "agent", scope.chat_id)
 
 

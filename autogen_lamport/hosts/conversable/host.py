@@ -15,6 +15,7 @@ from ...protocol.messages import Message
 from ...protocol.records import Record
 from ..detect import conversable_host
 from ..shared.secrets import secrets_in
+from ..shared.session import STANDS_IN
 
 Agent = Any
 ConversableAgent: Any = autogen.ConversableAgent
@@ -52,6 +53,14 @@ def require_attachable(agent: Agent) -> None:
             )
 
 
+def is_stand_in(agent: object) -> bool:
+    return STANDS_IN in getattr(agent, "__dict__", ())
+
+
+def can_be_attached(agent: object) -> bool:
+    return isinstance(agent, ConversableAgent) and STANDS_IN not in vars(agent)
+
+
 def agents_of(item: object) -> list[Agent]:
     """The attachable agents that an argument of `attach` stands for, itself first."""
     found: list[Agent] = []
@@ -61,7 +70,7 @@ def agents_of(item: object) -> list[Agent]:
     elif any(kind.__module__.startswith("autogen.agentchat.group.patterns") for kind in type(item).__mro__):
         waiting = [getattr(item, "user_agent", None), *getattr(item, "agents", ())]
     for agent in waiting:
-        if isinstance(agent, ConversableAgent) and not any(agent is known for known in found):
+        if can_be_attached(agent) and not any(agent is known for known in found):
             found.append(agent)
             waiting += members_of(agent)
     return found

@@ -24,6 +24,7 @@ from .host import (
     GroupChatManager,
     OpenAIWrapper,
     agents_of,
+    is_stand_in,
     require_attachable,
     secrets_of,
 )
@@ -91,6 +92,8 @@ def _owner_of(client: Any) -> Actor | None:
 def _create_agent(original: Callable[..., None], agent: Agent, /, *args: Any, **kwargs: Any) -> None:
     original(*args, **kwargs)
     scope = innermost()
+    if is_stand_in(agent):
+        return
     if _BUILDING_HELPERS.get():
         agent.__dict__[chats.HELPER] = True
         if scope and scope.turn and (manager := member_of(scope.turn.agent)):

@@ -7,10 +7,10 @@ from typing import Any
 
 from ...protocol.diffs import same
 from ...protocol.errors import ProtocolViolation
-from ...protocol.messages import NO_TOOLS, Message, tool_parts
+from ...protocol.messages import NO_TOOLS, Message, is_code_output, tool_parts
 from ...protocol.records import Record, stored_message
 from ..shared.scope import scope_in
-from .host import Agent, histories_of, history_of, kept
+from .host import Agent, histories_of, history_of, is_stand_in, kept
 from .member import Member, Sent
 from .session import Session
 from .stack import (
@@ -40,8 +40,9 @@ def _admit(member: Member, message: Any, sender: Agent, *_: Any, **__: Any) -> b
         member.histories.glance(peer, history_of(recipient, sender))
         if origin is None:
             stored, chat_id = session.journal.store(entry), scope_in(session).chat_id
+            fields = {"stand_in": True} if is_stand_in(sender) else {}
             session.guard.receive(
-                member.name, peer, stored, chat_id, lambda: session.evidence(sender, recipient)
+                member.name, peer, stored, chat_id, lambda: session.evidence(sender, recipient), **fields
             )
             _heard(session, peer, entry)
         elif not _deliver(member, origin, _stamp_of(member, origin, message, entry), entry):
@@ -145,7 +146,8 @@ def _stamp_now(member: Member, origin: Member, message: Any, entry: Message, cop
 
 def _heard(session: Session, sender: str, entry: Message) -> None:
     scope = scope_in(session)
-    session.latch.heard(sender, entry, "other" if scope.work else "agent", scope.chat_id)
+    is_output = scope.work or is_code_output(entry)
+    session.latch.heard(sender, entry, "other" if is_output else "agent", scope.chat_id)
 
 
 def _deliver(member: Member, origin: Member, sent: Sent, entry: Message) -> bool:

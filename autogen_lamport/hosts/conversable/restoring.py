@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ...log.rebuilding import HistoryKey
 from ...protocol.messages import Message
 from ...run.resuming import Broadcast
-from .host import group_of, histories_of
+from .host import group_of, histories_of, is_stand_in
 from .member import Member, member_of
 
 if TYPE_CHECKING:
@@ -34,13 +34,13 @@ class Restorer:
         for key, history in histories.items():
             self._offer(key, history, True)
 
-    def attached(self, member: Member) -> None:
-        for key, (history, replace) in self._waiting.pop(member.name, {}).items():
+    def attached(self, name: str) -> None:
+        for key, (history, replace) in self._waiting.pop(name, {}).items():
             self._offer(key, history, replace)
 
     def _offer(self, key: HistoryKey, history: list[Message], replace: bool) -> None:
         names = [name for name in key if name is not None]
-        agents = [self._session.agent_named(name) for name in names]
+        agents = [self._session.agent_named(names[0]), *map(self._session.peer_named, names[1:])]
         missing = [name for name, agent in zip(names, agents, strict=True) if agent is None]
         # A manager that is still being built has no group yet, and is offered this again at its first chat.
         if missing or (key[1] is None and not group_of(agents[0])):
@@ -53,6 +53,8 @@ class Restorer:
         real = group_of(agents[0]).messages if key[1] is None else histories_of(agents[0])[agents[1]]
         if replace or not real:  # what the program has loaded itself is not ours to throw away
             real[:] = copy.deepcopy(history)
+            if is_stand_in(agents[-1]):  # the log has only the other side of its history
+                histories_of(agents[1])[agents[0]][:] = map(_from_the_other_side, copy.deepcopy(history))
             if not replace:
                 self._resumed.add(key)
 
@@ -60,7 +62,7 @@ class Restorer:
         """A crash in mid-broadcast leaves some members without the group's last message."""
         group = group_of(manager.agent)
         broadcast = self._broadcasts.pop(manager.name, None) if group else None
-        author = broadcast and self._session.agent_named(broadcast.author)
+        author = broadcast and self._session.peer_named(broadcast.author)
         if not broadcast or author is None or (manager.name, broadcast.author) not in self._resumed:
             return
         if not broadcast.in_group:
@@ -75,3 +77,9 @@ class Restorer:
             text = f"initiate_chat clears the history of {sender} and {recipient} that resume=True restored"
             warnings.warn(f"{text}: pass clear_history=False to go on from it", RuntimeWarning, stacklevel=5)
         self._resumed -= keys
+
+
+def _from_the_other_side(entry: Message) -> Message:
+    if entry.get("tool_calls") or entry.get("function_call"):
+        return entry
+    return entry | {"role": {"user": "assistant", "assistant": "user"}.get(entry["role"], entry["role"])}

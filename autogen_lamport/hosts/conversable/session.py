@@ -10,6 +10,7 @@ from ...log.rebuilding import HistoryKey
 from ...protocol.corrections import Evidence
 from ...protocol.messages import Message
 from ...protocol.records import Record
+from ...protocol.values import safe_name
 from ...run.recorder import Recorder
 from ...run.reply_chain import ReplyChain
 from ..shared.open_sessions import OpenSessions
@@ -18,12 +19,13 @@ from ..shared.session import BaseSession
 from .chain import describe_chain
 from .host import (
     Agent,
-    ConversableAgent,
     agents_of,
     book_usage,
+    can_be_attached,
     group_of,
     histories_of,
     history_of,
+    is_stand_in,
     members_of,
     require_attachable,
     secrets_of,
@@ -41,6 +43,7 @@ class Session(BaseSession):
         self.final_chains: dict[str, ReplyChain] = {}
         self.refit = equip
         self._agents: weakref.WeakValueDictionary[str, Agent] = weakref.WeakValueDictionary()
+        self.stand_ins: weakref.WeakValueDictionary[str, Agent] = weakref.WeakValueDictionary()
         self.restorer = Restorer(self)
 
     def apply_served(self, records: list[Record], histories: dict[HistoryKey, list[Message]]) -> None:
@@ -63,13 +66,21 @@ class Session(BaseSession):
             self._require_free(each)
         members = [self._adopt_one(each) for each in agents]
         for member in members:
-            self.restorer.attached(member)
+            self.restorer.attached(member.name)
         for member in members:
             self.restorer.finish_broadcast(member)
         return members[0]
 
+    def add_stand_in(self, stand_in: Agent) -> None:
+        name = self.meet(stand_in)[0]
+        self.stand_ins[name] = stand_in
+        self.restorer.attached(name)
+
     def agent_named(self, name: str) -> Agent | None:
         return self._agents.get(name)
+
+    def peer_named(self, name: str) -> Agent | None:
+        return self.stand_ins.get(name) or self._agents.get(name)
 
     def _require_free(self, agent: Agent) -> None:
         member = member_of(agent)
@@ -95,14 +106,16 @@ class Session(BaseSession):
         """The peer's log name, and its member unless it only implements the `Agent` protocol."""
         member = member_of(peer)
         if member is None or member.session is not self:
-            if not isinstance(peer, ConversableAgent):
+            if is_stand_in(peer):
+                return self.recorder.roster.alias(peer, safe_name(peer.name)), None
+            if not can_be_attached(peer):
                 return self.recorder.roster.enrol(peer), None
             member = self.adopt(peer)
         return member.name, member
 
     def join(self, agent: Agent) -> str:
         """As `meet`, but looks again for new members, replaced methods and changed keys."""
-        return self.adopt(agent).name if isinstance(agent, ConversableAgent) else self.meet(agent)[0]
+        return self.adopt(agent).name if can_be_attached(agent) else self.meet(agent)[0]
 
     def evidence(self, sender: Agent, recipient: Agent) -> Evidence:
         """A nested chat may pass on what the agents around it were given, so their histories count."""
@@ -121,7 +134,7 @@ class Session(BaseSession):
         self.reconcile_open_calls(None)
 
     def _known_peers(self, member: Member) -> list[Agent]:
-        return [peer for name in member.histories.peers() if (peer := self._agents.get(name)) is not None]
+        return [peer for name in member.histories.peers() if (peer := self.peer_named(name)) is not None]
 
     def settle_chat(self, sender: Agent, recipient: Agent) -> None:
         for agent, peer in ((sender, recipient), (recipient, sender)):
@@ -142,7 +155,7 @@ class Session(BaseSession):
         """A call that the user has answered or removed by hand must not be reported as unanswered."""
         for between in list(self.journal.rules.tool_calls.unanswered(chat_id)):
             names = sorted(name for name in between if name is not None)
-            agents = [self._agents.get(name) for name in names]
+            agents = [self.peer_named(name) for name in names]
             if None in between:
                 self.guard.reconcile(None, names[0], Evidence(()), gate=True)
             elif all(agent is not None for agent in agents):

@@ -81,6 +81,11 @@ class Scope:
     def for_turn(self, turn: Turn) -> Scope:
         return Scope(self.session, self, self.chat, turn.record or self.within, turn)
 
+    def keep(self, error: Exception) -> None:
+        """A team passes on only an error's text, so the first of ours waits here to be raised."""
+        if self.chat and not self.chat.error:
+            self.chat.error = error
+
     @property
     def is_in_work(self) -> bool:
         return bool(self.work or (self.parent and self.parent.is_in_work))

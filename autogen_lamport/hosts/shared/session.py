@@ -10,6 +10,8 @@ from ...run.journal import Place
 from ...run.recorder import Recorder
 from .scope import Scope, innermost
 
+STANDS_IN = "_lamport_stands_in"  # on a stand-in for an agent of another process: its session
+
 
 class BaseSession:
     def __init__(self, recorder: Recorder) -> None:

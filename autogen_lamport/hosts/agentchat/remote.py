@@ -1,0 +1,160 @@
+"""Serving an AgentChat agent on a bus, and standing in for one. Its state stays where it is served."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any
+
+from autogen_agentchat.agents import BaseChatAgent
+from autogen_agentchat.base import ChatAgent, Response
+from autogen_agentchat.messages import (
+    BaseChatMessage,
+    HandoffMessage,
+    MessageFactory,
+    TextMessage,
+    ToolCallSummaryMessage,
+)
+from autogen_core import CancellationToken
+
+from ...bus import Bus, Endpoint, Message
+from ...protocol.errors import LamportError
+from ...run.stopping import Halted, Voice
+from ..shared.remote import TOPICS, RemoteAgent, RemoteWork
+from ..shared.scope import Scope, scope_in
+from ..shared.session import Actor
+from . import messages as stamps
+from .session import Session, member_of
+
+
+class _Messages:
+    def __init__(self, kinds: Sequence[type]) -> None:
+        self._factory = MessageFactory()
+        for kind in kinds:
+            if not self._factory.is_registered(kind):
+                self._factory.register(kind)
+
+    def load(self, dumped: Any) -> Any:
+        try:
+            return self._factory.create(dumped)
+        except ValueError as error:
+            raise LamportError(f"{error}: give its class in `message_types`, at both ends") from None
+
+
+class StandIn(BaseChatAgent):  # type: ignore[misc]
+    """It has no clock. Its team asks the served agent, and passes the answer on."""
+
+    def __init__(self, session: Session, remote: RemoteAgent, message_types: Sequence[type]) -> None:
+        super().__init__(remote.name, remote.description)
+        self._session, self._remote = session, remote
+        self._messages = _Messages(message_types)
+        self._types = (TextMessage, HandoffMessage, ToolCallSummaryMessage)
+        self._types += tuple(kind for kind in message_types if issubclass(kind, BaseChatMessage))
+
+    @property
+    def produced_message_types(self) -> Sequence[type]:
+        return self._types
+
+    async def on_messages(self, messages: Sequence[Any], cancellation_token: Any) -> Any:
+        session, scope = self._session, scope_in(self._session)
+        asker = self._asker(scope)
+        await session.director.a_wait(asker.name)
+        with session.journal:
+            stamps.publish_task(
+                session, messages, "agent", scope.chat_id, **({"restored": True} if scope.chat else {})
+            )
+            stamps.receive(asker, messages, scope.chat_id)
+        try:
+            answer = await self._ask(asker, {"messages": list(messages)}, cancellation_token)
+        except Halted:
+            with session.journal:
+                session.forbids("delivery", asker, scope)
+            return Response(chat_message=stamps.placeholder(session, self.name))
+        inner, final = list(map(self._messages.load, answer["inner"])), self._messages.load(answer["message"])
+        if answer["stopped"]:
+            session.placeholders.add(final.id)
+        await session.director.a_wait(asker.name)
+        with session.journal:
+            for message in inner if answer["stopped"] else (*inner, final):
+                voice: Voice = (
+                    "agent" if message is final and not isinstance(final, ToolCallSummaryMessage) else "other"
+                )
+                fields = {"stands_for": self._remote.name} | (
+                    {"relay": True} if self._remote.is_local else {}
+                )
+                stamps.publish(session, asker.name, message, voice, scope.chat_id, **fields)
+        return Response(chat_message=final, inner_messages=inner)
+
+    async def on_messages_stream(
+        self, messages: Sequence[Any], cancellation_token: Any
+    ) -> AsyncGenerator[Any, None]:
+        response = await self.on_messages(messages, cancellation_token)
+        for message in response.inner_messages or ():
+            yield message
+        yield response
+
+    async def on_reset(self, cancellation_token: Any) -> None:
+        await self._ask(self._asker(scope_in(self._session)), {"reset": True}, cancellation_token)
+
+    def _asker(self, scope: Scope) -> Actor:
+        around = scope.turn.agent if scope.turn else scope.chat and scope.chat.sender
+        return (around is not self and member_of(around)) or self._session.program
+
+    async def _ask(self, asker: Actor, question: dict[str, Any], token: Any) -> Any:
+        if "messages" in question:
+            question = {"messages": [message.dump() for message in question["messages"]]}
+        asking = asyncio.ensure_future(
+            RemoteWork(asker, self._remote).a_perform(lambda: self._remote.ask(asker.name, question))
+        )
+        token.link_future(asking)
+        try:
+            return await asking
+        except LamportError as error:
+            if not isinstance(error, Halted):
+                scope_in(self._session).keep(error)
+            raise
+
+
+def stand_in(remote: RemoteAgent, message_types: list[type]) -> Any:
+    session = remote.bus.run._host.session("agentchat")
+    made = StandIn(session, remote, message_types)
+    with session.journal:
+        session.add_stand_in(made)
+    return made
+
+
+class _Server:
+    def __init__(self, session: Session, agent: Any, message_types: Sequence[type]) -> None:
+        self._session, self._agent = session, agent
+        self._messages = _Messages([*message_types, *agent.produced_message_types])
+        self._one_at_a_time = asyncio.Lock()
+
+    async def answer(self, request: Message) -> Any:
+        async with self._one_at_a_time:
+            if request.payload.get("reset"):
+                return await self._agent.on_reset(CancellationToken())
+            given = list(map(self._messages.load, request.payload["messages"]))
+            # Their senders have their clocks elsewhere, and the request has brought what they know.
+            theirs = {message.id for message in given}
+            self._session.from_the_bus |= theirs
+            try:
+                response = await self._agent.on_messages(given, CancellationToken())
+            finally:
+                self._session.from_the_bus -= theirs
+        return {
+            "message": response.chat_message.dump(),
+            "inner": [message.dump() for message in response.inner_messages or ()],
+            "stopped": response.chat_message.id in self._session.placeholders,
+        }
+
+
+async def serve(bus: Bus, agent: Any, can: list[str], message_types: list[type]) -> Endpoint:
+    if not isinstance(agent, ChatAgent) or isinstance(agent, StandIn):
+        raise LamportError(
+            f"only an agent can be served, not {type(agent).__name__}: wrap a team in SocietyOfMindAgent"
+        )
+    endpoint = bus.endpoint(agent, can=can, description=agent.description)
+    await endpoint.handle(
+        TOPICS["agentchat"], _Server(bus.run._host.session("agentchat"), agent, message_types).answer
+    )
+    return endpoint

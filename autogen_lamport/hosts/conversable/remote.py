@@ -1,0 +1,163 @@
+"""Serving a `ConversableAgent` on a bus, and standing in for one.
+
+A request holds only what is new in its conversation. A server that lacks the rest, having been
+restarted, says so and is sent the whole.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import inspect
+import secrets
+import weakref
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...bus import Bus, BusError, Endpoint, Message
+from ...protocol.diffs import same, snapshot
+from ...protocol.errors import LamportError
+from ...run.stopping import Halted
+from ..shared.remote import TOOL, TOPICS, RemoteAgent, RemoteWork
+from ..shared.scope import scope_in
+from ..shared.session import STANDS_IN
+from .host import Agent, ConversableAgent, history_of, is_stand_in
+from .session import Session
+
+_MOST_CONVERSATIONS = 100
+
+
+class _Clockless(ConversableAgent):  # type: ignore[misc]
+    """Stands for an agent of another process. It is never attached, and so has no clock."""
+
+    def __init__(self, session: Session, name: str, **options: Any) -> None:
+        setattr(self, STANDS_IN, session)
+        super().__init__(name, llm_config=False, human_input_mode="NEVER", **options)
+
+
+@dataclass
+class _Conversation:
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    messages: list[Any] = field(default_factory=list)
+    sender: Agent = None
+
+
+class StandIn(_Clockless):
+    def __init__(self, session: Session, remote: RemoteAgent) -> None:
+        super().__init__(session, remote.name, description=remote.description)
+        self._session, self._remote = session, remote
+        self._conversations: weakref.WeakKeyDictionary[Agent, _Conversation] = weakref.WeakKeyDictionary()
+        self._function_map.update(
+            dict.fromkeys(remote.tools, _runs_elsewhere)
+        )  # so that a group routes calls here
+        self._reply_func_list.clear()  # whether to go on, too, is for the served agent to say
+        self.register_reply([object, None], StandIn.ask_remote_agent)
+        self.register_reply([object, None], StandIn.a_ask_remote_agent, ignore_async_in_sync_chat=True)
+
+    def ask_remote_agent(
+        self, messages: Any = None, sender: Agent = None, config: Any = None
+    ) -> tuple[bool, Any]:
+        work = self._work(sender)
+        try:
+            return True, work.perform(
+                lambda: self._remote.wait_for(self._ask(work.actor.name, messages, sender))
+            )
+        except Halted:
+            return self._stopped(work)
+
+    async def a_ask_remote_agent(
+        self, messages: Any = None, sender: Agent = None, config: Any = None
+    ) -> tuple[bool, Any]:
+        work = self._work(sender)
+        try:
+            return True, await work.a_perform(lambda: self._ask(work.actor.name, messages, sender))
+        except Halted:
+            return self._stopped(work)
+
+    def _work(self, sender: Agent) -> RemoteWork:
+        session = self._session
+        with session.journal as journal:
+            journal.require_open()
+            asker = session.meet(sender)[1] if sender is not None else None
+        return RemoteWork(asker or session.program, self._remote)
+
+    def _stopped(self, work: RemoteWork) -> tuple[bool, None]:
+        with self._session.journal:
+            self._session.forbids("delivery", work.actor, scope_in(self._session))
+        return True, None
+
+    async def _ask(self, asker: str, messages: Any, sender: Agent) -> Any:
+        given = snapshot(list(history_of(self, sender) if messages is None else messages), 8)
+        known = self._conversations.pop(sender or self, None)
+        if (
+            known is None
+            or len(given) <= len(known.messages)
+            or not same(given[: len(known.messages)], known.messages)
+        ):
+            known = _Conversation()
+        for start in (len(known.messages), 0):
+            question = {"conversation": known.id, "from": getattr(sender, "name", asker), "start": start}
+            answer = await self._remote.ask(asker, question | {"messages": given[start:]})
+            if "reply" in answer:
+                self._conversations[sender or self] = _Conversation(known.id, given)
+                return answer["reply"]
+        raise BusError(f"{self.name} gave no reply to a whole conversation")
+
+
+def _runs_elsewhere(*_: Any, **__: Any) -> None:
+    raise LamportError("this tool runs in the process that serves its agent")
+
+
+def stand_in(remote: RemoteAgent, message_types: list[type]) -> Agent:
+    session = remote.bus.run._host.session("conversable")
+    made = StandIn(session, remote)
+    with session.journal:
+        session.add_stand_in(made)
+    return made
+
+
+class _Server:
+    def __init__(self, session: Session, agent: Agent) -> None:
+        self._session, self._agent = session, agent
+        self._conversations: OrderedDict[str, _Conversation] = OrderedDict()
+
+    async def answer(self, request: Message) -> dict[str, Any]:
+        question = request.payload
+        known = self._conversations.pop(question["conversation"], None) or _Conversation(
+            question["conversation"]
+        )
+        if question["start"] > len(known.messages):
+            return {}
+        known.messages[question["start"] :] = question["messages"]
+        known.sender = known.sender or _Clockless(self._session, question["from"])
+        self._conversations[known.id] = known
+        if len(self._conversations) > _MOST_CONVERSATIONS:
+            self._forget(self._conversations.popitem(last=False)[1].sender)
+        return {"reply": await self._reply(copy.deepcopy(known.messages), known.sender)}
+
+    def _forget(self, sender: Agent) -> None:
+        for by_peer in vars(self._agent).values():
+            if isinstance(by_peer, dict):
+                by_peer.pop(sender, None)
+
+    async def _reply(self, messages: list[Any], sender: Agent) -> Any:
+        agent = self._agent
+        own = [
+            entry.get("reply_func")
+            for entry in agent._reply_func_list
+            if not entry.get("ignore_async_in_sync_chat")
+        ]
+        if any(map(inspect.iscoroutinefunction, [*own, *agent._function_map.values()])):
+            return await agent.a_generate_reply(messages=messages, sender=sender)
+        # The host's async chats run a sync tool on the event loop, where it would hold up every endpoint.
+        return await asyncio.to_thread(agent.generate_reply, messages=messages, sender=sender)
+
+
+async def serve(bus: Bus, agent: Agent, can: list[str], message_types: list[type]) -> Endpoint:
+    if not isinstance(agent, ConversableAgent) or is_stand_in(agent):
+        raise LamportError(f"only an AutoGen agent can be served, not {type(agent).__name__}")
+    tools = [TOOL + name for name in agent._function_map]
+    endpoint = bus.endpoint(agent, can=[*can, *tools], description=str(agent.description or ""))
+    await endpoint.handle(TOPICS["conversable"], _Server(bus.run._host.session("conversable"), agent).answer)
+    return endpoint

@@ -1,0 +1,118 @@
+"""A stand-in's line to its agent. Each use is work, which a stop prevents and a replay serves."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from typing import Any
+
+from ...bus import Bus, BusError, RequestTimeout, RunStopped
+from ...bus.message import message_of
+from ...bus.settings import checked_name, checked_retries, checked_seconds
+from ...protocol.records import Record
+from ...run.stopping import Halted
+from ...run.work import Outcome, Work
+from .jobs import Job
+from .session import Actor, BaseSession
+
+TOPICS = {"conversable": "autogen.reply", "agentchat": "agentchat.reply"}
+TOOL = "tool:"
+_BACKOFF = 0.5
+
+
+class RemoteWork(Job):
+    kind = "remote"
+
+    def __init__(self, asker: Actor, remote: RemoteAgent) -> None:
+        super().__init__(asker)
+        self._remote = remote
+
+    def request(self) -> Record:
+        fields: Record = {"peer": self._remote.name}
+        # An agent of this run logs its own work, which a replay must go through.
+        return fields | {"transparent": True} if self._remote.is_local else fields
+
+    def outcome(self, value: Any) -> Outcome:
+        return Outcome({"content": value}, {})
+
+    def rebuild(self, outcome: Outcome, work: Work) -> Any:
+        return outcome.body["content"]
+
+    def cancelled(self) -> Any:
+        raise Halted
+
+    def note_in_turn(self, value: Any) -> None:
+        """It is the stand-in's reply, and not that of whoever's turn it is."""
+
+
+class _LookUp(RemoteWork):
+    def cancelled(self) -> Any:
+        raise RunStopped("the run is stopped")
+
+
+class RemoteAgent:
+    def __init__(self, bus: Bus, name: str, timeout: float, retries: int) -> None:
+        self.bus = bus
+        self.name = checked_name(name, "an agent's name")
+        self._timeout = checked_seconds(timeout, "timeout")
+        self._retries = checked_retries(retries)
+
+    @property
+    def is_local(self) -> bool:
+        return self.name in self.bus._station.endpoint_names
+
+    async def look_up(self, session: BaseSession) -> None:
+        found = await _LookUp(session.program, self).a_perform(self._wait_until_served)
+        self.generation: str = found["generation"]
+        self.description: str = found["description"]
+        self.tools: list[str] = found["tools"]
+
+    async def _wait_until_served(self) -> Record:
+        deadline = time.monotonic() + self._timeout
+        while True:
+            served = {
+                info.name: (info, generation)
+                for info in await self.bus.find()
+                for generation, topic in TOPICS.items()
+                if topic in info.handles
+            }
+            if self.name in served:
+                info, generation = served[self.name]
+                tools = [word.removeprefix(TOOL) for word in info.capabilities.can if word.startswith(TOOL)]
+                return {"generation": generation, "description": info.description, "tools": tools}
+            if time.monotonic() > deadline:
+                known = ", ".join(served) or "none"
+                raise RequestTimeout(
+                    f'no process served "{self.name}" in {self._timeout:g} s (served: {known})'
+                )
+            await asyncio.sleep(0.02)
+
+    async def ask(self, asker: str, payload: Any) -> Any:
+        """The asker needs no queue of its own, since a reply goes to its run."""
+        bus = self.bus
+        bus._station.require_open()
+        bus._station.trust.own_names.add(asker)
+        try:
+            await bus._station.recorder.director.a_wait(asker)
+            (parcel,) = bus._outbox.stamp(
+                "request", asker, [self.name], TOPICS[self.generation], payload, relay=True
+            )
+            reply = await bus._requests.ask(parcel, self._timeout, "wait", self._retries, _BACKOFF)
+        except RunStopped:
+            raise Halted from None
+        return message_of(reply, None).payload
+
+    def wait_for(self, coroutine: Any) -> Any:
+        """For a sync chat, which must be in another thread than the bus."""
+        loop = self.bus._station.loop
+        try:
+            running = asyncio.get_running_loop()
+        except RuntimeError:
+            running = None
+        if running is loop or not loop.is_running():
+            coroutine.close()
+            raise BusError(
+                f"a sync chat would block the bus that {self.name} answers on: within `async with Bus(...)`, "
+                "use a_initiate_chat, or run the chat with asyncio.to_thread"
+            )
+        return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
