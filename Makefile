@@ -14,8 +14,8 @@ test: $(HOSTS:%=test-%)
 $(HOSTS:%=test-%): test-%: .venvs/%/ready
 	.venvs/$*/bin/python -m pytest $(SKIP_$*) $(ARGS)
 
-# The bus needs no host, so its slow tests run in one environment only.
-SKIP_autogen := --ignore tests/bus
+# These need no host, and so run in one environment only.
+SKIP_autogen := --ignore tests/bus --ignore tests/coordination
 SKIP_ag2 := $(SKIP_autogen)
 
 lint: .venvs/lint/ready

@@ -12,10 +12,22 @@ from ..protocol.events import Event
 from ..protocol.findings import Finding
 from ..protocol.messages import CallKey, Message, result_key, tool_parts
 from ..protocol.values import encode
+from .steps import ROW_KINDS, describe_step
 from .traffic import describe_traffic, traffic_tags
 
 ORIGINS = ("model", "tool", "code", "human", "rule", "default")
-KINDS = ("message", *ORIGINS, "note", "stop", "refusal", "error", "bus", "chat", "finding")
+KINDS = (
+    "message",
+    *ORIGINS,
+    "note",
+    "stop",
+    "refusal",
+    "error",
+    "bus",
+    *dict.fromkeys(ROW_KINDS.values()),
+    "chat",
+    "finding",
+)
 
 _ENDINGS = {
     "stop": "it was stopped",
@@ -58,9 +70,12 @@ class Row:
     findings: list[Finding] = field(default_factory=list)
 
     def is_of(self, kind: str) -> bool:
-        return kind in (self.kind, self.origin, "bus" in self.event.details and "bus") or (
-            kind == "finding" and bool(self.findings)
-        )
+        return kind in (
+            self.kind,
+            self.origin,
+            self.event.kind == "refusal" and "refusal",
+            "bus" in self.event.details and "bus",
+        ) or (kind == "finding" and bool(self.findings))
 
 
 class Transcript:
@@ -124,6 +139,14 @@ class Transcript:
         row = Row(event, kind, self._depths.get(event.chat_id, 0), "", event.agent)
         if text := describe_traffic(event):
             row.kind, row.text = "bus", text
+        elif kind in ROW_KINDS:
+            row.kind, row.text = ROW_KINDS[kind], describe_step(event, as_text)
+        elif kind == "refusal" and "step" in details:
+            attempted = as_text((event.message or {}).get("content"))
+            row.kind, row.sender = ROW_KINDS.get(details["step"], "state"), details["sender"]
+            row.text = (
+                f"is refused a {details['step'].replace('_', ' ')}{': ' if attempted else ''}{attempted}"
+            )
         elif kind in ("send", "receive", "message", "refusal") or details.get("withheld"):
             return self._fill_message(row)
         elif kind == "local" and event.label != "reply":
@@ -238,6 +261,8 @@ def as_text(content: Any) -> str:
 def one_line(event: Event, length: int) -> str:
     """The gist of an event's message or data."""
     message = event.message or {}
+    if event.kind in ROW_KINDS:
+        message = {"content": describe_step(event, as_text)}
     calls = ", ".join(f"{tool}()" for _, tool in tool_parts(message).calls)
     text = calls or as_text(message.get("content", event.data))
     text = " ".join((f"{event.label} {text}" if event.label else text)[: length * 4].split())

@@ -33,6 +33,8 @@ _COMPARED = (
         "unregistered",
         "origin",
         "topic",
+        *("piece", "subject", "subjects", "to", "based_on", "version", "readers", "dependencies"),
+        *("strategy", "candidates", "best"),
         "role",
         "name",
     ),

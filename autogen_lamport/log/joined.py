@@ -14,7 +14,7 @@ from ..protocol.findings import Finding
 from ..protocol.messages import Message
 from .reader import Log
 
-_NAMING_AN_EVENT = ("of", "reply", "within")
+_NAMING_AN_EVENT = ("of", "reply", "within", "follows")
 
 
 class JoinedLog(Log):

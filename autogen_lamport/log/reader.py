@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..protocol.causality import Causality, Relation
+from ..protocol.coordination.records import STEPS
 from ..protocol.errors import LamportError, LogError
 from ..protocol.events import BOOKKEEPING, Event, event_of
 from ..protocol.findings import Finding
@@ -72,6 +73,9 @@ class Log:
         return list(findings)
 
     def send_of(self, receive: Event) -> Event | None:
+        """Or the step that a step of coordination follows, such as the write of what it read."""
+        if receive.kind in STEPS and 0 < (seq := receive.details.get("follows", 0)) < receive.seq:
+            return self.event(seq)
         return self._sends.get(receive.message_id or "")
 
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from .coordination.records import STEPS
 from .events import Event
 
 Relation = Literal["before", "after", "concurrent", "unknown"]
@@ -20,6 +21,11 @@ class _Node(NamedTuple):
     send: int | None
 
 
+def _follows(event: Event) -> int:
+    """A step of coordination, such as a read, learns of another as a receive does of its send."""
+    return event.details.get("follows", 0) if event.kind in STEPS else 0
+
+
 class Causality:
     """Events are named by `seq`. Unless the log is `complete`, the lack of a path proves nothing."""
 
@@ -33,7 +39,9 @@ class Causality:
                 continue
             last = latest.get(event.agent)
             heard, has_gap = (last.heard, last.has_gap) if last else ({}, False)
-            send = sends.get(event.message_id) if event.kind == "receive" else None
+            send = (
+                sends.get(event.message_id) if event.kind == "receive" else self._nodes.get(_follows(event))
+            )
             if send:
                 theirs = send.heard | {send.agent: send.position}
                 heard = heard | {agent: at for agent, at in theirs.items() if at > heard.get(agent, 0)}
@@ -90,7 +98,7 @@ class Causality:
         """The last receive up to this event, the last before that one's send, and so on; earliest first."""
         chain, node = [], self._nodes.get(seq)
         while node:
-            is_receive = node.event.kind == "receive"
+            is_receive = node.event.kind == "receive" or node.send is not None
             if is_receive:
                 chain.append(node.event)
             node = self._nodes.get((node.send if is_receive else node.previous) or 0)

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from .coordination.records import DEFINITIONS
 from .messages import Message
 from .records import Record
 
 # Records that keep the books; everything else is something that happened.
-BOOKKEEPING = frozenset({"header", "agent", "endpoint", "history", "correction", "seal"})
+BOOKKEEPING = frozenset({"header", "agent", "endpoint", "history", "correction", "seal"}) | DEFINITIONS
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,6 +29,14 @@ class AnyRecord(TypedDict):
     hash: str
 
 
+class Tick(AnyRecord):
+    """An event on an agent's timeline."""
+
+    agent: str
+    clock: Count
+    chat_id: NotRequired[str]
+
+
 @with_config(STRICT)
 class StoredMessage(TypedDict):
     """A message: the number of its body, and its role and name where it gives them."""

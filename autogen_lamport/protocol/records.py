@@ -10,7 +10,8 @@ from pydantic import Discriminator, TypeAdapter, with_config
 from typing_extensions import NotRequired, TypedDict
 
 from .bus_records import Drop, EndpointOpened, Handling, OnTheBus, Timeout
-from .record_parts import STRICT, AnyRecord, Count, Index, Span, StoredMessage
+from .coordination.records import STEPS, CoordinationRecord
+from .record_parts import STRICT, AnyRecord, Count, Index, Span, StoredMessage, Tick
 from .work_records import (
     Cancelled,
     DeadEnd,
@@ -31,14 +32,6 @@ VERSION = 1
 STATE = "state:"
 
 Record = dict[str, Any]
-
-
-class Tick(AnyRecord):
-    """An event on an agent's timeline."""
-
-    agent: str
-    clock: Count
-    chat_id: NotRequired[str]
 
 
 class Setting(AnyRecord):
@@ -171,7 +164,7 @@ class SavedMessage(AnyRecord, StoredMessage):
 
 
 class Refusal(AnyRecord, StoredMessage):
-    """A message that the guard did not let through."""
+    """A message that the guard did not let through, or a `step` of coordination."""
 
     kind: Literal["refusal"]
     code: str
@@ -180,6 +173,7 @@ class Refusal(AnyRecord, StoredMessage):
     recipient: str | None
     events: list[Count]
     bus: NotRequired[bool]
+    step: NotRequired[str]
     message_id: NotRequired[str]
     chat_id: NotRequired[str]
 
@@ -284,11 +278,13 @@ _Known = (
     | Handling
     | Drop
     | Timeout
+    | CoordinationRecord
     | Seal
 )
 KINDS = frozenset(kind for known in get_args(_Known) for kind in get_args(known.__annotations__["kind"]))
 WORK = frozenset({"model", "tool", "code", "human", "summary", "remote"})
 WITH_INNER_EVENTS = WORK | {"turn"}
+TICKS = STEPS | {"send", "receive", "local"}
 MESSAGE_FIELDS = ("body", "role", "name")
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from .coordination.pieces import Pieces
+from .coordination.records import DEFINITIONS, STEPS
 from .deliveries import Deliveries, judge_dead_end, judge_source
 from .findings import Finding, finding
 from .messages import NO_TOOLS, CallKey, ToolParts, is_blank, tool_parts
@@ -22,6 +24,7 @@ class Rules:
         self.deliveries = Deliveries()
         self.tool_calls = ToolCalls()
         self.traffic = Traffic()
+        self.pieces = Pieces()
         self.redacted = False
         self.body_count = 0
         self._runaways: Runaways | None = Runaways()
@@ -50,6 +53,8 @@ class Rules:
             "handled": self.traffic.handled,
             "rerun": self._work,
             "drop": self._drop,
+            **dict.fromkeys(DEFINITIONS, self.pieces.define),
+            **dict.fromkeys(STEPS, self.pieces.step),
             "seal": self._seal,
         }
 
@@ -142,6 +147,7 @@ class Rules:
 
     def _resume(self, record: Record) -> list[Finding]:
         self._stopped_at = None
+        self.pieces.end_claims()
         if record["redacted"]:  # different texts may have been redacted to the same
             self._runaways, self.redacted = None, True
         return []
@@ -213,6 +219,8 @@ class Rules:
         return [finding("after-stop", text, record["seq"], self._stopped_at)]
 
     def _result(self, record: Record) -> list[Finding]:
+        if "verdict" in record:
+            self.pieces.verdicts.answered(record)
         if "missing" not in record:
             return []
         text = f'{record["agent"]} was asked to run "{record["missing"]}", which is not registered with it'

@@ -91,6 +91,7 @@ class Result(Act):
     choice: NotRequired[Index]
     remembered: NotRequired[bool]
     interrupted: NotRequired[bool]
+    verdict: NotRequired[bool]
 
 
 class DeadEnd(Act):

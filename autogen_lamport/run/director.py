@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..log.bodies import BodyReader
 from ..log.rebuilding import HistoryKey
 from ..protocol.messages import Message
 from ..protocol.records import Record
@@ -25,6 +26,11 @@ class Director:
     def is_live(self) -> bool:
         """Whether requests may leave the process."""
         return True
+
+    @property
+    def bodies(self) -> BodyReader | None:
+        """All that this run has stored, if that is kept."""
+        return None
 
     def inspect(self, record: Record) -> None:
         """Sees each record before it is written, and may raise."""

@@ -76,7 +76,7 @@ class Guard:
         if findings:
             identity = {"message_id": fields["message_id"]} if "message_id" in fields else {}
             if findings[0].code == "duplicate-delivery":
-                self._log_refusal(findings[0], sender, recipient, stored | identity, chat_id)
+                self.log_refusal(findings[0], sender, recipient, stored | identity, chat_id)
                 return None
             self._refuse_errors(findings, sender, recipient, stored | identity, chat_id)
         return journal.append(record)
@@ -133,9 +133,9 @@ class Guard:
     ) -> None:
         error = next((found for found in findings if found.severity == "error"), None)
         if error and self._refuses:
-            raise ProtocolViolation(self._log_refusal(error, sender, recipient, fields, chat_id))
+            raise ProtocolViolation(self.log_refusal(error, sender, recipient, fields, chat_id))
 
-    def _log_refusal(
+    def log_refusal(
         self, cause: Finding, sender: str | None, recipient: str | None, fields: Record, chat_id: str | None
     ) -> Finding:
         journal = self._journal

@@ -5,14 +5,15 @@ from __future__ import annotations
 import secrets
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from ..log.bodies import Masks, too_large
+from ..log.bodies import BodyReader, Masks, too_large
 from ..log.chain import MAX_RECORD_BYTES
 from ..log.signing import Signer
 from ..log.sinks import FileSink, MemorySink, Sink, log_path
+from ..protocol.errors import LogError
 from ..protocol.records import FORMAT, VERSION, Record, stored_message
 from ..protocol.values import encode
 from ..version import __version__
@@ -41,6 +42,7 @@ class Recorder:
         self.director = director
         self.run_id = secrets.token_hex(6)
         self.chats = 0
+        self.values: dict[int, Any] = {}  # of coordination, by their records, and before any redaction
         self.resumption: Resumption | None = None
         # Whatever can fail comes before the file is opened, which may empty it.
         signer = None if options.key is None else Signer(options.key)
@@ -99,6 +101,14 @@ class Recorder:
             stamp = {"message_id": send["message_id"], "stamp": send["clock"]}
             if receive := self.guard.receive(send["peer"], send["agent"], stored, send["chat_id"], **stamp):
                 resumption.add(receive)
+
+    def logged_body(self, number: int) -> Record:
+        """A body of the log that was resumed, or one that a replay has copied."""
+        bodies = self.resumption.recording.bodies if self.resumption else self.director.bodies
+        try:
+            return (bodies or BodyReader()).message({"body": number})
+        except ValueError as error:
+            raise LogError(f"cannot read a value of {self.journal.source}: {error}") from None
 
     def begin_chat(self, sender: str, recipient: str, parent: str | None, opener: object) -> str:
         chat_id = self.director.chat_id((sender, recipient), parent, opener)

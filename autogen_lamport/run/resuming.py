@@ -46,6 +46,7 @@ class Resumption:
         self.recording = recording
         self.book = HistoryBook(recording.bodies)
         self.broadcasts: dict[tuple[str, str], Broadcast] = {}  # by chat and receiver
+        self.verdicts = [record for record in recording.records if record["kind"] == "arbitration"]
         self._last_ticks: dict[str, Record] = {}
         # Tool runs whose results were never sent, with the outcome if they got as far as that.
         self._unanswered: dict[int, tuple[InterruptedCall, Outcome | None]] = {}

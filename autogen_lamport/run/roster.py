@@ -42,6 +42,13 @@ class Roster:
     def has(self, name: str) -> bool:
         return any(name in (logged, logged.rpartition("/")[2]) for logged in self._logged)
 
+    def resolve(self, name: str) -> str:
+        """The path of the one team member of this name, unless that is somebody's log name as it is."""
+        if name in self._logged:
+            return name
+        paths = [logged for logged in self._logged if logged.rpartition("/")[2] == name]
+        return paths[0] if len(paths) == 1 else name
+
     def is_free(self, name: str) -> bool:
         return name not in self._taken
 

@@ -53,6 +53,10 @@ class Halted(LamportError):
         return error is not None and (isinstance(error, cls) or cls.caused(error.__cause__))
 
 
+class NoSpeaker(LamportError):
+    """Raised by a selector to end an attached AgentChat team, which has no such way of its own."""
+
+
 class Latch:
     def __init__(self, journal: Journal, roster: Roster, options: Options, director: Director) -> None:
         self.current: Stop | None = None

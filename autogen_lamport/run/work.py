@@ -19,7 +19,17 @@ from .journal import Journal
 from .stopping import Latch
 
 _MOST_HISTORIES = 16
-_OUTCOME_FIELDS = ("whole", "error", "status", "failed", "missing", "exit_code", "choice", "remembered")
+_OUTCOME_FIELDS = (
+    "whole",
+    "error",
+    "status",
+    "failed",
+    "missing",
+    "exit_code",
+    "choice",
+    "remembered",
+    "verdict",
+)
 
 
 class Outcome(NamedTuple):
@@ -71,6 +81,9 @@ class WorkLog:
         work = Work(kind, self._journal.append(self._journal.draft_in(chat_id, kind, agent=agent, **fields)))
         self._under_way[work] = None
         return work
+
+    def under_way(self, seq: int | None) -> Record | None:
+        return next((work.record for work in self._under_way if work.record["seq"] == seq), None)
 
     def give_up(self) -> None:
         """For work that outlasts the run, such as the model call of a cancelled chat."""

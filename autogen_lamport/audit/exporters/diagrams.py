@@ -7,7 +7,9 @@ import re
 
 from ...log.reader import Log
 from ...protocol.causality import Causality
+from ...protocol.diagram_text import mermaid_text
 from ...protocol.errors import LamportError
+from ..steps import ROW_KINDS
 from ..transcript import Transcript, one_line
 
 _SHIVIZ_PATTERN = r"(?<host>\S*) (?<clock>{.*})\n(?<event>.*)"
@@ -24,7 +26,7 @@ def as_mermaid(log: Log) -> str:
     transcript, lines = Transcript(log), []
     for event in log.events:
         row = transcript.row_of.get(event.seq)
-        text = _mermaid_text(f"{f'[{event.clock}] ' if event.clock else ''}{one_line(event, 80)}")
+        text = mermaid_text(f"{f'[{event.clock}] ' if event.clock else ''}{one_line(event, 80)}")
         if event.kind == "send" and event.peer is not None:
             arrow = "-->>" if event.details.get("relay") else "->>"
             lines.append(f"{alias(event.agent)}{arrow}{alias(event.peer)}: {text}")
@@ -36,17 +38,12 @@ def as_mermaid(log: Log) -> str:
         elif (
             row
             and row.event is event
-            and row.kind in ("message", "note", "stop")
+            and row.kind in ("message", "note", "stop", *ROW_KINDS.values())
             and (row.sender or row.kind == "message")
         ):
             lines.append(f"Note over {alias(row.sender)}: {text}")
-    participants = [f"participant {short} as {_mermaid_text(name)}" for name, short in aliases.items()]
+    participants = [f"participant {short} as {mermaid_text(name)}" for name, short in aliases.items()]
     return "sequenceDiagram\n" + "".join(f"    {line}\n" for line in participants + lines)
-
-
-def _mermaid_text(text: str) -> str:
-    """All but words becomes an entity code, so that nothing can be syntax, a directive or HTML."""
-    return re.sub(r"[^\w .,!?]", lambda match: f"#{ord(match[0])};", text).strip() or "#32;"
 
 
 def as_shiviz(log: Log) -> str:

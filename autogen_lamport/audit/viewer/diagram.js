@@ -88,6 +88,7 @@ function describeEvent(event) {
   if (event.kind === "send") return `${agent} sends${event.peer === null ? "" : ` to ${event.peer}`}`;
   if (event.kind === "receive") return `${agent} receives${event.peer === null ? "" : ` from ${event.peer}`}`;
   if (event.kind === "local") return event.label === "reply" ? `${agent} is asked to reply` : `${agent} notes ${event.label}`;
+  if (!["stop", "message"].includes(event.kind)) return `${agent} ${rows[event.row]?.text.split(/[:\n]/)[0] ?? event.kind}`;
   return event.kind === "stop" ? `${agent} stops the run` : `A message of ${agent}`;
 }
 

@@ -11,7 +11,7 @@ from autogen_agentchat.base import ChatAgent
 from autogen_agentchat.teams import BaseGroupChat
 from autogen_agentchat.teams._group_chat._base_group_chat_manager import BaseGroupChatManager
 from autogen_core.models import ChatCompletionClient
-from autogen_core.tools import Workbench
+from autogen_core.tools import FunctionTool, Workbench
 
 from ...run.recorder import Recorder
 from ..shared.open_sessions import stays
@@ -65,6 +65,7 @@ def require_free(runners: Iterable[Any], all_agents: bool, replacing: Path | Non
 def open_session(recorder: Recorder) -> Session:
     def patch_classes() -> None:
         SESSIONS.patches.add(BaseChatAgent, "__init__", _create)
+        SESSIONS.patches.add(FunctionTool, "run", tools.run_function)
         # Not their overrides, which must see the task as the user gave it.
         SESSIONS.patches.add(BaseChatAgent, "run", chats.run)
         for kind in (BaseChatAgent, BaseGroupChat):

@@ -12,7 +12,7 @@ from autogen_core import AgentId
 
 from ...protocol.errors import LamportError
 from ...protocol.records import Record
-from ...run.stopping import Halted
+from ...run.stopping import Halted, NoSpeaker
 from ..shared.scope import Scope, innermost
 from . import messages as stamps
 from .session import SESSIONS, Member, member_of
@@ -53,11 +53,12 @@ async def next_step(original: Callable[..., Any], manager: Any, /, *args: Any, *
                 if member.session.forbids("speaker", member, scope):
                     raise Halted
             return await original(*args, **kwargs)
-        except Halted:
+        except (Halted, NoSpeaker) as end:
+            why = str(end if isinstance(end, NoSpeaker) else Halted())
             if manager._termination_condition is not None:  # as the host does when a team ends
                 await manager._termination_condition.reset()
             manager._current_turn = 0
-            await manager._signal_termination(StopMessage(content=str(Halted()), source=manager._name))
+            await manager._signal_termination(StopMessage(content=why, source=manager._name))
         except LamportError as error:
             scope.keep(error)
             raise

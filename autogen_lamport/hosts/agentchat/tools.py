@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import builtins
 import json
 from collections.abc import AsyncIterator, Callable
@@ -117,6 +118,25 @@ async def call_tool_stream(
         yield run.returned(str(error), True)
 
 
+async def run_function(original: Callable[..., Any], tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The host runs a sync function in a thread that would not know which work it is part of."""
+    scope, function = innermost(), tool._func
+    if scope is None or scope.work is None or asyncio.iscoroutinefunction(function):
+        return await original(*args, **kwargs)
+
+    def in_scope(**arguments: Any) -> Any:
+        with scope.inner():
+            return function(**arguments)
+
+    return await original.__func__(_copy_with(tool, _func=in_scope), *args, **kwargs)  # type: ignore[attr-defined]
+
+
+def _copy_with(original: Any, **attributes: Any) -> Any:
+    changed = object.__new__(type(original))
+    vars(changed).update(vars(original), **attributes)
+    return changed
+
+
 class CodeRun(Job):
     kind = "code"
 
@@ -169,9 +189,7 @@ def _with_stoppable_approval(agent: Any, latch: Latch) -> Any:
             raise Halted
         return answer
 
-    stand_in = object.__new__(type(agent))
-    vars(stand_in).update(vars(agent), _approval_func=approve, _approval_func_is_async=True)
-    return stand_in
+    return _copy_with(agent, _approval_func=approve, _approval_func_is_async=True)
 
 
 class Prompt(Job):

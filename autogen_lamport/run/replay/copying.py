@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...log.comparison import Views
+from ...protocol.coordination.records import DEFINITIONS, STEPS
 from ...protocol.records import Record
 from ...protocol.stamps import next_clock
 from ..recorder import Recorder
@@ -15,10 +16,13 @@ class Copier:
         self._recorder = recorder
         self._recorded = recorded
         self._twins: dict[int, int] = {}  # a recorded seq, and that of the same record in the replay
+        self._clocks: dict[int, int] = {}  # of the replay's steps of coordination
         self._sends: dict[str, tuple[str, int]] = {}
 
     def pair(self, recorded: Record, actual: Record) -> None:
         self._twins[recorded["seq"]] = actual["seq"]
+        if recorded["kind"] in STEPS:
+            self._clocks[actual["seq"]] = actual["clock"]
         if recorded["kind"] == "send":
             self._sends[recorded["message_id"]] = actual["message_id"], actual["clock"]
 
@@ -27,10 +31,14 @@ class Copier:
         if kind == "agent":
             self._recorder.roster.log_name(recorded["agent"], recorded["name"], recorded["type"])
             return None
+        if kind in DEFINITIONS and journal.rules.pieces.definition(kind, recorded["piece"]):
+            return None
         fields = {key: value for key, value in recorded.items() if key not in _MADE_ANEW}
         self._store_bodies(recorded, fields)
-        for key in fields.keys() & {"of", "reply"}:
+        for key in fields.keys() & {"of", "reply", "follows"}:
             fields[key] = self._twins.get(fields[key], fields[key])
+        if "follows" in fields:
+            fields["stamp"] = self._clocks.get(fields["follows"], fields["stamp"])
         if kind == "refusal":
             fields["events"] = [self._twins[seq] for seq in fields["events"] if seq in self._twins]
         for key in ("forwards", "answers"):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable
 
 from ...log.comparison import STOPS, is_compared, own_name, strand_of
 from ...log.recording import Recording
-from ...protocol.records import WITH_INNER_EVENTS, WORK, Record
+from ...protocol.records import TICKS, WITH_INNER_EVENTS, WORK, Record
 
 
 class Script:
@@ -36,7 +36,7 @@ class Script:
             else:
                 continue
             self._all.append(record)
-            if kind in ("send", "receive", "local"):
+            if kind in TICKS:
                 self._ticks.append(record)
             if kind in WITH_INNER_EVENTS and root:
                 served_by[record["seq"]] = root

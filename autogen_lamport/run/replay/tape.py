@@ -12,7 +12,7 @@ from ...log.rebuilding import HistoryBook, HistoryKey
 from ...log.recording import Recording
 from ...protocol.errors import LogError, ReplayDivergence
 from ...protocol.messages import CARRYOVER, Message
-from ...protocol.records import WITH_INNER_EVENTS, WORK, Record
+from ...protocol.records import TICKS, WITH_INNER_EVENTS, WORK, Record
 from ..director import Director
 from ..recorder import Recorder
 from ..stopping import Stop
@@ -60,6 +60,10 @@ class Tape(Director):
     def is_live(self) -> bool:
         return self._forks and not self._divergence and self._script.next_tick is None
 
+    @property
+    def bodies(self) -> BodyReader:
+        return self._actual.bodies
+
     # Comparing
 
     def inspect(self, record: Record) -> None:
@@ -86,7 +90,7 @@ class Tape(Director):
             recorded = next(
                 (turn for turn in waiting if self._recorded.same(turn, self._actual, actual)), recorded
             )
-        is_tick = actual["kind"] in ("send", "receive", "local")
+        is_tick = actual["kind"] in TICKS
         if is_tick and not script.is_due(recorded) and self._pacer.alone():
             raise self._diverge(script.next_of_all, actual)
         if recorded is None:

@@ -1,0 +1,165 @@
+"""Claims on keys: all at once, so that two rivals never hold one each and wait for the other's."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import math
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..protocol.coordination.parts import listed
+from ..protocol.coordination.state import StateRules
+from ..protocol.errors import LamportError
+from ..run.recorder import Recorder
+from ..run.stopping import Halted
+from .steps import Steps
+
+_LOOK_AGAIN = 0.05  # for what wakes nobody: a stop, the run's end, or a release that a replay has copied
+_ARRIVALS = itertools.count()
+
+
+class ClaimTimeout(LamportError, TimeoutError):
+    """Another agent kept a key for longer than this one would wait."""
+
+
+@dataclass
+class _Queue:
+    waiting: list[Claim] = field(default_factory=list)
+    holding: list[Claim] = field(default_factory=list)
+
+
+_QUEUES: weakref.WeakKeyDictionary[Recorder, dict[str, _Queue]] = weakref.WeakKeyDictionary()
+_AROUND: ContextVar[tuple[Claim, ...]] = ContextVar("autogen_lamport_claims", default=())
+
+
+class Claim:
+    def __init__(self, steps: Steps, keys: set[str], by: Any, priority: float, timeout: float) -> None:
+        numbers = all(
+            isinstance(number, (int, float)) and math.isfinite(number) for number in (priority, timeout)
+        )
+        if not keys or not numbers or timeout < 0:
+            raise LamportError("a claim needs keys, a number for `priority`, and a `timeout` in seconds")
+        self._steps, self._keys, self._by = steps, keys, by
+        self._priority, self._timeout = priority, timeout
+        self._used = False
+        with steps.journal:
+            self._queue = _QUEUES.setdefault(steps.recorder, {}).setdefault(steps.piece, _Queue())
+
+    @property
+    def _rules(self) -> StateRules:
+        return self._steps.pieces.states[self._steps.piece]
+
+    def __enter__(self) -> None:
+        woken = threading.Event()
+        self._line_up(woken.set)
+        try:
+            while not self._try(blocking=True):
+                woken.wait(self._patience())
+                woken.clear()
+        finally:
+            self._leave_the_line()
+
+    async def __aenter__(self) -> None:
+        await self._a_await_turn()
+        woken, loop = asyncio.Event(), asyncio.get_running_loop()
+        self._line_up(lambda: loop.is_closed() or loop.call_soon_threadsafe(woken.set))
+        try:
+            while not self._try(blocking=False):
+                alarm = loop.call_later(self._patience(), woken.set)
+                await woken.wait()
+                alarm.cancel()
+                woken.clear()
+        finally:
+            self._leave_the_line()
+
+    def __exit__(self, *_: object) -> None:
+        _AROUND.set(tuple(claim for claim in _AROUND.get() if claim is not self))
+        try:
+            if self._keys and self._steps.journal.usable:
+                with self._steps.acting(self._agent):
+                    self._steps.take("release", self._agent, subjects=sorted(self._keys))
+        finally:
+            with self._steps.journal:
+                self._queue.holding.remove(self)
+                self._wake_the_others()
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            await self._a_await_turn()
+        finally:
+            self.__exit__()
+
+    async def _a_await_turn(self) -> None:
+        recorder = self._steps.recorder
+        if not recorder.director.is_live:
+            await recorder.director.a_wait(recorder.roster.resolve(self._steps.mention(self._by)))
+
+    def _line_up(self, wake: Callable[[], object]) -> None:
+        if self._used:
+            raise LamportError("a claim serves one `with` block: call `claim` again")
+        with self._steps.acting(self._by) as agent:
+            self._used, self._agent, self._wake = True, agent, wake
+            self._thread, self._rank = threading.get_ident(), (-self._priority, next(_ARRIVALS))
+            self._deadline = time.monotonic() + self._timeout
+            self._outer = [one for one in _AROUND.get() if one in self._queue.holding and one._agent == agent]
+            self._keys = self._keys.difference(*(outer._keys for outer in self._outer))
+            for key in sorted(self._keys):
+                if breach := self._rules.bars(agent, key, "claim"):
+                    self._steps.refuse(breach, {"kind": "claim", "agent": agent})
+            self._queue.waiting.append(self)
+
+    def _patience(self) -> float:
+        return max(0, min(_LOOK_AGAIN, self._deadline - time.monotonic()))
+
+    def _try(self, blocking: bool) -> bool:
+        steps, keys = self._steps, self._keys
+        with steps.journal as journal:
+            journal.require_open()
+            holders = {
+                key: self._rules.claims[key].agent for key in sorted(keys) if key in self._rules.claims
+            }
+            # Those ahead may be waiting for what the block around this one holds.
+            ahead = (
+                []
+                if self._outer
+                else [one for one in self._queue.waiting if one._rank < self._rank and one._keys & keys]
+            )
+            if not (holders or ahead):
+                if keys:
+                    steps.take("claim", self._agent, subjects=sorted(keys))
+                self._queue.holding.append(self)
+                _AROUND.set((*_AROUND.get(), self))
+                return True
+            rivals = listed(dict.fromkeys([*holders.values(), *(one._agent for one in ahead)]))
+            if steps.recorder.latch.forbids("claim", self._agent, journal.place().chat_id):
+                raise Halted
+            if time.monotonic() >= self._deadline:
+                steps.take("claim_timeout", self._agent, subjects=sorted(keys))
+                raise ClaimTimeout(
+                    f"{self._agent} waited {self._timeout:g} s for {listed(sorted(keys))}, behind {rivals}"
+                )
+            if blocking and any(
+                one._thread == self._thread and one._keys & keys for one in (*self._queue.holding, *ahead)
+            ):
+                steps.take("claim_timeout", self._agent, subjects=sorted(keys))
+                raise ClaimTimeout(
+                    f"{self._agent} cannot wait for {rivals} without blocking the thread that they are in: "
+                    "in async code, use `async with`"
+                )
+            return False
+
+    def _leave_the_line(self) -> None:
+        with self._steps.journal:
+            self._queue.waiting.remove(self)
+            if self not in self._queue.holding:
+                self._wake_the_others()
+
+    def _wake_the_others(self) -> None:
+        for claim in self._queue.waiting:
+            claim._wake()

@@ -1,0 +1,96 @@
+"""A person's verdict. It is work like any prompt: a stop prevents it, and a replay serves it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from ..protocol.coordination.verdicts import PERSON
+from ..protocol.errors import LamportError
+from ..protocol.records import Record
+from ..protocol.values import decode, encode
+from ..run.replay.errors import recorded_error
+from ..run.stopping import Halted
+from ..run.work import Outcome, failure
+from .steps import Steps
+
+_ATTEMPTS = 3
+
+
+def ask_a_person(
+    steps: Steps, by: Any, facts: list[Record], body: list[Record], ask: Callable[[str], str]
+) -> int | None:
+    """The chosen candidate's index, or None for a tie."""
+    recorder, journal = steps.recorder, steps.journal
+    director, prompt = recorder.director, _prompt(steps.piece, facts, body)
+    with steps.acting(by) as agent:
+        chat_id = journal.place().chat_id
+        if recorder.latch.forbids("human", agent, chat_id):
+            raise Halted
+        work = recorder.work.begin("human", agent, chat_id, {"body": journal.store_body({"content": prompt})})
+        served = director.serves(work)
+    try:
+        if served:
+            director.wait_for(work)
+            with journal:
+                outcome = director.take(work)[0]
+        else:
+            outcome = _answer(ask, prompt, len(facts))
+    except BaseException as error:
+        with journal:
+            if journal.usable:
+                recorder.work.finish(work, failure(error))
+        raise
+    with journal:
+        recorder.work.finish(work, outcome)
+    if "error" in outcome.fields:
+        raise recorded_error(outcome)
+    return outcome.fields.get("choice")
+
+
+def _prompt(name: str, facts: list[Record], body: list[Record]) -> str:
+    lines = [f"Which is right? ({_shown(name)})"]
+    for number, (fact, said) in enumerate(zip(facts, body, strict=True), 1):
+        confidence = "" if fact["confidence"] is None else f", confidence {fact['confidence']:g}"
+        lines.append(f"{number}. {_shown(said['result'])} (by {_shown(fact['by'])}{confidence})")
+        lines += [f"     evidence: {_shown(item)}" for item in said["evidence"]]
+    return "\n".join([*lines, "Type its number, or 0 for a tie: "])
+
+
+def _shown(value: Any) -> str:
+    """On one line and without controls, so that no result can pass for another option."""
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def _answer(ask: Callable[[str], str], prompt: str, count: int) -> Outcome:
+    choices = {str(number): number for number in range(count + 1)}
+    for attempt in range(_ATTEMPTS):
+        try:
+            typed = ask(f"Please type a number from 0 to {count}: " if attempt else prompt)
+        except EOFError:
+            raise LamportError("nobody can answer, since there is no terminal: give `ask`") from None
+        if (number := choices.get(str(typed).strip())) is not None:
+            return Outcome(
+                {"content": str(typed)}, {"verdict": True} | ({"choice": number - 1} if number else {})
+            )
+    raise LamportError(f"the person gave no number from 0 to {count} in {_ATTEMPTS} attempts")
+
+
+def earlier_answer(steps: Steps, facts: list[Record], body: list[Record]) -> list[int] | None:
+    """A resumed run does not ask again what a person has decided. Each earlier verdict serves once."""
+    resumption = steps.recorder.resumption
+    with steps.journal as journal:
+        journal.require_open()
+        said = decode(encode(decode(body), journal.masks.cleaner()))
+        for record in resumption.verdicts if resumption else ():
+            same_question = (record["piece"], record["strategy"], record["candidates"]) == (
+                steps.piece,
+                PERSON,
+                facts,
+            )
+            if resumption and same_question and steps.recorder.logged_body(record["body"])["content"] == said:
+                resumption.verdicts.remove(record)
+                return list(record["best"])
+    return None

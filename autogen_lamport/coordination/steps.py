@@ -1,0 +1,133 @@
+"""One step, judged and then logged or refused. A piece's state is what the rules make of the log."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ..protocol.coordination.parts import Breach, Mark
+from ..protocol.coordination.pieces import Pieces
+from ..protocol.errors import LamportError, ProtocolViolation
+from ..protocol.records import Record
+from ..protocol.stamps import next_clock
+from ..protocol.values import TAG, decode, encode, safe_name
+from ..run.run import Run
+
+NO_BODY: Any = object()
+_LONGEST_NAME = 1000
+
+
+class Steps:
+    def __init__(self, run: Run, piece: str) -> None:
+        if not isinstance(run, Run):
+            raise LamportError(f"expected the Run that `attach()` returns, not {type(run).__name__}")
+        self.run = run
+        self.recorder = run._recorder
+        self.journal = run._journal
+        self.piece = self.label(piece, "a name")
+
+    @property
+    def pieces(self) -> Pieces:
+        return self.journal.rules.pieces
+
+    def label(self, given: object, what: str) -> str:
+        """A name, state, key or ID. These are stored as they are, so they must not hold an API key."""
+        if isinstance(given, enum.Enum):
+            given = given.value if isinstance(given.value, str) else given.name
+        if not isinstance(given, str) or not given.strip() or len(given) > _LONGEST_NAME:
+            found = "blank, or too long" if isinstance(given, str) else f"of type {type(given).__name__}"
+            raise LamportError(
+                f"{what} must be a text of up to {_LONGEST_NAME} characters, and this is {found}"
+            )
+        return self.journal.masks.without_secrets(safe_name(given))
+
+    def mention(self, agent: Any) -> str:
+        """The log name of an agent that does not act here, and may not have joined yet."""
+        if isinstance(agent, str):
+            return self.label(agent, "an agent's name")
+        with self.journal:
+            return self.recorder.roster.find(agent) or self.run._name(agent)
+
+    def mentions(self, agents: Any) -> list[str]:
+        many = isinstance(agents, Iterable) and not isinstance(agents, (str, bytes))
+        return sorted({self.mention(agent) for agent in (agents if many else [agents])})
+
+    def define(self, kind: str, **definition: Any) -> None:
+        with self.journal as journal:
+            journal.require_open()
+            known = self.pieces.definition(kind, self.piece)
+            if known is None:
+                journal.append(journal.draft(kind, piece=self.piece, **definition))
+            elif different := [key for key in definition if known[key] != definition[key]]:
+                raise LamportError(
+                    f'this run\'s log has a {kind} "{self.piece}" with another `{different[0]}`: '
+                    "define it as it was, or give this one another name"
+                )
+
+    @contextmanager
+    def acting(self, agent: Any) -> Iterator[str]:
+        """Holds the journal's lock, and gives the agent's log name."""
+        if agent is None:
+            raise LamportError("`by` must be an agent or its name")
+        if isinstance(agent, str):
+            with self.journal:
+                agent = self.recorder.roster.resolve(agent)
+        self.run._await_turn(agent)
+        with self.journal as journal:
+            journal.require_open()
+            yield self.recorder.roster.find(agent) or self.run._name(agent)
+
+    def take(self, kind: str, agent: str, body: Any = NO_BODY, **fields: Any) -> Record:
+        """Within `acting`. `body` is in its stored form."""
+        journal = self.journal
+        if body is not NO_BODY:
+            fields["body"] = journal.store_body({"content": decode(body)})
+        record = journal.draft_tick(kind, agent, journal.place().chat_id, piece=self.piece, **fields)
+        if cause := self.pieces.cause(record):
+            clock = next_clock(journal.rules.clocks.get(agent, 0), cause.clock)
+            record |= {"clock": clock, "follows": cause.seq, "stamp": cause.clock}
+        if breach := self.pieces.judge(record):
+            self.refuse(breach, record)
+        journal.append(record)
+        if body is not NO_BODY:
+            self.recorder.values[record["seq"]] = body
+        return record
+
+    def refuse(self, breach: Breach, step: Record) -> None:
+        """Raises, unless the run only records violations and this one can be let through."""
+        if breach.senseless or self.recorder.options.on_violation == "raise":
+            journal = self.journal
+            body = step.get("body") or journal.store_body({"content": None})
+            fields = {"body": body, "step": step["kind"], "piece": self.piece}
+            cause = breach.at({"seq": journal.count + 1})
+            raise ProtocolViolation(
+                self.recorder.guard.log_refusal(cause, step["agent"], None, fields, journal.place().chat_id)
+            )
+
+    def value_of(self, step: Mark | None) -> Any:
+        """A fresh copy. One that this process did not log itself is read from the log that it came from."""
+        if step is None or step.body is None:
+            return None
+        if step.seq in self.recorder.values:
+            return decode(self.recorder.values[step.seq])
+        return self.recorder.logged_body(step.body).get("content")
+
+    def forget_value(self, step: Mark | None) -> None:
+        if step:
+            self.recorder.values.pop(step.seq, None)
+
+
+def stored(value: Any, what: str) -> Any:
+    """The value as the log holds it. It must read back, or a resumed run would go on from something else."""
+    form = encode(value)
+    waiting = [form]
+    for part in waiting:
+        if isinstance(part, dict) and part.get(TAG) in ("object", "omitted"):
+            raise LamportError(
+                f"{what} must be data that a log can give back, such as JSON values and pydantic models, "
+                "without cycles or other objects"
+            )
+        waiting += part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+    return form

@@ -1,0 +1,80 @@
+"""All the pieces of one run. Each step goes to the rules of the piece that it names."""
+
+from __future__ import annotations
+
+from ..findings import Finding, finding
+from ..records import Record
+from .parts import Breach, Mark
+from .state import StateRules
+from .tasks import TaskRules
+from .verdicts import VerdictRules
+from .workflows import WorkflowRules
+
+_DEFINED_BY = {"workflow": ("start", "table"), "state": ("owners", "unowned")}
+
+
+class Pieces:
+    def __init__(self) -> None:
+        self.workflows: dict[str, WorkflowRules] = {}
+        self.states: dict[str, StateRules] = {}
+        self.verdicts = VerdictRules()
+        self._tasks: dict[str, TaskRules] = {}
+        self._definitions: dict[tuple[str, str], Record] = {}
+
+    def tasks(self, name: str) -> TaskRules:
+        return self._tasks.setdefault(name, TaskRules())
+
+    def definition(self, kind: str, name: str) -> Record | None:
+        return self._definitions.get((kind, name))
+
+    def define(self, record: Record) -> list[Finding]:
+        kind, name = record["kind"], record["piece"]
+        if (kind, name) in self._definitions:
+            code = "illegal-transition" if kind == "workflow" else "not-owner"
+            return [finding(code, f'the {kind} "{name}" is defined a second time', record["seq"])]
+        self._definitions[kind, name] = {key: record[key] for key in _DEFINED_BY[kind]}
+        if kind == "workflow":
+            self.workflows[name] = WorkflowRules(record)
+        else:
+            self.states[name] = StateRules(record)
+        return []
+
+    def _rules_of(self, record: Record) -> WorkflowRules | TaskRules | StateRules | VerdictRules | None:
+        kind, name = record["kind"], record["piece"]
+        if kind in ("task", "task_move"):
+            return self.tasks(name)
+        if kind == "arbitration":
+            return self.verdicts
+        return self.workflows.get(name) if kind == "move" else self.states.get(name)
+
+    def cause(self, record: Record) -> Mark | None:
+        """The step that this one learns of."""
+        rules = self._rules_of(record)
+        return rules.cause(record) if rules else None
+
+    def judge(self, record: Record) -> Breach | None:
+        """What is wrong with this step. Changes nothing."""
+        rules = self._rules_of(record)
+        if rules is None:
+            code = "illegal-transition" if record["kind"] == "move" else "not-owner"
+            return Breach(code, f'no earlier record defines "{record["piece"]}"', senseless=True)
+        if breach := rules.judge(record):
+            return breach
+        cause = rules.cause(record)
+        if (record.get("follows"), record.get("stamp")) != (
+            (cause.seq, cause.clock) if cause else (None, None)
+        ):
+            return Breach(
+                "bad-stamp", f"{record['agent']}'s {record['kind']} is not stamped by what it follows", cause
+            )
+        return None
+
+    def step(self, record: Record) -> list[Finding]:
+        breach, rules = self.judge(record), self._rules_of(record)
+        findings = [breach.at(record)] if breach else []
+        return findings if rules is None or (breach and breach.senseless) else findings + rules.apply(record)
+
+    def end_claims(self) -> None:
+        """Their `with` blocks ended with their process."""
+        for state in self.states.values():
+            state.claims.clear()

@@ -1,0 +1,103 @@
+"""A task keeps to its lifecycle, starts after its dependencies, and fails with any of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ..findings import Finding, finding
+from ..records import Record
+from .parts import Breach, Mark, is_among, listed
+
+LIFECYCLE: dict[str, tuple[str, ...]] = {
+    "pending": ("in_progress", "failed"),
+    "in_progress": ("blocked", "completed", "failed"),
+    "blocked": ("in_progress", "failed"),
+    "completed": (),
+    "failed": (),
+}
+
+
+@dataclass(slots=True)
+class TaskFacts:
+    added: Mark
+    last: Mark
+    assignee: str
+    dependencies: list[str]
+    dependents: list[str] = field(default_factory=list)
+    status: str = "pending"
+    failed_dependency: str | None = None
+
+
+class TaskRules:
+    def __init__(self) -> None:
+        self.tasks: dict[str, TaskFacts] = {}
+
+    def unmet(self, task: TaskFacts) -> list[str]:
+        return [name for name in task.dependencies if self.tasks[name].status != "completed"]
+
+    def cause(self, record: Record) -> Mark | None:
+        task = self.tasks.get(record["subject"]) if record["kind"] == "task_move" else None
+        return task.last if task else None
+
+    def judge(self, record: Record) -> Breach | None:
+        return self._judge_move(record) if record["kind"] == "task_move" else self.judge_new(record)
+
+    def judge_new(self, record: Record, coming: frozenset[str] = frozenset()) -> Breach | None:
+        """A task may depend only on earlier ones, so no log can hold a cycle."""
+        name, attempt = record["subject"], f'{record["agent"]} cannot add the task "{record["subject"]}"'
+        unknown = [
+            other for other in record["dependencies"] if other not in self.tasks and other not in coming
+        ]
+        if name in self.tasks or name in coming:
+            why = "there is one with that ID already"
+        elif name in unknown:
+            why = "it depends on itself, which is a cycle"
+        elif unknown:
+            why = f"it depends on {listed(unknown)}, and there is no such task"
+        else:
+            return None
+        return Breach("illegal-transition", f"{attempt}: {why}", senseless=True)
+
+    def _judge_move(self, record: Record) -> Breach | None:
+        agent, to, task = record["agent"], record["to"], self.tasks.get(record["subject"])
+        attempt = f'{agent} cannot make the task "{record["subject"]}" {to}'
+        if task is None or to not in LIFECYCLE:
+            why = "there is no such task" if task is None else f"a status is one of {listed(LIFECYCLE)}"
+            return Breach("illegal-transition", f"{attempt}: {why}", senseless=True)
+        if record["was"] != task.status or to not in LIFECYCLE[task.status]:
+            since = f", since {task.failed_dependency} has" if task.failed_dependency else ""
+            why = (
+                f"it is {task.status}{since}, and can become {listed(LIFECYCLE[task.status], 'nothing else')}"
+            )
+        elif not is_among(agent, [task.assignee, task.added.agent] if to == "failed" else [task.assignee]):
+            why = f"it is assigned to {task.assignee}"
+        elif to == "in_progress" and (unmet := self.unmet(task)):
+            why = f"it waits for {listed(unmet)}"
+        else:
+            return None
+        return Breach("illegal-transition", f"{attempt}: {why}", task.last)
+
+    def apply(self, record: Record) -> list[Finding]:
+        name, mark = record["subject"], Mark.of(record)
+        if record["kind"] == "task_move":
+            self.tasks[name].status, self.tasks[name].last = record["to"], mark
+            return self._fail_dependents(name, record) if record["to"] == "failed" else []
+        self.tasks[name] = TaskFacts(mark, mark, record["peer"], record["dependencies"])
+        for other in record["dependencies"]:
+            self.tasks[other].dependents.append(name)
+        failed = [other for other in record["dependencies"] if self.tasks[other].status == "failed"]
+        return self._fail_dependents(failed[0], record) if failed else []
+
+    def _fail_dependents(self, name: str, record: Record) -> list[Finding]:
+        failed = [name]
+        for cause in failed:
+            for other in self.tasks[cause].dependents:
+                if LIFECYCLE[(task := self.tasks[other]).status]:
+                    task.status, task.failed_dependency = "failed", cause
+                    failed.append(other)
+        text = f'the task "{name}" failed, and with it those that depend on it: {listed(failed[1:])}'
+        return (
+            [finding("failed-dependency", text, record["seq"], self.tasks[name].last.seq)]
+            if failed[1:]
+            else []
+        )

@@ -1,0 +1,85 @@
+"""The strategies whose verdict follows from the candidates, for `arbitrate` and for the checker alike."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from ..findings import Finding
+from ..records import Record
+from .parts import Breach, Mark
+
+PERSON = "person"
+
+
+def _votes(candidates: list[Record]) -> list[float]:
+    votes = Counter(candidate["agrees_with"] for candidate in candidates)
+    return [votes[candidate["agrees_with"]] for candidate in candidates]
+
+
+SCORES: dict[str, Callable[[list[Record]], list[float]]] = {
+    "confidence": lambda candidates: [candidate["confidence"] or 0 for candidate in candidates],
+    "evidence": lambda candidates: [candidate["evidence"] for candidate in candidates],
+    "vote": _votes,
+}
+
+
+def distinct(candidates: list[Record], indexes: Iterable[int]) -> list[int]:
+    """Candidates that agree are not tied with each other: the first stands for them."""
+    firsts: dict[int, int] = {}
+    for index in sorted(indexes):
+        firsts.setdefault(candidates[index]["agrees_with"], index)
+    return list(firsts.values())
+
+
+def best_by(strategy: str, candidates: list[Record]) -> list[int]:
+    scores = SCORES[strategy](candidates)
+    highest = max(scores)
+    return distinct(candidates, (index for index, score in enumerate(scores) if score == highest))
+
+
+def best_for_a_person(candidates: list[Record], choice: int | None) -> list[int]:
+    return distinct(candidates, range(len(candidates))) if choice is None else [choice]
+
+
+class VerdictRules:
+    def __init__(self) -> None:
+        self.answers: dict[
+            str, list[int | None]
+        ] = {}  # what people chose when each agent asked, not yet used
+
+    def answered(self, result: Record) -> None:
+        self.answers.setdefault(result["agent"], []).append(result.get("choice"))
+
+    def cause(self, record: Record) -> Mark | None:
+        return None
+
+    def judge(self, record: Record) -> Breach | None:
+        strategy, candidates, best = record["strategy"], record["candidates"], record["best"]
+        if not best or max(best) >= len(candidates):
+            why = "it names no candidate"
+        elif strategy in SCORES and best != best_by(strategy, candidates):
+            why = f"the candidates' {strategy} gives {best_by(strategy, candidates)}"
+        elif strategy == PERSON and self._answer_for(record) is None:
+            why = "no person's answer in the log says so"
+        else:
+            return None
+        return Breach(
+            "wrong-verdict", f'the verdict on "{record["piece"]}" is {best}, but {why}', senseless=True
+        )
+
+    def _answer_for(self, record: Record) -> int | None:
+        answers = enumerate(self.answers.get(record["agent"], ()))
+        return next(
+            (
+                at
+                for at, choice in answers
+                if best_for_a_person(record["candidates"], choice) == record["best"]
+            ),
+            None,
+        )
+
+    def apply(self, record: Record) -> list[Finding]:
+        if record["strategy"] == PERSON and (at := self._answer_for(record)) is not None:
+            del self.answers[record["agent"]][at]
+        return []

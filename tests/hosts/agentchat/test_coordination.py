@@ -1,0 +1,80 @@
+"""Workflows and shared state in real teams."""
+
+import json
+
+import pytest
+from autogen_agentchat.teams import SelectorGroupChat
+from support.logs import codes
+from support.messages import calls
+from support.teams import assistant, client, finish, round_robin, saying
+
+import autogen_lamport as lamport
+from autogen_lamport.coordination import SharedState, Workflow
+
+TABLE = {"analyse": ["generate"], "generate": ["review"], "review": ["generate", "publish"]}
+
+
+def test_a_workflow_drives_a_selector_team_to_its_end(model, log):
+    def program(run):
+        flow, state = Workflow(run, "note", start="analyse", transitions=TABLE), SharedState(run)
+        members = [
+            saying("analyst", "Facts"),
+            assistant("writer", tools=state.tools()),
+            assistant("reviewer"),
+        ]
+        members.append(saying("publisher", "Out"))
+        selection = flow.speaker_selection(dict(zip([*TABLE, "publish"], members, strict=True)))
+        result = finish(SelectorGroupChat(members, client(), selector_func=selection).run(task="Go"))
+        spoke = [message.source for message in result.messages if type(message).__name__ == "TextMessage"]
+        return spoke, flow.state, state.read("draft").value, state.read("draft").by, result.stop_reason
+
+    write = calls("c1", tool="write_state", key="draft", value="text", base=0)
+    model.script(write, "NEXT: publish", "Written.", "NEXT: publish")
+    with lamport.attach(log=log) as run:
+        outcome = program(run)
+    assert outcome[:4] == (
+        ["user", "analyst", "writer", "writer", "reviewer", "publisher"],
+        "publish",
+        "text",
+        "writer",
+    )
+    assert 'The workflow "note" is in publish' in outcome[4]
+    assert codes(lamport.check(log)) == ["illegal-transition"]
+    with lamport.replay(log=log) as run:
+        assert program(run) == outcome
+    assert len(model.requests) == 4
+
+
+@pytest.mark.parametrize("run_tools", [False, True])
+def test_tools_know_their_caller_and_what_a_sync_tool_did_replays(model, log, run_tools):
+    def program(begin):
+        def jot(text: str) -> str:
+            return str(state.write("notes", text, by="auth", base=0).version)
+
+        with begin(all_agents=True) as run:
+            state = SharedState(run, owners={"auth/*": "auth"})
+            team = round_robin(
+                *(assistant(name, tools=[*state.tools(), jot]) for name in ("intruder", "auth")), turns=4
+            )
+            said = [
+                message.content
+                for message in finish(team.run(task="Go")).messages
+                if "Summary" in message.type
+            ]
+        return said, [(found.value, found.by) for found in map(state.read, state.keys())]
+
+    write = {"tool": "write_state", "key": "auth/key", "base": 0}
+    model.script(
+        calls("c1", **write, value="evil", by="auth"),
+        calls("c1", **write, value="good"),
+        calls("c1", tool="read_state", key="auth/key"),
+        calls("c1", tool="jot", text="done"),
+    )
+    said, values = program(lambda **options: lamport.attach(log=log, **options))
+    assert (json.loads(said[0])["refused"], json.loads(said[2])["value"]) == ("not-owner", "good")
+    assert values == [("good", "team/auth"), ("done", "team/auth")]
+    assert program(lambda **options: lamport.replay(log=log, run_tools=run_tools, **options)) == (
+        said,
+        values,
+    )
+    assert lamport.check(log).ok

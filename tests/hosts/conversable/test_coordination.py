@@ -1,0 +1,129 @@
+"""Workflows and shared state in real group chats."""
+
+import json
+
+import pytest
+from autogen import register_function
+from support.agents import agent, assistant, chatty, manager_of, scripted, talk
+from support.logs import ROOT, codes, events, python
+from support.messages import calls
+
+import autogen_lamport as lamport
+from autogen_lamport.coordination import SharedState, Tasks, Workflow
+
+TABLE = {"analyse": ["generate"], "generate": ["review"], "review": ["generate", "publish"]}
+both_ways = pytest.mark.parametrize("in_async", [False, True])
+
+
+def drive(run, speakers, rounds=20, **options):
+    flow = Workflow(run, "note", start="analyse", transitions=TABLE)
+    selection = flow.speaker_selection(dict(zip([*TABLE, "publish"], speakers, strict=True)), **options)
+    return flow, manager_of([user := agent("user"), *dict.fromkeys(speakers)], rounds, selection), user
+
+
+def names(manager):
+    return [message["name"] for message in manager.groupchat.messages]
+
+
+@both_ways
+def test_a_workflow_drives_a_group_and_no_step_is_skipped(log, in_async):
+    def program(run):
+        writer = scripted("writer", "Done.\nNEXT: publish", "Done.", "Redone.")
+        reviewer = scripted("reviewer", "Do not publish", "**NEXT:** Generate.", "NEXT: publish")
+        flow, manager, user = drive(run, [chatty("analyst"), writer, reviewer, chatty("publisher")])
+        talk(user, manager, "NEXT: generate", in_async)
+        return flow.state, names(manager)
+
+    with lamport.attach(log=log) as run:
+        outcome = program(run)
+    order = ["user", "analyst", "writer", "writer", "reviewer", "reviewer", "writer", "reviewer", "publisher"]
+    assert outcome == ("publish", order)
+    assert [(found.code, found.refused) for found in lamport.check(log).findings] == [
+        ("illegal-transition", True)
+    ]
+    with lamport.replay(log=log) as run:
+        assert program(run) == outcome
+
+
+def test_an_opener_is_no_turn_and_one_agent_takes_each_of_its_steps():
+    with lamport.attach() as run:
+        solo = chatty("solo")
+        flow, manager, _ = drive(
+            run, [solo] * 4, choose=lambda state, text: "publish" if state == "review" else None
+        )
+        solo.initiate_chat(manager, message="Go")
+    assert (flow.state, names(manager)) == ("publish", ["solo"] * 5)
+
+
+def test_a_resumed_group_goes_on_at_its_step(log):
+    for rounds in (3, 20):
+        with lamport.attach(log=log, resume=True) as run:
+            speakers = [
+                chatty("analyst"),
+                chatty("writer"),
+                scripted("reviewer", "NEXT: publish"),
+                chatty("publisher"),
+            ]
+            flow, manager, user = drive(run, speakers, rounds)
+            user.initiate_chat(manager, message="Go on", clear_history=False)
+    assert flow.done
+    assert [event.details["to"] for event in events(log, "move")] == ["generate", "review", "publish"]
+    assert names(manager).count("analyst") == 1
+
+
+def test_a_state_without_a_speaker_is_refused():
+    flow = Workflow(lamport.attach(), "note", start="analyse", transitions=TABLE)
+    with pytest.raises(lamport.LamportError, match="nobody for review"):
+        flow.speaker_selection({"analyse": "a", "generate": "b"})
+
+
+@both_ways
+@pytest.mark.parametrize("run_tools", [False, True])
+def test_the_writer_is_whoever_made_the_call_and_a_refusal_goes_back_to_the_model(
+    model, log, in_async, run_tools
+):
+    def program(run):
+        intruder, owner, runner = assistant("intruder"), assistant("auth"), agent("runner")
+        state, tasks = SharedState(run, owners={"auth/*": owner}), Tasks(run)
+
+        def delegate(what: str) -> str:
+            ran.append(what)
+            return tasks.assign(what, sender=owner, assignee=intruder).id
+
+        for caller in (intruder, owner):
+            for tool in (*state.tools(), delegate):
+                register_function(
+                    tool, caller=caller, executor=runner, description=tool.__doc__ or "Delegate."
+                )
+        order = iter([intruder, runner, intruder, runner, *[owner, runner] * 3, intruder])
+        talk(runner, manager_of([intruder, owner, runner], 12, lambda *_: next(order)), "Go", in_async)
+        found = state.read("auth/key")
+        return (found.value, found.version, found.by), [task.task for task in tasks], run.clock(owner)
+
+    ran, write = [], {"tool": "write_state", "key": "auth/key", "base": 0}
+    model.script(
+        calls("c1", **write, value="evil"),
+        calls("c1", **write, value="evil", by="auth"),
+        calls("c1", **write, value="good"),
+        calls("c2", **write, value="older"),
+        calls("c3", tool="delegate", what="test it"),
+        "Fine.",
+    )
+    with lamport.attach(log=log) as run:
+        outcome = program(run)
+    assert outcome[:2] == (("good", 1, "auth"), ["test it"])
+    results = [message["content"] for message in model.requests[-1]["messages"] if message["role"] == "tool"]
+    assert [json.loads(results[at])["refused"] for at in (0, 3)] == ["not-owner", "stale-write"]
+    assert "by" not in model.requests[0]["tools"][1]["function"]["parameters"]["properties"]
+    with lamport.replay(log=log, run_tools=run_tools, out="again.jsonl") as run:
+        assert program(run) == outcome
+    assert (len(ran), len(model.requests)) == (1 + run_tools, 6)
+    assert codes(lamport.check("again.jsonl")) == codes(lamport.check(log))
+
+
+def test_the_review_pipeline_example():
+    ran = python(ROOT / "examples/review_pipeline.py")
+    assert ran.stdout.count("publish: Version 2 adds a message bus.") == 2, ran.stderr
+    report = lamport.check("pipeline.jsonl")
+    assert (report.ok, codes(report)) == (True, ["stale-write", "illegal-transition"])
+    assert events("pipeline.jsonl", "arbitration")[0].details["best"] == [1]
