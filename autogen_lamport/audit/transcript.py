@@ -156,7 +156,7 @@ class Transcript:
             )
         elif kind == "stop":
             row.sender = details.get("by", row.sender)
-            where = " from another process" if "run" in details else ""
+            where = " from another process" if event.message_id else ""
             row.text = f"stopped the run{where}: {event.data or 'no reason given'}"
         elif kind == "stop_cleared":
             row.kind, row.text = "stop", "the stop was cleared"

@@ -66,7 +66,7 @@ class Directory:
     def __init__(self, trust: Trust) -> None:
         self.endpoints: dict[str, EndpointInfo] = {}
         self.runs: set[str] = set()
-        self.on_new_run: Callable[[], None] = lambda: None
+        self.on_new_run: Callable[[str], None] = lambda run_id: None
         self._trust = trust
         self._subscribers: dict[str, list[str]] = {}
 
@@ -92,7 +92,7 @@ class Directory:
             self._set(entry.endpoint, entry.present, signer)
         elif entry.present:
             self.runs.add(entry.run_id)
-            self.on_new_run()
+            self.on_new_run(entry.run_id)
         else:
             self.runs.discard(entry.run_id)
 

@@ -70,7 +70,9 @@ class Dispatch:
         HANDLING.set(handling)
         try:
             result = await handler(delivery.envelope)
-        except (Exception, asyncio.CancelledError, SystemExit) as raised:
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as raised:
             # While the bus is open, a cancellation is that of something which the handler awaited.
             if isinstance(raised, asyncio.CancelledError) and self._station.state != "open":
                 raise
@@ -88,7 +90,7 @@ class Dispatch:
             await self._outbox.reply(self._reply(header, result, error))
         else:
             self._ledger.handling("handled", header, error)
-            if error and not isinstance(error, RunStopped):
+            if error is not None and not isinstance(error, RunStopped):
                 what = header["recipient"], header["topic"], *self._ledger.describe(error)
                 logger.error("%r failed on %r: %s: %r", *what)
         await self._acknowledge(delivery)
@@ -98,9 +100,9 @@ class Dispatch:
         fields: dict[str, Any] = {"answers": request["id"]}
         if request.get("relay"):
             fields["relay"] = True
-        if error:
+        if error is not None:
             fields["error"], result = ledger.describe(error)
-        to = [(request["sender"], ledger.is_from_elsewhere(request["id"]))]
+        to = [(request["sender"], {"remote": True} if ledger.is_from_elsewhere(request["id"]) else {})]
         try:
             return ledger.send("reply", request["recipient"], to, request["topic"], result, **fields)[0]
         except PayloadError as unfit:

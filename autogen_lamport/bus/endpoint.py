@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -82,7 +83,7 @@ class Endpoint:
         settings, model = self._station.settings, checked_model(model)
         waits = settings.timeout_for(timeout), settings.on_full_for(on_full)
         backoff, to = checked_seconds(backoff, "backoff"), self._bus._name_of(recipient)
-        await self._prepare()
+        await self._prepare(0)  # it needs no directory, but must not overtake what waits for one
         (parcel,) = self._bus._outbox.stamp(
             "request", self.name, [to], checked_name(topic, "a topic"), payload
         )
@@ -104,23 +105,28 @@ class Endpoint:
         self, kind: str, topic: str, payload: Any, timeout: float | None, on_full: OnFull | None
     ) -> list[str]:
         settings, directory, outbox = self._station.settings, self._station.directory, self._bus._outbox
-        topic, waits = (
-            checked_name(topic, "a topic"),
-            (settings.timeout_for(timeout), settings.on_full_for(on_full)),
-        )
-        await self._prepare()
+        topic, on_full = checked_name(topic, "a topic"), settings.on_full_for(on_full)
+        timeout = await self._prepare(settings.timeout_for(timeout))
         if kind == "publish":
             recipients = directory.subscribers(topic)
         else:
             recipients = [name for name in directory.endpoints if name != self.name]
-        return await outbox.spread(outbox.stamp(kind, self.name, recipients, topic, payload), *waits)
+        return await outbox.spread(
+            outbox.stamp(kind, self.name, recipients, topic, payload), timeout, on_full
+        )
 
-    async def _prepare(self) -> None:
+    async def _prepare(self, timeout: float) -> float:
+        """Gives what is left of the timeout."""
         self._station.require_open()
+        if self._station.transport.may_be_behind:
+            started = time.monotonic()
+            await self._station.transport.catch_up(timeout)
+            timeout = max(timeout - (time.monotonic() - started), 0.05)
         if self._bus._unregistered:
             await self._bus._register_all(self)
         if not self._station.recorder.director.is_live:
             await self._station.recorder.director.a_wait(self.name)
+        return timeout
 
     async def _add(
         self, table: dict[str, Handler], topic: str, function: HandlerFunction, model: Any

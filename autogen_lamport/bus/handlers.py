@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +10,7 @@ from .envelope import Envelope, Header
 from .errors import BusError
 from .message import Message, message_of
 from .payloads import checked_model
+from .threads import in_a_thread
 
 
 class Handler:
@@ -27,7 +27,7 @@ class Handler:
         message = message_of(envelope, self._model)
         if self._is_async:
             return await self._function(message)
-        result = await asyncio.to_thread(self._function, message)  # it must not hold up other endpoints
+        result = await in_a_thread(lambda: self._function(message))
         return await result if inspect.isawaitable(result) else result
 
 

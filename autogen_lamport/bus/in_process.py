@@ -32,7 +32,7 @@ async def _nothing_to_acknowledge() -> None:
 
 
 class InProcess:
-    networked = False
+    networked = may_be_behind = False
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
@@ -47,6 +47,12 @@ class InProcess:
 
     async def refresh(self) -> None:
         """The directory is never behind."""
+
+    async def catch_up(self, timeout: float) -> None:
+        """The directory is never behind."""
+
+    async def is_listened_to(self, endpoint: str) -> bool:
+        return False
 
     async def announce(self, key: str, entry: bytes, exclusive: bool = False) -> bool:
         self._learn(entry)

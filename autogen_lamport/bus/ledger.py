@@ -91,12 +91,12 @@ class Ledger:
         self,
         kind: str,
         sender: str,
-        recipients: Sequence[tuple[str, bool]],
+        recipients: Sequence[tuple[str, Record]],
         topic: str,
         payload: Any,
         **more: Any,
     ) -> list[Parcel]:
-        """One send for each recipient, who is given with whether it is in another process."""
+        """One send for each recipient, who is given with the fields that say where it is."""
         value, payload_bytes = payloads.serialise(payload)
         digest, parcels = digest_of(payload_bytes), []
         fields: Record = {"via": "transport", "bus": kind, "topic": topic, **more}
@@ -106,7 +106,7 @@ class Ledger:
             if kind != "reply":
                 self.require_running(sender, kind)
             chat_id, next_id = journal.place().chat_id, self.recorder.guard.next_message_id
-            for recipient, remote in recipients:
+            for recipient, whereabouts in recipients:
                 record = journal.draft_tick(
                     "send", sender, chat_id, peer=recipient, message_id=next_id(), **fields
                 )
@@ -117,9 +117,7 @@ class Ledger:
                     )
                     self._require_room(len(parcel.data) + longest, len(payload_bytes))
                 record["body"] = journal.store_body({"content": value}, in_passing=True)
-                if remote:
-                    record["remote"] = True
-                journal.append(record)
+                journal.append(record | whereabouts)
             if "relay" not in more:
                 said = value if isinstance(value, str) else {topic: value}  # a bare None is no blank message
                 voice: Voice = "agent" if kind != "reply" and said is value else "other"
@@ -184,7 +182,7 @@ class Ledger:
     def handling(self, kind: str, header: Header, error: BaseException | None = None) -> None:
         fields: Record = {"agent": header["recipient"], "message_id": header["id"]}
         with self.journal as journal:
-            if error:
+            if error is not None:
                 fields["error"], text = self.describe(error)
                 fields["body"] = journal.store_body({"content": text}, in_passing=True)
             journal.append(journal.draft(kind, **fields))

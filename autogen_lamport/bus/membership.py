@@ -34,6 +34,8 @@ class Membership:
         entry = station.directory.endpoints.get(name)
         if entry and entry.run_id != self._run_id and await station.transport.poke(entry.run_id):
             raise BusError(f'the endpoint "{name}" is open in another process (run {entry.run_id})')
+        if await station.transport.is_listened_to(name):
+            raise BusError(f'the endpoint "{name}" is open in another process, whose key is not trusted here')
         return entry
 
     async def inherit(self, inbox: Inbox) -> None:

@@ -41,6 +41,7 @@ class Outbox:
         self._station = station
         self._ledger = station.ledger
         self._lines: dict[tuple[str, str], _Line] = {}
+        self._starting = 0  # sends that will take their places in the event loop's next round
 
     @property
     def is_busy(self) -> bool:
@@ -63,7 +64,7 @@ class Outbox:
             self._ledger.require_running(sender, kind)
             self._ledger.drop_unsent(sender, None, topic, payload, NO_SUBSCRIBER)
             return []
-        placed = [(name, station.is_remote(name)) for name in recipients]
+        placed = [(name, station.whereabouts(name)) for name in recipients]
         return self._ledger.send(kind, sender, placed, topic, payload, **fields)
 
     async def spread(self, parcels: list[Parcel], timeout: float, on_full: OnFull) -> list[str]:
@@ -71,7 +72,9 @@ class Outbox:
         if len(parcels) == 1:
             fates = [await self._put_or_drop(parcels[0], timeout, on_full)]
         else:
-            fates = await asyncio.gather(*(self._put_or_drop(one, timeout, on_full) for one in parcels))
+            putting = asyncio.gather(*(self._put_or_drop(one, timeout, on_full, True) for one in parcels))
+            self._start_next_round()
+            fates = await putting
         reached = [
             one.header["recipient"] for one, fate in zip(parcels, fates, strict=True) if fate == "accepted"
         ]
@@ -81,9 +84,11 @@ class Outbox:
                 raise failure(parcel, fate, others)
         return reached
 
-    async def _put_or_drop(self, parcel: Parcel, timeout: float, on_full: OnFull) -> Fate:
+    async def _put_or_drop(
+        self, parcel: Parcel, timeout: float, on_full: OnFull, in_a_task: bool = False
+    ) -> Fate:
         try:
-            fate = await self.put(parcel, timeout, on_full)
+            fate = await self.put(parcel, timeout, on_full, in_a_task)
         except asyncio.CancelledError:
             self.cancelled(parcel)
             raise
@@ -95,7 +100,17 @@ class Outbox:
         if self._ledger.journal.usable:
             self._ledger.drop(parcel.header, "its sender was cancelled", self._station.transport.networked)
 
-    async def put(self, parcel: Parcel, timeout: float, on_full: OnFull) -> Fate:
+    def _start_next_round(self) -> None:
+        def started() -> None:
+            self._starting -= 1
+
+        self._starting += 1
+        self._station.loop.call_soon(started)
+
+    async def put(self, parcel: Parcel, timeout: float, on_full: OnFull, in_a_task: bool = False) -> Fate:
+        if self._starting and not in_a_task:  # or it would overtake them
+            self._start_next_round()
+            await asyncio.sleep(0)
         deadline = time.monotonic() + timeout
         pair = parcel.header["sender"], parcel.header["recipient"]
         line = self._lines.get(pair)

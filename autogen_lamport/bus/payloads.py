@@ -49,8 +49,17 @@ def _plain(value: Any, depth: int) -> Any:
             raise ValueError("it holds a key that is not a str")
         return {key: _plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, BaseModel):
-        return _plain(value.model_dump(mode="json", by_alias=True, round_trip=True), depth)
+        return _plain(_dumped(value), depth)
     raise ValueError(f"it holds a value of type {type(value).__name__}")
+
+
+def _dumped(model: BaseModel) -> Any:
+    """Under its aliases, unless its own class would not read those."""
+    aliased, named = (model.model_dump(mode="json", by_alias=way, round_trip=True) for way in (True, False))
+    try:
+        return aliased if aliased == named or model.model_validate_json(to_json(aliased)) == model else named
+    except ValidationError:
+        return named
 
 
 def as_model(model: Model, data: bytes) -> BaseModel:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
+from ..protocol.records import Record
 from ..run.recorder import Recorder
 from .directory import Directory
 from .errors import BusError
@@ -63,8 +64,12 @@ class Station:
                 "the bus belongs to another event loop: from a thread, use asyncio.run_coroutine_threadsafe"
             )
 
-    def is_remote(self, endpoint: str) -> bool:
-        return self.transport.networked and endpoint not in self.endpoint_names
+    def whereabouts(self, endpoint: str) -> Record:
+        """The fields of a send that say in which other run its recipient is, as far as is known."""
+        if not self.transport.networked or endpoint in self.endpoint_names:
+            return {}
+        entry = self.directory.endpoints.get(endpoint)
+        return {"remote": True, "run": entry.run_id} if entry else {"remote": True}
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         """Not in the caller's context: a handler is no part of the chat or the handler that set it off."""

@@ -1,12 +1,16 @@
-"""Passing a stop, and its end, on to every other run on the bus."""
+"""Passing a stop, and its end, on to every other run on the bus.
+
+A stop keeps the ID of its first record wherever it goes. So any stopped run can tell a newcomer, and a
+stop that has ended is known for old when it comes round again.
+"""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..protocol.stamps import issuing_run, message_id
+from ..protocol.stamps import issuing_run
 from ..protocol.values import safe_name
 from ..run.stopping import Stop
 from . import payloads
@@ -24,46 +28,43 @@ class Stops:
         self._on_change = on_change
         self._latch = station.recorder.latch
         self._obeying = False
-        self._own: tuple[Stop, int] | None = None  # this run's stop, and its record
+        self._in_force: tuple[Stop, str] | None = None
         self._told: set[str] = set()
-        self._latest_from: dict[str, int] = {}
         self._in_order = asyncio.Lock()
         self.unsent = 0
 
     def watch(self) -> None:
-        self._station.directory.on_new_run = self._tell_newcomers
+        self._station.directory.on_new_run = self._tell_newcomer
         with self._station.recorder.journal:
             self._latch.watchers.add(self._changed)
             if self._latch.current:
-                self._changed(self._latch.current)
+                self._changed(self._latch.current, self._latch.stop_ids[0])
 
     def unwatch(self) -> None:
         self._latch.watchers.discard(self._changed)
 
-    def _changed(self, stop: Stop | None) -> None:
+    def _changed(self, stop: Stop | None, stop_id: str) -> None:
         """In any thread, under the journal's lock."""
-        station = self._station
-        if not station.loop.is_closed():
-            station.loop.call_soon_threadsafe(self._act, stop, station.recorder.journal.count, self._obeying)
+        if not (loop := self._station.loop).is_closed():
+            loop.call_soon_threadsafe(self._act, stop, stop_id, self._obeying)
 
-    def _act(self, stop: Stop | None, seq: int, came_from_the_bus: bool) -> None:
+    def _act(self, stop: Stop | None, stop_id: str, came_from_the_bus: bool) -> None:
         if self._station.state != "open":
             return
-        self._own, self._told = (stop, seq) if stop and not came_from_the_bus else None, set()
-        if not came_from_the_bus:
-            self._tell(stop, seq)
+        told, self._told = self._told, set()
+        self._in_force = (stop, stop_id) if stop else None
+        self._tell(told if came_from_the_bus else self._station.directory.runs, stop, stop_id)
         self._on_change(stop)
 
-    def _tell_newcomers(self) -> None:
-        if self._own:
-            self._tell(*self._own)
+    def _tell_newcomer(self, run_id: str) -> None:
+        if self._in_force:
+            self._tell([run_id], *self._in_force)
 
-    def _tell(self, stop: Stop | None, seq: int) -> None:
-        station = self._station
-        if runs := station.directory.runs - self._told - {station.recorder.run_id}:
-            self._told |= runs
+    def _tell(self, runs: Iterable[str], stop: Stop | None, stop_id: str) -> None:
+        if others := set(runs) - {self._station.recorder.run_id}:
+            self._told |= others if stop else set()
             self.unsent += 1
-            station.spawn(self._send([(run_id, self._envelope(run_id, stop, seq)) for run_id in runs]))
+            self._station.spawn(self._send([(run, self._envelope(run, stop, stop_id)) for run in others]))
 
     async def _send(self, envelopes: list[tuple[str, bytes]]) -> None:
         async with self._in_order:
@@ -71,7 +72,7 @@ class Stops:
                 await self._outbox.to_run(run_id, data)
         self.unsent -= 1
 
-    def _envelope(self, run_id: str, stop: Stop | None, seq: int) -> bytes:
+    def _envelope(self, run_id: str, stop: Stop | None, stop_id: str) -> bytes:
         recorder, said = self._station.recorder, {}
         if stop:
             reason = recorder.journal.masks.without_secrets(safe_name(stop.reason))[:_LONGEST_REASON]
@@ -80,7 +81,7 @@ class Stops:
         header = Header(
             protocol=PROTOCOL,
             kind="stop" if stop else "clear",
-            id=message_id(recorder.run_id, seq),
+            id=stop_id,
             sender=recorder.run_id,
             recipient=run_id,
             clock=1,  # no clock takes it
@@ -91,22 +92,22 @@ class Stops:
 
     def obey(self, envelope: Envelope) -> None:
         """Raises `Unacceptable`."""
-        header, recorder = envelope.header, self._station.recorder
+        header, recorder, latch = envelope.header, self._station.recorder, self._latch
         said: Any = envelope.payload
         if header["recipient"] != recorder.run_id:
             raise Unacceptable("it is a stop for another run", "wrong-recipient")
+        if issuing_run(f"{header['sender']}-1") is None:
+            raise Unacceptable("it is malformed: a stop's sender is the ID of a run")
         if not (isinstance(said, dict) and all(isinstance(part, str | None) for part in said.values())):
             raise Unacceptable("it is malformed: a stop has a `reason` and who it is `by`")
-        origin, seq = issuing_run(header["id"]) or "", int(header["id"].rpartition("-")[2])
-        if seq <= self._latest_from.get(origin, 0):
-            return
-        self._latest_from[origin] = seq
         with recorder.journal:
             self._obeying = True
             try:
-                if header["kind"] == "stop":
-                    self._latch.stop(Stop(said.get("reason") or "", said.get("by"), "bus"), origin)
+                if header["kind"] == "clear":
+                    latch.end(header["id"])
+                elif header["id"] in latch.ended:
+                    self._tell([header["sender"]], None, header["id"])
                 else:
-                    self._latch.clear()
+                    latch.stop(Stop(said.get("reason") or "", said.get("by"), "bus"), header["id"])
             finally:
                 self._obeying = False

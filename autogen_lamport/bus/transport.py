@@ -25,6 +25,16 @@ class Transport(Protocol):
     async def refresh(self) -> None:
         """Brings the directory up to date."""
 
+    @property
+    def may_be_behind(self) -> bool:
+        """Whether this process may have missed a poke, having been blocked or disconnected."""
+
+    async def catch_up(self, timeout: float) -> None:
+        """Callers go on in the order that they came."""
+
+    async def is_listened_to(self, endpoint: str) -> bool:
+        """Whether some process reads the endpoint's queue."""
+
     async def announce(self, key: str, entry: bytes, exclusive: bool = False) -> bool:
         """Stores an entry. If `exclusive`, only if nobody has changed it since the last `refresh`."""
 

@@ -12,6 +12,7 @@ from ..protocol.errors import LamportError
 from ..protocol.events import Event
 from ..protocol.findings import Finding
 from ..protocol.messages import Message
+from ..protocol.stamps import message_id
 from .reader import Log
 
 _NAMING_AN_EVENT = ("of", "reply", "within", "follows")
@@ -116,17 +117,23 @@ def _require_distinct(parts: Sequence[Log]) -> None:
 def _merged(parts: Sequence[Log]) -> Iterator[tuple[int, Event]]:
     """Each log's own order is kept. Among the events that may come next, the lowest clock does."""
     waiting = {index: deque(part.events) for index, part in enumerate(parts) if part.events}
-    unsent = {event.message_id for part in parts for event in part.events if event.kind == "send"}
+    unsent = {_issued(part, event) for part in parts for event in part.events} - {None}
 
     def rank(index: int) -> tuple[bool, int]:
         event = waiting[index][0]
-        return event.kind == "receive" and event.message_id in unsent, event.clock or 0
+        return event.kind in ("receive", "stop") and event.message_id in unsent, event.clock or 0
 
     while waiting:
         index = min(waiting, key=rank)
         event = waiting[index].popleft()
         if not waiting[index]:
             del waiting[index]
-        if event.kind == "send":
-            unsent.discard(event.message_id)
+        unsent.discard(_issued(parts[index], event))
         yield index, event
+
+
+def _issued(part: Log, event: Event) -> str | None:
+    """The ID by which other logs know this send or stop."""
+    if event.kind == "stop":
+        return message_id(part.header.get("run_id", ""), event.seq)
+    return event.message_id if event.kind == "send" else None

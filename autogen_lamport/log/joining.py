@@ -64,11 +64,12 @@ def _judge(
 
 def _report_unreceived(log: Verification, others: list[Verification]) -> None:
     deliveries = log.rules.deliveries
+    answered = {receive.get("answers") for receive in deliveries.from_other_runs}
     absent: Counter[str] = Counter()
     for message_id, send in deliveries.to_other_runs.items():
         if deliveries.is_accounted_for(message_id):
             continue
-        if any(_would_have_received(other, send) for other in others):
+        if message_id not in answered and any(_would_have_received(other, send) for other in others):
             log.add([never_received(send)])
         else:
             absent[send["peer"]] += 1
@@ -82,4 +83,6 @@ def _report_unreceived(log: Verification, others: list[Verification]) -> None:
 def _would_have_received(log: Verification, send: Record) -> bool:
     if "answers" in send:
         return issuing_run(send["answers"]) == log.rules.deliveries.run_id
+    if "run" in send:
+        return bool(send["run"] == log.rules.deliveries.run_id)
     return send["peer"] in log.rules.traffic.endpoints

@@ -102,8 +102,8 @@ class Send(Tick, OnTheBus):
     """`via` names the road, if it was not an agent's `send`. A `relay` repeats an earlier message.
 
     Without a `peer`, any agents may receive it, each once. `ref` is the host's own ID for it, `handoff`
-    its target, and `claims` a source other than its sender. A `remote` one is for another process. A team
-    passes on the words of the served agent that it `stands_for`.
+    its target, and `claims` a source other than its sender. A `remote` one is for another process, last known
+    as `run`. A team passes on the words of the served agent that it `stands_for`.
     """
 
     kind: Literal["send"]
@@ -125,6 +125,7 @@ class Send(Tick, OnTheBus):
     reply: NotRequired[Count]
     rewritten: NotRequired[bool]
     remote: NotRequired[bool]
+    run: NotRequired[str]
     hops: NotRequired[Count]
     stands_for: NotRequired[str]
     digest: NotRequired[str]

@@ -113,7 +113,7 @@ class Speaker(Act):
 class Stopped(AnyRecord):
     """The body is the reason. Without an `agent` who stopped the run, `clock` is the highest there was.
 
-    One that came over a bus names the `run` that it came from, and who it was `by` there.
+    One that came over a bus has the `message_id` of its first record, and who it was `by` there.
     """
 
     kind: Literal["stop"]
@@ -122,7 +122,7 @@ class Stopped(AnyRecord):
     clock: Index
     agent: NotRequired[str]
     limit: NotRequired[str]
-    run: NotRequired[str]
+    message_id: NotRequired[str]
     by: NotRequired[str]
 
 

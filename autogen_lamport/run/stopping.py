@@ -14,6 +14,7 @@ from typing import Literal
 from ..protocol.errors import LamportError
 from ..protocol.messages import CARRYOVER, Message
 from ..protocol.records import Record
+from ..protocol.stamps import message_id
 from ..protocol.stop_commands import StopCommands
 from .director import Director
 from .journal import Journal
@@ -61,9 +62,13 @@ class Latch:
     def __init__(self, journal: Journal, roster: Roster, options: Options, director: Director) -> None:
         self.current: Stop | None = None
         self.waiters: set[Callable[[], object]] = set()
-        self.watchers: set[Callable[[Stop | None], object]] = (
+        self.watchers: set[Callable[[Stop | None, str], object]] = (
             set()
         )  # told of each stop and its end, once logged
+        self.stop_ids: list[
+            str
+        ] = []  # of the stop in force, and of those that came from other runs meanwhile
+        self.ended: set[str] = set()
         self._journal = journal
         self._roster = roster
         self._options = options
@@ -94,9 +99,10 @@ class Latch:
             if journal.usable and threading.current_thread() is self._timer:
                 self._reached(("seconds", "the time is up"))
 
-    def stop(self, stop: Stop, from_run: str | None = None) -> None:
-        """The first stop holds; later ones change nothing."""
+    def stop(self, stop: Stop, foreign_id: str | None = None) -> None:
+        """The first stop holds; later ones change nothing. One from another run has its ID already."""
         if self.current:
+            self.stop_ids += [foreign_id] if foreign_id and foreign_id not in self.stop_ids else []
             return
         self.current, self._closing_reply = stop, self._options.stop_reply
         for wake in list(self.waiters):
@@ -105,9 +111,12 @@ class Latch:
         fields: Record = {"source": stop.source, "body": journal.store_body({"content": stop.reason})}
         if stop.limit:
             fields["limit"] = stop.limit
-        if from_run:  # whoever it is by has their clock there
-            fields |= {"run": from_run} if stop.by is None else {"run": from_run, "by": stop.by}
-        if stop.by is None or from_run:
+        self.stop_ids = [foreign_id or message_id(journal.rules.deliveries.run_id, journal.count + 1)]
+        if foreign_id:  # whoever it is by has their clock there
+            fields |= (
+                {"message_id": foreign_id} if stop.by is None else {"message_id": foreign_id, "by": stop.by}
+            )
+        if stop.by is None or foreign_id:
             journal.append(
                 journal.draft("stop", clock=max(journal.rules.clocks.values(), default=0), **fields)
             )
@@ -117,7 +126,7 @@ class Latch:
 
     def _tell_watchers(self) -> None:
         for tell in list(self.watchers):
-            tell(self.current)
+            tell(self.current, self.stop_ids[0])
 
     def clear(self) -> None:
         if self.current:
@@ -125,7 +134,14 @@ class Latch:
             self.current = self._closing_reply = None
             self.reset_meter()
             self.start_timer()
+            self.ended.update(self.stop_ids)
             self._tell_watchers()
+
+    def end(self, stop_id: str) -> None:
+        """Another run has cleared this stop, which may not even have come yet."""
+        self.ended.add(stop_id)
+        if stop_id in self.stop_ids:
+            self.clear()
 
     def forbids(self, what: str, agent: str, chat_id: str | None) -> Stop | None:
         """The stop in force, if any, having logged that it keeps `what` from happening."""

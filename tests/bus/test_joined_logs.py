@@ -79,7 +79,7 @@ def test_content_that_differs_between_the_ends_though_its_digest_was_left_alone(
     found = [found for found in lamport.check(*logs).findings if found.source == "c.jsonl"]
     assert "its content changed on the way" in found[0].message
     shown = command("show", *logs).stdout
-    assert shown.index("[request echo]") < shown.index("! error: bad-stamp") < shown.index("[reply echo]")
+    assert shown.index("[request echo") < shown.index("! error: bad-stamp") < shown.index("[reply echo]")
 
 
 @in_a_loop
@@ -104,3 +104,13 @@ def test_the_commands_take_several_logs(logs):
     assert '"lanes":["user@a"' in Path("page.html").read_text()
     assert "is the source itself" in command("view", *logs, "-o", logs[1], "--overwrite").stderr
     assert "same process" in command("show", logs[0], logs[0]).stderr
+
+
+@in_a_loop
+async def test_an_earlier_run_of_the_same_worker_says_nothing_of_later_messages(nats):
+    async with nats.bus("lead") as lead:
+        for name in ("first", "second"):
+            async with nats.bus(name) as worker:
+                await worker.endpoint("w").subscribe("news", echo)
+                await lead.endpoint("a").publish("news")
+    assert codes(lamport.check("lead.jsonl", "first.jsonl")) == []

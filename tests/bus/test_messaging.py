@@ -6,7 +6,7 @@ import threading
 import time
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from support.bus import Collector, echo, in_a_loop, stall, until
 
 import autogen_lamport as lamport
@@ -312,3 +312,62 @@ def test_a_bus_in_one_process_replays(log):
         asyncio.run(program(run, 1))
     with pytest.raises(lamport.ReplayDivergence), lamport.replay(log=log) as run:
         asyncio.run(program(run, 2))
+
+
+@in_a_loop
+async def test_a_request_does_not_overtake_a_publication_to_several(network):
+    order = Collector()
+    async with network.pair() as (near, far):
+        a = near.endpoint("a")
+        await far.endpoint("other").subscribe("config", echo)
+        await far.endpoint("b").subscribe("config", order)
+        await far.endpoint("b").handle("work", order)
+        await a.publish("config", 0)
+        await asyncio.gather(
+            *(a.publish("config", n) if n % 3 == 1 else a.request("b", "work", n) for n in range(1, 10))
+        )
+    assert order == list(range(10))
+
+
+@in_a_loop
+async def test_many_blocked_threads_hold_up_no_other_endpoint(network):
+    release = threading.Event()
+    async with network.pair() as (near, far):
+        await far.endpoint("slow").handle("work", lambda message: release.wait(30))
+        await far.endpoint("quick").handle("work", lambda message: "done")
+        blocked = asyncio.gather(*(near.endpoint("a").request("slow", "work", timeout=30) for _ in range(40)))
+        await until(lambda: far.run.clock("slow") > 40)
+        assert (await near.endpoint("a").request("quick", "work")).payload == "done"
+        release.set()
+        await blocked
+
+
+class Falsy(Exception):
+    def __len__(self):
+        return 0
+
+
+@pytest.mark.parametrize("error", [StopIteration, Falsy, BaseException, SystemExit, asyncio.CancelledError])
+@in_a_loop
+async def test_any_error_of_a_handler_reaches_the_requester(error):
+    def fail(message):
+        raise error
+
+    async with Bus(lamport.attach()) as bus:
+        await bus.endpoint("b").handle("fail", fail)
+        with pytest.raises(HandlerError, match=error.__name__):
+            await bus.endpoint("a").request("b", "fail")
+
+
+@in_a_loop
+async def test_a_model_with_aliases_is_read_by_its_own_class():
+    class OneWay(BaseModel):
+        user_id: int = Field(0, serialization_alias="userId")
+
+    class BothWays(BaseModel):
+        user_id: int = Field(alias="userId")
+
+    async with Bus(lamport.attach()) as bus:
+        await bus.endpoint("b").handle("echo", echo)
+        for sent in (OneWay(user_id=1), BothWays(userId=1)):
+            assert (await bus.endpoint("a").request("b", "echo", sent, model=type(sent))).payload == sent

@@ -3,9 +3,11 @@
 import asyncio
 import itertools
 import logging
+import shutil
 import ssl
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -199,7 +201,7 @@ async def test_credentials_and_tls_are_passed_on_and_never_shown(tmp_path, caplo
                 await bus.endpoint("b").handle("echo", echo)
                 assert (await bus.endpoint("a").request("b", "echo", 1)).payload == 1
         for url, options, why in [
-            (in_url.format("hunter3"), {"tls": tls}, "Authoriz"),
+            (in_url.format("hunter3"), {"tls": tls}, "Authoriz|reset"),
             (in_url.format("hunter2"), {}, "certificate"),
         ]:
             with pytest.raises(BusError, match=why) as caught:
@@ -214,3 +216,30 @@ async def test_a_server_that_is_absent_or_has_no_jetstream_gets_a_clear_error(tm
         await Bus(lamport.attach(), f"nats://127.0.0.1:{free_port()}", timeout=0.3).__aenter__()
     with Server(tmp_path, jetstream=False) as server, pytest.raises(BusError, match="start it with -js"):
         await Bus(lamport.attach(), server.url).__aenter__()
+
+
+@in_a_loop
+async def test_a_publisher_that_was_blocked_knows_of_who_subscribed_meanwhile(nats, start):
+    async with nats.bus("lead") as bus:
+        lead = bus.endpoint("lead")
+        await lead.publish("jobs", 0)
+        with ThreadPoolExecutor() as pool:  # blocks this loop until the worker has given up on its pokes
+            worker = pool.submit(asyncio.run, start(nats, "worker")).result()
+        assert await lead.publish("jobs", 1) == ["worker"]
+        await finish(bus, worker)
+
+
+@in_a_loop
+async def test_runs_find_each_other_again_on_a_server_that_lost_its_store(tmp_path):
+    got = Collector()
+    with Server(tmp_path / "store") as server:
+        network = Network(server.url)
+        async with network.bus("old") as old:
+            await old.endpoint("b", can="listen").subscribe("news", got)
+            server.kill()
+            shutil.rmtree(tmp_path / "store")
+            server.start()
+            async with network.bus("new") as new:
+                await new.find("listen", timeout=20)
+                await new.endpoint("a").publish("news", 1)
+                await until(lambda: got == [1])

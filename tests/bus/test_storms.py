@@ -220,3 +220,29 @@ async def test_a_run_that_joins_during_a_stop_is_stopped_and_a_later_one_is_not(
     async with nats.bus("third") as third:
         await third.drain()
         assert third.run.stopped is None
+
+
+@in_a_loop
+async def test_a_stop_outlives_its_origin_and_is_told_again_after_a_resume(nats):
+    async with nats.bus("stays") as stays:
+        async with nats.bus("origin") as origin:
+            origin.run.stop("enough")
+            await stays.until_stopped()
+        for resume in (False, True):
+            async with nats.bus("late", {"resume": resume}) as late:
+                assert (await late.until_stopped()).reason == "enough"
+    assert nats.events("stop")[0].details["source"] == "call"
+
+
+@in_a_loop
+async def test_a_run_that_missed_the_end_of_a_stop_does_not_bring_it_back(nats):
+    async with nats.bus("origin") as origin:
+        away = lamport.attach()
+        async with Bus(away, nats.url, namespace=nats.namespace) as bus:
+            origin.run.stop()
+            await bus.until_stopped()
+        origin.run.clear_stop()
+        await origin.drain()
+        async with Bus(away, nats.url, namespace=nats.namespace):
+            await until(lambda: away.stopped is None)
+    assert len(nats.events("stop")) == 1

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.bus import Collector, echo, in_a_loop, inject, tap_wire, until
 
-from autogen_lamport.bus import RequestTimeout
+from autogen_lamport.bus import BusError, RequestTimeout
 from autogen_lamport.bus.envelope import Unacceptable, digest_of, pack, unpack
 from autogen_lamport.bus.trust import Trust
 from autogen_lamport.log.signing import generate_keys
@@ -124,3 +124,12 @@ def test_unpacking_anything_gives_an_envelope_or_a_refusal(junk, field, value):
             assert refusal.code == "bad-stamp"
         else:
             assert opened.header == json.loads(data.partition(b"\n")[0])
+
+
+@in_a_loop
+async def test_a_process_with_another_key_cannot_take_over_a_live_endpoint(nats, keys):
+    async with nats.bus("a", key="a") as a, nats.bus("stranger", key="stranger") as stranger:
+        await a.endpoint("b").handle("echo", echo)
+        with pytest.raises(BusError, match="open in another process"):
+            await stranger.endpoint("b").handle("echo", echo)
+        assert (await a.endpoint("a").request("b", "echo", 1)).payload == 1

@@ -29,6 +29,9 @@ class Connection:
             inspect.signature(Client.connect).parameters.keys() - {"self", "servers"}
         ):
             raise BusError(f"neither Bus nor nats.connect has an option `{min(unknown)}`")
+        for name in ("user", *_SECRET_OPTIONS):
+            if not (isinstance(options.get(name), str | None) or callable(options[name])):
+                raise BusError(f"`{name}` must be a str")
         self.client = Client()
         self.address = ", ".join(_USER_INFO.sub(r"\1", one) for one in urls)
         in_urls = [match[2].split(":", 1)[-1] for one in urls if (match := _USER_INFO.match(one))]

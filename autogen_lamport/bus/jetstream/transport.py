@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import math
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -48,6 +50,12 @@ class JetStream:
         self._refreshing = asyncio.Lock()
         self._subjects: dict[str, str] = {}
         self._last_sent: dict[str, int] = {}
+        self._own_entries: dict[str, bytes] = {}
+        self._catching_up = asyncio.Lock()
+        self._in_line = 0
+        self._was_blocked = False
+        self._pulse: asyncio.TimerHandle | None = None
+        self._last_pulse = math.inf
         self._recovery: asyncio.Task[None] | None = None
 
     async def open(self, learn: Callable[[bytes], None], deliver_to_run: Deliver, fail: Fail) -> None:
@@ -63,6 +71,8 @@ class JetStream:
                     f"NATS at {self._connection.address} has no JetStream: start it with -js"
                 ) from None
             await self._client.subscribe(names.poke(self._run_id), cb=self._on_poke)
+            await self._client.subscribe(names.poke("all"), cb=self._on_poke)
+            self._beat()
             await self.refresh()
             await self._read(None, names.runs_stream, names.run(self._run_id), self._run_id, deliver_to_run)
 
@@ -89,6 +99,8 @@ class JetStream:
         await reader.start()
 
     async def close(self) -> None:
+        if self._pulse:
+            self._pulse.cancel()
         if self._recovery:
             self._recovery.cancel()
         await self._connection.close()
@@ -104,7 +116,7 @@ class JetStream:
             try:
                 with self._connection.translated("go on after reconnecting"):
                     await self._add_shared_streams()
-                    await self.refresh()
+                    await self._restore_directory()
                     for endpoint, reader in list(self._readers.items()):
                         if endpoint is not None:
                             await self._add_queue(endpoint)
@@ -115,6 +127,59 @@ class JetStream:
                 await asyncio.sleep(0.5)
 
     # The directory
+
+    async def _restore_directory(self) -> None:
+        """The server may have come back with an empty store."""
+        async with self._refreshing:
+            self._revision, self._revisions = 0, {}
+        await self.refresh()
+        if lost := {
+            key: entry
+            for key, entry in self._own_entries.items()
+            if self._names.entry(key) not in self._revisions
+        }:
+            for key, entry in lost.items():
+                await self.announce(key, entry)
+            await self._client.publish(self._names.poke("all"))
+
+    def _beat(self) -> None:
+        self._was_blocked |= time.monotonic() - self._last_pulse > _CONFIRMATION / 2
+        self._last_pulse = time.monotonic()
+        self._pulse = asyncio.get_running_loop().call_later(_CONFIRMATION / 5, self._beat)
+
+    @property
+    def may_be_behind(self) -> bool:
+        blocked = self._was_blocked or time.monotonic() - self._last_pulse > _CONFIRMATION / 2
+        return blocked or self._in_line > 0 or not self._is_up
+
+    async def catch_up(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        self._in_line += 1
+        try:
+            async with self._catching_up:
+                while not self._is_up and time.monotonic() < deadline:
+                    await asyncio.sleep(0.02)
+                await asyncio.sleep(0)  # an overdue pulse
+                if self._is_up and (
+                    self._was_blocked or time.monotonic() - self._last_pulse > _CONFIRMATION / 2
+                ):
+                    await self.refresh()
+                    self._was_blocked = False
+        except BusError as error:  # the send that follows finds out whether it lasts
+            logger.warning("%s", error)
+        finally:
+            self._in_line -= 1
+
+    async def is_listened_to(self, endpoint: str) -> bool:
+        with self._connection.translated(f'look at the queue of "{endpoint}"'), suppress(NotFoundError):
+            for _ in range(20):  # the server takes a moment to notice that a reader has gone
+                if not (
+                    await self._js.consumer_info(self._names.queue_stream(endpoint), "endpoint")
+                ).push_bound:
+                    return False
+                await asyncio.sleep(0.025)
+            return True
+        return False
 
     async def refresh(self) -> None:
         stream, subjects = self._names.directory_stream, self._names.directory_subjects
@@ -137,6 +202,7 @@ class JetStream:
                 if error.err_code != _WRONG_LAST_SEQUENCE:
                     raise
                 return False
+        self._own_entries[key] = entry
         return True
 
     async def poke(self, run_id: str) -> bool:
@@ -150,7 +216,8 @@ class JetStream:
 
     async def _on_poke(self, message: Msg) -> None:
         await self.refresh()
-        await message.respond(b"")
+        if message.reply:
+            await message.respond(b"")
 
     # Queues
 

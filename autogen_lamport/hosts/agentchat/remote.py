@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+import secrets
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any
 
 from autogen_agentchat.agents import BaseChatAgent
@@ -16,8 +17,10 @@ from autogen_agentchat.messages import (
     ToolCallSummaryMessage,
 )
 from autogen_core import CancellationToken
+from pydantic_core import to_jsonable_python
 
 from ...bus import Bus, Endpoint, Message
+from ...bus.errors import logger
 from ...protocol.errors import LamportError
 from ...run.stopping import Halted, Voice
 from ..shared.remote import TOPICS, RemoteAgent, RemoteWork
@@ -25,6 +28,9 @@ from ..shared.scope import Scope, scope_in
 from ..shared.session import Actor
 from . import messages as stamps
 from .session import Session, member_of
+from .state import SAVING_FOR_THE_LOG
+
+_TIME_TO_CANCEL = 2.0
 
 
 class _Messages:
@@ -96,6 +102,27 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
     async def on_reset(self, cancellation_token: Any) -> None:
         await self._ask(self._asker(scope_in(self._session)), {"reset": True}, cancellation_token)
 
+    async def save_state(self) -> Mapping[str, Any]:
+        if SAVING_FOR_THE_LOG.get():  # the served agent's own log has it
+            return {}
+        state: Mapping[str, Any] = await self._ask(self._session.program, {"save": True}, CancellationToken())
+        return state
+
+    async def load_state(self, state: Mapping[str, Any]) -> None:
+        if state:
+            await self._ask(self._session.program, {"load": to_jsonable_python(state)}, CancellationToken())
+
+    async def _ask_or_call_off(self, asker: str, question: dict[str, Any]) -> Any:
+        turn = secrets.token_hex(8)
+        try:
+            return await self._remote.ask(asker, question | {"turn": turn})
+        except asyncio.CancelledError:
+            try:
+                await asyncio.wait_for(self._remote.ask(asker, {"cancel": turn}), _TIME_TO_CANCEL)
+            except (LamportError, asyncio.TimeoutError) as error:
+                logger.warning("%r was not told that its turn is cancelled: %r", self.name, error)
+            raise
+
     def _asker(self, scope: Scope) -> Actor:
         around = scope.turn.agent if scope.turn else scope.chat and scope.chat.sender
         return (around is not self and member_of(around)) or self._session.program
@@ -104,7 +131,7 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
         if "messages" in question:
             question = {"messages": [message.dump() for message in question["messages"]]}
         asking = asyncio.ensure_future(
-            RemoteWork(asker, self._remote).a_perform(lambda: self._remote.ask(asker.name, question))
+            RemoteWork(asker, self._remote).a_perform(lambda: self._ask_or_call_off(asker.name, question))
         )
         token.link_future(asking)
         try:
@@ -127,23 +154,38 @@ class _Server:
     def __init__(self, session: Session, agent: Any, message_types: Sequence[type]) -> None:
         self._session, self._agent = session, agent
         self._messages = _Messages([*message_types, *agent.produced_message_types])
+        self._tokens: dict[str, Any] = {}
         self._one_at_a_time = asyncio.Lock()
 
     async def answer(self, request: Message) -> Any:
-        async with self._one_at_a_time:
-            if request.payload.get("reset"):
-                return await self._agent.on_reset(CancellationToken())
-            given = list(map(self._messages.load, request.payload["messages"]))
-            # Their senders have their clocks elsewhere, and the request has brought what they know.
-            theirs = {message.id for message in given}
-            self._session.from_the_bus |= theirs
-            try:
-                response = await self._agent.on_messages(given, CancellationToken())
-            finally:
-                self._session.from_the_bus -= theirs
+        question, agent = request.payload, self._agent
+        if "cancel" in question:
+            return (token := self._tokens.get(question["cancel"])) and token.cancel()
+        token = self._tokens[question["turn"]] = CancellationToken()
+        try:
+            async with self._one_at_a_time:
+                if "reset" in question:
+                    return await agent.on_reset(token)
+                if "save" in question:
+                    return to_jsonable_python(await agent.save_state())
+                if "load" in question:
+                    return await agent.load_state(question["load"])
+                return None if token.is_cancelled() else await self._take_turn(question["messages"], token)
+        finally:
+            del self._tokens[question["turn"]]
+
+    async def _take_turn(self, dumped: list[Any], token: Any) -> dict[str, Any]:
+        given = list(map(self._messages.load, dumped))
+        # Their senders have their clocks elsewhere, and the request has brought what they know.
+        theirs = {message.id for message in given}
+        self._session.from_the_bus |= theirs
+        try:
+            *streamed, response = [item async for item in self._agent.on_messages_stream(given, token)]
+        finally:
+            self._session.from_the_bus -= theirs
         return {
             "message": response.chat_message.dump(),
-            "inner": [message.dump() for message in response.inner_messages or ()],
+            "inner": [item.dump() for item in streamed if stamps.kept(item) is not None],
             "stopped": response.chat_message.id in self._session.placeholders,
         }
 

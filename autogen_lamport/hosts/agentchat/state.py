@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 from urllib.parse import quote
 
@@ -17,6 +18,7 @@ from ..shared.histories import Histories
 from .session import Member, member_of
 
 _LIST = "$list"
+SAVING_FOR_THE_LOG = ContextVar("autogen_lamport_saving", default=False)
 
 
 class StateKeeper:
@@ -44,6 +46,7 @@ class StateKeeper:
             session.director.is_live or session.recorder.options.log
         ):
             return
+        saving = SAVING_FOR_THE_LOG.set(True)
         try:
             state = await self._member.runner.save_state()
         except Exception as error:
@@ -51,6 +54,8 @@ class StateKeeper:
             text = f"{self._member.name}.save_state() raised {error!r}, so resume=True cannot restore it"
             warnings.warn(text, RuntimeWarning, stacklevel=2)
             return
+        finally:
+            SAVING_FOR_THE_LOG.reset(saving)
         for participant in state.get("agent_states", {}).values() if undelivered else ():
             if (buffer := participant.get("message_buffer")) is not None:
                 held = {message.get("id") for message in buffer}

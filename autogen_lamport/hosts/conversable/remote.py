@@ -6,23 +6,24 @@ restarted, says so and is sent the whole.
 
 from __future__ import annotations
 
-import asyncio
 import copy
 import inspect
 import secrets
 import weakref
 from collections import OrderedDict
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from ...bus import Bus, BusError, Endpoint, Message
+from ...bus.threads import in_a_thread
 from ...protocol.diffs import same, snapshot
 from ...protocol.errors import LamportError
 from ...run.stopping import Halted
 from ..shared.remote import TOOL, TOPICS, RemoteAgent, RemoteWork
 from ..shared.scope import scope_in
 from ..shared.session import STANDS_IN
-from .host import Agent, ConversableAgent, history_of, is_stand_in
+from .host import Agent, ConversableAgent, histories_of, history_of, is_stand_in
 from .session import Session
 
 _MOST_CONVERSATIONS = 100
@@ -134,7 +135,19 @@ class _Server:
         self._conversations[known.id] = known
         if len(self._conversations) > _MOST_CONVERSATIONS:
             self._forget(self._conversations.popitem(last=False)[1].sender)
-        return {"reply": await self._reply(copy.deepcopy(known.messages), known.sender)}
+        history = histories_of(self._agent)[known.sender] = copy.deepcopy(known.messages)
+        return {"reply": await self._after_hooks(await self._reply(history, known.sender), known.sender)}
+
+    async def _after_hooks(self, reply: Any, recipient: Agent) -> Any:
+        """Those that the agent's `send` would have run. The class's methods stamp nothing."""
+        agent, kind = self._agent, type(self._agent)
+        if reply is not None and agent.hook_lists.get("process_message_before_send"):
+            reply = await in_a_thread(
+                partial(kind._process_message_before_send, agent, reply, recipient, False)
+            )
+        if reply is not None and agent.hook_lists.get("a_process_message_before_send"):
+            reply = await kind._a_process_message_before_send(agent, reply, recipient, False)
+        return reply
 
     def _forget(self, sender: Agent) -> None:
         for by_peer in vars(self._agent).values():
@@ -151,7 +164,7 @@ class _Server:
         if any(map(inspect.iscoroutinefunction, [*own, *agent._function_map.values()])):
             return await agent.a_generate_reply(messages=messages, sender=sender)
         # The host's async chats run a sync tool on the event loop, where it would hold up every endpoint.
-        return await asyncio.to_thread(agent.generate_reply, messages=messages, sender=sender)
+        return await in_a_thread(partial(agent.generate_reply, messages=messages, sender=sender))
 
 
 async def serve(bus: Bus, agent: Agent, can: list[str], message_types: list[type]) -> Endpoint:

@@ -241,7 +241,7 @@ class Tape(Director):
                 return
             if "agent" in record:
                 self._recorder.roster.enrol_name(record["agent"])
-            latch.stop(self._stop_of(record), record.get("run"))
+            latch.stop(self._stop_of(record), record.get("message_id"))
 
     def _enact_stops_before(self, recorded: Record) -> None:
         while (stop := self._script.next_in(STOPS)) and stop["seq"] < recorded["seq"]:

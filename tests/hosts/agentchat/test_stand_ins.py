@@ -3,12 +3,14 @@
 import asyncio
 
 import pytest
+from autogen_agentchat.agents import SocietyOfMindAgent
 from autogen_agentchat.messages import StructuredMessage
 from autogen_agentchat.teams import Swarm
+from autogen_core import CancellationToken
 from pydantic import BaseModel
 from support.bus import in_a_loop, until
 from support.messages import calls
-from support.teams import Custom, assistant, round_robin, said, saying, told
+from support.teams import Custom, assistant, client, round_robin, said, saying, told
 
 import autogen_lamport as lamport
 from autogen_lamport.bus import Bus
@@ -106,3 +108,48 @@ async def test_the_team_replays_with_no_server_and_no_served_agent(nats, model):
         async with Bus(run, "nats://127.0.0.1:9") as bus:
             assert await converse(bus) == recorded
     assert len(model.requests) == 2
+
+
+@in_a_loop
+async def test_a_teams_saved_state_holds_the_served_agents(network, model):
+    async with network.pair() as (near, far):
+        team = round_robin(await served(near, far, assistant("b")))
+        await team.run(task="Remember 7")
+        state = await team.save_state()
+        await team.reset()
+        await team.load_state(state)
+        await team.run(task="What was it?")
+    assert model.requests[-1]["messages"][1]["content"] == "Remember 7"
+
+
+@in_a_loop
+async def test_cancelling_the_team_cancels_the_served_agents_turn(network):
+    waiting, token = [], CancellationToken()
+
+    class Patient(Custom):
+        async def on_messages(self, messages, cancellation_token):
+            waiting.append(cancellation_token.link_future(asyncio.Future()))
+            await waiting[0]
+
+    async with network.pair() as (near, far):
+        team = round_robin(await served(near, far, Patient("b", None)))
+        running = asyncio.ensure_future(team.run(task="Go", cancellation_token=token))
+        await until(lambda: waiting)
+        token.cancel()
+        await until(waiting[0].cancelled, 5)
+        await asyncio.wait([running])
+
+
+@in_a_loop
+async def test_a_served_inner_teams_messages_cross(network, model):
+    async def converse(replace):
+        model.script("Summary.")
+        mind = SocietyOfMindAgent(
+            "mind", round_robin(saying("x", "one"), saying("y", "two"), name="inner"), client()
+        )
+        return said(await round_robin(await replace(mind)).run(task="Go"))
+
+    expected = await converse(lambda real: asyncio.sleep(0, real))
+    async with network.pair() as (near, far):
+        assert await converse(lambda real: served(near, far, real)) == expected
+    assert network.codes() == []

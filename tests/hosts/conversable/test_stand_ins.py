@@ -153,3 +153,17 @@ def test_the_distributed_review_example(nats_server):
         == shown.count("approved")
         == 1
     )
+
+
+@in_a_loop
+async def test_a_served_agent_has_its_history_and_its_hooks(network):
+    served = agent("b")
+    served.register_reply(
+        [object], lambda me, messages, sender, config: (True, me.last_message(sender)["content"])
+    )
+    served.register_hook("process_message_before_send", lambda message, **_: message.replace("1", "#"))
+    async with network.pair() as (near, far):
+        await lamport.serve(far, served)
+        result = await chat(agent("a"), await lamport.stand_in(near, "b"), max_turns=1)
+    assert contents(result.chat_history)[-1] == "Add # and 2"
+    assert network.codes() == []
