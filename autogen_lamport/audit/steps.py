@@ -8,7 +8,13 @@ from typing import Any
 from ..protocol.coordination.parts import listed
 from ..protocol.events import Event
 
-ROW_KINDS = {"move": "workflow", "task": "task", "task_move": "task", "arbitration": "arbitration"}
+ROW_KINDS = {
+    "move": "workflow",
+    "conclusion": "workflow",
+    "task": "task",
+    "task_move": "task",
+    "arbitration": "arbitration",
+}
 ROW_KINDS |= dict.fromkeys(("write", "read", "approval", "claim", "release", "claim_timeout"), "state")
 _CLAIMS = {"claim": "claims", "release": "releases", "claim_timeout": "gives up waiting for"}
 
@@ -18,6 +24,8 @@ def describe_step(event: Event, as_text: Callable[[Any], str]) -> str:
     subject, said = details.get("subject"), "" if event.data is None else f": {as_text(event.data)}"
     if kind == "move":
         return f'moves "{details["piece"]}" from {details["was"]} to {details["to"]}{said}'
+    if kind == "conclusion":
+        return f'concludes "{details["piece"]}"'
     if kind == "task":
         after = f", after {listed(details['dependencies'])}" if details["dependencies"] else ""
         task = event.data.get("task") if isinstance(event.data, dict) else event.data

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import inspect
-import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +11,19 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from ..protocol.coordination.parts import listed
-from ..protocol.coordination.verdicts import PERSON, SCORES, best_by, best_for_a_person, distinct
+from ..protocol.coordination.verdicts import (
+    FUNCTION,
+    PERSON,
+    SCORES,
+    agreements,
+    best_by,
+    best_for_a_person,
+    distinct,
+    unfit_for,
+)
 from ..protocol.errors import LamportError, invalid_argument
 from ..protocol.records import Record
+from ..protocol.values import decode
 from ..run.run import Run
 from .person import ask_a_person, earlier_answer
 from .steps import Steps, stored
@@ -69,6 +78,8 @@ def arbitrate(
     """
     steps, given = Steps(run, name), _checked(candidates)
     label = _label_of(strategy)
+    if ask is not None and (not callable(ask) or inspect.iscoroutinefunction(ask)):
+        raise LamportError("`ask` must be a sync function of the prompt")
     body = stored([{"result": one.result, "evidence": one.evidence} for one in given], "a candidate")
     facts = _facts(steps, given, body, label)
     if callable(strategy):
@@ -104,37 +115,37 @@ def _checked(candidates: Any) -> list[Candidate]:
 
 def _label_of(strategy: Any) -> str:
     if callable(strategy) and not inspect.iscoroutinefunction(strategy):
-        return f"function {getattr(strategy, '__name__', type(strategy).__name__)}"
+        return f"{FUNCTION}{getattr(strategy, '__name__', type(strategy).__name__)}"
     if not isinstance(strategy, str) or strategy not in (*SCORES, PERSON):
         raise LamportError(f"`strategy` must be {listed([*SCORES, PERSON])}, or a sync function")
     return strategy
 
 
 def _facts(steps: Steps, given: list[Candidate], body: list[Record], strategy: str) -> list[Record]:
-    firsts: dict[str, int] = {}
+    firsts = agreements([decode(said["result"]) for said in body])
     facts = [
         {
             "by": steps.mention(one.by),
             "confidence": one.confidence,
             "evidence": len(one.evidence),
-            "agrees_with": firsts.setdefault(json.dumps(body[index]["result"], sort_keys=True), index),
+            "agrees_with": first,
         }
-        for index, one in enumerate(given)
+        for one, first in zip(given, firsts, strict=True)
     ]
-    if strategy == "confidence" and (
-        unsure := [str(one["by"]) for one in facts if one["confidence"] is None]
-    ):
-        raise LamportError(
-            f"arbitration by confidence needs one from each candidate, and lacks that of {listed(unsure)}"
-        )
-    if strategy == "vote" and len({one["by"] for one in facts}) < len(facts):
-        raise LamportError("in a vote each agent may have only one candidate")
+    if why := unfit_for(strategy, facts):
+        raise LamportError(f"cannot arbitrate by {strategy}: {why}")
     return facts
 
 
 def _by_function(judge: Judge, given: list[Candidate], facts: list[Record]) -> list[int]:
     answer = judge(list(given))
-    chosen = given if answer is None else list(answer) if isinstance(answer, (list, tuple)) else [answer]
+    chosen = (
+        given
+        if answer is None
+        else list(answer)
+        if isinstance(answer, Iterable) and not isinstance(answer, Candidate)
+        else [answer]
+    )
     indexes = [
         next((index for index, one in enumerate(given) if one is pick), None) for pick in chosen or given
     ]

@@ -9,7 +9,6 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,7 +34,13 @@ class _Queue:
 
 
 _QUEUES: weakref.WeakKeyDictionary[Recorder, dict[str, _Queue]] = weakref.WeakKeyDictionary()
-_AROUND: ContextVar[tuple[Claim, ...]] = ContextVar("autogen_lamport_claims", default=())
+
+
+def _current_task() -> object:
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None
 
 
 class Claim:
@@ -79,7 +84,6 @@ class Claim:
             self._leave_the_line()
 
     def __exit__(self, *_: object) -> None:
-        _AROUND.set(tuple(claim for claim in _AROUND.get() if claim is not self))
         try:
             if self._keys and self._steps.journal.usable:
                 with self._steps.acting(self._agent):
@@ -107,7 +111,12 @@ class Claim:
             self._used, self._agent, self._wake = True, agent, wake
             self._thread, self._rank = threading.get_ident(), (-self._priority, next(_ARRIVALS))
             self._deadline = time.monotonic() + self._timeout
-            self._outer = [one for one in _AROUND.get() if one in self._queue.holding and one._agent == agent]
+            self._task = _current_task()
+            self._outer = [
+                one
+                for one in self._queue.holding
+                if (one._agent, one._thread, one._task) == (agent, self._thread, self._task)
+            ]
             self._keys = self._keys.difference(*(outer._keys for outer in self._outer))
             for key in sorted(self._keys):
                 if breach := self._rules.bars(agent, key, "claim"):
@@ -134,7 +143,6 @@ class Claim:
                 if keys:
                     steps.take("claim", self._agent, subjects=sorted(keys))
                 self._queue.holding.append(self)
-                _AROUND.set((*_AROUND.get(), self))
                 return True
             rivals = listed(dict.fromkeys([*holders.values(), *(one._agent for one in ahead)]))
             if steps.recorder.latch.forbids("claim", self._agent, journal.place().chat_id):

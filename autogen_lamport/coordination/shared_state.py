@@ -140,7 +140,7 @@ class SharedState:
                 for key, version in self._rules.versions.items()
                 if version.exists
                 and fnmatchcase(key, pattern)
-                and (agent is None or version.is_visible_to(agent))
+                and (agent is None or self._rules.is_visible_to(agent, key))
             )
 
     def claim(self, *keys: str | Iterable[str], by: Any, priority: float = 0, timeout: float = 5) -> Claim:

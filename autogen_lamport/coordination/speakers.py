@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..protocol.coordination.parts import is_among, listed
+from ..protocol.coordination.parts import listed
 from ..protocol.errors import LamportError, ProtocolViolation
 from ..protocol.messages import NO_TOOLS, is_blank, texts_of, tool_parts
 from ..run.stopping import NoSpeaker
@@ -15,10 +15,21 @@ from ..run.stopping import NoSpeaker
 if TYPE_CHECKING:
     from .workflow import Workflow
 
-_NEXT = re.compile(r"[\W_]*NEXT[*_]*\s*[:：][\s*_`\"']*(.+?)[\s*_`\"'.。]*", re.IGNORECASE)
+_NEXT = re.compile(r"[\W_]*(NEXT)[*_]*\s*[:：][\s*_`\"']*(.+?)[\s*_`\"'.。]*", re.IGNORECASE)
+
+
+class _Asked(NamedTuple):
+    """When a speaker was last selected."""
+
+    move: int
+    chat_id: str | None
+    messages: int
+    last_message: object
 
 
 class SpeakerSelection:
+    """Only an answer to its own selection is a turn. So no opener is, and after a resume it asks again."""
+
     def __init__(
         self, flow: Workflow, speakers: Mapping[Any, Any], choose: Callable[[Any, str], Any] | None
     ) -> None:
@@ -36,7 +47,7 @@ class SpeakerSelection:
             steps.mention(agent)  # attaches it, and with it any chat that it is in
         self._flow = flow
         self._choose = choose
-        self._asked_after: int | None = None  # the move that was the last when a speaker was last selected
+        self._asked: _Asked | None = None
 
     def __call__(self, last_speaker_or_thread: Any, group: Any = None) -> Any:
         if group is None:
@@ -54,63 +65,97 @@ class SpeakerSelection:
                 if agent in group.agents and agent.can_execute_function(tools)
             )
             return next(able, last_speaker)  # which then answers that it has no such tool
-        if parts is NO_TOOLS and not is_blank(message):
-            self._after_turn(
-                last_speaker.name, last_speaker, "\n".join(texts_of(message)), len(group.messages)
-            )
-        name = self._select()
+        answers, in_this_chat = self._since_the_selection(group.messages)
+        # In a later chat, the last message is its opener.
+        for answer in answers[-1:] if in_this_chat else answers[:-1][:1]:
+            if (
+                answer.get("name") == self._name_of_speaker()
+                and tool_parts(answer) is NO_TOOLS
+                and not is_blank(answer)
+            ):
+                self._after_turn(group.agent_by_name(answer["name"]), "\n".join(texts_of(answer)))
+        name = self._select(group.messages)
         speaker = next((agent for agent in group.agents if agent.name == name), None)
         if name and speaker is None:
             raise LamportError(f'"{self._flow.name}" needs {name} to speak, who is not in this group')
         return speaker
 
     def _in_a_team(self, thread: Sequence[Any]) -> str:
-        last = thread[-1] if thread else None
+        answers, in_this_chat = self._since_the_selection(thread)
+        if not in_this_chat:  # a task may have come since, and by default is from "user"
+            name = self._name_of_speaker()
+            answers = [
+                answer for answer in (answers[:-1] if name == "user" else answers) if answer.source == name
+            ]
+            answers = [answer for answer in answers if not type(answer).__name__.endswith("Event")][:1]
         # As in a group, an agent that has only used a tool has not had its say yet.
-        if last and type(last).__name__ != "ToolCallSummaryMessage" and last.to_text().strip():
-            self._after_turn(last.source, None, last.to_text(), len(thread))
-        if name := self._select():
+        if (
+            answers
+            and type(answers[-1]).__name__ != "ToolCallSummaryMessage"
+            and answers[-1].to_text().strip()
+        ):
+            self._after_turn(None, answers[-1].to_text())
+        if name := self._select(thread):
             return name
         # Given None, the team would let its model choose.
         raise NoSpeaker(
             f'The workflow "{self._flow.name}" is in {self._flow._rules.state}, where nobody speaks next.'
         )
 
+    def would_skip_a_turn(self) -> bool:
+        """Whether a tool of the driven chat is at work, and the workflow has moved since the selection."""
+        steps, asked = self._flow._steps, self._asked
+        place = steps.journal.place()
+        if asked is None or asked.chat_id != place.chat_id or not steps.recorder.work.under_way(place.within):
+            return False
+        return asked.move != self._last_move() and self._name_of_speaker() is not None
+
     def _name_of_speaker(self) -> str | None:
-        speaker = self._speakers.get(self._flow._rules.state)
+        speaker = None if self._flow._rules.concluded else self._speakers.get(self._flow._rules.state)
         return speaker if speaker is None or isinstance(speaker, str) else str(speaker.name)
 
     def _last_move(self) -> int:
         return last.seq if (last := self._flow._rules.last) else 0
 
-    def _select(self) -> str | None:
-        if self._asked_after == -1:
-            return None
-        self._asked_after = self._last_move()
+    def _select(self, messages: Sequence[Any]) -> str | None:
+        chat_id = self._flow._steps.journal.place().chat_id
+        self._asked = _Asked(self._last_move(), chat_id, len(messages), messages[-1] if messages else None)
         return self._name_of_speaker()
 
-    def _after_turn(self, name: str, agent: Any, text: str, messages: int) -> None:
-        if name != self._name_of_speaker() or not self._has_spoken_in_this_state(name, messages):
-            return
-        flow, given = self._flow, self._speakers[self._flow._rules.state]
+    def _since_the_selection(self, messages: Sequence[Any]) -> tuple[list[Any], bool]:
+        """Nothing, if the workflow has moved or the history was replaced since."""
+        asked = self._asked
+        if (
+            asked is None
+            or asked.move != self._last_move()
+            or len(messages) <= asked.messages
+            or not self._name_of_speaker()
+        ):
+            return [], True
+        if asked.messages and messages[asked.messages - 1] is not asked.last_message:
+            return [], True
+        return list(messages[asked.messages :]), asked.chat_id == self._flow._steps.journal.place().chat_id
+
+    def _after_turn(self, agent: Any, text: str) -> None:
+        flow, given, before = self._flow, self._speakers[self._flow._rules.state], self._last_move()
         by = (agent or given) if isinstance(given, str) else given
-        before = self._last_move()
         if flow.done:
-            self._asked_after = -1  # the final state's speaker has had the last word
+            with flow._steps.acting(by) as name:
+                flow._steps.take("conclusion", name)
         elif self._choose and (to := self._choose(flow.state, text)) is not None:
             flow.move(to, by=by)
         elif self._last_move() != before:
             return  # `choose` has moved it itself
-        elif named := _NEXT.fullmatch(text.strip().rpartition("\n")[2][:1000]):
-            same = (state for state in flow._rules.table if state.casefold() == named[1].casefold())
+        elif named := self._state_named_in(text):
             with suppress(ProtocolViolation):  # the refusal is in the log, and the speaker is asked again
-                flow.move(named[1] if named[1] in flow._rules.table else next(same, named[1]), by=by)
+                flow.move(named, by=by)
         elif len(flow.next_states) == 1:
             flow.move(flow.next_states[0], by=by)
 
-    def _has_spoken_in_this_state(self, name: str, messages: int) -> bool:
-        """An opener is no turn. After a resume, a turn in doubt is taken again rather than skipped."""
-        if self._asked_after is not None:
-            return messages > 1 and self._asked_after == self._last_move()
-        last = self._flow._rules.last
-        return messages > 1 and not (last and is_among(last.agent, [name]))
+    def _state_named_in(self, text: str) -> str | None:
+        """ "Next: check the figures" is prose; only in capitals does it count with an unknown state."""
+        found, table = _NEXT.fullmatch(text.strip().rpartition("\n")[2][:1000]), self._flow._rules.table
+        if found is None or found[2] in table:
+            return found[2] if found else None
+        alike = (state for state in table if state.casefold() == found[2].casefold())
+        return next(alike, found[2] if found[1] == "NEXT" and found[2].strip() else None)

@@ -70,4 +70,7 @@ def _caller(recorder: Recorder) -> str:
                 "in your own code, use the methods of SharedState"
             )
         keys = [CallKey(tool.get("call_id", "")), CallKey(tool["tool"], legacy=True)]
-        return journal.rules.tool_calls.author(tool["agent"], keys, tool["tool"]) or str(tool["agent"])
+        call = journal.rules.tool_calls.given_to(tool["agent"], keys, tool["tool"])
+        if call is None or call.made.sender is None:
+            raise LamportError("the run cannot tell who made this tool call: give `sender` to generate_reply")
+        return call.made.sender

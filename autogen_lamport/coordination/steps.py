@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from ..protocol.coordination.parts import Breach, Mark
 from ..protocol.coordination.pieces import Pieces
 from ..protocol.errors import LamportError, ProtocolViolation
@@ -47,6 +49,8 @@ class Steps:
         """The log name of an agent that does not act here, and may not have joined yet."""
         if isinstance(agent, str):
             return self.label(agent, "an agent's name")
+        if not hasattr(agent, "name"):
+            raise LamportError(f"expected one agent or its name, not {type(agent).__name__}")
         with self.journal:
             return self.recorder.roster.find(agent) or self.run._name(agent)
 
@@ -83,7 +87,7 @@ class Steps:
         """Within `acting`. `body` is in its stored form."""
         journal = self.journal
         if body is not NO_BODY:
-            fields["body"] = journal.store_body({"content": decode(body)})
+            fields["body"] = journal.store_body_for(kind, {"content": decode(body)})
         record = journal.draft_tick(kind, agent, journal.place().chat_id, piece=self.piece, **fields)
         if cause := self.pieces.cause(record):
             clock = next_clock(journal.rules.clocks.get(agent, 0), cause.clock)
@@ -102,9 +106,12 @@ class Steps:
             body = step.get("body") or journal.store_body({"content": None})
             fields = {"body": body, "step": step["kind"], "piece": self.piece}
             cause = breach.at({"seq": journal.count + 1})
-            raise ProtocolViolation(
-                self.recorder.guard.log_refusal(cause, step["agent"], None, fields, journal.place().chat_id)
+            found = self.recorder.guard.log_refusal(
+                cause, step["agent"], None, fields, journal.place().chat_id
             )
+            violation = ProtocolViolation(found)
+            violation.args = (f"{found.code} (refused): {found.message}",)  # a tool's error goes to the model
+            raise violation
 
     def value_of(self, step: Mark | None) -> Any:
         """A fresh copy. One that this process did not log itself is read from the log that it came from."""
@@ -121,13 +128,23 @@ class Steps:
 
 def stored(value: Any, what: str) -> Any:
     """The value as the log holds it. It must read back, or a resumed run would go on from something else."""
-    form = encode(value)
+    if _reads_back(form := encode(value)):
+        return form
+    try:
+        if _reads_back(form := encode(to_jsonable_python(value))):  # UUIDs, decimals and the like, as text
+            return form
+        raise ValueError("it is nested too deeply")
+    except ValueError:
+        raise LamportError(
+            f"{what} must be data that a log can give back, such as JSON values and pydantic models, "
+            "without cycles or other objects"
+        ) from None
+
+
+def _reads_back(form: Any) -> bool:
     waiting = [form]
     for part in waiting:
         if isinstance(part, dict) and part.get(TAG) in ("object", "omitted"):
-            raise LamportError(
-                f"{what} must be data that a log can give back, such as JSON values and pydantic models, "
-                "without cycles or other objects"
-            )
+            return False
         waiting += part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
-    return form
+    return True

@@ -9,9 +9,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from ..protocol.coordination.parts import Breach, is_among
+from ..protocol.coordination.parts import Breach
 from ..protocol.coordination.tasks import LIFECYCLE, TaskRules
 from ..protocol.errors import LamportError, invalid_argument
+from ..protocol.values import decode
 from ..run.run import Run
 from .steps import NO_BODY, Steps, stored
 
@@ -96,6 +97,11 @@ class Tasks:
             return []
         with steps.acting(tasks[0].sender):
             drafts = self._drafts(tasks)
+            for draft, body in zip(drafts, bodies, strict=True):  # what cannot be given back is not logged
+                self._rebuilt(
+                    decode(body)
+                    | {"id": draft["subject"], "sender": draft["agent"], "assignee": draft["peer"]}
+                )
             for index in self._in_order(drafts):
                 fields = dict(drafts[index])
                 steps.take(fields.pop("kind"), fields.pop("agent"), bodies[index], **fields)
@@ -172,7 +178,7 @@ class Tasks:
                 self[name]
                 for name, facts in self._rules.tasks.items()
                 if facts.status == "pending" and not self._rules.unmet(facts)
-                if wanted is None or is_among(wanted, [facts.assignee]) or is_among(facts.assignee, [wanted])
+                if wanted is None or self._steps.pieces.cast.is_among(wanted, [facts.assignee])
             ]
 
     def failed(self) -> list[Task]:
@@ -195,11 +201,18 @@ class Tasks:
             elif facts.last is not facts.added:
                 progress["outputs" if facts.status == "completed" else "reason"] = steps.value_of(facts.last)
             given = steps.value_of(facts.added) | fields | progress | {"dependencies": facts.dependencies}
+        return self._rebuilt(given)
+
+    def _rebuilt(self, fields: dict[str, Any]) -> Task:
+        aliases = {name: field.alias or name for name, field in self._model.model_fields.items()}
         try:
-            return self._model.model_validate(given)
+            return self._model.model_validate(
+                {aliases.get(name, name): value for name, value in fields.items()}
+            )
         except ValidationError as error:
+            what = f'the task "{fields["id"]}", as a log holds it,'
             raise LamportError(
-                f'the logged task "{name}" does not fit {self._model.__name__}: {invalid_argument(error)}'
+                f"{what} does not fit {self._model.__name__}: {invalid_argument(error)}"
             ) from None
 
     def __iter__(self) -> Iterator[Task]:

@@ -6,7 +6,7 @@ import enum
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from ..protocol.coordination.parts import listed
+from ..protocol.coordination.parts import Breach, listed
 from ..protocol.coordination.workflows import WorkflowRules
 from ..protocol.diagram_text import mermaid_text
 from ..protocol.errors import LamportError
@@ -38,6 +38,7 @@ class Workflow:
     ) -> None:
         self._steps = Steps(run, name)
         self.name = self._steps.piece
+        self._driver: SpeakerSelection | None = None
         self._states: dict[str, State] = {}  # as the user gave them
         self._start = self._learn(start)
         table = self._table(transitions)
@@ -69,6 +70,12 @@ class Workflow:
         steps = self._steps
         target, body = steps.label(to, "a state"), NO_BODY if reason is None else stored(reason, "a reason")
         with steps.acting(by) as agent:
+            if self._driver and self._driver.would_skip_a_turn():
+                text = f'{agent} cannot move "{self.name}" to {target}: '
+                text += f"the speaker of {self._rules.state} has had no turn"
+                steps.refuse(
+                    Breach("illegal-transition", text, senseless=True), {"kind": "move", "agent": agent}
+                )
             steps.take("move", agent, body, was=self._rules.state, to=target)
             steps.forget_value(self._rules.last)
 
@@ -84,7 +91,8 @@ class Workflow:
             choose: Gives the next state from the state and the speaker's text. Without it, or given None,
                 that is what a last line `NEXT: state` names or, failing that, the only next state.
         """
-        return SpeakerSelection(self, speakers, choose)
+        self._driver = SpeakerSelection(self, speakers, choose)
+        return self._driver
 
     def mermaid(self) -> str:
         """A state diagram, with who may make each move, and the current state in bold."""

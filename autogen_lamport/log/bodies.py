@@ -12,14 +12,13 @@ from pydantic_core import to_json
 from ..protocol.errors import LogError
 from ..protocol.messages import BODY_LAYOUT, Message
 from ..protocol.records import Record
-from ..protocol.values import TAG, Clean, decode, encode
+from ..protocol.values import HIDDEN, TAG, Clean, decode, encode
 from .chain import MAX_RECORD_BYTES
 
 _LONG_TEXT = 80  # a reference takes 55 bytes
 _IDENTIFIERS = frozenset({"id", "tool_call_id", "name"})  # the rules read these, and keep no texts
 # Shorter keys are placeholders such as "ollama"; masking those would mangle ordinary text.
 _SHORTEST_SECRET = 12
-_HIDDEN = "[secret]"
 _PASSING_BODIES = 256
 
 
@@ -39,7 +38,7 @@ class Masks:
 
     def without_secrets(self, text: str) -> str:
         for secret in self._secrets:
-            text = text.replace(secret, _HIDDEN)
+            text = text.replace(secret, HIDDEN)
         return text
 
     def clean(self, text: str) -> str:
@@ -97,6 +96,12 @@ class BodyWriter:
             number = self._passing[digest] = self._count = self._count + 1
             self.unwritten[str(number)] = stored
         return number
+
+    def store_afresh(self, body: Message) -> int:
+        """For a body that the rules must find, whole, in its own record."""
+        self._count += 1
+        self.unwritten[str(self._count)] = self._encoded(body)[0]
+        return self._count
 
     def _encoded(self, body: Message) -> tuple[Record, bytes]:
         stored = encode(body, self._masks.cleaner(), BODY_LAYOUT)
@@ -171,7 +176,7 @@ def fingerprint(stored: Record) -> bytes | None:
             return [canonical(inner) for inner in part]
         if not isinstance(part, str):
             return part
-        masked = masked or _HIDDEN in part
+        masked = masked or HIDDEN in part
         return {TAG: "text", "value": _text_digest(part)} if len(part) >= _LONG_TEXT else part
 
     text = json.dumps(canonical(stored), sort_keys=True)

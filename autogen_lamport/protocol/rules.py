@@ -55,6 +55,7 @@ class Rules:
             "drop": self._drop,
             **dict.fromkeys(DEFINITIONS, self.pieces.define),
             **dict.fromkeys(STEPS, self.pieces.step),
+            "agent": self.pieces.joined,
             "seal": self._seal,
         }
 
@@ -149,7 +150,8 @@ class Rules:
         self._stopped_at = None
         self.pieces.end_claims()
         if record["redacted"]:  # different texts may have been redacted to the same
-            self._runaways, self.redacted = None, True
+            self._runaways = None
+            self.redacted = self.pieces.cast.redacted = True
         return []
 
     def _send(self, record: Record) -> list[Finding]:

@@ -200,10 +200,10 @@ class ToolCalls:
             elif key in answered:
                 self._answered_at[between, key] = seq
 
-    def author(self, executor: str, keys: Iterable[CallKey], tool: str) -> str | None:
-        """Who made the call that the executor was last given under one of these keys."""
+    def given_to(self, executor: str, keys: Iterable[CallKey], tool: str) -> Call | None:
+        """The call that the executor was last given under one of these keys."""
         sightings = filter(None, (self._sightings.get((executor, key)) for key in keys))
-        return next((call.made.sender for one in sightings for call in one.calls if call.tool == tool), None)
+        return next((call for one in sightings for call in one.calls if call.tool == tool), None)
 
     def unanswered(self, chat_id: str | None) -> dict[Conversation, list[Call]]:
         """The unreported calls made in this chat or, given None, anywhere."""

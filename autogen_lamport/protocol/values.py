@@ -18,6 +18,7 @@ from typing import Any
 from pydantic import BaseModel
 
 TAG = "$"
+HIDDEN = "[secret]"  # in the place of an API key
 MAX_DEPTH = 150  # pydantic reads 199 levels, and a record adds a few of its own
 _MAX_EXACT_INT = 2**53  # beyond this jq and JavaScript round
 

@@ -108,10 +108,17 @@ class Journal:
         ]
 
     def store_body(self, body: Message, in_passing: bool = False) -> int:
-        number = self._bodies.store_in_passing(body) if in_passing else self._bodies.store(body)
+        return self._learnt(self._bodies.store_in_passing(body) if in_passing else self._bodies.store(body))
+
+    def _learnt(self, number: int) -> int:
         if number > self.rules.body_count:
             self.rules.learn(number, self._bodies.unwritten[str(number)])
         return number
+
+    def store_body_for(self, kind: str, body: Message) -> int:
+        return (
+            self._learnt(self._bodies.store_afresh(body)) if kind == "arbitration" else self.store_body(body)
+        )
 
     def draft(self, kind: str, **fields: Any) -> Record:
         """The next record. It is valid until another is appended."""

@@ -68,7 +68,7 @@ def test_a_persons_verdict_replays_and_is_not_asked_for_again_after_a_resume(log
     [
         ([], "vote", "one or more"),
         (CANDIDATES, "loudest", "`strategy` must be"),
-        ([{"by": "a", "result": 1}], "confidence", "lacks that of a"),
+        ([{"by": "a", "result": 1}], "confidence", "there is none from a"),
         ([{"by": "a", "result": 1, "confidence": float("nan")}], "vote", "`confidence` is not valid"),
         ([CANDIDATES[0], CANDIDATES[0]], "vote", "only one candidate"),
         (CANDIDATES, lambda given: "no", "one of its candidates"),
@@ -78,3 +78,11 @@ def test_bad_input_gets_a_clear_error(run, log, candidates, strategy, why):
     with pytest.raises(lamport.LamportError, match=why):
         arbitrate(run, candidates, strategy)
     assert events(log, "arbitration") == []
+
+
+def test_equal_results_agree_however_they_are_written(run):
+    results = [7, 42, 42.0, {1: 1, 2: 2}, {2: 2, 1: 1}, 42]
+    verdict = arbitrate(
+        run, [{"by": f"agent {n}", "result": result} for n, result in enumerate(results)], "vote"
+    )
+    assert (verdict.winner.result, run.findings) == (42, [])

@@ -13,6 +13,11 @@ from autogen_lamport.coordination import SharedState, Tasks, Workflow, arbitrate
 CANDIDATES = [{"by": "a", "result": 1, "confidence": 0.2}, {"by": "b", "result": 2, "confidence": 0.7}]
 
 
+def figures(**of_the_second):
+    first = {"by": "a", "confidence": 0.2, "evidence": 0, "agrees_with": 0}
+    return [first, first | {"by": "b", "agrees_with": 1} | of_the_second]
+
+
 def pieces(run):
     table = {"draft": ["review"], "review": ["done"]}
     flow = Workflow(run, "note", start="draft", transitions=table, movers={"review": "a"})
@@ -72,6 +77,15 @@ def test_everything_comes_back_with_resume(used, crashed):
         ("arbitration", {"best": [0]}, "wrong-verdict"),
         ("arbitration", {"best": [9]}, "wrong-verdict"),
         ("arbitration", {"candidates": []}, "wrong-verdict"),
+        ("arbitration", {"strategy": "Confidence", "best": [0]}, "wrong-verdict"),
+        ("arbitration", {"strategy": "evidence", "candidates": figures(evidence=9)}, "wrong-verdict"),
+        (
+            "arbitration",
+            {"strategy": "vote", "best": [0], "candidates": figures(agrees_with=0)},
+            "wrong-verdict",
+        ),
+        ("arbitration", {"strategy": "vote", "best": [0, 1], "candidates": figures(by="a")}, "wrong-verdict"),
+        ("write", {"deletes": True}, "stale-write"),
         ("result", {"choice": 1}, "wrong-verdict"),
     ],
 )

@@ -1,6 +1,7 @@
 import asyncio
 import threading
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -190,3 +191,30 @@ def test_a_stop_releases_a_waiting_claim(run):
         waiting = pool.submit(state.claim("k", by="b", timeout=60).__enter__)
         run.stop()
         assert "stopped" in str(waiting.exception(10))
+
+
+def test_a_reader_cannot_delete_a_private_key_and_its_owner_is_never_locked_out(run, refused):
+    state = SharedState(run, owners={"auth/*": "owner"})
+    state.write("ours", 1, by="a", base=0, shared_with="b")
+    with refused("not-owner", "only a may"):
+        state.delete("ours", by="b", base=1)
+    state.approve("auth/x", "guest", by="owner")
+    state.write("auth/x", uuid.UUID(int=0), by="guest", base=0, private=True)
+    assert state.read("auth/x", by="owner").value == str(uuid.UUID(int=0))
+
+
+def test_a_task_made_within_a_claim_waits_for_one_of_its_own(run):
+    state = SharedState(run)
+
+    async def child():
+        async with state.claim("k", by="a"):
+            await asyncio.sleep(0.01)
+            return state._rules.claims["k"].agent
+
+    async def parent():
+        async with state.claim("k", by="a"):
+            task = asyncio.ensure_future(child())
+            await asyncio.sleep(0)
+        return await task
+
+    assert asyncio.run(parent()) == "a"

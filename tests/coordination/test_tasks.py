@@ -1,6 +1,7 @@
 import itertools
 
 import pytest
+from pydantic import Field
 
 import autogen_lamport as lamport
 from autogen_lamport.coordination import Task, Tasks
@@ -116,3 +117,12 @@ def test_a_failed_dependency_is_reported_and_nothing_waits_for_it(run):
     ]  # fmt: skip
     assert (tasks.done, tasks.ready()) == (True, [])
     assert [(found.code, found.severity) for found in run.findings] == [("failed-dependency", "warning")] * 2
+
+
+def test_a_subclass_keeps_its_own_fields(run):
+    class Dated(Task):
+        due: int = Field(alias="dueDay")
+
+    tasks = Tasks(run, model=Dated)
+    tasks.assign("x", sender="a", assignee="b", dueDay=3)
+    assert tasks.ready()[0].due == 3

@@ -35,10 +35,22 @@ class Breach(NamedTuple):
         return finding(self.code, self.message, record["seq"], *([self.witness.seq] if self.witness else []))
 
 
-def is_among(agent: str, names: Iterable[str]) -> bool:
-    """A team's member has a path for its log name, and answers to its own name too."""
-    own = agent.rpartition("/")[2]
-    return any(name in (agent, own) for name in names)
+class Cast:
+    """What the pieces need to know of the rest of the log."""
+
+    def __init__(self) -> None:
+        self.objects: set[str] = set()  # the log names of real agents, as against mere names
+        self.redacted = False
+
+    def is_among(self, agent: str, names: Iterable[str | None]) -> bool:
+        """A team's member answers to its own name as well as its path, unless another has that name."""
+        return any(
+            name == agent or (name and (self._stands_for(name, agent) or self._stands_for(agent, name)))
+            for name in names
+        )
+
+    def _stands_for(self, name: str, path: str) -> bool:
+        return name == path.rpartition("/")[2] and name not in self.objects
 
 
 def listed(names: Iterable[str], otherwise: str = "none") -> str:

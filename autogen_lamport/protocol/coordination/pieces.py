@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from ..findings import Finding, finding
 from ..records import Record
-from .parts import Breach, Mark
+from .parts import Breach, Cast, Mark
 from .state import StateRules
 from .tasks import TaskRules
 from .verdicts import VerdictRules
 from .workflows import WorkflowRules
 
+_OF_A_WORKFLOW = ("move", "conclusion")
 _DEFINED_BY = {"workflow": ("start", "table"), "state": ("owners", "unowned")}
 
 
@@ -17,15 +18,21 @@ class Pieces:
     def __init__(self) -> None:
         self.workflows: dict[str, WorkflowRules] = {}
         self.states: dict[str, StateRules] = {}
-        self.verdicts = VerdictRules()
+        self.cast = Cast()
+        self.verdicts = VerdictRules(self.cast)
         self._tasks: dict[str, TaskRules] = {}
         self._definitions: dict[tuple[str, str], Record] = {}
 
     def tasks(self, name: str) -> TaskRules:
-        return self._tasks.setdefault(name, TaskRules())
+        return self._tasks.setdefault(name, TaskRules(self.cast))
 
     def definition(self, kind: str, name: str) -> Record | None:
         return self._definitions.get((kind, name))
+
+    def joined(self, record: Record) -> list[Finding]:
+        if record["type"] != "name":
+            self.cast.objects.add(record["agent"])
+        return []
 
     def define(self, record: Record) -> list[Finding]:
         kind, name = record["kind"], record["piece"]
@@ -34,9 +41,9 @@ class Pieces:
             return [finding(code, f'the {kind} "{name}" is defined a second time', record["seq"])]
         self._definitions[kind, name] = {key: record[key] for key in _DEFINED_BY[kind]}
         if kind == "workflow":
-            self.workflows[name] = WorkflowRules(record)
+            self.workflows[name] = WorkflowRules(record, self.cast)
         else:
-            self.states[name] = StateRules(record)
+            self.states[name] = StateRules(record, self.cast)
         return []
 
     def _rules_of(self, record: Record) -> WorkflowRules | TaskRules | StateRules | VerdictRules | None:
@@ -45,7 +52,7 @@ class Pieces:
             return self.tasks(name)
         if kind == "arbitration":
             return self.verdicts
-        return self.workflows.get(name) if kind == "move" else self.states.get(name)
+        return self.workflows.get(name) if kind in _OF_A_WORKFLOW else self.states.get(name)
 
     def cause(self, record: Record) -> Mark | None:
         """The step that this one learns of."""
@@ -56,7 +63,7 @@ class Pieces:
         """What is wrong with this step. Changes nothing."""
         rules = self._rules_of(record)
         if rules is None:
-            code = "illegal-transition" if record["kind"] == "move" else "not-owner"
+            code = "illegal-transition" if record["kind"] in _OF_A_WORKFLOW else "not-owner"
             return Breach(code, f'no earlier record defines "{record["piece"]}"', senseless=True)
         if breach := rules.judge(record):
             return breach

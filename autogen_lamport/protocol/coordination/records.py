@@ -34,6 +34,12 @@ class Moved(Step):
     to: str
 
 
+class Concluded(Step):
+    """The speaker of a workflow's final state has had its turn."""
+
+    kind: Literal["conclusion"]
+
+
 class TaskAdded(Step):
     """The agent hands the task `subject` to its `peer`. The body is the rest of the task."""
 
@@ -111,6 +117,7 @@ class Arbitrated(Step):
 CoordinationRecord = (
     WorkflowDefined
     | Moved
+    | Concluded
     | TaskAdded
     | TaskMoved
     | StateDefined
@@ -124,6 +131,7 @@ DEFINITIONS = frozenset({"workflow", "state"})
 STEPS = frozenset(
     {
         "move",
+        "conclusion",
         "task",
         "task_move",
         "write",

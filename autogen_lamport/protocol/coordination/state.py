@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from ..findings import Finding
 from ..records import Record
-from .parts import Breach, Mark, is_among, listed
+from .parts import Breach, Cast, Mark, listed
 
 
 class Version(NamedTuple):
-    """The `keeper` created the key, and alone decides who its `readers` are."""
+    """The `keeper` created the key, and with its owner decides who its `readers` are."""
 
     number: int = 0
     written: Mark | None = None
@@ -22,17 +22,13 @@ class Version(NamedTuple):
     def exists(self) -> bool:
         return self.written is not None and self.written.body is not None
 
-    def is_visible_to(self, agent: str) -> bool:
-        return (
-            not self.exists or self.readers is None or agent == self.keeper or is_among(agent, self.readers)
-        )
-
 
 _UNWRITTEN = Version()
 
 
 class StateRules:
-    def __init__(self, definition: Record) -> None:
+    def __init__(self, definition: Record, cast: Cast) -> None:
+        self._cast = cast
         self.versions: dict[str, Version] = {}
         self.claims: dict[str, Mark] = {}
         self._approvals: dict[
@@ -49,6 +45,12 @@ class StateRules:
             (owner for pattern, owner in self._owners if key == pattern or fnmatchcase(key, pattern)), None
         )
 
+    def is_visible_to(self, agent: str, key: str) -> bool:
+        current = self.version(key)
+        if not current.exists or current.readers is None:
+            return True
+        return self._cast.is_among(agent, [current.keeper, self.owner(key), *current.readers])
+
     def cause(self, record: Record) -> Mark | None:
         if record["kind"] == "read":
             return self.version(record["subject"]).written
@@ -56,7 +58,12 @@ class StateRules:
 
     def _approval(self, key: str, agent: str) -> Mark | None:
         return next(
-            (mark for name, mark in self._approvals.get(key, {}).items() if is_among(agent, [name])), None
+            (
+                mark
+                for name, mark in self._approvals.get(key, {}).items()
+                if self._cast.is_among(agent, [name])
+            ),
+            None,
         )
 
     def judge(self, record: Record) -> Breach | None:
@@ -68,7 +75,7 @@ class StateRules:
         if kind == "approval":
             owner = self.owner(key := record["subject"])
             text = f'{agent} cannot approve a write of "{key}": it belongs to {owner or "nobody"}'
-            return None if owner and is_among(agent, [owner]) else Breach("not-owner", text)
+            return None if owner and self._cast.is_among(agent, [owner]) else Breach("not-owner", text)
         for key in record["subjects"] if kind != "claim_timeout" else ():
             held = self.claims.get(key)
             if kind == "release" and not (held and held.agent == agent):
@@ -86,9 +93,9 @@ class StateRules:
     def bars(self, agent: str, key: str, verb: str) -> Breach | None:
         """Whatever keeps the agent from changing the key, claims aside."""
         current, owner = self.version(key), self.owner(key)
-        if not current.is_visible_to(agent):
+        if not self.is_visible_to(agent, key):
             why = f"it is private to {listed([current.keeper or '', *(current.readers or ())])}"
-        elif owner and not (is_among(agent, [owner]) or self._approval(key, agent)):
+        elif owner and not (self._cast.is_among(agent, [owner]) or self._approval(key, agent)):
             why = f"it belongs to {owner}, who has not approved that"
         elif owner is None and self._closed:
             why = "it has no owner, and such keys are closed"
@@ -101,7 +108,7 @@ class StateRules:
         if record["version"] != current.number:
             text = f'{agent} read version {record["version"]} of "{key}", which was at {current.number}'
             return Breach("bad-stamp", text, current.written, senseless=True)
-        if current.is_visible_to(agent):
+        if self.is_visible_to(agent, key):
             return None
         return Breach(
             "not-owner", f'{agent} cannot read "{key}": {current.keeper} has not shared it', current.written
@@ -118,13 +125,25 @@ class StateRules:
                 None,
                 True,
             )
+        if ("body" in record) == record.get("deletes", False):
+            return Breach(
+                "stale-write", f"{attempt}: a write has a value, and a deletion has none", None, True
+            )
         if barred := self.bars(agent, key, verb):
             return barred
-        if held and held.agent != agent:
+        if held and not self._cast.is_among(agent, [held.agent]):
             return Breach("not-owner", f"{attempt}: {held.agent} has claimed it", held)
-        if current.exists and record["readers"] != current.readers and agent != current.keeper:
+        # Deleting a private key would let anybody make it anew, for other readers.
+        changes_readers = record["readers"] != current.readers or (
+            verb == "delete" and current.readers is not None
+        )
+        if (
+            current.exists
+            and changes_readers
+            and not self._cast.is_among(agent, [current.keeper, self.owner(key)])
+        ):
             return Breach(
-                "not-owner", f"{attempt} with other readers: only {current.keeper} may", current.written
+                "not-owner", f"{attempt}: only {current.keeper} may change who has it", current.written
             )
         if record["based_on"] == current.number or (record["based_on"] == 0 and not current.exists):
             return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ..findings import Finding, finding
 from ..records import Record
-from .parts import Breach, Mark, is_among, listed
+from .parts import Breach, Cast, Mark, listed
 
 LIFECYCLE: dict[str, tuple[str, ...]] = {
     "pending": ("in_progress", "failed"),
@@ -29,7 +29,8 @@ class TaskFacts:
 
 
 class TaskRules:
-    def __init__(self) -> None:
+    def __init__(self, cast: Cast) -> None:
+        self._cast = cast
         self.tasks: dict[str, TaskFacts] = {}
 
     def unmet(self, task: TaskFacts) -> list[str]:
@@ -69,7 +70,9 @@ class TaskRules:
             why = (
                 f"it is {task.status}{since}, and can become {listed(LIFECYCLE[task.status], 'nothing else')}"
             )
-        elif not is_among(agent, [task.assignee, task.added.agent] if to == "failed" else [task.assignee]):
+        elif not self._cast.is_among(
+            agent, [task.assignee, task.added.agent] if to == "failed" else [task.assignee]
+        ):
             why = f"it is assigned to {task.assignee}"
         elif to == "in_progress" and (unmet := self.unmet(task)):
             why = f"it waits for {listed(unmet)}"

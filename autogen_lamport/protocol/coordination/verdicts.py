@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from typing import Any
 
-from ..findings import Finding
+from ..diffs import same
+from ..findings import Finding, finding
 from ..records import Record
-from .parts import Breach, Mark
+from ..values import HIDDEN, decode
+from .parts import Breach, Cast, Mark
 
 PERSON = "person"
+FUNCTION = "function "  # and its name
 
 
 def _votes(candidates: list[Record]) -> list[float]:
@@ -22,6 +26,26 @@ SCORES: dict[str, Callable[[list[Record]], list[float]]] = {
     "evidence": lambda candidates: [candidate["evidence"] for candidate in candidates],
     "vote": _votes,
 }
+
+
+def agreements(results: list[Any]) -> list[int]:
+    """For each result, the first that is equal to it."""
+    return [
+        next(at for at, other in enumerate(results) if at == index or same(other, result))
+        for index, result in enumerate(results)
+    ]
+
+
+def unfit_for(strategy: str, candidates: list[Record]) -> str | None:
+    if strategy not in (*SCORES, PERSON) and not strategy.startswith(FUNCTION):
+        return "there is no such strategy"
+    if strategy == "confidence" and (
+        unsure := [one["by"] for one in candidates if one["confidence"] is None]
+    ):
+        return f"each candidate needs a confidence, and there is none from {', '.join(unsure)}"
+    if strategy == "vote" and len({one["by"] for one in candidates}) < len(candidates):
+        return "in a vote each agent may have only one candidate"
+    return None
 
 
 def distinct(candidates: list[Record], indexes: Iterable[int]) -> list[int]:
@@ -43,7 +67,8 @@ def best_for_a_person(candidates: list[Record], choice: int | None) -> list[int]
 
 
 class VerdictRules:
-    def __init__(self) -> None:
+    def __init__(self, cast: Cast) -> None:
+        self._cast = cast
         self.answers: dict[
             str, list[int | None]
         ] = {}  # what people chose when each agent asked, not yet used
@@ -58,6 +83,8 @@ class VerdictRules:
         strategy, candidates, best = record["strategy"], record["candidates"], record["best"]
         if not best or max(best) >= len(candidates):
             why = "it names no candidate"
+        elif unfit := unfit_for(strategy, candidates):
+            why = unfit
         elif strategy in SCORES and best != best_by(strategy, candidates):
             why = f"the candidates' {strategy} gives {best_by(strategy, candidates)}"
         elif strategy == PERSON and self._answer_for(record) is None:
@@ -82,4 +109,21 @@ class VerdictRules:
     def apply(self, record: Record) -> list[Finding]:
         if record["strategy"] == PERSON and (at := self._answer_for(record)) is not None:
             del self.answers[record["agent"]][at]
-        return []
+        if self._fits_its_body(record):
+            return []
+        text = f'the figures of the verdict on "{record["piece"]}" are not those of its results and evidence'
+        return [finding("wrong-verdict", text, record["seq"])]
+
+    def _fits_its_body(self, record: Record) -> bool:
+        """A verdict's record holds its own body, with no shared text."""
+        candidates = record["candidates"]
+        try:
+            said = decode(record["bodies"][str(record["body"])])["content"]
+            results, counts = [one["result"] for one in said], [len(one["evidence"]) for one in said]
+        except (KeyError, TypeError, ValueError):
+            return False
+        claimed = [one["agrees_with"] for one in candidates]
+        masked = self._cast.redacted or HIDDEN in repr(results)  # then results that differed may look alike
+        return counts == [one["evidence"] for one in candidates] and (
+            masked or claimed == agreements(results)
+        )

@@ -4,20 +4,29 @@ from __future__ import annotations
 
 from ..findings import Finding
 from ..records import Record
-from .parts import Breach, Mark, is_among, listed
+from .parts import Breach, Cast, Mark, listed
 
 
 class WorkflowRules:
-    def __init__(self, definition: Record) -> None:
+    def __init__(self, definition: Record, cast: Cast) -> None:
+        self._cast = cast
         self.name: str = definition["piece"]
         self.table: dict[str, dict[str, list[str] | None]] = definition["table"]
         self.state: str = definition["start"]
         self.last: Mark | None = None
+        self.concluded = False
 
     def cause(self, record: Record) -> Mark | None:
         return None
 
     def judge(self, record: Record) -> Breach | None:
+        if record["kind"] == "conclusion":
+            text = f'{record["agent"]} cannot conclude "{self.name}": {self.state} is not a final state'
+            return (
+                Breach("illegal-transition", text, self.last, senseless=True)
+                if self.table.get(self.state)
+                else None
+            )
         agent, to, onward = record["agent"], record["to"], self.table.get(self.state, {})
         attempt = f'{agent} cannot move "{self.name}" from {record["was"]} to {to}'
         if to not in self.table:
@@ -27,12 +36,13 @@ class WorkflowRules:
             why = f"it is in {self.state}"
         elif to not in onward:
             why = f"from there it goes only to {listed(onward)}" if onward else "it has ended there"
-        elif (movers := onward[to]) is not None and not is_among(agent, movers):
+        elif (movers := onward[to]) is not None and not self._cast.is_among(agent, movers):
             why = f"only {listed(movers, 'nobody')} may"
         else:
             return None
         return Breach("illegal-transition", f"{attempt}: {why}", self.last)
 
     def apply(self, record: Record) -> list[Finding]:
-        self.state, self.last = record["to"], Mark.of(record)
+        self.concluded = record["kind"] == "conclusion"
+        self.state, self.last = self.state if self.concluded else record["to"], Mark.of(record)
         return []

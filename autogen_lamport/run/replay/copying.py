@@ -68,7 +68,7 @@ class Copier:
                 p if isinstance(p, list) else journal.store(message(p)) for p in fields["pieces"]
             ]
         elif "body" in fields:
-            fields["body"] = journal.store_body(message({"body": fields["body"]}))
+            fields["body"] = journal.store_body_for(recorded["kind"], message({"body": fields["body"]}))
 
     def count_towards_limits(self, recorded: Record) -> None:
         latch = self._recorder.latch

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from autogen_agentchat.conditions import SourceMatchTermination
 from autogen_agentchat.teams import SelectorGroupChat
 from support.logs import codes
 from support.messages import calls
@@ -78,3 +79,33 @@ def test_tools_know_their_caller_and_what_a_sync_tool_did_replays(model, log, ru
         values,
     )
     assert lamport.check(log).ok
+
+
+def test_a_team_may_speak_and_turns_count_across_pauses():
+    with lamport.attach() as run:
+        flow = Workflow(run, "note", start="analyse", transitions=TABLE)
+        reviewers = round_robin(saying("one", "Fine"), saying("two", "NEXT: publish"), name="reviewers")
+        members = [
+            saying("analyst", "Facts"),
+            saying("writer", "Text"),
+            reviewers,
+            saying("publisher", "Out"),
+        ]
+        selection = flow.speaker_selection(dict(zip([*TABLE, "publish"], members, strict=True)))
+        pause = SourceMatchTermination(["analyst", "writer"])
+        team = SelectorGroupChat(members, client(), selector_func=selection, termination_condition=pause)
+
+        async def three_runs():
+            return [(await team.run(task="Go on")).messages[-1].source for _ in range(3)]
+
+        assert finish(three_runs()) == ["analyst", "writer", "publisher"]
+
+
+def test_a_member_answers_to_its_name_unless_that_is_another_agents():
+    with lamport.attach(namesake := saying("auth", "")) as run:
+        state = SharedState(run, owners={"k": namesake})
+        state.write("early", 1, by="writer", base=0, private=True)
+        run.note(round_robin(auth := saying("auth", ""), writer := saying("writer", "")), "joins")
+        assert state.read("early", by=writer).value == 1
+        with pytest.raises(lamport.ProtocolViolation, match="team/auth cannot write"):
+            state.write("k", 1, by=auth, base=0)

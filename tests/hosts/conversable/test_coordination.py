@@ -127,3 +127,48 @@ def test_the_review_pipeline_example():
     report = lamport.check("pipeline.jsonl")
     assert (report.ok, codes(report)) == (True, ["stale-write", "illegal-transition"])
     assert events("pipeline.jsonl", "arbitration")[0].details["best"] == [1]
+
+
+def test_the_reviewers_own_opener_is_no_review_and_nothing_is_published_twice(log):
+    for rounds, opener in ((3, 0), (20, 2), (20, 0)):
+        with lamport.attach(log=log, resume=True) as run:
+            speakers = [
+                chatty("analyst"),
+                scripted("writer", "Next: check it."),
+                scripted("reviewer", "NEXT: publish"),
+                chatty("publisher"),
+            ]
+            flow, manager, _ = drive(run, speakers, rounds)
+            if opener:
+                flow.move("review", by="user")
+            speakers[opener].initiate_chat(manager, message="NEXT: publish", clear_history=False)
+    assert [event.agent for event in events(log, "reply") if event.message][-2:] == ["reviewer", "publisher"]
+    assert len(events(log, "conclusion")) == 1
+
+
+@pytest.mark.parametrize("run_tools", [False, True])
+def test_a_tool_cannot_move_past_a_speaker_who_has_had_no_turn(log, run_tools):
+    def program(run):
+        twice = calls("c1", tool="move", to="generate")
+        twice["tool_calls"] += calls("c2", tool="move", to="review")["tool_calls"]
+        analyst = scripted("analyst", twice)
+        flow, manager, user = drive(
+            run, [analyst, chatty("writer"), chatty("reviewer"), chatty("publisher")], 4
+        )
+        user.register_function({"move": lambda to: flow.move(to, by="analyst")})
+        user.initiate_chat(manager, message="Go")
+        return names(manager)[-1], manager.groupchat.messages[-2]["content"]
+
+    with lamport.attach(log=log) as run:
+        speaker, results = program(run)
+    assert (speaker, "has had no turn" in results, log.name in results) == ("writer", True, False)
+    with lamport.replay(log=log, run_tools=run_tools) as run:
+        assert program(run) == (speaker, results)
+
+
+def test_a_call_of_unknown_origin_does_not_get_its_executors_rights():
+    with lamport.attach(runner := agent("runner")) as run:
+        state = SharedState(run, owners={"k": runner})
+        runner.register_function({tool.__name__: tool for tool in state.tools()})
+        reply = runner.generate_reply([calls("c1", tool="write_state", key="k", value="x", base=0)])
+    assert ("cannot tell who" in reply["content"], state.keys()) == (True, [])
