@@ -2,31 +2,46 @@
 
 from __future__ import annotations
 
+import gc
 import sys
+from collections.abc import Iterable
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from ..protocol.errors import LamportError
 from ..version import __version__
-from .convert import export, import_
-from .demo import demo
-from .explain import relation, view, why
-from .scripts import PASS_THROUGH, diff, record, replay
-from .show import show
 from .terminal import CANNOT_RUN, complain, say
-from .verify import check, keygen
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-)
-for command in (check, show, view, why, relation, export):
-    app.command()(command)
-app.command("import")(import_)
-for runs_a_script in (record, replay):
-    app.command(context_settings=PASS_THROUGH)(runs_a_script)
-for other in (diff, demo, keygen):
-    app.command()(other)
+# Each command's module and function. Only the one that is run is imported.
+_COMMANDS = {
+    "check": ("verify", "check"),
+    "show": ("show", "show"),
+    "view": ("explain", "view"),
+    "why": ("explain", "why"),
+    "relation": ("explain", "relation"),
+    "export": ("convert", "export"),
+    "import": ("convert", "import_"),
+    "record": ("scripts", "record"),
+    "replay": ("scripts", "replay"),
+    "diff": ("diff", "diff"),
+    "demo": ("demo", "demo"),
+    "keygen": ("verify", "keygen"),
+}
+_RUN_A_SCRIPT = ("record", "replay")  # everything after the script's name is the script's
+
+
+def _application(names: Iterable[str]) -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+    app.callback()(_options)
+    for name in names:
+        module, function = _COMMANDS[name]
+        settings = {"allow_interspersed_args": name not in _RUN_A_SCRIPT}
+        app.command(name, context_settings=settings)(getattr(import_module(f".{module}", __name__), function))
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -35,7 +50,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
@@ -45,6 +59,8 @@ def _options(
 
 
 def main() -> None:
+    app = _application([name for name in sys.argv[1:2] if name in _COMMANDS] or _COMMANDS)
+    gc.freeze()  # what is imported stays, and need not be searched for cycles again
     try:
         app(prog_name="autogen-lamport")
     except LamportError as error:

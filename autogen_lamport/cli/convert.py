@@ -10,9 +10,9 @@ from ..audit import sources
 from ..audit.export import FORMATS, rendered, save
 from ..log.verification import describe_import
 from ..protocol.errors import LamportError
+from .arguments import File
 from .terminal import progress, say
 
-File = Annotated[str, typer.Argument(metavar="FILE", help="A log, or a saved history.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output file if it exists.")]
 
 

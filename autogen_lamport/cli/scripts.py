@@ -1,11 +1,9 @@
-"""The commands `record` and `replay`, which run an unchanged script, and `diff`."""
+"""The commands `record` and `replay`, which run an unchanged script."""
 
 import os
-import re
 import sys
 import threading
 import traceback
-from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
@@ -15,15 +13,12 @@ import typer
 from ..hosts.attach import attach
 from ..hosts.replay import PLACEHOLDER_KEYS
 from ..hosts.replay import replay as start_replay
-from ..log.difference import first_difference
 from ..protocol.errors import LamportError, ReplayDivergence
 from ..protocol.stop_commands import TERMINATE
 from ..run.limits import Limits
 from ..run.run import Run
-from .terminal import FAILED, complain, progress, say
-
-# Everything after the script's name is the script's.
-PASS_THROUGH = {"allow_interspersed_args": False}
+from .arguments import Ignore, ignoring
+from .terminal import FAILED, complain, say
 
 Script = Annotated[str, typer.Argument(metavar="SCRIPT", help="A Python file.")]
 Arguments = Annotated[
@@ -49,10 +44,6 @@ LimitList = Annotated[
     ),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the log if it exists.")]
-Ignore = Annotated[
-    list[str] | None,
-    typer.Option(metavar="REGEX", help="Text to leave out of the comparison, such as a date."),
-]
 
 
 def record(
@@ -109,7 +100,7 @@ def replay(
             os.environ.setdefault(name, placeholder)
     run = start_replay(
         log=log,
-        normalize=_ignoring(ignore),
+        normalize=ignoring(ignore),
         run_tools=run_tools,
         live_after=live_after,
         out=output,
@@ -131,20 +122,6 @@ def replay(
         stderr=True,
     )
     raise typer.Exit(status)
-
-
-def diff(
-    first: Annotated[str, typer.Argument(metavar="A")],
-    second: Annotated[str, typer.Argument(metavar="B")],
-    ignore: Ignore = None,
-) -> None:
-    """Show where two runs first part. Exits 1 if they do."""
-    with progress():
-        lines = first_difference(first, second, _ignoring(ignore))
-    for line in lines or ["the runs are the same"]:
-        say(line)
-    if lines:
-        raise typer.Exit(FAILED)
 
 
 def _require_script(script: str, output: str | None) -> None:
@@ -216,17 +193,3 @@ def _limit(text: str) -> tuple[str, float]:
         return name, int(value) if value.isdecimal() else float(value)
     except ValueError:
         raise LamportError(f"--limit takes NAME=NUMBER, such as messages=200, not {text}") from None
-
-
-def _ignoring(expressions: list[str] | None) -> Callable[[str], str] | None:
-    try:
-        patterns = [re.compile(expression) for expression in expressions or ()]
-    except re.error as error:
-        raise LamportError(f"--ignore takes a regular expression: {error}") from None
-
-    def normalize(text: str) -> str:
-        for pattern in patterns:
-            text = pattern.sub("<ignored>", text)
-        return text
-
-    return normalize if patterns else None

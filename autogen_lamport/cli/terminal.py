@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from rich.console import Console
-from rich.text import Text
 
 from ..log.lines import PROGRESS
 from ..log.report import Report
@@ -17,6 +15,7 @@ from ..log.report import Report
 FAILED = 1
 CANNOT_RUN = 2
 _QUIET_SECONDS = 0.4
+_FORCING_COLOUR = {"FORCE_COLOR", "TTY_COMPATIBLE"}
 
 # Controls, line separators and direction overrides could hide or forge a line of the verdict.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -31,7 +30,14 @@ def printable(text: str, fallback: str | None = None, *, stderr: bool = False) -
 
 
 def say(line: str, style: str = "", *, stderr: bool = False) -> None:
-    Console(stderr=stderr, soft_wrap=True).print(Text(printable(line, stderr=stderr), style))
+    stream, text = sys.stderr if stderr else sys.stdout, printable(line, stderr=stderr)
+    if not (style and (stream.isatty() or _FORCING_COLOUR & os.environ.keys())):
+        print(text, file=stream, flush=True)
+        return
+    from rich.console import Console  # slow to import, so only where there is colour to show
+    from rich.text import Text
+
+    Console(stderr=stderr, soft_wrap=True).print(Text(text, style))
 
 
 @contextmanager
@@ -40,6 +46,7 @@ def progress() -> Iterator[None]:
     if not sys.stderr.isatty():
         yield
         return
+    from rich.console import Console
     from rich.progress import Progress
 
     bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)

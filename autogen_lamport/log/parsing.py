@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from ..protocol.errors import LogError
-from ..protocol.records import FORMAT, VERSION, Record, known_records, later_records
+from ..protocol.records import FORMAT, VERSION, Record
+from ..protocol.validators import known_records, later_records
 from .chain import GENESIS, follows
 from .lines import Line
 
@@ -35,7 +36,7 @@ class BadRecord(Exception):
 
 def parse(line: bytes) -> Record:
     try:
-        return known_records().validator.validate_json(line)  # type: ignore[no-any-return]
+        return known_records().validate_json(line)  # type: ignore[no-any-return]
     except ValidationError as error:
         if error.errors()[0]["type"] != "union_tag_invalid":
             raise _bad_record(error, skip=1) from None

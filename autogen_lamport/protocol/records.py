@@ -3,10 +3,9 @@
 They are typed dicts, not model classes: a record is built, judged and written as one plain dict.
 """
 
-from functools import cache
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Discriminator, TypeAdapter, with_config
+from pydantic import Discriminator, with_config
 from typing_extensions import NotRequired, TypedDict
 
 from .bus_records import Drop, EndpointOpened, Handling, OnTheBus, Timeout
@@ -251,7 +250,7 @@ class LaterRecord(AnyRecord):
     clock: NotRequired[Count]
 
 
-_Known = (
+KnownRecord = (
     Header
     | Resume
     | AgentJoined
@@ -282,7 +281,13 @@ _Known = (
     | CoordinationRecord
     | Seal
 )
-KINDS = frozenset(kind for known in get_args(_Known) for kind in get_args(known.__annotations__["kind"]))
+
+
+def kinds_of(record_type: Any) -> tuple[str, ...]:
+    return get_args(record_type.__annotations__["kind"])
+
+
+KINDS = frozenset(kind for known in get_args(KnownRecord) for kind in kinds_of(known))
 WORK = frozenset({"model", "tool", "code", "human", "summary", "remote"})
 WITH_INNER_EVENTS = WORK | {"turn"}
 TICKS = STEPS | {"send", "receive", "local"}
@@ -294,14 +299,15 @@ def stored_message(send: Record) -> Record:
     return {key: send[key] for key in MESSAGE_FIELDS if key in send}
 
 
-@cache
-def known_records() -> TypeAdapter[Any]:
-    return TypeAdapter(Annotated[_Known, Discriminator("kind")])
+def outline(record: Record) -> Record:
+    """What is worth keeping of a record for a whole run: its bodies would add up to a copy of the log."""
+    return {key: value for key, value in record.items() if key not in ("bodies", "hash", "time", "kind")}
 
 
-@cache
-def later_records() -> TypeAdapter[Any]:
-    return TypeAdapter(LaterRecord)
+def adapter() -> Any:
+    from pydantic import TypeAdapter  # `check` does without it
+
+    return TypeAdapter(Annotated[KnownRecord, Discriminator("kind")])
 
 
 def json_schema() -> dict[str, Any]:
@@ -309,5 +315,5 @@ def json_schema() -> dict[str, Any]:
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": f"{FORMAT} log record, version {VERSION}",
-        **known_records().json_schema(),
+        **adapter().json_schema(),
     }
