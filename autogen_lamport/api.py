@@ -14,9 +14,9 @@ from .protocol.stamps import Stamp
 from .protocol.stop_commands import TERMINATE
 from .run.limits import Limits
 from .run.reply_chain import ReplyChain, ReplyFunction
-from .run.resuming import InterruptedCall
 from .run.run import Run
 from .run.stopping import Stop
+from .run.unanswered_tools import InterruptedCall
 from .version import __version__
 
 __all__ = [

@@ -11,6 +11,7 @@ from pydantic_core import to_json
 
 from ..protocol.records import Record
 from ..protocol.stamps import issuing_run
+from ..protocol.traffic import MOST_STORED_REPLIES
 from ..protocol.values import describe, encode, safe_name
 from ..run.recorder import Recorder
 from ..run.stopping import Voice
@@ -20,7 +21,6 @@ from .envelope import PROTOCOL, Envelope, Header, Unacceptable, digest_of, pack
 from .errors import PayloadError, RunStopped
 from .trust import Trust
 
-MOST_STORED_REPLIES = 10_000
 _MOST_STORED_BYTES = 64 * 2**20
 _LONGEST_ERROR = 1000
 _GROWTH = 32  # bytes that a clock and a message ID may gain
@@ -70,12 +70,9 @@ class Ledger:
         self.max_bytes = 0
         self._trust = trust
         self._logs_digests = recorder.options.redact is None  # one would let a reader guess the text
-        if recorder.resumption:
-            recording = recorder.resumption.recording
-            replies = [r for r in recording.records if r["kind"] == "send" and "answers" in r]
-            for send in replies[-MOST_STORED_REPLIES:]:
-                payload = payloads.serialise(recording.bodies.message(send)["content"])[1]
-                self.replies.add(self._parcel(send, payload, digest_of(payload)))
+        for send in recorder.resumption.bus_replies if recorder.resumption else ():
+            payload = payloads.serialise(recorder.logged_body(send["body"])["content"])[1]
+            self.replies.add(self._parcel(send, payload, digest_of(payload)))
 
     def endpoint(self, name: str, capabilities: Capabilities) -> None:
         declared = {field: list(map(safe_name, words)) for field, words in capabilities if words}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any
 
@@ -12,46 +12,13 @@ from pydantic_core import to_json
 from ..protocol.errors import LogError
 from ..protocol.messages import BODY_LAYOUT, Message
 from ..protocol.records import Record
-from ..protocol.values import HIDDEN, TAG, Clean, decode, encode
+from ..protocol.values import HIDDEN, TAG, decode, encode, encode_text
 from .chain import MAX_RECORD_BYTES
+from .masks import Masks
 
 _LONG_TEXT = 80  # a reference takes 55 bytes
 _IDENTIFIERS = frozenset({"id", "tool_call_id", "name"})  # the rules read these, and keep no texts
-# Shorter keys are placeholders such as "ollama"; masking those would mangle ordinary text.
-_SHORTEST_SECRET = 12
 _PASSING_BODIES = 256
-
-
-class Masks:
-    """What must not be stored: the user's `redact`, and the API keys of the attached agents."""
-
-    def __init__(self, redact: Clean | None) -> None:
-        self._redact = redact
-        self._secrets: list[str] = []
-
-    def hide(self, secrets: Iterable[str]) -> None:
-        found = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
-        self._secrets = sorted(found.union(self._secrets), key=len, reverse=True)
-
-    def cleaner(self) -> Clean | None:
-        return self.clean if self._redact or self._secrets else None
-
-    def without_secrets(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, HIDDEN)
-        return text
-
-    def clean(self, text: str) -> str:
-        text = self.without_secrets(text)
-        if not self._redact:
-            return text
-        try:
-            redacted = self._redact(text)
-        except Exception as error:
-            raise LogError(f"redact raised {type(error).__name__}, so the text was not logged") from error
-        if not isinstance(redacted, str):
-            raise LogError(f"redact must return a str, not {type(redacted).__name__}")
-        return redacted
 
 
 class BodyWriter:
@@ -104,7 +71,11 @@ class BodyWriter:
         return self._count
 
     def _encoded(self, body: Message) -> tuple[Record, bytes]:
-        stored = encode(body, self._masks.cleaner(), BODY_LAYOUT)
+        clean = self._masks.cleaner()
+        if len(body) == 1 and type(text := body.get("content")) is str:
+            stored = {"content": encode_text(clean(text) if clean else text)}
+        else:
+            stored = encode(body, clean, BODY_LAYOUT)
         serialised = to_json(stored)
         if len(serialised) > MAX_RECORD_BYTES:
             raise too_large(len(serialised))
@@ -131,25 +102,32 @@ class BodyReader:
         self._texts: dict[str, str] = {}
 
     def learn(self, record: Record) -> None:
-        for number, body in record.get("bodies", {}).items():
-            self._stored[int(number)] = body
-            self._collect_texts(body)
+        if "bodies" in record:
+            for number, body in record["bodies"].items():
+                self._stored[int(number)] = body
+                self._texts.update(long_texts(body))
 
     def message(self, reference: Record) -> Message:
         """A fresh copy of the message that a record or piece refers to, or a ValueError."""
-        if reference["body"] not in self._stored:
+        stored = self._body(reference["body"])
+        if stored is None:
             raise ValueError(f"it refers to body {reference['body']}, which no earlier line holds")
-        body = decode(self._with_texts(self._stored[reference["body"]]))
+        is_text = len(stored) == 1 and type(stored.get("content")) is str
+        body = stored if is_text else decode(self._with_texts(stored))
         if not isinstance(body, dict):
             raise ValueError(f"body {reference['body']} is not a message")
         return body | {key: reference[key] for key in ("role", "name") if key in reference}
 
-    def _collect_texts(self, stored: Any) -> None:
-        if isinstance(stored, (dict, list)):
-            for part in stored.values() if isinstance(stored, dict) else stored:
-                self._collect_texts(part)
-        elif isinstance(stored, str) and len(stored) >= _LONG_TEXT:
-            self._texts[_text_digest(stored)] = stored
+    def is_same_text(self, number: int, other: BodyReader, theirs: int) -> bool:
+        """True only if both bodies are one and the same plain text."""
+        body = self._stored.get(number, {})
+        return len(body) == 1 and type(body.get("content")) is str and body == other._stored.get(theirs)
+
+    def _body(self, number: int) -> Record | None:
+        return self._stored.get(number)
+
+    def _text(self, digest: str) -> str | None:
+        return self._texts.get(digest)
 
     def _with_texts(self, stored: Any) -> Any:
         if isinstance(stored, list):
@@ -158,10 +136,19 @@ class BodyReader:
             return stored
         if stored.get(TAG) != "text":
             return {key: self._with_texts(part) for key, part in stored.items()}
-        text = self._texts.get(str(stored.get("value")))
+        text = self._text(str(stored.get("value")))
         if text is None:
             raise ValueError("it refers to a text that no earlier line holds")
         return text
+
+
+def long_texts(stored: Any) -> Iterator[tuple[str, str]]:
+    """The texts in a stored body that later bodies may refer to, each after its digest."""
+    if isinstance(stored, (dict, list)):
+        for part in stored.values() if isinstance(stored, dict) else stored:
+            yield from long_texts(part)
+    elif isinstance(stored, str) and len(stored) >= _LONG_TEXT:
+        yield _text_digest(stored), stored
 
 
 def fingerprint(stored: Record) -> bytes | None:

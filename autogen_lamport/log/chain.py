@@ -7,6 +7,7 @@ damaged one.
 from __future__ import annotations
 
 import re
+from binascii import hexlify
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -24,17 +25,17 @@ _SIGNED = re.compile(rb'(.*),"signature":"([0-9a-f]{128})"', re.DOTALL)
 _SUFFIX = re.compile(rb',"hash":"([0-9a-f]{64})"\}')
 
 
-def link(record: Record, previous: bytes) -> tuple[bytes, bytes]:
-    """The record's line, without a line end, and its hash."""
+def link(record: Record, previous: bytes, line_end: bytes = b"") -> tuple[bytes, bytes]:
+    """The record's line and its hash."""
     content = to_json(record)[:-1]
-    digest = sha256(previous + content).hexdigest().encode()
-    return b"".join((content, _OPEN, digest, _CLOSE)), digest
+    digest = hexlify(sha256(previous + content).digest())
+    return b"".join((content, _OPEN, digest, _CLOSE, line_end)), digest
 
 
 def follows(line: bytes, previous: bytes) -> bytes | None:
     """The line's hash if the line continues the chain, else None."""
-    digest = sha256(previous + line[:-_SUFFIX_LENGTH]).hexdigest().encode()
-    return digest if line[-_SUFFIX_LENGTH:] == _OPEN + digest + _CLOSE else None
+    digest = hexlify(sha256(previous + line[:-_SUFFIX_LENGTH]).digest())
+    return digest if line.endswith(_OPEN + digest + _CLOSE) else None
 
 
 def claimed_hash(line: bytes) -> bytes | None:

@@ -20,25 +20,12 @@ from .rebuilding import Requests
 # IDs, times, clocks and the names of functions are left out: they follow from the rest, or do not matter.
 _COMPARED = (
     *("kind", "agent", "peer", "sender", "recipient", "label", "tool", "purpose", "what", "code", "cause"),
-    *(
-        "source",
-        "limit",
-        "error",
-        "failed",
-        "exit_code",
-        "choice",
-        "withheld",
-        "handoff",
-        "claims",
-        "unregistered",
-        "origin",
-        "topic",
-        *("piece", "subject", "subjects", "to", "based_on", "version", "readers", "dependencies"),
-        *("strategy", "candidates", "best"),
-        "role",
-        "name",
-    ),
+    *("source", "limit", "error", "failed", "exit_code", "choice", "withheld", "handoff", "claims"),
+    *("unregistered", "origin", "topic", "role", "name"),
+    *("piece", "subject", "subjects", "to", "based_on", "version", "readers", "dependencies"),
+    *("strategy", "candidates", "best"),
 )
+_COMPARED_KEYS = frozenset(_COMPARED)
 _SUFFIX = re.compile(r"#[0-9]+(?=/|$)")
 _ABSENT: Any = object()
 _EXCERPT = 160
@@ -71,16 +58,47 @@ class Views:
         self.requests = Requests(lambda piece: piece)
         self._normalize = normalize
         self._digests: dict[int, str] = {}
+        # What is known to be the same in the one other log that this is compared with.
+        self._twins: dict[int, int] = {}
+        self._like_requests = {0: 0}
 
     def same(self, record: Record, other: Views, theirs: Record) -> bool:
-        return self._fingerprint(record) == other._fingerprint(theirs)
+        for key in _COMPARED_KEYS.intersection(record.keys() | theirs.keys()):
+            if record.get(key) != theirs.get(key) and own_name(record.get(key)) != own_name(theirs.get(key)):
+                return False
+        if _has_compared_body(record) != _has_compared_body(theirs):
+            return False
+        if _has_compared_body(record) and not self._same_body(record["body"], other, theirs["body"]):
+            return False
+        return record["kind"] != "model" or self._same_request(record, other, theirs)
 
-    def _fingerprint(self, record: Record) -> tuple[Any, ...]:
-        request = self.requests.messages(record["seq"]) if record["kind"] == "model" else ()
-        return (
-            [own_name(record.get(key)) for key in _COMPARED],
-            self._digest(record["body"]) if _has_compared_body(record) else None,
-            [(self._digest(piece["body"]), piece.get("role"), piece.get("name")) for piece in request],
+    def _same_body(self, body: int, other: Views, theirs: int) -> bool:
+        if self._twins.get(body) != theirs:
+            as_stored = self.bodies.is_same_text(body, other.bodies, theirs)
+            if not as_stored and self._digest(body) != other._digest(theirs):
+                return False
+            self._twins[body] = theirs
+        return True
+
+    def _same_request(self, record: Record, other: Views, theirs: Record) -> bool:
+        """Like changes to like requests need no look at the rest, which would make a replay quadratic."""
+        like_bases = self._like_requests.get(record.get("base", 0), -1) == theirs.get("base", 0)
+        same = (
+            like_bases and self._same_pieces(record["pieces"], other, theirs["pieces"])
+        ) or self._same_pieces(
+            self.requests.messages(record["seq"]), other, other.requests.messages(theirs["seq"])
+        )
+        if same:
+            self._like_requests[record["seq"]] = theirs["seq"]
+        return same
+
+    def _same_pieces(self, pieces: list[Any], other: Views, theirs: list[Any]) -> bool:
+        return len(pieces) == len(theirs) and all(
+            ours == their
+            if isinstance(ours, list) or isinstance(their, list)
+            else (ours.get("role"), ours.get("name")) == (their.get("role"), their.get("name"))
+            and self._same_body(ours["body"], other, their["body"])
+            for ours, their in zip(pieces, theirs, strict=True)
         )
 
     def _digest(self, body: int) -> str:

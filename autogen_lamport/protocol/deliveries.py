@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from .findings import Finding, finding
 from .message_ids import MessageIds
-from .records import Record
+from .records import Record, outline
 from .stamps import MAX_FOREIGN_STAMP, is_stamp_clock, issuing_run
+
+_TO_BE_JUDGED = frozenset({"body", "via", "bus", "addressee", "tampered", "digest"})
+_UNUSUAL_SENDS = frozenset({"remote", "unobserved", "forwards", "via", "claims"})
 
 
 class Deliveries:
@@ -18,7 +21,7 @@ class Deliveries:
         self._will_be_joined = True
         self._sent_away = MessageIds()
         self._delivered = MessageIds()
-        self._copies_taken: set[tuple[str, str]] = set()
+        self._copies_taken: dict[str, MessageIds] = {}  # by who took them
         # Forwarded, misrouted or refused: still receivable, but its fate is already on record.
         self._accounted_for: set[str] = set()
 
@@ -31,20 +34,24 @@ class Deliveries:
         message_id = record["message_id"]
         if message_id in self.in_flight or message_id in self._delivered or message_id in self.to_other_runs:
             return [finding("bad-stamp", f'the message ID "{message_id}" was used before', record["seq"])]
+        if _UNUSUAL_SENDS.isdisjoint(record):
+            self.in_flight[message_id] = record
+            return []
         if record.get("remote"):
             self._sent_away.add(message_id)
             if self._will_be_joined:
-                self.to_other_runs[message_id] = record
+                self.to_other_runs[message_id] = outline(record)
         elif not record.get("unobserved"):
-            self.in_flight[message_id] = record
+            # One that is for anybody can be received for ever.
+            self.in_flight[message_id] = outline(record) if record["peer"] is None else record
         if "forwards" in record:
             self.account_for(record["forwards"])
         if record.get("via") == "publish":  # a team may end before anybody is given it
             self.account_for(message_id)
         return judge_source(record)
 
-    def has_taken(self, send: Record, agent: str) -> bool:
-        return (send["message_id"], agent) in self._copies_taken
+    def has_taken(self, message_id: str, agent: str) -> bool:
+        return message_id in self._copies_taken.get(agent, ())
 
     def account_for(self, message_id: str) -> None:
         if message_id in self.in_flight or message_id in self.to_other_runs:
@@ -64,6 +71,23 @@ class Deliveries:
             self.in_flight.pop(message_id, None)
             self.to_other_runs.pop(message_id, None)
 
+    def is_as_sent(self, receive: Record) -> bool:
+        """Whether it is the plain receive of a send that awaits it. Then `judge` finds nothing."""
+        send = self.in_flight.get(receive.get("message_id", ""))
+        return (
+            send is not None
+            and send["peer"] == receive["agent"]
+            and send["agent"] == receive["peer"]
+            and type(stamp := receive.get("stamp")) is int
+            and send["clock"] == stamp <= MAX_FOREIGN_STAMP
+            and _TO_BE_JUDGED.isdisjoint(receive)
+        )
+
+    def take(self, message_id: str) -> Record | None:
+        self._delivered.add(message_id)
+        self._accounted_for.discard(message_id)
+        return self.in_flight.pop(message_id, None)
+
     def judge(self, record: Record) -> list[Finding]:
         """What is wrong with this receive. Changes nothing."""
         message_id = record.get("message_id")
@@ -74,7 +98,7 @@ class Deliveries:
                 return []
             text = f"{agent} received a message from {peer}, which cannot be attached and so has no clock"
             return [finding("unstamped", text, seq)]
-        if message_id in self._delivered or (message_id, agent) in self._copies_taken:
+        if message_id in self._delivered or self.has_taken(message_id, agent):
             text = f"{agent} was given message {message_id} from {peer}, which had been delivered already"
             return [finding("duplicate-delivery", text, seq)]
         send = self.in_flight.get(message_id)
@@ -98,13 +122,11 @@ class Deliveries:
             self.account_for(message_id)  # the genuine message may still arrive
             return findings
         if self.in_flight.get(message_id, {}).get("peer", "") is None:  # it is for anybody
-            self._copies_taken.add((message_id, record["agent"]))
-            self._accounted_for.add(message_id)
+            self._copies_taken.setdefault(record["agent"], MessageIds()).add(message_id)
+            self.account_for(message_id)
             return findings
-        self._delivered.add(message_id)
-        self._accounted_for.discard(message_id)
-        if self.in_flight.pop(message_id, None) is None and self._will_be_joined:
-            self.from_other_runs.append(record)
+        if self.take(message_id) is None and self._will_be_joined:
+            self.from_other_runs.append(outline(record))
         return findings
 
     def undelivered(self) -> list[Finding]:

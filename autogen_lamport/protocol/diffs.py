@@ -55,7 +55,7 @@ def patched(old: Sequence[T], pieces: Iterable[T | slice]) -> list[T]:
 def snapshot(value: Any, depth: int = 5) -> Any:
     """Histories share the lists inside a message, and edit them in place."""
     if depth and type(value) is dict:
-        return {key: snapshot(part, depth - 1) for key, part in value.items()}
+        return {key: part if type(part) is str else snapshot(part, depth - 1) for key, part in value.items()}
     if depth and type(value) is list:
         return [snapshot(part, depth - 1) for part in value]
     return value

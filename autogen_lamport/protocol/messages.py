@@ -48,6 +48,8 @@ def as_message(content: Any) -> Message:
 
 def split(message: Message) -> tuple[Message, dict[str, str]]:
     """The body, and the envelope of role and name."""
+    if "role" not in message and "name" not in message:
+        return message, {}
     body, envelope = dict(message), {}
     for key in ("role", "name"):
         if isinstance(body.get(key), str):

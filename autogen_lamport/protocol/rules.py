@@ -17,6 +17,8 @@ from .stamps import next_clock
 from .tool_calls import Move, ToolCalls
 from .traffic import Traffic, judge_drop, starts_a_handler
 
+_RESULT_ROLES = ("tool", "function")
+
 
 class Rules:
     def __init__(self) -> None:
@@ -85,10 +87,10 @@ class Rules:
                 self.learn(int(number), body)
         handler = self._handlers.get(record["kind"])
         findings = handler(record) if handler else []
-        if type(record.get("clock")) is int and "agent" in record:
-            agent, clock = record["agent"], record["clock"]
+        if "clock" in record and type(clock := record["clock"]) is int and "agent" in record:
+            agent = record["agent"]
             own = self.clocks.get(agent, 0)
-            expected = next_clock(own, record.get("stamp"))
+            expected = next_clock(own, record["stamp"]) if "stamp" in record else own + 1
             self.clocks[agent] = clock
             if clock != expected:
                 text = (
@@ -96,6 +98,12 @@ class Rules:
                 )
                 findings.append(finding("clock-order", text, record["seq"]))
         return findings
+
+    def concerns_no_tool(self, record: Record) -> bool:
+        """Whether no call is open, and the message neither makes nor answers one."""
+        return not (
+            self.tool_calls.open or record["body"] in self._parts or record.get("role") in _RESULT_ROLES
+        )
 
     def move(self, record: Record) -> Move | None:
         """The message as the tool-call rules see it, or None if it cannot concern them.
@@ -125,7 +133,7 @@ class Rules:
 
     def _tool_parts(self, record: Record) -> ToolParts:
         parts = self._parts.get(record.get("body", 0), NO_TOOLS)
-        if parts is NO_TOOLS and record.get("role") in ("tool", "function"):
+        if parts is NO_TOOLS and record.get("role") in _RESULT_ROLES:
             return tool_parts({**record, "tool_call_id": self._call_ids.get(record.get("body", 0))})
         return parts
 
@@ -161,6 +169,10 @@ class Rules:
             return findings if "answers" in record else findings + self._work(record)
         if self._saved or "body" not in record:
             return findings + self._saved_message(record)
+        if self.concerns_no_tool(record):
+            if self._runaways and not record.get("relay"):
+                findings += self._runaways.send(record, False, record["body"] in self._blank_bodies)
+            return findings
         if move := self.move(record):
             findings += self.tool_calls.deliver(move)
         elif record.get("via") == "forward":
@@ -172,6 +184,9 @@ class Rules:
         return findings
 
     def _receive(self, record: Record) -> list[Finding]:
+        if self.deliveries.is_as_sent(record):
+            self.deliveries.take(record["message_id"])
+            return []
         move = self.move(record)  # first: it needs the send, which is in flight until the next line
         findings = self.deliveries.receive(record)
         if "bus" in record and starts_a_handler(record):

@@ -21,9 +21,8 @@ class Repetition:
         self._last: tuple[Hashable, str | None] | None = None
         self._recipients: set[str | None] = set()
         self._recent: deque[Hashable] = deque(maxlen=LONGEST_CYCLE)
-        self._echoes = [
-            0
-        ] * LONGEST_CYCLE  # for each period: messages in a row equal to the one that far back
+        # For each period: the messages in a row that equal the one that far back.
+        self._echoes = [0] * LONGEST_CYCLE
 
     def add(self, text: Hashable | None, blank: bool, sender: str | None, recipient: str | None) -> bool:
         """False if the message only goes on with a broadcast: the same words to one more recipient.
@@ -36,14 +35,17 @@ class Repetition:
         self._last, self._recipients = (text, sender), {recipient}
         self.blanks_of[sender] = self.blanks_of[sender] + 1 if blank else 0
         self.blanks = self.blanks + 1 if blank else 0
-        for back, earlier in enumerate(reversed(self._recent)):
-            self._echoes[back] = self._echoes[back] + 1 if text is not None and text == earlier else 0
+        if text is not None and text in self._recent:
+            for back, earlier in enumerate(reversed(self._recent)):
+                self._echoes[back] = self._echoes[back] + 1 if text == earlier else 0
+        else:
+            self._echoes = [0] * LONGEST_CYCLE
         self._recent.append(text)
         return True
 
     def cycle(self, times: int) -> int | None:
         """The length of the shortest cycle that has just come `times` times over."""
-        for period, echoes in enumerate(self._echoes, 1):
+        for period, echoes in enumerate(self._echoes, 1) if times < 2 or any(self._echoes) else ():
             if echoes >= period * (times - 1):
                 return period
         return None

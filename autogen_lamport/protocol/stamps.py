@@ -37,7 +37,7 @@ def is_stamp_clock(value: Any) -> TypeIs[int]:
 
 def next_clock(own: int, stamp: Any = None) -> int:
     """The clock after one event; `stamp` is the sender's clock if the event is a receive."""
-    return (stamp if is_stamp_clock(stamp) and stamp > own else own) + 1
+    return (stamp if type(stamp) is int and own < stamp <= _MAX_STAMP else own) + 1
 
 
 def message_id(run_id: str, seq: int) -> str:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from .findings import Finding, finding
 from .records import Record
 
+MOST_STORED_REPLIES = 10_000  # that answer a repeated request, in one process and after a resume
+
 NO_SUBSCRIBER = "nobody subscribes to it"
 HOP_LIMIT = "it is past the hop limit"
 

@@ -39,7 +39,7 @@ def _encode(value: Any, clean: Clean | None, layout: Layout, depth: int, parents
         return value
     if isinstance(value, str):
         text = str.__str__(value)
-        return _encode_text(clean(text) if clean else text)
+        return encode_text(clean(text) if clean else text)
     if isinstance(value, int):
         return int(value) if abs(value) <= _MAX_EXACT_INT else {TAG: "int", "value": hex(value)}
     if isinstance(value, float):
@@ -59,7 +59,7 @@ def _encode(value: Any, clean: Clean | None, layout: Layout, depth: int, parents
         parents.discard(id(value))
 
 
-def _encode_text(text: str) -> Any:
+def encode_text(text: str) -> Any:
     if text.isascii():
         return text
     try:
@@ -152,6 +152,8 @@ def _hashable(key: Any) -> Any:
 
 def safe_name(text: object) -> str:
     """A name or label as UTF-8 can hold it."""
+    if type(text) is str and text.isascii():
+        return text
     return str(text).encode(errors="backslashreplace").decode()
 
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class Director:
+    paces = False  # whether `inspect` and the waits do anything, so that a live run can leave them out
+
     def begin(self, recorder: Recorder) -> None:
         """Called before the first record."""
 

@@ -13,9 +13,9 @@ from ..protocol.errors import ProtocolViolation
 from ..protocol.findings import Finding
 from ..protocol.messages import CallKey, Message
 from ..protocol.records import MESSAGE_FIELDS, Record
-from ..protocol.stamps import message_id
+from ..protocol.stamps import message_id, next_clock
 from ..protocol.tool_calls import conversation
-from .journal import Journal
+from .journal import Journal, Place
 from .options import OnViolation
 
 Witness = Callable[[], Evidence]
@@ -27,11 +27,11 @@ _ABOUT_TOOLS = _ABOUT_RESULTS | {"unanswered-tool-call", "ambiguous-tool-call-id
 class Guard:
     def __init__(self, journal: Journal, run_id: str, on_violation: OnViolation) -> None:
         self._journal = journal
-        self._run_id = run_id
+        self._id_prefix = message_id(run_id, 0)[:-1]
         self._refuses = on_violation == "raise"
 
     def next_message_id(self) -> str:
-        return message_id(self._run_id, self._journal.count + 1)
+        return f"{self._id_prefix}{self._journal.count + 1}"
 
     def send(
         self,
@@ -80,6 +80,31 @@ class Guard:
                 return None
             self._refuse_errors(findings, sender, recipient, stored | identity, chat_id)
         return journal.append(record)
+
+    def plain_send(self, sender: str, recipient: str, place: Place, fields: Record) -> Record | None:
+        """The short way for most sends, with the stored message in `fields`. None if it needs judging."""
+        journal = self._journal
+        if not journal.rules.concerns_no_tool(fields):
+            return None
+        clock, identity = journal.rules.clocks.get(sender, 0) + 1, f"{self._id_prefix}{journal.count + 1}"
+        fields = {"agent": sender, "clock": clock, "peer": recipient, "message_id": identity, **fields}
+        return journal.append(journal.draft_at("send", place.chat_id, place.within, fields))
+
+    def plain_receive(self, send: Record, place: Place) -> bool:
+        """The short way for a message that arrives as it was sent. False if it is no longer awaited."""
+        journal, recipient, stamp = self._journal, send["peer"], send["clock"]
+        if send["message_id"] not in journal.rules.deliveries.in_flight:
+            return False
+        clock = next_clock(journal.rules.clocks.get(recipient, 0), stamp)
+        fields = {
+            "agent": recipient,
+            "clock": clock,
+            "peer": send["agent"],
+            "message_id": send["message_id"],
+            "stamp": stamp,
+        }
+        journal.append(journal.draft_at("receive", send.get("chat_id"), place.within, fields))
+        return True
 
     def dead_end(self, send: Record, chat_id: str | None) -> None:
         """Logs that a handoff leads to nobody, or refuses it by raising `ProtocolViolation`."""

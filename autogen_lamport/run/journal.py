@@ -5,11 +5,12 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Protocol
 
-from ..log.bodies import BodyWriter, Masks, too_large
+from ..log.bodies import BodyWriter, too_large
 from ..log.chain import GENESIS, MAX_RECORD_BYTES, Checkpoint, link
 from ..log.lines import numbered
+from ..log.masks import Masks
 from ..log.recording import Recording
 from ..log.signing import Signer
 from ..log.sinks import Sink
@@ -23,14 +24,19 @@ from ..protocol.stamps import next_clock
 from .listener import Listener
 
 
-class Place(NamedTuple):
+class Place(Protocol):
     """The chat, and the record of the work, that the calling code is within."""
 
+    chat_id: str | None
+    within: int | None
+
+
+class _Nowhere:
     chat_id: str | None = None
     within: int | None = None
 
 
-_NOWHERE = Place()
+NOWHERE = _Nowhere()
 _MOST_BUS_FINDINGS = 1000  # an outage makes one for each message; the log has them all
 
 
@@ -43,7 +49,7 @@ class Journal:
         masks: Masks,
         signer: Signer | None,
         listener: Listener | None,
-        inspect: Callable[[Record], None],
+        inspect: Callable[[Record], None] | None,
     ) -> None:
         self._inspect = inspect
         self.sink = sink
@@ -62,22 +68,22 @@ class Journal:
         self._lock = threading.RLock()
         self._depth = 0
         self._deferred: list[Callable[[], None]] = []
-        self.place: Callable[[], Place] = lambda: _NOWHERE
+        self.place: Callable[[], Place] = lambda: NOWHERE
 
     def __enter__(self) -> Journal:
         self._lock.acquire()
         self._depth += 1
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         outermost = self._depth == 1
         try:
-            while outermost and self._deferred:
+            while self._deferred and outermost:
                 self._deferred.pop(0)()
         finally:
             self._depth -= 1
             self._lock.release()
-        if outermost and self._listener:
+        if self._listener and outermost:
             self._listener.tell()
 
     def when_idle(self, action: Callable[[], None]) -> None:
@@ -122,20 +128,22 @@ class Journal:
 
     def draft(self, kind: str, **fields: Any) -> Record:
         """The next record. It is valid until another is appended."""
-        record = {"seq": self.count + 1, "kind": kind, "time": round(time.time(), 3), **fields}
-        if within := self.place().within:
-            record["within"] = within
-        return record
+        return self.draft_at(kind, None, self.place().within, fields)
 
     def draft_in(self, chat_id: str | None, kind: str, **fields: Any) -> Record:
-        record = self.draft(kind, **fields)
-        if chat_id is not None:
-            record["chat_id"] = chat_id
-        return record
+        return self.draft_at(kind, chat_id, self.place().within, fields)
 
     def draft_tick(self, kind: str, agent: str, chat_id: str | None, **fields: Any) -> Record:
         clock = next_clock(self.rules.clocks.get(agent, 0), fields.get("stamp"))
-        return self.draft_in(chat_id, kind, agent=agent, clock=clock, **fields)
+        return self.draft_at(kind, chat_id, self.place().within, {"agent": agent, "clock": clock, **fields})
+
+    def draft_at(self, kind: str, chat_id: str | None, within: int | None, fields: Record) -> Record:
+        record = {"seq": self.count + 1, "kind": kind, "time": time.time() * 1000 // 1 / 1000, **fields}
+        if within:
+            record["within"] = within
+        if chat_id is not None:
+            record["chat_id"] = chat_id
+        return record
 
     def require_open(self) -> None:
         if isinstance(self.failure, ReplayDivergence):
@@ -146,18 +154,21 @@ class Journal:
             raise LamportError("this run is closed: attach again to record more")
 
     def append(self, record: Record) -> Record:
-        self.require_open()
-        if self._bodies.unwritten:
-            record["bodies"] = self._bodies.unwritten
-        self._inspect(record)
-        line, head = link(record, self._head)
-        if len(line) > MAX_RECORD_BYTES:
+        if self.failure or self.closed:
+            self.require_open()
+        if bodies := self._bodies.unwritten:
+            record["bodies"] = bodies
+        if self._inspect:
+            self._inspect(record)
+        line, head = link(record, self._head, b"\n")
+        if len(line) > MAX_RECORD_BYTES + 1:
             self.failure = too_large(len(line))  # its bodies are numbered, so no later record could be read
             raise self.failure
+        send = self.rules.deliveries.in_flight.get(record.get("message_id", "")) if self._listener else None
         try:
-            self.sink.write(line + b"\n")
+            self.sink.write(line)
             self.count, self._head = record["seq"], head
-            if "bodies" in record:
+            if bodies:
                 self._bodies.unwritten = {}
             if findings := self.rules.feed(record):
                 self._keep(findings, record)
@@ -168,7 +179,7 @@ class Journal:
             self._believe_the_log()
             raise
         if self._listener:
-            self._listener.queue(record)
+            self._listener.queue(record, send)
         return record
 
     def _keep(self, findings: list[Finding], record: Record) -> None:
@@ -186,8 +197,6 @@ class Journal:
     def continue_from(self, recording: Recording) -> None:
         self._take_over(recording.verification)
         self._bodies.know(recording.bodies)
-        if self._listener:
-            self._listener.know(recording.records)
 
     def _believe_the_log(self) -> None:
         log = self.verify(self.sink.contents())
@@ -210,7 +219,7 @@ class Journal:
 
     def snapshot_seal(self) -> bytes:
         """A line that ends a copy of the log so far."""
-        return link(self._draft_seal(snapshot=True), self._head)[0] + b"\n"
+        return link(self._draft_seal(snapshot=True), self._head, b"\n")[0]
 
     def seal(self) -> None:
         self.append(self._draft_seal())

@@ -6,49 +6,46 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 
 from ..log.bodies import BodyReader
+from ..log.bodies_on_disk import BodiesOnDisk
 from ..protocol.events import BOOKKEEPING, Event, event_of
 from ..protocol.records import Record
 
 
 class Listener:
-    def __init__(self, on_event: Callable[[Event], object]) -> None:
+    def __init__(self, on_event: Callable[[Event], object], log: Path | None) -> None:
         self._on_event = on_event
-        self._waiting: deque[Record] = deque()
+        self._waiting: deque[tuple[Record, Record | None]] = deque()
         self._telling = threading.Lock()
-        self._bodies = BodyReader()
-        self._in_flight: dict[str, Record] = {}
+        self._bodies = BodiesOnDisk(log) if log else BodyReader()
 
-    def know(self, earlier: list[Record]) -> None:
-        for record in earlier:
-            self._bodies.learn(record)
-
-    def queue(self, record: Record) -> None:
-        self._waiting.append(record)
+    def queue(self, record: Record, send: Record | None) -> None:
+        """`send` is the one that has the record's message ID."""
+        self._waiting.append((record, send))
 
     def tell(self) -> None:
         # Whoever is telling already, be it this thread further up, also tells of the new records.
         while self._waiting and self._telling.acquire(blocking=False):
             try:
                 while self._waiting:
-                    self._tell_of(self._waiting.popleft())
+                    self._tell_of(*self._waiting.popleft())
             finally:
                 self._telling.release()
 
-    def _tell_of(self, record: Record) -> None:
+    def _tell_of(self, record: Record, send: Record | None) -> None:
         self._bodies.learn(record)
         if record["kind"] in BOOKKEEPING:
             return
-        holder = record
-        if record["kind"] == "drop":
-            self._in_flight.pop(record.get("message_id", ""), None)
-        elif record["kind"] == "send" and not record.get("remote"):
-            self._in_flight[record["message_id"]] = record
-        elif record["kind"] == "receive":
-            send = self._in_flight.pop(record.get("message_id", ""), record)
-            holder = record if "body" in record else send
-        event = event_of(record, self._bodies.message(holder) if "body" in holder else None)
+        holder = send if send and record["kind"] == "receive" and "body" not in record else record
+        try:
+            message = self._bodies.message(holder) if "body" in holder else None
+        except ValueError as error:
+            message = None
+            text = f"on_event gets event {record['seq']} without its message: {error}"
+            warnings.warn(text, RuntimeWarning, stacklevel=2)
+        event = event_of(record, message)
         try:
             self._on_event(event)
         except Exception as error:

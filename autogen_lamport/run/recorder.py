@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from ..log.bodies import BodyReader, Masks, too_large
+from ..log.bodies import BodyReader, too_large
 from ..log.chain import MAX_RECORD_BYTES
+from ..log.masks import Masks
 from ..log.signing import Signer
 from ..log.sinks import FileSink, MemorySink, Sink, log_path
 from ..protocol.errors import LogError
@@ -49,12 +50,12 @@ class Recorder:
         masks = Masks(options.redact)
         masks.hide(known_secrets)
         setting = _setting(options, host, masks)
-        listener = Listener(options.on_event) if options.on_event else None
 
         sink, ending = self._open_sink()
-        self.journal = Journal(sink, masks, signer, listener, director.inspect)
+        listener = Listener(options.on_event, sink.path) if options.on_event else None
+        self.journal = Journal(sink, masks, signer, listener, director.inspect if director.paces else None)
         if self.resumption:
-            self.run_id = self.resumption.recording.header["run_id"]
+            self.run_id = self.resumption.run_id
         self.roster = Roster(self.journal)
         self.guard = Guard(self.journal, self.run_id, options.on_violation)
         self.latch = Latch(self.journal, self.roster, options, director)
@@ -84,27 +85,21 @@ class Recorder:
         return FileSink(path, overwrite=self.options.overwrite, fsync=self.options.fsync), {}
 
     def _continue(self, resumption: Resumption, fields: Record) -> None:
-        journal, recording = self.journal, resumption.recording
-        journal.continue_from(recording)
-        self.roster.know(resumption.book.agents)
-        self.chats = max(
-            (
-                int(record["chat_id"].rpartition("-")[2])
-                for record in recording.records
-                if record["kind"] == "chat_start"
-            ),
-            default=0,
-        )
+        journal = self.journal
+        journal.continue_from(resumption.recording)
+        self.roster.know(resumption.agents)
+        self.chats = resumption.chats
         journal.append(journal.draft("resume", **fields))
         for send in resumption.sends_cut_off():
             stored = stored_message(send)
             stamp = {"message_id": send["message_id"], "stamp": send["clock"]}
             if receive := self.guard.receive(send["peer"], send["agent"], stored, send["chat_id"], **stamp):
                 resumption.add(receive)
+        resumption.let_go()
 
     def logged_body(self, number: int) -> Record:
         """A body of the log that was resumed, or one that a replay has copied."""
-        bodies = self.resumption.recording.bodies if self.resumption else self.director.bodies
+        bodies = self.resumption.bodies if self.resumption else self.director.bodies
         try:
             return (bodies or BodyReader()).message({"body": number})
         except ValueError as error:

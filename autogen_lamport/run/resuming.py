@@ -2,33 +2,20 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from ..log.rebuilding import HistoryBook
+from ..log.bodies_on_disk import BodiesOnDisk
+from ..log.rebuilding import HistoryBook, HistoryKey
 from ..log.recording import Recording
 from ..log.signing import Verifier
 from ..log.sinks import FileSink
 from ..protocol.errors import LamportError, LogError
-from ..protocol.messages import Message, tool_parts
-from ..protocol.records import STATE, Record
+from ..protocol.messages import Message
+from ..protocol.records import STATE, Record, outline
+from ..protocol.traffic import MOST_STORED_REPLIES
 from .options import Options
-from .work import Outcome, outcome_of
-
-_INTERRUPTED = "Error: this call was interrupted by a crash and was not run again. It may have taken effect."
-
-
-@dataclass(frozen=True)
-class InterruptedCall:
-    """A tool that was started and left no result. It may or may not have had its effect."""
-
-    agent: str
-    tool: str
-    arguments: Any
-    call_id: str | None
-    seq: int
+from .unanswered_tools import UnansweredTools
 
 
 @dataclass
@@ -42,58 +29,38 @@ class Broadcast:
 
 
 class Resumption:
+    """It holds the whole log only until `let_go`."""
+
     def __init__(self, recording: Recording) -> None:
+        records = recording.records
         self.recording = recording
-        self.book = HistoryBook(recording.bodies)
-        self.broadcasts: dict[tuple[str, str], Broadcast] = {}  # by chat and receiver
-        self.verdicts = [record for record in recording.records if record["kind"] == "arbitration"]
+        self._book = book = HistoryBook(recording.bodies)
+        self._histories = book.histories
         self._last_ticks: dict[str, Record] = {}
-        # Tool runs whose results were never sent, with the outcome if they got as far as that.
-        self._unanswered: dict[int, tuple[InterruptedCall, Outcome | None]] = {}
+        self.run_id: str = recording.header["run_id"]
+        self.last_seq = len(records)
+        self.agents = book.agents
+        self.bodies = BodiesOnDisk(Path(recording.source).absolute())
+        self.tools = UnansweredTools()
+        self.broadcasts: dict[tuple[str, str], Broadcast] = {}  # by chat and receiver
+        self.verdicts = [record for record in records if record["kind"] == "arbitration"]
+        self.published = {record["ref"]: outline(record) for record in records if "ref" in record}
+        replies = [record for record in records if record["kind"] == "send" and "answers" in record]
+        self.bus_replies = list(map(outline, replies[-MOST_STORED_REPLIES:]))
+        chat_ids = (
+            record["chat_id"].rpartition("-")[2] for record in records if record["kind"] == "chat_start"
+        )
+        self.chats = max((int(number) for number in chat_ids if number.isdecimal()), default=0)
         try:
-            for record in recording.records:
+            for record in records:
                 self.add(record)
         except ValueError as error:
             raise LogError(f"cannot resume {recording.source}: {error}") from None
 
     def add(self, record: Record) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
-        changed = self.book.add(record)
-        if kind == "tool" and not record.get("transparent"):
-            arguments = self.recording.bodies.message(record).get("content")
-            call = InterruptedCall(
-                record["agent"], record["tool"], arguments, record.get("call_id"), record["seq"]
-            )
-            self.forget(
-                self.find(
-                    call.agent,
-                    call.tool,
-                    call.arguments,
-                    call.call_id,
-                    any_id="within" in record and bool(chat_id),
-                )
-            )
-            self._unanswered[call.seq] = call, None
-        elif (
-            kind == "result"
-            and record["of"] in self._unanswered
-            and not {"error", "interrupted"} & record.keys()
-        ):
-            call = self._unanswered[record["of"]][0]
-            self._unanswered[call.seq] = call, outcome_of(record, self.recording.bodies)
-        elif kind == "history" and record["peer"] == STATE:
-            # A team goes on from its saved state, and so must not repeat the tools that it ran since.
-            for call, outcome in list(self._unanswered.values()):
-                if outcome and f"{call.agent}/".startswith(f"{record['owner']}/"):
-                    self.forget(call)
-        elif kind == "send" and self._unanswered and "body" in record and record.get("via") != "publish":
-            self.sent(record["agent"], self.recording.bodies.message(record))
-        elif (
-            kind == "reply" and chat_id is None and self._unanswered
-        ):  # the program itself has taken the results
-            finished = [call for call, outcome in self._unanswered.values() if outcome]
-            for call in finished if not self._in_a_history(record["agent"]) else ():
-                self.forget(call)
+        changed = self._book.add(record)
+        self.tools.add(record, self.recording.bodies, self._book)
         if kind == "chat_end":
             self._last_ticks.pop(record["chat_id"], None)
             self.broadcasts = {key: value for key, value in self.broadcasts.items() if key[0] != chat_id}
@@ -106,26 +73,13 @@ class Resumption:
         elif changed and chat_id and kind in ("send", "receive"):
             self._last_ticks[chat_id] = record
             if kind == "receive":
-                self._follow_broadcast(record, self.book.histories[changed][-1])
+                self._follow_broadcast(record, self._histories[changed][-1])
 
     def _follow_broadcast(self, receive: Record, entry: Message) -> None:
         chat_id, receiver, sender = receive["chat_id"], receive["agent"], receive["peer"]
         self.broadcasts[chat_id, receiver] = Broadcast(entry, sender, {sender})
         if relayed := self.broadcasts.get((chat_id, sender)):
             relayed.reached.add(receiver)
-
-    def _in_a_history(self, agent: str) -> bool:
-        """Whether one of the agent's histories still ends in a call."""
-        histories = (history for (owner, _), history in self.book.histories.items() if owner == agent)
-        return any(history and tool_parts(history[-1]).calls for history in histories)
-
-    def sent(self, agent: str, message: Message) -> None:
-        """A call is dealt with only once its result has been sent."""
-        for key in tool_parts(message).results:
-            for call, _ in list(self._unanswered.values()):
-                by_name = key.legacy and not call.call_id and key.id == call.tool
-                if by_name or (call.agent == agent and key.id == (call.call_id or "")):
-                    self.forget(call)
 
     def sends_cut_off(self) -> list[Record]:
         """Each was the last thing that its chat did: the crash fell between it and its receive."""
@@ -134,31 +88,18 @@ class Resumption:
             send for send in self._last_ticks.values() if in_flight.get(send.get("message_id", "")) is send
         ]
 
-    @property
-    def interrupted(self) -> list[InterruptedCall]:
-        return [call for call, outcome in self._unanswered.values() if outcome is None]
+    def let_go(self) -> None:
+        del self.recording, self._book
+        self._last_ticks.clear()
 
-    def find(
-        self, agent: str, tool: str, arguments: Any, call_id: str | None, any_id: bool = False
-    ) -> InterruptedCall | None:
-        for call, _ in self._unanswered.values():
-            if (call.agent, call.tool, call.arguments) == (agent, tool, arguments) and (
-                any_id or call.call_id == call_id
-            ):
-                return call
-        return None
+    def take_state(self, owner: str) -> dict[str, list[Message]]:
+        """The lists of a team's or an agent's saved state."""
+        keys = [peer for name, peer in self._histories if name == owner and peer and peer.startswith(STATE)]
+        return {key: self._histories.pop((owner, key)) for key in keys}
 
-    def outcome_for(self, call: InterruptedCall) -> Outcome:
-        """What stands in for running the tool a second time."""
-        if outcome := self._unanswered[call.seq][1]:
-            return outcome
-        text = f"{call.tool} was interrupted, and is not run again: see run.interrupted_calls"
-        warnings.warn(text, RuntimeWarning, stacklevel=2)
-        return Outcome({"content": _INTERRUPTED}, {"failed": True, "interrupted": True})
-
-    def forget(self, call: InterruptedCall | None) -> None:
-        if call:
-            del self._unanswered[call.seq]
+    def take_histories(self) -> dict[HistoryKey, list[Message]]:
+        keys = [key for key in self._histories if not (key[1] or "").startswith(STATE)]
+        return {key: self._histories.pop(key) for key in keys}
 
 
 def reopen(path: Path, options: Options) -> tuple[FileSink, Resumption | None, Record]:

@@ -17,8 +17,8 @@ from . import transport
 from .open_runs import OPEN_RUNS
 from .recorder import Recorder
 from .reply_chain import ReplyChain
-from .resuming import InterruptedCall
 from .stopping import Stop
+from .unanswered_tools import InterruptedCall
 
 
 class Host(Protocol):
@@ -153,13 +153,13 @@ class Run:
     def interrupted_calls(self) -> list[InterruptedCall]:
         """The tools that a resumed log shows as started and never finished. None is run again unasked."""
         resumption = self._recorder.resumption
-        return resumption.interrupted if resumption else []
+        return resumption.tools.interrupted if resumption else []
 
     def allow_rerun(self, call: InterruptedCall) -> None:
         """Lets one of `interrupted_calls` run again, once you know that it had no effect."""
         if not self._recorder.resumption or call not in self.interrupted_calls:
             raise LamportError("allow_rerun takes one of `run.interrupted_calls`")
-        self._recorder.resumption.forget(call)
+        self._recorder.resumption.tools.forget(call)
 
     def check(self) -> Report:
         """Checks the log as stored. An open run needs no seal."""

@@ -5,12 +5,10 @@ Each is logged before it starts and again when it ends. Callers hold the journal
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..log.bodies import BodyReader
-from ..protocol.diffs import difference, patched, same, snapshot
 from ..protocol.errors import LamportError
 from ..protocol.messages import Message
 from ..protocol.records import Record
@@ -18,7 +16,6 @@ from ..protocol.values import describe, encode, safe_name
 from .journal import Journal
 from .stopping import Latch
 
-_MOST_HISTORIES = 16
 _OUTCOME_FIELDS = (
     "whole",
     "error",
@@ -60,21 +57,15 @@ class Work:
 
 
 def _is_amount(value: object) -> bool:
+    if type(value) is int and 0 <= value < 2**53:
+        return True
     return isinstance(value, (int, float)) and not isinstance(value, bool) and encode(value) == value
-
-
-class _Request(NamedTuple):
-    seq: int
-    messages: list[Message]
-    parameters: Any
-    parameters_body: int
 
 
 class WorkLog:
     def __init__(self, journal: Journal, latch: Latch) -> None:
         self._journal = journal
         self._latch = latch
-        self._last_requests: dict[Hashable, list[_Request]] = {}
         self._under_way: dict[Work, None] = {}
 
     def begin(self, kind: str, agent: str, chat_id: str | None, fields: Record) -> Work:
@@ -89,35 +80,6 @@ class WorkLog:
         """For work that outlasts the run, such as the model call of a cancelled chat."""
         for work in list(self._under_way):
             self.finish(work, failure(LamportError("the run was closed before this ended")))
-
-    def request_fields(self, series: Hashable, messages: Sequence[Any], parameters: Any) -> Record:
-        """A model request as its difference from the last of its series. It must be the next record."""
-        given = [message if isinstance(message, dict) else {"content": message} for message in messages]
-        journal, recent = self._journal, self._last_requests.setdefault(series, [])
-        # One agent may be given several histories in turn.
-        continued = (
-            old for old in reversed(recent) if same(old.messages[-1:], given[len(old.messages) - 1 :][:1])
-        )
-        last = next(continued, None)
-        if last:
-            recent[:] = [old for old in recent if old is not last]
-        last = last or (recent[-1] if recent else None)
-        earlier = last.messages if last else []
-        pieces = [
-            piece if isinstance(piece, slice) else snapshot(piece) for piece in difference(earlier, given)
-        ]
-        if last and same(parameters, last.parameters):
-            parameters, body = last.parameters, last.parameters_body
-        else:
-            parameters, body = snapshot(parameters, 20), journal.store_body({"content": parameters})
-        fields: Record = {"body": body, "pieces": journal.store_pieces(pieces)}
-        if last:
-            fields["base"] = last.seq
-        recent[:] = [
-            *recent[-_MOST_HISTORIES:],
-            _Request(journal.count + 1, patched(earlier, pieces), parameters, body),
-        ]
-        return fields
 
     def finish(self, work: Work, outcome: Outcome) -> None:
         journal = self._journal

@@ -95,6 +95,7 @@ def mocked_model():
     using = "httpcore" if openai.__version__.startswith(("1.", "2.")) else "httpcore2"
     with respx.mock(using=using, assert_all_called=False) as router:
         router.post(f"{BASE_URL}/chat/completions").mock(side_effect=handle)
+        fake.forget = lambda: (router.reset(), fake.bodies.clear())
         yield fake
 
 

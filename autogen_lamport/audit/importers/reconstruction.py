@@ -5,8 +5,9 @@ from __future__ import annotations
 from hashlib import sha256
 from typing import Any
 
-from ...log.bodies import BodyWriter, Masks
+from ...log.bodies import BodyWriter
 from ...log.chain import GENESIS, link
+from ...log.masks import Masks
 from ...protocol.messages import split
 from ...protocol.records import FORMAT, VERSION, Record
 from ...protocol.stamps import next_clock

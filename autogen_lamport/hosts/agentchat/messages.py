@@ -13,7 +13,7 @@ from autogen_agentchat.messages import BaseMessage, StopMessage
 
 from ...protocol.agentchat_shapes import as_chat_message
 from ...protocol.messages import Message
-from ...protocol.records import Record, stored_message
+from ...protocol.records import Record, outline, stored_message
 from ...protocol.values import safe_name
 from ...run.stopping import Halted, Voice
 from ..shared.session import Actor
@@ -29,7 +29,10 @@ def kept(message: Any) -> Message | None:
 
 def _ref(message: Any) -> str:
     """The host's ID alone will not do: a copy with other words or another source keeps it."""
-    said = repr((getattr(message, "source", None), (kept(message) or {}).get("content")))
+    content = getattr(message, "content", None)
+    if type(content) is not str:  # dumping is slow, and a text needs none
+        content = (kept(message) or {}).get("content")
+    said = repr((getattr(message, "source", None), content))
     return safe_name(f"{getattr(message, 'id', '')}:{crc32(said.encode(errors='replace')):08x}")
 
 
@@ -53,7 +56,7 @@ def publish(
     if target := getattr(message, "target", None):
         fields["handoff"] = safe_name(target)
     fields |= {"via": "publish", "ref": _ref(message)}
-    session.sends[fields["ref"]] = session.guard.send(sender, None, entry, chat_id, **fields)
+    session.sends[fields["ref"]] = outline(session.guard.send(sender, None, entry, chat_id, **fields))
     if not fields.get("restored"):
         session.latch.heard(sender, entry, voice, chat_id)
 
@@ -85,7 +88,7 @@ def receive(member: Actor, messages: Iterable[Any], chat_id: str | None) -> None
         if (
             send
             and send["agent"] != member.name
-            and not session.journal.rules.deliveries.has_taken(send, member.name)
+            and not session.journal.rules.deliveries.has_taken(send["message_id"], member.name)
         ):
             stored = stored_message(send)
             stamp = {"message_id": send["message_id"], "stamp": send["clock"], "via": "publish"}

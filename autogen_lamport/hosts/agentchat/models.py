@@ -39,7 +39,7 @@ class ModelCall(Job):
             "response_format": options.get("json_output"),
         }
         messages = [_as_message(message) for message in self._messages]
-        return self.session.recorder.work.request_fields(self.actor.name, messages, [parameters_in(given)])
+        return self.actor.requests["reply"].fields(self.session.journal, messages, [parameters_in(given)])
 
     def outcome(self, value: Any) -> Outcome:
         body = as_chat_message(value.model_dump() | {"type": "AssistantMessage"}) or {}

@@ -49,9 +49,7 @@ class Session(BaseSession):
         self.from_the_bus: set[str] = set()  # the IDs of the messages that served agents are answering
         self._runners: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         if recorder.resumption:
-            self.sends = {
-                send["ref"]: send for send in recorder.resumption.recording.records if "ref" in send
-            }
+            self.sends = recorder.resumption.published
 
     def adopt(self, runner: Any, parent: Member | None = None) -> Member:
         member = member_of(runner)

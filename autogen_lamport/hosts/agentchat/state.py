@@ -27,10 +27,7 @@ class StateKeeper:
         self._histories = Histories(member.session.journal, member.name)
         self._works = True
         resumption = member.session.recorder.resumption
-        logged = resumption.book.histories if resumption else {}
-        self.to_restore = {
-            key: history for (owner, key), history in logged.items() if key and owner == member.name
-        }
+        self.to_restore = resumption.take_state(member.name) if resumption else {}
         for key, history in self.to_restore.items():
             self._histories.assume(key, copy.deepcopy(history))
 

@@ -74,11 +74,11 @@ class ToolRun(Job):
         resumption = self.session.recorder.resumption
         if resumption is None:
             return None
-        call = resumption.find(
+        call = resumption.tools.find(
             self.actor.name, self._name, self.as_stored(self._arguments), None, any_id=True
         )
-        outcome = resumption.outcome_for(call) if call else None
-        resumption.forget(call)
+        outcome = resumption.tools.outcome_for(call) if call else None
+        resumption.tools.forget(call)
         return outcome
 
     def cancelled(self) -> Any:

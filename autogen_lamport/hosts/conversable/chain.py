@@ -11,7 +11,7 @@ from typing import Any
 
 from ...protocol.values import safe_name
 from ...run.reply_chain import ReplyChain, ReplyFunction
-from ..shared.scope import current_turn
+from ..shared.scope import current_scope
 from .host import Agent
 
 
@@ -32,8 +32,8 @@ class Link(dict[str, Any]):
         self.beaten_by: dict[str, None] = {}
 
     def __getitem__(self, key: str) -> Any:
-        turn = current_turn()
-        if turn and turn.agent is self.agent:
+        scope = current_scope()
+        if scope and (turn := scope.turn) and turn.agent is self.agent:
             if key == "reply_func":
                 turn.visited = self
             elif key == "trigger":
@@ -41,7 +41,7 @@ class Link(dict[str, Any]):
             elif key == "config" and turn.considered is self:
                 turn.asked, turn.considered, turn.origin = self, None, None
                 self.asked += 1
-        return super().__getitem__(key)
+        return dict.__getitem__(self, key)
 
     def __setitem__(self, key: str, value: Any) -> None:
         super().__setitem__(key, value)

@@ -53,7 +53,8 @@ def equip(member: Member) -> None:
                 taps.add(name, partial(around, member, group))
     for taps in list(member.taps.values()):
         taps.renew()
-    for kind in type(getattr(agent, "_code_executor", None)).__mro__:
+    executor = getattr(agent, "_code_executor", None)
+    for kind in () if executor is None else type(executor).__mro__:
         SESSIONS.patches.add(kind, "execute_code_blocks", code_blocks.executor_blocks)
 
 

@@ -22,7 +22,8 @@ def lamport_gate(
     if member is None:
         return False, None
     session = member.session
-    session.director.wait(member.name)
+    if session.director.paces:
+        session.director.wait(member.name)
     with session.journal as journal:
         if not session.is_open:
             return False, None
@@ -34,7 +35,7 @@ def lamport_gate(
         if messages is None:
             messages = history_of(recipient, sender)
         # A reply function that asks its own agent again is still answering the same message.
-        if len(turns) < 2 and isinstance(messages, Sequence) and messages:
+        if len(turns) < 2 and isinstance(messages, (list, Sequence)) and messages:
             _stamp_if_new(member, messages, sender, scope)
         journal.append(journal.draft_tick("local", member.name, scope.chat_id, label="reply"))
         if session.forbids("reply", member, scope):
@@ -48,9 +49,9 @@ def _stamp_if_new(member: Member, messages: Sequence[Any], sender: Agent | None,
     own_history = history_of(member.agent, sender) if peer is not None else []
     if peer is not None:
         member.histories.glance(peer, own_history)
-    if not isinstance(last, Mapping) or (entry := kept(last)) is None:
-        return
     if peer is not None and messages is own_history and member.histories.ends_in_a_delivery(peer):
+        return
+    if not isinstance(last, Mapping) or (entry := kept(last)) is None:
         return
     if member.histories.was_delivered(last, peer if messages is own_history else None):
         return

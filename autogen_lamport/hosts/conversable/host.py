@@ -42,6 +42,7 @@ _PRIVATE_ATTRIBUTES = (
     "_default_auto_reply",
     "_human_input",
 )
+_NO_HISTORIES: dict[Agent, list[Any]] = {}
 _KEPT_KEYS = ("content", "function_call", "tool_calls", "tool_responses", "tool_call_id", "name", "context")
 
 
@@ -78,7 +79,8 @@ def agents_of(item: object) -> list[Agent]:
 
 def group_of(agent: Agent) -> Any:
     """A manager's group chat. One that is still being built has none."""
-    return getattr(agent, "_groupchat", None) if isinstance(agent, GroupChatManager) else None
+    group = getattr(agent, "_groupchat", None)
+    return group if group is not None and isinstance(agent, GroupChatManager) else None
 
 
 def members_of(agent: Agent) -> Sequence[Agent]:
@@ -88,7 +90,7 @@ def members_of(agent: Agent) -> Sequence[Agent]:
 
 def history_of(agent: Agent, peer: Agent) -> list[Any]:
     """Never adds a key, as indexing would: `last_message()` counts them."""
-    return histories_of(agent).get(peer) or []
+    return getattr(agent, "_oai_messages", _NO_HISTORIES).get(peer) or []
 
 
 def histories_of(agent: Agent) -> dict[Agent, list[Any]]:

@@ -58,7 +58,7 @@ def open_session(recorder: Recorder) -> Session:
 def _patch_classes() -> None:
     patches = SESSIONS.patches
     for name, peer in _PEER_ARGUMENTS.items():
-        patches.add(ConversableAgent, name, on_first_contact(AGENT_TAPS[name], peer))
+        patches.add(ConversableAgent, name, on_first_contact(AGENT_TAPS[name], peer), idle_under_a_tap=True)
     patches.add(ConversableAgent, "__init__", _create_agent)
     patches.add(ConversableAgent, "initiate_chat", chats.initiate_chat)
     patches.add(ConversableAgent, "a_initiate_chat", chats.a_initiate_chat)

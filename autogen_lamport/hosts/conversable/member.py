@@ -13,7 +13,8 @@ from ...run.stopping import Voice
 from ..shared.histories import Histories
 from ..shared.patching import Taps
 from ..shared.session import Actor
-from .host import Agent
+from .host import Agent, GroupChatManager
+from .wording import Wording
 
 if TYPE_CHECKING:
     from ..shared.scope import Scope
@@ -33,6 +34,7 @@ class Sent:
     addressee: Agent
     position: int
     intercepted: bool = False  # the addressee's `receive` was overridden
+    wording: Wording | None = None
     frame: FrameType | None = None
     forwarded: bool = False
     withdrawn: Message | None = None
@@ -54,6 +56,7 @@ class Member(Actor):
         super().__init__(session, name)
         self.agent = agent
         self.taps: dict[int, Taps] = {}  # by the identity of the agent, and of a manager's groups
+        self.is_manager = isinstance(agent, GroupChatManager)  # slow to ask, for the hosts' classes
         self.named = False  # by the user, rather than found by contact
         self.histories = Histories(session.journal, name)
         self.in_flight: list[Sent] = []
@@ -66,11 +69,15 @@ class Member(Actor):
         self.async_turns: list[Scope] = []
         self.async_prompts = 0
 
-    def renew_taps(self) -> None:
-        self.taps[id(self.agent)].renew()
+    @property
+    def group(self) -> Any:
+        return getattr(self.agent, "_groupchat", None) if self.is_manager else None
+
+    def renew_receiving_tap(self) -> None:
+        self.taps[id(self.agent)].renew("_process_received_message")
 
 
 def member_of(agent: object) -> Member | None:
     member: Member | None = getattr(agent, "__dict__", {}).get(MEMBER)
     # A copy made straight from `__dict__` carries the original's.
-    return member if member and member.agent is agent and member.session.is_open else None
+    return member if member and member.agent is agent and not member.session.journal.closed else None

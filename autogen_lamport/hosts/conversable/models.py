@@ -41,8 +41,8 @@ class ModelCall(Job):
             else []
         )
         # One agent may be in several chats at once, each with a history of its own.
-        series = (self.actor.name, self._purpose, id(self.scope.turn and self.scope.turn.sender))
-        fields = self.session.recorder.work.request_fields(series, self._messages, parameters)
+        series = self.actor.requests[self._purpose, id(self.scope.turn and self.scope.turn.sender)]
+        fields = series.fields(self.session.journal, self._messages, parameters)
         return fields if self._purpose == "reply" else fields | {"purpose": self._purpose}
 
     def outcome(self, value: Any) -> Outcome:

@@ -9,9 +9,10 @@ from ...protocol.diffs import same
 from ...protocol.errors import ProtocolViolation
 from ...protocol.messages import NO_TOOLS, Message, is_code_output, tool_parts
 from ...protocol.records import Record, stored_message
+from ..shared.histories import Entries
 from ..shared.scope import scope_in
 from .host import Agent, histories_of, history_of, is_stand_in, kept
-from .member import Member, Sent
+from .member import Member, Sent, member_of
 from .session import Session
 from .stack import (
     SendUnderWay,
@@ -24,7 +25,37 @@ from .stack import (
 
 
 def before_receive(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    return original(*args, **kwargs) if _admit(member, *args, **kwargs) else None
+    is_admitted = (len(args) > 1 and _admit_as_sent(member, args[0], args[1])) or _admit(
+        member, *args, **kwargs
+    )
+    return original(*args, **kwargs) if is_admitted else None
+
+
+def _admit_as_sent(member: Member, message: Any, sender: Agent) -> bool:
+    """The short way for most messages: a plain text that comes straight from its send, unchanged."""
+    session, origin = member.session, member_of(sender)
+    if origin is None or origin.session is not session:
+        return False
+    if session.director.paces:
+        session.director.wait(member.name)
+    with session.journal as journal:
+        if journal.closed or not origin.in_flight:
+            return False
+        sent = origin.in_flight[-1]
+        wording = sent.wording
+        if not (
+            wording and sent.message is message and sent.addressee is member.agent and sent.withdrawn is None
+        ):
+            return False
+        if type(message) is dict and not wording.fits(message):
+            return False
+        member.histories.glance(origin.name, history_of(member.agent, sender))
+        if not session.guard.plain_receive(sent.record, scope_in(session)):
+            return False
+        sent.frame = None
+        origin.delivered.append(origin.in_flight.pop())
+        member.histories.add(origin.name, wording.entries, "user", sender.name)
+    return True
 
 
 def _admit(member: Member, message: Any, sender: Agent, *_: Any, **__: Any) -> bool:
@@ -49,7 +80,7 @@ def _admit(member: Member, message: Any, sender: Agent, *_: Any, **__: Any) -> b
             if reply_follows(recipient, sender):
                 member.owes_no_reply_to = sender
             return False
-        member.histories.add(peer, entry, "user", sender.name)
+        member.histories.add(peer, Entries(entry), "user", sender.name)
     return True
 
 

@@ -26,7 +26,7 @@ class Restorer:
         self._broadcasts: dict[str, Broadcast] = {}
         if resumption := session.recorder.resumption:
             self._broadcasts = {receiver: each for (_, receiver), each in resumption.broadcasts.items()}
-            for key, history in resumption.book.histories.items():
+            for key, history in resumption.take_histories().items():
                 self._offer(key, history, False)
 
     def apply(self, histories: dict[HistoryKey, list[Message]]) -> None:

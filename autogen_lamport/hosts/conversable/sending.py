@@ -10,15 +10,17 @@ from ...protocol.diffs import same
 from ...protocol.messages import Message, tool_parts
 from ...protocol.records import Record
 from ...run.stopping import Halted, Voice
+from ..shared.histories import Entries
 from ..shared.scope import Scope, scope_in
 from .closing import is_cancellation
 from .host import Agent, group_of, history_of, kept
 from .member import Member, Reply, Sent
 from .stack import overrides_of_receive, sending_frame
+from .wording import wording_of
 
 
 def before_send(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    message, recipient = _arguments(*args, **kwargs)
+    message, recipient = args[:2] if len(args) > 1 else _arguments(*args, **kwargs)
     try:
         final = original(*args, **kwargs)
     except Halted as halted:
@@ -47,57 +49,72 @@ def _arguments(message: Any, recipient: Agent, *_: Any, **__: Any) -> tuple[Any,
 
 
 def _stamp(member: Member, message: Any, before_hooks: Any, recipient: Agent) -> Any:
-    entry = kept(message)
+    session = member.session
+    wording = session.last_wording
+    if wording is None or not wording.fits(message):
+        wording = session.last_wording = wording_of(message)
+    entry = wording.kept if wording else kept(message)
     if entry is None or not hasattr(recipient, "name"):  # the host raises its own error
         return message
-    session, sender = member.session, member.agent
-    session.director.wait(member.name)
-    with session.journal:
-        if not session.is_open:
+    if session.director.paces:
+        session.director.wait(member.name)
+    with session.journal as journal:
+        if journal.closed:
             return message
-        scope = scope_in(session)
+        scope, group = scope_in(session), member.group
         peer, addressee = session.meet(recipient)
-        history = history_of(sender, recipient)
+        history = history_of(member.agent, recipient)
         member.histories.glance(peer, history)
-        if (group := group_of(sender)) and not scope.restoring:
+        if group and not scope.restoring:
             member.histories.follow_group(group.messages)
-        fields = _provenance(member, before_hooks, entry, recipient, scope)
+        fields = _provenance(member, group, before_hooks, entry, recipient, scope)
         is_new = not fields
         reply = _take_reply(member, before_hooks) if is_new else None
         if reply:
             fields["reply"] = reply.seq
             if not same(reply.kept, entry):
                 fields["rewritten"] = True
+        record = None
         if addressee:
-            addressee.renew_taps()
-            if tool_parts(entry).results:
-                _notice_answer_by_hand(member, addressee, entry)
-        else:
-            fields["unobserved"] = True
-
-        def witness() -> Evidence:
-            evidence = session.evidence(sender, recipient)
-            # A saved history may have been trimmed in mid-call; it is the user's to restore as it is.
-            return (
-                evidence._replace(elsewhere=[[entry], *evidence.elsewhere])
-                if "restored" in fields
-                else evidence
-            )
-
-        record = session.guard.send(member.name, peer, entry, scope.chat_id, witness, **fields)
-        member.histories.add(peer, entry, "assistant", sender.name)
+            addressee.renew_receiving_tap()
+            if wording:
+                wording.stored = wording.stored or journal.store(entry)
+                record = session.guard.plain_send(member.name, peer, scope, wording.stored | fields)
+        record = record or _judged_send(member, entry, recipient, scope, fields)
+        member.histories.add(
+            peer, wording.entries if wording else Entries(entry), "assistant", member.agent.name
+        )
         if addressee:
-            sent = Sent(record, message, entry, recipient, len(history))
+            sent = Sent(record, message, entry, recipient, len(history), False, wording)
             if overrides_of_receive(recipient):
                 sent.intercepted, sent.frame = True, sending_frame()
             member.in_flight.append(sent)
-        if session.recorder.resumption:
-            session.recorder.resumption.sent(member.name, entry)
+        if not wording and session.recorder.resumption:
+            session.recorder.resumption.tools.sent(member.name, entry)
         member.last_sent = before_hooks
-        voice = _voice(member, reply, scope)
         if is_new:
-            session.latch.heard(member.name, entry, voice, scope.chat_id, peer)
+            session.latch.heard(member.name, entry, _voice(member, reply, scope), scope.chat_id, peer)
+        elif scope.turn is None:
+            _voice(member, reply, scope)  # which counts the sends of a chat's initiator
     return message
+
+
+def _judged_send(member: Member, entry: Message, recipient: Agent, scope: Scope, fields: Record) -> Record:
+    session = member.session
+    peer, addressee = session.meet(recipient)
+    if addressee is None:
+        fields["unobserved"] = True
+    elif tool_parts(entry).results:
+        _notice_answer_by_hand(member, addressee, entry)
+
+    def witness() -> Evidence:
+        evidence = session.evidence(member.agent, recipient)
+        # A saved history may have been trimmed in mid-call; it is the user's to restore as it is.
+        return (
+            evidence._replace(elsewhere=[[entry], *evidence.elsewhere]) if "restored" in fields else evidence
+        )
+
+    return session.guard.send(member.name, peer, entry, scope.chat_id, witness, **fields)
 
 
 def _notice_answer_by_hand(member: Member, addressee: Member, entry: Message) -> None:
@@ -128,20 +145,23 @@ def _voice(member: Member, reply: Reply | None, scope: Scope) -> Voice:
     return "other" if scope.work or introduces else "agent"
 
 
-def _provenance(member: Member, message: Any, entry: Message, recipient: Agent, scope: Scope) -> Record:
+def _provenance(
+    member: Member, group: Any, message: Any, entry: Message, recipient: Agent, scope: Scope
+) -> Record:
     """Whether the message is an old one being restored, and whether this send only passes it on."""
     session, sender = member.session, member.agent
     if scope.restoring:
         repeated, scope.restoring.last_message = scope.restoring.last_message is message, message
         return {"restored": True, "relay": True} if repeated else {"restored": True}
-    if (opener := kept(session.resumed_opener)) and same(opener["content"], entry["content"]):
+    opener = None if session.resumed_opener is None else kept(session.resumed_opener)
+    if opener and same(opener["content"], entry["content"]):
         session.resumed_opener = None
         return {"restored": True}
     speaking = scope.turn.agent if scope.turn else None
     if member.own_broadcast is message:  # its first copy
         member.own_broadcast = None
         return {}
-    if group := group_of(sender):
+    if group:
         if group.messages and message is group.messages[-1]:
             return {"relay": True}
         if speaking is sender and message is member.last_sent:  # such as the introductions

@@ -32,6 +32,7 @@ from .host import (
 )
 from .member import MEMBER, Member, member_of
 from .restoring import Restorer
+from .wording import Wording
 
 _CLAIMING = threading.Lock()
 
@@ -40,6 +41,7 @@ class Session(BaseSession):
     def __init__(self, recorder: Recorder, equip: Callable[[Member], None]) -> None:
         super().__init__(recorder)
         self.resumed_opener: object = None
+        self.last_wording: Wording | None = None
         self.final_chains: dict[str, ReplyChain] = {}
         self.refit = equip
         self._agents: weakref.WeakValueDictionary[str, Agent] = weakref.WeakValueDictionary()

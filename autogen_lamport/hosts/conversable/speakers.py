@@ -27,6 +27,8 @@ class _Selection:
         self._dice = None if by_rule else random.getstate()
 
     def begin(self) -> None:
+        if not self._session.may_forbid:
+            return
         with self._session.journal:
             if self._session.is_open and self._session.forbids("speaker", self._manager, self._scope):
                 raise NoEligibleSpeaker("The run was stopped.")
@@ -57,7 +59,9 @@ class _Selection:
             fields: Record = {"peer": session.meet(speaker)[0] if hasattr(speaker, "name") else None}
             if by_chance:
                 fields["by_chance"] = True
-            journal.append(journal.draft_in(chat_id, "speaker", agent=name, **fields))
+            journal.append(
+                journal.draft_at("speaker", chat_id, self._scope.within, {"agent": name, **fields})
+            )
         if speaker is None and self._scope.turn:
             self._scope.turn.no_speaker = True
         return speaker

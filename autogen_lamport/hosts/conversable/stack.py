@@ -61,7 +61,11 @@ def reply_follows(recipient: Agent, sender: Agent) -> bool:
 
 def overrides_of_receive(agent: Agent) -> list[Any]:
     """The code of each method that stands in for the host's `receive`."""
-    found = []
+    found: list[Any] = []
+    own, kind = agent.__dict__, type(agent)
+    inherits = kind.receive is ConversableAgent.receive and kind.a_receive is ConversableAgent.a_receive
+    if inherits and "receive" not in own and "a_receive" not in own:
+        return found
     for name in ("receive", "a_receive"):
         method = getattr(agent, name)
         if (

@@ -76,14 +76,14 @@ class ToolRun(Job):
         if resumption is None:
             return None
         call_id = safe_name(self.call_id) if self.call_id else None
-        call = resumption.find(
+        call = resumption.tools.find(
             self.actor.name, self.tool, self.as_stored(self._call.get("arguments")), call_id
         )
         if call is None or not (
-            call in resumption.interrupted or self._was_asked_before(len(resumption.recording.records))
+            call in resumption.tools.interrupted or self._was_asked_before(resumption.last_seq)
         ):
             return None
-        return resumption.outcome_for(call)
+        return resumption.tools.outcome_for(call)
 
     def _was_asked_before(self, seq: int) -> bool:
         """A model may make the same call, under the same ID, anew."""

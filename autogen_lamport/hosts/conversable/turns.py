@@ -81,7 +81,8 @@ def _finish(member: Member, scope: Scope, turn: Turn, reply: Any) -> Any:
         return None if reply is _HALTED else reply
     if turn.asked and turn.asked.function is lamport_gate and reply is not _HALTED:
         closing.share_opener(member, scope, turn)
-    closing.close_group(member, scope)
+    if member.is_manager:
+        closing.close_group(member, scope)
     with session.journal as journal:
         answerer = _answerer(turn, reply)
         entry = None if reply is None or reply is _HALTED else kept(reply)
@@ -94,7 +95,8 @@ def _finish(member: Member, scope: Scope, turn: Turn, reply: Any) -> Any:
                 "position": chain.credit(member.agent, answerer, turn.sender),
             }
         by_gate = answerer is not None and answerer.function is lamport_gate
-        needs_leave = entry is None or bool(tool_parts(entry).calls) or _says_nothing(entry)
+        makes_calls = entry is not None and len(entry) > 1 and bool(tool_parts(entry).calls)
+        needs_leave = entry is None or makes_calls or _says_nothing(entry)
         if needs_leave and not by_gate and session.forbids("delivery", member, scope):
             if entry is not None:
                 journal.append(_draft(member, scope, fields | {"withheld": True}, entry))
@@ -105,7 +107,7 @@ def _finish(member: Member, scope: Scope, turn: Turn, reply: Any) -> Any:
         record = journal.append(_draft(member, scope, fields, entry))
         if entry is not None:
             member.unsent.append(Reply(reply, entry, record["seq"], _voice(turn, entry)))
-            if tool_parts(entry).calls:
+            if makes_calls and tool_parts(entry).calls:
                 member.calls_seen.append(entry)
     if scope.chat:
         scope.chat.cause = _cause(turn, answerer, scope.chat.cause) if reply is None else None
@@ -120,7 +122,7 @@ def _finish(member: Member, scope: Scope, turn: Turn, reply: Any) -> Any:
 def _draft(member: Member, scope: Scope, fields: Record, entry: Message | None) -> Record:
     journal = member.session.journal
     stored = {} if entry is None else journal.store(entry)
-    return journal.draft_in(scope.chat_id, "reply", agent=member.name, **fields, **stored)
+    return journal.draft_at("reply", scope.chat_id, scope.within, {"agent": member.name, **fields, **stored})
 
 
 def _says_nothing(entry: Message) -> bool:
@@ -152,7 +154,7 @@ def _origin(turn: Turn, answerer: Link | None, entry: Message | None) -> str:
 
 def _voice(turn: Turn, entry: Message) -> Voice:
     content = entry.get("content")
-    if turn.origin in ("tool", "code") or any(same(content, echo) for echo in turn.echoes):
+    if turn.origin in ("tool", "code") or (turn.echoes and any(same(content, echo) for echo in turn.echoes)):
         return "other"
     return "person" if turn.origin == "human" and same(content, turn.produced) else "agent"
 

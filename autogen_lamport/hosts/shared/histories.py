@@ -22,6 +22,21 @@ class _Sent(_Delivered):
     __slots__ = ()
 
 
+class Entries(dict[tuple[str, str], _Delivered]):
+    """One message as histories hold it, by role and author. The histories of a broadcast share them."""
+
+    __slots__ = ("_message",)
+
+    def __init__(self, message: Message) -> None:
+        self._message = message
+
+    def __missing__(self, key: tuple[str, str]) -> _Delivered:
+        entry = self[key] = (_Sent if key[0] == "assistant" else _Delivered)(
+            history_entry(self._message, *key)
+        )
+        return entry
+
+
 class Histories:
     """One agent's histories as a reader of the log would rebuild them, by the peer's log name."""
 
@@ -40,16 +55,19 @@ class Histories:
     def follow_group(self, real: list[Any]) -> None:
         """Constant time, for each round."""
         logged = self._logged.setdefault(None, [])
-        if len(real) == len(logged) + 1 and isinstance(real[-1], dict) and same(real[-2:-1], logged[-1:]):
+        count = len(logged)
+        if len(real) == count:
+            if count and not same(real[-1], logged[-1]):
+                self.compare(None, real)
+        elif len(real) == count + 1 and isinstance(real[-1], dict) and same(real[-2:-1], logged[-1:]):
             new = snapshot(real[-1])
-            self._log(None, [slice(0, len(logged)), new] if logged else [new])
+            self._log(None, [slice(0, count), new] if count else [new])
             logged.append(new)
-        elif len(real) != len(logged) or not same(real[-1:], logged[-1:]):
+        else:
             self.compare(None, real)
 
-    def add(self, peer: str, message: Message, role: str, author: str) -> None:
-        kind = _Sent if role == "assistant" else _Delivered
-        self._logged.setdefault(peer, []).append(kind(history_entry(message, role, author)))
+    def add(self, peer: str, entries: Entries, role: str, author: str) -> None:
+        self._logged.setdefault(peer, []).append(entries[role, author])
 
     def spoke_last(self, peer: str | None) -> bool:
         history = self._logged.get(peer or "")
@@ -70,6 +88,8 @@ class Histories:
 
     def compare(self, peer: str | None, real: list[Any]) -> None:
         logged = self._logged.get(peer, [])
+        if same(real, logged):
+            return
         real = [entry if isinstance(entry, dict) else {"content": entry} for entry in real]
         if same(real, logged):
             return

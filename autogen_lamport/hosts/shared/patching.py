@@ -9,12 +9,17 @@ from __future__ import annotations
 import functools
 import inspect
 import threading
+import weakref
 from collections.abc import Callable
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 Around = Callable[..., Any]
 _ABSENT: Any = object()
+
+
+# Class wrappers that only matter for objects without taps, and what each of them wraps.
+_IDLE_UNDER_A_TAP: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
 class _Tap:
@@ -22,9 +27,18 @@ class _Tap:
         self.active = True
         self.around = around
         self.prior = prior = vars(target).get(name, _ABSENT)
+        last: tuple[Any, Any] = (_ABSENT, None)  # what the class had at the last call, and that bound
 
         def call(this: Any, /, *args: Any, **kwargs: Any) -> Any:
-            original = prior if prior is not _ABSENT else _from_class(this, name)
+            nonlocal last
+            if prior is not _ABSENT:
+                original = prior
+            elif this is not target or not self.active:
+                original = _from_class(this, name, False)
+            else:
+                seen, original = last
+                if (found := getattr(type(this), name)) is not seen:
+                    last = found, (original := _from_class(this, name, True))
             return around(original, *args, **kwargs) if self.active else original(*args, **kwargs)
 
         async def a_call(this: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -35,10 +49,12 @@ class _Tap:
         self.method = MethodType(wrapper, target)
 
 
-def _from_class(this: Any, name: str) -> Any:
+def _from_class(this: Any, name: str, tapped: bool) -> Any:
     for kind in type(this).__mro__:
         if name in vars(kind):
             found = vars(kind)[name]
+            if tapped and isinstance(found, FunctionType):
+                found = _IDLE_UNDER_A_TAP.get(found, found)
             return found.__get__(this, type(this)) if hasattr(found, "__get__") else found
     raise AttributeError(name)
 
@@ -50,6 +66,7 @@ class Taps:
         self._target = target
         self._clean_state = clean_state
         self._current: dict[str, _Tap] = {}
+        self._methods: dict[str, Any] = {}  # of the current ones, to compare all at once
         self._made: list[tuple[str, _Tap]] = []
         self.add("__reduce_ex__", self._reduce)
 
@@ -58,16 +75,22 @@ class Taps:
         if hasattr(self._target, name):
             tap = self._current[name] = _Tap(self._target, name, around)
             self._made.append((name, tap))
-            vars(self._target)[name] = tap.method
+            vars(self._target)[name] = self._methods[name] = tap.method
 
-    def renew(self) -> None:
-        """Gets back on top of any method that the user has replaced since."""
-        attributes = vars(self._target)
+    def renew(self, only: str | None = None) -> None:
+        """Gets back on top of any method that the user has replaced since. It may look at `only` one."""
+        attributes = self._target.__dict__
+        if (
+            attributes.get(only) is self._methods[only]
+            if only
+            else self._methods.items() <= attributes.items()
+        ):
+            return
         for name, tap in self._current.items():
             if attributes.get(name) is not tap.method:
                 tap.active = False  # the replacement may call it
                 if earlier := self._made_as(name, attributes.get(name)):  # as `mock.patch` puts back
-                    earlier.active, self._current[name] = True, earlier
+                    earlier.active, self._current[name], self._methods[name] = True, earlier, earlier.method
                 else:
                     self.add(name, tap.around)
 
@@ -104,10 +127,12 @@ class ClassPatches:
         self._installed: dict[tuple[type, str], tuple[Any, Any]] = {}
         self._lock = threading.Lock()
 
-    def add(self, kind: type, name: str, around: Around) -> None:
+    def add(self, kind: type, name: str, around: Around, idle_under_a_tap: bool = False) -> None:
         if name in vars(kind) and (kind, name) not in self._installed:
             with self._lock:
                 self._add(kind, name, around)
+                if idle_under_a_tap and (entry := self._installed.get((kind, name))):
+                    _IDLE_UNDER_A_TAP[entry[1]] = entry[0]
 
     def _add(self, kind: type, name: str, around: Around) -> None:
         original = vars(kind).get(name)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -62,24 +61,23 @@ class Scope:
     session: BaseSession
     parent: Scope | None = None
     chat: Chat | None = None
+    chat_id: str | None = None
     within: int | None = None
     turn: Turn | None = None
     work: Work | None = None
     restoring: Restoring | None = None
     _previous: Scope | None = None
 
-    @property
-    def chat_id(self) -> str | None:
-        return self.chat.id if self.chat else None
-
     def inner(self) -> Scope:
-        return Scope(self.session, self, self.chat, self.within, self.turn, self.work, self.restoring)
+        return Scope(
+            self.session, self, self.chat, self.chat_id, self.within, self.turn, self.work, self.restoring
+        )
 
     def for_chat(self, chat: Chat) -> Scope:
-        return Scope(self.session, self, chat, self.within)
+        return Scope(self.session, self, chat, chat.id, self.within)
 
     def for_turn(self, turn: Turn) -> Scope:
-        return Scope(self.session, self, self.chat, turn.record or self.within, turn)
+        return Scope(self.session, self, self.chat, self.chat_id, turn.record or self.within, turn)
 
     def keep(self, error: Exception) -> None:
         """A team passes on only an error's text, so the first of ours waits here to be raised."""
@@ -90,14 +88,15 @@ class Scope:
     def is_in_work(self) -> bool:
         return bool(self.work or (self.parent and self.parent.is_in_work))
 
-    def turns(self) -> Iterator[Turn]:
+    def turns(self) -> list[Turn]:
         """The turns under way, innermost first."""
         scope: Scope | None = self
-        last = None
+        turns: list[Turn] = []
         while scope:
-            if scope.turn and scope.turn is not last:
-                yield (last := scope.turn)
+            if scope.turn and not (turns and scope.turn is turns[-1]):
+                turns.append(scope.turn)
             scope = scope.parent
+        return turns
 
     def __enter__(self) -> Scope:
         self._previous = _CURRENT.get()
@@ -110,10 +109,12 @@ class Scope:
 
 _CURRENT: ContextVar[Scope | None] = ContextVar("autogen_lamport_scope", default=None)
 
+current_scope = _CURRENT.get
+
 
 def innermost() -> Scope | None:
     scope = _CURRENT.get()
-    return scope if scope and scope.session.is_open else None
+    return scope if scope and not scope.session.journal.closed else None
 
 
 def scope_in(session: BaseSession) -> Scope:

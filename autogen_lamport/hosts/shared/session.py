@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Hashable
+
 from ...log.rebuilding import HistoryKey
 from ...protocol.errors import LamportError
 from ...protocol.messages import Message
 from ...protocol.records import Record
-from ...run.journal import Place
+from ...run.journal import NOWHERE, Place
 from ...run.recorder import Recorder
-from .scope import Scope, innermost
+from ...run.requests import RequestSeries
+from .scope import Scope, current_scope
 
 STANDS_IN = "_lamport_stands_in"  # on a stand-in for an agent of another process: its session
 
@@ -21,6 +25,7 @@ class BaseSession:
         self.latch = recorder.latch
         self.director = recorder.director
         self.top = Scope(self)
+        self._program: Actor | None = None
         self.journal.place = self._place
 
     @property
@@ -28,18 +33,23 @@ class BaseSession:
         return not self.journal.closed
 
     def _place(self) -> Place:
-        scope = innermost()
-        return (
-            Place(scope.chat_id, scope.within) if scope and scope.session.journal is self.journal else Place()
-        )
+        scope = current_scope()
+        return scope if scope and scope.session.journal is self.journal else NOWHERE
 
     @property
     def program(self) -> Actor:
         with self.journal:
-            return Actor(self, self.recorder.roster.enrol_name("(program)"))
+            self._program = self._program or Actor(self, self.recorder.roster.enrol_name("(program)"))
+            return self._program
+
+    @property
+    def may_forbid(self) -> bool:
+        return self.latch.current is not None or self.director.paces
 
     def forbids(self, what: str, actor: Actor, scope: Scope) -> bool:
         """Whether a stop keeps `what` from happening, which then is also why the chat ends."""
+        if not self.may_forbid:
+            return False
         stop = self.latch.forbids(what, actor.name, scope.chat_id)
         if stop and scope.chat:
             scope.chat.stopped_by = stop
@@ -61,3 +71,4 @@ class Actor:
     def __init__(self, session: BaseSession, name: str) -> None:
         self.session = session
         self.name = name
+        self.requests: defaultdict[Hashable, RequestSeries] = defaultdict(RequestSeries)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from ...log.comparison import Views
 from ...protocol.coordination.records import DEFINITIONS, STEPS
 from ...protocol.records import Record
 from ...protocol.stamps import next_clock
 from ..recorder import Recorder
+from ..requests import RequestSeries
 
 _MADE_ANEW = ("seq", "kind", "time", "hash", "bodies", "within")
 
@@ -18,6 +21,7 @@ class Copier:
         self._twins: dict[int, int] = {}  # a recorded seq, and that of the same record in the replay
         self._clocks: dict[int, int] = {}  # of the replay's steps of coordination
         self._sends: dict[str, tuple[str, int]] = {}
+        self._requests: defaultdict[str, RequestSeries] = defaultdict(RequestSeries)
 
     def pair(self, recorded: Record, actual: Record) -> None:
         self._twins[recorded["seq"]] = actual["seq"]
@@ -61,8 +65,9 @@ class Copier:
         if recorded["kind"] == "model":
             messages = [message(piece) for piece in self._recorded.requests.messages(recorded["seq"])]
             fields.pop("base", None)
-            series = recorded["agent"], "copied"
-            fields |= self._recorder.work.request_fields(series, messages, message(recorded).get("content"))
+            fields |= self._requests[recorded["agent"]].fields(
+                journal, messages, message(recorded).get("content")
+            )
         elif "pieces" in fields:
             fields["pieces"] = [
                 p if isinstance(p, list) else journal.store(message(p)) for p in fields["pieces"]

@@ -21,7 +21,8 @@ class Pacer:
 
     def alone(self) -> bool:
         """Whether no other thread or task could be about to do anything."""
-        if set(threading.enumerate()) - self._bystanders - {threading.current_thread()}:
+        threads = threading.enumerate()
+        if len(threads) > 1 and set(threads) - self._bystanders - {threading.current_thread()}:
             return False
         return not _in_event_loop() or len(asyncio.all_tasks()) <= 1
 
@@ -57,8 +58,4 @@ class Pacer:
 
 
 def _in_event_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
+    return asyncio._get_running_loop() is not None  # the public way raises, which is slow

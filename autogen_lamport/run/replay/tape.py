@@ -24,6 +24,8 @@ from .settings import Settings
 
 
 class Tape(Director):
+    paces = True
+
     def __init__(self, recording: Recording, settings: Settings, has_own_commands: bool) -> None:
         self._recording = recording
         self._settings = settings
@@ -37,6 +39,7 @@ class Tape(Director):
             self._recorded.requests.add(record)
         self._stops = [record for record in recording.records[: self._until] if record["kind"] == "stop"]
         self._book = HistoryBook(self._actual.bodies)
+        self._rebuilds_histories = any(self._script.inner.values())  # for chats within served work
         self._works: dict[int, int] = {}  # the seq of work in the replay, and in the recording
         self._to_copy: list[Record] = []
         self._changed: set[HistoryKey] = set()
@@ -71,9 +74,9 @@ class Tape(Director):
         self._actual.requests.add(record)
         if is_compared(record) and not (self._from_the_log or self._over):
             self._compare(record)
-        if (changed := self._book.add(record)) and self._from_the_log:
+        if self._rebuilds_histories and (changed := self._book.add(record)) and self._from_the_log:
             self._changed.add(changed)
-        if not self._from_the_log:
+        if not self._from_the_log and (self._to_copy or self._stops or self._forks):
             self._journal.when_idle(self._go_on)
 
     def _compare(self, actual: Record) -> None:
@@ -176,7 +179,8 @@ class Tape(Director):
     # Order
 
     def wait(self, agent: str | None) -> None:
-        self._pacer.wait(lambda: self._is_due(agent))
+        if not self._pacer.alone():
+            self._pacer.wait(lambda: self._is_due(agent))
 
     async def a_wait(self, agent: str | None) -> None:
         await self._pacer.a_wait(lambda: self._is_due(agent))
@@ -282,6 +286,8 @@ class Tape(Director):
         self._served_a_tool |= work.kind == "tool"
         for record in self.records_within(work):
             bisect.insort(self._to_copy, record, key=lambda record: record["seq"])
+        if self._to_copy:
+            self._journal.when_idle(self._go_on)
         return True
 
     def wait_for(self, work: Work) -> None:

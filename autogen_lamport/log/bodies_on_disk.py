@@ -1,0 +1,55 @@
+"""The bodies of a log that is still being written, without a copy of them all in memory."""
+
+from __future__ import annotations
+
+import codecs
+from pathlib import Path
+
+from ..protocol.records import Record
+from .bodies import BodyReader, long_texts
+from .parsing import json_object
+
+_RECENT_BODIES = 32
+
+
+class BodiesOnDisk(BodyReader):
+    """Keeps the latest bodies that it has learnt. Any other is read again from the file."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+        self._indexed_up_to = 0
+        self._offsets: dict[int | str, int] = {}  # of the line that holds a body's number or a text's digest
+
+    def learn(self, record: Record) -> None:
+        for number, body in record.get("bodies", {}).items():
+            self._stored[int(number)] = body
+            if len(self._stored) > _RECENT_BODIES:
+                del self._stored[next(iter(self._stored))]
+
+    def _body(self, number: int) -> Record | None:
+        return self._stored.get(number) or self._bodies_beside(number).get(str(number))
+
+    def _text(self, digest: str) -> str | None:
+        return dict(long_texts(self._bodies_beside(digest))).get(digest)
+
+    def _bodies_beside(self, wanted: int | str) -> Record:
+        try:
+            with self._path.open("rb") as file:
+                file.seek(self._indexed_up_to)
+                while wanted not in self._offsets and (line := file.readline()).endswith(b"\n"):
+                    bodies = _bodies_in(line)
+                    keys: list[int | str] = [*map(int, bodies), *dict(long_texts(bodies))]
+                    self._offsets |= dict.fromkeys(keys, self._indexed_up_to)
+                    self._indexed_up_to += len(line)
+                if wanted not in self._offsets:
+                    return {}
+                file.seek(self._offsets[wanted])
+                return _bodies_in(file.readline())
+        except OSError as error:
+            raise ValueError(f"{self._path} cannot be read again ({error.strerror})") from error
+
+
+def _bodies_in(line: bytes) -> Record:
+    record = json_object(line.removeprefix(codecs.BOM_UTF8)) if b'"bodies"' in line else None
+    return dict((record or {}).get("bodies", {}))
