@@ -3,7 +3,7 @@ PYTHON ?= python3
 HOSTS := autogen ag2 agentchat
 PIP := $(PYTHON) .venvs/pip/pip --disable-pip-version-check
 
-.PHONY: demo test lint schema clean $(HOSTS:%=test-%)
+.PHONY: demo test lint bench fuzz schema clean $(HOSTS:%=test-%)
 
 demo: .venvs/demo/ready
 	.venvs/demo/bin/autogen-lamport demo
@@ -23,6 +23,13 @@ lint: .venvs/lint/ready
 	.venvs/lint/bin/ruff format --check .
 	.venvs/lint/bin/mypy
 	.venvs/lint/bin/lint-imports
+
+bench: export PYTHONPATH := tests
+bench: .venvs/ag2/ready .venvs/agentchat/ready
+	.venvs/ag2/bin/python benchmarks/recording.py
+	.venvs/ag2/bin/python benchmarks/checking.py
+	.venvs/agentchat/bin/python benchmarks/teams.py
+	.venvs/agentchat/bin/python benchmarks/bus.py
 
 schema: .venvs/lint/ready
 	.venvs/lint/bin/python -c 'import json; from autogen_lamport.protocol.records import json_schema; \

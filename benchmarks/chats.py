@@ -7,12 +7,14 @@ import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 
 import autogen
 from autogen import ConversableAgent, GroupChat, GroupChatManager
 
 AGENTS = 4
+# A reply function, a custom model client, or the OpenAI SDK, whose requests the caller must mock.
+Speakers = Literal["scripted", "model", "sdk"]
 
 
 def deliveries(rounds: int) -> int:
@@ -50,21 +52,23 @@ class InstantModel:
 
 
 class Chat:
-    def __init__(self, rounds: int, with_model: bool) -> None:
+    def __init__(self, rounds: int, speakers: Speakers) -> None:
         self._said = texts()
-        self.agents = [self._agent(f"agent_{number}", with_model) for number in range(AGENTS)]
+        self.agents = [self._agent(f"agent_{number}", speakers) for number in range(AGENTS)]
         self.group = GroupChat(self.agents, [], max_round=rounds, speaker_selection_method="round_robin")
         self.manager = GroupChatManager(self.group, llm_config=False, silent=True)
 
-    def _agent(self, name: str, with_model: bool) -> ConversableAgent:
-        entry = {"model": "instant", "model_client_cls": "InstantModel", "base_url": "http://127.0.0.1:9/v1"}
-        config = with_model and {"config_list": [entry], "cache_seed": None}
+    def _agent(self, name: str, speakers: Speakers) -> ConversableAgent:
+        entry = {"model": "gpt-4o-mini", "api_key": "sk-none", "base_url": "http://127.0.0.1:9/v1"}
+        if speakers == "model":
+            entry["model_client_cls"] = "InstantModel"
+        config = speakers != "scripted" and {"config_list": [entry], "cache_seed": None}
         agent = ConversableAgent(
             name, llm_config=config, human_input_mode="NEVER", max_consecutive_auto_reply=10**9, silent=True
         )
-        if with_model:
+        if speakers == "model":
             agent.register_model_client(InstantModel, said=self._said)
-        else:
+        elif speakers == "scripted":
             agent.register_reply([autogen.Agent, None], lambda *_, **__: (True, next(self._said)))
         return agent
 

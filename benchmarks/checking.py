@@ -9,9 +9,10 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 from chats import Chat, quietly
-from measuring import Sample, interleaved, row, typical
+from measuring import Sample, interleaved, row
 
 import autogen_lamport as lamport
 
@@ -20,7 +21,7 @@ COMMAND = Path(sys.executable).with_name("autogen-lamport")
 
 def record(log: str, chats: int, rounds: int) -> int:
     with quietly(), lamport.attach(log=log) as run:
-        chat = Chat(rounds, with_model=False)
+        chat = Chat(rounds, "scripted")
         run.note(chat.manager, "begin")
         for _ in range(chats):
             chat.run()
@@ -61,7 +62,7 @@ def main() -> None:
         },
         21,
     )
-    ours, bare = (typical(times[name]) * 1e6 / records for name in ("ours", "bare"))
+    ours, bare = (median(times[name]) * 1e6 / records for name in ("ours", "bare"))
     row("check per record, vs json.loads and SHA-256", f"{ours:.1f} us", f"{bare:.1f} us", ours / bare, 2)
 
     record("small.jsonl", 1, 10)
@@ -73,7 +74,7 @@ def main() -> None:
         },
         21,
     )
-    ours, bare = (typical(times[name]) * 1e3 for name in ("ours", "bare"))
+    ours, bare = (median(times[name]) * 1e3 for name in ("ours", "bare"))
     row("The command on a small log, vs three imports", f"{ours:.0f} ms", f"{bare:.0f} ms", ours / bare, 2)
 
     if os.environ.get("QUICK"):

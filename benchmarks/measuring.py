@@ -1,7 +1,6 @@
 """Timing that survives a noisy machine: all cases in turn, many times over."""
 
 import gc
-import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,11 +30,6 @@ def interleaved(cases: dict[str, Callable[[], T]], times: int) -> dict[str, list
         for name in names[number % len(names) :] + names[: number % len(names)]:
             results[name].append(cases[name]())
     return {name: samples[1:] for name, samples in results.items()}
-
-
-def typical(seconds: list[float]) -> float:
-    """The mean of the fastest third, since noise only ever adds time."""
-    return statistics.mean(sorted(seconds)[: max(1, len(seconds) // 3)])
 
 
 def row(measure: str, ours: str, peer: str, ratio: float, must: float | None = None) -> None:

@@ -6,10 +6,12 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
-from chats import Chat, deliveries, file_logger, open_telemetry, quietly
-from measuring import Sample, interleaved, row, typical
+from chats import Chat, Speakers, deliveries, file_logger, open_telemetry, quietly, texts
+from measuring import Sample, interleaved, row
+from support.model import mocked_model
 
 import autogen_lamport as lamport
 
@@ -23,28 +25,22 @@ RECORDERS: dict[str, Callable[[Chat, Path], Any]] = {
 }
 
 
-def measure(recorder: Callable[[Chat, Path], Any], with_model: bool, rounds: int = ROUNDS) -> Sample:
+def measure(recorder: Callable[[Chat, Path], Any], speakers: Speakers, rounds: int = ROUNDS) -> Sample:
     """Attaching and closing count too."""
     sample, log = Sample(), Path("measured.jsonl").absolute()
     log.unlink(missing_ok=True)
     with quietly():
-        chat = Chat(rounds, with_model)
+        chat = Chat(rounds, speakers)
         with sample.cpu(), recorder(chat, log):
             chat.run()
     sample.log_bytes = log.stat().st_size if log.exists() else 0
     return sample
 
 
-def compare(what: str, with_model: bool, cpu_target: float, bytes_target: float) -> None:
-    cases = {name: partial(measure, recorder, with_model) for name, recorder in RECORDERS.items()}
-    if with_model:
-        measure(RECORDERS["ours"], with_model)
-        recording = Path("measured.jsonl").rename("recording.jsonl")
-        cases["replay"] = partial(
-            measure, lambda chat, log: lamport.replay(chat.manager, log=recording), with_model
-        )
+def compare(what: str, speakers: Speakers, cpu_target: float, bytes_target: float) -> None:
+    cases = {name: partial(measure, recorder, speakers) for name, recorder in RECORDERS.items()}
     samples, count = interleaved(cases, TIMES), deliveries(ROUNDS)
-    cpu = {name: typical([one.seconds for one in each]) * 1e6 / count for name, each in samples.items()}
+    cpu = {name: median([one.seconds for one in each]) * 1e6 / count for name, each in samples.items()}
     size = {name: each[0].log_bytes / count for name, each in samples.items()}
     for peer, targets in (("file logger", (cpu_target, bytes_target)), ("OpenTelemetry", (None, None))):
         ours, theirs = cpu["ours"] - cpu["bare"], cpu[peer] - cpu["bare"]
@@ -57,17 +53,30 @@ def compare(what: str, with_model: bool, cpu_target: float, bytes_target: float)
         )
         sizes = f"{size['ours']:,.0f} B", f"{size[peer]:,.0f} B"
         row(f"Log bytes per delivery, {what}, vs {peer}", *sizes, size["ours"] / size[peer], targets[1])
-    for peer, target in (("bare", 1.5), ("ours", None)) if with_model else ():
-        times = f"{cpu['replay']:.0f} us", f"{cpu[peer]:.0f} us"
-        label = "the bare chat" if peer == "bare" else "the recorded chat"
-        row(f"Replay per delivery, vs {label}", *times, cpu["replay"] / cpu[peer], target)
+
+
+def compare_replay(what: str, speakers: Speakers, times: int) -> None:
+    with mocked_model() as model:
+        said = texts()
+        model.answer = lambda request: model.forget() and next(said)
+        measure(RECORDERS["ours"], speakers)
+        recording = Path("measured.jsonl").replace("recording.jsonl")
+        cases = {
+            "bare": partial(measure, RECORDERS["bare"], speakers),
+            "ours": partial(measure, lambda chat, log: lamport.replay(chat.manager, log=recording), speakers),
+        }
+        samples = interleaved(cases, times)
+    ours, bare = (median([one.seconds for one in samples[name]]) * 1e3 for name in ("ours", "bare"))
+    row(f"Replay, vs the chat on {what}", f"{ours:,.0f} ms", f"{bare:,.0f} ms", ours / bare, 1.5)
 
 
 def main() -> None:
-    compare("scripted", False, 0.5, 1)
-    compare("with a model", True, 0.25, 1 / 20)
+    compare("scripted", "scripted", 0.5, 1)
+    compare("with a model", "model", 0.25, 1 / 20)
+    compare_replay("an instant model client", "model", TIMES)
+    compare_replay("the OpenAI SDK, mocked", "sdk", 3)
     short, long = (
-        measure(RECORDERS["ours"], True, rounds).log_bytes / deliveries(rounds) for rounds in (200, 2000)
+        measure(RECORDERS["ours"], "model", rounds).log_bytes / deliveries(rounds) for rounds in (200, 2000)
     )
     row("Log bytes per delivery, 2,000 rounds vs 200", f"{long:,.0f} B", f"{short:,.0f} B", long / short, 1.1)
 

@@ -7,13 +7,14 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from autogen_agentchat.agents import BaseChatAgent
 from autogen_agentchat.base import Response
 from autogen_agentchat.messages import TextMessage
 from autogen_agentchat.teams import RoundRobinGroupChat
-from measuring import Sample, interleaved, row, typical
+from measuring import Sample, interleaved, row
 
 import autogen_lamport as lamport
 
@@ -53,7 +54,7 @@ def main(log: Path) -> None:
         )
         count = turns * (AGENTS - 1)
         ours, bare = (
-            typical([one.seconds for one in samples[name]]) * 1e6 / count for name in ("ours", "bare")
+            median([one.seconds for one in samples[name]]) * 1e6 / count for name in ("ours", "bare")
         )
         what = f"AgentChat, {turns} turns: added CPU per delivery, vs the host's"
         row(what, f"{ours - bare:.0f} us", f"{bare:.0f} us", (ours - bare) / bare)

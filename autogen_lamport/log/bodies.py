@@ -19,6 +19,7 @@ from .masks import Masks
 _LONG_TEXT = 80  # a reference takes 55 bytes
 _IDENTIFIERS = frozenset({"id", "tool_call_id", "name"})  # the rules read these, and keep no texts
 _PASSING_BODIES = 256
+_RECENT_TEXTS = 8
 
 
 class BodyWriter:
@@ -31,7 +32,7 @@ class BodyWriter:
         self._numbers: dict[bytes, int] = {}
         self._texts: set[str] = set()
         self._passing: dict[bytes, int] = {}
-        self._last_text: tuple[str | None, int] = (None, 0)
+        self._recent: dict[str, int] = {}  # a text comes again in a broadcast, and in the next requests
 
     def know(self, reader: BodyReader) -> None:
         """Takes over a log's bodies, so that resuming it does not store the whole history again."""
@@ -42,15 +43,17 @@ class BodyWriter:
 
     def store(self, body: Message) -> int:
         text = body.get("content") if len(body) == 1 else None
-        if text is not None and text is self._last_text[0]:  # a broadcast
-            return self._last_text[1]
+        if type(text) is str and (number := self._recent.get(text)):
+            return number
         stored, digest = self._encoded(body)
         number = self._numbers.get(digest)
         if number is None:
             number = self._numbers[digest] = self._count = self._count + 1
             self.unwritten[str(number)] = self._share_texts(stored)
         if type(text) is str:
-            self._last_text = (text, number)
+            self._recent[text] = number
+            if len(self._recent) > _RECENT_TEXTS:
+                del self._recent[next(iter(self._recent))]
         return number
 
     def store_in_passing(self, body: Message) -> int:

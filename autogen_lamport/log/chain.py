@@ -11,7 +11,7 @@ from binascii import hexlify
 from hashlib import sha256
 from typing import NamedTuple
 
-from pydantic_core import to_json
+from pydantic_core import SchemaSerializer, core_schema
 
 from ..protocol.errors import LamportError
 from ..protocol.records import Record
@@ -23,11 +23,12 @@ _OPEN, _CLOSE = b',"hash":"', b'"}'
 _SUFFIX_LENGTH = len(_OPEN) + len(GENESIS) + len(_CLOSE)
 _SIGNED = re.compile(rb'(.*),"signature":"([0-9a-f]{128})"', re.DOTALL)
 _SUFFIX = re.compile(rb',"hash":"([0-9a-f]{64})"\}')
+_to_json = SchemaSerializer(core_schema.dict_schema(core_schema.str_schema())).to_json
 
 
 def link(record: Record, previous: bytes, line_end: bytes = b"") -> tuple[bytes, bytes]:
     """The record's line and its hash."""
-    content = to_json(record)[:-1]
+    content = _to_json(record)[:-1]
     digest = hexlify(sha256(previous + content).digest())
     return b"".join((content, _OPEN, digest, _CLOSE, line_end)), digest
 

@@ -20,6 +20,10 @@ class _Request(NamedTuple):
     parameters_body: int
 
 
+# The request to build on, the pieces of the new one, and all its messages.
+_Difference = tuple[_Request | None, list[Message | slice], list[Message]]
+
+
 class RequestSeries:
     """One agent's latest requests for one purpose and peer. It may be given several histories in turn."""
 
@@ -28,8 +32,7 @@ class RequestSeries:
 
     def fields(self, journal: Journal, messages: Sequence[Any], parameters: Any) -> Record:
         """The request must be the next record."""
-        last, changes = self._changes(list(messages))
-        pieces = [piece if isinstance(piece, slice) else snapshot(piece) for piece in changes]
+        last, pieces, whole = self._continued(messages) or self._changed(list(map(_as_message, messages)))
         if last and same(parameters, last.parameters):
             parameters, body = last.parameters, last.parameters_body
         else:
@@ -38,21 +41,31 @@ class RequestSeries:
         if last:
             fields["base"] = last.seq
         del self._recent[:-_MOST_HISTORIES]
-        whole = patched(last.messages if last else [], pieces)
         self._recent.append(_Request(journal.count + 1, whole, parameters, body))
         return fields
 
-    def _changes(self, given: list[Any]) -> tuple[_Request | None, list[Any]]:
-        """The request to build on, which is forgotten if this one continues it, and the difference."""
-        recent = self._recent
-        known = len(recent[-1].messages) if recent else 0
-        if known and same(given[:known], recent[-1].messages):  # as usual, the last with a few messages more
-            return recent.pop(), [slice(0, known), *map(_as_message, given[known:])]
-        given = list(map(_as_message, given))
-        for index, old in reversed(list(enumerate(recent))):
+    def _continued(self, given: Sequence[Any]) -> _Difference | None:
+        """The usual request is the last with a few messages more. A long list is costly even to copy."""
+        whole = self._recent[-1].messages if self._recent else None
+        if not whole:
+            return None
+        known = len(whole)
+        added = [snapshot(_as_message(message)) for message in given[known:]]
+        whole += added
+        if same(given, whole):
+            return self._recent.pop(), [slice(0, known), *added], whole
+        del whole[known:]
+        return None
+
+    def _changed(self, given: list[Message]) -> _Difference:
+        last = self._recent[-1] if self._recent else None
+        for index, old in reversed(list(enumerate(self._recent))):
             if same(old.messages[-1:], given[len(old.messages) - 1 :][:1]):
-                return recent.pop(index), difference(old.messages, given)
-        return (recent[-1], difference(recent[-1].messages, given)) if recent else (None, given)
+                last = self._recent.pop(index)
+                break
+        earlier = last.messages if last else []
+        pieces = [one if isinstance(one, slice) else snapshot(one) for one in difference(earlier, given)]
+        return last, pieces, patched(earlier, pieces)
 
 
 def _as_message(item: Any) -> Message:

@@ -32,8 +32,7 @@ class Link(dict[str, Any]):
         self.beaten_by: dict[str, None] = {}
 
     def __getitem__(self, key: str) -> Any:
-        scope = current_scope()
-        if scope and (turn := scope.turn) and turn.agent is self.agent:
+        if (scope := current_scope()) and (turn := scope.turn) and turn.agent is self.agent:
             if key == "reply_func":
                 turn.visited = self
             elif key == "trigger":

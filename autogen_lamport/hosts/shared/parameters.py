@@ -9,32 +9,29 @@ from pydantic import BaseModel
 
 # What shapes the answer. All else in a configuration may be a secret or particular to one machine.
 _PARAMETERS = (
-    *(
-        "model",
-        "tools",
-        "functions",
-        "tool_choice",
-        "parallel_tool_calls",
-        "response_format",
-        "reasoning_effort",
-    ),
-    *(
-        "temperature",
-        "top_p",
-        "max_tokens",
-        "max_completion_tokens",
-        "frequency_penalty",
-        "presence_penalty",
-        "n",
-        "seed",
-        "stop",
-    ),
+    "model",
+    "tools",
+    "functions",
+    "tool_choice",
+    "parallel_tool_calls",
+    "response_format",
+    "reasoning_effort",
+    "temperature",
+    "top_p",
+    "max_tokens",
+    "max_completion_tokens",
+    "frequency_penalty",
+    "presence_penalty",
+    "n",
+    "seed",
+    "stop",
     "extra_body",
 )
 
 
 def parameters_in(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: _storable(key, config[key]) for key in _PARAMETERS if config.get(key) is not None}
+    present = filter(config.__contains__, _PARAMETERS)
+    return {key: _storable(key, config[key]) for key in present if config[key] is not None}
 
 
 def _storable(key: str, value: Any) -> Any:
