@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import importlib
-import threading
 from collections.abc import Iterable
 from typing import Any
 
 from ..protocol.errors import LamportError
 from ..run.director import Director
+from ..run.locks import Lock
 from ..run.open_runs import writer_of
 from ..run.options import Options
 from ..run.recorder import Recorder
@@ -18,7 +18,7 @@ from . import detect
 from .detect import Generation
 
 # Two threads must not both find one agent free.
-_STARTING = threading.RLock()
+_STARTING = Lock()
 
 
 def _adapter(generation: Generation) -> Any:

@@ -16,6 +16,7 @@ from typing import BinaryIO
 
 from ..protocol.errors import LogError
 from .chain import MAX_RECORD_BYTES
+from .recognising import NotALog, holds_chain_record
 from .sinks import StrPath
 
 Line = tuple[int, bytes]
@@ -24,6 +25,7 @@ Line = tuple[int, bytes]
 PROGRESS: ContextVar[Callable[[float], None] | None] = ContextVar("autogen_lamport_progress", default=None)
 
 _LINES_PER_REPORT = 4096
+_HEAD_BYTES = 8 * 2**20
 _WIDE_BOMS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _WIDE_BRACES = {b"{\0": "utf-16-le", b"\0{": "utf-16-be"}
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
@@ -36,9 +38,18 @@ def open_lines(path: StrPath) -> Iterator[Iterator[Line]]:
         raise LogError(f"expected the path of a log, not {type(path).__name__}")
     try:
         with Path(path).open("rb") as file:
+            if os.fstat(file.fileno()).st_size > _HEAD_BYTES and not _begins_like_a_log(file):
+                raise NotALog(path)
             yield numbered(_raw_lines(file, file.peek(2)[:2], path))
     except OSError as error:
         raise LogError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _begins_like_a_log(file: BinaryIO) -> bool:
+    """So that a large file of another kind is not read to its end just to learn that."""
+    head = file.read(_HEAD_BYTES)
+    file.seek(0)
+    return holds_chain_record(head.replace(b"\0", b""))  # UTF-16 too
 
 
 def numbered(raw_lines: Iterable[bytes]) -> Iterator[Line]:

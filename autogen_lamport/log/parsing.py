@@ -1,9 +1,8 @@
-"""Lines as records, and telling a damaged log from a file that never was one."""
+"""Lines as records."""
 
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,15 +14,9 @@ from ..protocol.records import FORMAT, VERSION, Record
 from ..protocol.validators import known_records, later_records
 from .chain import GENESIS, follows
 from .lines import Line
+from .recognising import NotALog, holds_chain_record, starts_a_header
 
-_CHAIN_FIELD = re.compile(rb'"hash":\s*"[0-9a-f]{64}"')
-_FORMAT_FIELD = re.compile(rb'"format":\s*"autogen-lamport"')
-_HEADER_START = b'{"seq":1,"kind":"header"'
 _LINES_TO_SNIFF = 1000
-
-
-class NotALog(LogError):
-    """It may yet be something that can be imported."""
 
 
 class BadRecord(Exception):
@@ -59,26 +52,15 @@ def native_lines(lines: Iterator[Line], source: str) -> Iterator[Line]:
     seen: list[Line] = []
     for line in itertools.islice(lines, _LINES_TO_SNIFF):
         seen.append(line)
-        if _is_native(line[1], first=len(seen) == 1):
+        if (len(seen) == 1 and starts_a_header(line[1])) or holds_chain_record(line[1]):
             break
     else:
         if not seen:
             raise LogError(f"{source} is empty")
-        raise NotALog(f"{source} is not an {FORMAT} log: it has no header and no chained record")
+        raise NotALog(source)
     if follows(seen[0][1], GENESIS) and (reason := newer_version(seen[0][1])):
         raise LogError(f"{source}: {reason}")
     return itertools.chain(seen, lines)
-
-
-def _is_native(line: bytes, first: bool) -> bool:
-    if first and (line.startswith(_HEADER_START) or _HEADER_START.startswith(line)):
-        return True
-    return holds_chain_record(line)
-
-
-def holds_chain_record(line: bytes) -> bool:
-    is_record = b'"seq"' in line and b'"kind"' in line
-    return is_record and bool(_CHAIN_FIELD.search(line) or _FORMAT_FIELD.search(line))
 
 
 def newer_version(header_line: bytes) -> str | None:

@@ -8,7 +8,7 @@ from ..protocol.errors import LogError
 from ..protocol.records import Record
 from .bodies import BodyReader
 from .lines import open_lines
-from .parsing import NotALog
+from .recognising import NotALog
 from .sinks import StrPath
 from .verification import Verification
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
@@ -22,6 +21,7 @@ from ..protocol.records import Record
 from ..protocol.rules import Rules
 from ..protocol.stamps import next_clock
 from .listener import Listener
+from .locks import Lock
 
 
 class Place(Protocol):
@@ -65,23 +65,22 @@ class Journal:
         self._bodies = BodyWriter(masks)
         self._signer = signer
         self._listener = listener
-        self._lock = threading.RLock()
-        self._depth = 0
+        self._lock = Lock()
         self._deferred: list[Callable[[], None]] = []
         self.place: Callable[[], Place] = lambda: NOWHERE
 
     def __enter__(self) -> Journal:
         self._lock.acquire()
-        self._depth += 1
+        self._lock.depth += 1
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        outermost = self._depth == 1
+        outermost = self._lock.depth == 1
         try:
             while self._deferred and outermost:
                 self._deferred.pop(0)()
         finally:
-            self._depth -= 1
+            self._lock.depth -= 1
             self._lock.release()
         if self._listener and outermost:
             self._listener.tell()

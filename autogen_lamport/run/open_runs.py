@@ -10,6 +10,7 @@ from typing import Protocol
 
 from ..log.sinks import StrPath
 from ..protocol.errors import LamportError
+from .locks import free_after_fork
 
 
 class OpenRun(Protocol):
@@ -45,6 +46,7 @@ def _seal_all() -> None:
 
 def _leave_to_parent() -> None:
     """A forked child that wrote or sealed would break its parent's chain."""
+    free_after_fork()
     for run in list(OPEN_RUNS.values()):
         run._leave_to_parent()
 

@@ -6,13 +6,12 @@ import codecs
 import re
 from pathlib import Path
 
-from ...log.parsing import holds_chain_record
+from ...log.recognising import holds_chain_record
 from . import agentchat_console, console, event_table, runtime_log
-from .found import Found, Unreadable
+from .found import Found, Unreadable, require_within_limit
 from .histories import found_in
 from .values import values_in
 
-MAX_BYTES = 256 * 2**20
 _SQLITE = b"SQLite format 3\0"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
@@ -21,8 +20,7 @@ def read_file(path: Path) -> Found:
     with path.open("rb") as file:
         if file.read(len(_SQLITE)) == _SQLITE:
             return runtime_log.from_database(path)
-        if file.seek(0, 2) > MAX_BYTES:
-            raise Unreadable(f"it is past the limit of {MAX_BYTES // 2**20} MiB for an import")
+        require_within_limit(file.seek(0, 2), "it is")
         file.seek(0)
         text = _decoded(file.read())
     lines = re.split(r"\r*\n|\r", _COLOUR.sub("", text))

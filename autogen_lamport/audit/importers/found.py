@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from ...protocol.messages import Message
 from ...protocol.records import Record
 
+_MAX_BYTES = 256 * 2**20
+
 
 class Unreadable(Exception):
     """Why a file cannot be imported. The caller adds the file's name."""
@@ -40,6 +42,11 @@ class Found:
     events: list[Record] = field(default_factory=list)
     skipped: int = 0
     logger_errors: int = 0  # skipped lines in which the host's logger says that it lost something
+
+
+def require_within_limit(size: int, subject: str) -> None:
+    if size > _MAX_BYTES:
+        raise Unreadable(f"{subject} past the limit of {_MAX_BYTES // 2**20} MiB for an import")
 
 
 def pair_thread(first: str, second: str) -> str:

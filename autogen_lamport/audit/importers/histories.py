@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -35,8 +36,9 @@ def found_in(values: Sequence[Value]) -> Found:
         _add(found, [value for value, _ in values], None, [line for _, line in values])
     else:
         histories = [history for value, _ in values for history in _histories_in(value, None, _MAX_WRAPPING)]
+        uses = Counter(name for name, _ in histories)
         for number, (name, messages) in enumerate(histories, 1):
-            unique = name and [other for other, _ in histories].count(name) == 1
+            unique = name and uses[name] == 1
             _add(found, messages, None if len(histories) == 1 else name if unique else f"chat-{number}")
     if not found.said:
         raise Unreadable("it holds no messages" if any(not value for value, _ in values) else NOTHING_KNOWN)

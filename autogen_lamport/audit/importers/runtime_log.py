@@ -12,7 +12,7 @@ from typing import Any
 
 from ...protocol.messages import Message, as_message
 from ...protocol.records import Record
-from .found import Found, Said, Unreadable, pair_thread
+from .found import Found, Said, Unreadable, pair_thread, require_within_limit
 from .values import Value
 
 LOGGERS_OWN_ERROR = "[file_logger] Failed"
@@ -37,6 +37,9 @@ def from_database(path: Path) -> Found:
                 "SELECT 1 FROM sqlite_master WHERE type='table' AND name='events'"
             ).fetchone():
                 raise Unreadable("it is a SQLite database without the `events` table of runtime_logging")
+            size = 0
+            for (length,) in database.execute("SELECT length(CAST(json_state AS BLOB)) FROM events"):
+                require_within_limit(size := size + (length or 0), "its events are")
             rows = [(dict(row), None) for row in database.execute(query)]
     except sqlite3.Error as error:
         raise Unreadable(f"it is not a sound runtime_logging database ({error})") from None

@@ -19,6 +19,9 @@ _START = re.compile(
     re.MULTILINE,
 )
 _TOKEN = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|<[^<>\n]*>|[\[\](){}]""")
+_PRINTED_START = re.compile(r"""[A-Za-z]|[\s\[{]*'""")  # a call, or a key in single quotes
+_QUOTE = re.compile("[\"']")
+_JSON = json.JSONDecoder(strict=False)
 
 
 class Value(NamedTuple):
@@ -37,7 +40,9 @@ def values_in(text: str) -> tuple[list[Value], int]:
         line_end = text.find("\n", start) % (len(text) + 1)
         try:
             # In JSON Lines no value goes past its line, and a broken line can be spared.
-            value, length = _value_at(text[start:line_end] if one_a_line else text[start:], line)
+            value, length = (
+                _value_at(text[start:line_end], 0, line) if one_a_line else _value_at(text, start, line)
+            )
         except Unreadable:
             if not one_a_line:
                 raise
@@ -46,7 +51,7 @@ def values_in(text: str) -> tuple[list[Value], int]:
         position = start + length
         one_a_line = one_a_line or (not values and isinstance(value, dict) and position <= line_end)
         if isinstance(value, str):  # JSON that was encoded twice
-            value = _value_at(value, line)[0]
+            value = _value_at(value, 0, line)[0]
         values.append(Value(value, line))
         skipped, end = skipped + _count_lines(text[end : match.start()]), position
     return values, skipped + _count_lines(text[end:])
@@ -56,18 +61,23 @@ def _count_lines(text: str) -> int:
     return sum(bool(line.strip(" \t,")) for line in text.split("\n"))
 
 
-def _value_at(text: str, line: int) -> tuple[Any, int]:
+def _value_at(text: str, start: int, line: int) -> tuple[Any, int]:
+    """The value, and its length."""
+    as_json = None
+    if not _PRINTED_START.match(text, start):  # JSON's errors cost as much as all the text before them
+        try:
+            value, end = _JSON.raw_decode(text, start)
+            return value, end - start
+        except json.JSONDecodeError as error:
+            at = line + text.count("\n", start, error.pos)
+            as_json = Unreadable(f"it is not valid JSON ({error.msg})", at)
+        except (RecursionError, ValueError):
+            raise Unreadable("it is nested too deeply, or holds a number that is too long", line) from None
     try:
-        return json.JSONDecoder(strict=False).raw_decode(text)
-    except json.JSONDecodeError as error:
-        as_json = Unreadable(f"it is not valid JSON ({error.msg})", line + error.lineno - 1)
-    except (RecursionError, ValueError):
-        raise Unreadable("it is nested too deeply, or holds a number that is too long", line) from None
-    try:
-        source, end = _printed_at(text, line)
+        source, end = _printed_at(text, start, line)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # such as for an unknown escape
-            return _converted(ast.parse(source, mode="eval").body), end
+            return _converted(ast.parse(source, mode="eval").body), end - start
     except SyntaxError as error:
         as_python = Unreadable(
             f"it is not a valid Python value ({error.msg})", line + (error.lineno or 1) - 1
@@ -76,16 +86,15 @@ def _value_at(text: str, line: int) -> tuple[Any, int]:
         as_python = Unreadable("it is nested too deeply, or holds a null byte", line)
     except Unreadable as error:
         as_python = error
-    first_quote = re.compile("[\"']").search(text)
-    looks_like_json = text[0] in "[{" and (first_quote is None or first_quote[0] == '"')
-    raise as_json if looks_like_json else as_python
+    first_quote = _QUOTE.search(text, start)
+    raise as_json if as_json and (first_quote is None or first_quote[0] == '"') else as_python
 
 
-def _printed_at(text: str, line: int) -> tuple[str, int]:
+def _printed_at(text: str, start: int, line: int) -> tuple[str, int]:
     """Up to the bracket that closes the first, with each `<object at 0x...>` made a string."""
     pieces: list[str] = []
-    copied, opened = 0, []
-    for token in _TOKEN.finditer(text, 0, MAX_PRINTED):
+    copied, opened = start, []
+    for token in _TOKEN.finditer(text, start, start + MAX_PRINTED):
         if token[0] in "[({":
             opened.append(token.start())
         elif token[0] in "])}" and opened:
@@ -95,11 +104,11 @@ def _printed_at(text: str, line: int) -> tuple[str, int]:
         elif token[0].startswith("<"):
             pieces += [text[copied : token.start()], repr(token[0])]
             copied = token.end()
-    if len(text) > MAX_PRINTED:
+    if len(text) - start > MAX_PRINTED:
         raise Unreadable(f"a printed Python value may have {MAX_PRINTED // 2**20} MiB: save it as JSON", line)
-    at = opened[-1] if opened else 0
+    at = opened[-1] if opened else start
     why = f"the {text[at]!r} in this line is never closed: the printout is cut off, or lacks a bracket"
-    raise Unreadable(why, line + text.count("\n", 0, at))
+    raise Unreadable(why, line + text.count("\n", start, at))
 
 
 def _converted(node: ast.expr) -> Any:

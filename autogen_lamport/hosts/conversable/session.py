@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Callable, Iterable
 
@@ -11,6 +10,7 @@ from ...protocol.corrections import Evidence
 from ...protocol.messages import Message
 from ...protocol.records import Record
 from ...protocol.values import safe_name
+from ...run.locks import Lock
 from ...run.recorder import Recorder
 from ...run.reply_chain import ReplyChain
 from ..shared.open_sessions import OpenSessions
@@ -34,7 +34,7 @@ from .member import MEMBER, Member, member_of
 from .restoring import Restorer
 from .wording import Wording
 
-_CLAIMING = threading.Lock()
+_CLAIMING = Lock()
 
 
 class Session(BaseSession):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from ...protocol.errors import LamportError
+from ...run.locks import Lock
 from .patching import ClassPatches
 from .sdk import guard_sdk
 from .session import BaseSession
@@ -20,7 +20,7 @@ class OpenSessions(Generic[S]):
     def __init__(self) -> None:
         self.patches = ClassPatches()
         self.collectors: list[S] = []  # the run with all_agents=True, if there is one
-        self._lock = threading.RLock()
+        self._lock = Lock()
         self._sessions: weakref.WeakSet[S] = weakref.WeakSet()
 
     def all(self) -> list[S]:

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import functools
 import inspect
-import threading
 import weakref
 from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
+
+from ...run.locks import Lock
 
 Around = Callable[..., Any]
 _ABSENT: Any = object()
@@ -125,7 +126,7 @@ class ClassPatches:
 
     def __init__(self) -> None:
         self._installed: dict[tuple[type, str], tuple[Any, Any]] = {}
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def add(self, kind: type, name: str, around: Around, idle_under_a_tap: bool = False) -> None:
         if name in vars(kind) and (kind, name) not in self._installed:
