@@ -15,7 +15,8 @@ $(HOSTS:%=test-%): test-%: .venvs/%/ready
 	.venvs/$*/bin/python -m pytest $(SKIP_$*) $(ARGS)
 
 # These need no host, and so run in one environment only.
-SKIP_autogen := --ignore tests/bus --ignore tests/coordination
+HOSTLESS := bus coordination faults/test_every_byte.py faults/test_fuzzed_logs.py faults/test_fuzzed_imports.py
+SKIP_autogen := $(HOSTLESS:%=--ignore tests/%)
 SKIP_ag2 := $(SKIP_autogen)
 
 lint: .venvs/lint/ready
@@ -23,6 +24,11 @@ lint: .venvs/lint/ready
 	.venvs/lint/bin/ruff format --check .
 	.venvs/lint/bin/mypy
 	.venvs/lint/bin/lint-imports
+
+FUZZ ?= 50
+fuzz: .venvs/ag2/ready .venvs/agentchat/ready
+	FUZZ=$(FUZZ) .venvs/agentchat/bin/python -m pytest -m hypothesis tests/faults tests/hosts/agentchat
+	FUZZ=$(FUZZ) .venvs/ag2/bin/python -m pytest -m hypothesis tests/stored_logs
 
 bench: export PYTHONPATH := tests
 bench: .venvs/ag2/ready .venvs/agentchat/ready

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any
@@ -12,11 +11,11 @@ from pydantic_core import to_json
 from ..protocol.errors import LogError
 from ..protocol.messages import BODY_LAYOUT, Message
 from ..protocol.records import Record
-from ..protocol.values import HIDDEN, TAG, decode, encode, encode_text
+from ..protocol.values import TAG, decode, encode, encode_text
 from .chain import MAX_RECORD_BYTES
 from .masks import Masks
 
-_LONG_TEXT = 80  # a reference takes 55 bytes
+LONG_TEXT = 80  # a reference takes 55 bytes
 _IDENTIFIERS = frozenset({"id", "tool_call_id", "name"})  # the rules read these, and keep no texts
 _PASSING_BODIES = 256
 _RECENT_TEXTS = 8
@@ -91,8 +90,8 @@ class BodyWriter:
             }
         if isinstance(stored, list):
             return [self._share_texts(part) for part in stored]
-        if isinstance(stored, str) and len(stored) >= _LONG_TEXT and not stored.isspace():
-            digest = _text_digest(stored)
+        if isinstance(stored, str) and len(stored) >= LONG_TEXT and not stored.isspace():
+            digest = text_digest(stored)
             if digest in self._texts:
                 return {TAG: "text", "value": digest}
             self._texts.add(digest)
@@ -120,6 +119,11 @@ class BodyReader:
         if not isinstance(body, dict):
             raise ValueError(f"body {reference['body']} is not a message")
         return body | {key: reference[key] for key in ("role", "name") if key in reference}
+
+    def require_whole(self, record: Record) -> None:
+        """Raises ValueError if one of the record's bodies refers to a text that is not known."""
+        for body in record["bodies"].values():
+            self._with_texts(body)
 
     def is_same_text(self, number: int, other: BodyReader, theirs: int) -> bool:
         """True only if both bodies are one and the same plain text."""
@@ -150,47 +154,8 @@ def long_texts(stored: Any) -> Iterator[tuple[str, str]]:
     if isinstance(stored, (dict, list)):
         for part in stored.values() if isinstance(stored, dict) else stored:
             yield from long_texts(part)
-    elif isinstance(stored, str) and len(stored) >= _LONG_TEXT:
-        yield _text_digest(stored), stored
-
-
-def fingerprint(stored: Record) -> bytes | None:
-    """The same for the same body in any log, whichever texts are shared there. None if a key was masked."""
-    masked = False
-
-    def canonical(part: Any) -> Any:
-        nonlocal masked
-        if isinstance(part, dict):
-            return {key: canonical(inner) for key, inner in part.items()}
-        if isinstance(part, list):
-            return [canonical(inner) for inner in part]
-        if not isinstance(part, str):
-            return part
-        masked = masked or HIDDEN in part
-        return {TAG: "text", "value": _text_digest(part)} if len(part) >= _LONG_TEXT else part
-
-    text = json.dumps(canonical(stored), sort_keys=True)
-    return None if masked else sha256(text.encode()).digest()[:16]
-
-
-def malformed_value(record: Record) -> str | None:
-    """Why the record's values cannot be read, if so. Whether a shared text exists is left to the reader."""
-    try:
-        decode(_without_texts([record.get("metadata"), *record.get("bodies", {}).values()]))
-    except ValueError as error:
-        return str(error) if str(error).startswith("malformed") else f"malformed value ({error})"
-    return None
-
-
-def _without_texts(stored: Any) -> Any:
-    """The stand-in is valid as text, as hex and as base64."""
-    if isinstance(stored, dict):
-        return (
-            "0000"
-            if stored.get(TAG) == "text"
-            else {key: _without_texts(part) for key, part in stored.items()}
-        )
-    return [_without_texts(part) for part in stored] if isinstance(stored, list) else stored
+    elif isinstance(stored, str) and len(stored) >= LONG_TEXT:
+        yield text_digest(stored), stored
 
 
 def too_large(size: int) -> LogError:
@@ -200,5 +165,5 @@ def too_large(size: int) -> LogError:
     )
 
 
-def _text_digest(text: str) -> str:
+def text_digest(text: str) -> str:
     return sha256(text.encode()).hexdigest()[:32]

@@ -41,7 +41,13 @@ class Recording:
             raise LogError(f"cannot {purpose} a damaged log: {damage}")
         self.bodies = BodyReader()
         for record in self.records:
-            self.bodies.learn(record)
+            if "bodies" in record:
+                self.bodies.learn(record)
+                try:
+                    self.bodies.require_whole(record)
+                except ValueError as error:
+                    where = f"{self.source}:{self.line_of(record)}"
+                    raise LogError(f"cannot {purpose} a damaged log: {where}: {error}") from None
 
     @property
     def header(self) -> Record:

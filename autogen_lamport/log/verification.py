@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from ..protocol.findings import SEVERITIES, Finding
 from ..protocol.records import KINDS, Record
 from ..protocol.rules import Rules
-from .bodies import fingerprint, malformed_value
+from .body_checks import BodyNumbers, fingerprint, malformed_value
 from .chain import GENESIS, Checkpoint, claimed_hash, follows, signed_part
 from .lines import Line, one_record_a_line
 from .parsing import BadRecord, json_object, native_lines, newer_version, parse
@@ -38,6 +38,7 @@ class Verification:
         self._contents: dict[int, bytes | None] | None = {} if among_others else None
         self._source_lines: dict[int, int] | None = {} if in_place else None
         self._keep = keep
+        self._bodies = BodyNumbers()
         self.source = source
         self.rules = Rules()
         self.findings: list[Finding] = []
@@ -148,7 +149,7 @@ class Verification:
                 self._contents |= {int(key): fingerprint(body) for key, body in record["bodies"].items()}
             if found := self.rules.feed(record):
                 self.add(found)
-            if kind in KINDS and type(body := record.get("body")) is int and body > self.rules.body_count:
+            if (body := self._bodies.first_missing(record)) is not None and kind in KINDS:
                 self._break(number, f"it refers to body {body}, which no earlier line holds")
 
     def _note_resume(self, number: int, record: Record, after_seal: bool) -> None:

@@ -1,22 +1,13 @@
 import json
-import pprint
 import re
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from support.histories import AGENTCHAT_CONSOLE, FORMS, HISTORY, TABLE
 from support.logs import codes, command, published_path, sample_log
-from support.messages import calls, results
+from support.messages import calls
 
 import autogen_lamport as lamport
 from autogen_lamport.protocol.messages import tool_parts
-
-HISTORY = [
-    {"role": "user", "name": "ann", "content": "Add 1 and 2. It's 完成 [x]"},
-    {"role": "assistant", "name": "bot", **calls("call_7")},
-    {"name": "ann", **results("call_7")},
-    {"role": "user", "name": "bot", "content": "It is 3."},
-]
 
 
 def saved(tmp_path, data):
@@ -72,24 +63,6 @@ def test_the_particulars_of_published_histories():
         read("team_state_malformed.json")
 
 
-FORMS = {
-    "json": json.dumps(HISTORY),
-    "pretty json": json.dumps(HISTORY, indent=2, ensure_ascii=False),
-    "json lines": "\n".join(map(json.dumps, HISTORY)),
-    "pretty json lines": "\n".join(json.dumps(message, indent=2) for message in HISTORY),
-    "printed": repr(HISTORY),
-    "pprint": pprint.pformat(HISTORY, width=30),
-    "chat result": f"Out[3]: ChatResult(chat_id=None, chat_history={HISTORY!r}, summary='[', human_input=[])",
-    "by agent": json.dumps({"ann": HISTORY}),
-    "chat_messages": f"defaultdict(<class 'list'>, {{<autogen.Agent object at 0x7f>: {HISTORY!r}}})",
-    "history": json.dumps({"id": 1, "history": HISTORY}),
-    "labelled": f"Chat history: {HISTORY!r}",
-    "indented": "\n".join("  " + line for line in json.dumps(HISTORY, indent=2).splitlines()),
-    "indented lines": "\n ".join(map(json.dumps, HISTORY)),
-    "encoded twice": json.dumps(json.dumps(HISTORY)),
-    "with content": json.dumps({"content": "a,agent,kind,b", "messages": HISTORY}, indent=1),
-    "request": json.dumps({"model": "m", "messages": HISTORY}),
-}
 SAVINGS = {
     "clean": str.encode,
     "bom": lambda text: text.encode("utf-8-sig"),
@@ -198,16 +171,6 @@ def test_a_log_cannot_be_passed_off_as_an_import(tmp_path, log):
         lamport.check(saved(tmp_path, disguised))
 
 
-TABLE = [
-    "A,local,,1,",
-    "A,send,m1,2,",
-    "B,receive,m1,2,3",
-    "B,send,m2,4E+00,",
-    "C,receive,m2,4,5",
-    "D,receive,m2,,5",
-]
-
-
 def table(tmp_path, rows, delimiter=","):
     return saved(
         tmp_path,
@@ -247,56 +210,11 @@ def test_a_receive_that_precedes_its_own_send_fails(tmp_path):
     assert "bad-stamp" in codes(lamport.check(table(tmp_path, rows)))
 
 
-AGENTCHAT_CONSOLE = """\
----------- TextMessage (user) ----------
-Add 1 and 2.
----------- ToolCallRequestEvent (bot) ----------
-[FunctionCall(id='c1', arguments='{"a": 1}', name='add')]
-[Prompt tokens: 7, Completion tokens: 3]
----------- TextMessage (other) ----------
-Meanwhile, in a parallel branch.
----------- ToolCallExecutionEvent (bot) ----------
-[FunctionExecutionResult(content='3', name='add', call_id='c1', is_error=False)]
----------- ModelClientStreamingChunkEvent (bot) ----------
-It is 3.
-"""
-
-
 def test_agentchats_console(tmp_path):
     log = lamport.read(saved(tmp_path, AGENTCHAT_CONSOLE))
     assert [(m["name"], m["content"]) for m in log.messages()][1::2] == [("bot", None), ("bot", "3")]
     assert log.messages()[-1]["content"] == "It is 3."
     assert lamport.check(log, strict=True).ok
-
-
-SAMPLES = [
-    *FORMS.values(),
-    AGENTCHAT_CONSOLE,
-    "agent,kind,message_id,send_clock,receive_clock\n" + "\n".join(TABLE),
-]
-SCRAPS = st.sampled_from(
-    ["", "null", "7", "[]", "{}", '"x"', "[7]", "\n", "\ud800", "-" * 80, '"tool"', "(", ","]
-)
-
-
-@settings(max_examples=400)
-@given(st.sampled_from(SAMPLES), st.lists(st.tuples(st.integers(0, 999), SCRAPS), max_size=3))
-def test_a_mangled_file_is_imported_or_refused_and_never_crashes(tmp_path, sample, edits):
-    tokens = re.findall(r'"(?:[^"\\]|\\.)*"|\w+|.', sample, re.DOTALL)
-    for position, scrap in edits:
-        tokens[position % len(tokens)] = scrap
-    path = saved(tmp_path, "".join(tokens).encode(errors="backslashreplace"))
-    try:
-        log = lamport.read(path)
-    except lamport.LogError as error:
-        assert "saved.dat" in str(error)
-        return
-    assert lamport.check(log).integrity == "none"
-    for form in ("messages", "csv", "shiviz", "mermaid"):
-        try:
-            lamport.export(log, tmp_path / "out", form, overwrite=True)
-        except lamport.LamportError as error:
-            assert re.search("several histories|names no agent", str(error))
 
 
 def test_each_history_in_a_file_is_judged_and_numbered_by_itself(tmp_path):

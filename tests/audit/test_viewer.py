@@ -26,8 +26,8 @@ def browser():
 @pytest.fixture
 def view(browser, tmp_path):
     page, trouble = browser.new_page(viewport={"width": 1400, "height": 800}, offline=True), []
-    page.on("pageerror", trouble.append)
-    page.on("dialog", trouble.append)
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("dialog", lambda dialog: trouble.append(dialog))
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
     page.on("request", lambda request: request.url.endswith("/page.html") or trouble.append(request.url))
 

@@ -68,6 +68,7 @@ def test_a_resumed_run_keeps_no_copy_of_the_log(log, held):
     with lamport.attach(log=log) as run:
         for _ in range(CHATS):
             run.note("writer", "draft", large_text())
+    del run  # it holds its last few texts
     with lamport.attach(log=log, resume=True, on_event=lambda event: None):
         assert held() < 5 * SIZE
 

@@ -2,6 +2,7 @@ import itertools
 import json
 
 import pytest
+from support.fuzzing import STORED
 from support.logs import codes, rechain, records, sample_log
 
 import autogen_lamport as lamport
@@ -152,3 +153,29 @@ def test_the_signature_covers_the_seal_itself(log, tmp_path, change):
     for forged in (seal | change | {"signature": signature}, seal | {"signature": signature} | {"more": 1}):
         rechain(log, [*body, forged])
         assert not lamport.check(log, key=public).ok
+
+
+@pytest.mark.parametrize("kind", ["send", "model"])
+def test_a_rechained_log_that_lacks_a_body_fails(log, kind):
+    forged = records(STORED / "v1-autogen-0.14.jsonl")
+    record = next(each for each in forged if each["kind"] == kind and "bodies" in each)
+    number = str((record["pieces"][0] if kind == "model" else record)["body"])
+    record["bodies"]["999"] = record["bodies"].pop(number)
+    rechain(log, forged)
+    assert f"refers to body {number}," in lamport.check(log).findings[0].message
+
+
+def test_a_rechained_log_that_lacks_a_shared_text_is_not_resumed(log):
+    sample_log(log)
+    forged = records(log)
+    next(each for each in forged if "bodies" in each)["bodies"]["1"] = {
+        "content": {"$": "text", "value": "0"}
+    }
+    rechain(log, forged)
+    with pytest.raises(lamport.LogError, match=r"run.jsonl:\d+: it refers to a text"):
+        lamport.attach(log=log, resume=True)
+
+
+def test_a_log_without_its_header_can_still_be_exported(log, lines, tmp_path):
+    log.write_bytes(b"".join(lines[1:]))
+    assert "resourceSpans" in lamport.export(log, tmp_path / "spans.json", "otlp").read_text()

@@ -4,10 +4,13 @@ from pathlib import Path
 
 import autogen
 import pytest
+from hypothesis import given
 from support.agents import CLASSIC, agent, assistant, contents, manager_of
-from support.logs import records
+from support.fuzzing import forged, fuzzed, refusal_allowed, refusal_to_resume
+from support.logs import codes, rechain, records
 
 import autogen_lamport as lamport
+from autogen_lamport.coordination import SharedState, Tasks
 
 HERE = Path(__file__).parent
 OWN_HOSTS = HERE / f"v1-{'autogen-0.14' if CLASSIC else 'autogen-agentchat-0.2'}.jsonl"
@@ -59,3 +62,29 @@ def test_it_resumes(log):
     with lamport.attach(person, manager, log=log, resume=True):
         assert contents(manager.groupchat.messages)[2:] == SAID[2:5]
     assert lamport.check(log, strict=True).ok
+
+
+def test_the_logs_of_a_bus_check_and_read_whole():
+    paths = sorted(HERE.glob("bus/v1-*.jsonl"))
+    report = lamport.check(*paths, strict=True)
+    assert (report.ok, report.records) == (True, 26)
+    assert lamport.read(*paths).messages()[0]["content"] == {"n": 1}
+
+
+def test_the_log_of_coordination_checks_and_resumes(log):
+    log.write_bytes((HERE / "coordination" / "v1-pieces.jsonl").read_bytes())
+    assert codes(lamport.check(log)) == ["stale-write"]
+    with lamport.attach(log=log, resume=True) as run:
+        assert SharedState(run, owners={"auth/*": "a"}).read("auth/key", by="b").value == "two"
+        assert [task.task for task in Tasks(run).ready()] == ["second"]
+
+
+@fuzzed(150)
+@given(forged(OWN_HOSTS))
+def test_a_forgery_of_it_crashes_no_replay_or_resume(model, log, forgery):
+    rechain(log, forgery)
+    team = build()
+    with refusal_allowed(), lamport.replay(*team, log=log) as run:
+        chat(run, *team)
+    refusal_to_resume(log, *build())
+    assert model.bodies == []

@@ -70,12 +70,12 @@ def assert_clean(run, *owners, warnings=()):
             assert log.history(owner, peer) == history, (owner.name, peer.name)
 
 
-def python(*arguments, **environment):
+def python(*arguments, seconds=120, **environment):
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
         capture_output=True,
         text=True,
-        timeout=120,
+        timeout=seconds,
         stdin=subprocess.DEVNULL,
         env=os.environ | environment,
     )

@@ -29,7 +29,8 @@ class _Spans:
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._trace = int(sha256(log.header["run_id"].encode()).hexdigest()[:32], 16)
+        self._run_id = log.header.get("run_id", "")  # a log's start may have been cut off
+        self._trace = int(sha256(self._run_id.encode()).hexdigest()[:32], 16)
         self._resource = Resource({"service.name": FORMAT, "lamport.reconstructed": log.reconstructed})
         self._scope = InstrumentationScope(FORMAT, __version__)
         self._chats = {event.chat_id: event.seq for event in log.events if event.kind == "chat_start"}
@@ -47,7 +48,7 @@ class _Spans:
             None,
             min(times),
             max(times),
-            attributes={"lamport.run_id": self._log.header["run_id"]},
+            attributes={"lamport.run_id": self._run_id},
         )
         return [root, *(self._of(event) for event in self._log.events if event.kind in _SHOWN)]
 

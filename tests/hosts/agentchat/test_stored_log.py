@@ -1,6 +1,8 @@
 """A log written by a released format opens for ever. Never edit it, or the team that it is of."""
 
-from support.logs import ROOT
+from hypothesis import given
+from support.fuzzing import forged, fuzzed, refusal_allowed, refusal_to_resume
+from support.logs import ROOT, rechain
 from support.teams import assistant, finish, round_robin, said
 
 import autogen_lamport as lamport
@@ -39,3 +41,13 @@ def test_it_resumes(log):
     with lamport.attach(team := build(), log=log, resume=True):
         assert LAST[-1] in str(finish(team.save_state()))
     assert lamport.check(log, strict=True).ok
+
+
+@fuzzed(150)
+@given(forged(STORED))
+def test_a_forgery_of_it_crashes_no_replay_or_resume(model, log, forgery):
+    rechain(log, forgery)
+    with refusal_allowed(), lamport.replay(team := build(), log=log):
+        finish(team.run(task="Add 1 and 2."))
+    refusal_to_resume(log, build())
+    assert model.bodies == []

@@ -1,0 +1,50 @@
+"""Anyone can recompute a chain, so a sound chain promises nothing about what its records hold."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.fuzzing import (
+    DANGLING_TEXT,
+    STORED,
+    forged,
+    fuzzed,
+    mangled,
+    read_in_every_way,
+    refusal_allowed,
+    refusal_to_resume,
+)
+from support.logs import rechain
+
+from autogen_lamport.log.difference import first_difference
+
+LOGS = sorted(STORED.rglob("*.jsonl"))
+NEAR, FAR = STORED / "bus" / "v1-near.jsonl", STORED / "bus" / "v1-far.jsonl"
+
+
+@pytest.mark.parametrize("stored", LOGS, ids=lambda path: path.stem)
+@fuzzed(150)
+@given(st.data())
+def test_forged_records_cause_no_crash(log, stored, data):
+    rechain(log, data.draw(forged(stored)))
+    report = read_in_every_way(log)
+    with refusal_allowed():
+        first_difference(stored, log, ())
+    refusal = refusal_to_resume(log)
+    assert not (refusal and report and report.ok) or DANGLING_TEXT in refusal
+
+
+@pytest.mark.parametrize(("stored", "other"), [(NEAR, FAR), (FAR, NEAR)], ids=["near", "far"])
+@fuzzed(150)
+@given(st.data())
+def test_a_forged_log_among_others_causes_no_crash(log, stored, other, data):
+    rechain(log, data.draw(forged(stored)))
+    report = read_in_every_way(log, other)
+    assert report is None or report.integrity in ("self-consistent", "broken")
+
+
+@fuzzed(150)
+@given(st.sampled_from(LOGS), st.data())
+def test_a_mangled_log_passes_only_if_no_record_has_changed(log, stored, data):
+    log.write_bytes(data.draw(mangled(stored.read_text(encoding="utf-8"))))
+    report = read_in_every_way(log)
+    assert not (report and report.ok) or log.read_bytes().split() == stored.read_bytes().split()
