@@ -2,8 +2,9 @@
 PYTHON ?= python3
 HOSTS := autogen ag2 agentchat
 PIP := $(PYTHON) .venvs/pip/pip --disable-pip-version-check
+UV := .venvs/uv/bin/uv --quiet
 
-.PHONY: demo test lint bench fuzz schema clean $(HOSTS:%=test-%)
+.PHONY: demo test test-oldest lint bench fuzz schema clean $(HOSTS:%=test-%)
 
 demo: .venvs/demo/ready
 	.venvs/demo/bin/autogen-lamport demo
@@ -18,6 +19,12 @@ $(HOSTS:%=test-%): test-%: .venvs/%/ready
 HOSTLESS := bus coordination faults/test_every_byte.py faults/test_fuzzed_logs.py faults/test_fuzzed_imports.py
 SKIP_autogen := $(HOSTLESS:%=--ignore tests/%)
 SKIP_ag2 := $(SKIP_autogen)
+
+OLDEST ?= python3.10
+test-oldest: .venvs/uv/ready
+	$(UV) venv --clear --python $(OLDEST) .venvs/oldest
+	$(UV) pip install --python .venvs/oldest --resolution lowest-direct $(INSTALL_autogen)
+	.venvs/oldest/bin/python -m pytest $(ARGS)
 
 lint: .venvs/lint/ready
 	.venvs/lint/bin/ruff check .
@@ -44,6 +51,7 @@ schema: .venvs/lint/ready
 clean:
 	rm -rf .venvs
 
+INSTALL_uv := uv  # pip cannot ask for the lowest versions
 INSTALL_demo := -e '.[autogen]'
 INSTALL_autogen := -e '.[autogen,nats,otel]' --group test
 INSTALL_ag2 := -e '.[ag2,nats,otel]' --group test

@@ -1,0 +1,95 @@
+"""The manual's programs run, its links lead somewhere, and it covers what the code has."""
+
+import re
+import shlex
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from support.logs import ROOT, command, python
+
+import autogen_lamport as lamport
+from autogen_lamport.protocol.findings import SEVERITIES
+
+PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
+CONVERSABLE = bool(find_spec("autogen"))
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def blocks(page, language="python"):
+    return re.findall(rf"^```{language}\n(.*?)^```", text_of(page), re.DOTALL | re.MULTILINE)
+
+
+def run_program(text, **environment):
+    Path("app.py").write_text(text, encoding="utf-8")
+    done = python("app.py", **environment)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def endpoint(model_server):
+    model_server.answer = lambda request: f"Answer {len(model_server.bodies)}."
+    return {"OPENAI_BASE_URL": model_server.base_url, "OPENAI_MODEL": "any", "OPENAI_API_KEY": "none"}
+
+
+def test_the_quick_start(model_server, endpoint):
+    conversable, agentchat = blocks("docs/quick-start.md")
+    printed = run_program(conversable if CONVERSABLE else agentchat, **endpoint)
+    assert "0 errors, 0 warnings" in printed
+    assert "Answer 2." in printed.partition("checkpoint: ")[2]
+    assert len(model_server.bodies) == 2
+
+
+@pytest.mark.skipif(not CONVERSABLE, reason="its agents are ConversableAgents")
+@pytest.mark.parametrize("page", ["README.md", "README.zh-CN.md"])
+def test_the_readme(model_server, endpoint, page):
+    own_agents = blocks("docs/quick-start.md")[0].partition("with lamport.attach")[0]
+    run_program(own_agents + "\n".join(blocks(page)), **endpoint)
+    assert (len(lamport.read("run.jsonl").messages()), len(model_server.bodies)) == (3, 2)
+
+    Path("app.py").write_text(own_agents + "user.initiate_chat(manager, message='Plan')")
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("autogen-lamport")]
+    assert len(commands) >= 3
+    for arguments in commands:
+        assert (done := command(*arguments, **endpoint)).returncode == 0, done.stderr
+    assert Path("run.html").exists()
+
+
+def test_the_bus_page():
+    assert "'table': 'sales'" in run_program(blocks("docs/bus.md")[0])
+    assert lamport.check("bus.jsonl", strict=True).ok
+
+
+def test_the_coordination_page():
+    assert "by='engineer'" in run_program("\n".join(blocks("docs/coordination.md")))
+    assert lamport.check("coordination.jsonl", strict=True).ok
+
+
+def test_each_finding_has_its_severity_cause_and_cure():
+    rows = re.findall(r"^\| `([a-z-]+)` \| (\w+) \| [^|]+ \| [^|]+ \|$", text_of("docs/findings.md"), re.M)
+    assert sorted(rows) == sorted(SEVERITIES.items())
+
+
+def test_some_test_runs_each_example():
+    tests = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/**/test_*.py"))
+    unused = [path.name for path in ROOT.glob("examples/*.py") if f'{path.name}"' not in tests]
+    assert unused == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", text_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text_of(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+    assert page.name == "README.md" or f"{page.name})" in text_of("README.md")
