@@ -7,8 +7,8 @@ import os
 from pathlib import Path
 from typing import Literal, get_args
 
+from ..log.files import StrPath, checked_path, write_new
 from ..log.reader import Log
-from ..log.sinks import StrPath, checked_path, write_new
 from ..protocol.errors import LamportError, LogError
 from ..protocol.messages import Message
 from ..protocol.values import encode

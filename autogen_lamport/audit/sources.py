@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 
 from ..log.chain import Checkpoint
 from ..log.checker import check_logs
+from ..log.files import StrPath
 from ..log.joined import JoinedLog
 from ..log.lines import Line, numbered, open_lines
 from ..log.reader import Log, read_lines
 from ..log.recognising import NotALog
 from ..log.report import Report
-from ..log.sinks import StrPath
 from ..log.verification import Verification
 from ..protocol.errors import LogError
 

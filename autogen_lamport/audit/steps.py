@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 from ..protocol.coordination.parts import listed
 from ..protocol.events import Event
+from .content import as_text
 
 ROW_KINDS = {
     "move": "workflow",
@@ -19,7 +17,7 @@ ROW_KINDS |= dict.fromkeys(("write", "read", "approval", "claim", "release", "cl
 _CLAIMS = {"claim": "claims", "release": "releases", "claim_timeout": "gives up waiting for"}
 
 
-def describe_step(event: Event, as_text: Callable[[Any], str]) -> str:
+def describe_step(event: Event) -> str:
     kind, details = event.kind, event.details
     subject, said = details.get("subject"), "" if event.data is None else f": {as_text(event.data)}"
     if kind == "move":
@@ -44,10 +42,10 @@ def describe_step(event: Event, as_text: Callable[[Any], str]) -> str:
         return f'lets {event.peer} write "{subject}"'
     if kind in _CLAIMS:
         return f"{_CLAIMS[kind]} {listed(details['subjects'])}"
-    return _describe_verdict(event, as_text)
+    return _describe_verdict(event)
 
 
-def _describe_verdict(event: Event, as_text: Callable[[Any], str]) -> str:
+def _describe_verdict(event: Event) -> str:
     details = event.details
     candidates, results = details["candidates"], event.data if isinstance(event.data, list) else []
     names = [candidate["by"] for index, candidate in enumerate(candidates) if index in details["best"]]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,8 +9,8 @@ from typing import Any
 from ..log.reader import Log
 from ..protocol.events import Event
 from ..protocol.findings import Finding
-from ..protocol.messages import CallKey, Message, result_key, tool_parts
-from ..protocol.values import encode
+from ..protocol.messages import CallKey, Message, is_code_output, result_key, tool_parts
+from .content import as_text
 from .steps import ROW_KINDS, describe_step
 from .traffic import describe_traffic, traffic_tags
 
@@ -140,7 +139,7 @@ class Transcript:
         if text := describe_traffic(event):
             row.kind, row.text = "bus", text
         elif kind in ROW_KINDS:
-            row.kind, row.text = ROW_KINDS[kind], describe_step(event, as_text)
+            row.kind, row.text = ROW_KINDS[kind], describe_step(event)
         elif kind == "refusal" and "step" in details:
             attempted = as_text((event.message or {}).get("content"))
             row.kind, row.sender = ROW_KINDS.get(details["step"], "state"), details["sender"]
@@ -197,7 +196,7 @@ class Transcript:
         parts = tool_parts(message)
         is_results = bool(parts.results) and message.get("role") in ("tool", "function")
         row.text = "" if is_results else as_text(message.get("content"))
-        is_output = self._reconstructed and row.text.startswith("exitcode: ")
+        is_output = self._reconstructed and is_code_output(message)
         guessed = "tool" if is_results else "code" if is_output else None
         row.origin = row.reply.get("origin", guessed)
         self._pair_tools(row, message)
@@ -245,24 +244,11 @@ def _gist(message: Message | None) -> Any:
     )
 
 
-def as_text(content: Any) -> str:
-    """Any content for a person to read. An image is named, not spelt out."""
-    if content is None or isinstance(content, str):
-        return content or ""
-    if (
-        isinstance(content, list)
-        and content
-        and all(isinstance(part, Mapping) and "type" in part for part in content)
-    ):
-        return "\n".join(as_text(part["text"]) if "text" in part else f"[{part['type']}]" for part in content)
-    return json.dumps(encode(content), ensure_ascii=False)
-
-
 def one_line(event: Event, length: int) -> str:
     """The gist of an event's message or data."""
     message = event.message or {}
     if event.kind in ROW_KINDS:
-        message = {"content": describe_step(event, as_text)}
+        message = {"content": describe_step(event)}
     calls = ", ".join(f"{tool}()" for _, tool in tool_parts(message).calls)
     text = calls or as_text(message.get("content", event.data))
     text = " ".join((f"{event.label} {text}" if event.label else text)[: length * 4].split())

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..log.sinks import StrPath
+from ..log.files import StrPath
 from ..run.options import validated
 from ..run.run import Run
 from ..run.stopping import Stop

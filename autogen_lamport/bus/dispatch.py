@@ -7,10 +7,9 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
-from .envelope import Envelope, Header, Unacceptable
+from .envelope import Envelope, Header, Parcel, Unacceptable
 from .errors import PayloadError, RunStopped, logger
 from .handlers import Handler, Handlers
-from .ledger import Parcel
 from .outbox import Outbox
 from .station import HANDLING, Handling, Station
 from .transport import Acknowledge

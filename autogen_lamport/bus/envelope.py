@@ -43,6 +43,13 @@ class Envelope(NamedTuple):
     payload_bytes: bytes
 
 
+class Parcel(NamedTuple):
+    """A logged send, ready for the wire."""
+
+    header: Header
+    data: bytes
+
+
 class Unacceptable(Exception):
     def __init__(self, why: str, code: str = "bad-stamp") -> None:
         super().__init__(why)

@@ -6,11 +6,11 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from ..run.threads import in_a_thread
 from .envelope import Envelope, Header
 from .errors import BusError
 from .message import Message, message_of
 from .payloads import checked_model
-from .threads import in_a_thread
 
 
 class Handler:

@@ -2,62 +2,27 @@
 
 from __future__ import annotations
 
-import time
-from collections import OrderedDict
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from pydantic_core import to_json
 
 from ..protocol.records import Record
 from ..protocol.stamps import issuing_run
-from ..protocol.traffic import MOST_STORED_REPLIES
 from ..protocol.values import describe, encode, safe_name
 from ..run.recorder import Recorder
 from ..run.stopping import Voice
 from . import payloads
 from .directory import Capabilities
-from .envelope import PROTOCOL, Envelope, Header, Unacceptable, digest_of, pack
+from .envelope import PROTOCOL, Envelope, Header, Parcel, Unacceptable, digest_of, pack
 from .errors import PayloadError, RunStopped
+from .stored_replies import StoredReplies
 from .trust import Trust
 
-_MOST_STORED_BYTES = 64 * 2**20
 _LONGEST_ERROR = 1000
 _GROWTH = 32  # bytes that a clock and a message ID may gain
 _EXCERPT = 1000
 _ON_WIRE_AND_IN_LOG = ("hops", "answers", "error", "relay")
-
-
-class Parcel(NamedTuple):
-    """A logged send, ready for the wire."""
-
-    header: Header
-    data: bytes
-
-
-class StoredReplies:
-    def __init__(self, window: float) -> None:
-        self._window = window
-        self._replies: OrderedDict[str, tuple[float, Parcel]] = OrderedDict()
-        self._bytes = 0
-
-    def add(self, reply: Parcel) -> None:
-        self._replies[reply.header["answers"]] = time.monotonic() + self._window, reply
-        self._bytes += len(reply.data)
-        self._forget()
-
-    def get(self, request_id: str) -> Parcel | None:
-        self._forget()
-        return self._replies[request_id][1] if request_id in self._replies else None
-
-    def _forget(self) -> None:
-        replies, now = self._replies, time.monotonic()
-        while replies and (
-            len(replies) > MOST_STORED_REPLIES
-            or self._bytes > _MOST_STORED_BYTES
-            or next(iter(replies.values()))[0] < now
-        ):
-            self._bytes -= len(replies.popitem(last=False)[1][1].data)
 
 
 class Ledger:

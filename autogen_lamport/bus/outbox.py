@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from ..protocol.stamps import issuing_run
 from ..protocol.traffic import HOP_LIMIT, NO_SUBSCRIBER
+from .envelope import Parcel
 from .errors import BusError, HopLimitExceeded, QueueFull, RunStopped
-from .ledger import Parcel
 from .settings import OnFull
 from .station import HANDLING, Station
 from .transport import Outcome

@@ -7,9 +7,8 @@ import contextvars
 import time
 from dataclasses import dataclass, field
 
-from .envelope import Envelope, Unacceptable
+from .envelope import Envelope, Parcel, Unacceptable
 from .errors import BusError, HandlerError, HopLimitExceeded, QueueFull, RequestTimeout, RunStopped
-from .ledger import Parcel
 from .outbox import WHY_NOT, Fate, Outbox, failure
 from .settings import OnFull
 from .station import HANDLING, Station

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ..log.files import StrPath
 from ..log.signing import Signer, Verifier
-from ..log.sinks import StrPath
 from .errors import BusError
 
 Keys = StrPath | Iterable[StrPath]

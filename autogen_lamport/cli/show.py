@@ -12,7 +12,7 @@ from ..audit import sources
 from ..audit.transcript import KINDS, Row, ToolLine, Transcript
 from ..protocol.errors import LamportError
 from .arguments import Files
-from .terminal import printable, progress, say, show_verdict
+from .terminal import printable, progress, say, show_findings, show_verdict
 
 _COLOURS = {"model": "magenta", "tool": "cyan", "code": "yellow", "human": "green"}
 _COLOURS |= {"stop": "red", "error": "red", "refusal": "red", "chat": "dim", "note": "blue", "bus": "dim"}
@@ -56,8 +56,7 @@ def show(
         else:
             print("\n".join(line.plain for line in lines))
     say("")
-    for found in transcript.unplaced:
-        say(str(found), "red" if found.severity == "error" else "yellow")
+    show_findings(transcript.unplaced)
     show_verdict(report)
 
 

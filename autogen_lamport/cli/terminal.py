@@ -6,11 +6,12 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from ..log.lines import PROGRESS
 from ..log.report import Report
+from ..protocol.findings import Finding
 
 FAILED = 1
 CANNOT_RUN = 2
@@ -68,9 +69,13 @@ def complain(message: str) -> None:
     say(f"autogen-lamport: {message}", "red", stderr=True)
 
 
-def show_report(report: Report) -> None:
-    for found in report.findings:
+def show_findings(findings: Iterable[Finding]) -> None:
+    for found in findings:
         say(str(found), "red" if found.severity == "error" else "yellow")
+
+
+def show_report(report: Report) -> None:
+    show_findings(report.findings)
     show_verdict(report)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from ..protocol.errors import LamportError
@@ -22,7 +23,7 @@ _STARTING = Lock()
 
 
 def _adapter(generation: Generation) -> Any:
-    """Each has `agents_of`, `secrets_of`, `require_free`, `open_session` and `close_session`."""
+    """Both have the same `__all__`."""
     detect.host_of(generation)
     return importlib.import_module(f".{generation}.lifecycle", __package__)
 
@@ -67,7 +68,7 @@ def start(given: Iterable[Any], options: Options, director: Director) -> Run:
         replaced = writer_of(options.path) if options.overwrite and options.path else None
         for generation in generations:
             own = [agent for kind, agent in agents if kind == generation]
-            _adapter(generation).require_free(own, options.all_agents, replaced.path if replaced else None)
+            _require_free(_adapter(generation), own, options.all_agents, replaced.path if replaced else None)
         secrets = [secret for kind, agent in agents for secret in _adapter(kind).secrets_of(agent)]
         recorder = Recorder(
             options, detect.host_of(generations[0]) if generations else None, secrets, director
@@ -83,6 +84,20 @@ def start(given: Iterable[Any], options: Options, director: Director) -> Run:
             run._abandon()
             raise
     return run
+
+
+def _require_free(adapter: Any, agents: list[Any], all_agents: bool, replacing: Path | None) -> None:
+    """`replacing` is the log of a run that is about to be closed, whose agents count as free."""
+
+    def stays(session: Any) -> bool:
+        return replacing is None or session.journal.sink.path != replacing
+
+    for agent in agents:
+        adapter.require_attachable(agent)
+        if (member := adapter.member_of(agent)) and stays(member.session):
+            raise member.session.taken(agent.name)
+    if all_agents and (other := next(filter(stays, adapter.SESSIONS.collectors), None)):
+        raise LamportError(f"another open run ({other.journal.source}) has all_agents=True: close it first")
 
 
 def _agents_in(given: Iterable[Any]) -> list[tuple[Generation, Any]]:

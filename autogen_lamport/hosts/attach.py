@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from ..log.sinks import StrPath
+from ..log.files import StrPath
 from ..protocol.events import Event
 from ..protocol.stop_commands import Matcher
 from ..run.director import Director

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..log.sinks import StrPath
+from ..log.files import StrPath
 from ..protocol.errors import LamportError
 from ..run.director import Director
 from ..run.options import Options, validated

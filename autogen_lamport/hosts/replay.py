@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ..log.files import StrPath, checked_path
 from ..log.recording import Recording
-from ..log.sinks import StrPath, checked_path
 from ..protocol.errors import LamportError
 from ..run.options import Options, validated
 from ..run.replay.settings import Settings, recorded_options

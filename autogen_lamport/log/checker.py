@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ..protocol.errors import LamportError
+from .anchors import require_checkpoint, require_signature
 from .chain import Checkpoint
+from .files import StrPath
 from .joining import join
 from .report import MEANINGS, Report
 from .signing import Verifier
-from .sinks import StrPath
 from .verification import Verification
 
 
@@ -35,8 +36,8 @@ def check_logs(
             log.report("broken-chain", 1, "it is reconstructed, so no key or checkpoint can vouch for it")
         if log.integrity in ("broken", "none"):
             continue
-        anchored = checkpoint is not None and log.require_checkpoint(_checkpoint_for(log, checkpoints))
-        signed = verifier is not None and log.require_signature(verifier)
+        anchored = checkpoint is not None and require_checkpoint(log, _checkpoint_for(log, checkpoints))
+        signed = verifier is not None and require_signature(log, verifier)
         if log.integrity == "self-consistent" and log.torn is None:
             log.integrity = "signed" if signed else "anchored" if anchored else log.integrity
     return verdict(logs, strict=strict, allow_unclosed=allow_unclosed)

@@ -10,8 +10,8 @@ from ..protocol.errors import LogError
 from ..protocol.records import WITH_INNER_EVENTS, Record
 from ..protocol.values import Clean
 from .comparison import Views, contrast, is_compared, name_of, own_name, strand_of
+from .files import StrPath
 from .recording import Recording
-from .sinks import StrPath
 
 
 def first_difference(first: StrPath, second: StrPath, normalize: Clean | None = None) -> list[str] | None:

@@ -16,8 +16,8 @@ from typing import BinaryIO
 
 from ..protocol.errors import LogError
 from .chain import MAX_RECORD_BYTES
+from .files import StrPath
 from .recognising import NotALog, holds_chain_record
-from .sinks import StrPath
 
 Line = tuple[int, bytes]
 

@@ -1,4 +1,4 @@
-"""Lines as records."""
+"""Lines as records, of a log whose version this release knows."""
 
 from __future__ import annotations
 

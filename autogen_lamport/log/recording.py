@@ -7,9 +7,9 @@ import os
 from ..protocol.errors import LogError
 from ..protocol.records import Record
 from .bodies import BodyReader
+from .files import StrPath
 from .lines import open_lines
 from .recognising import NotALog
-from .sinks import StrPath
 from .verification import Verification
 
 _INSTEAD = (

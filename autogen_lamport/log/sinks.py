@@ -5,19 +5,12 @@ from __future__ import annotations
 import codecs
 import itertools
 import os
-import stat
-import tempfile
-import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Protocol
 
-from ..protocol.errors import LamportError, LogError
-
-StrPath = str | os.PathLike[str]
-
-_PRIVATE = 0o600
-_APPEND = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+from ..protocol.errors import LogError
+from .files import PRIVATE, open_locked, unwritable, write_new
 
 
 class Sink(Protocol):
@@ -55,16 +48,16 @@ class FileSink:
         """With `keep`, an existing file is left as it is, to be read and then mended."""
         self.path = self._path = path.absolute()  # the program may change its folder later
         self._fsync = fsync
-        self._descriptor = _open_locked(path, overwrite or keep)
+        self._descriptor = open_locked(path, overwrite or keep)
         self._size = 0
         if keep:
             return
         try:
             os.ftruncate(self._descriptor, 0)
-            path.chmod(_PRIVATE)
+            path.chmod(PRIVATE)
         except OSError as error:
             self.close()
-            raise _unwritable(path, error) from error
+            raise unwritable(path, error) from error
 
     def write(self, line: bytes) -> None:
         try:
@@ -97,9 +90,9 @@ class FileSink:
                 write_new(side_file, [stored[start:]])
                 stored = stored[:start]
                 os.ftruncate(self._descriptor, start)
-            self._path.chmod(_PRIVATE)
+            self._path.chmod(PRIVATE)
         except OSError as error:
-            raise _unwritable(self._path, error) from error
+            raise unwritable(self._path, error) from error
         self._size = len(stored)
         if stored and not stored.endswith(b"\n"):
             self.write(b"\n")
@@ -122,84 +115,3 @@ class FileSink:
         descriptor, self._descriptor = self._descriptor, -1
         if descriptor >= 0:
             os.close(descriptor)
-
-
-def checked_path(path: object, argument: str) -> StrPath:
-    if not isinstance(path, (str, os.PathLike)) or not isinstance(os.fspath(path), str):
-        raise LamportError(f"`{argument}` must be a path, not {type(path).__name__}")
-    if not os.fspath(path):
-        raise LamportError(f"`{argument}` is an empty path")
-    return path
-
-
-def log_path(log: StrPath, run_id: str) -> Path:
-    """`log` itself or, if that is a folder, a new file in it."""
-    path = Path(log)
-    if os.fspath(log).endswith(("/", os.sep)):
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise _unwritable(path, error) from error
-    return path / f"{time.strftime('%Y%m%d-%H%M%S')}-{run_id}.jsonl" if os.path.isdir(path) else path  # noqa: PTH112
-
-
-def write_new(path: Path, chunks: Iterable[bytes], *, overwrite: bool = False) -> None:
-    """Writes a whole file or, on any failure, leaves the path as it was."""
-    existed = os.path.lexists(path)
-    descriptor = _open_locked(path, overwrite)
-    scratch = None
-    try:
-        target = path.resolve()
-        with tempfile.NamedTemporaryFile(dir=target.parent, prefix=".lamport-", delete=False) as file:
-            scratch = Path(file.name)
-            file.writelines(chunks)
-        if os.name == "nt":  # Windows cannot replace a file that is open
-            os.close(descriptor)
-            descriptor = -1
-        scratch.replace(target)
-    except BaseException as error:
-        for leftover in (scratch, None if existed else path):
-            if leftover:
-                leftover.unlink(missing_ok=True)
-        if isinstance(error, OSError):
-            raise _unwritable(path, error) from error
-        raise
-    finally:
-        if descriptor >= 0:
-            os.close(descriptor)
-
-
-def _open_locked(path: Path, may_exist: bool) -> int:
-    from filelock import lock_descriptor  # slow to import, and `check` never needs it
-
-    try:
-        try:
-            descriptor, existed = os.open(path, _APPEND | os.O_CREAT | os.O_EXCL, _PRIVATE), False
-        except FileExistsError:
-            if not stat.S_ISREG(path.stat().st_mode):
-                raise LogError(f"cannot write {path}: it is not a regular file") from None
-            descriptor, existed = os.open(path, _APPEND), True
-    except (OSError, ValueError) as error:
-        raise _unwritable(path, error) from error
-    try:
-        if not lock_descriptor(descriptor, blocking=False):
-            raise LogError(
-                f"{path} is being written by another run: close that run or choose another file "
-                "(overwrite=True closes it, if it is in this process)"
-            )
-        if existed and not may_exist and os.fstat(descriptor).st_size:  # `mkstemp` leaves an empty one
-            raise LogError(
-                f"{path} already exists: choose another file, or replace it with overwrite=True (--overwrite)"
-            )
-    except BaseException as error:
-        os.close(descriptor)
-        if isinstance(error, OSError):
-            raise LogError(f"cannot lock {path}: {error.strerror}; choose a file on a local disk") from error
-        raise
-    return descriptor
-
-
-def _unwritable(path: Path, error: Exception) -> LogError:
-    if isinstance(error, FileNotFoundError) and not path.parent.exists():
-        return LogError(f"cannot write {path}: the folder {path.parent} does not exist")
-    return LogError(f"cannot write {path}: {getattr(error, 'strerror', None) or error}")

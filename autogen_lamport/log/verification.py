@@ -1,4 +1,4 @@
-"""One pass over one log: its chain, its records against the rules, its seal, key and checkpoint."""
+"""One pass over one log: its chain, its records against the rules, and its seal."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from .chain import GENESIS, Checkpoint, claimed_hash, follows, signed_part
 from .lines import Line, one_record_a_line
 from .parsing import BadRecord, json_object, native_lines, newer_version, parse
 from .report import Integrity
-from .signing import Verifier
 
 _MAX_BREAKS = 10
 _REFORMATTED = (
@@ -48,10 +47,10 @@ class Verification:
         self.head = GENESIS
         self.last: Record = {}
         self.torn: Line | None = None
-        self._last_line = 0
+        self.last_line = 0
         self._before_last = GENESIS
         self.seals: dict[int, tuple[str, bytes] | None] = {}  # by seq: the signature, and what it is over
-        self._resumes: list[int] = []
+        self.resumes: list[int] = []
         self._rules_apply = True
         self._later_kinds: set[str] = set()
         self._wanted = {checkpoint.seq for checkpoint in wanted}
@@ -99,7 +98,7 @@ class Verification:
                 self._walk_damage((number, line), lines)
                 return
             self._before_last, self.head = self.head, digest
-            self._last_line = number
+            self.last_line = number
             self.count = seq = self.count + 1
             if number - seq != offset:
                 offset = number - seq
@@ -153,7 +152,7 @@ class Verification:
                 self._break(number, f"it refers to body {body}, which no earlier line holds")
 
     def _note_resume(self, number: int, record: Record, after_seal: bool) -> None:
-        self._resumes.append(self.count)
+        self.resumes.append(self.count)
         if not after_seal:
             kept = f"; its torn last record is kept in {record['torn']}" if "torn" in record else ""
             self.notes.append(
@@ -225,63 +224,7 @@ class Verification:
     def require_seal(self) -> None:
         if not self.sealed and self.torn is None and self._rules_apply:
             why = "there is no seal after this line: the run is still going, it died, or lines were cut off"
-            self.report("unclosed", self._last_line, f"{why} (--allow-unclosed accepts that)")
-
-    def require_checkpoint(self, checkpoint: Checkpoint | None) -> bool:
-        """Whether the checkpoint vouches for the whole log; if not, a finding says why."""
-        line = self._last_line
-        if checkpoint is None:
-            self._fail(
-                line, "none of the checkpoints given fits this log: it was rewritten, or is another log"
-            )
-        elif checkpoint.seq > self.count:
-            self._fail(
-                line, f"the checkpoint is of record {checkpoint.seq}, but the log ends at {self.count}"
-            )
-        elif self.hashes[checkpoint.seq] != checkpoint.hash:
-            self._fail(line, "the log does not match the checkpoint: it was rewritten, or is another log")
-        elif checkpoint.seq == self.count:
-            return True
-        elif checkpoint.seq == self.count - 1 and self.sealed:
-            self.notes.append(
-                "the checkpoint was taken before the seal, so it cannot show that the run ended there"
-            )
-            return True
-        else:
-            why = (
-                f"the checkpoint vouches for records 1 to {checkpoint.seq} only, and the log has {self.count}"
-            )
-            self.report("broken-chain", line, f"{why}: give the checkpoint taken after the run was closed")
-        return False
-
-    def require_signature(self, verifier: Verifier) -> bool:
-        """Whether the key vouches for the whole log; if not, a finding says why."""
-        signed = self.seals.get(self.count)
-        if not self.sealed or signed is None:
-            self.report(
-                "broken-chain", self._last_line, "a key was given, but the log ends in no signed seal"
-            )
-        elif verifier.accepts(*signed):
-            self._note_adopted_records(verifier)
-            return True
-        else:
-            self._fail(
-                self._last_line, "the signature does not fit: the log was rewritten, or has another key"
-            )
-        return False
-
-    def _note_adopted_records(self, verifier: Verifier) -> None:
-        for start, resume in zip([1, *self._resumes], self._resumes, strict=False):
-            signed = self.seals.get(resume - 1)
-            if not (signed and verifier.accepts(*signed)):
-                self.notes.append(
-                    f"lines {self.line_of(start)} to {self.line_of(resume - 1)} of {self.source} were "
-                    "adopted unsigned on resuming: the key shows only that they have not changed since"
-                )
-
-    def _fail(self, line: int, why: str) -> None:
-        self.integrity = "broken"
-        self.report("broken-chain", line, why)
+            self.report("unclosed", self.last_line, f"{why} (--allow-unclosed accepts that)")
 
 
 def describe_import(source: str, header: Record) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .messages import Message
+from .messages import Message, tool_message
 
 MODEL_ROLES = {
     "SystemMessage": "system",
@@ -35,17 +35,6 @@ def as_chat_message(dumped: Message) -> Message | None:
     elif _all_have(content, "call_id"):
         message = tool_message([(result["call_id"], result.get("content")) for result in content])
     return message
-
-
-def tool_message(results: list[tuple[Any, Any]]) -> Message:
-    responses = [
-        {"tool_call_id": call_id, "role": "tool", "content": content} for call_id, content in results
-    ]
-    return {
-        "role": "tool",
-        "tool_responses": responses,
-        "content": "\n\n".join(str(content) for _, content in results),
-    }
 
 
 def _all_have(content: Any, key: str) -> bool:

@@ -109,6 +109,17 @@ def tool_parts(message: Mapping[str, Any]) -> ToolParts:
     )
 
 
+def tool_message(results: list[tuple[Any, Any]]) -> Message:
+    responses = [
+        {"tool_call_id": call_id, "role": "tool", "content": content} for call_id, content in results
+    ]
+    return {
+        "role": "tool",
+        "tool_responses": responses,
+        "content": "\n\n".join(str(content) for _, content in results),
+    }
+
+
 def result_key(response: Any) -> CallKey:
     if _field(response, "role") == "function":
         return CallKey(_text(response, "name"), legacy=True)

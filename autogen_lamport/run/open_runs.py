@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Protocol
 
-from ..log.sinks import StrPath
+from ..log.files import StrPath
 from ..protocol.errors import LamportError
 from .locks import free_after_fork
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, SkipValidation, ValidationError, field_validator
 
-from ..log.sinks import StrPath, checked_path
+from ..log.files import StrPath, checked_path
 from ..protocol.errors import LamportError, invalid_argument
 from ..protocol.events import Event
 from ..protocol.records import Record

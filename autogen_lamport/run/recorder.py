@@ -11,9 +11,10 @@ from pydantic_core import to_json
 
 from ..log.bodies import BodyReader, too_large
 from ..log.chain import MAX_RECORD_BYTES
+from ..log.files import log_path
 from ..log.masks import Masks
 from ..log.signing import Signer
-from ..log.sinks import FileSink, MemorySink, Sink, log_path
+from ..log.sinks import FileSink, MemorySink, Sink
 from ..protocol.errors import LogError
 from ..protocol.records import FORMAT, VERSION, Record, stored_message
 from ..protocol.values import encode

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ..log.checker import verdict
+from ..log.files import StrPath, checked_path, log_path, write_new
 from ..log.report import Report
-from ..log.sinks import StrPath, checked_path, log_path, write_new
 from ..protocol.errors import LamportError, LogError
 from ..protocol.findings import Finding
 from ..protocol.stamps import Stamp

@@ -62,12 +62,9 @@ class Latch:
     def __init__(self, journal: Journal, roster: Roster, options: Options, director: Director) -> None:
         self.current: Stop | None = None
         self.waiters: set[Callable[[], object]] = set()
-        self.watchers: set[Callable[[Stop | None, str], object]] = (
-            set()
-        )  # told of each stop and its end, once logged
-        self.stop_ids: list[
-            str
-        ] = []  # of the stop in force, and of those that came from other runs meanwhile
+        # Told of each stop and its end, once logged.
+        self.watchers: set[Callable[[Stop | None, str], object]] = set()
+        self.stop_ids: list[str] = []  # of the stop in force, and of other runs' that came meanwhile
         self.ended: set[str] = set()
         self._journal = journal
         self._roster = roster

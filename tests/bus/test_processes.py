@@ -201,7 +201,7 @@ async def test_credentials_and_tls_are_passed_on_and_never_shown(tmp_path, caplo
                 await bus.endpoint("b").handle("echo", echo)
                 assert (await bus.endpoint("a").request("b", "echo", 1)).payload == 1
         for url, options, why in [
-            (in_url.format("hunter3"), {"tls": tls}, "Authoriz|reset"),
+            (in_url.format("hunter3"), {"tls": tls}, "Authoriz|reset|Broken pipe"),
             (in_url.format("hunter2"), {}, "certificate"),
         ]:
             with pytest.raises(BusError, match=why) as caught:

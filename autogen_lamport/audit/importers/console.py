@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from ...protocol.agentchat_shapes import tool_message
-from ...protocol.messages import CallKey, Message, tool_parts
+from ...protocol.messages import CallKey, Message, tool_message, tool_parts
 from ...protocol.saved_histories import UNJUDGED
 from .found import Found, Said, pair_thread
 

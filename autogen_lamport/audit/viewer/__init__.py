@@ -15,7 +15,8 @@ from ...log.reader import Log
 from ...log.report import MEANINGS, Report
 from ...protocol.causality import Causality
 from ...protocol.events import Event
-from ..transcript import Row, Transcript, as_text
+from ..content import as_text
+from ..transcript import Row, Transcript
 
 _SCRIPTS = ("model.js", "diagram.js", "panels.js", "main.js")
 _NAMELESS = "(unnamed)"

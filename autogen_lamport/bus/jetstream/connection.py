@@ -13,7 +13,11 @@ from urllib.parse import unquote
 from nats.aio.client import Client
 from nats.errors import Error as NatsError
 
+from ...protocol.values import HIDDEN
 from ..errors import BusError, logger
+
+DAY = 24 * 3600.0
+CONFIRMATION = 1.0  # seconds; after that a message is offered again, and its receiver drops a duplicate
 
 _USER_INFO = re.compile(r"^(\w+://)?(.*)@", re.DOTALL)
 _SECRET_OPTIONS = ("password", "token", "nkeys_seed_str")
@@ -82,7 +86,7 @@ class Connection:
     def _describe(self, error: BaseException | None) -> str:
         text = str(error or "") or "it did not answer in time"
         for secret in self.secrets:
-            text = text.replace(secret, "[secret]")
+            text = text.replace(secret, HIDDEN)
         return text
 
     @contextmanager

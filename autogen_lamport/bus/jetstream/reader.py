@@ -17,8 +17,7 @@ from nats.js.api import AckPolicy, ConsumerConfig
 from nats.js.errors import NotFoundError
 
 from ..transport import Deliver, Fail
-
-_DAY = 24 * 3600.0
+from .connection import DAY
 
 
 class Reader:
@@ -46,11 +45,11 @@ class Reader:
             deliver_subject=inbox,
             filter_subject=self._subject,
             ack_policy=AckPolicy.EXPLICIT,
-            ack_wait=_DAY,  # so a long handler need not report progress
+            ack_wait=DAY,  # so a long handler need not report progress
             max_ack_pending=-1,
             flow_control=True,
             idle_heartbeat=5,
-            inactive_threshold=_DAY,
+            inactive_threshold=DAY,
         )
         await self._client.jetstream().add_consumer(self.stream, config)
 

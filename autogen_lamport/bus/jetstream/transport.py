@@ -9,25 +9,22 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
 from nats.errors import NoRespondersError
 from nats.js.api import DiscardPolicy, RetentionPolicy, StreamConfig
-from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
+from nats.js.errors import NotFoundError, ServiceUnavailableError
 from pydantic_core import from_json
 
 from ...run.recorder import Recorder
 from ..errors import BusError, logger
 from ..settings import Settings
 from ..transport import Deliver, Fail, Outcome
-from .connection import Connection
+from .connection import CONFIRMATION, DAY, Connection
+from .directory import DirectoryStream
 from .names import Names
 from .reader import Reader
 
-_DAY = 24 * 3600.0
-_CONFIRMATION = 1.0  # seconds; after that the message is offered again, and its receiver drops a duplicate
 _UNKNOWN = 2**62  # a backlog that cannot be asked for is not drained
-_WRONG_LAST_SEQUENCE = 10071
 
 
 class JetStream:
@@ -45,12 +42,8 @@ class JetStream:
         self._names = Names(settings.namespace)
         self._readers: dict[str | None, Reader] = {}
         self._sizes: dict[str, int] = {}
-        self._revision = 0
-        self._revisions: dict[str, int] = {}  # of each entry, by its subject
-        self._refreshing = asyncio.Lock()
         self._subjects: dict[str, str] = {}
         self._last_sent: dict[str, int] = {}
-        self._own_entries: dict[str, bytes] = {}
         self._catching_up = asyncio.Lock()
         self._in_line = 0
         self._was_blocked = False
@@ -59,9 +52,10 @@ class JetStream:
         self._recovery: asyncio.Task[None] | None = None
 
     async def open(self, learn: Callable[[bytes], None], deliver_to_run: Deliver, fail: Fail) -> None:
-        self._learn, self._fail, names = learn, fail, self._names
+        self._fail, names = fail, self._names
         await self._connection.open(self._settings.timeout, self._on_reconnect)
         self._js = self._client.jetstream(timeout=max(self._settings.timeout, 5))
+        self._directory = DirectoryStream(self._connection, self._js, names, learn)
         self.max_bytes = min(self.max_bytes, self._client.max_payload)
         with self._connection.translated("set the bus up"):
             try:
@@ -70,8 +64,7 @@ class JetStream:
                 raise BusError(
                     f"NATS at {self._connection.address} has no JetStream: start it with -js"
                 ) from None
-            await self._client.subscribe(names.poke(self._run_id), cb=self._on_poke)
-            await self._client.subscribe(names.poke("all"), cb=self._on_poke)
+            await self._directory.listen_for_pokes(self._run_id)
             self._beat()
             await self.refresh()
             await self._read(None, names.runs_stream, names.run(self._run_id), self._run_id, deliver_to_run)
@@ -88,7 +81,7 @@ class JetStream:
             name=names.runs_stream,
             subjects=[names.runs_subjects],
             retention=RetentionPolicy.WORK_QUEUE,
-            max_age=_DAY,
+            max_age=DAY,
         )
 
     async def _read(
@@ -116,7 +109,7 @@ class JetStream:
             try:
                 with self._connection.translated("go on after reconnecting"):
                     await self._add_shared_streams()
-                    await self._restore_directory()
+                    await self._directory.restore()
                     for endpoint, reader in list(self._readers.items()):
                         if endpoint is not None:
                             await self._add_queue(endpoint)
@@ -126,30 +119,23 @@ class JetStream:
                 logger.warning("%s", error)
                 await asyncio.sleep(0.5)
 
-    # The directory
+    async def refresh(self) -> None:
+        await self._directory.refresh()
 
-    async def _restore_directory(self) -> None:
-        """The server may have come back with an empty store."""
-        async with self._refreshing:
-            self._revision, self._revisions = 0, {}
-        await self.refresh()
-        if lost := {
-            key: entry
-            for key, entry in self._own_entries.items()
-            if self._names.entry(key) not in self._revisions
-        }:
-            for key, entry in lost.items():
-                await self.announce(key, entry)
-            await self._client.publish(self._names.poke("all"))
+    async def announce(self, key: str, entry: bytes, exclusive: bool = False) -> bool:
+        return await self._directory.announce(key, entry, exclusive)
+
+    async def poke(self, run_id: str) -> bool:
+        return await self._directory.poke(run_id)
 
     def _beat(self) -> None:
-        self._was_blocked |= time.monotonic() - self._last_pulse > _CONFIRMATION / 2
+        self._was_blocked |= time.monotonic() - self._last_pulse > CONFIRMATION / 2
         self._last_pulse = time.monotonic()
-        self._pulse = asyncio.get_running_loop().call_later(_CONFIRMATION / 5, self._beat)
+        self._pulse = asyncio.get_running_loop().call_later(CONFIRMATION / 5, self._beat)
 
     @property
     def may_be_behind(self) -> bool:
-        blocked = self._was_blocked or time.monotonic() - self._last_pulse > _CONFIRMATION / 2
+        blocked = self._was_blocked or time.monotonic() - self._last_pulse > CONFIRMATION / 2
         return blocked or self._in_line > 0 or not self._is_up
 
     async def catch_up(self, timeout: float) -> None:
@@ -161,7 +147,7 @@ class JetStream:
                     await asyncio.sleep(0.02)
                 await asyncio.sleep(0)  # an overdue pulse
                 if self._is_up and (
-                    self._was_blocked or time.monotonic() - self._last_pulse > _CONFIRMATION / 2
+                    self._was_blocked or time.monotonic() - self._last_pulse > CONFIRMATION / 2
                 ):
                     await self.refresh()
                     self._was_blocked = False
@@ -180,46 +166,6 @@ class JetStream:
                 await asyncio.sleep(0.025)
             return True
         return False
-
-    async def refresh(self) -> None:
-        stream, subjects = self._names.directory_stream, self._names.directory_subjects
-        async with self._refreshing:
-            with self._connection.translated("read the directory"), suppress(NotFoundError):
-                while True:
-                    entry = await self._js.get_msg(
-                        stream, self._revision + 1, subjects, direct=True, next=True
-                    )
-                    self._revision = self._revisions[entry.subject or ""] = entry.seq or 0
-                    self._learn(entry.data or b"")
-
-    async def announce(self, key: str, entry: bytes, exclusive: bool = False) -> bool:
-        subject = self._names.entry(key)
-        expected = {"Nats-Expected-Last-Subject-Sequence": str(self._revisions.get(subject, 0))}
-        with self._connection.translated("write to the directory"):
-            try:
-                await self._js.publish(subject, entry, headers=expected if exclusive else None)
-            except APIError as error:
-                if error.err_code != _WRONG_LAST_SEQUENCE:
-                    raise
-                return False
-        self._own_entries[key] = entry
-        return True
-
-    async def poke(self, run_id: str) -> bool:
-        try:
-            await self._client.request(self._names.poke(run_id), timeout=_CONFIRMATION)
-        except NoRespondersError:
-            return False
-        except (NatsError, asyncio.TimeoutError):
-            logger.info("run %s is connected, but too busy to answer; it will catch up", run_id)
-        return True
-
-    async def _on_poke(self, message: Msg) -> None:
-        await self.refresh()
-        if message.reply:
-            await message.respond(b"")
-
-    # Queues
 
     async def listen(self, endpoint: str, size: int, deliver: Deliver) -> None:
         names, self._sizes[endpoint] = self._names, size
@@ -265,7 +211,7 @@ class JetStream:
         if not self._client.is_connected:
             return "offline", 0
         try:
-            answer = await self._client.request(subject, data, timeout=min(max(timeout, 0.05), _CONFIRMATION))
+            answer = await self._client.request(subject, data, timeout=min(max(timeout, 0.05), CONFIRMATION))
         except NoRespondersError:
             return "absent", 0
         except (NatsError, asyncio.TimeoutError):

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 from autogen_agentchat.agents import BaseChatAgent, CodeExecutorAgent, UserProxyAgent
@@ -14,12 +13,19 @@ from autogen_core.models import ChatCompletionClient
 from autogen_core.tools import FunctionTool, Workbench
 
 from ...run.recorder import Recorder
-from ..shared.open_sessions import stays
-from . import chats, managers, models, state, tools, turns
+from . import chats, code_blocks, managers, models, people, state, tools, turns
 from .classes import CLIENT_WRAPPERS, WRAPPERS, wrap_subclasses
 from .session import SESSIONS, Session, everyone_in, member_of, require_attachable, secrets_of
 
-__all__ = ["agents_of", "close_session", "open_session", "require_free", "secrets_of"]
+__all__ = [
+    "SESSIONS",
+    "agents_of",
+    "close_session",
+    "member_of",
+    "open_session",
+    "require_attachable",
+    "secrets_of",
+]
 
 agents_of = everyone_in
 
@@ -48,18 +54,9 @@ WRAPPERS |= {
     },
     ChatCompletionClient: CLIENT_WRAPPERS,
     Workbench: {"call_tool": tools.call_tool, "call_tool_stream": tools.call_tool_stream},
-    CodeExecutorAgent: {"execute_code_block": tools.execute_code_block},
-    UserProxyAgent: {"_get_input": tools.get_input},
+    CodeExecutorAgent: {"execute_code_block": code_blocks.execute_code_block},
+    UserProxyAgent: {"_get_input": people.get_input},
 }
-
-
-def require_free(runners: Iterable[Any], all_agents: bool, replacing: Path | None) -> None:
-    for runner in runners:
-        require_attachable(runner)
-        if (member := member_of(runner)) and stays(member.session, replacing):
-            raise member.session.taken(runner.name)
-    if all_agents:
-        SESSIONS.require_no_collector(replacing)
 
 
 def open_session(recorder: Recorder) -> Session:

@@ -68,9 +68,6 @@ class ModelCall(Job):
             thought=body["thought"],
         )
 
-    def cancelled(self) -> Any:
-        raise Halted
-
     def delivered(self, result: Any) -> Any:
         """A tool call that comes back after a stop is logged, and kept out of the agent's context."""
         if isinstance(result.content, list) and not self._is_part_of_another():

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...protocol.corrections import open_calls
-from ...protocol.messages import Message, tool_parts
+from ...protocol.messages import Message, tool_message, tool_parts
 from ...run.stopping import Halted
 from ..shared.scope import Scope, Turn
 from .host import Agent, group_of, history_of, members_of
@@ -95,5 +95,4 @@ def _cancellation(history: Any) -> Message | None:
         return None
     if calls[0].key.legacy:
         return {"role": "function", "name": calls[0].tool, "content": CANCELLED}
-    responses = [{"tool_call_id": call.key.id, "role": "tool", "content": CANCELLED} for call in calls]
-    return {"role": "tool", "tool_responses": responses, "content": "\n\n".join([CANCELLED] * len(calls))}
+    return tool_message([(call.key.id, CANCELLED) for call in calls])

@@ -44,7 +44,7 @@ class CodeRun(Job):
         blocks = [
             (block.language, block.code) if hasattr(block, "code") else block for block in self._blocks[:]
         ]
-        return {"body": self.session.journal.store_body({"content": blocks})}
+        return self.asking(blocks)
 
     def outcome(self, value: Any) -> Outcome:
         exit_code, output = (value.exit_code, value.output) if self._by_executor else value

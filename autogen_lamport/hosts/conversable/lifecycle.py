@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from ...run.recorder import Recorder
-from ..shared.open_sessions import stays
 from ..shared.patching import Taps
 from ..shared.scope import innermost
 from ..shared.session import Actor
@@ -31,7 +29,15 @@ from .host import (
 from .member import member_of
 from .session import SESSIONS, Session
 
-__all__ = ["agents_of", "close_session", "open_session", "require_free", "secrets_of"]
+__all__ = [
+    "SESSIONS",
+    "agents_of",
+    "close_session",
+    "member_of",
+    "open_session",
+    "require_attachable",
+    "secrets_of",
+]
 
 _PEER_ARGUMENTS = {
     "_process_message_before_send": "recipient",
@@ -40,15 +46,6 @@ _PEER_ARGUMENTS = {
 }
 
 _BUILDING_HELPERS = ContextVar("autogen_lamport_building_helpers", default=False)
-
-
-def require_free(agents: Iterable[Agent], all_agents: bool, replacing: Path | None) -> None:
-    for agent in agents:
-        require_attachable(agent)
-        if (member := member_of(agent)) and stays(member.session, replacing):
-            raise member.session.taken(agent.name)
-    if all_agents:
-        SESSIONS.require_no_collector(replacing)
 
 
 def open_session(recorder: Recorder) -> Session:

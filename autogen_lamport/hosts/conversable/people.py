@@ -28,7 +28,7 @@ class Prompt(Job):
         self._inputs_before = len(self.agent._human_input)
 
     def request(self) -> Record:
-        return {"body": self.session.journal.store_body({"content": self._prompt})}
+        return self.asking(self._prompt)
 
     def outcome(self, value: Any) -> Outcome:
         # The host's own method keeps each answer for `ChatResult.human_input`; an override may not.

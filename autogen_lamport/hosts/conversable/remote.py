@@ -16,10 +16,10 @@ from functools import partial
 from typing import Any
 
 from ...bus import Bus, BusError, Endpoint, Message
-from ...bus.threads import in_a_thread
 from ...protocol.diffs import same, snapshot
 from ...protocol.errors import LamportError
 from ...run.stopping import Halted
+from ...run.threads import in_a_thread
 from ..shared.remote import TOOL, TOPICS, RemoteAgent, RemoteWork
 from ..shared.scope import scope_in
 from ..shared.session import STANDS_IN
@@ -49,9 +49,8 @@ class StandIn(_Clockless):
         super().__init__(session, remote.name, description=remote.description)
         self._session, self._remote = session, remote
         self._conversations: weakref.WeakKeyDictionary[Agent, _Conversation] = weakref.WeakKeyDictionary()
-        self._function_map.update(
-            dict.fromkeys(remote.tools, _runs_elsewhere)
-        )  # so that a group routes calls here
+        # So that a group routes calls here.
+        self._function_map.update(dict.fromkeys(remote.tools, _runs_elsewhere))
         self._reply_func_list.clear()  # whether to go on, too, is for the served agent to say
         self.register_reply([object, None], StandIn.ask_remote_agent)
         self.register_reply([object, None], StandIn.a_ask_remote_agent, ignore_async_in_sync_chat=True)

@@ -19,9 +19,8 @@ if TYPE_CHECKING:
 class Restorer:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._waiting: dict[
-            str, dict[HistoryKey, tuple[list[Message], bool]]
-        ] = {}  # by a name not yet attached
+        # By a name that is not yet attached.
+        self._waiting: dict[str, dict[HistoryKey, tuple[list[Message], bool]]] = {}
         self._resumed: set[HistoryKey] = set()
         self._broadcasts: dict[str, Broadcast] = {}
         if resumption := session.recorder.resumption:

@@ -99,7 +99,7 @@ class _ManualChoice(Job):
         self._group = group
 
     def request(self) -> Record:
-        return {"body": self.session.journal.store_body({"content": "Who speaks next?"})}
+        return self.asking("Who speaks next?")
 
     def outcome(self, value: Any) -> Outcome:
         return Outcome({"content": None}, {"choice": self._group.agents.index(value)} if value else {})
@@ -107,9 +107,6 @@ class _ManualChoice(Job):
     def rebuild(self, outcome: Outcome, work: Work) -> Any:
         choice = outcome.fields.get("choice")
         return None if choice is None or choice >= len(self._group.agents) else self._group.agents[choice]
-
-    def cancelled(self) -> Any:
-        raise Halted
 
     def note_in_turn(self, value: Any) -> None:
         """The choice of a speaker is not the manager's reply."""

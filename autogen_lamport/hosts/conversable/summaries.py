@@ -7,7 +7,6 @@ from typing import Any
 
 from ...protocol.records import Record
 from ...run.stopping import Halted
-from ...run.work import Outcome, Work
 from ..shared.jobs import Job
 from ..shared.scope import scope_in
 from . import closing
@@ -22,12 +21,6 @@ class _OwnSummary(Job):
 
     def request(self) -> Record:
         return {}
-
-    def outcome(self, value: Any) -> Outcome:
-        return Outcome({"content": value}, {})
-
-    def rebuild(self, outcome: Outcome, work: Work) -> Any:
-        return outcome.body["content"]
 
     def cancelled(self) -> Any:
         return ""

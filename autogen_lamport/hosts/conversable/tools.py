@@ -44,7 +44,7 @@ class ToolRun(Job):
     def request(self) -> Record:
         fields = {
             "tool": self.tool,
-            "body": self.session.journal.store_body({"content": self._call.get("arguments")}),
+            **self.asking(self._call.get("arguments")),
         }
         if self.tool not in self.agent._function_map:
             fields["unregistered"] = True

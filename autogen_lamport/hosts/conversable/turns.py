@@ -107,7 +107,7 @@ def _finish(member: Member, scope: Scope, turn: Turn, reply: Any) -> Any:
         record = journal.append(_draft(member, scope, fields, entry))
         if entry is not None:
             member.unsent.append(Reply(reply, entry, record["seq"], _voice(turn, entry)))
-            if makes_calls and tool_parts(entry).calls:
+            if makes_calls:
                 member.calls_seen.append(entry)
     if scope.chat:
         scope.chat.cause = _cause(turn, answerer, scope.chat.cause) if reply is None else None

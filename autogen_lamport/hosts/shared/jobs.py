@@ -30,17 +30,20 @@ class Job(ABC):
     def request(self) -> Record:
         """The fields of the record that says what is being asked."""
 
-    @abstractmethod
     def outcome(self, value: Any) -> Outcome:
         """What the log keeps of the value that came back."""
+        return Outcome({"content": value}, {})
 
-    @abstractmethod
-    def cancelled(self) -> Any:
-        """What the host gets instead, while a stop is in force."""
-
-    @abstractmethod
     def rebuild(self, outcome: Outcome, work: Work) -> Any:
         """The value for an outcome from a log, with the changes that the host would have made."""
+        return outcome.body["content"]
+
+    def cancelled(self) -> Any:
+        """What the host gets instead, while a stop is in force."""
+        raise Halted
+
+    def asking(self, content: Any) -> Record:
+        return {"body": self.session.journal.store_body({"content": content})}
 
     def usage_of(self, value: Any, work: Work) -> None:  # noqa: B027
         """Adds to the work what the value says that it cost."""

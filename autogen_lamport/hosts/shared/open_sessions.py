@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from pathlib import Path
 from typing import Generic, TypeVar
 
-from ...protocol.errors import LamportError
 from ...run.locks import Lock
 from .patching import ClassPatches
 from .sdk import guard_sdk
@@ -46,14 +44,3 @@ class OpenSessions(Generic[S]):
                 self.collectors.remove(session)
             if not self._sessions:
                 self.patches.remove()
-
-    def require_no_collector(self, replacing: Path | None) -> None:
-        if other := next((session for session in self.collectors if stays(session, replacing)), None):
-            raise LamportError(
-                f"another open run ({other.journal.source}) has all_agents=True: close it first"
-            )
-
-
-def stays(session: BaseSession, replacing: Path | None) -> bool:
-    """`replacing` is the log of a run that is about to be closed, whose agents count as free."""
-    return replacing is None or session.journal.sink.path != replacing

@@ -160,3 +160,9 @@ class ClassPatches:
             if vars(kind).get(name) is wrapper:
                 setattr(kind, name, original)
             del self._installed[kind, name]
+
+
+def copy_with(original: Any, **attributes: Any) -> Any:
+    changed = object.__new__(type(original))
+    vars(changed).update(vars(original), **attributes)
+    return changed

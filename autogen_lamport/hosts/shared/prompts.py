@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import builtins
-import contextvars
 import inspect
 import sys
-import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from typing import Any
 
 from ...run.stopping import Halted, Latch
+from ...run.threads import start_thread
 
 
 async def until_stopped(latch: Latch, asking: Awaitable[Any]) -> Any:
@@ -45,19 +43,9 @@ async def until_stopped(latch: Latch, asking: Awaitable[Any]) -> Any:
 
 
 def in_own_thread(read: Callable[[], Any]) -> asyncio.Future[Any]:
-    result: Future[Any] = Future()
-    result.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            result.set_result(read())
-        except BaseException as error:
-            result.set_exception(error)
-
     # A daemon thread that is reading a piped stdin makes the interpreter abort at exit.
     reads_a_pipe = inspect.isbuiltin(builtins.input) and sys.stdin is sys.__stdin__ and not _is_terminal()
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=not reads_a_pipe).start()
-    return asyncio.wrap_future(result)
+    return start_thread(read, daemon=not reads_a_pipe)
 
 
 def _is_terminal() -> bool:

@@ -11,7 +11,6 @@ from ...bus.message import message_of
 from ...bus.settings import checked_name, checked_retries, checked_seconds
 from ...protocol.records import Record
 from ...run.stopping import Halted
-from ...run.work import Outcome, Work
 from .jobs import Job
 from .session import Actor, BaseSession
 
@@ -31,15 +30,6 @@ class RemoteWork(Job):
         fields: Record = {"peer": self._remote.name}
         # An agent of this run logs its own work, which a replay must go through.
         return fields | {"transparent": True} if self._remote.is_local else fields
-
-    def outcome(self, value: Any) -> Outcome:
-        return Outcome({"content": value}, {})
-
-    def rebuild(self, outcome: Outcome, work: Work) -> Any:
-        return outcome.body["content"]
-
-    def cancelled(self) -> Any:
-        raise Halted
 
     def note_in_turn(self, value: Any) -> None:
         """It is the stand-in's reply, and not that of whoever's turn it is."""

@@ -31,9 +31,8 @@ class StateRules:
         self._cast = cast
         self.versions: dict[str, Version] = {}
         self.claims: dict[str, Mark] = {}
-        self._approvals: dict[
-            str, dict[str, Mark]
-        ] = {}  # by key and writer; they lapse with its next version
+        # By key and writer. They lapse with the key's next version.
+        self._approvals: dict[str, dict[str, Mark]] = {}
         self._closed = definition["unowned"] == "refuse"
         self._owners = sorted(definition["owners"].items(), key=lambda pair: -_specificity(pair[0]))
 

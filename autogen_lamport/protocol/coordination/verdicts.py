@@ -69,9 +69,8 @@ def best_for_a_person(candidates: list[Record], choice: int | None) -> list[int]
 class VerdictRules:
     def __init__(self, cast: Cast) -> None:
         self._cast = cast
-        self.answers: dict[
-            str, list[int | None]
-        ] = {}  # what people chose when each agent asked, not yet used
+        # What people chose when each agent asked, not yet used.
+        self.answers: dict[str, list[int | None]] = {}
 
     def answered(self, result: Record) -> None:
         self.answers.setdefault(result["agent"], []).append(result.get("choice"))

@@ -1,0 +1,44 @@
+"""Prompts to a person."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable
+from typing import Any
+
+from autogen_agentchat.agents._user_proxy_agent import cancellable_input
+
+from ...protocol.records import Record
+from ..shared.jobs import Job
+from ..shared.prompts import in_own_thread, until_stopped
+from ..shared.scope import innermost
+from ..shared.session import Actor
+from .models import current_actor
+
+
+class Prompt(Job):
+    kind = "human"
+
+    def __init__(self, actor: Actor, prompt: str) -> None:
+        super().__init__(actor)
+        self._prompt = prompt
+
+    def request(self) -> Record:
+        return self.asking(self._prompt)
+
+
+async def get_input(original: Callable[..., Any], agent: Any, /, prompt: str, cancellation_token: Any) -> Any:
+    actor = current_actor() if innermost() else None
+    if actor is None:
+        return await original(prompt, cancellation_token)
+
+    async def ask() -> Any:
+        # The host blocks in the loop's own thread pool, which `asyncio.run` would wait for after a release.
+        if agent.input_func is cancellable_input:
+            reading = in_own_thread(lambda: builtins.input(prompt))
+            return await (cancellation_token.link_future(reading) if cancellation_token else reading)
+        if not agent._is_async:
+            return await in_own_thread(lambda: agent.input_func(prompt))
+        return await original(prompt, cancellation_token)
+
+    return await Prompt(actor, prompt).a_perform(lambda: until_stopped(actor.session.latch, ask()))
