@@ -55,7 +55,7 @@ def compare(what: str, speakers: Speakers, cpu_target: float, bytes_target: floa
         row(f"Log bytes per delivery, {what}, vs {peer}", *sizes, size["ours"] / size[peer], targets[1])
 
 
-def compare_replay(what: str, speakers: Speakers, times: int) -> None:
+def compare_replay(what: str, speakers: Speakers, times: int, target: float | None) -> None:
     with mocked_model() as model:
         said = texts()
         model.answer = lambda request: model.forget() and next(said)
@@ -67,18 +67,19 @@ def compare_replay(what: str, speakers: Speakers, times: int) -> None:
         }
         samples = interleaved(cases, times)
     ours, bare = (median([one.seconds for one in samples[name]]) * 1e3 for name in ("ours", "bare"))
-    row(f"Replay, vs the chat on {what}", f"{ours:,.0f} ms", f"{bare:,.0f} ms", ours / bare, 1.5)
+    row(f"Replay, vs the chat on {what}", f"{ours:,.0f} ms", f"{bare:,.0f} ms", ours / bare, target)
 
 
 def main() -> None:
     compare("scripted", "scripted", 0.5, 1)
     compare("with a model", "model", 0.25, 1 / 20)
-    compare_replay("an instant model client", "model", TIMES)
-    compare_replay("the OpenAI SDK, mocked", "sdk", 3)
+    compare_replay("an instant model client", "model", TIMES, 1.5)
+    compare_replay("the OpenAI SDK, mocked", "sdk", 3, None)
     short, long = (
         measure(RECORDERS["ours"], "model", rounds).log_bytes / deliveries(rounds) for rounds in (200, 2000)
     )
-    row("Log bytes per delivery, 2,000 rounds vs 200", f"{long:,.0f} B", f"{short:,.0f} B", long / short, 1.1)
+    spread = max(long, short) / min(long, short)
+    row("Log bytes per delivery, 2,000 rounds vs 200", f"{long:,.0f} B", f"{short:,.0f} B", spread, 1.1)
 
 
 if __name__ == "__main__":

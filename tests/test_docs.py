@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -93,3 +94,11 @@ def test_links_lead_somewhere(page):
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
     assert page.name == "README.md" or f"{page.name})" in text_of("README.md")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_extra_and_make_target_exists(page):
+    for extra in re.findall(r"'\.\[(\w+)\]'", text_of(page)):
+        assert f"\n{extra} = [" in text_of("pyproject.toml").partition("optional-dependencies")[2]
+    for target in re.findall(r"(?:^|`)make ([\w-]+)", text_of(page), re.MULTILINE):
+        assert subprocess.run(["make", "-n", "-C", ROOT, target], capture_output=True).returncode == 0, target

@@ -92,6 +92,12 @@ def open_locked(path: Path, may_exist: bool) -> int:
     return descriptor
 
 
+def unlock(descriptor: int) -> None:
+    from filelock import unlock_descriptor
+
+    unlock_descriptor(descriptor)
+
+
 def unwritable(path: Path, error: Exception) -> LogError:
     if isinstance(error, FileNotFoundError) and not path.parent.exists():
         return LogError(f"cannot write {path}: the folder {path.parent} does not exist")

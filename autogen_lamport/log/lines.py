@@ -24,10 +24,13 @@ Line = tuple[int, bytes]
 # Told now and then which fraction of a file has been read.
 PROGRESS: ContextVar[Callable[[float], None] | None] = ContextVar("autogen_lamport_progress", default=None)
 
+MAX_LOADED_BYTES = 256 * 2**20  # of a file that cannot be read line by line
+
 _LINES_PER_REPORT = 4096
 _HEAD_BYTES = 8 * 2**20
 _WIDE_BOMS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _WIDE_BRACES = {b"{\0": "utf-16-le", b"\0{": "utf-16-be"}
+_FOLDED = re.compile(rb"[\x80-\xff]{0,3}\s*(?:\[|\{[ \t\r]*\n)")
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
 
 
@@ -38,18 +41,24 @@ def open_lines(path: StrPath) -> Iterator[Iterator[Line]]:
         raise LogError(f"expected the path of a log, not {type(path).__name__}")
     try:
         with Path(path).open("rb") as file:
-            if os.fstat(file.fileno()).st_size > _HEAD_BYTES and not _begins_like_a_log(file):
-                raise NotALog(path)
+            if (size := os.fstat(file.fileno()).st_size) > _HEAD_BYTES:
+                _require_readable(file, size, path)
             yield numbered(_raw_lines(file, file.peek(2)[:2], path))
     except OSError as error:
         raise LogError(f"cannot read {path}: {error.strerror}") from error
 
 
-def _begins_like_a_log(file: BinaryIO) -> bool:
-    """So that a large file of another kind is not read to its end just to learn that."""
-    head = file.read(_HEAD_BYTES)
+def _require_readable(file: BinaryIO, size: int, path: StrPath) -> None:
+    """So that a large file is not read to its end only to be refused."""
+    head = file.read(_HEAD_BYTES).replace(b"\0", b"")  # UTF-16 too
     file.seek(0)
-    return holds_chain_record(head.replace(b"\0", b""))  # UTF-16 too
+    if not holds_chain_record(head):
+        raise NotALog(path)
+    if size > MAX_LOADED_BYTES and _FOLDED.match(head):
+        raise LogError(
+            f"{path} is re-serialised and past the limit of {MAX_LOADED_BYTES // 2**20} MiB for that: "
+            "give the original, or undo it with `jq -c`"
+        )
 
 
 def numbered(raw_lines: Iterable[bytes]) -> Iterator[Line]:

@@ -31,6 +31,7 @@ class Log:
         self.source = source
         self._path = Path(source).absolute()
         self.header: dict[str, Any] = {}
+        self._first_hash = ""
         self.events: list[Event] = []
         self._bodies = BodyReader()
         self._book = HistoryBook(self._bodies)
@@ -51,7 +52,7 @@ class Log:
         """The file that this was read from, for what needs its very bytes."""
         with open_lines(self._path) as lines:
             first = next(one_record_a_line(lines)[0], (0, b""))[1]
-        if self.header and (json_object(first) or {}).get("hash") != self.header["hash"]:
+        if self._first_hash and (json_object(first) or {}).get("hash") != self._first_hash:
             raise LogError(f"{self.source} has been replaced since it was read: read it again")
         return self._path
 
@@ -157,6 +158,7 @@ class Log:
         return said
 
     def _add(self, record: Record) -> None:
+        self._first_hash = self._first_hash or record["hash"]
         self._bodies.learn(record)
         self._book.add(record)
         self._requests.add(record)
@@ -178,13 +180,16 @@ class Log:
 
 
 def read_lines(lines: Iterator[Line], source: str) -> Log:
-    log = Log(source)
+    log, last = Log(source), 0
     lines = native_lines(one_record_a_line(lines)[0], source)
     for index, (number, line) in enumerate(lines):
         if index == 0 and (reason := newer_version(line)):
             raise LogError(f"{source}: {reason}")
         try:
-            log._add(parse(line))
+            record = parse(line)
+            # Lines may have been repeated or moved, and everything here tells events apart by number.
+            last = record["seq"] = max(record["seq"], last + 1)
+            log._add(record)
         except (BadRecord, ValueError) as error:
             unreadable = isinstance(error, BadRecord) and error.field is None
             if not (unreadable and index and next(lines, None) is None):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 
 from ..protocol.errors import LogError
 from ..protocol.records import Record
@@ -39,6 +40,11 @@ class Recording:
         if not log.rules_applied:
             damage = next(found for found in log.findings if found.code == "broken-chain" or not found.events)
             raise LogError(f"cannot {purpose} a damaged log: {damage}")
+        if purpose != "resume":  # which keeps the fragment, and notes it in the log
+            self._require_header()
+            if log.torn:
+                text = f"{self.source}:{log.torn[0]}: the log ends inside a record, which is left out"
+                warnings.warn(text, stacklevel=4)
         self.bodies = BodyReader()
         for record in self.records:
             if "bodies" in record:
@@ -49,10 +55,12 @@ class Recording:
                     where = f"{self.source}:{self.line_of(record)}"
                     raise LogError(f"cannot {purpose} a damaged log: {where}: {error}") from None
 
-    @property
-    def header(self) -> Record:
+    def _require_header(self) -> None:
         if not self.records:
             raise LogError(f"{self.source} ends inside its header, and holds nothing")
+
+    @property
+    def header(self) -> Record:
         return self.records[0]
 
     @property

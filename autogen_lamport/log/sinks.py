@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ..protocol.errors import LogError
-from .files import PRIVATE, open_locked, unwritable, write_new
+from .files import PRIVATE, open_locked, unlock, unwritable, write_new
 
 
 class Sink(Protocol):
@@ -49,6 +49,7 @@ class FileSink:
         self.path = self._path = path.absolute()  # the program may change its folder later
         self._fsync = fsync
         self._descriptor = open_locked(path, overwrite or keep)
+        self._opener = os.getpid()
         self._size = 0
         if keep:
             return
@@ -114,4 +115,8 @@ class FileSink:
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, -1
         if descriptor >= 0:
-            os.close(descriptor)
+            try:
+                if os.getpid() == self._opener:  # a child that was forked just now still shares the lock
+                    unlock(descriptor)
+            finally:
+                os.close(descriptor)

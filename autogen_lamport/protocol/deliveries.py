@@ -42,8 +42,9 @@ class Deliveries:
             if self._will_be_joined:
                 self.to_other_runs[message_id] = outline(record)
         elif not record.get("unobserved"):
-            # One that is for anybody can be received for ever.
-            self.in_flight[message_id] = outline(record) if record["peer"] is None else record
+            # One that is for anybody can be received for ever, and one on a transport may be so elsewhere.
+            may_stay = record["peer"] is None or (record.get("via") == "transport" and "bodies" in record)
+            self.in_flight[message_id] = outline(record) if may_stay else record
         if "forwards" in record:
             self.account_for(record["forwards"])
         if record.get("via") == "publish":  # a team may end before anybody is given it

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import warnings
 from collections import deque
 from collections.abc import Callable
@@ -12,13 +11,14 @@ from ..log.bodies import BodyReader
 from ..log.bodies_on_disk import BodiesOnDisk
 from ..protocol.events import BOOKKEEPING, Event, event_of
 from ..protocol.records import Record
+from .locks import Lock
 
 
 class Listener:
     def __init__(self, on_event: Callable[[Event], object], log: Path | None) -> None:
         self._on_event = on_event
         self._waiting: deque[tuple[Record, Record | None]] = deque()
-        self._telling = threading.Lock()
+        self._telling = Lock()
         self._bodies = BodiesOnDisk(log) if log else BodyReader()
 
     def queue(self, record: Record, send: Record | None) -> None:
@@ -27,12 +27,15 @@ class Listener:
 
     def tell(self) -> None:
         # Whoever is telling already, be it this thread further up, also tells of the new records.
-        while self._waiting and self._telling.acquire(blocking=False):
+        telling = self._telling
+        while self._waiting and not telling.depth and telling.acquire(blocking=False):
             try:
+                telling.depth = 1
                 while self._waiting:
                     self._tell_of(*self._waiting.popleft())
             finally:
-                self._telling.release()
+                telling.depth = 0
+                telling.release()
 
     def _tell_of(self, record: Record, send: Record | None) -> None:
         self._bodies.learn(record)

@@ -17,6 +17,8 @@ from ..protocol.traffic import MOST_STORED_REPLIES
 from .options import Options
 from .unanswered_tools import UnansweredTools
 
+_OF_A_REPLY = {"answers", "bus", "topic", "body"}
+
 
 @dataclass
 class Broadcast:
@@ -45,7 +47,7 @@ class Resumption:
         self.broadcasts: dict[tuple[str, str], Broadcast] = {}  # by chat and receiver
         self.verdicts = [record for record in records if record["kind"] == "arbitration"]
         self.published = {record["ref"]: outline(record) for record in records if "ref" in record}
-        replies = [record for record in records if record["kind"] == "send" and "answers" in record]
+        replies = [record for record in records if record["kind"] == "send" and record.keys() >= _OF_A_REPLY]
         self.bus_replies = list(map(outline, replies[-MOST_STORED_REPLIES:]))
         chat_ids = (
             record["chat_id"].rpartition("-")[2] for record in records if record["kind"] == "chat_start"

@@ -92,3 +92,39 @@ with lamport.attach(root, log="run.jsonl", redact=slowly) as run:
     writer.join()
 """)
     assert (codes(lamport.check(log)), len(events(log, "local"))) == ([], 1)
+
+
+def test_a_log_can_be_resumed_while_a_child_has_not_yet_let_go_of_it(log):
+    run_program("""
+import time
+for _ in range(3):
+    run = lamport.attach(log="run.jsonl", resume=True)
+    run._leave_to_parent = lambda: time.sleep(1)  # a child that is slow to start
+    os.fork() or os._exit(0)
+    run.close()
+""")
+    assert (codes(lamport.check(log)), len(events(log, "resume"))) == ([], 2)
+
+
+def test_a_child_forked_while_another_thread_is_in_on_event_gets_its_own_events():
+    run_program("""
+telling, forked, seen = threading.Event(), threading.Event(), []
+
+def listen(event):
+    seen.append(event.label)
+    if event.label == "slow":
+        telling.set()
+        forked.wait()
+
+def work():
+    run.note("a", "child's")
+    assert seen == ["slow", "child's"]
+
+run = lamport.attach(on_event=listen)
+threading.Thread(target=run.note, args=("a", "slow")).start()
+telling.wait()
+try:
+    in_a_child(work)
+finally:
+    forked.set()
+""")

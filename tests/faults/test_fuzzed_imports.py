@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from support import histories
 from support.fuzzing import fuzzed, mangled, read_in_every_way, reshaped
@@ -62,6 +62,7 @@ def test_messages_of_any_shape(log, name, data):
 @given(
     reshaped(histories.HISTORY), st.lists(st.tuples(st.integers(16, 8191), st.integers(0, 255)), max_size=8)
 )
+@example(histories.HISTORY, [(446, 128)])  # SQLite's own error is then no UTF-8
 def test_a_damaged_database(log, messages, damage):
     log.unlink(missing_ok=True)
     histories.save_as_database(log, messages)

@@ -12,6 +12,7 @@ from support.fuzzing import (
     read_in_every_way,
     refusal_allowed,
     refusal_to_resume,
+    reshaped,
 )
 from support.logs import rechain
 
@@ -48,3 +49,13 @@ def test_a_mangled_log_passes_only_if_no_record_has_changed(log, stored, data):
     log.write_bytes(data.draw(mangled(stored.read_text(encoding="utf-8"))))
     report = read_in_every_way(log)
     assert not (report and report.ok) or log.read_bytes().split() == stored.read_bytes().split()
+
+
+@fuzzed(150)
+@given(st.sampled_from(LOGS), st.data())
+def test_a_log_with_lines_repeated_or_moved_fails_and_can_be_explained(log, stored, data):
+    lines = stored.read_text(encoding="utf-8").splitlines()
+    changed = data.draw(reshaped(lines))
+    log.write_text("".join(f"{line}\n" for line in changed), encoding="utf-8")
+    report = read_in_every_way(log)
+    assert bool(report and report.ok) == (changed == lines)

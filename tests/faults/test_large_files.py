@@ -1,10 +1,11 @@
-"""Each file is refused in a process that may take 512 MiB and 20 s of CPU."""
+"""Each file is given to a process that may take 512 MiB and 20 s of CPU."""
 
+import json
 import sqlite3
 from contextlib import closing
 
 import pytest
-from support.logs import python, sample_log
+from support.logs import python, records, sample_log
 
 import autogen_lamport as lamport
 
@@ -66,3 +67,34 @@ def test_a_history_on_one_line_may_be_longer_than_a_record(log):
     log.write_text('[{"role": "user", "content": "hello"}' + " " * (129 * MIB) + "]")
     assert lamport.read(log).messages() == [{"role": "user", "content": "hello"}]
     log.unlink()
+
+
+def test_a_pretty_printed_log_past_the_limit(log):
+    sample_log(log)
+    log.write_text("".join(json.dumps(record, indent=1) + "\n" for record in records(log)))
+    with log.open("ab") as file:
+        file.truncate(8192 * MIB)
+    assert_refused(log, "past the limit of 256 MiB")
+
+
+RULE = "-" * 80 + "\n"
+RESULT = "a (to b):\n\n***** Response from calling tool (x) *****\nr\n" + "*" * 42 + "\n" + RULE
+CIRCLES = "".join(f"a{n},receive,m{n},2,3\na{n},send,m{n},2,\n" for n in range(20_000))
+# Each would take minutes if some part of it were scanned again for every line or character.
+REPETITIVE = {
+    "cut JSON within JSON": (2, json.dumps([{"content": json.dumps([{"key": "value"}] * 50_000)}])[:-50]),
+    "carriage returns": (2, "\r" * MIB + "x"),
+    "output after a result": (1, RESULT + "a line of the program's own\n" * 200_000),
+    "rules": (0, "a (to b):\n" + "\n" * 50_000 + "hi\n" + RULE * 50_000),
+    "circular waits": (1, "agent,kind,message_id,send_clock,receive_clock\n" + CIRCLES),
+    "one long printed text": (0, repr([{"content": "x" * 8 * MIB}])),
+    "many values": (0, '[{"content": "hi"}]\n' * 30_000),
+}
+
+
+@pytest.mark.parametrize("name", REPETITIVE)
+def test_a_repetitive_file_takes_time_in_proportion(log, name):
+    status, text = REPETITIVE[name]
+    log.write_bytes(text.encode())
+    done = python("-c", CAPPED, "check", log)
+    assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr

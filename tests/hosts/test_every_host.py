@@ -5,7 +5,7 @@ import random
 from importlib.util import find_spec
 
 import pytest
-from support.logs import assert_clean, events
+from support.logs import assert_clean, codes, events
 from support.messages import calls
 
 import autogen_lamport as lamport
@@ -22,6 +22,13 @@ class Team:
             return tool()
 
         self.talk = (self._conversable if find_spec("autogen") else self._agentchat)(job, add)
+
+    def open_turns_answer(self):
+        """As the manual has it. An AgentChat team begins such a turn anew by itself."""
+        said = self.root.groupchat.messages if find_spec("autogen") else []
+        if said and said[-1].get("tool_calls"):
+            return self.root.groupchat.agent_by_name("user").generate_reply(sender=self.root)
+        return None
 
     def _conversable(self, job, add):
         import autogen
@@ -130,3 +137,15 @@ def test_a_tool_can_stop_it_and_a_new_chat_gets_a_warning(model, log):
         run.stop()
         team.talk("go")
     assert len(model.bodies) == 1
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_crash_at_any_record_of_a_chat_with_a_tool_resumes_clean(model, log, recorded):
+    lines = log.read_bytes().splitlines(keepends=True)
+    for count in range(1, len(lines)):
+        log.write_bytes(b"".join(lines[:count]))
+        with lamport.attach((team := Team()).root, log=log, resume=True) as run:
+            for call in run.interrupted_calls:
+                run.allow_rerun(call)
+            team.talk(team.open_turns_answer() or "Go on.")
+        assert codes(lamport.check(log)) == [], count

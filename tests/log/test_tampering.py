@@ -3,7 +3,7 @@ import json
 
 import pytest
 from support.fuzzing import STORED
-from support.logs import codes, rechain, records, sample_log
+from support.logs import codes, command, rechain, records, sample_log
 
 import autogen_lamport as lamport
 from autogen_lamport.log.signing import generate_keys
@@ -179,3 +179,18 @@ def test_a_rechained_log_that_lacks_a_shared_text_is_not_resumed(log):
 def test_a_log_without_its_header_can_still_be_exported(log, lines, tmp_path):
     log.write_bytes(b"".join(lines[1:]))
     assert "resourceSpans" in lamport.export(log, tmp_path / "spans.json", "otlp").read_text()
+
+
+def test_events_of_a_log_that_was_pasted_twice_have_numbers_of_their_own(log, lines):
+    log.write_bytes(b"".join(lines * 2))
+    read = lamport.read(log)
+    numbers = [event.seq for event in read.events]
+    assert numbers == sorted(set(numbers))
+    assert [event.agent for event in read.why(numbers[-1])][-3:] == ["executor", "planner", "user"]
+
+
+def test_diff_and_replay_do_not_pass_over_a_torn_record(log, lines):
+    log.write_bytes(b"".join(lines)[:-9])
+    assert "ends inside a record" in command("diff", log, log).stderr
+    log.write_bytes(b"{")
+    assert command("diff", log, log).returncode == 2

@@ -118,12 +118,17 @@ def mangled(draw, text):
 
 
 @contextlib.contextmanager
+def quietly():
+    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+@contextlib.contextmanager
 def refusal_allowed():
     """The only error that a file may cause is one of ours."""
-    with contextlib.suppress(lamport.LamportError), contextlib.redirect_stdout(io.StringIO()):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
+    with contextlib.suppress(lamport.LamportError), quietly():
+        yield
 
 
 def read_in_every_way(*paths):
@@ -133,21 +138,27 @@ def read_in_every_way(*paths):
         report = lamport.check(*paths)
         assert str(report) and report.model_dump_json()
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with quietly():
             log = lamport.read(*paths)
     except lamport.LamportError as error:
         assert not (report and report.ok) or DANGLING_TEXT in str(error), "it passes, and cannot be read"
         return report
     names = [str(path) for path in paths]
-    uses = [lambda: show(names), lambda: page(log, report or lamport.check(log)), log.messages]
-    uses += [lambda form=form: rendered(log, form) for form in FORMATS]
-    if log.events:
-        first, last = log.events[0], log.events[-1]
-        uses += [lambda: why(names[0], last.seq, names[1:]), lambda: log.relation(first, last)]
-    for use in uses:
-        with refusal_allowed():
-            use()
+    with quietly():
+        log.messages()
+        for event in log.events[:: len(log.events) // 8 + 1]:
+            assert log.relation(log.events[0], event) != "after"
+            assert len(log.why(event) + log.path(event, log.events[-1])) <= 2 * len(log.events)
+        if report:
+            show(names)
+            page(log, report)
+        if log.events:
+            why(names[0], log.events[-1].seq, names[1:])
+        for form in FORMATS:
+            try:
+                rendered(log, form)
+            except lamport.LamportError as error:
+                assert re.search("several (histories|logs)|names no agent", str(error))
     return report
 
 
@@ -155,8 +166,7 @@ def refusal_to_resume(path, *agents):
     """None if the log was taken up. Nothing of a refused log is lost."""
     before = Path(path).read_bytes()
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with quietly():
             lamport.attach(*agents, log=path, resume=True).close()
     except lamport.LamportError as error:
         assert Path(path).read_bytes().startswith(before)

@@ -71,6 +71,8 @@ def assert_clean(run, *owners, warnings=()):
 
 
 def python(*arguments, seconds=120, **environment):
+    """It imports this checkout's package, whichever is installed."""
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), environment.get("PYTHONPATH")]))
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
         capture_output=True,

@@ -29,10 +29,32 @@ class _Block:
     line: int
     selected: bool  # a manager announced this speaker
     lines: list[str] = field(default_factory=list)
+    first: str = ""  # the first line that is not blank
+
+    def add(self, *lines: str) -> None:
+        self.lines += lines
+        self.first = self.first or next(filter(None, map(str.strip, lines)), "")
 
     @property
     def is_results(self) -> bool:
-        return bool(_RESULT.fullmatch(next((line.strip() for line in self.lines if line.strip()), "")))
+        return bool(_RESULT.fullmatch(self.first))
+
+
+@dataclass
+class _Gap:
+    """The lines since the last separator."""
+
+    lines: list[str] = field(default_factory=list)
+    last: str = ""  # the last line that is not blank
+    foreign: int = 0
+    host_spoke: bool = False
+
+    def add(self, line: str) -> None:
+        self.lines.append(line)
+        if bare := line.strip():
+            self.last, is_hosts = bare, bool(_HOSTS_OWN.match(bare))
+            self.foreign += not is_hosts
+            self.host_spoke |= is_hosts
 
 
 def read(lines: list[str]) -> Found | None:
@@ -70,43 +92,38 @@ def _pair_within_groups(said: list[Said], managers: set[str], resumed: bool) -> 
 
 def _blocks(lines: list[str]) -> tuple[list[_Block], int]:
     blocks: list[_Block] = []
-    between: list[str] = []  # since the last separator
-    inside, closing, echoing, skipped = False, "", False, 0
+    gap, inside, closing, echoing, skipped = _Gap(), False, "", False, 0
     for number, line in enumerate(lines, 1):
         bare = line.strip()
         header = _HEADER.fullmatch(_PROMPT.sub("", bare))
-        after_results = bool(blocks and not inside and blocks[-1].is_results and not "".join(between).strip())
+        after_results = bool(blocks and not inside and not gap.last and blocks[-1].is_results)
         if closing:  # within a call or a result, nothing but its own last line ends it
-            blocks[-1].lines.append(line)
+            blocks[-1].add(line)
             closing = "" if bare == closing else closing
         elif (inside and _CALL.fullmatch(bare)) or ((inside or after_results) and _RESULT.fullmatch(bare)):
-            blocks[-1].lines.append(line)
+            blocks[-1].add(line)
             inside, closing = True, "*" * len(bare)
         elif inside:
             inside = bare != _SEPARATOR
             # 0.2 prints the header again for each result of one message.
-            is_repeat = header and _repeats(blocks[-1], header) and not "".join(blocks[-1].lines).strip()
-            blocks[-1].lines += [line] if inside and not is_repeat else []
-        elif header and (_result_follows(lines, number) or not echoing or _host_spoke_last(between)):
+            is_repeat = header and _repeats(blocks[-1], header) and not blocks[-1].first
+            if inside and not is_repeat:
+                blocks[-1].add(line)
+        # Once the host speaks again an echo is over, even if the results were sent silently.
+        elif header and (_result_follows(lines, number) or not echoing or _HOSTS_OWN.match(gap.last)):
             if not (after_results and _repeats(blocks[-1], header) and _result_follows(lines, number)):
-                selected = f"{_NEXT_SPEAKER}{header[1]}" in map(str.strip, between)
+                selected = f"{_NEXT_SPEAKER}{header[1]}" in map(str.strip, gap.lines)
                 blocks.append(_Block(header[1], header[2], number, selected))
-            inside, echoing, skipped, between = True, False, skipped + _count_foreign(between), []
-        elif bare == _SEPARATOR and blocks and not any(_HOSTS_OWN.match(other.strip()) for other in between):
+            inside, echoing, skipped, gap = True, False, skipped + gap.foreign, _Gap()
+        elif bare == _SEPARATOR and blocks and not gap.host_spoke:
             # No header came, so this is more of the last message: a person's words, or text with a rule.
-            blocks[-1].lines += between if blocks[-1].is_results else [_SEPARATOR, *between]
-            between = []
+            blocks[-1].add(*(gap.lines if blocks[-1].is_results else [_SEPARATOR, *gap.lines]))
+            gap = _Gap()
         else:
             # AG2 prints a tool's output before the message that holds it.
             echoing = echoing or bare.startswith(_EXECUTED)
-            between.append(line)
-    return blocks, skipped + _count_foreign(between)
-
-
-def _host_spoke_last(between: list[str]) -> bool:
-    """Then the echo is over, even if the results were sent silently."""
-    last = next(filter(None, map(str.strip, reversed(between))), "")
-    return bool(_HOSTS_OWN.match(last))
+            gap.add(line)
+    return blocks, skipped + gap.foreign
 
 
 def _result_follows(lines: list[str], start: int) -> bool:
@@ -115,10 +132,6 @@ def _result_follows(lines: list[str], start: int) -> bool:
 
 def _repeats(block: _Block, header: re.Match[str]) -> bool:
     return (block.sender, block.recipient) == (header[1], header[2])
-
-
-def _count_foreign(lines: list[str]) -> int:
-    return sum(bool(line.strip()) and not _HOSTS_OWN.match(line.strip()) for line in lines)
 
 
 def _message(lines: list[str]) -> Message:

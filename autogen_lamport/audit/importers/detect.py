@@ -23,7 +23,7 @@ def read_file(path: Path) -> Found:
         require_within_limit(file.seek(0, 2), "it is")
         file.seek(0)
         text = _decoded(file.read())
-    lines = re.split(r"\r*\n|\r", _COLOUR.sub("", text))
+    lines = re.split(r"\n|(?<!\r)\r+\n|\r", _COLOUR.sub("", text))
     if any(holds_chain_record(line.encode()) for line in lines if '"hash"' in line):
         raise Unreadable("it holds chained records of a log among other text: check the log itself")
     for read in (console.read, agentchat_console.read, event_table.read):

@@ -98,7 +98,7 @@ def _sends_first(events: list[Record]) -> list[Record]:
     unsent, ordered = set(sends), []
     while ready or waiting:
         if not ready:  # a circle: some receive comes before its own send, as the rules will say
-            stuck = min(waiting, key=lambda message_id: min(waiting[message_id]))
+            stuck = next(iter(waiting))
             unsent.discard(stuck)
             ready = sorted(waiting.pop(stuck))
         line, agent = heapq.heappop(ready)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from ...log.lines import MAX_LOADED_BYTES
 from ...protocol.messages import Message
 from ...protocol.records import Record
-
-_MAX_BYTES = 256 * 2**20
 
 
 class Unreadable(Exception):
@@ -45,8 +44,8 @@ class Found:
 
 
 def require_within_limit(size: int, subject: str) -> None:
-    if size > _MAX_BYTES:
-        raise Unreadable(f"{subject} past the limit of {_MAX_BYTES // 2**20} MiB for an import")
+    if size > MAX_LOADED_BYTES:
+        raise Unreadable(f"{subject} past the limit of {MAX_LOADED_BYTES // 2**20} MiB for an import")
 
 
 def pair_thread(first: str, second: str) -> str:

@@ -41,7 +41,7 @@ def from_database(path: Path) -> Found:
             for (length,) in database.execute("SELECT length(CAST(json_state AS BLOB)) FROM events"):
                 require_within_limit(size := size + (length or 0), "its events are")
             rows = [(dict(row), None) for row in database.execute(query)]
-    except sqlite3.Error as error:
+    except (sqlite3.Error, UnicodeDecodeError) as error:  # its message may quote the damaged bytes
         raise Unreadable(f"it is not a sound runtime_logging database ({error})") from None
     return _found("runtime database", rows, 0)
 

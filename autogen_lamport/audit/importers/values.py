@@ -18,7 +18,8 @@ _START = re.compile(
     r"(?=\[\s*(?:[\[{\]]|[A-Z]\w*[(\[])|\{\s*[\"'<}]|(?:\w+(?:Result|Message|Event)|defaultdict)\(|\"\[\{\\\")",
     re.MULTILINE,
 )
-_TOKEN = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|<[^<>\n]*>|[\[\](){}]""")
+# A string that is never closed runs to its line's end, so that no quote within it is tried as a start.
+_TOKEN = re.compile(r"""'[^'\\\n]*(?:\\.[^'\\\n]*)*'?|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|<[^<>\n]*>|[\[\](){}]""")
 _PRINTED_START = re.compile(r"""[A-Za-z]|[\s\[{]*'""")  # a call, or a key in single quotes
 _QUOTE = re.compile("[\"']")
 _JSON = json.JSONDecoder(strict=False)
@@ -82,7 +83,9 @@ def _value_at(text: str, start: int, line: int) -> tuple[Any, int]:
         as_python = Unreadable(
             f"it is not a valid Python value ({error.msg})", line + (error.lineno or 1) - 1
         )
-    except (RecursionError, MemoryError, ValueError):
+    except MemoryError:  # which Python's parser also raises for its own stack
+        as_python = Unreadable("it is nested too deeply, or too large to parse here: save it as JSON", line)
+    except (RecursionError, ValueError):
         as_python = Unreadable("it is nested too deeply, or holds a null byte", line)
     except Unreadable as error:
         as_python = error

@@ -8,6 +8,7 @@ from typing import Any
 
 from autogen_agentchat.base import ChatAgent, Team
 
+from ...protocol.corrections import Evidence
 from ...protocol.errors import UnsupportedHost
 from ...protocol.records import Record
 from ...run.recorder import Recorder
@@ -50,6 +51,14 @@ class Session(BaseSession):
         self._runners: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         if recorder.resumption:
             self.sends = recorder.resumption.published
+            self._drop_calls_of_cut_turns()
+
+    def _drop_calls_of_cut_turns(self) -> None:
+        """Such a turn begins anew from the saved state, so no history holds its calls."""
+        with self.journal as journal:
+            for between in list(journal.rules.tool_calls.unanswered(None)):
+                for name in between - {None} if None in between else ():
+                    self.guard.reconcile(None, str(name), Evidence(()), gate=True)
 
     def adopt(self, runner: Any, parent: Member | None = None) -> Member:
         member = member_of(runner)

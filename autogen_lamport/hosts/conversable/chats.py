@@ -91,7 +91,8 @@ class _RecordedChat:
             # Before the host clears any history, so that contact with another run does no harm.
             names = [session.join(agent) for agent in (self._sender, self._recipient)]
             if not nested:
-                session.restorer.warn_if_wiped(names[0], names[1], self._clears)
+                history = history_of(self._sender, self._recipient)
+                session.restorer.warn_if_spoilt(names[0], names[1], self._clears, history, message)
             chat_id = session.recorder.begin_chat(names[0], names[1], outer.chat_id, opener)
             self._chat = Chat(chat_id, self._sender, nested, began_stopped=session.latch.current is not None)
         return outer.for_chat(self._chat)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import copy
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...log.rebuilding import HistoryKey
-from ...protocol.messages import Message
+from ...protocol.corrections import open_calls
+from ...protocol.messages import NO_TOOLS, Message, tool_parts
 from ...run.resuming import Broadcast
 from .host import group_of, histories_of, is_stand_in
 from .member import Member, member_of
@@ -70,11 +71,22 @@ class Restorer:
             if group.messages and self._session.recorder.roster.find(agent) not in broadcast.reached:
                 manager.agent.send(group.messages[-1], agent, request_reply=False, silent=True)
 
-    def warn_if_wiped(self, sender: str, recipient: str, clear_history: object) -> None:
+    def warn_if_spoilt(
+        self, sender: str, recipient: str, clear_history: object, history: list[Any], opener: Any
+    ) -> None:
+        """For the first chat that goes on from a restored history."""
         keys: set[HistoryKey] = {(sender, recipient), (recipient, sender), (recipient, None)}
-        if clear_history and keys & self._resumed:
-            text = f"initiate_chat clears the history of {sender} and {recipient} that resume=True restored"
-            warnings.warn(f"{text}: pass clear_history=False to go on from it", RuntimeWarning, stacklevel=5)
+        if not keys & self._resumed:
+            return
+        whose = f"the history of {sender} and {recipient} that resume=True restored"
+        is_about_tools = isinstance(opener, dict) and tool_parts(opener) is not NO_TOOLS
+        if clear_history:
+            text = f"initiate_chat clears {whose}: pass clear_history=False to go on from it"
+            warnings.warn(text, RuntimeWarning, stacklevel=5)
+        elif open_calls(history[-1:]) and not is_about_tools:
+            text = f"{whose} ends in a tool call, and providers answer anything but its result with a 400: "
+            text += "open the chat with the executor's generate_reply()"
+            warnings.warn(text, RuntimeWarning, stacklevel=5)
         self._resumed -= keys
 
 

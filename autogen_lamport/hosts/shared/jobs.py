@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 from typing import Any, ClassVar
 
+from ...protocol.errors import LogError
 from ...protocol.records import Record
 from ...protocol.values import decode, encode
 from ...run.replay.errors import recorded_error
@@ -158,7 +159,12 @@ class Job(ABC):
             self._end(work, outcome)
             if "error" in outcome.fields:
                 raise recorded_error(outcome)
-            value = self.rebuild(outcome, work)
+            try:
+                value = self.rebuild(outcome, work)
+            except (AttributeError, LookupError, TypeError, ValueError) as error:
+                why = f"the logged outcome of {self.actor.name}'s {self.kind} is malformed ({error!r:.100})"
+                journal.failure = LogError(why)  # latched, since a host may swallow it
+                raise journal.failure from error
         self.note_in_turn(value)
         return value
 

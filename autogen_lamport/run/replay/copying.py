@@ -77,7 +77,8 @@ class Copier:
 
     def count_towards_limits(self, recorded: Record) -> None:
         latch = self._recorder.latch
-        if recorded["kind"] == "send" and not (recorded.get("relay") or recorded.get("restored")):
+        is_message = recorded["kind"] == "send" and "body" in recorded
+        if is_message and not (recorded.get("relay") or recorded.get("restored")):
             latch.heard(
                 recorded["agent"],
                 self._recorded.bodies.message(recorded),

@@ -97,7 +97,7 @@ class Script:
             steps = itertools.islice(self._strands[strand_of(chat, chat["chat_id"], within)], 1, 2)
             return (
                 True,
-                any(step["kind"] == "send" and opens_alike(step) for step in steps),
+                any(step["kind"] == "send" and "body" in step and opens_alike(step) for step in steps),
                 recorded == names,
             )
 

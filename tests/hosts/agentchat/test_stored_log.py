@@ -1,8 +1,11 @@
 """A log written by a released format opens for ever. Never edit it, or the team that it is of."""
 
+import json
+
+import pytest
 from hypothesis import given
 from support.fuzzing import forged, fuzzed, refusal_allowed, refusal_to_resume
-from support.logs import ROOT, rechain
+from support.logs import ROOT, rechain, records
 from support.teams import assistant, finish, round_robin, said
 
 import autogen_lamport as lamport
@@ -51,3 +54,18 @@ def test_a_forgery_of_it_crashes_no_replay_or_resume(model, log, forgery):
         finish(team.run(task="Add 1 and 2."))
     refusal_to_resume(log, build())
     assert model.bodies == []
+
+
+def test_a_tools_outcome_that_is_no_text_ends_the_replay_with_an_error(model, log):
+    rechain(log, json.loads(json.dumps(records(STORED)).replace('{"content": "3"}', '{"content": [3]}')))
+    with pytest.raises(lamport.LogError, match="outcome of team/planner's tool is malformed"):
+        with lamport.replay(team := build(), log=log):
+            finish(team.run(task="Add 1 and 2."))
+
+
+def test_an_opener_without_a_body_is_a_divergence(model, log):
+    forgery = records(STORED)
+    del next(record for record in forgery if record["kind"] == "send")["body"]
+    rechain(log, forgery)
+    with pytest.raises(lamport.ReplayDivergence), lamport.replay(team := build(), log=log):
+        finish(team.run(task="Add 1 and 2."))

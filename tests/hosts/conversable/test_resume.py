@@ -222,3 +222,11 @@ def test_an_interrupted_tool_stays_guarded_until_its_result_is_sent(log):
                     True,
                     1,
                 )
+
+
+def test_going_on_past_a_restored_call_gets_a_warning(log):
+    kill_in_the_second_of_three_tools()
+    manager, runner, *_ = build()
+    with lamport.attach(manager, log=log, resume=True):
+        with pytest.warns(RuntimeWarning, match="ends in a tool call"):
+            runner.initiate_chat(manager, message="Go on.", clear_history=False)
