@@ -48,7 +48,8 @@ def test_it_resumes(log):
 
 @fuzzed(150)
 @given(forged(STORED))
-def test_a_forgery_of_it_crashes_no_replay_or_resume(model, log, forgery):
+def test_a_forgery_of_it_crashes_no_replay_or_resume(model, log, monkeypatch, forgery):
+    monkeypatch.setattr("autogen_lamport.run.replay.pacing._PATIENCE", 0.1)  # for an order that never comes
     rechain(log, forgery)
     with refusal_allowed(), lamport.replay(team := build(), log=log):
         finish(team.run(task="Add 1 and 2."))
