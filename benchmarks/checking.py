@@ -48,8 +48,14 @@ def cpu_of(work: Callable[[], None]) -> float:
 
 
 def wall_time_of(*command: object) -> float:
+    """With cached bytecode for both sides: pip compiles the peers, but not an editable install."""
+    caching = {
+        **os.environ,
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(Path.cwd() / "bytecode"),
+    }
     started = time.perf_counter()
-    subprocess.run(list(map(str, command)), check=True, capture_output=True)
+    subprocess.run(list(map(str, command)), check=True, capture_output=True, env=caching)
     return time.perf_counter() - started
 
 
