@@ -99,11 +99,18 @@ def _owners_of_the_package() -> list[HostInfo]:
             distribution = metadata.distribution(name)
         except metadata.PackageNotFoundError:
             continue
-        # Some of these names are, in some versions, only aliases without files.
-        files = "\n" + (distribution.read_text("RECORD") or "")
-        if "\nautogen/__init__.py," in files or _supported_name(distribution.version) == name:
+        if _owns_the_package(name, distribution):
             owners.append(HostInfo(name, distribution.version))
     return owners
+
+
+def _owns_the_package(name: str, distribution: metadata.Distribution) -> bool:
+    """Some releases are only aliases without files: autogen 0.14.0 installs ag2 0.14.0."""
+    files = (distribution.read_text("RECORD") or "").splitlines()
+    if any(file.startswith("autogen/__init__.py,") for file in files):
+        return True
+    files_are_unlisted = not files or any(".pth," in file for file in files)  # a system or editable install
+    return files_are_unlisted and _supported_name(distribution.version) == name
 
 
 def _missing() -> UnsupportedHost:

@@ -109,11 +109,12 @@ def test_redact_changes_the_log_and_not_the_chat(log):
     assert_clean(run)
 
 
-def fake_distribution(folder, name, version):
+def fake_distribution(folder, name, version, file):
     info = folder / f"{name.replace('-', '_')}-{version}.dist-info"
     info.mkdir()
     (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-    (info / "RECORD").write_text("autogen/__init__.py,,\n")
+    if file:
+        (info / "RECORD").write_text(f"{file},,\n")
 
 
 ATTACH = """
@@ -125,10 +126,20 @@ except lamport.UnsupportedHost as error:
 """
 
 
-def test_a_double_install_is_named(tmp_path, log):
-    fake_distribution(tmp_path, *(("autogen-agentchat", "0.2.40") if CLASSIC else ("autogen", "0.14.1")))
+OTHER_HOST = ("autogen-agentchat", "0.2.40") if CLASSIC else ("autogen", "0.14.0")
+
+
+@pytest.mark.parametrize("file", ["autogen/__init__.py", "_editable.pth", None])
+def test_a_double_install_is_named(tmp_path, log, file):
+    fake_distribution(tmp_path, *OTHER_HOST, file)
     assert "are both installed" in python("-c", ATTACH).stdout
     assert not log.exists()
+
+
+def test_an_alias_without_files_is_no_second_install(tmp_path, log):
+    fake_distribution(tmp_path, *OTHER_HOST, "alias.dist-info/METADATA")
+    assert python("-c", ATTACH).stdout == ""
+    assert log.exists()
 
 
 def test_an_unsupported_version_is_named(tmp_path):
