@@ -4,7 +4,7 @@ HOSTS := autogen ag2 agentchat
 PIP := $(PYTHON) .venvs/pip/pip --disable-pip-version-check
 UV := .venvs/uv/bin/uv --quiet
 
-.PHONY: demo test test-oldest lint bench fuzz schema clean $(HOSTS:%=test-%)
+.PHONY: demo test test-oldest lint bench fuzz schema clean $(HOSTS:%=test-%) $(HOSTS:%=test-oldest-%)
 
 demo: .venvs/demo/ready
 	.venvs/demo/bin/autogen-lamport demo
@@ -21,10 +21,12 @@ SKIP_autogen := $(HOSTLESS:%=--ignore tests/%)
 SKIP_ag2 := $(SKIP_autogen)
 
 OLDEST ?= python3.10
-test-oldest: .venvs/uv/ready
-	$(UV) venv --clear --python $(OLDEST) .venvs/oldest
-	$(UV) pip install --python .venvs/oldest --resolution lowest-direct $(INSTALL_autogen)
-	.venvs/oldest/bin/python -m pytest $(ARGS)
+test-oldest: $(HOSTS:%=test-oldest-%)
+
+$(HOSTS:%=test-oldest-%): test-oldest-%: .venvs/uv/ready
+	$(UV) venv --clear --python $(OLDEST) .venvs/oldest-$*
+	$(UV) pip install --python .venvs/oldest-$* --resolution lowest-direct $(INSTALL_$*)
+	.venvs/oldest-$*/bin/python -m pytest $(SKIP_$*) $(ARGS)
 
 lint: .venvs/lint/ready
 	.venvs/lint/bin/ruff check .
