@@ -1,6 +1,7 @@
-"""The demo's group chat: real agents and a real tool, on a scripted model."""
+"""The demo's group chat: real agents and a real tool, on a scripted model.
 
-from __future__ import annotations
+Annotations are not postponed: with pydantic before 2.10.2, AG2 classic cannot read those of a tool.
+"""
 
 import copy
 import json
