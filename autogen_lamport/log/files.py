@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 import stat
+import sys
 import tempfile
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
 from ..protocol.errors import LamportError, LogError
+from .sole_writer import CannotLock, Taken, open_alone, release
 
 StrPath = str | os.PathLike[str]
 
 PRIVATE = 0o600
-_APPEND = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 def checked_path(path: object, argument: str) -> StrPath:
@@ -42,60 +43,64 @@ def write_new(path: Path, chunks: Iterable[bytes], *, overwrite: bool = False) -
     descriptor = open_locked(path, overwrite)
     scratch = None
     try:
-        target = path.resolve()
-        with tempfile.NamedTemporaryFile(dir=target.parent, prefix=".lamport-", delete=False) as file:
-            scratch = Path(file.name)
-            file.writelines(chunks)
-        if os.name == "nt":  # Windows cannot replace a file that is open
-            os.close(descriptor)
-            descriptor = -1
+        try:
+            target = path.resolve()
+            with tempfile.NamedTemporaryFile(dir=target.parent, prefix=".lamport-", delete=False) as file:
+                scratch = Path(file.name)
+                file.writelines(chunks)
+        finally:
+            if sys.platform == "win32":  # which can neither replace nor remove a file that is open
+                os.close(descriptor)
         scratch.replace(target)
     except BaseException as error:
-        for leftover in (scratch, None if existed else path):
-            if leftover:
-                leftover.unlink(missing_ok=True)
+        _remove(scratch, None if existed else path)
         if isinstance(error, OSError):
             raise unwritable(path, error) from error
         raise
     finally:
-        if descriptor >= 0:
+        if sys.platform != "win32":
             os.close(descriptor)
 
 
-def open_locked(path: Path, may_exist: bool) -> int:
-    from filelock import lock_descriptor  # slow to import, and `check` never needs it
+def _remove(*leftovers: Path | None) -> None:
+    for leftover in filter(None, leftovers):
+        try:
+            leftover.unlink(missing_ok=True)
+        except OSError as error:
+            raise unwritable(leftover, error) from error
 
+
+def open_locked(path: Path, may_exist: bool) -> int:
     try:
         try:
-            descriptor, existed = os.open(path, _APPEND | os.O_CREAT | os.O_EXCL, PRIVATE), False
+            return open_alone(path, create_with=PRIVATE)
         except FileExistsError:
             if not stat.S_ISREG(path.stat().st_mode):
                 raise LogError(f"cannot write {path}: it is not a regular file") from None
-            descriptor, existed = os.open(path, _APPEND), True
+            descriptor = open_alone(path)
+        try:
+            if not may_exist and os.fstat(descriptor).st_size:  # `mkstemp` leaves an empty one
+                raise LogError(
+                    f"{path} already exists: choose another file, "
+                    "or replace it with overwrite=True (--overwrite)"
+                )
+        except BaseException:
+            os.close(descriptor)
+            raise
+    except Taken:
+        raise LogError(
+            f"{path} is being written by another run: close that run or choose another file "
+            "(overwrite=True closes it, if it is in this process)"
+        ) from None
+    except CannotLock as error:
+        raise LogError(f"cannot lock {path}: {error.strerror}; choose a file on a local disk") from error
     except (OSError, ValueError) as error:
         raise unwritable(path, error) from error
-    try:
-        if not lock_descriptor(descriptor, blocking=False):
-            raise LogError(
-                f"{path} is being written by another run: close that run or choose another file "
-                "(overwrite=True closes it, if it is in this process)"
-            )
-        if existed and not may_exist and os.fstat(descriptor).st_size:  # `mkstemp` leaves an empty one
-            raise LogError(
-                f"{path} already exists: choose another file, or replace it with overwrite=True (--overwrite)"
-            )
-    except BaseException as error:
-        os.close(descriptor)
-        if isinstance(error, OSError):
-            raise LogError(f"cannot lock {path}: {error.strerror}; choose a file on a local disk") from error
-        raise
     return descriptor
 
 
 def unlock(descriptor: int) -> None:
-    from filelock import unlock_descriptor
-
-    unlock_descriptor(descriptor)
+    release(descriptor)
 
 
 def unwritable(path: Path, error: Exception) -> LogError:
