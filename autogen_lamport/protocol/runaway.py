@@ -80,14 +80,15 @@ class Runaways:
         chat = self._chats.get(chat_id := record.get("chat_id", ""))
         if chat is None or record.get("restored"):
             return []
+        # A saved history may tell its speakers apart by role alone.
+        sender = record.get("agent", f"the {record.get('role', 'unnamed')} side")
         chat.add(
-            None if about_tools else record["body"],
-            blank and not about_tools,
-            record.get("agent"),
-            record.get("peer"),
+            None if about_tools else record["body"], blank and not about_tools, sender, record.get("peer")
         )
         if chat.blanks >= _TIMES_OVER:
             text = f"{chat.blanks} blank messages came in a row; Limits(empty=...) would stop that"
+        elif chat.blanks_of[sender] >= _TIMES_OVER:
+            text = f"{sender} sent {_TIMES_OVER} blank messages in a row; Limits(empty=...) would stop that"
         elif period := chat.cycle(_TIMES_OVER):
             text = f"{describe_cycle(period, _TIMES_OVER)}; Limits(repeats=...) would stop that"
         else:
