@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from ..protocol.findings import SEVERITIES, Finding
 from ..protocol.records import KINDS, Record
 from ..protocol.rules import Rules
-from .body_checks import BodyNumbers, fingerprint, malformed_value
+from .body_checks import BodyNumbers, SharedTexts, fingerprint, malformed_value
+from .breaks import misplaced
 from .chain import GENESIS, Checkpoint, claimed_hash, follows, signed_part
 from .lines import Line, one_record_a_line
 from .parsing import BadRecord, json_object, native_lines, newer_version, parse
@@ -33,11 +34,13 @@ class Verification:
         """With `in_place`, the lines are an import of `source`, and findings name the lines of that file.
 
         `among_others`, it remembers what each body says, to be compared with the other logs.
+        Whoever would `keep` the records has the shared texts too, and must look for a missing one.
         """
         self._contents: dict[int, bytes | None] | None = {} if among_others else None
         self._source_lines: dict[int, int] | None = {} if in_place else None
         self._keep = keep
         self._bodies = BodyNumbers()
+        self._texts = None if keep else SharedTexts()
         self.source = source
         self.rules = Rules()
         self.findings: list[Finding] = []
@@ -131,12 +134,8 @@ class Verification:
             self._source_lines[self.count] = record["source_line"]
         elif kind == "resume":
             self._note_resume(number, record, after_seal=previous.get("kind") == "seal")
-        if record["seq"] != self.count:
-            self._break(number, f"record {self.count} is numbered {record['seq']}")
-        elif (kind == "header") != (self.count == 1):
-            self._break(number, "a log has one header, and that is its first record")
-        elif previous and previous["kind"] == "seal" and kind != "resume":
-            self._break(number, "this record comes after the seal")
+        if why := misplaced(record, self.count, previous):
+            self._break(number, why)
         elif b'"$"' in line and (flaw := malformed_value(record)):
             self._break(number, f"this line is chained, but holds a {flaw}")
         else:
@@ -150,6 +149,8 @@ class Verification:
                 self.add(found)
             if (body := self._bodies.first_missing(record)) is not None and kind in KINDS:
                 self._break(number, f"it refers to body {body}, which no earlier line holds")
+            elif "bodies" in record and self._texts and self._texts.lacks_one(record["bodies"]):
+                self._break(number, "it refers to a text that no earlier line holds")
 
     def _note_resume(self, number: int, record: Record, after_seal: bool) -> None:
         self.resumes.append(self.count)

@@ -1,0 +1,71 @@
+"""What a record refers to must be in the log, though the chain be recomputed."""
+
+import hashlib
+import tracemalloc
+
+import pytest
+from support.fuzzing import STORED
+from support.logs import rechain, records
+
+import autogen_lamport as lamport
+
+TEXT = "A long text that is stored once. 完成 " * 3
+DIGEST = hashlib.sha256(TEXT.encode()).hexdigest()[:32]
+
+
+def notes(log, *values):
+    with lamport.attach(log=log) as run:
+        for value in values:
+            run.note("a", "note", value)
+    return records(log)
+
+
+@pytest.mark.parametrize("first", [TEXT, {"deep": [{"er": TEXT}]}, [TEXT, TEXT], {1: TEXT}])
+def test_a_missing_shared_text_fails_where_it_is_first_needed(log, first):
+    notes(log, first, {"again": [TEXT]})
+    assert lamport.check(log, strict=True).ok
+    log.write_text(log.read_text("utf-8").replace("stored once", "stored ONCE"), "utf-8")
+    rechain(log, records(log))
+    report = lamport.check(log)
+    line = next(record["seq"] for record in records(log) if DIGEST in str(record))
+    assert (report.integrity, report.findings[0].line) == ("broken", line)
+    assert "refers to a text" in report.findings[0].message
+
+
+@pytest.mark.parametrize("value", [DIGEST.upper(), DIGEST[:16], "", None, 7, [DIGEST]])
+def test_a_reference_that_cannot_be_read_fails(log, value):
+    forged = notes(log, TEXT, "short")
+    forged[-2]["bodies"]["2"] = {"content": {"$": "text", "value": value}}
+    rechain(log, forged)
+    assert lamport.check(log).integrity == "broken"
+
+
+def test_a_text_that_comes_only_later_is_missing(log):
+    forged = notes(log, "short", TEXT)
+    forged[-3]["bodies"]["1"] = {"content": {"$": "text", "value": DIGEST}}
+    rechain(log, forged)
+    assert lamport.check(log).findings[0].line == forged[-3]["seq"]
+
+
+def test_a_text_costs_the_checker_few_bytes(tmp_path):
+    def peak(count):
+        path = tmp_path / str(count)
+        notes(path, *([f"{n} {m} {TEXT}" for m in range(100)] for n in range(count // 100)))
+        tracemalloc.start()
+        try:
+            assert lamport.check(path).ok
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    fewer = peak(30_000)
+    assert (peak(60_000) - fewer) / 30_000 < 40
+
+
+@pytest.mark.parametrize(("effects", "ok"), [(1, True), (999, False)])
+def test_the_effects_of_a_result_are_a_body(log, effects, ok):
+    forged = records(STORED / "v1-autogen-0.14.jsonl")
+    next(record for record in forged if record["kind"] == "result")["effects"] = effects
+    rechain(log, forged)
+    report = lamport.check(log)
+    assert (report.ok, "refers to body 999" in str(report)) == (ok, not ok)
