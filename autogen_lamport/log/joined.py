@@ -87,6 +87,10 @@ class JoinedLog(Log):
             for known in [numbers.get(found.source or "", {})]
         ]
 
+    def _origin(self, event: Event) -> tuple[Log, Event]:
+        part, seq = self._origins[event.seq - 1]
+        return part, part.event(seq)
+
     def request(self, event: Event | int) -> list[Message]:
         part, seq = self._origins[self.event(event).seq - 1]
         return part.request(seq)

@@ -19,6 +19,8 @@ from ..protocol.messages import Message, history_entry
 from ..protocol.records import Record
 from ..protocol.values import decode
 from .bodies import BodyReader
+from .breaks import Chain
+from .chain import claimed_hash
 from .lines import Line, one_record_a_line, open_lines
 from .parsing import BadRecord, json_object, native_lines, newer_version, parse
 from .rebuilding import HistoryBook, Requests
@@ -32,6 +34,7 @@ class Log:
         self._path = Path(source).absolute()
         self.header: dict[str, Any] = {}
         self._first_hash = ""
+        self._broken_at: int | None = None  # a line
         self.events: list[Event] = []
         self._bodies = BodyReader()
         self._book = HistoryBook(self._bodies)
@@ -55,6 +58,19 @@ class Log:
         if self._first_hash and (json_object(first) or {}).get("hash") != self._first_hash:
             raise LogError(f"{self.source} has been replaced since it was read: read it again")
         return self._path
+
+    def _origin(self, event: Event) -> tuple[Log, Event]:
+        """The part that holds the event, and the event as it is there."""
+        return self, event
+
+    def _warn_if_broken(self, stacklevel: int = 3) -> None:
+        for part in self.parts:
+            if part._broken_at is not None:
+                warnings.warn(
+                    f"{part.source}:{part._broken_at}: the chain is broken, so this is not the log as it was "
+                    "written and what it gives may be false; `check` says more",
+                    stacklevel=stacklevel,
+                )
 
     def messages(self, chat: str | None = None) -> list[Message]:
         """The conversation, or that of one `chat_id`: each message once, with its author in `name`."""
@@ -104,15 +120,19 @@ class Log:
 
     def relation(self, a: Event | int, b: Event | int) -> Relation:
         """Whether `a` is "before" or "after" `b`, "concurrent" with it, or that is "unknown"."""
+        self._warn_if_broken()
         return self._causality.relation(self.event(a).seq, self.event(b).seq)
 
     def path(self, a: Event | int, b: Event | int) -> list[Event]:
         """The events that prove one of the two to be before the other, earliest first. Empty if none is."""
+        self._warn_if_broken()
         first, second = sorted((self.event(a).seq, self.event(b).seq))
-        return self._causality.path(first, second) if self.relation(first, second) == "before" else []
+        is_before = self._causality.relation(first, second) == "before"
+        return self._causality.path(first, second) if is_before else []
 
     def why(self, event: Event | int) -> list[Event]:
         """The chain of receives that led to the event, earliest first."""
+        self._warn_if_broken()
         return self._causality.why(self.event(event).seq)
 
     def total_order(self) -> list[Event]:
@@ -181,18 +201,24 @@ class Log:
 
 def read_lines(lines: Iterator[Line], source: str) -> Log:
     log, last = Log(source), 0
-    lines = native_lines(one_record_a_line(lines)[0], source)
+    chain = Chain(log._bodies)
+    lines, reformatted = one_record_a_line(lines)
+    lines = native_lines(lines, source)
     for index, (number, line) in enumerate(lines):
         if index == 0 and (reason := newer_version(line)):
             raise LogError(f"{source}: {reason}")
         try:
             record = parse(line)
             # Lines may have been repeated or moved, and everything here tells events apart by number.
-            last = record["seq"] = max(record["seq"], last + 1)
-            log._add(record)
+            last = max(record["seq"], last + 1)
+            log._add(record if last == record["seq"] else record | {"seq": last})
+            if log._broken_at is None and (reformatted or not chain.goes_on_with(line, record)):
+                log._broken_at = number
         except (BadRecord, ValueError) as error:
             unreadable = isinstance(error, BadRecord) and error.field is None
             if not (unreadable and index and next(lines, None) is None):
                 raise LogError(f"{source}:{number}: cannot read this line: {error}") from None
+            if claimed_hash(line):  # it was written to its end, and damaged later
+                log._broken_at = log._broken_at or number
             warnings.warn(f"{source}:{number}: the log ends inside a record, which is left out", stacklevel=5)
     return log

@@ -1,9 +1,11 @@
-"""OpenTelemetry spans with the GenAI conventions, as OTLP/JSON. As those advise, they hold no content."""
+"""A run as one OpenTelemetry trace, in OTLP/JSON."""
 
 from __future__ import annotations
 
 import base64
 import json
+import time
+from collections import defaultdict
 from hashlib import sha256
 from typing import Any
 
@@ -18,10 +20,12 @@ from ...log.reader import Log
 from ...protocol.events import Event
 from ...protocol.records import FORMAT, WITH_INNER_EVENTS
 from ...version import __version__
+from . import genai
 
 _SPAN_KINDS = {"send": SpanKind.PRODUCER, "receive": SpanKind.CONSUMER, "model": SpanKind.CLIENT}
 _SHOWN = WITH_INNER_EVENTS | {"chat_start", "send", "receive", "message", "local", "stop", "refusal"}
-_ROOT = 1  # the header's seq
+_ROOT = 0  # no event has this number
+_LAST_NANOSECOND = 2**63 - 1
 
 
 class _Spans:
@@ -29,104 +33,141 @@ class _Spans:
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._run_id = log.header.get("run_id", "")  # a log's start may have been cut off
-        self._trace = int(sha256(self._run_id.encode()).hexdigest()[:32], 16)
+        self._runs = " + ".join(sorted(map(_run_id, log.parts)))
+        self._trace = _identifier(self._runs, 16)
         self._resource = Resource({"service.name": FORMAT, "lamport.reconstructed": log.reconstructed})
         self._scope = InstrumentationScope(FORMAT, __version__)
+        self._events = {event.seq: event for event in log.events if event.kind in _SHOWN}
         self._chats = {event.chat_id: event.seq for event in log.events if event.kind == "chat_start"}
-        self._sends = {event.message_id: event.seq for event in log.events if event.kind == "send"}
         self._ends = {event.details["of"]: event for event in log.events if event.kind == "result"}
         self._ends |= {
             self._chats.get(event.chat_id): event for event in log.events if event.kind == "chat_end"
         }
+        self._parents = {seq: self._parent(event) for seq, event in self._events.items()}
+        self._conversations: dict[int, str | None] = {_ROOT: self._runs if log.reconstructed else None}
+        for seq, event in self._events.items():
+            self._conversations[seq] = self._conversation(event) or self._conversations[self._parents[seq]]
+        self._starts = _times(log)
+        self._latest = self._starts.copy()  # of an event and all within it
+        self._providers: defaultdict[int, set[str | None]] = defaultdict(set)
+        for event in reversed(self._events.values()):
+            self._pass_up(event)
 
     def all(self) -> list[ReadableSpan]:
-        times = [event.time for event in self._log.events] or [0]
-        root = self._span(
-            "run",
-            _ROOT,
-            None,
-            min(times),
-            max(times),
-            attributes={"lamport.run_id": self._run_id},
-        )
-        return [root, *(self._of(event) for event in self._log.events if event.kind in _SHOWN)]
+        first, last = min(self._starts.values()), max(self._starts.values())
+        root = self._span("run", _ROOT, first, last, attributes={"lamport.run_id": self._runs})
+        return [root, *map(self._of, self._events.values())]
+
+    def _parent(self, event: Event) -> int:
+        """Of the chat and the work that it is part of, whichever began later is the inner one."""
+        chat = event.details.get("parent") if event.kind == "chat_start" else event.chat_id
+        around = (self._chats.get(chat, _ROOT), event.details.get("within", _ROOT))
+        return max((seq for seq in around if seq in self._events and seq < event.seq), default=_ROOT)
+
+    def _conversation(self, event: Event) -> str | None:
+        """Each run numbers its chats from 1."""
+        part, own = self._log._origin(event)
+        return own.chat_id and f"{_run_id(part)}:{own.chat_id}"
+
+    def _pass_up(self, event: Event) -> None:
+        seq, parent = event.seq, self._parents[event.seq]
+        if end := self._ends.get(seq):
+            self._latest[seq] = max(self._starts[seq], self._starts[end.seq])
+        self._latest[parent] = max(self._latest[parent], self._latest[seq])
+        if event.kind == "model":
+            self._providers[seq].add(genai.provider_of(event))
+        self._providers[parent] |= self._providers[seq]
 
     def _context(self, seq: int) -> SpanContext:
-        return SpanContext(self._trace, seq, is_remote=False, trace_flags=TraceFlags(TraceFlags.SAMPLED))
+        span = _identifier(f"{self._runs} {seq}", 8)
+        return SpanContext(self._trace, span, is_remote=False, trace_flags=TraceFlags(TraceFlags.SAMPLED))
 
-    def _span(
-        self, name: str, seq: int, parent: int | None, start: float, end: float, **more: Any
-    ) -> ReadableSpan:
+    def _span(self, name: str, seq: int, start: int, end: int, **more: Any) -> ReadableSpan:
         return ReadableSpan(
             name,
             self._context(seq),
-            self._context(parent) if parent else None,
+            None if seq == _ROOT else self._context(self._parents[seq]),
             self._resource,
-            start_time=round(start * 1000) * 10**6,
-            end_time=round(max(start, end) * 1000) * 10**6,
+            start_time=start,
+            end_time=end,
             instrumentation_scope=self._scope,
             **more,
         )
 
     def _of(self, event: Event) -> ReadableSpan:
         end = self._ends.get(event.seq, event)
-        name, attributes = _described(event, end)
-        own_chat = None if event.kind == "chat_start" else self._chats.get(event.chat_id)
-        within = event.details.get("within", 0)
-        # Whichever began later is the inner one.
-        parent = max(own_chat or self._chats.get(event.details.get("parent")) or _ROOT, within)
-        send = self._sends.get(event.message_id) if event.kind == "receive" else None
+        name, described = self._described(event, end)
+        send = self._log.send_of(event) if event.kind == "receive" else None
         error = end.details.get("error") or ("tool_error" if end.details.get("failed") else None)
-        attributes |= {
-            "gen_ai.conversation.id": event.chat_id,
+        attributes = {
+            "gen_ai.agent.name": event.agent,
+            **described,
+            "gen_ai.conversation.id": self._conversations[event.seq],
             "lamport.seq": event.seq,
             "lamport.clock": event.clock,
             "lamport.peer": event.peer,
+            "lamport.time_unknown": not _nanoseconds(event.time) or None,
             "messaging.message.id": event.message_id,
             "error.type": error or event.details.get("code"),
         }
         return self._span(
             name,
             event.seq,
-            parent,
-            event.time,
-            end.time,
+            self._starts[event.seq],
+            self._latest[event.seq],
             kind=_SPAN_KINDS.get(event.kind, SpanKind.INTERNAL),
             attributes={key: value for key, value in attributes.items() if value is not None},
-            links=[Link(self._context(send))] if send else [],
+            links=[Link(self._context(send.seq))] if send else [],
             status=Status(StatusCode.ERROR if attributes["error.type"] else StatusCode.UNSET),
         )
 
+    def _described(self, event: Event, end: Event) -> genai.Described:
+        if event.kind == "chat_start":
+            return genai.of_chat(event, end, self._providers[event.seq])
+        if event.kind == "model":
+            # Before AgentChat's calls had a provider, their usage named the model that was asked for.
+            is_older = "provider" not in event.details
+            return genai.of_model_call(event, end, is_older and _is_agentchat(self._log._origin(event)[0]))
+        return genai.of_tool(event) if event.kind == "tool" else genai.of_other(event)
 
-def _described(event: Event, end: Event) -> tuple[str, dict[str, Any]]:
-    details, attributes = event.details, {"gen_ai.agent.name": event.agent}
-    if event.kind == "chat_start":
-        return f"invoke_agent {details['recipient']}", {
-            "gen_ai.operation.name": "invoke_agent",
-            "gen_ai.agent.name": details["recipient"],
-            "lamport.end_cause": end.details.get("cause"),
-        }
-    if event.kind == "tool":
-        tool = {"gen_ai.tool.name": details["tool"], "gen_ai.tool.call.id": details.get("call_id")}
-        return f"execute_tool {details['tool']}", {
-            **attributes,
-            "gen_ai.operation.name": "execute_tool",
-            **tool,
-        }
-    if event.kind != "model":
-        return f"{event.kind} {event.agent or ''}".strip(), attributes
-    first = event.data[0] if isinstance(event.data, list) and event.data else None
-    model = str(first.get("model", "")) if isinstance(first, dict) else ""
-    usage = end.details.get("usage")
-    return f"chat {model}".strip(), {
-        **attributes,
-        "gen_ai.operation.name": "chat",
-        "gen_ai.request.model": model or None,
-        "gen_ai.response.model": usage[-1]["model"] if usage else None,
-        "gen_ai.usage.input_tokens": sum(each["prompt_tokens"] for each in usage) if usage else None,
-        "gen_ai.usage.output_tokens": sum(each["completion_tokens"] for each in usage) if usage else None,
-    }
+
+def _run_id(log: Log) -> str:
+    return log.header.get("run_id") or log._first_hash[:12]  # a log's start may have been cut off
+
+
+def _is_agentchat(log: Log) -> bool:
+    """Or may be. Version 0.2 has the same name, and is another host."""
+    host, version = log.header.get("host"), log.header.get("host_version") or ""
+    return host in ("autogen-agentchat", None) and not version.startswith("0.2.")
+
+
+def _identifier(text: str, size: int) -> int:
+    return int.from_bytes(sha256(text.encode()).digest()[:size], "big") or 1
+
+
+def _nanoseconds(seconds: float) -> int:
+    return min(round(seconds * 1000) * 10**6, _LAST_NANOSECOND)
+
+
+def _times(log: Log) -> dict[int, int]:
+    """By `seq`. OTLP needs a time for each span, which an import may lack.
+
+    Such an event comes a microsecond after the one before. With no time at all, the file's stands in.
+    """
+    known = (_nanoseconds(event.time) for event in log.events)
+    last = next(filter(None, known), 0) or _nanoseconds(log.header.get("time", 0)) or _saved_at(log)
+    times = {_ROOT: last}
+    for event in log.events:
+        last = times[event.seq] = _nanoseconds(event.time) or last + 1000
+    return times
+
+
+def _saved_at(log: Log) -> int:
+    try:
+        seconds = log._path.stat().st_mtime
+    except OSError:  # a chat in memory has no file
+        seconds = 0
+    return _nanoseconds(seconds if seconds >= 1 else time.time())
 
 
 def as_otlp(log: Log) -> str:

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import datetime
+import re
 from dataclasses import dataclass, field
+from typing import Any
 
 from ...log.lines import MAX_LOADED_BYTES
 from ...protocol.messages import Message
 from ...protocol.records import Record
+
+_PRINTED_TIME = re.compile(
+    r"datetime\.datetime\((\d+(?:, \d+){2,6}), tzinfo=(?:datetime\.timezone\.utc|TzInfo\((?:UTC|0)\))\)"
+)
 
 
 class Unreadable(Exception):
@@ -46,6 +53,21 @@ class Found:
 def require_within_limit(size: int, subject: str) -> None:
     if size > MAX_LOADED_BYTES:
         raise Unreadable(f"{subject} past the limit of {MAX_LOADED_BYTES // 2**20} MiB for an import")
+
+
+def seconds_of(timestamp: object) -> float:
+    """0 if it is no time. Without a zone it is UTC, which the hosts write."""
+    text = str(timestamp)
+    try:
+        if printed := _PRINTED_TIME.fullmatch(text):
+            fields: list[Any] = list(map(int, printed[1].split(",")))
+            moment = datetime.datetime(*fields)
+        else:
+            moment = datetime.datetime.fromisoformat(text.replace("Z", "+00:00"))
+    except (ValueError, OverflowError):
+        return 0
+    seconds = moment.replace(tzinfo=moment.tzinfo or datetime.timezone.utc).timestamp()
+    return seconds if 0 <= seconds < 1e11 else 0
 
 
 def pair_thread(first: str, second: str) -> str:

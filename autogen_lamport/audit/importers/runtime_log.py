@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import json
 import sqlite3
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from typing import Any
 
 from ...protocol.messages import Message, as_message
 from ...protocol.records import Record
-from .found import Found, Said, Unreadable, pair_thread, require_within_limit
+from .found import Found, Said, Unreadable, pair_thread, require_within_limit, seconds_of
 from .values import Value
 
 LOGGERS_OWN_ERROR = "[file_logger] Failed"
@@ -85,13 +84,5 @@ def _delivery(row: Record, line: int | None) -> Said | None:
     message = {"content": None} | {key: given[key] for key in _KEPT if given.get(key) is not None}
     if given.get("role") in ("tool", "function"):
         message["role"] = given["role"]
-    return Said(message, sender, recipient, pair_thread(sender, recipient), line=line, time=_time(row))
-
-
-def _time(row: Record) -> float:
-    try:
-        moment = datetime.datetime.fromisoformat(str(row.get("timestamp")))
-    except ValueError:
-        return 0
-    seconds = moment.replace(tzinfo=datetime.timezone.utc).timestamp()  # the host writes UTC
-    return seconds if 0 <= seconds < 1e11 else 0
+    time = seconds_of(row.get("timestamp"))
+    return Said(message, sender, recipient, pair_thread(sender, recipient), line=line, time=time)
