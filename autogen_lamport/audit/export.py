@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import warnings
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -12,7 +13,8 @@ from ..log.reader import Log
 from ..protocol.errors import LamportError, LogError
 from ..protocol.messages import Message
 from ..protocol.values import encode
-from .exporters.diagrams import as_mermaid, as_shiviz
+from .exporters.mermaid import MAX_TEXT_SIZE, Diagram, text_size
+from .exporters.shiviz import as_shiviz
 from .exporters.table import as_csv
 from .sources import Source, read
 
@@ -21,9 +23,17 @@ FORMATS: tuple[Format, ...] = get_args(Format)
 
 
 def export(
-    source: Source, path: StrPath, format: Format = "log", *, chat: str | None = None, overwrite: bool = False
+    source: Source,
+    path: StrPath,
+    format: Format = "log",
+    *,
+    chat: str | None = None,
+    overwrite: bool = False,
+    part: int | None = None,
 ) -> Path:
     """Writes a log, a saved history or a finished chat to a new file.
+
+    Warns if the log's chain is broken, or if a diagram is too large for Mermaid.
 
     Args:
         source: A path, a `Log`, a `ChatResult`, `GroupChat`, manager or `TaskResult`, or a list of messages.
@@ -31,9 +41,10 @@ def export(
         format: "log", "messages" (for `GroupChatManager.resume`), "csv", "shiviz", "mermaid" or "otlp".
         chat: For "messages", the one `chat_id` to export.
         overwrite: Replace the file if it exists.
+        part: For "mermaid", which of the parts that fit its limit to export, from 1.
     """
     target, log = Path(checked_path(path, "path")), read(source)
-    save(log, target, rendered(log, format, chat), overwrite)
+    save(log, target, rendered(log, format, chat, part), overwrite)
     return target
 
 
@@ -44,11 +55,14 @@ def save(log: Log, target: Path, data: bytes, overwrite: bool) -> None:
     write_new(target, [data], overwrite=overwrite)
 
 
-def rendered(log: Log, format: str, chat: str | None = None) -> bytes:
+def rendered(log: Log, format: str, chat: str | None = None, part: int | None = None) -> bytes:
     if format not in FORMATS:
         raise LamportError(f"there is no format {format!r}: choose one of {', '.join(FORMATS)}")
     if chat is not None and format != "messages":
         raise LamportError("a chat can be chosen only for the format `messages`")
+    if part is not None and format != "mermaid":
+        raise LamportError("a part can be chosen only for the format `mermaid`")
+    log._warn_if_broken(stacklevel=4)
     if format == "log":
         return _as_log(log)
     if format == "messages":
@@ -58,8 +72,10 @@ def rendered(log: Log, format: str, chat: str | None = None) -> bytes:
             )
             + "\n"
         )
+    elif format == "mermaid":
+        text = _as_mermaid(log, part)
     else:
-        text = {"csv": as_csv, "shiviz": as_shiviz, "mermaid": as_mermaid, "otlp": _as_otlp}[format](log)
+        text = {"csv": as_csv, "shiviz": as_shiviz, "otlp": _as_otlp}[format](log)
     return text.encode(errors="backslashreplace")
 
 
@@ -93,6 +109,24 @@ def _portable(message: Message) -> Message:
     """The hosts' `resume` searches the last message's content, which therefore must be there."""
     portable = {key: value if isinstance(value, str) else encode(value) for key, value in message.items()}
     return portable | {"content": ""} if portable.get("content") is None else portable
+
+
+def _as_mermaid(log: Log, part: int | None) -> str:
+    diagram = Diagram(log)
+    if part is not None:
+        parts = diagram.parts()
+        if type(part) is not int or not 1 <= part <= len(parts):
+            raise LamportError(f"the diagram has no part {part!r}: choose one from 1 to {len(parts)}")
+        return parts[part - 1]
+    if (size := text_size(whole := diagram.whole())) > MAX_TEXT_SIZE:
+        count = len(diagram.parts())
+        warnings.warn(
+            f"the diagram has {size:,} characters, and Mermaid draws at most {MAX_TEXT_SIZE:,} unless its "
+            f"maxTextSize is raised: export it in {count} parts, with --part 1 to --part {count} "
+            f"(in Python, part=1 to part={count})",
+            stacklevel=4,
+        )
+    return whole
 
 
 def _as_otlp(log: Log) -> str:

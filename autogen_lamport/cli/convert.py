@@ -11,11 +11,12 @@ from ..audit.export import FORMATS, rendered, save
 from ..log.verification import describe_import
 from ..protocol.errors import LamportError
 from .arguments import File
-from .terminal import progress, say
+from .terminal import progress, say, warnings_shown
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output file if it exists.")]
 
 
+@warnings_shown()
 def export(
     file: File,
     format: Annotated[str, typer.Option("--format", "-f", metavar="|".join(FORMATS))],
@@ -24,11 +25,14 @@ def export(
     ] = None,
     chat: Annotated[str | None, typer.Option(metavar="ID", help="For messages: only this chat.")] = None,
     overwrite: Overwrite = False,
+    part: Annotated[
+        int | None, typer.Option(metavar="N", help="For mermaid: the Nth of the parts that fit its limit.")
+    ] = None,
 ) -> None:
     """Write a run in another tool's format."""
     with progress():
         log = sources.read(file)
-        data = rendered(log, format, chat)
+        data = rendered(log, format, chat, part)
     if output:
         save(log, output, data, overwrite)
     elif sys.stdout.isatty():

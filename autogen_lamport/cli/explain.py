@@ -10,7 +10,7 @@ from ..audit.export import save
 from ..audit.transcript import one_line
 from ..protocol.events import Event
 from .arguments import File, Files, OtherLogs
-from .terminal import progress, say
+from .terminal import progress, say, warnings_shown
 
 _VERDICTS = {
     "concurrent": "no recorded path leads from either to the other, whatever their clocks say",
@@ -18,6 +18,7 @@ _VERDICTS = {
 }
 
 
+@warnings_shown()
 def why(
     file: File,
     event: Annotated[int, typer.Argument(metavar="EVENT", help="Its number in `show`.")],
@@ -37,6 +38,7 @@ def why(
     say(_describe(chosen), "bold")
 
 
+@warnings_shown()
 def relation(
     file: File,
     first: Annotated[int, typer.Argument(metavar="A")],

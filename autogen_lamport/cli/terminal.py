@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import threading
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -63,6 +64,19 @@ def progress() -> Iterator[None]:
         if bar.live.is_started:
             bar.stop()
         PROGRESS.reset(token)
+
+
+@contextmanager
+def warnings_shown() -> Iterator[None]:
+    """Each once, after the output, whatever Python has been told to do with warnings."""
+    caught: list[warnings.WarningMessage] = []
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            yield
+    finally:
+        for text in dict.fromkeys(str(warning.message) for warning in caught):
+            say(f"autogen-lamport: warning: {text}", "yellow", stderr=True)
 
 
 def complain(message: str) -> None:

@@ -178,7 +178,8 @@ def test_a_rechained_log_that_lacks_a_shared_text_is_not_resumed(log):
 
 def test_a_log_without_its_header_can_still_be_exported(log, lines, tmp_path):
     log.write_bytes(b"".join(lines[1:]))
-    assert "resourceSpans" in lamport.export(log, tmp_path / "spans.json", "otlp").read_text()
+    with pytest.warns(UserWarning, match="the chain is broken"):
+        assert "resourceSpans" in lamport.export(log, tmp_path / "spans.json", "otlp").read_text()
 
 
 def test_events_of_a_log_that_was_pasted_twice_have_numbers_of_their_own(log, lines):
@@ -186,7 +187,8 @@ def test_events_of_a_log_that_was_pasted_twice_have_numbers_of_their_own(log, li
     read = lamport.read(log)
     numbers = [event.seq for event in read.events]
     assert numbers == sorted(set(numbers))
-    assert [event.agent for event in read.why(numbers[-1])][-3:] == ["executor", "planner", "user"]
+    with pytest.warns(UserWarning, match="the chain is broken"):
+        assert [event.agent for event in read.why(numbers[-1])][-3:] == ["executor", "planner", "user"]
 
 
 def test_diff_and_replay_do_not_pass_over_a_torn_record(log, lines):
