@@ -11,6 +11,7 @@ from ..log.files import StrPath
 from ..run.options import validated
 from ..run.run import Run
 from ..run.stopping import Stop
+from .deadlines import while_answering
 from .directory import EndpointInfo, capabilities_of
 from .endpoint import Endpoint
 from .envelope import CONTROLS, Unacceptable, unpack
@@ -155,7 +156,10 @@ class Bus:
         if (handling := HANDLING.get()) and not handling.ended:
             raise BusError("a handler cannot drain the bus, since it would wait for itself")
         if busy := await self._settle(checked_seconds(timeout, "timeout"), elsewhere_too=True):
-            raise BusError(f"the bus is not drained after {timeout:g} s: {', '.join(busy)} still had work")
+            why = f" ({trouble})" if (trouble := self._station.transport.trouble) else ""
+            raise BusError(
+                f"the bus is not drained after {timeout:g} s: {', '.join(busy)} still had work{why}"
+            )
 
     async def until_stopped(self) -> Stop | None:
         """For a worker: serves until the run is stopped, by any process. None means that the bus closed."""
@@ -177,7 +181,6 @@ class Bus:
         station.open()
         try:
             await station.transport.open(station.directory.learn, self._deliver_to_run, station.fail)
-            station.ledger.max_bytes = station.transport.max_bytes
             self._stops.watch()
             await self._membership.announce(None)
             await self._register_all(None)
@@ -187,18 +190,20 @@ class Bus:
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        """Handlers get `timeout` to finish, unless the block failed."""
+        """Handlers get `timeout` to finish, unless the block failed. A server that is down gets no longer."""
         station = self._station
         try:
-            await asyncio.sleep(0)  # a stop that was called just now is passed on
-            if error is None and not station.failure:
-                await self._settle(station.settings.timeout, elsewhere_too=False)
-            await asyncio.wait_for(self._leave(), station.settings.timeout)
-            if error is None and not station.failure and station.transport.networked:
-                await self._settle(1, elsewhere_too=False)  # what came before the others knew
+            if station.transport.networked:
+                self._outbox.unsent.begin()
+                await while_answering(station.transport, self._sign_off(error), station.settings.timeout)
+            else:
+                await self._sign_off(error)
         except (BusError, asyncio.TimeoutError) as unclean:
             if not station.failure:
-                logger.warning("the bus could not sign off at its server: %s", str(unclean) or "no answer")
+                logger.warning(
+                    "the bus could not sign off at its server, where its subscriptions may stay: %s",
+                    str(unclean) or station.transport.trouble or "no answer",
+                )
         finally:
             await self._shut()
         if station.failure and error is None:
@@ -207,6 +212,15 @@ class Bus:
     @property
     def _identity(self) -> tuple[str, str]:
         return self._station.recorder.run_id, self._station.settings.namespace
+
+    async def _sign_off(self, error: BaseException | None) -> None:
+        station = self._station
+        await asyncio.sleep(0)  # a stop that was called just now is passed on
+        if error is None and not station.failure:
+            await self._settle(station.settings.timeout, elsewhere_too=False)
+        await asyncio.wait_for(self._leave(), station.settings.timeout)
+        if error is None and not station.failure and station.transport.networked:
+            await self._settle(1, elsewhere_too=False)  # what came before the others knew
 
     async def _leave(self) -> None:
         while self._stops.unsent:
@@ -234,13 +248,31 @@ class Bus:
                 endpoint._inbox.give_up()
         finally:
             await station.transport.close()
+        if station.transport.networked:
+            await self._report_unsent()
+
+    async def _report_unsent(self) -> None:
+        """Senders get a moment to see the end, so that their drops are in the log before it closes."""
+        deadline = time.monotonic() + 1
+        while self._outbox.is_busy and time.monotonic() < deadline:
+            await asyncio.sleep(0.005)
+        if unsent := str(self._outbox.unsent):
+            logger.warning("the bus closed with %s", unsent)
+        if self._stops.unsent:
+            logger.warning("the bus closed before it could tell every other run of the stop, or its end")
 
     async def _settle(self, timeout: float, elsewhere_too: bool) -> list[str]:
         """Gives those who are still busy at the end."""
         started, journal = time.monotonic(), self._station.recorder.journal
+        transport = self._station.transport
         while True:
             self._station.require_open()
-            count, busy = journal.count, await self._busy(elsewhere_too)
+            count, left = journal.count, started + timeout - time.monotonic()
+            try:
+                looking = self._busy(elsewhere_too)
+                busy = await (while_answering(transport, looking, left) if transport.networked else looking)
+            except asyncio.TimeoutError:
+                return ["this process"]
             waited = time.monotonic() - started
             if (not busy and count == journal.count) or waited >= timeout:
                 return busy

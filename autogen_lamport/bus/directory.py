@@ -74,7 +74,7 @@ class Directory:
         return self._subscribers.get(topic, [])
 
     def entry(self, run_id: str, endpoint: EndpointInfo | None, present: bool) -> tuple[str, bytes]:
-        key = key_of(endpoint.name) if endpoint else f"run {run_id}"
+        key = key_of(endpoint.name) if endpoint else key_of_run(run_id)
         entry = _Entry(key=key, run_id=run_id, present=present, endpoint=endpoint)
         return key, self._trust.signed(entry.model_dump_json().encode())
 
@@ -110,3 +110,16 @@ class Directory:
 
 def key_of(endpoint: str) -> str:
     return f"endpoint {endpoint}"
+
+
+def key_of_run(run_id: str) -> str:
+    return f"run {run_id}"
+
+
+def is_of_a_departed_run(data: bytes) -> bool:
+    """Whoever signed it: such an entry says no more than its absence does."""
+    try:
+        entry = _Entry.model_validate_json(data.partition(b"\n")[0])
+    except ValidationError:
+        return False
+    return entry.endpoint is None and not entry.present

@@ -7,8 +7,8 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
-from .envelope import Envelope, Header, Parcel, Unacceptable
-from .errors import PayloadError, RunStopped, logger
+from .envelope import Envelope, Header, Unacceptable
+from .errors import RunStopped, logger
 from .handlers import Handler, Handlers
 from .outbox import Outbox
 from .station import HANDLING, Handling, Station
@@ -86,28 +86,13 @@ class Dispatch:
             return
         if header["kind"] == "request":
             await self._station.recorder.director.a_wait(header["recipient"])
-            await self._outbox.reply(self._reply(header, result, error))
+            await self._outbox.reply(header, self._ledger.reply(header, result, error))
         else:
             self._ledger.handling("handled", header, error)
             if error is not None and not isinstance(error, RunStopped):
                 what = header["recipient"], header["topic"], *self._ledger.describe(error)
                 logger.error("%r failed on %r: %s: %r", *what)
         await self._acknowledge(delivery)
-
-    def _reply(self, request: Header, result: Any, error: BaseException | None) -> Parcel:
-        ledger = self._ledger
-        fields: dict[str, Any] = {"answers": request["id"]}
-        if request.get("relay"):
-            fields["relay"] = True
-        if error is not None:
-            fields["error"], result = ledger.describe(error)
-        to = [(request["sender"], {"remote": True} if ledger.is_from_elsewhere(request["id"]) else {})]
-        try:
-            return ledger.send("reply", request["recipient"], to, request["topic"], result, **fields)[0]
-        except PayloadError as unfit:
-            if isinstance(error, PayloadError):
-                raise
-            return self._reply(request, None, unfit)
 
     async def _acknowledge(self, delivery: Delivery) -> None:
         self._forget(delivery)

@@ -83,10 +83,10 @@ class Endpoint:
         settings, model = self._station.settings, checked_model(model)
         waits = settings.timeout_for(timeout), settings.on_full_for(on_full)
         backoff, to = checked_seconds(backoff, "backoff"), self._bus._name_of(recipient)
-        await self._prepare(0)  # it needs no directory, but must not overtake what waits for one
-        (parcel,) = self._bus._outbox.stamp(
-            "request", self.name, [to], checked_name(topic, "a topic"), payload
-        )
+        topic = checked_name(topic, "a topic")
+        # It needs no directory, but must not overtake what waits for one.
+        await self._prepare(to, topic, payload, 0)
+        (parcel,) = self._bus._outbox.stamp("request", self.name, [to], topic, payload)
         return message_of(await self._bus._requests.ask(parcel, *waits, retries, backoff), model)
 
     async def publish(
@@ -106,7 +106,7 @@ class Endpoint:
     ) -> list[str]:
         settings, directory, outbox = self._station.settings, self._station.directory, self._bus._outbox
         topic, on_full = checked_name(topic, "a topic"), settings.on_full_for(on_full)
-        timeout = await self._prepare(settings.timeout_for(timeout))
+        timeout = await self._prepare(None, topic, payload, settings.timeout_for(timeout))
         if kind == "publish":
             recipients = directory.subscribers(topic)
         else:
@@ -115,12 +115,12 @@ class Endpoint:
             outbox.stamp(kind, self.name, recipients, topic, payload), timeout, on_full
         )
 
-    async def _prepare(self, timeout: float) -> float:
+    async def _prepare(self, recipient: str | None, topic: str, payload: Any, timeout: float) -> float:
         """Gives what is left of the timeout."""
         self._station.require_open()
         if self._station.transport.may_be_behind:
             started = time.monotonic()
-            await self._station.transport.catch_up(timeout)
+            await self._bus._outbox.catch_up(self.name, recipient, topic, payload, timeout)
             timeout = max(timeout - (time.monotonic() - started), 0.05)
         if self._bus._unregistered:
             await self._bus._register_all(self)

@@ -33,6 +33,7 @@ async def _nothing_to_acknowledge() -> None:
 
 class InProcess:
     networked = may_be_behind = False
+    trouble = ""
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
@@ -41,6 +42,9 @@ class InProcess:
 
     async def open(self, learn: Callable[[bytes], None], deliver_to_run: Deliver, fail: Fail) -> None:
         self._learn, self._deliver_to_run = learn, deliver_to_run
+
+    async def answers(self) -> bool:
+        return True
 
     async def close(self) -> None:
         self._queues.clear()

@@ -81,7 +81,7 @@ class Inbox:
         reply = self._ledger.replies.get(envelope.header["id"])
         self._ledger.duplicate(envelope.header, "its stored reply is sent" if reply else "it is dropped")
         if reply:
-            await self._outbox.reply(reply)
+            await self._outbox.reply(envelope.header, reply, again=True)
         await acknowledge()
 
     def _forget(self, delivery: Delivery) -> None:

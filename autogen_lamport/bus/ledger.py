@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from pydantic_core import to_json
@@ -28,11 +28,11 @@ _ON_WIRE_AND_IN_LOG = ("hops", "answers", "error", "relay")
 class Ledger:
     """Each method takes the journal's lock, and none awaits."""
 
-    def __init__(self, recorder: Recorder, trust: Trust, window: float) -> None:
+    def __init__(self, recorder: Recorder, trust: Trust, window: float, max_bytes: Callable[[], int]) -> None:
         self.recorder = recorder
         self.journal = recorder.journal
         self.replies = StoredReplies(window)
-        self.max_bytes = 0
+        self._max_bytes = max_bytes
         self._trust = trust
         self._logs_digests = recorder.options.redact is None  # one would let a reader guess the text
         for send in recorder.resumption.bus_replies if recorder.resumption else ():
@@ -88,11 +88,26 @@ class Ledger:
             self.replies.add(parcels[0])
         return parcels
 
+    def reply(self, request: Header, result: Any, error: BaseException | None) -> Parcel:
+        """A result that cannot be sent becomes an error."""
+        fields: dict[str, Any] = {"answers": request["id"]}
+        if request.get("relay"):
+            fields["relay"] = True
+        if error is not None:
+            fields["error"], result = self.describe(error)
+        to = [(request["sender"], {"remote": True} if self.is_from_elsewhere(request["id"]) else {})]
+        try:
+            return self.send("reply", request["recipient"], to, request["topic"], result, **fields)[0]
+        except PayloadError as unfit:
+            if isinstance(error, PayloadError):
+                raise
+            return self.reply(request, None, unfit)
+
     def _require_room(self, size: int, payload_size: int) -> None:
-        if size > self.max_bytes:
+        if size > (limit := self._max_bytes()):
             raise PayloadError(
                 f"a payload of {payload_size:,} bytes makes an envelope of {size:,}, and this "
-                f"bus takes {self.max_bytes:,}: send a reference to the data, or raise `max_bytes` "
+                f"bus takes {limit:,}: send a reference to the data, or raise `max_bytes` "
                 "(and on NATS the server's max_payload)"
             )
 

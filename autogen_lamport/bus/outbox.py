@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import time
 from collections import deque
-from typing import Any, Literal
+from typing import Any
 
 from ..protocol.stamps import issuing_run
 from ..protocol.traffic import HOP_LIMIT, NO_SUBSCRIBER
-from .envelope import Parcel
-from .errors import BusError, HopLimitExceeded, QueueFull, RunStopped
+from .envelope import Header, Parcel
+from .errors import BusError, HopLimitExceeded, PayloadError, logger
+from .fates import Fate, failure, is_unsure, why_not
 from .settings import OnFull
 from .station import HANDLING, Station
-from .transport import Outcome
+from .transport import Rejection
+from .unsent import Unsent
 
-Fate = Outcome | Literal["stopped"]
-WHY_NOT: dict[Fate, str] = {
-    "full": "the recipient's queue is full",
-    "absent": "no such endpoint has joined the bus",
-    "offline": "the server cannot be reached",
-    "unsure": "the server did not confirm it",
-    "stopped": "the run was stopped",
-}
+_PAUSE_AFTER_A_REJECTION = 1.0
+_LONG_WAIT, _BETWEEN_WARNINGS = 1.0, 60.0
+_CLOSED = "the bus closed while it waited for the server"
 _RETRY_PAUSE = 0.05
 
 
@@ -40,12 +38,31 @@ class Outbox:
     def __init__(self, station: Station) -> None:
         self._station = station
         self._ledger = station.ledger
+        self.unsent = Unsent()
+        self._catching_up = 0
+        self._last_warning = -math.inf
         self._lines: dict[tuple[str, str], _Line] = {}
         self._starting = 0  # sends that will take their places in the event loop's next round
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._lines)
+        return bool(self._lines or self._catching_up)
+
+    async def catch_up(
+        self, sender: str, recipient: str | None, topic: str, payload: Any, timeout: float
+    ) -> None:
+        """Holds a message back, before it is stamped, until the directory is up to date."""
+        self._catching_up += 1
+        try:
+            await self._station.transport.catch_up(timeout)
+        finally:
+            self._catching_up -= 1
+            if closed := self._station.state == "closed":
+                self.unsent.note_unstamped(sender, topic, recipient)
+        if closed:
+            if self._ledger.journal.usable:
+                self._ledger.drop_unsent(sender, recipient, topic, payload, _CLOSED)
+            raise BusError(f"""{sender}'s message on "{topic}" was not sent: {_CLOSED}""")
 
     def stamp(
         self, kind: str, sender: str, recipients: list[str], topic: str, payload: Any, **fields: Any
@@ -93,7 +110,7 @@ class Outbox:
             self.cancelled(parcel)
             raise
         if fate != "accepted":
-            self._ledger.drop(parcel.header, WHY_NOT[fate], unsure=fate == "unsure")
+            self._ledger.drop(parcel.header, why_not(fate), is_unsure(fate))
         return fate
 
     def cancelled(self, parcel: Parcel) -> None:
@@ -108,6 +125,14 @@ class Outbox:
         self._station.loop.call_soon(started)
 
     async def put(self, parcel: Parcel, timeout: float, on_full: OnFull, in_a_task: bool = False) -> Fate:
+        fate: Fate = "unsure"
+        try:
+            fate = await self._put(parcel, timeout, on_full, in_a_task)
+        finally:
+            self.unsent.note(parcel.header, fate)
+        return fate
+
+    async def _put(self, parcel: Parcel, timeout: float, on_full: OnFull, in_a_task: bool) -> Fate:
         if self._starting and not in_a_task:  # or it would overtake them
             self._start_next_round()
             await asyncio.sleep(0)
@@ -149,6 +174,8 @@ class Outbox:
         started, unsure = time.monotonic(), False
         while True:
             fate: Fate = await station.transport.offer(recipient, parcel.data, deadline - time.monotonic())
+            if isinstance(fate, Rejection):  # of this message, so it says nothing of those behind it
+                return fate._replace(unsure=unsure or fate.unsure)
             line.held_up_by = None if fate == "accepted" else "offline" if fate == "unsure" else fate
             if fate == "accepted":
                 return fate
@@ -157,23 +184,42 @@ class Outbox:
                 fate = "stopped"
             elif now < deadline and station.state == "open" and (fate != "full" or on_full == "wait"):
                 await station.transport.wait_for_change(recipient, now - started, deadline - now)
-                if time.monotonic() < deadline:
+                if time.monotonic() < deadline and station.state == "open":
                     continue
             return "unsure" if unsure else fate
 
-    async def to_run(self, run_id: str, data: bytes) -> None:
-        """Tries until it is accepted or the bus closes."""
-        station = self._station
-        while await station.transport.offer_to_run(run_id, data, station.settings.timeout) != "accepted":
-            await asyncio.sleep(_RETRY_PAUSE)
+    async def to_run(self, run_id: str, data: bytes) -> Rejection | None:
+        """Tries until it is accepted or the bus closes. Gives up only on what is too large."""
+        station, started, unsure = self._station, time.monotonic(), False
+        while True:
+            fate = await station.transport.offer_to_run(run_id, data, station.settings.timeout)
+            if fate == "accepted":
+                return None
+            unsure, now = unsure or is_unsure(fate), time.monotonic()
+            if isinstance(fate, Rejection) and fate.too_large:
+                return fate._replace(unsure=unsure)
+            stuck = isinstance(fate, Rejection) or (fate == "full" and now - started > _LONG_WAIT)
+            if stuck and now - self._last_warning > _BETWEEN_WARNINGS:
+                self._last_warning = now
+                why = "the server has no room for them" if fate == "full" else why_not(fate)
+                logger.warning("replies and stops have to wait: %s", why)
+            await asyncio.sleep(_PAUSE_AFTER_A_REJECTION if isinstance(fate, Rejection) else _RETRY_PAUSE)
 
-    async def reply(self, parcel: Parcel) -> None:
-        await self.to_run(issuing_run(parcel.header["answers"]) or "", parcel.data)
+    async def reply(self, request: Header, parcel: Parcel, again: bool = False) -> None:
+        """If the server no longer takes one so large, the asker is told that."""
+        if (rejection := await self._offer_reply(request, parcel, again)) and self._station.state == "open":
+            error = PayloadError(f"its reply cannot be sent: {rejection.why}")
+            if rejection := await self._offer_reply(request, self._ledger.reply(request, None, error), False):
+                logger.error(
+                    "%r cannot answer %r: %s", request["recipient"], request["sender"], rejection.why
+                )
 
-
-def failure(parcel: Parcel, fate: Fate, detail: str = "") -> BusError:
-    header = parcel.header
-    reached = "may not have reached" if fate == "unsure" else "did not reach"
-    text = f"""{header["sender"]}'s message on "{header["topic"]}" {reached} {header["recipient"]}"""
-    kind = QueueFull if fate == "full" else RunStopped if fate == "stopped" else BusError
-    return kind(f"{text}: {WHY_NOT[fate]}{detail}")
+    async def _offer_reply(self, request: Header, parcel: Parcel, again: bool) -> Rejection | None:
+        try:
+            rejection = await self.to_run(issuing_run(request["id"]) or "", parcel.data)
+        except asyncio.CancelledError:
+            self.unsent.note(parcel.header, "unsure")
+            raise
+        if rejection:
+            self._ledger.drop(parcel.header, rejection.why, again or rejection.unsure)
+        return rejection

@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 
 from .envelope import Envelope, Parcel, Unacceptable
 from .errors import BusError, HandlerError, HopLimitExceeded, QueueFull, RequestTimeout, RunStopped
-from .outbox import WHY_NOT, Fate, Outbox, failure
+from .fates import Fate, failure, is_unsure, why_not
+from .outbox import Outbox
 from .settings import OnFull
 from .station import HANDLING, Station
+from .transport import Rejection
 
 _LONGEST_BACKOFF = 10.0
 # These end a whole chain of requests, so they reach its start as what they are.
@@ -26,6 +28,10 @@ class _Pending:
     context: contextvars.Context = field(default_factory=contextvars.copy_context)
     attempts: int = 0
     fate: Fate | None = None  # of the best attempt so far
+
+    @property
+    def is_answered(self) -> bool:
+        return self.outcome.done() and isinstance(self.outcome.result(), Envelope)
 
 
 class Requests:
@@ -61,13 +67,12 @@ class Requests:
         return outcome
 
     def _account_for(self, pending: _Pending) -> None:
-        answered = pending.outcome.done() and isinstance(pending.outcome.result(), Envelope)
-        if pending.fate == "accepted" or answered or not self._ledger.journal.usable:
+        if pending.fate == "accepted" or pending.is_answered or not self._ledger.journal.usable:
             return
         if pending.fate is None:
             self._outbox.cancelled(pending.parcel)
         else:
-            self._ledger.drop(pending.parcel.header, WHY_NOT[pending.fate], pending.fate == "unsure")
+            self._ledger.drop(pending.parcel.header, why_not(pending.fate), is_unsure(pending.fate))
 
     async def _with_retries(
         self, pending: _Pending, timeout: float, on_full: OnFull, retries: int, backoff: float
@@ -92,11 +97,20 @@ class Requests:
         parcel, deadline = pending.parcel, time.monotonic() + timeout
         earlier, pending.fate = pending.fate, pending.fate if pending.fate == "accepted" else None
         fate = await self._outbox.put(parcel, timeout, on_full)
-        pending.fate = earlier if earlier in ("accepted", "unsure") and fate != "accepted" else fate
-        if fate == "accepted" and not pending.outcome.done():
+        if isinstance(fate, Rejection) and earlier != "accepted":
+            pending.fate = fate._replace(unsure=fate.unsure or earlier == "unsure")
+        else:
+            pending.fate = earlier if earlier in ("accepted", "unsure") and fate != "accepted" else fate
+        # A retry that is rejected does not keep the first attempt from being answered.
+        may_be_answered = fate == "accepted" or (isinstance(fate, Rejection) and earlier == "accepted")
+        if may_be_answered and not pending.outcome.done():
             await asyncio.wait([pending.outcome], timeout=deadline - time.monotonic())
+        if self._station.state == "closed" and pending.fate != "accepted" and not pending.is_answered:
+            raise failure(parcel, pending.fate, ", and the bus closed")
         if pending.outcome.done():
             return
+        if isinstance(pending.fate, Rejection):
+            raise failure(parcel, pending.fate)
         if fate == "stopped" or (fate == "full" and on_full != "wait"):
             raise failure(parcel, fate)
         header = parcel.header
@@ -109,9 +123,9 @@ class Requests:
 
     def _diagnosis(self, fate: Fate) -> str:
         if fate == "accepted":
-            return ""
+            return f": {trouble}" if (trouble := self._station.transport.trouble) else ""
         known = ", ".join(sorted(self._station.directory.endpoints)[:20]) or "none"
-        return f": {WHY_NOT[fate]}" + (f" (it has: {known})" if fate == "absent" else "")
+        return f": {why_not(fate)}" + (f" (it has: {known})" if fate == "absent" else "")
 
     def take_reply(self, reply: Envelope) -> None:
         """Raises `Unacceptable`."""

@@ -42,7 +42,7 @@ class Station:
         self.trust = trust
         self.transport = transport
         self.directory = Directory(trust)
-        self.ledger = Ledger(recorder, trust, settings.duplicate_window)
+        self.ledger = Ledger(recorder, trust, settings.duplicate_window, lambda: transport.max_bytes)
         self.endpoint_names: set[str] = set()
         self.tasks: set[asyncio.Task[None]] = set()
         self.failure: BaseException | None = None

@@ -15,6 +15,7 @@ from ..protocol.values import safe_name
 from ..run.stopping import Stop
 from . import payloads
 from .envelope import PROTOCOL, Envelope, Header, Unacceptable, digest_of, pack
+from .errors import logger
 from .outbox import Outbox
 from .station import Station
 
@@ -69,7 +70,8 @@ class Stops:
     async def _send(self, envelopes: list[tuple[str, bytes]]) -> None:
         async with self._in_order:
             for run_id, data in envelopes:
-                await self._outbox.to_run(run_id, data)
+                if rejection := await self._outbox.to_run(run_id, data):
+                    logger.error("run %s cannot be told of the stop, or its end: %s", run_id, rejection.why)
         self.unsent -= 1
 
     def _envelope(self, run_id: str, stop: Stop | None, stop_id: str) -> bytes:

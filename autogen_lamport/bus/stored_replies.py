@@ -18,6 +18,8 @@ class StoredReplies:
         self._bytes = 0
 
     def add(self, reply: Parcel) -> None:
+        if replaced := self._replies.pop(reply.header["answers"], None):
+            self._bytes -= len(replaced[1].data)
         self._replies[reply.header["answers"]] = time.monotonic() + self._window, reply
         self._bytes += len(reply.data)
         self._forget()

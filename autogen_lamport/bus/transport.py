@@ -3,24 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 Acknowledge = Callable[[], Awaitable[None]]
 # A message counts towards its queue's size until it is acknowledged.
 Deliver = Callable[[bytes, Acknowledge], Awaitable[None]]
 Fail = Callable[[BaseException], None]
+PATIENCE = 0.5  # seconds for a server to show that it is there
+
+
+class Rejection(NamedTuple):
+    """The server will not take a message, and waiting would not help. If `unsure`, it may have it already."""
+
+    why: str
+    too_large: bool = False
+    unsure: bool = False
+
+
 # "unsure": it went out, and no confirmation came back.
-Outcome = Literal["accepted", "full", "absent", "offline", "unsure"]
+Outcome = Literal["accepted", "full", "absent", "offline", "unsure"] | Rejection
 
 
 class Transport(Protocol):
     networked: bool
-    max_bytes: int
+
+    @property
+    def max_bytes(self) -> int:
+        """The largest envelope, as of now."""
+
+    @property
+    def trouble(self) -> str:
+        """What is known to keep messages from moving, if anything."""
 
     async def open(self, learn: Callable[[bytes], None], deliver_to_run: Deliver, fail: Fail) -> None:
         """`learn` gets the directory's entries, and `fail` what a delivery raises."""
 
-    async def close(self) -> None: ...
+    async def answers(self) -> bool:
+        """Whether the server shows within `PATIENCE` that it is there."""
+
+    async def close(self) -> None:
+        """Ends every call that is under way, and does not wait for a server that is down."""
 
     async def refresh(self) -> None:
         """Brings the directory up to date."""

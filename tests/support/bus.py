@@ -7,7 +7,7 @@ import uuid
 from contextlib import asynccontextmanager
 
 import autogen_lamport as lamport
-from autogen_lamport.bus import Bus
+from autogen_lamport.bus import Bus, BusError
 
 
 def in_a_loop(test):
@@ -23,6 +23,32 @@ async def until(condition, seconds=30):
     while not condition():
         assert time.monotonic() < deadline, "it did not happen in time"
         await asyncio.sleep(0.005)
+
+
+async def eventually(attempt, seconds=15):
+    """Gives what `await attempt()` gives, once that is true and it raises no `BusError`."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            if result := await attempt():
+                return result
+        except BusError:
+            if time.monotonic() > deadline:
+                raise
+        assert time.monotonic() < deadline, "it did not happen in time"
+        await asyncio.sleep(0.05)
+
+
+@asynccontextmanager
+async def operator(url, **options):
+    """The JetStream API, for what an operator does behind the bus's back."""
+    import nats
+
+    client = await nats.connect(url, **options)
+    try:
+        yield client.jetstream()
+    finally:
+        await client.close()
 
 
 class Network:
@@ -49,6 +75,9 @@ class Network:
             async with self.bus("far", **options) as far:
                 yield near, far
 
+    def stream(self, name):
+        return f"lamport_N{self.namespace}_{name}"
+
     def check(self):
         return lamport.check(*self.logs)
 
@@ -66,6 +95,10 @@ class Collector(list):
 
 async def echo(message):
     return message.payload
+
+
+async def sized(message):
+    return "x" * message.payload
 
 
 async def stall(message):
