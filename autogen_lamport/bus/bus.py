@@ -27,6 +27,7 @@ from .transport import Acknowledge, Transport
 from .trust import Trust, Trusted
 
 Words = str | Iterable[str]
+_ONE_LOOK = 5.0  # seconds for asking the server about every queue
 _OPEN: set[tuple[str, str]] = set()  # the run and namespace of each bus that is open on a server
 
 
@@ -270,7 +271,9 @@ class Bus:
             count, left = journal.count, started + timeout - time.monotonic()
             try:
                 looking = self._busy(elsewhere_too)
-                busy = await (while_answering(transport, looking, left) if transport.networked else looking)
+                if transport.networked:  # a server may also answer pings while its JetStream does not
+                    looking = while_answering(transport, looking, left, at_most=max(left, 0) + _ONE_LOOK)
+                busy = await looking
             except asyncio.TimeoutError:
                 return ["this process"]
             waited = time.monotonic() - started

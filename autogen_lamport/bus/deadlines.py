@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -12,13 +13,16 @@ from .transport import PATIENCE, Transport
 Result = TypeVar("Result")
 
 
-async def while_answering(transport: Transport, work: Coroutine[Any, Any, Result], timeout: float) -> Result:
+async def while_answering(
+    transport: Transport, work: Coroutine[Any, Any, Result], timeout: float, at_most: float = math.inf
+) -> Result:
     """Raises `asyncio.TimeoutError`. Each step's own timeout would add up, with one for each endpoint."""
-    deadline, task = time.monotonic() + timeout, asyncio.ensure_future(work)
+    started, task = time.monotonic(), asyncio.ensure_future(work)
     try:
         await asyncio.wait([task], timeout=max(timeout - PATIENCE, 0.05))
         while not task.done():
-            if not await transport.answers() and not task.done() and time.monotonic() >= deadline - 0.1:
+            allowed = at_most if await transport.answers() else timeout - 0.1
+            if not task.done() and time.monotonic() - started >= allowed:
                 raise asyncio.TimeoutError
             await asyncio.wait([task], timeout=0.05)
         return task.result()
