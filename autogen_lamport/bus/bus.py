@@ -109,7 +109,7 @@ class Bus:
         if station.state == "closed":
             raise BusError("the bus is closed")
         capabilities = capabilities_of(can=can, requires=requires, produces=produces)
-        with station.recorder.journal:
+        with station.recorder.journal as journal, journal.lock:
             name = self.run._name(checked_name(name, "an endpoint's name") if isinstance(name, str) else name)
         plain = validated(EndpointInfo, name=name, run_id=station.recorder.run_id)
         info = validated(

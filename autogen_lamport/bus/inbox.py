@@ -126,7 +126,10 @@ class Inbox:
         """Gives the work that the lane must wait for, if any."""
         header = delivery.envelope.header
         is_request, handler = header["kind"] == "request", self.handlers.find(header)
-        with self._ledger.journal:  # held throughout, so no handler starts after a stop
+        with (
+            self._ledger.journal as journal,
+            journal.lock,
+        ):  # held throughout, so no handler starts after a stop
             stopped = self._station.recorder.latch.current is not None
             if (not is_request) if stopped else (handler is None and self.handlers.is_expected(header)):
                 if not (stopped or self._set_aside):

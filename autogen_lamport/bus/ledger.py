@@ -44,7 +44,7 @@ class Ledger:
         self._append("endpoint", agent=name, **({"capabilities": declared} if declared else {}))
 
     def require_running(self, sender: str, what: str) -> None:
-        with self.journal as journal:
+        with self.journal as journal, journal.lock:
             journal.require_open()
             if stop := self.recorder.latch.forbids(what, sender, journal.place().chat_id):
                 raise RunStopped(f"the run is stopped ({stop.reason or 'no reason given'})")
@@ -64,7 +64,7 @@ class Ledger:
         fields: Record = {"via": "transport", "bus": kind, "topic": topic, **more}
         if self._logs_digests:
             fields["digest"] = digest
-        with self.journal as journal:
+        with self.journal as journal, journal.lock:
             if kind != "reply":
                 self.require_running(sender, kind)
             chat_id, next_id = journal.place().chat_id, self.recorder.guard.next_message_id
@@ -138,7 +138,7 @@ class Ledger:
                 fields[key] = header[key]
         if self._logs_digests:
             fields["digest"] = header["digest"]
-        with self.journal as journal:
+        with self.journal as journal, journal.lock:
             deliveries = journal.rules.deliveries
             record = journal.draft_tick("receive", header["recipient"], None, peer=header["sender"], **fields)
             if findings := deliveries.judge(record):
@@ -158,9 +158,10 @@ class Ledger:
 
     def handling(self, kind: str, header: Header, error: BaseException | None = None) -> None:
         fields: Record = {"agent": header["recipient"], "message_id": header["id"]}
-        with self.journal as journal:
+        with self.journal as journal, journal.lock:
             if error is not None:
-                fields["error"], text = self.describe(error)
+                fields["error"] = self.describe(error)[0]
+                text = journal.masks.clean(describe(error))[:_LONGEST_ERROR]
                 fields["body"] = journal.store_body({"content": text}, in_passing=True)
             journal.append(journal.draft(kind, **fields))
 
@@ -175,7 +176,7 @@ class Ledger:
 
     def drop_unsent(self, sender: str, recipient: str | None, topic: str, payload: Any, why: str) -> None:
         value = payloads.serialise(payload)[0]
-        with self.journal as journal:
+        with self.journal as journal, journal.lock:
             body = journal.store_body({"content": value}, in_passing=True)
             self._append("drop", agent=sender, peer=recipient, topic=topic, why=why, body=body)
 
@@ -195,13 +196,13 @@ class Ledger:
         self._refusal("duplicate-delivery", reason, sender, recipient, f"(a repeat on {header['topic']})")
 
     def _refusal(self, code: str, reason: str, sender: str | None, recipient: str | None, text: str) -> None:
-        with self.journal as journal:
+        with self.journal as journal, journal.lock:
             fields = {"code": code, "reason": safe_name(reason), "sender": sender, "recipient": recipient}
             body = journal.store_body({"content": text}, in_passing=True)
             self._append("refusal", **fields, events=[], bus=True, body=body)
 
     def _append(self, kind: str, **fields: Any) -> None:
-        with self.journal as journal:
+        with self.journal as journal, journal.lock:
             journal.append(journal.draft_in(journal.place().chat_id, kind, **fields))
 
 

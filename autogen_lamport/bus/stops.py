@@ -36,7 +36,7 @@ class Stops:
 
     def watch(self) -> None:
         self._station.directory.on_new_run = self._tell_newcomer
-        with self._station.recorder.journal:
+        with self._station.recorder.journal as journal, journal.lock:
             self._latch.watchers.add(self._changed)
             if self._latch.current:
                 self._changed(self._latch.current, self._latch.stop_ids[0])
@@ -102,7 +102,7 @@ class Stops:
             raise Unacceptable("it is malformed: a stop's sender is the ID of a run")
         if not (isinstance(said, dict) and all(isinstance(part, str | None) for part in said.values())):
             raise Unacceptable("it is malformed: a stop has a `reason` and who it is `by`")
-        with recorder.journal:
+        with recorder.journal as journal, journal.lock:
             self._obeying = True
             try:
                 if header["kind"] == "clear":

@@ -1,5 +1,6 @@
 """The commands `record` and `replay`, which run an unchanged script."""
 
+import atexit
 import os
 import sys
 import threading
@@ -11,11 +12,14 @@ from typing import Annotated, Any
 import typer
 
 from ..hosts.attach import attach
-from ..hosts.replay import PLACEHOLDER_KEYS
-from ..hosts.replay import replay as start_replay
+from ..hosts.replay import PLACEHOLDER_KEYS, start_replay
 from ..protocol.errors import LamportError, ReplayDivergence
 from ..protocol.stop_commands import TERMINATE
 from ..run.limits import Limits
+from ..run.open_runs import seal_all
+from ..run.options import validated
+from ..run.replay.resumes import ProcessEnded
+from ..run.replay.settings import Settings
 from ..run.run import Run
 from .arguments import Ignore, ignoring
 from .terminal import FAILED, complain, say
@@ -98,17 +102,12 @@ def replay(
     if live_after is None:
         for name, placeholder in PLACEHOLDER_KEYS.items():
             os.environ.setdefault(name, placeholder)
-    run = start_replay(
-        log=log,
-        normalize=ignoring(ignore),
-        run_tools=run_tools,
-        live_after=live_after,
-        out=output,
-        overwrite=overwrite,
-        allow_redacted=allow_redacted,
-        all_agents=True,
-        **_stop_options(stop_on, no_stop_commands, stop_from, stop_reply, limit),
+    settings = validated(
+        Settings, normalize=ignoring(ignore), run_tools=run_tools, live_after=live_after, reruns_program=True
     )
+    options = {"overwrite": overwrite, "allow_redacted": allow_redacted, "all_agents": True}
+    options |= _stop_options(stop_on, no_stop_commands, stop_from, stop_reply, limit)
+    run = start_replay((), log, output, settings, options)
     try:
         status = _run_script(run, script, arguments or [])
     except ReplayDivergence as divergence:
@@ -137,24 +136,37 @@ def _require_script(script: str, output: str | None) -> None:
 
 def _run_script(run: Run, script: str, arguments: list[str]) -> int:
     """As `python script` would. The script's status is returned once the run is closed."""
-    sys.argv = [script, *arguments]
     sys.path.insert(0, str(Path(script).resolve().parent))
-    status = 0
     with run:
-        try:
-            _execute_as_main(script)
-        except SystemExit as leaving:
-            status = leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
-            if not isinstance(leaving.code, int | None):
-                print(leaving.code, file=sys.stderr)
-        except ReplayDivergence:
-            raise
-        except Exception:
-            traceback.print_exc()
-            status = 1
-        # What Python does at exit: chats still going in threads and pools belong to the run.
+        while True:
+            records, status = run.checkpoint, _run_once(script, arguments)
+            # A log that `record --resume` has continued holds one run of the script after another.
+            if run.checkpoint == records or not run._recorder.director.awaits_next_process:
+                break
+        # What Python does at exit: chats in threads, pools and exit handlers belong to the run.
         threading._shutdown()  # type: ignore[attr-defined]
+        atexit.unregister(seal_all)
+        atexit._run_exitfuncs()
+        atexit.register(seal_all)
     return status
+
+
+def _run_once(script: str, arguments: list[str]) -> int:
+    sys.argv = [script, *arguments]
+    try:
+        _execute_as_main(script)
+    except SystemExit as leaving:
+        if not isinstance(leaving.code, int | None):
+            print(leaving.code, file=sys.stderr)
+        return leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
+    except ProcessEnded:
+        return 0
+    except ReplayDivergence:
+        raise
+    except Exception:
+        traceback.print_exc()
+        return 1
+    return 0
 
 
 def _execute_as_main(script: str) -> None:

@@ -90,7 +90,8 @@ def arbitrate(
         return _verdict(given, label, earlier)
     else:
         best = best_for_a_person(facts, ask_a_person(steps, by, facts, body, ask or builtins.input))
-    with steps.acting(by) as agent:
+    agent = steps.actor(by)
+    with steps.journal as journal, journal.lock:
         record = steps.take("arbitration", agent, body, strategy=label, candidates=facts, best=best)
         steps.recorder.values.pop(record["seq"])
     return _verdict(given, label, best)

@@ -53,7 +53,8 @@ class Claim:
         self._steps, self._keys, self._by = steps, keys, by
         self._priority, self._timeout = priority, timeout
         self._used = False
-        with steps.journal:
+        self._claimed_at = 0  # the seq of its record
+        with steps.journal as journal, journal.lock:
             self._queue = _QUEUES.setdefault(steps.recorder, {}).setdefault(steps.piece, _Queue())
 
     @property
@@ -62,13 +63,18 @@ class Claim:
 
     def __enter__(self) -> None:
         woken = threading.Event()
-        self._line_up(woken.set)
         try:
-            while not self._try(blocking=True):
-                woken.wait(self._patience())
-                woken.clear()
-        finally:
+            try:
+                self._line_up(woken.set)
+                while not self._try(blocking=True):
+                    woken.wait(self._patience())
+                    woken.clear()
+            finally:
+                self._leave_the_line()
+        except KeyboardInterrupt:  # no `__exit__` follows, though the keys may be claimed already
             self._leave_the_line()
+            self._release()
+            raise
 
     async def __aenter__(self) -> None:
         await self._a_await_turn()
@@ -85,12 +91,24 @@ class Claim:
 
     def __exit__(self, *_: object) -> None:
         try:
-            if self._keys and self._steps.journal.usable:
-                with self._steps.acting(self._agent):
-                    self._steps.take("release", self._agent, subjects=sorted(self._keys))
+            self._release()
+        except KeyboardInterrupt:
+            self._release()
+            raise
+
+    def _release(self) -> None:
+        steps = self._steps
+        try:
+            if self._claimed_at and steps.journal.usable:
+                steps.actor(self._agent)
+                with steps.journal as journal, journal.lock:
+                    held = self._rules.claims.get(min(self._keys))
+                    if held and (held.seq, held.agent) == (self._claimed_at, self._agent):
+                        steps.take("release", self._agent, subjects=sorted(self._keys))
         finally:
-            with self._steps.journal:
-                self._queue.holding.remove(self)
+            with steps.journal as journal, journal.lock:
+                if self in self._queue.holding:
+                    self._queue.holding.remove(self)
                 self._wake_the_others()
 
     async def __aexit__(self, *_: object) -> None:
@@ -107,7 +125,8 @@ class Claim:
     def _line_up(self, wake: Callable[[], object]) -> None:
         if self._used:
             raise LamportError("a claim serves one `with` block: call `claim` again")
-        with self._steps.acting(self._by) as agent:
+        agent = self._steps.actor(self._by)
+        with self._steps.journal as journal, journal.lock:
             self._used, self._agent, self._wake = True, agent, wake
             self._thread, self._rank = threading.get_ident(), (-self._priority, next(_ARRIVALS))
             self._deadline = time.monotonic() + self._timeout
@@ -128,7 +147,7 @@ class Claim:
 
     def _try(self, blocking: bool) -> bool:
         steps, keys = self._steps, self._keys
-        with steps.journal as journal:
+        with steps.journal as journal, journal.lock:
             journal.require_open()
             holders = {
                 key: self._rules.claims[key].agent for key in sorted(keys) if key in self._rules.claims
@@ -141,6 +160,7 @@ class Claim:
             )
             if not (holders or ahead):
                 if keys:
+                    self._claimed_at = journal.count + 1
                     steps.take("claim", self._agent, subjects=sorted(keys))
                 self._queue.holding.append(self)
                 return True
@@ -163,8 +183,9 @@ class Claim:
             return False
 
     def _leave_the_line(self) -> None:
-        with self._steps.journal:
-            self._queue.waiting.remove(self)
+        with self._steps.journal as journal, journal.lock:
+            if self in self._queue.waiting:
+                self._queue.waiting.remove(self)
             if self not in self._queue.holding:
                 self._wake_the_others()
 

@@ -24,7 +24,8 @@ def ask_a_person(
     """The chosen candidate's index, or None for a tie."""
     recorder, journal = steps.recorder, steps.journal
     director, prompt = recorder.director, _prompt(steps.piece, facts, body)
-    with steps.acting(by) as agent:
+    agent = steps.actor(by)
+    with journal, journal.lock:
         chat_id = journal.place().chat_id
         if recorder.latch.forbids("human", agent, chat_id):
             raise Halted
@@ -33,16 +34,16 @@ def ask_a_person(
     try:
         if served:
             director.wait_for(work)
-            with journal:
+            with journal, journal.lock:
                 outcome = director.take(work)[0]
         else:
             outcome = _answer(ask, prompt, len(facts))
     except BaseException as error:
-        with journal:
+        with journal, journal.lock:
             if journal.usable:
                 recorder.work.finish(work, failure(error))
         raise
-    with journal:
+    with journal, journal.lock:
         recorder.work.finish(work, outcome)
     if "error" in outcome.fields:
         raise recorded_error(outcome)
@@ -81,7 +82,7 @@ def _answer(ask: Callable[[str], str], prompt: str, count: int) -> Outcome:
 def earlier_answer(steps: Steps, facts: list[Record], body: list[Record]) -> list[int] | None:
     """A resumed run does not ask again what a person has decided. Each earlier verdict serves once."""
     resumption = steps.recorder.resumption
-    with steps.journal as journal:
+    with steps.journal as journal, journal.lock:
         journal.require_open()
         said = decode(encode(decode(body), journal.masks.cleaner()))
         for record in resumption.verdicts if resumption else ():

@@ -67,9 +67,10 @@ class SharedState:
         """Puts the value's write in the reader's causal past. Without `by`, nothing is logged."""
         steps, key = self._steps, self._steps.label(key, "a key")
         if by is None:
-            with steps.journal:
+            with steps.journal as journal, journal.lock:
                 return self._value(key)
-        with steps.acting(by) as agent:
+        agent = steps.actor(by)
+        with steps.journal as journal, journal.lock:
             steps.take("read", agent, subject=key, version=self._rules.version(key).number)
             return self._value(key)
 
@@ -109,7 +110,8 @@ class SharedState:
             raise LamportError(
                 f"`base` must be the version that was read, or 0 for a new key, not {base!r:.40}"
             )
-        with steps.acting(by) as agent:
+        agent = steps.actor(by)
+        with steps.journal as journal, journal.lock:
             current = self._rules.version(key)
             if body is NO_BODY and not current.exists and base in (0, current.number):
                 raise LamportError(f'there is no key "{key}" to delete')
@@ -126,14 +128,15 @@ class SharedState:
         """The key's owner lets `writer` make its next version, and only that."""
         steps = self._steps
         fields = {"subject": steps.label(key, "a key"), "peer": steps.mention(writer)}
-        with steps.acting(by) as agent:
+        agent = steps.actor(by)
+        with steps.journal as journal, journal.lock:
             steps.take("approval", agent, **fields)
 
     def keys(self, pattern: str = "*", *, by: Any = None) -> list[str]:
         """The keys that match, in order. With `by`, only those that this agent may read."""
         steps = self._steps
         pattern, agent = steps.label(pattern, "a pattern"), None if by is None else steps.mention(by)
-        with steps.journal:
+        with steps.journal as journal, journal.lock:
             agent = agent and steps.recorder.roster.resolve(agent)
             return sorted(
                 key

@@ -140,7 +140,8 @@ class SpeakerSelection:
         flow, given, before = self._flow, self._speakers[self._flow._rules.state], self._last_move()
         by = (agent or given) if isinstance(given, str) else given
         if flow.done:
-            with flow._steps.acting(by) as name:
+            name = flow._steps.actor(by)
+            with flow._steps.journal as journal, journal.lock:
                 flow._steps.take("conclusion", name)
         elif self._choose and (to := self._choose(flow.state, text)) is not None:
             flow.move(to, by=by)

@@ -62,7 +62,7 @@ def tools_for(state: "SharedState") -> list[Callable[..., str]]:
 
 def _caller(recorder: Recorder) -> str:
     """The author of the tool call that is running, who need not be the agent that runs it."""
-    with recorder.journal as journal:
+    with recorder.journal as journal, journal.lock:
         tool = recorder.work.under_way(journal.place().within)
         if tool is None or tool["kind"] != "tool":
             raise LamportError(

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -51,7 +50,7 @@ class Steps:
             return self.label(agent, "an agent's name")
         if not hasattr(agent, "name"):
             raise LamportError(f"expected one agent or its name, not {type(agent).__name__}")
-        with self.journal:
+        with self.journal as journal, journal.lock:
             return self.recorder.roster.find(agent) or self.run._name(agent)
 
     def mentions(self, agents: Any) -> list[str]:
@@ -59,7 +58,7 @@ class Steps:
         return sorted({self.mention(agent) for agent in (agents if many else [agents])})
 
     def define(self, kind: str, **definition: Any) -> None:
-        with self.journal as journal:
+        with self.journal as journal, journal.lock:
             journal.require_open()
             known = self.pieces.definition(kind, self.piece)
             if known is None:
@@ -70,21 +69,20 @@ class Steps:
                     "define it as it was, or give this one another name"
                 )
 
-    @contextmanager
-    def acting(self, agent: Any) -> Iterator[str]:
-        """Holds the journal's lock, and gives the agent's log name."""
+    def actor(self, agent: Any) -> str:
+        """The agent's log name, once its step is due. Call it without the journal's lock."""
         if agent is None:
             raise LamportError("`by` must be an agent or its name")
         if isinstance(agent, str):
-            with self.journal:
+            with self.journal as journal, journal.lock:
                 agent = self.recorder.roster.resolve(agent)
         self.run._await_turn(agent)
-        with self.journal as journal:
+        with self.journal as journal, journal.lock:
             journal.require_open()
-            yield self.recorder.roster.find(agent) or self.run._name(agent)
+            return self.recorder.roster.find(agent) or self.run._name(agent)
 
     def take(self, kind: str, agent: str, body: Any = NO_BODY, **fields: Any) -> Record:
-        """Within `acting`. `body` is in its stored form."""
+        """Under the journal's lock. `body` is in its stored form."""
         journal = self.journal
         if body is not NO_BODY:
             fields["body"] = journal.store_body_for(kind, {"content": decode(body)})
@@ -94,10 +92,9 @@ class Steps:
             record |= {"clock": clock, "follows": cause.seq, "stamp": cause.clock}
         if breach := self.pieces.judge(record):
             self.refuse(breach, record)
-        journal.append(record)
-        if body is not NO_BODY:
+        if body is not NO_BODY:  # first, so that Ctrl-C cannot leave a step without its value
             self.recorder.values[record["seq"]] = body
-        return record
+        return journal.append(record)
 
     def refuse(self, breach: Breach, step: Record) -> None:
         """Raises, unless the run only records violations and this one can be let through."""

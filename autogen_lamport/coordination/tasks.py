@@ -95,7 +95,8 @@ class Tasks:
         ]
         if not tasks:
             return []
-        with steps.acting(tasks[0].sender):
+        steps.actor(tasks[0].sender)
+        with steps.journal as journal, journal.lock:
             drafts = self._drafts(tasks)
             for draft, body in zip(drafts, bodies, strict=True):  # what cannot be given back is not logged
                 self._rebuilt(
@@ -165,7 +166,8 @@ class Tasks:
     def _move(self, task: Task | str, to: Status, by: Any, detail: Any) -> Task:
         steps = self._steps
         name, body = self._id_of(task), NO_BODY if detail is None else stored(detail, "`outputs`")
-        with steps.acting(by) as agent:
+        agent = steps.actor(by)
+        with steps.journal as journal, journal.lock:
             known = self._rules.tasks.get(name)
             steps.take("task_move", agent, body, subject=name, was=known.status if known else "", to=to)
             return self[name]
@@ -173,7 +175,7 @@ class Tasks:
     def ready(self, assignee: Any = None) -> list[Task]:
         """The pending tasks whose dependencies are complete, oldest first."""
         wanted = None if assignee is None else self._steps.mention(assignee)
-        with self._steps.journal:
+        with self._steps.journal as journal, journal.lock:
             return [
                 self[name]
                 for name, facts in self._rules.tasks.items()
@@ -187,12 +189,12 @@ class Tasks:
     @property
     def done(self) -> bool:
         """Whether every task has completed or failed."""
-        with self._steps.journal:
+        with self._steps.journal as journal, journal.lock:
             return not any(LIFECYCLE[facts.status] for facts in self._rules.tasks.values())
 
     def __getitem__(self, task: Task | str) -> Task:
         steps, name = self._steps, self._id_of(task)
-        with steps.journal:
+        with steps.journal as journal, journal.lock:
             facts = self._rules.tasks[name]
             fields = {"id": name, "sender": facts.added.agent, "assignee": facts.assignee}
             progress: dict[str, Any] = {"status": facts.status, "failed_dependency": facts.failed_dependency}
@@ -216,7 +218,7 @@ class Tasks:
             ) from None
 
     def __iter__(self) -> Iterator[Task]:
-        with self._steps.journal:
+        with self._steps.journal as journal, journal.lock:
             return iter([self[name] for name in self._rules.tasks])
 
     def __contains__(self, task: Task | str) -> bool:

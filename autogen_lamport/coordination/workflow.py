@@ -69,7 +69,10 @@ class Workflow:
         """Raises `ProtocolViolation`, and changes nothing, if the table does not allow it."""
         steps = self._steps
         target, body = steps.label(to, "a state"), NO_BODY if reason is None else stored(reason, "a reason")
-        with steps.acting(by) as agent:
+        if target not in self._rules.table:  # no label, but perhaps a model's words, which a refusal quotes
+            target = steps.journal.masks.clean(target)
+        agent = steps.actor(by)
+        with steps.journal as journal, journal.lock:
             if self._driver and self._driver.would_skip_a_turn():
                 text = f'{agent} cannot move "{self.name}" to {target}: '
                 text += f"the speaker of {self._rules.state} has had no turn"

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..protocol.errors import LamportError
 from ..run.director import Director
-from ..run.locks import Lock
+from ..run.locks import new_lock
 from ..run.open_runs import writer_of
 from ..run.options import Options
 from ..run.recorder import Recorder
@@ -17,9 +17,11 @@ from ..run.reply_chain import ReplyChain
 from ..run.run import Run
 from . import detect
 from .detect import Generation
+from .shared.sdk import guard_sdks
+from .shared.secrets import secrets_in_metadata
 
 # Two threads must not both find one agent free.
-_STARTING = Lock()
+_STARTING = new_lock()
 
 
 def _adapter(generation: Generation) -> Any:
@@ -53,9 +55,9 @@ class Adapters:
             session.settle()
 
     def release(self) -> None:
-        # In reverse, since both may have wrapped one method of the OpenAI SDK.
-        for generation, session in reversed(self._sessions.items()):
+        for generation, session in self._sessions.items():
             _adapter(generation).close_session(session)
+        guard_sdks()
 
 
 def start(given: Iterable[Any], options: Options, director: Director) -> Run:
@@ -70,14 +72,18 @@ def start(given: Iterable[Any], options: Options, director: Director) -> Run:
             own = [agent for kind, agent in agents if kind == generation]
             _require_free(_adapter(generation), own, options.all_agents, replaced.path if replaced else None)
         secrets = [secret for kind, agent in agents for secret in _adapter(kind).secrets_of(agent)]
+        secrets += secrets_in_metadata(options.metadata)
         recorder = Recorder(
             options, detect.host_of(generations[0]) if generations else None, secrets, director
         )
         adapters = Adapters(recorder)
         run = Run(recorder, adapters)
         try:
+            guard_sdks()
             sessions = {generation: adapters.session(generation) for generation in generations}
-            with recorder.journal:
+            for generation in () if director.is_live else detect.supported():  # whose clients it must stop
+                adapters.session(generation)
+            with recorder.journal as journal, journal.lock:
                 for generation, agent in agents:
                     sessions[generation].adopt(agent).named = True
         except BaseException:

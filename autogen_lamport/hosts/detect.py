@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import re
 import sys
+from collections.abc import Iterator
 from functools import cache
 from importlib import metadata
 from typing import Literal
@@ -74,6 +75,15 @@ def installed() -> list[Generation]:
     if not _is_importable("autogen_agentchat"):
         return ["conversable"]
     return ["conversable", "agentchat"] if _is_importable("autogen") else ["agentchat"]
+
+
+def supported() -> Iterator[Generation]:
+    for generation in installed():
+        try:
+            host_of(generation)
+        except UnsupportedHost:  # whoever attaches one of its agents is told
+            continue
+        yield generation
 
 
 def _is_importable(name: str) -> bool:

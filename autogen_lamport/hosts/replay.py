@@ -9,6 +9,7 @@ from typing import Any
 from ..log.files import StrPath, checked_path
 from ..log.recording import Recording
 from ..protocol.errors import LamportError
+from ..protocol.records import Record
 from ..run.options import Options, validated
 from ..run.replay.settings import Settings, recorded_options
 from ..run.replay.tape import Tape
@@ -16,7 +17,9 @@ from ..run.run import Run
 from .adapters import start
 
 # The hosts refuse to build an agent without a key.
-PLACEHOLDER_KEYS = dict.fromkeys(("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY"), "sk-proj-" + "placeholder" * 4)
+PLACEHOLDER_KEYS = dict.fromkeys(
+    ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY"), "sk-proj-" + "placeholder" * 4
+)
 
 
 def replay(
@@ -54,7 +57,11 @@ def start_replay(
     recording = Recording(checked_path(log, "log"), "replay")
     if out is not None and os.path.exists(checked_path(out, "out")) and os.path.samefile(out, log):  # noqa: PTH110, PTH121
         raise LamportError(f"`out` must be another file than the recording, {recording.source}")
-    chosen = validated(Options, **(recorded_options(recording) | options), log=out)
+
+    def options_at(setting: Record) -> Options:
+        return validated(Options, **(recorded_options(recording, setting) | options), log=out)
+
+    chosen = options_at(recording.header)
     if live_after is not None:
         if live_after > len(recording.records):
             raise LamportError(
@@ -65,4 +72,4 @@ def start_replay(
                 f"{recording.source} is redacted, so the model would be sent redacted histories: "
                 "pass allow_redacted=True to go live from it"
             )
-    return start(agents, chosen, Tape(recording, settings, has_own_commands="stop_on" in options))
+    return start(agents, chosen, Tape(recording, settings, options_at, has_own_commands="stop_on" in options))

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from ..protocol.errors import LogError
 from ..protocol.messages import BODY_LAYOUT, Message
 from ..protocol.records import Record
-from ..protocol.values import TAG, decode, encode, encode_text
+from ..protocol.values import TAG, Layout, decode, encode, encode_text
 from .chain import MAX_RECORD_BYTES
 from .masks import Masks
 
@@ -33,6 +33,10 @@ class BodyWriter:
         self._passing: dict[bytes, int] = {}
         self._recent: dict[str, int] = {}  # a text comes again in a broadcast, and in the next requests
 
+    def forget_recent(self) -> None:
+        """They were masked before some secret was known."""
+        self._recent.clear()
+
     def know(self, reader: BodyReader) -> None:
         """Takes over a log's bodies, so that resuming it does not store the whole history again."""
         self._texts.update(reader._texts)
@@ -40,15 +44,16 @@ class BodyWriter:
             self._numbers[sha256(to_json(reader._with_texts(stored))).digest()] = number
             self._count = max(self._count, number)
 
-    def store(self, body: Message) -> int:
+    def store(self, body: Message, layout: Layout = BODY_LAYOUT) -> int:
         text = body.get("content") if len(body) == 1 else None
         if type(text) is str and (number := self._recent.get(text)):
             return number
-        stored, digest = self._encoded(body)
+        stored, digest = self._encoded(body, layout)
         number = self._numbers.get(digest)
         if number is None:
-            number = self._numbers[digest] = self._count = self._count + 1
-            self.unwritten[str(number)] = self._share_texts(stored)
+            new_texts: set[str] = set()
+            number = self._numbers[digest] = self._add(self._share_texts(stored, new_texts))
+            self._texts |= new_texts
         if type(text) is str:
             self._recent[text] = number
             if len(self._recent) > _RECENT_TEXTS:
@@ -62,39 +67,44 @@ class BodyWriter:
         if number is None:
             if len(self._passing) == _PASSING_BODIES:
                 self._passing.clear()
-            number = self._passing[digest] = self._count = self._count + 1
-            self.unwritten[str(number)] = stored
+            number = self._passing[digest] = self._add(stored)
         return number
 
     def store_afresh(self, body: Message) -> int:
         """For a body that the rules must find, whole, in its own record."""
-        self._count += 1
-        self.unwritten[str(self._count)] = self._encoded(body)[0]
-        return self._count
+        return self._add(self._encoded(body)[0])
 
-    def _encoded(self, body: Message) -> tuple[Record, bytes]:
+    def _add(self, stored: Record) -> int:
+        """Nothing may remember a body or its texts before this, or Ctrl-C could lose what is referred to."""
+        number = self._count + 1
+        self.unwritten[str(number)] = stored
+        self._count = number
+        return number
+
+    def _encoded(self, body: Message, layout: Layout = BODY_LAYOUT) -> tuple[Record, bytes]:
         clean = self._masks.cleaner()
         if len(body) == 1 and type(text := body.get("content")) is str:
             stored = {"content": encode_text(clean(text) if clean else text)}
         else:
-            stored = encode(body, clean, BODY_LAYOUT)
+            stored = encode(body, clean, layout)
         serialised = to_json(stored)
         if len(serialised) > MAX_RECORD_BYTES:
             raise too_large(len(serialised))
         return stored, sha256(serialised).digest()
 
-    def _share_texts(self, stored: Any) -> Any:
+    def _share_texts(self, stored: Any, new_texts: set[str]) -> Any:
         if isinstance(stored, dict):
             return {
-                key: part if key in _IDENTIFIERS else self._share_texts(part) for key, part in stored.items()
+                key: part if key in _IDENTIFIERS else self._share_texts(part, new_texts)
+                for key, part in stored.items()
             }
         if isinstance(stored, list):
-            return [self._share_texts(part) for part in stored]
+            return [self._share_texts(part, new_texts) for part in stored]
         if isinstance(stored, str) and len(stored) >= LONG_TEXT and not stored.isspace():
             digest = text_digest(stored)
-            if digest in self._texts:
+            if digest in self._texts or digest in new_texts:
                 return {TAG: "text", "value": digest}
-            self._texts.add(digest)
+            new_texts.add(digest)
         return stored
 
 

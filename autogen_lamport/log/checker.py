@@ -43,11 +43,14 @@ def check_logs(
     return verdict(logs, strict=strict, allow_unclosed=allow_unclosed)
 
 
-def verdict(logs: list[Verification], *, strict: bool, allow_unclosed: bool) -> Report:
+def verdict(
+    logs: list[Verification], *, strict: bool, allow_unclosed: bool, writer_is_alive: bool = False
+) -> Report:
     join(logs)
     for log in logs:
         if log.rules_applied:
             log.add(log.rules.deliveries.undelivered())
+            log.add(log.rules.interrupted_tools.so_far(writer_is_alive or log.sealed))
         if not allow_unclosed:
             log.require_seal()
         elif not log.sealed and log.integrity != "broken":

@@ -26,6 +26,7 @@ _COMPARED = (
     *("strategy", "candidates", "best"),
 )
 _COMPARED_KEYS = frozenset(_COMPARED)
+_ENVELOPE = ("role", "name")
 _SUFFIX = re.compile(r"#[0-9]+(?=/|$)")
 _ABSENT: Any = object()
 _EXCERPT = 160
@@ -64,13 +65,19 @@ class Views:
 
     def same(self, record: Record, other: Views, theirs: Record) -> bool:
         for key in _COMPARED_KEYS.intersection(record.keys() | theirs.keys()):
-            if record.get(key) != theirs.get(key) and own_name(record.get(key)) != own_name(theirs.get(key)):
+            if record.get(key) != theirs.get(key) and not self._alike(key, record, theirs):
                 return False
         if _has_compared_body(record) != _has_compared_body(theirs):
             return False
         if _has_compared_body(record) and not self._same_body(record["body"], other, theirs["body"]):
             return False
         return record["kind"] != "model" or self._same_request(record, other, theirs)
+
+    def _alike(self, key: str, record: Record, theirs: Record) -> bool:
+        ours, their = record.get(key), theirs.get(key)
+        if key in _ENVELOPE and self._normalize and isinstance(ours, str) and isinstance(their, str):
+            ours, their = self._normalize(ours), self._normalize(their)
+        return bool(own_name(ours) == own_name(their))
 
     def _same_body(self, body: int, other: Views, theirs: int) -> bool:
         if self._twins.get(body) != theirs:
@@ -96,7 +103,7 @@ class Views:
         return len(pieces) == len(theirs) and all(
             ours == their
             if isinstance(ours, list) or isinstance(their, list)
-            else (ours.get("role"), ours.get("name")) == (their.get("role"), their.get("name"))
+            else all(ours.get(key) == their.get(key) or self._alike(key, ours, their) for key in _ENVELOPE)
             and self._same_body(ours["body"], other, their["body"])
             for ours, their in zip(pieces, theirs, strict=True)
         )

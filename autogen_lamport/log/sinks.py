@@ -16,7 +16,17 @@ from .files import PRIVATE, open_locked, unlock, unwritable, write_new
 class Sink(Protocol):
     path: Path | None
 
+    @property
+    def size(self) -> int:
+        """Zero until something has been written."""
+
     def write(self, line: bytes) -> None: ...
+
+    def drop_unfinished_write(self) -> None: ...
+
+    def damage(self) -> str | None:
+        """Says so if somebody has deleted, cut or added to what was written."""
+
     def contents(self) -> Iterable[bytes]: ...
     def close(self) -> None: ...
 
@@ -27,8 +37,18 @@ class MemorySink:
     def __init__(self) -> None:
         self._lines: list[bytes] = []
 
+    @property
+    def size(self) -> int:
+        return len(self._lines)
+
     def write(self, line: bytes) -> None:
         self._lines.append(line)
+
+    def drop_unfinished_write(self) -> None:
+        """A line is appended in one step."""
+
+    def damage(self) -> str | None:
+        """Nobody else can reach the lines."""
 
     def contents(self) -> Iterable[bytes]:
         return self._lines.copy()
@@ -48,9 +68,9 @@ class FileSink:
         """With `keep`, an existing file is left as it is, to be read and then mended."""
         self.path = self._path = path.absolute()  # the program may change its folder later
         self._fsync = fsync
-        self._descriptor = open_locked(path, overwrite or keep)
         self._opener = os.getpid()
-        self._size = 0
+        self.size = 0
+        self._descriptor = open_locked(path, overwrite or keep)
         if keep:
             return
         try:
@@ -67,12 +87,35 @@ class FileSink:
                 written += os.write(self._descriptor, memoryview(line)[written:])
             if self._fsync:
                 os.fsync(self._descriptor)
-            self._size += written
-        except BaseException as error:
-            os.ftruncate(self._descriptor, self._size)  # no half record, be it a full disk or Ctrl-C
-            if isinstance(error, OSError):
-                raise LogError(f"cannot write to {self.path}: {error.strerror}") from error
-            raise
+            self.size += written
+        except OSError as error:
+            self.drop_unfinished_write()
+            raise LogError(f"cannot write to {self.path}: {error.strerror}") from error
+
+    def drop_unfinished_write(self) -> None:
+        """No half record stays, be it after a full disk or Ctrl-C."""
+        if os.fstat(self._descriptor).st_size > self.size:
+            os.ftruncate(self._descriptor, self.size)
+
+    def damage(self) -> str | None:
+        status = os.fstat(self._descriptor)
+        # Some file systems count no links at all.
+        if not status.st_nlink and not self._is_at_its_path(status):
+            what = "deleted or replaced"
+        elif status.st_size != self.size:
+            what = "truncated" if status.st_size < self.size else "added to by another program"
+        else:
+            return None
+        return (
+            f"{self.path} was {what} while its run was open, so it does not hold what was recorded: "
+            "close a run before you rotate or remove its log"
+        )
+
+    def _is_at_its_path(self, status: os.stat_result) -> bool:
+        try:
+            return os.path.samestat(status, self._path.stat())
+        except FileNotFoundError:
+            return False
 
     def mend(self, torn: bool) -> Path | None:
         """Makes a kept file end in a whole line. A torn one goes to a side file, whose path is returned."""
@@ -94,14 +137,19 @@ class FileSink:
             self._path.chmod(PRIVATE)
         except OSError as error:
             raise unwritable(self._path, error) from error
-        self._size = len(stored)
+        self.size = len(stored)
         if stored and not stored.endswith(b"\n"):
             self.write(b"\n")
         return side_file
 
     def contents(self) -> Iterable[bytes]:
         """The lines written up to this call."""
-        return self._read(self._size)
+        if self._descriptor >= 0:
+            if damage := self.damage():
+                raise LogError(damage)
+            if not self._is_at_its_path(os.fstat(self._descriptor)):
+                raise LogError(f"cannot read {self.path}: it was moved while its run was open")
+        return self._read(self.size)
 
     def _read(self, size: int) -> Iterable[bytes]:
         try:
@@ -111,6 +159,11 @@ class FileSink:
                     yield line.removeprefix(codecs.BOM_UTF8)
         except OSError as error:
             raise LogError(f"cannot read {self.path}: {error.strerror}") from error
+
+    def __del__(self) -> None:
+        """Ctrl-C may have fallen into `attach`, before anybody could close this."""
+        if hasattr(self, "_descriptor"):
+            self.close()
 
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, -1

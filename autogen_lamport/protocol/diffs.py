@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
+from .values import MAX_DEPTH
+
 T = TypeVar("T")
 
 
@@ -52,10 +54,12 @@ def patched(old: Sequence[T], pieces: Iterable[T | slice]) -> list[T]:
     return new
 
 
-def snapshot(value: Any, depth: int = 5) -> Any:
+def snapshot(value: Any, parents: tuple[int, ...] = ()) -> Any:
     """Histories share the lists inside a message, and edit them in place."""
-    if depth and type(value) is dict:
-        return {key: part if type(part) is str else snapshot(part, depth - 1) for key, part in value.items()}
-    if depth and type(value) is list:
-        return [snapshot(part, depth - 1) for part in value]
-    return value
+    kind = type(value)
+    if kind not in (dict, list, tuple) or len(parents) > MAX_DEPTH or id(value) in parents:
+        return value
+    parents += (id(value),)
+    if kind is dict:
+        return {key: part if type(part) is str else snapshot(part, parents) for key, part in value.items()}
+    return kind([snapshot(part, parents) for part in value])

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from .values import Layout, safe_name
@@ -12,26 +13,59 @@ Message = dict[str, Any]
 # After this the hosts add earlier chats' summaries to an opener.
 CARRYOVER = "\nContext: \n"
 
-_FUNCTION: Layout = {"name": True, "arguments": {}}
-_CONTENT: Layout = {"type": True, "text": {}, "image_url": {"url": {}, "detail": True}}
-_MESSAGE: Layout = {
-    "role": True,
+ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+
+
+def _is_id(value: Any) -> bool:
+    return isinstance(value, str)
+
+
+def _one_of(*words: str) -> Callable[[Any], bool]:
+    """Users' own data has keys such as "type" too, so a key alone spares nothing."""
+    return lambda value: all(
+        isinstance(word, str) and word in words for word in (value if isinstance(value, list) else [value])
+    )
+
+
+_FUNCTION: Layout = {"name": _is_id, "arguments": {}}
+_CONTENT: Layout = {
+    "type": _one_of("text", "image_url", "input_text", "input_image", "output_text", "tool_call"),
+    "text": {},
+    "image_url": {"url": {}, "detail": _one_of("auto", "low", "high")},
+}
+MESSAGE_LAYOUT: Layout = {
+    "role": _one_of(*ROLES),
     "content": _CONTENT,
     "context": {},
     "function_call": _FUNCTION,
-    "tool_calls": {"id": True, "type": True, "function": _FUNCTION},
-    "tool_call_id": True,
-    "tool_responses": {"tool_call_id": True, "role": True, "name": True, "content": _CONTENT},
+    "tool_calls": {"id": _is_id, "type": _one_of("function"), "function": _FUNCTION},
+    "tool_call_id": _is_id,
+    "tool_responses": {"tool_call_id": _is_id, "role": _one_of(*ROLES), "name": _is_id, "content": _CONTENT},
 }
+_TARGET: dict[str, Any] = {
+    "type": lambda name: (
+        isinstance(name, str) and bool(re.fullmatch(r"[A-Z]\w*(Target|Message\w*|Str)", name))
+    )
+}
+_TARGET["fields"] = {"agent_name": _is_id, "selection_message": _TARGET, "message": {}}
 # The outcomes of model calls and tools have a few keys besides a message's.
 BODY_LAYOUT: Layout = {
-    **_MESSAGE,
-    "choices": _MESSAGE,
+    **MESSAGE_LAYOUT,
+    "choices": MESSAGE_LAYOUT,
     "set": {},
     "unset": {},
-    "handoff": True,
-    "finish_reasons": True,
+    "handoff": {"target": _TARGET, "in_reply": {}},
+    "finish_reasons": _one_of(
+        "stop", "length", "tool_calls", "function_call", "function_calls", "content_filter", "unknown"
+    ),
     "thought": {},
+}
+# What work did besides. A client's state is IDs and counts.
+EFFECTS_LAYOUT: Layout = {
+    "client": lambda state: True,
+    "edits": {"at": {}, "set": MESSAGE_LAYOUT, "unset": _one_of("name", *MESSAGE_LAYOUT)},
+    "streamed": {},
+    "reply_result": {},
 }
 _MESSAGE_KEYS = frozenset({"content", "function_call", "tool_calls", "tool_responses"})
 

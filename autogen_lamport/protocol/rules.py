@@ -9,6 +9,7 @@ from .coordination.pieces import Pieces
 from .coordination.records import DEFINITIONS, STEPS
 from .deliveries import Deliveries, judge_dead_end, judge_source
 from .findings import Finding, finding
+from .interrupted_tools import InterruptedTools
 from .messages import NO_TOOLS, CallKey, ToolParts, is_blank, tool_parts
 from .records import WORK, Record
 from .runaway import Runaways
@@ -25,9 +26,11 @@ class Rules:
         self.clocks: dict[str, int] = {}
         self.deliveries = Deliveries()
         self.tool_calls = ToolCalls()
+        self.interrupted_tools = InterruptedTools(self.tool_calls)
         self.traffic = Traffic()
         self.pieces = Pieces()
         self.redacted = False
+        self.is_sealed = False
         self.body_count = 0
         self._runaways: Runaways | None = Runaways()
         self._stopped_at: int | None = None
@@ -51,6 +54,7 @@ class Rules:
             "stop": self._stop,
             "stop_cleared": self._stop,
             **dict.fromkeys(WORK, self._work),
+            "tool": self._tool,
             "endpoint": self.traffic.endpoint,
             "handled": self.traffic.handled,
             "rerun": self._work,
@@ -63,15 +67,14 @@ class Rules:
 
     def learn(self, number: int, body: Record) -> None:
         """Takes note of a stored body, which records then refer to by its number."""
-        self.body_count = max(self.body_count, number)
         if is_blank(body):
             self._blank_bodies.add(number)
-        if len(body) == 1 and "content" in body:
-            return
-        if (parts := tool_parts(body)) is not NO_TOOLS:
-            self._parts[number] = parts
-        elif "tool_call_id" in body:
-            self._call_ids[number] = body["tool_call_id"]
+        if len(body) > 1 or "content" not in body:
+            if (parts := tool_parts(body)) is not NO_TOOLS:
+                self._parts[number] = parts
+            elif "tool_call_id" in body:
+                self._call_ids[number] = body["tool_call_id"]
+        self.body_count = max(self.body_count, number)
 
     def judge(self, record: Record) -> list[Finding]:
         """What `feed` would find wrong with a send or receive. Changes nothing."""
@@ -155,8 +158,9 @@ class Rules:
         return findings
 
     def _resume(self, record: Record) -> list[Finding]:
-        self._stopped_at = None
+        self._stopped_at, self.is_sealed = None, False
         self.pieces.end_claims()
+        self.interrupted_tools.resume()
         if record["redacted"]:  # different texts may have been redacted to the same
             self._runaways = None
             self.redacted = self.pieces.cast.redacted = True
@@ -235,18 +239,30 @@ class Rules:
         text = f"{record['agent']} began {kind} work after the stop at record {self._stopped_at}"
         return [finding("after-stop", text, record["seq"], self._stopped_at)]
 
+    def _tool(self, record: Record) -> list[Finding]:
+        self.interrupted_tools.start(record)
+        return self._work(record)
+
     def _result(self, record: Record) -> list[Finding]:
         if "verdict" in record:
             self.pieces.verdicts.answered(record)
+        findings = self.interrupted_tools.end(record)
         if "missing" not in record:
-            return []
+            return findings
         text = f'{record["agent"]} was asked to run "{record["missing"]}", which is not registered with it'
-        return [finding("tool-not-executable", text, record["seq"], record["of"])]
+        return [*findings, finding("tool-not-executable", text, record["seq"], record["of"])]
 
     def _seal(self, record: Record) -> list[Finding]:
         if self._saved:
             return self._saved.end()
-        return [] if record.get("snapshot") else self.tool_calls.end(None, record["seq"])
+        if record.get("snapshot"):
+            return []
+        self.is_sealed = True
+        return self.tool_calls.end(None, record["seq"]) + self.interrupted_tools.seal()
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._stopped_at is not None
 
 
 def _added(parts: ToolParts, sent: ToolParts) -> ToolParts:

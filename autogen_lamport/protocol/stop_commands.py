@@ -17,6 +17,7 @@ TERMINATE = re.compile(
 )
 """The word ending a message, but not a quotation of it."""
 
+BY_A_FUNCTION = "stop_on function"
 _ANYBODYS = ("/stop",)
 _PEOPLES = ("/stop", "stop", "停止", "请停止")
 _EMPHASIS = "*_~"
@@ -29,6 +30,12 @@ class StopCommands:
     def __init__(self, stop_on: Sequence[Matcher] | None) -> None:
         self._anybodys = [_compiled(matcher) for matcher in (_ANYBODYS if stop_on is None else stop_on)]
         self._peoples = list(map(_compiled, _PEOPLES)) if stop_on is None else self._anybodys
+        self._stop_on = stop_on
+
+    def reason_in(self, texts: list[str], from_person: bool) -> str | None:
+        """As `reason`, but asks none of the user's functions."""
+        worded = self._stop_on and [each for each in self._stop_on if not callable(each)]
+        return StopCommands(worded).reason({"content": texts}, from_person)
 
     def reason(self, message: Message, from_person: bool) -> str | None:
         """Why the run should stop, if this message is a command."""
@@ -85,7 +92,7 @@ def _anywhere(pattern: re.Pattern[str]) -> Callable[[str], str | None]:
 def _ask(function: Callable[[Message], Any], message: Message) -> str | None:
     name = getattr(function, "__name__", type(function).__name__)
     try:
-        return f"stop_on function {name} matched" if function(dict(message)) else None
+        return f"{BY_A_FUNCTION} {name} matched" if function(dict(message)) else None
     except Exception as error:
         warnings.warn(
             f"stop_on function {name} raised {error!r}; the chat goes on", RuntimeWarning, stacklevel=2

@@ -24,7 +24,8 @@ _MAX_EXACT_INT = 2**53  # beyond this jq and JavaScript round
 
 Clean = Callable[[str], str]
 # Marks the structure within a value, which `clean` must leave alone. A key maps to the layout of
-# its value, or to True if that is an ID or a name. A list has the layout of its items.
+# its value, or to a test of whether that is an ID or one of a format's own words. A list has the
+# layout of its items.
 Layout = Mapping[str, Any]
 _NO_LAYOUT: Layout = {}
 
@@ -80,8 +81,8 @@ def _encode_items(
     plain = all(type(key) is str and key != TAG for key in keys) and len(set(keys)) == len(keys)
     depth += 1 if plain else 3
     values = [
-        _encode(value, None, _NO_LAYOUT, depth, parents)
-        if part is True
+        _encode(value, None if part(value) else clean, _NO_LAYOUT, depth, parents)
+        if callable(part)
         else _encode(value, clean, part or _NO_LAYOUT, depth, parents)
         for (_, value), part in zip(items, known, strict=True)
     ]

@@ -43,6 +43,7 @@ class ModelCall(Act):
     pieces: list[StoredMessage | Span]
     base: NotRequired[Count]
     purpose: NotRequired[str]
+    provider: NotRequired[str]
 
 
 class ToolRun(Act):
@@ -76,11 +77,16 @@ class Usage(TypedDict):
 
 
 class Result(Act):
-    """How the work of record `of` ended. With `error`, the exception's type, the body is its text."""
+    """How the work of record `of` ended. With `error`, the exception's type, the body is its text.
+
+    `effects` is a second body, of what a replay must repeat besides: changes to the client and to the
+    request's messages, what was streamed, and the value with its types.
+    """
 
     kind: Literal["result"]
     of: Count
     body: Count
+    effects: NotRequired[Count]
     whole: NotRequired[bool]
     usage: NotRequired[list[Usage]]
     error: NotRequired[str]

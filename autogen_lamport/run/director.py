@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from ..log.bodies import BodyReader
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 class Director:
     paces = False  # whether `inspect` and the waits do anything, so that a live run can leave them out
+    passes_resumes = False  # whether the run must keep all that a resume would need, even in memory
 
     def begin(self, recorder: Recorder) -> None:
         """Called before the first record."""
@@ -78,13 +80,30 @@ class Director:
         """What the recording holds of all that happened within the served work."""
         return []
 
+    def effects_of(self, result: Record) -> Message:
+        """For one of `records_within`."""
+        return {}
+
     def give_up(self, work: Work, why: str) -> Exception:
         """The error for a served outcome that cannot be turned back into a value."""
         raise NotImplementedError
 
-    def refuse_request(self) -> Exception:
-        """The error for a request that goes past the host while the run is not live."""
+    def allows_request(self, work: Work | None) -> bool:
+        """Whether a request may leave the process, as part of this work or of none."""
+        return True
+
+    def refuse_request(self, why: str) -> Exception:
+        """The error for one that may not."""
         raise NotImplementedError
+
+    def outermost(self) -> AbstractContextManager[None]:
+        """Around a chat or turn that no other holds. One that a recorded crash cuts off ends here."""
+        return nullcontext()
+
+    @property
+    def awaits_next_process(self) -> bool:
+        """Whether all so far is what one process has recorded, and another has added more."""
+        return False
 
     def end(self, interrupted: bool) -> Exception | None:
         """Called before the seal. Gives the error that closing the run must raise."""

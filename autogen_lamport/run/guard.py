@@ -28,7 +28,7 @@ class Guard:
     def __init__(self, journal: Journal, run_id: str, on_violation: OnViolation) -> None:
         self._journal = journal
         self._id_prefix = message_id(run_id, 0)[:-1]
-        self._refuses = on_violation == "raise"
+        self.refuses = on_violation == "raise"
 
     def next_message_id(self) -> str:
         return f"{self._id_prefix}{self._journal.count + 1}"
@@ -157,7 +157,7 @@ class Guard:
         chat_id: str | None,
     ) -> None:
         error = next((found for found in findings if found.severity == "error"), None)
-        if error and self._refuses:
+        if error and self.refuses:
             raise ProtocolViolation(self.log_refusal(error, sender, recipient, fields, chat_id))
 
     def log_refusal(

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import time
+import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
@@ -14,14 +16,14 @@ from ..log.recording import Recording
 from ..log.signing import Signer
 from ..log.sinks import Sink
 from ..log.verification import Verification
-from ..protocol.errors import LamportError, LogError, ReplayDivergence
+from ..protocol.errors import LamportError, LogError
 from ..protocol.findings import Finding
-from ..protocol.messages import Message, split
+from ..protocol.messages import EFFECTS_LAYOUT, Message, split
 from ..protocol.records import Record
 from ..protocol.rules import Rules
 from ..protocol.stamps import next_clock
 from .listener import Listener
-from .locks import Lock
+from .locks import new_lock
 
 
 class Place(Protocol):
@@ -41,7 +43,10 @@ _MOST_BUS_FINDINGS = 1000  # an outage makes one for each message; the log has t
 
 
 class Journal:
-    """Use it within `with journal:`, which takes its lock and afterwards tells the listener."""
+    """Use it within `with journal, journal.lock:`.
+
+    The first does what must wait until the lock is free. The second is bare, for the sake of Ctrl-C.
+    """
 
     def __init__(
         self,
@@ -59,36 +64,57 @@ class Journal:
         self._bus_findings = 0
         self.findings: list[Finding] = []
         self.count = 0
+        self.setting_text = ""  # what this process has written of its options and metadata
         self.closed = False
         self.failure: LamportError | None = None
         self._head = GENESIS
         self._bodies = BodyWriter(masks)
         self._signer = signer
         self._listener = listener
-        self._lock = Lock()
-        self._deferred: list[Callable[[], None]] = []
+        self.lock = new_lock()
+        self.interruptions = 0  # after each, what a caller remembers of the log may lack its last record
+        self._is_damaged = False
+        self._in_doubt = False  # a record may be in the sink and not yet in the rules
+        self._deferred: deque[Callable[[], None]] = deque()
         self.place: Callable[[], Place] = lambda: NOWHERE
 
     def __enter__(self) -> Journal:
-        self._lock.acquire()
-        self._lock.depth += 1
+        if self._in_doubt and not self.lock._is_owned():
+            with self.lock:
+                if self._in_doubt and self.usable:  # a second Ctrl-C fell into the reload
+                    self._reload_after_interrupt()
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        outermost = self._lock.depth == 1
-        try:
-            while self._deferred and outermost:
-                self._deferred.pop(0)()
-        finally:
-            self._lock.depth -= 1
-            self._lock.release()
-        if self._listener and outermost:
-            self._listener.tell()
+        if error is not None and not isinstance(error, LamportError):
+            self.interruptions += 1
+        if (self._deferred or self._listener) and not self.lock._is_owned():
+            while self._deferred:
+                with self.lock:
+                    if self._deferred:
+                        self._deferred.popleft()()
+            if self._listener:
+                self._listener.tell()
 
     def when_idle(self, action: Callable[[], None]) -> None:
         """For a caller that may be a signal handler, and so may have interrupted the writing of a record."""
-        with self:
+        if self.lock._is_owned():
             self._deferred.append(action)
+            return
+        with self, self.lock:
+            action()
+
+    def hide(self, secrets: Iterable[str]) -> None:
+        if not self.masks.hide(secrets):
+            return
+        self._bodies.forget_recent()
+        if self.masks.without_secrets(self.setting_text) != self.setting_text:
+            self.setting_text = ""
+            text = (
+                f"the header of {self.source} holds a secret of an agent that was attached later: "
+                "give that agent to attach(), or keep the secret out of `metadata`"
+            )
+            warnings.warn(text, RuntimeWarning, stacklevel=2)
 
     @property
     def usable(self) -> bool:
@@ -105,7 +131,10 @@ class Journal:
     def store(self, message: Message) -> Record:
         """The fields by which a record refers to this message."""
         body, envelope = split(message)
-        return {"body": self.store_body(body), **envelope}
+        return {"body": self.store_body(body), **(envelope and self.masks.clean_envelope(envelope))}
+
+    def store_effects(self, effects: Message) -> int:
+        return self._learnt(self._bodies.store(effects, EFFECTS_LAYOUT))
 
     def store_pieces(self, pieces: Sequence[Message | slice]) -> list[Any]:
         return [
@@ -145,10 +174,10 @@ class Journal:
         return record
 
     def require_open(self) -> None:
-        if isinstance(self.failure, ReplayDivergence):
+        if self.failure and not isinstance(self.failure, LogError):
             raise self.failure
         if self.failure:
-            raise LogError(f"{self.failure}; the log is sound up to there, but this run cannot go on")
+            raise LogError(f"this run cannot go on: {self.failure}")
         if self.closed:
             raise LamportError("this run is closed: attach again to record more")
 
@@ -165,20 +194,27 @@ class Journal:
             raise self.failure
         send = self.rules.deliveries.in_flight.get(record.get("message_id", "")) if self._listener else None
         try:
+            self._in_doubt = True
             self.sink.write(line)
             self.count, self._head = record["seq"], head
             if bodies:
                 self._bodies.unwritten = {}
             if findings := self.rules.feed(record):
                 self._keep(findings, record)
+            if self._listener:
+                self._listener.queue(record, send)
+            self._in_doubt = False
         except LogError as error:
             self.failure = error
             raise
         except BaseException:  # Ctrl-C can fall between any two of these steps
-            self._believe_the_log()
+            self._reload_after_interrupt()
+            if self._listener and self.count == record["seq"]:
+                self._listener.queue(record, send)
             raise
-        if self._listener:
-            self._listener.queue(record, send)
+        if _is_a_good_time_to_look(record) and not self._is_damaged and (damage := self.sink.damage()):
+            self._is_damaged = True
+            warnings.warn(damage, RuntimeWarning, stacklevel=2)
         return record
 
     def _keep(self, findings: list[Finding], record: Record) -> None:
@@ -197,15 +233,22 @@ class Journal:
         self._take_over(recording.verification)
         self._bodies.know(recording.bodies)
 
-    def _believe_the_log(self) -> None:
-        log = self.verify(self.sink.contents())
-        self._take_over(log)
-        unwritten = {
-            key: body for key, body in self._bodies.unwritten.items() if int(key) > log.rules.body_count
-        }
-        self._bodies.unwritten = unwritten
-        for number, body in unwritten.items():
-            self.rules.learn(int(number), body)
+    def _reload_after_interrupt(self) -> None:
+        try:
+            self.sink.drop_unfinished_write()
+            log = self.verify(self.sink.contents()) if self.sink.size else None
+        except LogError as error:
+            self.failure = error
+            return
+        if log:
+            self._take_over(log)
+            unwritten = {
+                key: body for key, body in self._bodies.unwritten.items() if int(key) > log.rules.body_count
+            }
+            self._bodies.unwritten = unwritten
+            for number, body in unwritten.items():
+                self.rules.learn(int(number), body)
+        self._in_doubt = False
 
     def verify(self, lines: Iterable[bytes]) -> Verification:
         return Verification(self.source, numbered(lines))
@@ -226,3 +269,9 @@ class Journal:
     def close(self) -> None:
         self.closed = True
         self.sink.close()
+
+
+def _is_a_good_time_to_look(record: Record) -> bool:
+    """At a chat's end, and at each step outside any chat. Within a chat it would cost a tenth more."""
+    kind: str = record["kind"]
+    return kind == "chat_end" if "chat_id" in record else kind != "history"

@@ -52,7 +52,7 @@ class Meter:
         self._messages = self._tokens = 0
         self._cost = 0.0
         self._chats: dict[str | None, Repetition] = {}
-        self._warned_of_price = False
+        self._warned_of: set[str] = set()
 
     def message(
         self, message: Message, chat_id: str | None, sender: str | None, recipient: str | None
@@ -77,15 +77,18 @@ class Meter:
         limits = self._limits
         self._tokens += tokens
         self._cost += cost
-        if limits.cost and not cost and not self._warned_of_price:
-            self._warned_of_price = True
-            text = "a model call cost 0, so Limits(cost=...) may never be reached: give `price` in llm_config"
-            warnings.warn(text, RuntimeWarning, stacklevel=2)
         if limits.tokens and self._tokens >= limits.tokens:
             return "tokens", f"{self._tokens} were used"
         if limits.cost and round(self._cost, 12) >= limits.cost:
             return "cost", f"{self._cost:g} was spent"
         return None
+
+    def cannot_count(self, limit: str, why: str, cure: str) -> None:
+        """Warns once for each cause."""
+        if getattr(self._limits, limit) and f"{limit} {why}" not in self._warned_of:
+            self._warned_of.add(f"{limit} {why}")
+            text = f"{why}, so Limits({limit}=...) may never be reached: {cure}"
+            warnings.warn(text, RuntimeWarning, stacklevel=2)
 
     def forget(self, chat_id: str) -> None:
         self._chats.pop(chat_id, None)

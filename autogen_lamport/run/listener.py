@@ -11,31 +11,35 @@ from ..log.bodies import BodyReader
 from ..log.bodies_on_disk import BodiesOnDisk
 from ..protocol.events import BOOKKEEPING, Event, event_of
 from ..protocol.records import Record
-from .locks import Lock
+from .locks import new_lock
 
 
 class Listener:
     def __init__(self, on_event: Callable[[Event], object], log: Path | None) -> None:
         self._on_event = on_event
         self._waiting: deque[tuple[Record, Record | None]] = deque()
-        self._telling = Lock()
+        self._telling = new_lock()
         self._bodies = BodiesOnDisk(log) if log else BodyReader()
 
     def queue(self, record: Record, send: Record | None) -> None:
         """`send` is the one that has the record's message ID."""
-        self._waiting.append((record, send))
+        if not (self._waiting and self._waiting[-1][0] is record):  # queued again after Ctrl-C
+            self._waiting.append((record, send))
 
     def tell(self) -> None:
         # Whoever is telling already, be it this thread further up, also tells of the new records.
         telling = self._telling
-        while self._waiting and not telling.depth and telling.acquire(blocking=False):
+        while self._waiting and not telling._is_owned():
             try:
-                telling.depth = 1
+                if not telling.acquire(blocking=False):
+                    return
                 while self._waiting:
                     self._tell_of(*self._waiting.popleft())
             finally:
-                telling.depth = 0
-                telling.release()
+                try:  # noqa: SIM105  (any call before the release would give Ctrl-C a place to fall)
+                    telling.release()
+                except RuntimeError:  # it was not acquired
+                    pass
 
     def _tell_of(self, record: Record, send: Record | None) -> None:
         self._bodies.learn(record)

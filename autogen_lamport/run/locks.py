@@ -1,37 +1,41 @@
-"""A reentrant lock that a forked child can still take."""
+"""Reentrant locks that a forked child can still take.
+
+Take one with `with lock:` itself. Ctrl-C can fall on the first instruction of any Python function, so a
+wrapper's `__exit__` could be cut off before it has released anything. The lock's own is not Python.
+"""
 
 from __future__ import annotations
 
 import threading
 import weakref
+from typing import Protocol, cast
 
 
-class Lock:
-    """`depth` is for its holder to count with."""
+class Lock(Protocol):
+    def __enter__(self) -> bool: ...
 
-    def __init__(self) -> None:
-        self._renew()
-        _ALL.add(self)
+    def __exit__(self, *_: object) -> None: ...
 
-    def _renew(self) -> None:
-        lock = threading.RLock()
-        self.acquire, self.release = lock.acquire, lock.release
-        self.depth = 0
+    def acquire(self, blocking: bool = True) -> bool: ...
 
-    def __enter__(self) -> None:
-        self.acquire()
+    def release(self) -> None: ...
 
-    def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        self.release()
+    def _is_owned(self) -> bool:
+        """By the calling thread. `threading.Condition` asks the same way."""
+
+    def _at_fork_reinit(self) -> None: ...
 
 
 _ALL: weakref.WeakSet[Lock] = weakref.WeakSet()
 
 
+def new_lock() -> Lock:
+    _ALL.add(lock := cast(Lock, threading.RLock()))
+    return lock
+
+
 def free_after_fork() -> None:
     """Only the forking thread lives on in a child, so a lock that another held would never be released."""
     for lock in list(_ALL):
-        if lock.acquire(blocking=False):
-            lock.release()
-        else:
-            lock._renew()
+        if not lock._is_owned():
+            lock._at_fork_reinit()

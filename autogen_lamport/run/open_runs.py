@@ -36,7 +36,7 @@ def close_writer_of(path: StrPath) -> None:
 
 
 @atexit.register
-def _seal_all() -> None:
+def seal_all() -> None:
     for run in list(OPEN_RUNS.values()):
         try:
             run.close()

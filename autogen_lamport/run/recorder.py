@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ from .journal import Journal
 from .listener import Listener
 from .open_runs import close_writer_of
 from .options import Options
-from .resuming import Resumption, reopen
+from .resuming import Reopened, Resumption, reopen
 from .roster import Roster
 from .stopping import Latch
 from .work import WorkLog
@@ -50,53 +50,80 @@ class Recorder:
         signer = None if options.key is None else Signer(options.key)
         masks = Masks(options.redact)
         masks.hide(known_secrets)
+        self._host = host
         setting = _setting(options, host, masks)
-
-        sink, ending = self._open_sink()
-        listener = Listener(options.on_event, sink.path) if options.on_event else None
-        self.journal = Journal(sink, masks, signer, listener, director.inspect if director.paces else None)
-        if self.resumption:
-            self.run_id = self.resumption.run_id
-        self.roster = Roster(self.journal)
-        self.guard = Guard(self.journal, self.run_id, options.on_violation)
-        self.latch = Latch(self.journal, self.roster, options, director)
-        self.work = WorkLog(self.journal, self.latch)
-        director.begin(self)
+        # Told when a replay passes a resume, and whether the agents' own state is spoilt by a crash.
+        self.on_resume: list[Callable[[bool], None]] = []
+        self.settle: Callable[[], None] = lambda: (
+            None
+        )  # logs the edits to histories that no delivery has shown
+        sink, reopened = self._open_sink()
         try:
-            with self.journal as journal:
-                if self.resumption:
-                    self._continue(self.resumption, setting | ending)
+            listener = Listener(options.on_event, sink.path) if options.on_event else None
+            self.journal = Journal(
+                sink, masks, signer, listener, director.inspect if director.paces else None
+            )
+            self.journal.setting_text = to_json([setting["options"], setting["metadata"]]).decode()
+            if reopened:
+                self.resumption, self.run_id = reopened.resumption, reopened.resumption.run_id
+            self.roster = Roster(self.journal)
+            self.guard = Guard(self.journal, self.run_id, options.on_violation)
+            self.latch = Latch(self.journal, self.roster, options, director)
+            self.work = WorkLog(self.journal, self.latch)
+            director.begin(self)
+            with self.journal as journal, journal.lock:
+                if reopened:
+                    self._continue(reopened, setting)
                 else:
                     identity = {"format": FORMAT, "version": VERSION, "run_id": self.run_id}
                     journal.append(journal.draft("header", **identity, **setting, **director.header_fields()))
+            self.latch.start_timer()
         except BaseException:
-            self.journal.close()
+            sink.close()
             raise
-        self.latch.start_timer()
 
-    def _open_sink(self) -> tuple[Sink, Record]:
+    def _open_sink(self) -> tuple[Sink, Reopened | None]:
         if (log := self.options.path) is None:
-            return MemorySink(), {}
+            return MemorySink(), None
         if self.options.resume:
-            sink, self.resumption, ending = reopen(Path(log), self.options)
-            return sink, ending
+            return reopen(Path(log), self.options)
         path = log_path(log, self.run_id)
         if self.options.overwrite:
             close_writer_of(path)
-        return FileSink(path, overwrite=self.options.overwrite, fsync=self.options.fsync), {}
+        return FileSink(path, overwrite=self.options.overwrite, fsync=self.options.fsync), None
 
-    def _continue(self, resumption: Resumption, fields: Record) -> None:
-        journal = self.journal
-        journal.continue_from(resumption.recording)
+    def _continue(self, reopened: Reopened, setting: Record) -> None:
+        journal, resumption = self.journal, reopened.resumption
+        journal.continue_from(reopened.recording)
         self.roster.know(resumption.agents)
         self.chats = resumption.chats
-        journal.append(journal.draft("resume", **fields))
-        for send in resumption.sends_cut_off():
+        journal.append(journal.draft("resume", **setting, **reopened.ending))
+        self.complete_deliveries(resumption)
+        resumption.let_go(Path(reopened.recording.source).absolute())
+
+    def complete_deliveries(self, resumption: Resumption) -> None:
+        """Those that a crash cut short."""
+        for send in resumption.sends_cut_off(self.journal.rules.deliveries.in_flight):
             stored = stored_message(send)
             stamp = {"message_id": send["message_id"], "stamp": send["clock"]}
             if receive := self.guard.receive(send["peer"], send["agent"], stored, send["chat_id"], **stamp):
                 resumption.add(receive)
-        resumption.let_go()
+
+    def begin_anew(self, options: Options, after_crash: bool) -> None:
+        """For a replay that comes to where another process took its recording over."""
+        journal = self.journal
+        if not after_crash:
+            journal.seal()
+        ending = {"after_crash": True} if after_crash else {}
+        journal.append(journal.draft("resume", **_setting(options, self._host, journal.masks), **ending))
+        self.options, self.guard.refuses = options, options.on_violation == "raise"
+        self.latch.begin_anew(options)
+        self.work.forget_all()
+
+    @property
+    def can_be_resumed(self) -> bool:
+        """At any record, and not only from a copy that is exported between two chats."""
+        return self.options.log is not None or self.director.passes_resumes
 
     def logged_body(self, number: int) -> Record:
         """A body of the log that was resumed, or one that a replay has copied."""

@@ -29,32 +29,41 @@ class RequestSeries:
 
     def __init__(self) -> None:
         self._recent: list[_Request] = []
+        self._drafted: _Request | None = None
 
     def fields(self, journal: Journal, messages: Sequence[Any], parameters: Any) -> Record:
-        """The request must be the next record."""
+        """The request must be the next record. Call `logged` once it is."""
         last, pieces, whole = self._continued(messages) or self._changed(list(map(_as_message, messages)))
         if last and same(parameters, last.parameters):
             parameters, body = last.parameters, last.parameters_body
         else:
-            parameters, body = snapshot(parameters, 20), journal.store_body({"content": parameters})
+            parameters, body = snapshot(parameters), journal.store_body({"content": parameters})
         fields: Record = {"body": body, "pieces": journal.store_pieces(pieces)}
         if last:
             fields["base"] = last.seq
-        del self._recent[:-_MOST_HISTORIES]
-        self._recent.append(_Request(journal.count + 1, whole, parameters, body))
+        self._drafted = _Request(journal.count + 1, whole, parameters, body)
         return fields
+
+    def logged(self) -> list[Message]:
+        """Only now may a later request build on this one. Gives its messages as they were logged."""
+        request, self._drafted = self._drafted, None
+        assert request is not None
+        del self._recent[:-_MOST_HISTORIES]
+        self._recent.append(request)
+        return request.messages
 
     def _continued(self, given: Sequence[Any]) -> _Difference | None:
         """The usual request is the last with a few messages more. A long list is costly even to copy."""
-        whole = self._recent[-1].messages if self._recent else None
-        if not whole:
+        if not (self._recent and self._recent[-1].messages):
             return None
-        known = len(whole)
+        last = self._recent.pop()  # first, so that Ctrl-C leaves no request longer than it was logged
+        whole, known = last.messages, len(last.messages)
         added = [snapshot(_as_message(message)) for message in given[known:]]
         whole += added
         if same(given, whole):
-            return self._recent.pop(), [slice(0, known), *added], whole
+            return last, [slice(0, known), *added], whole
         del whole[known:]
+        self._recent.append(last)
         return None
 
     def _changed(self, given: list[Message]) -> _Difference:

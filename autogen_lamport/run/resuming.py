@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
+from ..log.bodies import BodyReader
 from ..log.bodies_on_disk import BodiesOnDisk
 from ..log.rebuilding import HistoryBook, HistoryKey
 from ..log.recording import Recording
@@ -16,6 +18,7 @@ from ..protocol.records import STATE, Record, outline
 from ..protocol.traffic import MOST_STORED_REPLIES
 from .options import Options
 from .unanswered_tools import UnansweredTools
+from .work import effects_of
 
 _OF_A_REPLY = {"answers", "bus", "topic", "body"}
 
@@ -33,16 +36,15 @@ class Broadcast:
 class Resumption:
     """It holds the whole log only until `let_go`."""
 
-    def __init__(self, recording: Recording) -> None:
-        records = recording.records
-        self.recording = recording
-        self._book = book = HistoryBook(recording.bodies)
+    def __init__(self, records: list[Record], bodies: BodyReader, source: str) -> None:
+        self.bodies = bodies
+        self._book = book = HistoryBook(bodies)
         self._histories = book.histories
         self._last_ticks: dict[str, Record] = {}
-        self.run_id: str = recording.header["run_id"]
+        self.run_id: str = records[0]["run_id"]
         self.last_seq = len(records)
         self.agents = book.agents
-        self.bodies = BodiesOnDisk(Path(recording.source).absolute())
+        self.client_states: dict[str, Record] = {}  # what each agent's calls have changed in its client
         self.tools = UnansweredTools()
         self.broadcasts: dict[tuple[str, str], Broadcast] = {}  # by chat and receiver
         self.verdicts = [record for record in records if record["kind"] == "arbitration"]
@@ -57,15 +59,18 @@ class Resumption:
             for record in records:
                 self.add(record)
         except ValueError as error:
-            raise LogError(f"cannot resume {recording.source}: {error}") from None
+            raise LogError(f"cannot resume {source}: {error}") from None
 
     def add(self, record: Record) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
         changed = self._book.add(record)
-        self.tools.add(record, self.recording.bodies, self._book)
+        self.tools.add(record, self.bodies, self._book)
         if kind == "chat_end":
             self._last_ticks.pop(record["chat_id"], None)
             self.broadcasts = {key: value for key, value in self.broadcasts.items() if key[0] != chat_id}
+        elif kind == "result" and "effects" in record:
+            if isinstance(state := effects_of(record, self.bodies).get("client"), dict):
+                self.client_states.setdefault(record["agent"], {}).update(state)
         elif kind == "resume":
             self._last_ticks.clear()
             self.broadcasts.clear()
@@ -83,15 +88,15 @@ class Resumption:
         if relayed := self.broadcasts.get((chat_id, sender)):
             relayed.reached.add(receiver)
 
-    def sends_cut_off(self) -> list[Record]:
+    def sends_cut_off(self, in_flight: dict[str, Record]) -> list[Record]:
         """Each was the last thing that its chat did: the crash fell between it and its receive."""
-        in_flight = self.recording.verification.rules.deliveries.in_flight
         return [
             send for send in self._last_ticks.values() if in_flight.get(send.get("message_id", "")) is send
         ]
 
-    def let_go(self) -> None:
-        del self.recording, self._book
+    def let_go(self, path: Path) -> None:
+        self.bodies = BodiesOnDisk(path)
+        del self._book
         self._last_ticks.clear()
 
     def take_state(self, owner: str) -> dict[str, list[Message]]:
@@ -104,22 +109,29 @@ class Resumption:
         return {key: self._histories.pop(key) for key in keys}
 
 
-def reopen(path: Path, options: Options) -> tuple[FileSink, Resumption | None, Record]:
-    """The locked file, what it holds, and the fields that say how it ended. It is unchanged on an error."""
+class Reopened(NamedTuple):
+    recording: Recording
+    resumption: Resumption
+    ending: Record  # the fields that say how the last writer ended
+
+
+def reopen(path: Path, options: Options) -> tuple[FileSink, Reopened | None]:
+    """The locked file, and what it holds, if anything. It is unchanged on an error."""
     sink = FileSink(path, keep=True, fsync=options.fsync)
     try:
         if not path.stat().st_size:
-            return sink, None, {}
+            return sink, None
         recording = Recording(path, "resume")
         _require_resumable(recording, options)
-        resumption = Resumption(recording) if recording.records else None
-        fields: Record = {} if recording.verification.sealed else {"after_crash": True}
+        records = recording.records
+        resumption = Resumption(records, recording.bodies, recording.source) if records else None
+        ending: Record = {} if recording.verification.sealed else {"after_crash": True}
         if side_file := sink.mend(torn=recording.verification.torn is not None):
-            fields["torn"] = side_file.name
+            ending["torn"] = side_file.name
     except BaseException:
         sink.close()
         raise
-    return sink, resumption, fields
+    return sink, Reopened(recording, resumption, ending) if resumption else None
 
 
 def _require_resumable(recording: Recording, options: Options) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..protocol.errors import LamportError
@@ -19,10 +19,25 @@ class Roster:
         self._taken: set[str] = set()
         self._last_suffix: dict[str, int] = {}
         self.reserved: set[str] = set()
+        # In a replay past a resume: names that a new object may take over, as in a new process.
+        self.vacant: set[str] = set()
+        self.on_takeover: Callable[[], None] = lambda: None
 
-    def know(self, names: Iterable[str]) -> None:
+    def know(self, names: Mapping[str, str]) -> None:
         """Names in a log that is being resumed. Objects take them over in the order of attaching."""
         self._logged.update(names)
+        self._journal.masks.names.update(names.values())
+
+    def vacate(self) -> None:
+        self.vacant |= self._taken
+        self._taken.clear()
+        self._last_suffix.clear()
+
+    def keep(self, name: str) -> None:
+        """The object that had this name before a resume is still in use."""
+        if name in self.vacant:
+            self.vacant.remove(name)
+            self._taken.add(name)
 
     def find(self, agent: object) -> str | None:
         reference, name = self._by_identity.get(id(agent), (None, None))
@@ -53,6 +68,9 @@ class Roster:
         return name not in self._taken
 
     def bind(self, agent: object, name: str, own: str) -> str:
+        if name in self.vacant:
+            self.on_takeover()
+            self.vacant.remove(name)
         self.log_name(name, own, type(agent).__name__)
         self._taken.add(name)
         self._by_identity[id(agent)] = (_weakly(agent), name)
@@ -73,8 +91,17 @@ class Roster:
         self.log_name(name, name, "name")
         return name
 
+    def mention(self, agent: Any) -> str:
+        """The log name of an agent or a name, without attaching anybody."""
+        if isinstance(agent, str):
+            return self.enrol_name(agent)
+        if not isinstance(own := getattr(agent, "name", None), str):
+            raise LamportError(f"expected one agent or its name, not a {type(agent).__name__}")
+        return self.find(agent) or (self.enrol_name(own) if self.is_free(own) else self.enrol(agent))
+
     def log_name(self, name: str, own: str, kind: str) -> None:
         if name not in self._logged:
+            self._journal.masks.names.add(own)
             self._journal.append(self._journal.draft("agent", agent=name, name=own, type=kind))
             self._logged.add(name)
 

@@ -13,7 +13,7 @@ from ..protocol.errors import LamportError, LogError
 from ..protocol.findings import Finding
 from ..protocol.stamps import Stamp
 from ..protocol.values import safe_name
-from . import transport
+from . import nearby, transport
 from .open_runs import OPEN_RUNS
 from .recorder import Recorder
 from .reply_chain import ReplyChain
@@ -49,9 +49,11 @@ class Run:
         self._recorder = recorder
         self._journal = recorder.journal
         self._host = host
+        recorder.settle = host.settle
         # A live log in memory has nothing to seal or report at exit, and may be garbage before.
         if self.path or not recorder.director.is_live:
             OPEN_RUNS[id(self)] = self
+        nearby.attached_here(recorder)
 
     def __repr__(self) -> str:
         state = "closed" if self._journal.closed else "open"
@@ -65,20 +67,20 @@ class Run:
     @property
     def checkpoint(self) -> str:
         """Pins the log so far. Take it after `close()`, and keep it where the log's holder cannot write."""
-        with self._journal:
+        with self._journal as journal, journal.lock:
             return str(self._journal.checkpoint)
 
     @property
     def findings(self) -> list[Finding]:
         """What the rules have found so far. A send counts as undelivered once the run is closed."""
-        with self._journal:
+        with self._journal as journal, journal.lock:
             return list(self._journal.findings)
 
     def clock(self, agent: Any) -> int:
         """The agent's Lamport clock, which is 0 before its first event."""
         if not isinstance(agent, str) and not isinstance(getattr(agent, "name", None), str):
             raise LamportError(f"expected an agent or its name, not {type(agent).__name__}")
-        with self._journal:
+        with self._journal as journal, journal.lock:
             name = safe_name(agent) if isinstance(agent, str) else self._recorder.roster.find(agent)
             return self._journal.rules.clocks.get(name or "", 0)
 
@@ -87,7 +89,7 @@ class Run:
         if not isinstance(label, str):
             raise LamportError(f"a note's label must be a str, not {type(label).__name__}")
         self._await_turn(agent)
-        with self._journal as journal:
+        with self._journal as journal, journal.lock:
             name = self._name(agent)
             fields = {} if data is None else {"body": journal.store_body({"content": data})}
             record = journal.draft_tick(
@@ -102,7 +104,7 @@ class Run:
     def send(self, sender: Any, recipient: Any, content: Any) -> Stamp:
         """Logs a send on your own transport. Carry the stamp beside the content."""
         self._await_turn(sender)
-        with self._journal:
+        with self._journal as journal, journal.lock:
             return transport.send(self._recorder, self._name(sender), self._name(recipient), content)
 
     def receive(
@@ -110,21 +112,25 @@ class Run:
     ) -> int | None:
         """Validates and logs a receive. Returns the new clock, or None for a retransmission: drop that."""
         self._await_turn(recipient)
-        with self._journal:
+        with self._journal as journal, journal.lock:
             return transport.receive(self._recorder, self._name(recipient), stamp, content)
 
     def stop(self, reason: str = "", by: Any = None) -> None:
         """From now on no model call, tool, code or prompt starts. Safe in any thread, tool or signal handler.
 
-        `by` is an agent, or any name. The first stop holds until `clear_stop()`.
+        `by` is any agent, attached or not, or a name. The first stop holds until `clear_stop()`.
         """
         if not isinstance(reason, str):
             raise LamportError(f"a stop's reason must be a str, not {type(reason).__name__}")
 
         def stop() -> None:
-            recorder = self._recorder
-            if not (self._journal.closed or recorder.latch.current) and recorder.director.obeys_stop_call():
-                self._recorder.latch.stop(Stop(reason, None if by is None else self._name(by)))
+            recorder, name = self._recorder, None
+            if self._journal.closed or recorder.latch.is_logged or not recorder.director.obeys_stop_call():
+                return
+            try:
+                name = None if by is None else recorder.roster.mention(by)
+            finally:  # whatever is wrong with `by`, the run stops
+                recorder.latch.stop(Stop(reason, name))
 
         self._journal.when_idle(stop)
 
@@ -135,12 +141,12 @@ class Run:
 
     def clear_stop(self) -> None:
         """Ends a stop, if there is one: chats can go on, and the limits count afresh."""
-        with self._journal:
+        with self._journal as journal, journal.lock:
             self._recorder.latch.clear()
 
     def reply_chain(self, agent: Any) -> ReplyChain:
         """The agent's reply functions in order, with how often each was asked and answered in this run."""
-        with self._journal:
+        with self._journal as journal, journal.lock:
             name = agent if isinstance(agent, str) else self._recorder.roster.find(agent)
             chain = None if name is None else self._host.reply_chain(name)
         if chain is None:
@@ -163,14 +169,16 @@ class Run:
 
     def check(self) -> Report:
         """Checks the log as stored. An open run needs no seal."""
-        with self._journal as journal:
+        with self._journal as journal, journal.lock:
             lines, still_open = journal.sink.contents(), not journal.closed
-        return verdict([journal.verify(lines)], strict=False, allow_unclosed=still_open)
+        return verdict(
+            [journal.verify(lines)], strict=False, allow_unclosed=still_open, writer_is_alive=still_open
+        )
 
     def export(self, path: StrPath, *, overwrite: bool = False) -> Path:
         """Writes the log so far to a new file. A copy of an open run gets a seal of its own."""
         target = log_path(checked_path(path, "path"), self._recorder.run_id)
-        with self._journal as journal:
+        with self._journal as journal, journal.lock:
             seal = []
             if journal.usable:
                 self._host.settle()
@@ -190,19 +198,29 @@ class Run:
             raise divergence
 
     def _close(self, interrupted: bool) -> Exception | None:
-        with self._journal as journal:
+        try:
+            return self._seal_and_release(interrupted)
+        except KeyboardInterrupt:  # each step may be repeated
+            self._seal_and_release(True)
+            raise
+
+    def _seal_and_release(self, interrupted: bool) -> Exception | None:
+        with self._journal as journal, journal.lock:
             if journal.closed:
+                self._abandon()
                 return None
             try:
                 divergence = self._recorder.director.end(interrupted)
-                if not journal.failure:
+                if not (journal.failure or journal.rules.is_sealed):
                     self._recorder.work.give_up()
                     self._host.settle()
                     journal.seal()
                     undelivered = journal.rules.deliveries.undelivered()
                     journal.findings += [f.model_copy(update={"source": journal.source}) for f in undelivered]
-            finally:
+            except Exception:
                 self._abandon()
+                raise
+            self._abandon()
         self._recorder.latch.warn_of_unknown_names()
         return divergence
 
@@ -217,6 +235,7 @@ class Run:
 
     def _abandon(self) -> None:
         OPEN_RUNS.pop(id(self), None)
+        nearby.closed(self._recorder)
         self._recorder.latch.cancel_timer()
         self._journal.close()
         self._host.release()
@@ -229,6 +248,7 @@ class Run:
         return self._recorder.roster.enrol_name(agent) if isinstance(agent, str) else self._host.adopt(agent)
 
     def __enter__(self) -> Run:
+        nearby.entered_here(self._recorder)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -241,7 +261,7 @@ class Run:
             raise self._journal.failure
 
     async def __aenter__(self) -> Run:
-        return self
+        return self.__enter__()
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.__exit__(kind, error, traceback)

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..protocol.errors import LamportError
-from ..protocol.messages import CARRYOVER, Message
+from ..protocol.messages import CARRYOVER, Message, texts_of
 from ..protocol.records import Record
 from ..protocol.stamps import message_id
-from ..protocol.stop_commands import StopCommands
+from ..protocol.stop_commands import BY_A_FUNCTION, StopCommands
 from .director import Director
 from .journal import Journal
 from .limits import Meter
@@ -25,6 +25,7 @@ from .roster import Roster
 Source = Literal["command", "call", "limit", "bus"]
 # Whose words a message holds. "other" is tool or code output, or an echo, and is never a command.
 Voice = Literal["person", "agent", "other"]
+REDACTED_COMMAND = "a stop command that was redacted"
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,16 @@ class Latch:
         self.ended: set[str] = set()
         self._journal = journal
         self._roster = roster
-        self._options = options
-        self._commands = StopCommands(options.stop_on)
         self._closing_reply: str | None = None
         self._timer: threading.Timer | None = None
         self._director = director
+        self.begin_anew(options)
+
+    def begin_anew(self, options: Options) -> None:
+        """As in a new process: no stop is in force, and the limits count from here."""
+        self._options = options
+        self._commands = StopCommands(options.stop_on)
+        self.current = self._closing_reply = None
         self.reset_meter()
 
     def reset_meter(self) -> None:
@@ -92,23 +98,29 @@ class Latch:
         self._timer = None
 
     def _time_is_up(self) -> None:
-        with self._journal as journal:
+        with self._journal as journal, journal.lock:
             if journal.usable and threading.current_thread() is self._timer:
                 self._reached(("seconds", "the time is up"))
 
-    def stop(self, stop: Stop, foreign_id: str | None = None) -> None:
+    @property
+    def is_logged(self) -> bool:
+        """Ctrl-C may have fallen between a stop and its record."""
+        return self.current is not None and self._journal.rules.is_stopped
+
+    def stop(self, stop: Stop, foreign_id: str | None = None, logged_reason: str | None = None) -> None:
         """The first stop holds; later ones change nothing. One from another run has its ID already."""
-        if self.current:
+        if self.is_logged:
             self.stop_ids += [foreign_id] if foreign_id and foreign_id not in self.stop_ids else []
             return
+        journal = self._journal
+        self.stop_ids = [foreign_id or message_id(journal.rules.deliveries.run_id, journal.count + 1)]
         self.current, self._closing_reply = stop, self._options.stop_reply
         for wake in list(self.waiters):
             wake()
-        journal = self._journal
-        fields: Record = {"source": stop.source, "body": journal.store_body({"content": stop.reason})}
+        reason = stop.reason if logged_reason is None else logged_reason
+        fields: Record = {"source": stop.source, "body": journal.store_body({"content": reason})}
         if stop.limit:
             fields["limit"] = stop.limit
-        self.stop_ids = [foreign_id or message_id(journal.rules.deliveries.run_id, journal.count + 1)]
         if foreign_id:  # whoever it is by has their clock there
             fields |= (
                 {"message_id": foreign_id} if stop.by is None else {"message_id": foreign_id, "by": stop.by}
@@ -166,9 +178,21 @@ class Latch:
         said = _without_carryover(message) if voice == "person" else message
         counts = not is_output and self._may_stop(sender)
         if counts and (reason := self._commands.reason(said, voice == "person")):
-            self.stop(Stop(reason, sender, "command"))
+            self.stop(Stop(reason, sender, "command"), None, self._fit_to_log(reason, said, voice))
         if self._meter:
             self._reached(self._meter.message(message, chat_id, sender, recipient))
+
+    def _fit_to_log(self, reason: str, message: Message, voice: Voice) -> str:
+        """A reason is cut from its message, and `redact` may not know a text without what stood around it."""
+        texts = texts_of(message)
+        cleaned = list(map(self._journal.masks.clean, texts))
+        if cleaned == texts or reason.startswith(BY_A_FUNCTION):
+            return reason
+        return self._commands.reason_in(cleaned, voice == "person") or REDACTED_COMMAND
+
+    def cannot_count(self, limit: str, why: str, cure: str) -> None:
+        if self._meter:
+            self._meter.cannot_count(limit, why, cure)
 
     def spent(self, tokens: int, cost: float) -> None:
         if self._meter:
@@ -182,7 +206,7 @@ class Latch:
         for name in self._options.stop_from or ():
             if isinstance(name, str) and not self._roster.has(name):
                 text = f'stop_from names "{name}", but no such agent took part, so it could stop nothing'
-                warnings.warn(text, RuntimeWarning, stacklevel=4)
+                warnings.warn(text, RuntimeWarning, stacklevel=5)
 
     def _may_stop(self, sender: str | None) -> bool:
         allowed = self._options.stop_from

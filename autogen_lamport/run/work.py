@@ -25,19 +25,26 @@ _OUTCOME_FIELDS = (
     "exit_code",
     "choice",
     "remembered",
+    "interrupted",
     "verdict",
 )
 
 
 class Outcome(NamedTuple):
-    """What came back: a body, and the result record's other fields."""
+    """What came back: a body, the result record's other fields, and what the work did besides."""
 
     body: Message
     fields: Record
+    effects: Message = {}  # noqa: RUF012  (never changed in place)
 
 
 def outcome_of(result: Record, bodies: BodyReader) -> Outcome:
-    return Outcome(bodies.message(result), {key: result[key] for key in _OUTCOME_FIELDS if key in result})
+    fields = {key: result[key] for key in _OUTCOME_FIELDS if key in result}
+    return Outcome(bodies.message(result), fields, effects_of(result, bodies))
+
+
+def effects_of(result: Record, bodies: BodyReader) -> Message:
+    return bodies.message({"body": result["effects"]}) if "effects" in result else {}
 
 
 @dataclass(eq=False, slots=True)
@@ -46,12 +53,14 @@ class Work:
     record: Record
     usage: list[Record] = field(default_factory=list)
     has_asked: bool = False  # a request has gone out for it
+    answered_by: str = ""  # the model, as the server named it
 
     def add_usage(self, usage: Record, cached: bool) -> None:
         numbers = {
             key: usage.get(key) for key in ("prompt_tokens", "completion_tokens", "total_tokens", "cost")
         }
         entry: Record = {key: value if _is_amount(value) else 0 for key, value in numbers.items()}
+        entry["total_tokens"] = entry["total_tokens"] or entry["prompt_tokens"] + entry["completion_tokens"]
         entry["model"] = safe_name(usage.get("model", ""))
         self.usage.append(entry | {"cached": True} if cached else entry)
 
@@ -81,10 +90,20 @@ class WorkLog:
         for work in list(self._under_way):
             self.finish(work, failure(LamportError("the run was closed before this ended")))
 
+    @property
+    def has_opaque_work(self) -> bool:
+        """Whether any work is under way that a replay would serve instead of running."""
+        return any(not work.record.get("transparent") for work in list(self._under_way))
+
+    def forget_all(self) -> None:
+        self._under_way.clear()
+
     def finish(self, work: Work, outcome: Outcome) -> None:
         journal = self._journal
         self._under_way.pop(work, None)
         fields = {"body": journal.store_body(outcome.body), **outcome.fields}
+        if outcome.effects:
+            fields["effects"] = journal.store_effects(outcome.effects)
         if work.usage:
             fields["usage"] = work.usage
         start = work.record

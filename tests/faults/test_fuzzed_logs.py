@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.fuzzing import (
-    DANGLING_TEXT,
     STORED,
     forged,
     fuzzed,
@@ -31,7 +30,7 @@ def test_forged_records_cause_no_crash(log, stored, data):
     with refusal_allowed():
         first_difference(stored, log, ())
     refusal = refusal_to_resume(log)
-    assert not (refusal and report and report.ok) or DANGLING_TEXT in refusal
+    assert not (refusal and report and report.ok)
 
 
 @pytest.mark.parametrize(("stored", "other"), [(NEAR, FAR), (FAR, NEAR)], ids=["near", "far"])

@@ -88,8 +88,9 @@ def test_a_log_that_is_deleted_under_on_event_costs_a_warning_and_not_the_run(lo
         for number in range(100):
             run.note("a", "step", number)
         log.unlink()
-        with pytest.warns(RuntimeWarning, match="without its message.*cannot be read again"):
-            assert run.note("a", "step", 0) == 101
+        with pytest.warns(RuntimeWarning, match="was deleted"):
+            with pytest.warns(RuntimeWarning, match="without its message.*cannot be read again"):
+                assert run.note("a", "step", 0) == 101
 
 
 def test_a_send_that_another_process_will_receive_is_not_kept(log, held):

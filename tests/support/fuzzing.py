@@ -20,7 +20,6 @@ from autogen_lamport.cli.show import show
 from .logs import ROOT, records
 
 STORED = ROOT / "tests" / "stored_logs"
-DANGLING_TEXT = "refers to a text that no earlier line holds"  # the one flaw that `check` leaves to `read`
 
 _ODD = [
     None,
@@ -141,7 +140,7 @@ def read_in_every_way(*paths):
         with quietly():
             log = lamport.read(*paths)
     except lamport.LamportError as error:
-        assert not (report and report.ok) or DANGLING_TEXT in str(error), "it passes, and cannot be read"
+        assert not (report and report.ok), "it passes, and cannot be read"
         return report
     names = [str(path) for path in paths]
     with quietly():

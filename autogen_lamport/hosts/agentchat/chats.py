@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from typing import Any
 
@@ -12,10 +12,10 @@ from autogen_agentchat.messages import BaseMessage, ModelClientStreamingChunkEve
 
 from ...protocol.errors import LamportError
 from ...protocol.records import Record
-from ...run.stopping import Halted
+from ...run.stopping import Halted, Voice
 from ...run.work import failure
 from ..shared.jobs import steps_of
-from ..shared.scope import Chat, scope_in
+from ..shared.scope import Chat, scope_in, unattached
 from . import managers
 from . import messages as stamps
 from .classes import wrap_subclasses
@@ -26,7 +26,7 @@ from .state import keeper_of
 def run_stream(original: Callable[..., Any], runner: Any, /, *args: Any, **kwargs: Any) -> Any:
     member = _member_for(runner)
     if member is None or args:
-        return original(*args, **kwargs)
+        return steps_of(lambda: original(*args, **kwargs), unattached)
     return _RecordedRun(member, kwargs).stream(original)
 
 
@@ -58,10 +58,22 @@ class _RecordedRun:
             options = options | {"task": (task := TextMessage(content=task, source="user"))}
         self._options = options
         self._task = list(task) if isinstance(task, (list, tuple)) else [task] if task else []
+        self._seen: list[Any] = []
         self._ended = False
 
     async def stream(self, start: Callable[..., AsyncIterator[Any]]) -> AsyncIterator[Any]:
-        member = self._member
+        result = None
+        with self._session.outermost(self._outer):
+            async with aclosing(self._stream(start)) as items:
+                async for item in items:
+                    if isinstance(item, TaskResult):
+                        result = item
+                    else:
+                        yield item
+        yield result or TaskResult(messages=self._seen, stop_reason="The recorded process died here.")
+
+    async def _stream(self, start: Callable[..., AsyncIterator[Any]]) -> AsyncGenerator[Any, None]:
+        member, seen = self._member, self._seen
         if self._is_team and member.keeps_own_state:
             await keeper_of(member).restore()
         if self._is_team and self._session.placeholders and member.runner._initialized:
@@ -72,9 +84,8 @@ class _RecordedRun:
         try:
             with scope.inner():
                 await self._open()
-            seen = []
             try:
-                async with aclosing(steps_of(lambda: start(**self._options), scope)) as items:
+                async with aclosing(steps_of(lambda: start(**self._options), scope.inner)) as items:
                     async for item in items:
                         if isinstance(item, TaskResult):
                             result = item
@@ -90,7 +101,7 @@ class _RecordedRun:
         except BaseException as error:
             ours = self._chat.error or self._session.journal.failure
             cause = ours if ours and isinstance(error, Exception) else error
-            body, fields = failure(cause)
+            body, fields, _ = failure(cause)
             self._log_end({"cause": "exception", "error": fields["error"]}, body)
             if isinstance(cause, LamportError):
                 self._outer.keep(cause)
@@ -104,9 +115,9 @@ class _RecordedRun:
         session, outer = self._session, self._outer
         nested = bool(outer.chat or outer.turn)
         if (stop := session.latch.current) and not nested:
-            warnings.warn(stop.warning, RuntimeWarning, stacklevel=4)
+            warnings.warn(stop.warning, RuntimeWarning, stacklevel=5)
         wrap_subclasses(self._member.runner)
-        with outer.inner(), session.journal:
+        with outer.inner(), session.journal as journal, journal.lock:
             session.adopt(self._member.runner)
             opener = self._task[-1] if self._task else None
             known = stamps.send_of(session, opener)
@@ -120,10 +131,13 @@ class _RecordedRun:
 
     async def _open(self) -> None:
         session, member, chat = self._session, self._member, self._chat
-        await session.director.a_wait(None)
-        with session.journal:
+        voice: Voice = "other" if chat.nested else "person"
+        # To wait with nothing to log would be to wait for the chat's own end.
+        if any(stamps.unpublished(session, self._task, voice)) or managers.speaks_itself(member.runner):
+            await session.director.a_wait(None)
+        with session.journal as journal, journal.lock:
             if all(isinstance(message, BaseMessage) for message in self._task):  # else the host raises
-                stamps.publish_task(session, self._task, "other" if chat.nested else "person", chat.id)
+                stamps.publish_task(session, self._task, voice, chat.id)
             if managers.speaks_itself(member.runner):
                 stamps.receive(member, self._task, chat.id)
 
@@ -136,7 +150,7 @@ class _RecordedRun:
         if not session.is_open:
             return []
         await session.director.a_wait(None)
-        with session.journal:
+        with session.journal as journal, journal.lock:
             session.forbids("summary", member, scope_in(session))
             if stop := chat.stopped_by:
                 result.messages = list(filter(self._is_shown, result.messages))
@@ -173,7 +187,7 @@ class _RecordedRun:
         )
 
     def _log_end(self, fields: Record, body: Record | None) -> None:
-        with self._outer.inner(), self._session.journal as journal:
+        with self._outer.inner(), self._session.journal as journal, journal.lock:
             if journal.usable and not self._ended:
                 self._ended = True
                 self._session.recorder.end_chat(self._chat.id, fields, body)

@@ -3,26 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from .session import SESSIONS, everyone_in
+from ...run.typed_values import subclasses
+from .session import SESSIONS, clients_of, everyone_in
 
-WRAPPERS: dict[type, dict[str, Callable[..., Any]]] = {}
-CLIENT_WRAPPERS: dict[str, Callable[..., Any]] = {}
+Wrappers = dict[str, Callable[..., Any]]
+WRAPPERS: dict[type, Wrappers] = {}
+CLIENT_WRAPPERS: Wrappers = {}
 
 
 def wrap_subclasses(runner: Any = None) -> None:
+    """Safe to repeat, and repeated for each chat: a class may be given a method after its definition."""
     for base, wrappers in WRAPPERS.items():
-        kinds = [base]
-        for kind in kinds:
-            kinds += type.__subclasses__(kind)
-            _wrap(kind, wrappers)
-    for each in everyone_in(runner):  # a client need not derive from the host's class
-        for kind in type(getattr(each, "_model_client", None)).__mro__:
-            _wrap(kind, CLIENT_WRAPPERS)
+        SESSIONS.patches.on_subclass(base, partial(_wrap, wrappers))
+        for kind in subclasses(base):
+            _wrap(wrappers, kind)
+    for each in everyone_in(runner):
+        wrap_clients(each)
 
 
-def _wrap(kind: type, wrappers: dict[str, Callable[..., Any]]) -> None:
-    for name, around in wrappers.items():
-        if not getattr(vars(kind).get(name), "__isabstractmethod__", False):
-            SESSIONS.patches.add(kind, name, around)
+def wrap_clients(runner: Any) -> None:
+    """A client need not derive from the host's class."""
+    for client in clients_of(getattr(runner, "_model_client", None)):
+        _wrap(CLIENT_WRAPPERS, type(client))
+
+
+def _wrap(wrappers: Wrappers, kind: type) -> None:
+    """A client's methods may come from a mixin, which is no subclass of the host's."""
+    for owner in kind.__mro__ if wrappers is CLIENT_WRAPPERS else [kind]:
+        for name, around in wrappers.items():
+            if name in vars(owner) and not getattr(vars(owner)[name], "__isabstractmethod__", False):
+                SESSIONS.patches.add(owner, name, around)

@@ -8,6 +8,7 @@ from typing import Any
 
 from autogen_core.code_executor import CodeResult
 
+from ...protocol.messages import Message
 from ...protocol.records import Record
 from ...run.stopping import Halted, Latch
 from ...run.work import Outcome, Work
@@ -34,8 +35,11 @@ class CodeRun(Job):
     def outcome(self, value: Any) -> Outcome:
         return Outcome({"content": value.output}, {"exit_code": value.exit_code})
 
+    def effects(self, value: Any) -> Message:
+        return {} if value is None or type(value) is CodeResult else self.with_types(value)
+
     def rebuild(self, outcome: Outcome, work: Work) -> Any:
-        return CodeResult(exit_code=outcome.fields["exit_code"], output=outcome.body["content"])
+        return self.exactly(outcome, CodeResult(outcome.fields["exit_code"], outcome.body["content"]))
 
 
 async def execute_code_block(

@@ -13,8 +13,9 @@ from autogen_core.models import ChatCompletionClient
 from autogen_core.tools import FunctionTool, Workbench
 
 from ...run.recorder import Recorder
+from ..shared.patching import renew_class_patches
 from . import chats, code_blocks, managers, models, people, state, tools, turns
-from .classes import CLIENT_WRAPPERS, WRAPPERS, wrap_subclasses
+from .classes import CLIENT_WRAPPERS, WRAPPERS, wrap_clients, wrap_subclasses
 from .session import SESSIONS, Session, everyone_in, member_of, require_attachable, secrets_of
 
 __all__ = [
@@ -31,9 +32,11 @@ agents_of = everyone_in
 
 
 def _create(original: Callable[..., None], created: Any, /, *args: Any, **kwargs: Any) -> None:
-    """Its class may be newer than the run."""
+    """A run that takes all agents will meet this one when it first runs, whoever unpatches that meanwhile."""
     original(*args, **kwargs)
-    wrap_subclasses()
+    renew_class_patches()
+    for session in SESSIONS.collectors:
+        session.tap(created)
 
 
 CLIENT_WRAPPERS |= {"create": models.create, "create_stream": models.create_stream}
@@ -51,6 +54,7 @@ WRAPPERS |= {
         "_orchestrate_step": managers.next_step,
         "select_speaker": managers.select_speaker,
         "update_message_thread": managers.update_message_thread,
+        "load_state": managers.load_state,
     },
     ChatCompletionClient: CLIENT_WRAPPERS,
     Workbench: {"call_tool": tools.call_tool, "call_tool_stream": tools.call_tool_stream},
@@ -61,15 +65,15 @@ WRAPPERS |= {
 
 def open_session(recorder: Recorder) -> Session:
     def patch_classes() -> None:
-        SESSIONS.patches.add(BaseChatAgent, "__init__", _create)
         SESSIONS.patches.add(FunctionTool, "run", tools.run_function)
         # Not their overrides, which must see the task as the user gave it.
         SESSIONS.patches.add(BaseChatAgent, "run", chats.run)
         for kind in (BaseChatAgent, BaseGroupChat):
+            SESSIONS.patches.add(kind, "__init__", _create)
             SESSIONS.patches.add(kind, "run_stream", chats.run_stream)
         wrap_subclasses()
 
-    return SESSIONS.add(Session(recorder), patch_classes)
+    return SESSIONS.add(Session(recorder, wrap_clients), patch_classes)
 
 
 def close_session(session: Session) -> None:

@@ -16,7 +16,7 @@ from ...run.stopping import Halted, NoSpeaker
 from ..shared.scope import Scope, innermost
 from . import messages as stamps
 from .session import SESSIONS, Member, member_of
-from .state import keeper_of
+from .state import LOADING_FROM_THE_LOG, keeper_of
 
 
 def speaks_itself(runner: Any) -> bool:
@@ -45,11 +45,11 @@ async def next_step(original: Callable[..., Any], manager: Any, /, *args: Any, *
     member, scope = found
     with scope.inner():
         try:
-            if member.keeps_own_state and member.session.recorder.options.log:
+            if member.keeps_own_state and member.session.recorder.can_be_resumed:
                 # The task is still on its way to the participants when the first speaker is chosen.
                 task, member.task = member.task, []
                 await keeper_of(member).save(undelivered=task)
-            with member.session.journal:
+            with member.session.journal as journal, journal.lock:
                 if member.session.forbids("speaker", member, scope):
                     raise Halted
             return await original(*args, **kwargs)
@@ -76,7 +76,7 @@ async def select_speaker(original: Callable[..., Any], manager: Any, /, *args: A
     )
     chosen = await original(*args, **kwargs)
     session, prefix = member.session, f"{member.name}/"
-    with session.journal as journal:
+    with session.journal as journal, journal.lock:
         fields: Record = {"by_chance": True} if dice and dice != random.getstate() else {}
         if fields and (recorded := session.director.recorded_speaker(member.name, scope.chat_id)):
             chosen = [recorded["peer"].rpartition("/")[2]]
@@ -93,7 +93,7 @@ async def _refuse_handoff_to_nobody(member: Member, manager: Any, scope: Scope) 
     send = stamps.send_of(member.session, handoff) if handoff else None
     if handoff and send and handoff.target not in manager._participant_names:
         try:
-            with member.session.journal:
+            with member.session.journal as journal, journal.lock:
                 member.session.guard.dead_end(send, scope.chat_id)
         except LamportError:
             await _take_out(member.runner, {handoff.id})
@@ -107,12 +107,38 @@ async def update_message_thread(original: Callable[..., Any], manager: Any, /, m
         session = member.session
         with scope.inner():
             await session.director.a_wait(member.name)
-            with session.journal:
+            with session.journal as journal, journal.lock:
                 stamps.receive(member, messages, scope.chat_id)
                 for message in messages:
                     if not stamps.is_known(session, message):
                         stamps.publish(session, member.name, message, "other", scope.chat_id)
     return await original(messages)
+
+
+async def load_state(original: Callable[..., Any], manager: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Adds what the host's saved state leaves out."""
+    if not LOADING_FROM_THE_LOG.get():
+        return await original(*args, **kwargs)
+    # A replay goes on with the very team that its recording's crash cut off.
+    manager._active_speakers.clear()
+    if manager._termination_condition is not None:
+        await manager._termination_condition.reset()
+    if context := getattr(manager, "_model_context", None):
+        await context.clear()
+    result = await original(*args, **kwargs)
+    if hasattr(manager, "_triggered_activation_groups"):  # without these, a graph's node never runs twice
+        manager._triggered_activation_groups = {
+            node: _groups_that_fired(manager, node) for node in manager._ready
+        }
+    return result
+
+
+def _groups_that_fired(manager: Any, node: str) -> set[str]:
+    return {
+        group
+        for group, needs in manager._activation.get(node, {}).items()
+        if (manager._enqueued_any[node][group] if needs == "any" else manager._remaining[node][group] <= 0)
+    }
 
 
 async def tidy_up(member: Member) -> None:

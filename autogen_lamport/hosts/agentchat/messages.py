@@ -5,16 +5,16 @@ Callers hold the journal's lock.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, cast
 from zlib import crc32
 
 from autogen_agentchat.messages import BaseMessage, StopMessage
 
 from ...protocol.agentchat_shapes import as_chat_message
-from ...protocol.messages import Message
+from ...protocol.messages import MESSAGE_LAYOUT, Message
 from ...protocol.records import Record, outline, stored_message
-from ...protocol.values import safe_name
+from ...protocol.values import Clean, decode, encode, safe_name
 from ...run.stopping import Halted, Voice
 from ..shared.session import Actor
 from .session import Session
@@ -27,11 +27,16 @@ def kept(message: Any) -> Message | None:
     return as_chat_message({"content": None} | dict(message.dump()))
 
 
-def _ref(message: Any) -> str:
-    """The host's ID alone will not do: a copy with other words or another source keeps it."""
+def _ref(message: Any, clean: Clean | None = None) -> str:
+    """The host's ID alone will not do: a copy with other words or another source keeps it.
+
+    The one in the log is of the words as stored, for a checksum gives a short text away.
+    """
     content = getattr(message, "content", None)
     if type(content) is not str:  # dumping is slow, and a text needs none
         content = (kept(message) or {}).get("content")
+    if clean:
+        content = decode(encode({"content": content}, clean, MESSAGE_LAYOUT))["content"]
     said = repr((getattr(message, "source", None), content))
     return safe_name(f"{getattr(message, 'id', '')}:{crc32(said.encode(errors='replace')):08x}")
 
@@ -55,10 +60,18 @@ def publish(
         return
     if target := getattr(message, "target", None):
         fields["handoff"] = safe_name(target)
-    fields |= {"via": "publish", "ref": _ref(message)}
-    session.sends[fields["ref"]] = outline(session.guard.send(sender, None, entry, chat_id, **fields))
+    fields |= {"via": "publish", "ref": _ref(message, session.journal.masks.cleaner())}
+    session.sends[_ref(message)] = outline(session.guard.send(sender, None, entry, chat_id, **fields))
     if not fields.get("restored"):
         session.latch.heard(sender, entry, voice, chat_id)
+
+
+def unpublished(session: Session, task: Sequence[Any], voice: Voice) -> Iterator[Any]:
+    """A person who gives the same message again has said it again."""
+    for message in task:
+        earlier = send_of(session, message) if message is task[-1] and voice == "person" else None
+        if (earlier is not None and "reply" not in earlier) or not is_known(session, message):
+            yield message
 
 
 def publish_task(
@@ -66,18 +79,12 @@ def publish_task(
 ) -> None:
     """These come from outside the team, so their `source` is all that is known of their sender."""
     given = [message for message in messages if isinstance(message, BaseMessage)]
-    for message in given:
-        is_last, earlier = message is given[-1], send_of(session, message)
-        said_again = is_last and voice == "person" and earlier is not None and "reply" not in earlier
-        if said_again or not is_known(session, message):
-            source = str(getattr(message, "source", "")).strip() or "user"
-            # What comes before the last is history, and a person's words have the source "user".
-            own_voice = (
-                "other" if not is_last else "agent" if voice == "person" and source != "user" else voice
-            )
-            publish(
-                session, session.recorder.roster.enrol_name(source), message, own_voice, chat_id, **fields
-            )
+    for message in unpublished(session, given, voice):
+        is_last = message is given[-1]
+        source = str(getattr(message, "source", "")).strip() or "user"
+        # What comes before the last is history, and a person's words have the source "user".
+        own_voice = "other" if not is_last else "agent" if voice == "person" and source != "user" else voice
+        publish(session, session.recorder.roster.enrol_name(source), message, own_voice, chat_id, **fields)
 
 
 def receive(member: Actor, messages: Iterable[Any], chat_id: str | None) -> None:

@@ -2,34 +2,42 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing
-from typing import Any
+from typing import Any, ClassVar
 
 from autogen_core import FunctionCall
 from autogen_core.models import CreateResult, RequestUsage
 
 from ...protocol.agentchat_shapes import as_chat_message
+from ...protocol.messages import Message
 from ...protocol.records import Record
 from ...run.stopping import Halted
 from ...run.work import Outcome, Work
-from ..shared.jobs import Job
+from ..shared.models import ModelJob, provider_named
 from ..shared.parameters import parameters_in
 from ..shared.scope import innermost
-from ..shared.secrets import secrets_in
 from ..shared.session import Actor
-from .session import SESSIONS, Session, member_of
+from .session import SESSIONS, Session, clients_of, member_of, secrets_of_client
 
 
-class ModelCall(Job):
-    kind = "model"
+class ModelCall(ModelJob):
+    cures: ClassVar = {
+        "tokens": 'for a stream, give the client stream_options={"include_usage": True}; or limit `messages`',
+        "cost": "AgentChat's clients know no prices, so limit `tokens`",
+    }
 
     def __init__(self, actor: Actor, client: Any, /, messages: Any, **options: Any) -> None:
         super().__init__(actor)
         self._client, self._messages, self._options = client, messages, options
 
+    def clients(self) -> list[Any]:
+        return clients_of(self._client)
+
     def request(self) -> Record:
-        self.session.journal.masks.hide(secrets_in(getattr(self._client, "_raw_config", None)))
+        for client in self.clients():
+            self.session.journal.hide(secrets_of_client(client))
         options, configured = self._options, getattr(self._client, "_create_args", None)
         given = {
             **(configured if isinstance(configured, Mapping) else {}),
@@ -39,7 +47,8 @@ class ModelCall(Job):
             "response_format": options.get("json_output"),
         }
         messages = [_as_message(message) for message in self._messages]
-        return self.actor.requests["reply"].fields(self.session.journal, messages, [parameters_in(given)])
+        provider = provider_named(type(self.clients()[-1]).__name__)
+        return self.request_of("reply", messages, [parameters_in(given)], provider)
 
     def outcome(self, value: Any) -> Outcome:
         body = as_chat_message(value.model_dump() | {"type": "AssistantMessage"}) or {}
@@ -48,30 +57,46 @@ class ModelCall(Job):
 
     def usage_of(self, value: Any, work: Work) -> None:
         tokens = value.usage.prompt_tokens, value.usage.completion_tokens
-        model = getattr(self._client, "_create_args", {}).get("model", "")
         usage = {
-            "model": model,
+            "model": work.answered_by,
             "prompt_tokens": tokens[0],
             "completion_tokens": tokens[1],
             "total_tokens": sum(tokens),
         }
         work.add_usage(usage, cached=value.cached)
 
+    def effects(self, value: Any) -> Message:
+        is_told = value is None or (type(value) is CreateResult and value.logprobs is None)
+        return super().effects(value) | ({} if is_told else self.with_types(value))
+
+    def streamed(self, items: list[Any], value: Any) -> Message:
+        text = "".join(item for item in items if isinstance(item, str))
+        return {} if text == (_text_of(value.content, value.thought) if value else "") else {"streamed": text}
+
+    def stream_again(self, outcome: Outcome) -> list[Any]:
+        """In one chunk, since a redacted text could be pieced together from the real ones."""
+        body = {} if "error" in outcome.fields else outcome.body
+        text = outcome.effects.get("streamed", _text_of(body.get("content"), body.get("thought")))
+        return [text] if text else []
+
     def rebuild(self, outcome: Outcome, work: Work) -> Any:
         body, usage = outcome.body, work.usage[-1]
         calls = [FunctionCall(id=call["id"], **call["function"]) for call in body.get("tool_calls", ())]
-        return CreateResult(
+        result = CreateResult(
             finish_reason=body["finish_reasons"][0],
             content=body["content"] if "tool_calls" not in body else calls,
             usage=RequestUsage(usage["prompt_tokens"], usage["completion_tokens"]),
             cached=usage.get("cached", False),
             thought=body["thought"],
         )
+        if len(self.clients()) == 1 or not result.cached:
+            _book(self.clients()[-1], result)
+        return self.exactly(outcome, result)
 
     def delivered(self, result: Any) -> Any:
         """A tool call that comes back after a stop is logged, and kept out of the agent's context."""
         if isinstance(result.content, list) and not self._is_part_of_another():
-            with self.session.journal:
+            with self.session.journal as journal, journal.lock:
                 if self.session.forbids("tool", self.actor, self.scope):
                     raise Halted
         return result
@@ -83,20 +108,32 @@ def _as_message(message: Any) -> Record:
     return (as_chat_message(dumped) or {}) | named
 
 
+def _text_of(content: Any, thought: str | None) -> str:
+    """What a model says before its tool calls is kept as its thought."""
+    return content if isinstance(content, str) else thought or ""
+
+
+def _book(client: Any, result: Any) -> None:
+    """Counts a served call as the host's clients count a real one."""
+    attributes, usage = getattr(client, "__dict__", {}), result.usage
+    for name in ("_total_usage", "_actual_usage"):
+        if isinstance(total := attributes.get(name), RequestUsage):
+            attributes[name] = RequestUsage(
+                total.prompt_tokens + usage.prompt_tokens, total.completion_tokens + usage.completion_tokens
+            )
+    if "_cur_usage" in attributes and "chat_completions" in attributes:  # the host's scripted client
+        attributes["_cur_usage"] = copy.copy(usage)
+        upcoming = attributes["chat_completions"][attributes["_current_index"] :][:1]
+        if [getattr(reply, "content", reply) for reply in upcoming] == [result.content]:
+            attributes["_current_index"] += 1
+
+
 def current_actor(client: Any = None) -> Actor | None:
     scope = innermost()
     if scope is None:
-        for each in SESSIONS.all():  # the program is calling an attached agent's client itself
-            if any(getattr(runner, "_model_client", None) is client for runner in each.runners()):
-                return each.program
-        session = next(iter(SESSIONS.collectors), None) or SESSIONS.replaying()
-        return session.program if session else None
-    if not isinstance(scope.session, Session):
-        return None
-    return (
-        member_of(scope.turn.agent if scope.turn else scope.chat and scope.chat.sender)
-        or scope.session.program
-    )
+        return SESSIONS.caller(lambda session: session.holder_of(client), is_agents_own=False)
+    speaking = scope.turn.agent if scope.turn else scope.chat and scope.chat.sender
+    return (isinstance(scope.session, Session) and member_of(speaking)) or scope.session.program
 
 
 async def create(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -117,6 +154,4 @@ def create_stream(original: Callable[..., Any], client: Any, /, *args: Any, **kw
 async def _streamed(call: ModelCall, start: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
     async with aclosing(call.a_stream(start, CreateResult)) as items:
         async for item in items:
-            if isinstance(item, CreateResult) and call.served and isinstance(item.content, str):
-                yield item.content  # the chunks are not logged, so a replay gives one
             yield call.delivered(item) if isinstance(item, CreateResult) else item

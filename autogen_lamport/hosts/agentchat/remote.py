@@ -65,7 +65,7 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
         session, scope = self._session, scope_in(self._session)
         asker = self._asker(scope)
         await session.director.a_wait(asker.name)
-        with session.journal:
+        with session.journal as journal, journal.lock:
             stamps.publish_task(
                 session, messages, "agent", scope.chat_id, **({"restored": True} if scope.chat else {})
             )
@@ -73,14 +73,14 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
         try:
             answer = await self._ask(asker, {"messages": list(messages)}, cancellation_token)
         except Halted:
-            with session.journal:
+            with session.journal as journal, journal.lock:
                 session.forbids("delivery", asker, scope)
             return Response(chat_message=stamps.placeholder(session, self.name))
         inner, final = list(map(self._messages.load, answer["inner"])), self._messages.load(answer["message"])
         if answer["stopped"]:
             session.placeholders.add(final.id)
         await session.director.a_wait(asker.name)
-        with session.journal:
+        with session.journal as journal, journal.lock:
             for message in inner if answer["stopped"] else (*inner, final):
                 voice: Voice = (
                     "agent" if message is final and not isinstance(final, ToolCallSummaryMessage) else "other"
@@ -145,7 +145,7 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
 def stand_in(remote: RemoteAgent, message_types: list[type]) -> Any:
     session = remote.bus.run._host.session("agentchat")
     made = StandIn(session, remote, message_types)
-    with session.journal:
+    with session.journal as journal, journal.lock:
         session.add_stand_in(made)
     return made
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from autogen_agentchat.base import ChatAgent, Team
@@ -13,11 +13,13 @@ from ...protocol.errors import UnsupportedHost
 from ...protocol.records import Record
 from ...run.recorder import Recorder
 from ..shared.open_sessions import OpenSessions
+from ..shared.patching import Taps
 from ..shared.scope import Scope, innermost
 from ..shared.secrets import secrets_in
 from ..shared.session import Actor, BaseSession
 
 _MEMBER = "_lamport_member"
+_TAPS = "_lamport_taps"
 # No public hook shows who receives what, or lets a team be ended between two speakers.
 _OF_A_TEAM = ("_participants", "_runtime", "_team_id", "_group_chat_manager_topic_type", "_initialized")
 
@@ -36,26 +38,48 @@ class Member(Actor):
         self.scope: Scope | None = None  # a team's, while it runs
         self.task: list[Any] = []
         self.keeper: Any = None
-        self.keeps_own_state = parent is None or any(runner is held for held in _tools_of(parent.runner))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(None), ()  # a copy of its agent is not attached
+        self.keeps_own_state = parent is None or id(runner) in parent._saved_apart
+        # Its `save_state` leaves its tools out, and may those that a custom agent keeps for itself.
+        self._saved_apart: dict[int, Any] = {
+            id(held): held for held in (*_tools_of(runner), *_kept_by(runner))
+        }
 
 
 class Session(BaseSession):
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, wrap_clients: Callable[[Any], None]) -> None:
         super().__init__(recorder)
         self.sends: dict[str, Record] = {}  # by `ref`, which survives `save_state`
         self.placeholders: set[str] = set()
         self.from_the_bus: set[str] = set()  # the IDs of the messages that served agents are answering
+        self._wrap_clients = wrap_clients
         self._runners: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+        self._tapped: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         if recorder.resumption:
-            self.sends = recorder.resumption.published
-            self._drop_calls_of_cut_turns()
+            self.restore(after_crash=False)
+
+    def restore(self, after_crash: bool) -> None:
+        self.sends |= self.recorder.resumption.published if self.recorder.resumption else {}
+        self._drop_calls_of_cut_turns()
+        for member in filter(None, map(member_of, self.runners() if after_crash else ())):
+            if member.keeper:
+                member.keeper.start_over()
+
+    def tap(self, runner: Any) -> None:
+        """Its own methods put the class's wrappers back, should another library have taken them away."""
+        if _TAPS not in vars(runner):
+            vars(runner)[_TAPS] = taps = Taps(runner, _as_unattached)
+            for name in ("run", "run_stream", "on_messages", "on_messages_stream"):
+                taps.add(name)
+        self._tapped[id(runner)] = runner
+
+    def holder_of(self, client: Any) -> Actor | None:
+        held = (value for runner in self.runners() for value in list(vars(runner).values()))
+        clients = (each for value in held if hasattr(type(value), "create") for each in clients_of(value))
+        return self.program if any(each is client for each in clients) else None
 
     def _drop_calls_of_cut_turns(self) -> None:
         """Such a turn begins anew from the saved state, so no history holds its calls."""
-        with self.journal as journal:
+        with self.journal as journal, journal.lock:
             for between in list(journal.rules.tool_calls.unanswered(None)):
                 for name in between - {None} if None in between else ():
                     self.guard.reconcile(None, str(name), Evidence(()), gate=True)
@@ -71,9 +95,17 @@ class Session(BaseSession):
                 self, runner, self.recorder.roster.enrol(runner, path), parent
             )
             self._runners[member.name] = runner
-        self.journal.masks.hide(secrets_of(runner))
+        self.recorder.roster.keep(member.name)
+        self.journal.hide(secrets_of(runner))
+        self._wrap_clients(runner)
+        self.tap(runner)
         for inner in _held_by(runner):
             self.adopt(inner, member)
+        # Otherwise these are met when they first run, by when the program may have reset them.
+        resumed = self.recorder.resumption.agents if self.recorder.resumption else {}
+        for inner in _kept_by(runner) if resumed else ():
+            if member_of(inner) is None and f"{member.name}/{inner.name}" in resumed:
+                self.adopt(inner, member)
         return member
 
     def add_stand_in(self, runner: Any) -> None:
@@ -85,9 +117,18 @@ class Session(BaseSession):
         return list(self._runners.values())
 
     def release(self) -> None:
-        for runner in self.runners():
-            if (member := runner.__dict__.get(_MEMBER)) and member.session is self:
-                del runner.__dict__[_MEMBER]
+        for runner in list(self._tapped.values()):
+            attributes = vars(runner)
+            if (member := attributes.get(_MEMBER)) is None or member.session is self:
+                attributes.pop(_MEMBER, None)
+                if taps := attributes.get(_TAPS):
+                    taps.remove()
+                    del attributes[_TAPS]
+
+
+def _as_unattached(state: dict[str, Any]) -> None:
+    state.pop(_MEMBER, None)
+    state.pop(_TAPS, None)
 
 
 SESSIONS: OpenSessions[Session] = OpenSessions()
@@ -112,7 +153,7 @@ def meet(runner: Any) -> Member | None:
     )
     if session is None:
         return None
-    with session.journal:
+    with session.journal as journal, journal.lock:
         return session.adopt(runner, member_of(scope.turn.agent) if scope and scope.turn else None)
 
 
@@ -133,8 +174,29 @@ def _held_by(runner: Any) -> Iterator[Any]:
     return (inner for inner in held if isinstance(inner, (ChatAgent, Team)) and inner is not runner)
 
 
+def _kept_by(runner: Any) -> list[Any]:
+    """The agents and teams in its attributes that the host knows nothing of."""
+    if type(runner).__module__.startswith("autogen_agentchat"):
+        return []
+    values = [
+        each
+        for value in list(vars(runner).values())
+        for each in (
+            value.values() if type(value) is dict else value if type(value) in (list, tuple) else [value]
+        )
+    ]
+    known = {id(held) for held in (runner, *_held_by(runner))}
+    return [value for value in values if isinstance(value, (ChatAgent, Team)) and id(value) not in known]
+
+
+def clients_of(client: Any) -> list[Any]:
+    """It, and the real one if it is a cache."""
+    inner = getattr(client, "client", None)
+    return [each for each in (client, inner if hasattr(inner, "create") else None) if each is not None]
+
+
 def _tools_of(runner: Any) -> list[Any]:
-    """The agents and teams that it has as tools. Its `save_state` leaves them out."""
+    """The agents and teams that it has as tools."""
     benches = getattr(runner, "_workbench", None)
     tools = (
         [tool for bench in benches for tool in getattr(bench, "_tools", ())]
@@ -150,6 +212,14 @@ def require_attachable(runner: Any) -> None:
 
 
 def secrets_of(runner: Any) -> Iterator[str]:
-    client = getattr(runner, "_model_client", None)
-    for each in (client, getattr(client, "client", None)):  # a cache holds the real one
-        yield from secrets_in(getattr(each, "_raw_config", None))
+    """A custom agent keeps its client under a name of its own."""
+    for value in list(vars(runner).values()):
+        for client in clients_of(value) if hasattr(type(value), "create") else ():
+            yield from secrets_of_client(client)
+
+
+def secrets_of_client(client: Any) -> Iterator[str]:
+    """Its SDK may have taken the key from the environment."""
+    key = getattr(getattr(client, "_client", None), "api_key", None)
+    yield from secrets_in(getattr(client, "_raw_config", None))
+    yield from [key] if isinstance(key, str) else ()

@@ -10,84 +10,142 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
-from urllib.parse import quote
 
+from ...protocol.errors import LogError
 from ...protocol.messages import Message
 from ...protocol.records import STATE
+from ...run import typed_values
+from ...run.journal import Journal
 from ..shared.histories import Histories
 from .session import Member, member_of
 
 _LIST = "$list"
+_DEEPEST_LIST = 40  # one below that is stored as part of what holds it
 SAVING_FOR_THE_LOG = ContextVar("autogen_lamport_saving", default=False)
+LOADING_FROM_THE_LOG = ContextVar("autogen_lamport_loading", default=False)
+Keys = tuple[Any, ...]
+
+
+class _StateLists(Histories):
+    def __init__(self, journal: Journal, owner: str) -> None:
+        super().__init__(journal, owner)
+        self.lost: list[str] = []
+
+    def _forms_of(self, entry: Message) -> tuple[Any, Any]:
+        stored = typed_values.dump(entry, self.lost)
+        return stored, typed_values.load(stored)
 
 
 class StateKeeper:
     def __init__(self, member: Member) -> None:
         self._member = member
-        self._histories = Histories(member.session.journal, member.name)
+        self._lists = _StateLists(member.session.journal, member.name)
         self._works = True
-        resumption = member.session.recorder.resumption
-        self.to_restore = resumption.take_state(member.name) if resumption else {}
-        for key, history in self.to_restore.items():
-            self._histories.assume(key, copy.deepcopy(history))
+        self._has_warned = False
+        # A list's name in the log is a number, since the keys that lead to it are the user's text.
+        self._numbers: dict[Keys, int] = {}
+        self._first_state: Any = None
+        self.start_over()
+
+    def start_over(self) -> None:
+        """The next use goes on from what the log holds."""
+        resumption = self._member.session.recorder.resumption
+        stored = resumption.take_state(self._member.name) if resumption else {}
+        try:
+            lists = {key: list(map(typed_values.load, history)) for key, history in stored.items()}
+            self.to_restore = (
+                self._joined(lists[STATE][0]["content"], (), lists) if lists.get(STATE) else self._first_state
+            )
+        except (LookupError, TypeError, ValueError) as error:
+            why = (
+                f"its class {error} is not imported"
+                if isinstance(error, typed_values.NotLoaded)
+                else repr(error)
+            )
+            raise LogError(f"cannot restore the state of {self._member.name}: {why}") from error
+        for key, history in stored.items():
+            self._lists.assume(key, list(map(typed_values.load, history)))
 
     async def restore(self) -> None:
         """`attach` cannot await, so this waits for the first use."""
-        lists, self.to_restore = self.to_restore, {}
-        if lists.get(STATE):
-            await self._member.runner.load_state(_joined(lists[STATE][0]["content"], lists))
+        state, self.to_restore = self.to_restore, None
+        if state is not None:
+            loading = LOADING_FROM_THE_LOG.set(True)
+            try:
+                await self._member.runner.load_state(state)
+            finally:
+                LOADING_FROM_THE_LOG.reset(loading)
+        elif self._first_state is None and self._member.session.director.passes_resumes:
+            self._first_state = {}  # for a crash before anything was saved
+            self._first_state = copy.deepcopy(await self._state())
 
-    async def save(self, undelivered: Sequence[Any] = ()) -> None:
-        session = self._member.session
-        if not (self._works and session.is_open) or not (
-            session.director.is_live or session.recorder.options.log
-        ):
-            return
+    async def _state(self) -> Any:
         saving = SAVING_FOR_THE_LOG.set(True)
         try:
-            state = await self._member.runner.save_state()
+            return await self._member.runner.save_state()
         except Exception as error:
             self._works = False
             text = f"{self._member.name}.save_state() raised {error!r}, so resume=True cannot restore it"
             warnings.warn(text, RuntimeWarning, stacklevel=2)
-            return
+            return None
         finally:
             SAVING_FOR_THE_LOG.reset(saving)
+
+    async def save(self, undelivered: Sequence[Any] = ()) -> None:
+        session = self._member.session
+        if not (
+            self._works and session.is_open and (session.director.is_live or session.recorder.can_be_resumed)
+        ):
+            return
+        state = await self._state()
+        if not self._works:
+            return
         for participant in state.get("agent_states", {}).values() if undelivered else ():
             if (buffer := participant.get("message_buffer")) is not None:
                 held = {message.get("id") for message in buffer}
                 buffer += [message.dump() for message in undelivered if message.id not in held]
         lists: dict[str, list[Message]] = {}
-        outline = _parted(state, STATE, lists)
-        with session.journal as journal:
+        outline = self._parted(state, (), lists)
+        with session.journal as journal, journal.lock:
             # The outline comes last: a crash in between leaves lists that are newer, never missing.
             for key, messages in (lists | {STATE: [{"content": outline}]}).items() if journal.usable else ():
-                self._histories.compare(key, messages)
+                self._lists.compare(key, messages)
+        if self._lists.lost and not self._has_warned:
+            self._has_warned = True
+            text = (
+                f"the state of {self._member.name} holds a {self._lists.lost[0]}, of which resume=True can "
+                "restore only the text: have save_state() give JSON values, pydantic models or dataclasses"
+            )
+            warnings.warn(text, RuntimeWarning, stacklevel=2)
+        self._lists.lost.clear()
+
+    def _parted(self, state: Any, keys: Keys, lists: dict[str, list[Message]]) -> Any:
+        if isinstance(state, Mapping) and len(keys) < _DEEPEST_LIST:
+            parted = {key: self._parted(part, (*keys, key), lists) for key, part in state.items()}
+            return {_LIST: None, "escaped": parted} if _LIST in parted else parted
+        if isinstance(state, list) and state and all(isinstance(item, dict) for item in state):
+            if keys not in self._numbers:
+                self._numbers[keys] = max(self._numbers.values(), default=0) + 1
+            lists[f"{STATE}/{self._numbers[keys]}"] = state
+            return {_LIST: self._numbers[keys]}
+        return state
+
+    def _joined(self, outline: Any, keys: Keys, lists: dict[str, list[Message]]) -> Any:
+        if not isinstance(outline, dict) or (len(keys) >= _DEEPEST_LIST and outline.keys() != {_LIST}):
+            return outline
+        name = outline.get(_LIST)
+        if isinstance(name, int):
+            self._numbers[keys], name = name, f"{STATE}/{name}"
+        if name is not None:  # earlier releases named a list by its keys
+            return lists.get(name, [])
+        parts = outline["escaped"] if _LIST in outline else outline
+        return {key: self._joined(part, (*keys, key), lists) for key, part in parts.items()}
 
 
 def keeper_of(member: Member) -> StateKeeper:
     if member.keeper is None:
         member.keeper = StateKeeper(member)
     return member.keeper  # type: ignore[no-any-return]
-
-
-def _parted(state: Any, path: str, lists: dict[str, list[Message]]) -> Any:
-    if isinstance(state, Mapping):
-        return {
-            key: _parted(part, f"{path}/{quote(str(key), safe='')}", lists) for key, part in state.items()
-        }
-    if isinstance(state, list) and state and all(isinstance(item, dict) for item in state):
-        lists[path] = state
-        return {_LIST: path}
-    return state
-
-
-def _joined(outline: Any, lists: dict[str, list[Message]]) -> Any:
-    if not isinstance(outline, dict):
-        return outline
-    if _LIST in outline:
-        return lists.get(outline[_LIST], [])
-    return {key: _joined(part, lists) for key, part in outline.items()}
 
 
 async def save_state(original: Callable[..., Any], runner: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -101,7 +159,7 @@ async def replace_state(original: Callable[..., Any], runner: Any, /, *args: Any
     member = member_of(runner)
     if not (member and member.keeps_own_state):
         return await original(*args, **kwargs)
-    keeper_of(member).to_restore = {}
+    keeper_of(member).to_restore = None
     result = await original(*args, **kwargs)
     await keeper_of(member).save()
     return result

@@ -11,6 +11,7 @@ from typing import Any
 from autogen_core.tools import TextResultContent, ToolResult
 
 from ...protocol.errors import LamportError
+from ...protocol.messages import Message
 from ...protocol.records import Record
 from ...protocol.values import encode, safe_name
 from ...run.stopping import Halted
@@ -52,16 +53,32 @@ class ToolRun(Job):
         }
         if self._call_id:
             fields["call_id"] = safe_name(self._call_id)
+        return fields | {"transparent": True} if self._runs_an_agent() else fields
+
+    def _runs_an_agent(self) -> bool:
+        """An agent or team keeps state of its own, so a replay runs it, and serves the work within."""
         tools = getattr(self._bench, "_tools", ())
-        # An agent or team keeps state of its own, so a replay runs it, and serves the work within.
-        if any(tool.name == self._name and hasattr(tool, "_task_runner") for tool in tools):
-            fields["transparent"] = True
-        return fields
+        return any(tool.name == self._name and hasattr(tool, "_task_runner") for tool in tools)
 
     def outcome(self, value: Any) -> Outcome:
         return Outcome({"content": value.to_text()}, {"failed": True} if value.is_error else {})
 
+    def effects(self, value: Any) -> Message:
+        """The host's own dump, since an image is no data class."""
+        if value is None or self.session.journal.masks.redacts:
+            return {}
+        is_told = value == self.returned(value.to_text(), value.is_error)
+        return {} if is_told else {"result": value.model_dump()}
+
+    def streamed(self, items: list[Any], value: Any) -> Message:
+        return self.with_types(items) if items and not self._runs_an_agent() else {}
+
+    def stream_again(self, outcome: Outcome) -> list[Any]:
+        return list(self.exactly(outcome, []))
+
     def rebuild(self, outcome: Outcome, work: Work) -> Any:
+        if "result" in outcome.effects:
+            return ToolResult.model_validate(outcome.effects["result"])
         return self.returned(outcome.body["content"], bool(outcome.fields.get("failed")))
 
     def earlier_outcome(self) -> Outcome | None:

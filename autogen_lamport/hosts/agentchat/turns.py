@@ -14,7 +14,7 @@ from ...protocol.records import Record
 from ...protocol.values import safe_name
 from ...run.stopping import Halted, Voice
 from ..shared.jobs import steps_of
-from ..shared.scope import Scope, Turn, current_turn, scope_in
+from ..shared.scope import Scope, Turn, current_turn, scope_in, unattached
 from . import messages as stamps
 from .session import Member, meet
 from .state import keeper_of
@@ -23,7 +23,8 @@ from .state import keeper_of
 async def on_messages(original: Callable[..., Any], agent: Any, /, *args: Any, **kwargs: Any) -> Any:
     turn = _AgentsTurn.of(agent, *args, **kwargs)
     if turn is None:
-        return await original(*args, **kwargs)
+        with unattached():  # which matters only outside any scope
+            return await original(*args, **kwargs)
 
     async def as_stream() -> AsyncIterator[Any]:
         yield await original(*args, **kwargs)
@@ -35,7 +36,9 @@ def on_messages_stream(original: Callable[..., Any], agent: Any, /, *args: Any, 
     if (outer := current_turn()) and outer.agent is agent and outer.observer:
         return outer.observer.observe(original(*args, **kwargs))
     turn = _AgentsTurn.of(agent, *args, **kwargs)
-    return original(*args, **kwargs) if turn is None else turn.run(lambda: original(*args, **kwargs))
+    if turn is None:
+        return steps_of(lambda: original(*args, **kwargs), unattached)
+    return turn.run(lambda: original(*args, **kwargs))
 
 
 class _AgentsTurn:
@@ -62,9 +65,15 @@ class _AgentsTurn:
 
     async def run(self, start: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
         try:
-            async with aclosing(self._items(start)) as items:
-                async for item in items:
-                    yield item
+            answer = None
+            with self._session.outermost(self._outer):
+                async with aclosing(self._items(start)) as items:
+                    async for item in items:
+                        answer = item if isinstance(item, Response) else answer
+                        yield item
+                return
+            if answer is None:  # the recorded process died here
+                yield Response(chat_message=stamps.placeholder(self._session, self._member.runner.name))
         except LamportError as error:
             self._outer.keep(error)
             raise
@@ -82,7 +91,7 @@ class _AgentsTurn:
             await keeper.restore()
         try:
             await self._begin()
-            async with aclosing(steps_of(start, self._scope)) as items:
+            async with aclosing(steps_of(start, self._scope.inner)) as items:
                 async for item in items:
                     await self._log(item)
                     if keeper and isinstance(item, Response):
@@ -91,20 +100,20 @@ class _AgentsTurn:
         except Exception as error:
             if not Halted.caused(error):
                 raise
-            with self._scope.inner(), self._session.journal:
+            with self._scope.inner(), self._session.journal as journal, journal.lock:
                 self._session.forbids("delivery", self._member, self._scope)
             yield Response(chat_message=stamps.placeholder(self._session, self._member.runner.name))
 
     async def _begin(self) -> None:
         session, name, outer = self._session, self._member.name, self._outer
-        with outer.inner(), session.journal as journal:
+        with outer.inner(), session.journal as journal, journal.lock:
             self._turn.record = journal.append(journal.draft_in(outer.chat_id, "turn", agent=name))["seq"]
         self._scope = outer.for_turn(self._turn)
         if outer.turn:
             outer.turn.echoes.append(self._member.runner.name)
         with self._scope.inner():
             await session.director.a_wait(name)
-            with session.journal as journal:
+            with session.journal as journal, journal.lock:
                 # Within a team, a message that no run has seen comes from a state that was loaded.
                 origin = {"restored": True} if outer.chat else {}
                 stamps.publish_task(
@@ -127,7 +136,7 @@ class _AgentsTurn:
                 continue  # what a tool streams is the tool's, and a replay does not run it
             with self._scope.inner():
                 await session.director.a_wait(self._member.name)
-                with session.journal:
+                with session.journal as journal, journal.lock:
                     self._publish(message, is_answer and message is item.chat_message, own)
 
     def _is_new(self, message: Any) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 from autogen import ChatResult, gather_usage_summary
@@ -25,7 +26,8 @@ def initiate_chat(original: Callable[..., Any], sender: Agent, /, *args: Any, **
     chat = _RecordedChat.of(sender, *args, **kwargs)
     if chat is None:
         return original(*args, **kwargs)
-    with chat.begin(kwargs.get("message")):
+
+    def talk() -> Any:
         try:
             return chat.end(original(*args, **kwargs))
         except Halted:
@@ -34,12 +36,16 @@ def initiate_chat(original: Callable[..., Any], sender: Agent, /, *args: Any, **
             chat.fail(error)
             raise
 
+    with chat.outermost():
+        return chat.begin(kwargs.get("message")).run(talk)
+    return chat.so_far("")
+
 
 async def a_initiate_chat(original: Callable[..., Any], sender: Agent, /, *args: Any, **kwargs: Any) -> Any:
     chat = _RecordedChat.of(sender, *args, **kwargs)
     if chat is None:
         return await original(*args, **kwargs)
-    with chat.begin(kwargs.get("message")):
+    with chat.outermost(), chat.begin(kwargs.get("message")):
         try:
             await chat.director.a_wait(None)
             return chat.end(await original(*args, **kwargs))
@@ -48,6 +54,7 @@ async def a_initiate_chat(original: Callable[..., Any], sender: Agent, /, *args:
         except BaseException as error:
             chat.fail(error)
             raise
+    return chat.so_far("")
 
 
 class _RecordedChat:
@@ -81,13 +88,16 @@ class _RecordedChat:
         session = _session_for(sender, recipient)
         return cls(session, sender, recipient, max_turns, clear_history) if session else None
 
+    def outermost(self) -> AbstractContextManager[None]:
+        return self._session.outermost(self._outer)
+
     def begin(self, message: Any) -> Scope:
         opener = message.get("content") if isinstance(message, dict) else message
         session, outer = self._session, self._outer
         nested = bool(outer.chat or outer.turn)
         if (stop := session.latch.current) and not nested:
-            warnings.warn(stop.warning, RuntimeWarning, stacklevel=4)
-        with session.journal:
+            warnings.warn(stop.warning, RuntimeWarning, stacklevel=5)
+        with session.journal as journal, journal.lock:
             # Before the host clears any history, so that contact with another run does no harm.
             names = [session.join(agent) for agent in (self._sender, self._recipient)]
             if not nested:
@@ -107,17 +117,18 @@ class _RecordedChat:
 
     def cut_short(self) -> Any:
         """A hook or a message function wanted a model after a stop, outside any reply."""
+        return self.end(self.so_far(self._sender._summarize_chat(None, {}, self._recipient)))
+
+    def so_far(self, summary: Any) -> Any:
+        """The rest of the host's `initiate_chat`."""
         sender, recipient = self._sender, self._recipient
-        for agent in (sender, recipient):  # the rest of the host's `initiate_chat`
-            agent.client_cache, agent.previous_cache = agent.previous_cache, None
-        summary = sender._summarize_chat(None, {}, recipient)
+        for agent in (sender, recipient):
+            agent.client_cache, agent.previous_cache = getattr(agent, "previous_cache", None), None
         history, cost = sender.chat_messages[recipient], gather_usage_summary([sender, recipient])
-        return self.end(
-            ChatResult(chat_history=history, summary=summary, cost=cost, human_input=sender._human_input)
-        )
+        return ChatResult(chat_history=history, summary=summary, cost=cost, human_input=sender._human_input)
 
     def fail(self, error: BaseException) -> None:
-        body, fields = failure(error)
+        body, fields, _ = failure(error)
         try:
             self._log_end({"cause": "exception", "error": fields["error"]}, body)
         except ReplayDivergence:
@@ -140,7 +151,7 @@ class _RecordedChat:
 
     def _log_end(self, fields: Record, body: Record | None) -> None:
         session, chat_id = self._session, self._chat.id
-        with session.journal as journal:
+        with session.journal as journal, journal.lock:
             if self._ended or not journal.usable:
                 return
             self._ended = True
@@ -161,8 +172,7 @@ def _session_for(sender: Agent, recipient: Agent) -> Session | None:
                 return session  # type: ignore[no-any-return]
         if scope and isinstance(scope.session, Session):
             return scope.session
-        # A marked test takes every chat, since its agents may be older than its run.
-        return next((session for session in SESSIONS.all() if session.recorder.options.all_chats), None)
+        return next((one for one in SESSIONS.all() if one.takes_chat_of(sender, recipient)), None)
     # Helpers that another user's run merely came across must not put this user's chat in its log.
     if scope and scope.session is not members[0].session and not any(member.named for member in members):
         raise members[0].session.taken(members[0].agent.name)
@@ -173,8 +183,7 @@ def resume(original: Callable[..., Any], manager: Agent, /, *args: Any, **kwargs
     session = _session_for(manager, manager)
     if session is None:
         return original(*args, **kwargs)
-    with _restoring(session, manager):
-        return _note_opener(session, original(*args, **kwargs))
+    return _note_opener(session, _restoring(session, manager).run(lambda: original(*args, **kwargs)))
 
 
 async def a_resume(original: Callable[..., Any], manager: Agent, /, *args: Any, **kwargs: Any) -> Any:
@@ -186,7 +195,7 @@ async def a_resume(original: Callable[..., Any], manager: Agent, /, *args: Any, 
 
 
 def _restoring(session: Session, manager: Agent) -> Scope:
-    with session.journal:
+    with session.journal as journal, journal.lock:
         session.join(manager)
     scope = scope_in(session).inner()
     scope.restoring = Restoring()

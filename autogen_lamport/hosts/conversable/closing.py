@@ -53,7 +53,7 @@ def close_group(manager: Member, scope: Scope) -> None:
         _cancellation(history) for history in _group_histories(manager.agent)
     ):
         return
-    with manager.session.journal:
+    with manager.session.journal as journal, journal.lock:
         if not manager.session.forbids("tool", manager, scope):
             return
     if results := _cancellation(group.messages):

@@ -8,6 +8,7 @@ from typing import Any
 
 from autogen.coding import CodeResult
 
+from ...protocol.messages import Message
 from ...protocol.records import Record
 from ...run.work import Outcome, Work
 from ..shared.jobs import Job
@@ -50,8 +51,11 @@ class CodeRun(Job):
         exit_code, output = (value.exit_code, value.output) if self._by_executor else value
         return Outcome({"content": output}, {"exit_code": exit_code if type(exit_code) is int else 1})
 
+    def effects(self, value: Any) -> Message:
+        return {} if value is None or type(value) in (tuple, CodeResult) else self.with_types(value)
+
     def rebuild(self, outcome: Outcome, work: Work) -> Any:
-        return self._returned(outcome.fields["exit_code"], outcome.body["content"])
+        return self.exactly(outcome, self._returned(outcome.fields["exit_code"], outcome.body["content"]))
 
     def cancelled(self) -> Any:
         self.unwind_turn()

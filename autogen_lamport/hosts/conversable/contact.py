@@ -19,7 +19,7 @@ def on_first_contact(tap: Callable[..., Any], peer_argument: str) -> Callable[..
             and (known := member_of(args[1] if args[1:] else kwargs.get(peer_argument)))
         ):
             session = known.session
-            with session.journal:
+            with session.journal as journal, journal.lock:
                 member = session.adopt(agent) if session.is_open else None
             if member:
                 return tap(member, original, *args, **kwargs)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..shared.patching import Taps
+from ..shared.patching import Taps, renew_class_patches
 from . import chain, code_blocks, gate, models, people, receiving, sending, speakers, summaries, tools, turns
 from .host import GroupChat
 from .member import MEMBER, Member
@@ -30,6 +30,7 @@ AGENT_TAPS: dict[str, Callable[..., Any]] = {
     "a_get_human_input": people.a_get_human_input,
     "_summarize_chat": summaries.summarize_chat,
 }
+_ON_THE_CLASS = ("initiate_chat", "a_initiate_chat", "resume", "a_resume")
 _GROUP_TAPS: dict[str, Callable[..., Any]] = {
     "select_speaker": speakers.select_speaker,
     "a_select_speaker": speakers.a_select_speaker,
@@ -44,6 +45,9 @@ def equip(member: Member) -> None:
         member.taps[id(agent)] = taps = Taps(agent, _as_unattached)
         for name, around in AGENT_TAPS.items():
             taps.add(name, partial(around, member))
+        for name in _ON_THE_CLASS:
+            taps.add(name)
+    renew_class_patches()
     gate.pin(agent)
     chain.watch(agent)
     for entry in agent._reply_func_list:

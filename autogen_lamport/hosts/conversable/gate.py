@@ -24,7 +24,7 @@ def lamport_gate(
     session = member.session
     if session.director.paces:
         session.director.wait(member.name)
-    with session.journal as journal:
+    with session.journal as journal, journal.lock:
         if not session.is_open:
             return False, None
         scope = scope_in(session)

@@ -8,14 +8,14 @@ from functools import partial
 from typing import Any
 
 from ...run.recorder import Recorder
-from ..shared.patching import Taps
+from ..shared.patching import Taps, renew_class_patches
 from ..shared.scope import innermost
-from ..shared.session import Actor
 from . import chats, models
 from .chain import describe_chain
 from .contact import on_first_contact
 from .equipment import AGENT_TAPS, equip, unequip
 from .host import (
+    CLASSIC,
     Agent,
     ConversableAgent,
     GroupChat,
@@ -56,34 +56,37 @@ def _patch_classes() -> None:
     patches = SESSIONS.patches
     for name, peer in _PEER_ARGUMENTS.items():
         patches.add(ConversableAgent, name, on_first_contact(AGENT_TAPS[name], peer), idle_under_a_tap=True)
+    patches.add(ConversableAgent, "_generate_oai_reply_from_client", models.unattached_reply, True)
     patches.add(ConversableAgent, "__init__", _create_agent)
+    patches.add(ConversableAgent, "_validate_name" if CLASSIC else "_validate_llm_config", _notice_agent)
     patches.add(ConversableAgent, "initiate_chat", chats.initiate_chat)
     patches.add(ConversableAgent, "a_initiate_chat", chats.a_initiate_chat)
     patches.add(GroupChatManager, "resume", chats.resume)
     patches.add(GroupChatManager, "a_resume", chats.a_resume)
     patches.add(GroupChat, "_create_internal_agents", _create_helpers)
-    patches.add(OpenAIWrapper, "create", partial(models.create, _owner_of))
+    patches.add(OpenAIWrapper, "create", models.create)
     patches.add(OpenAIWrapper, "_update_usage", models.update_usage)
 
 
 def close_session(session: Session) -> None:
-    for member in session.members():
+    for member in (*session.replaced_members(), *session.members()):
         if member.session is session:
             session.final_chains[member.name] = describe_chain(member.agent)
             unequip(member)
     SESSIONS.remove(session)
 
 
-def _owner_of(client: Any) -> Actor | None:
-    """Whose model call it is, when it is made outside any chat."""
-    for session in SESSIONS.all():
-        for member in session.members():
-            if getattr(member.agent, "client", None) is client:
-                return member
-    # A replay takes even a stranger's call, so that it fails rather than goes out.
-    return next(
-        (session.program for session in (*SESSIONS.collectors, SESSIONS.replaying()) if session), None
-    )
+def _notice_agent(original: Callable[..., Any], agent: Agent, /, *args: Any, **kwargs: Any) -> Any:
+    """Within `__init__`, whose own wrapper another library may have taken away."""
+    renew_class_patches()
+    for session in [] if _BUILDING_HELPERS.get() else _collectors():
+        session.newcomers[id(agent)] = agent
+    return original(*args, **kwargs)
+
+
+def _collectors() -> list[Session]:
+    scope = innermost()  # what another run's chat creates is that run's
+    return [session for session in SESSIONS.collectors if scope is None or scope.session is session]
 
 
 def _create_agent(original: Callable[..., None], agent: Agent, /, *args: Any, **kwargs: Any) -> None:
@@ -98,11 +101,10 @@ def _create_agent(original: Callable[..., None], agent: Agent, /, *args: Any, **
                 "_generate_oai_reply_from_client", partial(models.speaker_from_client, manager, scope)
             )
         return
-    for session in list(SESSIONS.collectors):
-        if scope is None or scope.session is session:  # what another run's chat creates is that run's
-            with session.journal:
-                if session.is_open:
-                    session.adopt(agent).named = True
+    for session in _collectors():
+        with session.journal as journal, journal.lock:
+            if session.is_open:
+                session.adopt(agent).named = True
 
 
 def _create_helpers(original: Callable[..., Any], group: Any, /, *args: Any, **kwargs: Any) -> Any:

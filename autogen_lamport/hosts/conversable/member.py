@@ -73,6 +73,14 @@ class Member(Actor):
     def group(self) -> Any:
         return getattr(self.agent, "_groupchat", None) if self.is_manager else None
 
+    def forget_unfinished(self) -> None:
+        self.in_flight.clear()
+        self.unsent.clear()
+        self.owes_no_reply_to = self.own_broadcast = None
+        if self.group:
+            self.group.messages.clear()
+            self.histories.assume(None, [])
+
     def renew_receiving_tap(self) -> None:
         self.taps[id(self.agent)].renew("_process_received_message")
 

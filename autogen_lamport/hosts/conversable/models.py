@@ -2,27 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import copy
+from collections.abc import Callable, Iterable, Mapping
 from itertools import zip_longest
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import BaseModel
 
+from ...protocol.diffs import same
 from ...protocol.messages import Message
 from ...protocol.records import Record
+from ...run.nearby import warn_once
 from ...run.stopping import Halted
 from ...run.work import Outcome, Work
-from ..shared.jobs import Job
+from ..shared.models import ModelJob, provider_named
 from ..shared.parameters import parameters_in
-from ..shared.scope import Scope, innermost
+from ..shared.scope import Scope, innermost, unattached
+from ..shared.secrets import secrets_in
 from ..shared.session import Actor
-from .host import book_usage
+from .host import book_usage, clients_of, show_streamed
 from .member import member_of
+from .session import SESSIONS, Session
+
+_RETRIEVAL = "message_retrieval_function"
+_CURE = "return a pydantic model, a dataclass or a SimpleNamespace"
 
 
-class ModelCall(Job):
-    kind = "model"
+class ModelCall(ModelJob):
+    cures: ClassVar = {
+        "tokens": "have the server and the client's `get_usage` report it, if need be without `stream`, "
+        "or limit `messages`",
+        "cost": "give `price` in llm_config",
+    }
 
     def __init__(
         self, actor: Actor, client: Any, messages: Any, extras: Mapping[str, Any], purpose: str
@@ -33,17 +45,46 @@ class ModelCall(Job):
         self._extras = extras
         self._purpose = purpose
 
-    def request(self) -> Record:
+    def clients(self) -> list[Any]:
+        return clients_of(self.client)
+
+    def _configs(self) -> list[Any]:
         configs = getattr(self.client, "_config_list", None)
-        parameters = (
-            [parameters_in({**self._extras, **config}) for config in configs]
-            if isinstance(configs, list)
-            else []
-        )
+        return [{**self._extras, **config} for config in configs] if isinstance(configs, list) else []
+
+    def request(self) -> Record:
+        self.session.journal.hide(self._new_secrets())
         # One agent may be in several chats at once, each with a history of its own.
-        series = self.actor.requests[self._purpose, id(self.scope.turn and self.scope.turn.sender)]
-        fields = series.fields(self.session.journal, self._messages, parameters)
+        series = self._purpose, id(self.scope.turn and self.scope.turn.sender)
+        parameters = list(map(parameters_in, self._configs()))
+        fields = self.request_of(series, self._messages, parameters, _provider_of(self.client))
         return fields if self._purpose == "reply" else fields | {"purpose": self._purpose}
+
+    def _new_secrets(self) -> Iterable[str]:
+        """Those of an agent's own client have been known since it was attached."""
+        return ()
+
+    def effects(self, value: Any) -> Message:
+        """Some clients edit the request's messages, which are the very ones in the history."""
+        effects, before = super().effects(value), self.logged_messages
+        if len(before) == len(self._messages) and not same(self._messages, before):
+            edits = [_edit(at, *pair) for at, pair in enumerate(zip(before, self._messages, strict=True))]
+            if edits := list(filter(None, edits)):
+                effects["edits"] = edits
+        return effects
+
+    def repeat_effects(self, effects: Message, work: Work) -> None:
+        super().repeat_effects(effects, work)
+        for edit in effects.get("edits", ()):
+            message = self._messages[edit["at"]]
+            message.update(edit["set"])
+            for key in edit["unset"]:
+                message.pop(key, None)
+
+    def _show_as_streamed(self, text: Any, work: Work) -> None:
+        configs, was_cached = self._configs(), any(usage.get("cached") for usage in work.usage)
+        if text and isinstance(text, str) and configs and configs[0].get("stream") and not was_cached:
+            show_streamed(text)
 
     def outcome(self, value: Any) -> Outcome:
         return Outcome(value, {"whole": True}) if isinstance(value, dict) else Outcome({"content": value}, {})
@@ -52,6 +93,7 @@ class ModelCall(Job):
         book_usage(self.client, work.usage)
         if self._messages and isinstance(self._messages[-1], dict):
             self._messages[-1].pop("context", None)  # as the host does
+        self._show_as_streamed(outcome.body.get("content"), work)
         return outcome.body if outcome.fields.get("whole") else outcome.body.get("content")
 
     def cancelled(self) -> Any:
@@ -72,10 +114,44 @@ class DirectModelCall(ModelCall):
             {"choices": [_as_message(choice) for choice in choices], "finish_reasons": reasons}, {}
         )
 
+    def _new_secrets(self) -> Iterable[str]:
+        sdks = [getattr(client, "_oai_client", client) for client in self.clients()]
+        return secrets_in([*self._configs(), *({"api_key": getattr(sdk, "api_key", None)} for sdk in sdks)])
+
+    def effects(self, value: Any) -> Message:
+        if value is None:
+            return super().effects(value)
+        response = copy.copy(value) if hasattr(value, _RETRIEVAL) else value
+        if response is not value:
+            setattr(response, _RETRIEVAL, None)
+        lost: list[str] = []
+        effects = super().effects(value) | self.with_types(response, lost)
+        if lost:
+            what = f"the type of a model client's response, which is or holds a {lost[0]},"
+            warn_once(
+                self.session.recorder, f"{what} cannot be stored, so a replay gives a stand-in: {_CURE}"
+            )
+        return effects
+
     def rebuild(self, outcome: Outcome, work: Work) -> Any:
+        book_usage(self.client, work.usage)
+        stand_in = self._stand_in(outcome, work)
+        self._show_as_streamed(stand_in.choices[0].message.content if stand_in.choices else None, work)
+        response = self.exactly(outcome, stand_in)
+        if response is not stand_in:  # as the host does
+            index, clients = getattr(response, "config_id", None) or 0, self.clients()[1:]
+            client = clients[index] if index < len(clients) else None
+            if hasattr(response, _RETRIEVAL):
+                setattr(
+                    response, _RETRIEVAL, getattr(client, "message_retrieval", getattr(stand_in, _RETRIEVAL))
+                )
+            if hasattr(response, "id") and hasattr(self.client, "_store_response_metadata"):
+                self.client._store_response_metadata(response.id, client, index, True)
+        return response
+
+    def _stand_in(self, outcome: Outcome, work: Work) -> Any:
         from openai.types.chat import ChatCompletionMessage
 
-        book_usage(self.client, work.usage)
         stored = outcome.body["choices"]
         messages = [
             ChatCompletionMessage.construct(
@@ -108,6 +184,20 @@ class DirectModelCall(ModelCall):
         super().note_in_turn(getattr(getattr(first, "message", None), "content", None))
 
 
+def _provider_of(wrapper: Any) -> str:
+    first = next(iter(clients_of(wrapper)[1:]), wrapper)
+    return provider_named(type(getattr(first, "_oai_client", first)).__name__)
+
+
+def _edit(at: int, before: Message, after: Any) -> Message | None:
+    if not isinstance(after, dict) or same(before, after):
+        return None
+    changed = {
+        key: value for key, value in after.items() if key not in before or not same(before[key], value)
+    }
+    return {"at": at, "set": changed, "unset": [key for key in before if key not in after]}
+
+
 def _as_message(choice: Any) -> Message | Any:
     return choice.model_dump() if isinstance(choice, BaseModel) else choice
 
@@ -130,15 +220,20 @@ def _call(
     return ModelCall(actor, llm_client, messages, extras, purpose)
 
 
-def create(
-    owner_of: Callable[[Any], Actor | None], original: Callable[..., Any], client: Any, /, **config: Any
-) -> Any:
+def unattached_reply(original: Callable[..., Any], agent: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if member_of(agent):
+        return original(*args, **kwargs)
+    with unattached():
+        return original(*args, **kwargs)
+
+
+def create(original: Callable[..., Any], client: Any, /, **config: Any) -> Any:
     scope = innermost()
     if scope is None:
-        actor = owner_of(client)
+        actor = SESSIONS.caller(lambda session: session.holder_of(client), is_agents_own=True)
     else:
         speaking = scope.turn.agent if scope.turn else scope.chat and scope.chat.sender
-        actor = member_of(speaking) or scope.session.program
+        actor = (isinstance(scope.session, Session) and member_of(speaking)) or scope.session.program
     if actor is None:
         return original(**config)
     messages = config.get("messages") or config.get("prompt") or []

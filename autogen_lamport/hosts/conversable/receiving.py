@@ -38,7 +38,7 @@ def _admit_as_sent(member: Member, message: Any, sender: Agent) -> bool:
         return False
     if session.director.paces:
         session.director.wait(member.name)
-    with session.journal as journal:
+    with session.journal as journal, journal.lock:
         if journal.closed or not origin.in_flight:
             return False
         sent = origin.in_flight[-1]
@@ -64,7 +64,7 @@ def _admit(member: Member, message: Any, sender: Agent, *_: Any, **__: Any) -> b
         return True
     session, recipient = member.session, member.agent
     session.director.wait(member.name)
-    with session.journal:
+    with session.journal as journal, journal.lock:
         if not session.is_open:
             return True
         peer, origin = session.meet(sender)

@@ -77,18 +77,18 @@ class StandIn(_Clockless):
 
     def _work(self, sender: Agent) -> RemoteWork:
         session = self._session
-        with session.journal as journal:
+        with session.journal as journal, journal.lock:
             journal.require_open()
             asker = session.meet(sender)[1] if sender is not None else None
         return RemoteWork(asker or session.program, self._remote)
 
     def _stopped(self, work: RemoteWork) -> tuple[bool, None]:
-        with self._session.journal:
+        with self._session.journal as journal, journal.lock:
             self._session.forbids("delivery", work.actor, scope_in(self._session))
         return True, None
 
     async def _ask(self, asker: str, messages: Any, sender: Agent) -> Any:
-        given = snapshot(list(history_of(self, sender) if messages is None else messages), 8)
+        given = snapshot(list(history_of(self, sender) if messages is None else messages))
         known = self._conversations.pop(sender or self, None)
         if (
             known is None
@@ -112,7 +112,7 @@ def _runs_elsewhere(*_: Any, **__: Any) -> None:
 def stand_in(remote: RemoteAgent, message_types: list[type]) -> Agent:
     session = remote.bus.run._host.session("conversable")
     made = StandIn(session, remote)
-    with session.journal:
+    with session.journal as journal, journal.lock:
         session.add_stand_in(made)
     return made
 

@@ -24,10 +24,14 @@ class Restorer:
         self._waiting: dict[str, dict[HistoryKey, tuple[list[Message], bool]]] = {}
         self._resumed: set[HistoryKey] = set()
         self._broadcasts: dict[str, Broadcast] = {}
-        if resumption := session.recorder.resumption:
+
+    def offer_resumed(self, replace: bool) -> None:
+        if resumption := self._session.recorder.resumption:
             self._broadcasts = {receiver: each for (_, receiver), each in resumption.broadcasts.items()}
             for key, history in resumption.take_histories().items():
-                self._offer(key, history, False)
+                self._offer(key, history, replace)
+                if replace:
+                    self._resumed.add(key)
 
     def apply(self, histories: dict[HistoryKey, list[Message]]) -> None:
         """For those of a chat within a tool, which a replay does not run."""
@@ -41,7 +45,8 @@ class Restorer:
     def _offer(self, key: HistoryKey, history: list[Message], replace: bool) -> None:
         names = [name for name in key if name is not None]
         agents = [self._session.agent_named(names[0]), *map(self._session.peer_named, names[1:])]
-        missing = [name for name, agent in zip(names, agents, strict=True) if agent is None]
+        vacant = () if replace else self._session.recorder.roster.vacant
+        missing = [name for name, agent in zip(names, agents, strict=True) if agent is None or name in vacant]
         # A manager that is still being built has no group yet, and is offered this again at its first chat.
         if missing or (key[1] is None and not group_of(agents[0])):
             self._waiting.setdefault((missing or names)[0], {})[key] = history, replace
@@ -82,11 +87,11 @@ class Restorer:
         is_about_tools = isinstance(opener, dict) and tool_parts(opener) is not NO_TOOLS
         if clear_history:
             text = f"initiate_chat clears {whose}: pass clear_history=False to go on from it"
-            warnings.warn(text, RuntimeWarning, stacklevel=5)
+            warnings.warn(text, RuntimeWarning, stacklevel=6)
         elif open_calls(history[-1:]) and not is_about_tools:
             text = f"{whose} ends in a tool call, and providers answer anything but its result with a 400: "
             text += "open the chat with the executor's generate_reply()"
-            warnings.warn(text, RuntimeWarning, stacklevel=5)
+            warnings.warn(text, RuntimeWarning, stacklevel=6)
         self._resumed -= keys
 
 

@@ -58,7 +58,7 @@ def _stamp(member: Member, message: Any, before_hooks: Any, recipient: Agent) ->
         return message
     if session.director.paces:
         session.director.wait(member.name)
-    with session.journal as journal:
+    with session.journal as journal, journal.lock:
         if journal.closed:
             return message
         scope, group = scope_in(session), member.group

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from ...log.rebuilding import HistoryKey
 from ...protocol.corrections import Evidence
 from ...protocol.messages import Message
 from ...protocol.records import Record
 from ...protocol.values import safe_name
-from ...run.locks import Lock
+from ...run.locks import new_lock
 from ...run.recorder import Recorder
 from ...run.reply_chain import ReplyChain
+from ..shared import client_state
 from ..shared.open_sessions import OpenSessions
-from ..shared.scope import scope_in
+from ..shared.scope import Scope, innermost, scope_in
 from ..shared.session import BaseSession
 from .chain import describe_chain
 from .host import (
@@ -22,6 +24,7 @@ from .host import (
     agents_of,
     book_usage,
     can_be_attached,
+    clients_of,
     group_of,
     histories_of,
     history_of,
@@ -34,7 +37,7 @@ from .member import MEMBER, Member, member_of
 from .restoring import Restorer
 from .wording import Wording
 
-_CLAIMING = Lock()
+_CLAIMING = new_lock()
 
 
 class Session(BaseSession):
@@ -46,20 +49,50 @@ class Session(BaseSession):
         self.refit = equip
         self._agents: weakref.WeakValueDictionary[str, Agent] = weakref.WeakValueDictionary()
         self.stand_ins: weakref.WeakValueDictionary[str, Agent] = weakref.WeakValueDictionary()
+        self.newcomers: weakref.WeakValueDictionary[int, Agent] = weakref.WeakValueDictionary()
+        self._replaced: weakref.WeakValueDictionary[int, Agent] = weakref.WeakValueDictionary()
         self.restorer = Restorer(self)
+        self.restorer.offer_resumed(replace=False)
+
+    def restore(self, after_crash: bool) -> None:
+        self.restorer = Restorer(self)
+        for member in self.members() if after_crash else ():
+            member.forget_unfinished()
+        self.restorer.offer_resumed(replace=after_crash)
+        for member in self.members() if after_crash else ():
+            self.restorer.finish_broadcast(member)
+
+    def takes_chat_of(self, *agents: Agent) -> bool:
+        """A marked test takes every chat, since its agents may be older than its run."""
+        return self.recorder.options.all_chats or any(id(agent) in self.newcomers for agent in agents)
+
+    def scope_for(self, member: Member) -> Scope:
+        """A helper that this run merely came across must not bring another run's words into its log."""
+        scope = innermost()
+        if scope and scope.session.journal is not self.journal and not member.named:
+            raise self.taken(member.agent.name)
+        return scope_in(self)
+
+    def holder_of(self, client: Any) -> Member | None:
+        return next((one for one in self.members() if getattr(one.agent, "client", None) is client), None)
+
+    def replaced_members(self) -> list[Member]:
+        """Those whose names new agents have taken over, in a replay past a resume."""
+        return _members_among(self._replaced.values())
 
     def apply_served(self, records: list[Record], histories: dict[HistoryKey, list[Message]]) -> None:
         self.restorer.apply(histories)
         for record in records:
-            if "usage" in record:
-                book_usage(getattr(self.agent_named(record["agent"]), "client", None), record["usage"])
+            if "usage" in record and (client := getattr(self.agent_named(record["agent"]), "client", None)):
+                book_usage(client, record["usage"])
+                client_state.apply(clients_of(client), self.director.effects_of(record).get("client", {}))
 
     def reply_chain(self, name: str) -> ReplyChain | None:
         agent = self._agents.get(name)
         return describe_chain(agent) if self.is_open and agent is not None else self.final_chains.get(name)
 
     def members(self) -> list[Member]:
-        return [vars(agent)[MEMBER] for agent in list(self._agents.values()) if MEMBER in vars(agent)]
+        return _members_among(self._agents.values())
 
     def adopt(self, agent: Agent) -> Member:
         """Attaches the agent and, if it is a manager, its members."""
@@ -90,9 +123,10 @@ class Session(BaseSession):
             raise member.session.taken(agent.name)
 
     def _adopt_one(self, agent: Agent) -> Member:
-        self.journal.masks.hide(secrets_of(agent))
+        self.journal.hide(secrets_of(agent))
         member = member_of(agent)
         if member:
+            self.recorder.roster.keep(member.name)
             self.refit(member)
             return member
         require_attachable(agent)
@@ -100,6 +134,8 @@ class Session(BaseSession):
         with _CLAIMING:
             self._require_free(agent)
             agent.__dict__[MEMBER] = member
+        if (earlier := self._agents.get(member.name)) is not None:
+            self._replaced[id(earlier)] = earlier
         self._agents[member.name] = agent
         self.refit(member)
         return member
@@ -162,6 +198,10 @@ class Session(BaseSession):
                 self.guard.reconcile(None, names[0], Evidence(()), gate=True)
             elif all(agent is not None for agent in agents):
                 self.guard.reconcile(names[0], names[-1], self.evidence(agents[0], agents[-1]))
+
+
+def _members_among(agents: Iterable[Agent]) -> list[Member]:
+    return [vars(agent)[MEMBER] for agent in list(agents) if MEMBER in vars(agent)]
 
 
 SESSIONS: OpenSessions[Session] = OpenSessions()

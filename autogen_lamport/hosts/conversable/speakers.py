@@ -29,7 +29,7 @@ class _Selection:
     def begin(self) -> None:
         if not self._session.may_forbid:
             return
-        with self._session.journal:
+        with self._session.journal as journal, journal.lock:
             if self._session.is_open and self._session.forbids("speaker", self._manager, self._scope):
                 raise NoEligibleSpeaker("The run was stopped.")
 
@@ -51,7 +51,7 @@ class _Selection:
     def _log(self, speaker: Agent | None) -> Agent | None:
         session, name, chat_id = self._session, self._manager.name, self._scope.chat_id
         by_chance = self._dice is not None and self._dice != random.getstate()
-        with session.journal as journal:
+        with session.journal as journal, journal.lock:
             if not session.is_open:
                 return speaker
             if by_chance and (recorded := session.director.recorded_speaker(name, chat_id)):

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ...protocol.messages import Message
 from ...protocol.records import Record
 from ...run.stopping import Halted
+from ...run.typed_values import is_json
+from ...run.work import Outcome, Work
 from ..shared.jobs import Job
 from ..shared.scope import scope_in
 from . import closing
@@ -21,6 +24,12 @@ class _OwnSummary(Job):
 
     def request(self) -> Record:
         return {}
+
+    def effects(self, value: Any) -> Message:
+        return {} if is_json(value) else self.with_types(value)
+
+    def rebuild(self, outcome: Outcome, work: Work) -> Any:
+        return self.exactly(outcome, outcome.body["content"])
 
     def cancelled(self) -> Any:
         return ""
@@ -48,7 +57,7 @@ def _arguments(
 
 def _stopped(member: Member, recipient: Agent) -> bool:
     session = member.session
-    with session.journal:
+    with session.journal as journal, journal.lock:
         if not (session.is_open and session.forbids("summary", member, scope_in(session))):
             return False
     closing.close_pair(member.agent, recipient)

@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...protocol.diffs import same
+from ...protocol.messages import Message
 from ...protocol.records import Record
 from ...protocol.values import describe, safe_name
+from ...run.nearby import warn_once
 from ...run.work import Outcome, Work
 from ..shared.jobs import Job
 from . import handoffs
@@ -56,18 +58,29 @@ class ToolRun(Job):
         fields: Record = {} if succeeded else {"failed": True}
         if not succeeded and self.tool not in self.agent._function_map:
             fields["missing"] = self.tool
-        return Outcome(
-            {"content": self._as_text(content), **handoffs.describe(self.agent, self._context, content)},
-            fields,
-        )
+        self._content, self._changed = content, handoffs.describe(self.agent, self._context, content)
+        return Outcome({"content": self._as_text(content), **self._changed}, fields)
+
+    def effects(self, value: Any) -> Message:
+        return {} if value is None else handoffs.effects(self._content, self._changed, self.with_types)
+
+    def succeeded(self, work: Work) -> None:
+        target = handoffs.unstorable_target(self._changed)
+        if target and not handoffs.transfer_target(self.agent, self.tool):
+            text = (
+                f"{self.tool} returned a {target}, which a log cannot hold: a replay will need run_tools=True"
+            )
+            warn_once(self.session.recorder, text)
 
     def rebuild(self, outcome: Outcome, work: Work) -> Any:
+        exact = self.exactly(outcome, {})
+        if "content" in exact and not same(self._as_text(exact["content"]), outcome.body.get("content")):
+            del exact["content"]  # such as a defaultdict, whose text names its factory
         try:
-            return self._returned(
-                not outcome.fields.get("failed"), handoffs.apply(self.agent, self.tool, outcome.body)
-            )
+            content = handoffs.apply(self.agent, self.tool, outcome, exact)
+            return self._returned(not outcome.fields.get("failed"), content)
         except handoffs.CannotRebuild as error:
-            if self.session.recorder.resumption:  # there the text alone must do
+            if not self.served:  # in a resumed run the text alone must do
                 return self._returned(True, outcome.body.get("content"))
             raise self.session.director.give_up(work, str(error)) from None
 

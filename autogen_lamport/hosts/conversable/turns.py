@@ -20,6 +20,15 @@ _HALTED: Any = object()
 
 
 def generate_reply(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    outer = member.session.scope_for(member)
+    if not outer.is_outermost:
+        return _reply(member, original, args, kwargs)
+    with member.session.director.outermost():
+        return outer.run(lambda: _reply(member, original, args, kwargs))
+    return None
+
+
+def _reply(member: Member, original: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     turn = _begin(member, *args, **kwargs)
     if turn is None:
         return None
@@ -32,6 +41,12 @@ def generate_reply(member: Member, original: Callable[..., Any], *args: Any, **k
 
 
 async def a_generate_reply(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    with member.session.outermost(member.session.scope_for(member)):
+        return await _a_reply(member, original, args, kwargs)
+    return None
+
+
+async def _a_reply(member: Member, original: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     turn = _begin(member, *args, **kwargs)
     if turn is None:
         return None
@@ -68,7 +83,7 @@ def _begin(
 def _log_turn(member: Member, messages: Any) -> int | None:
     """Programs ask one agent several things at once, and a replay must tell those turns apart."""
     last = kept(messages[-1]) if isinstance(messages, (list, tuple)) and messages else None
-    with member.session.journal as journal:
+    with member.session.journal as journal, journal.lock:
         if journal.closed:
             return None
         fields = {"body": journal.store_body(split(last)[0])} if last else {}
@@ -83,7 +98,7 @@ def _finish(member: Member, scope: Scope, turn: Turn, reply: Any) -> Any:
         closing.share_opener(member, scope, turn)
     if member.is_manager:
         closing.close_group(member, scope)
-    with session.journal as journal:
+    with session.journal as journal, journal.lock:
         answerer = _answerer(turn, reply)
         entry = None if reply is None or reply is _HALTED else kept(reply)
         fields: Record = {

@@ -43,6 +43,8 @@ class Histories:
     def __init__(self, journal: Journal, owner: str) -> None:
         self._journal = journal
         self._owner = owner
+        self._interruptions = journal.interruptions
+        self._in_doubt: set[str | None] = set()  # the log may have one message more than is known here
         self._logged: dict[str | None, list[Any]] = {}  # under None, the messages of a manager's group
 
     def peers(self) -> list[str]:
@@ -50,13 +52,23 @@ class Histories:
 
     def assume(self, peer: str | None, history: list[Message]) -> None:
         """Takes a history that the log holds already."""
+        self._is_in_doubt(peer)
+        self._in_doubt.discard(peer)
         self._logged[peer] = [_Delivered(entry) for entry in history]
+
+    def _is_in_doubt(self, peer: str | None) -> bool:
+        if self._interruptions != self._journal.interruptions:
+            self._in_doubt.update(self._logged)
+            self._interruptions = self._journal.interruptions
+        return peer in self._in_doubt
 
     def follow_group(self, real: list[Any]) -> None:
         """Constant time, for each round."""
         logged = self._logged.setdefault(None, [])
         count = len(logged)
-        if len(real) == count:
+        if self._is_in_doubt(None):
+            self.compare(None, real)
+        elif len(real) == count:
             if count and not same(real[-1], logged[-1]):
                 self.compare(None, real)
         elif len(real) == count + 1 and isinstance(real[-1], dict) and same(real[-2:-1], logged[-1:]):
@@ -83,19 +95,26 @@ class Histories:
 
     def glance(self, peer: str, real: list[Any]) -> None:
         """Constant time, for each delivery. An edit that keeps the length waits for the next `compare`."""
-        if len(real) != len(self._logged.get(peer, ())):
+        if len(real) != len(self._logged.setdefault(peer, [])) or self._is_in_doubt(peer):
             self.compare(peer, real)
 
     def compare(self, peer: str | None, real: list[Any]) -> None:
-        logged = self._logged.get(peer, [])
-        if same(real, logged):
+        in_doubt, logged = self._is_in_doubt(peer), self._logged.setdefault(peer, [])
+        if same(real, logged) and not in_doubt:
             return
         real = [entry if isinstance(entry, dict) else {"content": entry} for entry in real]
-        if same(real, logged):
+        if same(real, logged) and not in_doubt:
             return
-        pieces = [p if isinstance(p, slice) else snapshot(p) for p in difference(logged, real)]
-        self._log(peer, pieces)
-        self._logged[peer] = patched(logged, pieces)
+        changes = real if in_doubt else difference(logged, real)
+        forms = [(piece, piece) if isinstance(piece, slice) else self._forms_of(piece) for piece in changes]
+        self._log(peer, [stored for stored, _ in forms])
+        self._logged[peer] = patched(logged, [copy for _, copy in forms])
+        self._in_doubt.discard(peer)
+
+    def _forms_of(self, entry: Message) -> tuple[Any, Any]:
+        """As it is stored, and as a copy to compare the real one with."""
+        copy = snapshot(entry)
+        return copy, copy
 
     def _log(self, peer: str | None, pieces: list[Any]) -> None:
         journal = self._journal

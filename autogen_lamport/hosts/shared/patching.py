@@ -10,13 +10,15 @@ import functools
 import inspect
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from types import FunctionType, MethodType
 from typing import Any
 
-from ...run.locks import Lock
+from ...run.locks import new_lock
 
 Around = Callable[..., Any]
 _ABSENT: Any = object()
+_MOST_LAYERS = 100
 
 
 # Class wrappers that only matter for objects without taps, and what each of them wraps.
@@ -24,7 +26,8 @@ _IDLE_UNDER_A_TAP: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictiona
 
 
 class _Tap:
-    def __init__(self, target: Any, name: str, around: Around) -> None:
+    def __init__(self, target: Any, name: str, around: Around | None) -> None:
+        """Without `around`, it only sees to it that the class's wrappers are in place."""
         self.active = True
         self.around = around
         self.prior = prior = vars(target).get(name, _ABSENT)
@@ -32,6 +35,8 @@ class _Tap:
 
         def call(this: Any, /, *args: Any, **kwargs: Any) -> Any:
             nonlocal last
+            if around is None and self.active:
+                renew_class_patches(type(this), name)
             if prior is not _ABSENT:
                 original = prior
             elif this is not target or not self.active:
@@ -40,7 +45,7 @@ class _Tap:
                 seen, original = last
                 if (found := getattr(type(this), name)) is not seen:
                     last = found, (original := _from_class(this, name, True))
-            return around(original, *args, **kwargs) if self.active else original(*args, **kwargs)
+            return around(original, *args, **kwargs) if around and self.active else original(*args, **kwargs)
 
         async def a_call(this: Any, /, *args: Any, **kwargs: Any) -> Any:
             return await call(this, *args, **kwargs)
@@ -71,7 +76,7 @@ class Taps:
         self._made: list[tuple[str, _Tap]] = []
         self.add("__reduce_ex__", self._reduce)
 
-    def add(self, name: str, around: Around) -> None:
+    def add(self, name: str, around: Around | None = None) -> None:
         """Does nothing if this host has no such method."""
         if hasattr(self._target, name):
             tap = self._current[name] = _Tap(self._target, name, around)
@@ -121,45 +126,127 @@ class Taps:
         return (*reduced[:2], state, *reduced[3:])
 
 
+@dataclass(eq=False, slots=True)
+class _Patch:
+    around: Around
+    idle_under_a_tap: bool
+    wrapper: Any = None  # the one that is in force
+    on_top: Any = None  # what the class had when last seen: that wrapper, or another library's around it
+    originals: list[tuple[Any, Any]] = field(default_factory=list)  # each wrapper so far, and what it wraps
+
+    def original_of(self, wrapper: Any) -> Any:
+        return next((original for made, original in self.originals if made is wrapper), None)
+
+
 class ClassPatches:
     """Wrapped methods of the host's classes. Here `around` also gets the object, after `original`."""
 
     def __init__(self) -> None:
-        self._installed: dict[tuple[type, str], tuple[Any, Any]] = {}
-        self._lock = Lock()
+        self._installed: dict[tuple[type, str], _Patch] = {}
+        self._watched: dict[type, Any] = {}
+        self._lock = new_lock()
+        _ALL_CLASS_PATCHES.append(self)
 
     def add(self, kind: type, name: str, around: Around, idle_under_a_tap: bool = False) -> None:
         if name in vars(kind) and (kind, name) not in self._installed:
             with self._lock:
-                self._add(kind, name, around)
-                if idle_under_a_tap and (entry := self._installed.get((kind, name))):
-                    _IDLE_UNDER_A_TAP[entry[1]] = entry[0]
+                self._put_on_top(
+                    kind, name, self._installed.setdefault((kind, name), _Patch(around, idle_under_a_tap))
+                )
 
-    def _add(self, kind: type, name: str, around: Around) -> None:
-        original = vars(kind).get(name)
-        if original is None or (kind, name) in self._installed:
-            return
+    def on_subclass(self, base: type, tell: Callable[[type], None]) -> None:
+        """Calls `tell` with each class that is derived from `base` from now on."""
 
+        def __init_subclass__(kind: type, /, **options: Any) -> None:
+            inherited: Any = super(base, kind) if own is None else None
+            (own.__get__(None, kind) if own else inherited.__init_subclass__)(**options)
+            tell(kind)
+
+        with self._lock:
+            if base not in self._watched:
+                own = self._watched[base] = vars(base).get("__init_subclass__")
+                base.__init_subclass__ = classmethod(__init_subclass__)  # type: ignore[assignment]
+
+    def renew(self) -> None:
+        """A library that patched a method first takes our wrapper away when it puts its own original back."""
+        for (kind, name), patch in list(self._installed.items()):
+            if kind.__dict__.get(name) is not patch.on_top:
+                with self._lock:
+                    if self._installed.get((kind, name)) is patch:
+                        self._put_on_top(kind, name, patch)
+
+    def cover_copies(self, kind: type, name: str) -> None:
+        """A library may have put the method, as it was before our wrapper, on a subclass."""
+        owners = [each for each in kind.__mro__ if name in each.__dict__]
+        if len(owners) > 1 and (patch := self._first(owners, name)):
+            layers = _layers(owners[0].__dict__[name])
+            if (
+                not any(layer is patch.wrapper for layer in layers)
+                and layers[-1] is _layers(patch.wrapper)[-1]
+            ):
+                self.add(owners[0], name, patch.around)
+
+    def _first(self, owners: list[type], name: str) -> _Patch | None:
+        return next(filter(None, (self._installed.get((owner, name)) for owner in owners[1:])), None)
+
+    def _put_on_top(self, kind: type, name: str, patch: _Patch) -> None:
+        found = vars(kind).get(name)
+        if patch.original_of(found) is not None:  # as `mock.patch` puts back
+            patch.wrapper = found
+        elif hasattr(found, "__get__") and not any(layer is patch.wrapper for layer in _layers(found)):
+            found = patch.wrapper = self._wrapper(kind, name, found, patch)
+            setattr(kind, name, found)
+        patch.on_top = found
+
+    def _wrapper(self, kind: type, name: str, original: Any, patch: _Patch) -> Any:
         def call(this: Any, /, *args: Any, **kwargs: Any) -> Any:
             bound = original.__get__(this, kind)
-            current = self._installed.get((kind, name)) is entry
-            return around(bound, this, *args, **kwargs) if current else bound(*args, **kwargs)
+            if patch.wrapper is wrapper:
+                return patch.around(bound, this, *args, **kwargs)
+            return bound(*args, **kwargs)
 
         async def a_call(this: Any, /, *args: Any, **kwargs: Any) -> Any:
             return await call(this, *args, **kwargs)
 
-        if not hasattr(original, "__get__"):  # the user's mock
-            return
         wrapper = functools.wraps(original)(a_call if inspect.iscoroutinefunction(original) else call)
-        entry = self._installed[kind, name] = (original, wrapper)
-        setattr(kind, name, wrapper)
+        patch.originals.append((wrapper, original))
+        if patch.idle_under_a_tap:
+            _IDLE_UNDER_A_TAP[wrapper] = original
+        return wrapper
 
     def remove(self) -> None:
         """A wrapper that somebody has since wrapped must stay, and from now on only passes calls on."""
-        for (kind, name), (original, wrapper) in list(self._installed.items()):
-            if vars(kind).get(name) is wrapper:
-                setattr(kind, name, original)
-            del self._installed[kind, name]
+        with self._lock:
+            for (kind, name), patch in list(self._installed.items()):
+                patch.wrapper = None
+                if (original := patch.original_of(vars(kind).get(name))) is not None:
+                    setattr(kind, name, original)
+                del self._installed[kind, name]
+            for base, own in list(self._watched.items()):
+                if own is None:
+                    del base.__init_subclass__
+                else:
+                    base.__init_subclass__ = own  # type: ignore[method-assign]
+                del self._watched[base]
+
+
+_ALL_CLASS_PATCHES: list[ClassPatches] = []
+
+
+def renew_class_patches(kind: type | None = None, name: str = "") -> None:
+    """With a `kind`, also for the method of this name that one of its objects is about to call."""
+    for patches in _ALL_CLASS_PATCHES:
+        patches.renew()
+        if kind:
+            patches.cover_copies(kind, name)
+
+
+def _layers(function: Any) -> list[Any]:
+    """It, and all that it says it wraps."""
+    layers = [function]
+    while len(layers) < _MOST_LAYERS and (inner := getattr(layers[-1], "__wrapped__", None)) is not None:
+        layers.append(inner)
+    return layers
 
 
 def copy_with(original: Any, **attributes: Any) -> Any:

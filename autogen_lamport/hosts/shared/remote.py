@@ -11,6 +11,7 @@ from ...bus.message import message_of
 from ...bus.settings import checked_name, checked_retries, checked_seconds
 from ...protocol.records import Record
 from ...run.stopping import Halted
+from ...run.work import Work
 from .jobs import Job
 from .session import Actor, BaseSession
 
@@ -33,6 +34,11 @@ class RemoteWork(Job):
 
     def note_in_turn(self, value: Any) -> None:
         """It is the stand-in's reply, and not that of whoever's turn it is."""
+
+    def succeeded(self, work: Work) -> None:
+        for limit in () if self._remote.is_local else ("tokens", "cost"):
+            why = f"{self._remote.name} makes its model calls in another process"
+            self.session.latch.cannot_count(limit, why, "set a limit on the run that serves it, too")
 
 
 class _LookUp(RemoteWork):

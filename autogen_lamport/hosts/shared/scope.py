@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ...run.stopping import Stop
 from ...run.work import Work
 
 if TYPE_CHECKING:
     from .session import BaseSession
+
+T = TypeVar("T")
 
 
 @dataclass(eq=False, slots=True)
@@ -88,6 +92,16 @@ class Scope:
     def is_in_work(self) -> bool:
         return bool(self.work or (self.parent and self.parent.is_in_work))
 
+    @property
+    def is_in_served_work(self) -> bool:
+        """Whether a replay would never get here, since it serves the work around this."""
+        is_served = self.work is not None and not self.work.record.get("transparent")
+        return is_served or bool(self.parent and self.parent.is_in_served_work)
+
+    @property
+    def is_outermost(self) -> bool:
+        return not (self.chat or self.turn or self.work)
+
     def turns(self) -> list[Turn]:
         """The turns under way, innermost first."""
         scope: Scope | None = self
@@ -97,6 +111,15 @@ class Scope:
                 turns.append(scope.turn)
             scope = scope.parent
         return turns
+
+    def run(self, call: Callable[[], T]) -> T:
+        """As `with`, where no other scope is sure to be around it: Ctrl-C can cut `__exit__` off."""
+        previous = _CURRENT.get()
+        try:
+            _CURRENT.set(self)
+            return call()
+        finally:
+            _CURRENT.set(previous)
 
     def __enter__(self) -> Scope:
         self._previous = _CURRENT.get()
@@ -110,6 +133,21 @@ class Scope:
 _CURRENT: ContextVar[Scope | None] = ContextVar("autogen_lamport_scope", default=None)
 
 current_scope = _CURRENT.get
+
+
+_UNATTACHED = ContextVar("autogen_lamport_unattached", default=False)
+is_unattached = _UNATTACHED.get
+
+
+@contextmanager
+def unattached() -> Iterator[None]:
+    """Around an agent that no run holds. Its calls are no run's, even on a client that it shares with one."""
+    previous = _UNATTACHED.get()
+    try:
+        _UNATTACHED.set(True)
+        yield
+    finally:
+        _UNATTACHED.set(previous)
 
 
 def innermost() -> Scope | None:

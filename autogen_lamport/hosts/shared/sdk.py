@@ -1,32 +1,90 @@
-"""The last word on a request of the OpenAI SDK: none during a replay, and no fallback after a stop."""
+"""The last word on a request of a provider's SDK: none during a replay, and no fallback after a stop."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
+from wrapt import register_post_import_hook
+
+from ...run import nearby
+from ...run.locks import new_lock
 from ...run.stopping import Halted
 from .patching import ClassPatches
 from .scope import innermost
-from .session import BaseSession
+
+_MODULES = (
+    "openai._base_client",
+    "anthropic._base_client",
+    # These open a WebSocket, which goes past the client.
+    "openai.resources.realtime.realtime",
+    "openai.resources.beta.realtime.realtime",
+    "openai.resources.responses.responses",
+)
+_PATCHES = ClassPatches()
+_LOCK = new_lock()
+_HOOKED: set[str] = set()
+_IMPORTED: list[ModuleType] = []
 
 
-def guard_sdk(patches: ClassPatches, replaying: Callable[[], BaseSession | None]) -> None:
-    def request(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
-        scope = innermost()
-        session = scope.session if scope else replaying()
-        # Work that the replay lets run, such as a tool under run_tools=True, may do as it likes.
-        if session and not (scope and scope.work) and not session.director.is_live:
-            with session.journal:
-                raise session.director.refuse_request()
-        if scope and scope.work and scope.work.kind == "model":
-            if scope.work.has_asked and scope.session.latch.current:  # the next entry of `config_list`
-                raise Halted
-            scope.work.has_asked = True
-        return original(*args, **kwargs)
+def guard_sdks() -> None:
+    """Call it whenever a run has opened or closed. An SDK that is imported later is guarded then."""
+    for name in _MODULES:
+        if name not in _HOOKED:
+            _HOOKED.add(name)
+            register_post_import_hook(_imported, name)
+    with _LOCK:
+        if not nearby.open_runs():
+            _PATCHES.remove()
+            return
+        for module in _IMPORTED:
+            _guard(module)
 
-    # The SDK has no public hook that every kind of request passes.
-    for name in ("SyncAPIClient", "AsyncAPIClient"):
-        if kind := getattr(sys.modules.get("openai._base_client"), name, None):
-            patches.add(kind, "request", request)
+
+def _imported(module: ModuleType) -> None:
+    with _LOCK:
+        _IMPORTED.append(module)
+        if nearby.open_runs():
+            _guard(module)
+
+
+def _guard(module: ModuleType) -> None:
+    """No public hook sees every kind of request, and tracing libraries patch and unpatch `request`."""
+    for name, kind in list(vars(module).items()):
+        if name == "BaseClient":
+            _PATCHES.add(kind, "_build_request", _request)
+            _PATCHES.add(kind, "_process_response_data", _response)
+        elif name.endswith("ConnectionManager"):
+            for method in ("__enter__", "__aenter__", "enter"):
+                _PATCHES.add(kind, method, _request)
+
+
+def _request(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
+    scope = innermost()
+    work = scope.work if scope else None
+    recorder = scope.session.recorder if scope else nearby.replay_in_force()
+    if recorder and not recorder.director.allows_request(work):
+        why = "the program calls a provider's SDK itself here, and only calls through AutoGen are recorded"
+        with recorder.journal as journal, journal.lock:
+            raise recorder.director.refuse_request(why)
+    if scope and work and work.kind == "model":
+        if work.has_asked and scope.session.latch.current and not kwargs.get("retries_taken"):
+            raise Halted  # the next entry of `config_list`
+        work.has_asked = True
+    elif not (scope and scope.is_in_served_work):
+        # A thread that a tool has started knows nothing of that tool.
+        runs = [recorder] if recorder else [run for run in nearby.in_sight() if not run.work.has_opaque_work]
+        cure = "Make it through one of AutoGen's model clients, or within a tool"
+        nearby.warn_unrecorded(runs, "a request straight to a provider's SDK", cure)
+    return original(*args, **kwargs)
+
+
+def _response(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """AgentChat's results do not say which model answered."""
+    scope, data = innermost(), kwargs.get("data")
+    if scope and scope.work and isinstance(data, dict):
+        model = (data["message"] if isinstance(data.get("message"), dict) else data).get("model")
+        if model and isinstance(model, str):
+            scope.work.answered_by = model
+    return original(*args, **kwargs)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable
+from contextlib import AbstractContextManager, nullcontext
 
 from ...log.rebuilding import HistoryKey
 from ...protocol.errors import LamportError
@@ -27,6 +28,7 @@ class BaseSession:
         self.top = Scope(self)
         self._program: Actor | None = None
         self.journal.place = self._place
+        recorder.on_resume.append(self.restore)
 
     @property
     def is_open(self) -> bool:
@@ -38,7 +40,7 @@ class BaseSession:
 
     @property
     def program(self) -> Actor:
-        with self.journal:
+        with self.journal as journal, journal.lock:
             self._program = self._program or Actor(self, self.recorder.roster.enrol_name("(program)"))
             return self._program
 
@@ -57,6 +59,12 @@ class BaseSession:
 
     def apply_served(self, records: list[Record], histories: dict[HistoryKey, list[Message]]) -> None:
         """Gives the agents what happened within work that a replay served instead of running."""
+
+    def restore(self, after_crash: bool) -> None:
+        """A replay has passed a resume. New agents are about to take over, or the old ones were cut off."""
+
+    def outermost(self, outer: Scope) -> AbstractContextManager[None]:
+        return self.director.outermost() if outer.is_outermost else nullcontext()
 
     def taken(self, name: str) -> LamportError:
         return LamportError(

@@ -10,6 +10,7 @@ from ...protocol.records import Record
 from ...protocol.stamps import next_clock
 from ..recorder import Recorder
 from ..requests import RequestSeries
+from ..work import effects_of
 
 _MADE_ANEW = ("seq", "kind", "time", "hash", "bodies", "within")
 
@@ -58,10 +59,14 @@ class Copier:
             fields["clock"] = next_clock(journal.rules.clocks.get(fields["agent"], 0), fields.get("stamp"))
         record = journal.draft(kind, **fields) | {"within": self._twins[recorded["within"]]}
         self.pair(recorded, journal.append(record))
+        if kind == "model":
+            self._requests[recorded["agent"]].logged()
         return record
 
     def _store_bodies(self, recorded: Record, fields: Record) -> None:
         journal, message = self._recorder.journal, self._recorded.bodies.message
+        if "effects" in fields:
+            fields["effects"] = journal.store_effects(effects_of(recorded, self._recorded.bodies))
         if recorded["kind"] == "model":
             messages = [message(piece) for piece in self._recorded.requests.messages(recorded["seq"])]
             fields.pop("base", None)

@@ -12,7 +12,10 @@ from ...protocol.records import TICKS, WITH_INNER_EVENTS, WORK, Record
 
 
 class Script:
-    """Covers the records up to `until`. Work that is served takes all that happened within it along."""
+    """Covers the records up to `until`. Work that is served takes all that happened within it along.
+
+    It shows nothing past the next `resume`, since what follows was done by another process.
+    """
 
     def __init__(self, recording: Recording, until: int, run_tools: bool) -> None:
         records = recording.records[:until]
@@ -23,6 +26,8 @@ class Script:
         self._done: set[int] = set()
         self._ticks: deque[Record] = deque()
         self._all: deque[Record] = deque()
+        self.resumes = deque(record for record in records if record["kind"] == "resume")
+        last_resume = self.resumes[-1]["seq"] if self.resumes else 0
         served_by: dict[int | None, int] = {}
         for record in records:
             kind, root = record["kind"], served_by.get(record.get("within"))
@@ -42,11 +47,32 @@ class Script:
                 served_by[record["seq"]] = root
             elif (
                 kind in WORK
-                and record["seq"] in self.results
-                and not (record.get("transparent") or (kind == "tool" and run_tools))
+                and not record.get("transparent")
+                and self._is_served(record, run_tools, last_resume)
             ):
                 served_by[record["seq"]], self.inner[record["seq"]] = record["seq"], []
         self.in_served_work = served_by.keys()
+
+    def _is_served(self, work: Record, run_tools: bool, last_resume: int) -> bool:
+        """Work that a crash cut off is never run, and nor is a tool that a resumed run did not run."""
+        if (result := self.results.get(work["seq"])) is None:
+            return bool(work["seq"] < last_resume)
+        return not (work["kind"] == "tool" and run_tools) or "interrupted" in result
+
+    def _is_in_view(self, record: Record) -> bool:
+        return not self.resumes or record["seq"] <= self.resumes[0]["seq"]
+
+    @property
+    def ends_in_a_crash(self) -> bool:
+        return bool(self.resumes and self.resumes[0].get("after_crash"))
+
+    @property
+    def is_at_a_resume(self) -> bool:
+        return bool(self.resumes) and self.next_of_all is self.resumes[0]
+
+    @property
+    def has_ticks_left(self) -> bool:
+        return bool(self.next_tick or self._ticks)
 
     def next_in(self, strand: Hashable) -> Record | None:
         return self._first(self._strands.get(strand, deque()))
@@ -62,7 +88,7 @@ class Script:
     def _first(self, records: deque[Record]) -> Record | None:
         while records and records[0]["seq"] in self._done:
             records.popleft()
-        return records[0] if records else None
+        return records[0] if records and self._is_in_view(records[0]) else None
 
     def is_due(self, record: Record | None) -> bool:
         """Whether every earlier tick has happened. None stands for what comes after the last."""
@@ -76,7 +102,8 @@ class Script:
         self._done.add(record["seq"])
 
     def waiting_in(self, strand: Hashable) -> Iterable[Record]:
-        return (record for record in self._strands.get(strand, ()) if record["seq"] not in self._done)
+        in_view = itertools.takewhile(self._is_in_view, self._strands.get(strand, ()))
+        return (record for record in in_view if record["seq"] not in self._done)
 
     def claim_chat(
         self,
@@ -87,7 +114,7 @@ class Script:
     ) -> str | None:
         """The recorded chat that is most like this one. The comparison shows any difference."""
         waiting = self._chats.get((parent, within))
-        if not waiting:
+        if not (waiting and self._is_in_view(waiting[0])):
             return None
 
         def likeness(chat: Record) -> tuple[bool, bool, bool]:
@@ -101,7 +128,8 @@ class Script:
                 recorded == names,
             )
 
-        chat = waiting[0] if all(likeness(waiting[0])) else max(waiting, key=likeness)
+        in_view = itertools.takewhile(self._is_in_view, waiting)
+        chat = waiting[0] if all(likeness(waiting[0])) else max(in_view, key=likeness)
         waiting.remove(chat)
         return str(chat["chat_id"])
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ...log.recording import Recording
 from ...protocol.errors import LamportError, LogError
+from ...protocol.records import Record
 from ...protocol.values import decode
 from ..limits import Limits
 
@@ -20,6 +21,7 @@ class Settings(BaseModel):
     normalize: Callable[[str], str] | None = None
     run_tools: bool = False
     live_after: Annotated[int, Field(ge=0)] | None = None
+    reruns_program: bool = False  # the command's, which starts a script once for each recorded process
 
     def normalized(self, text: str) -> str:
         result = self.normalize(text) if self.normalize else text
@@ -28,10 +30,10 @@ class Settings(BaseModel):
         return result
 
 
-def recorded_options(recording: Recording) -> dict[str, Any]:
-    """A function cannot be stored. The stops that one caused are served like those from outside."""
+def recorded_options(recording: Recording, setting: Record) -> dict[str, Any]:
+    """Those of the header or a `resume`. No function is stored, so its stops count as from outside."""
     try:
-        stored = decode(recording.header["options"])
+        stored = decode(setting["options"])
         options = {
             key: stored[key]
             for key in ("on_violation", "all_agents", "stop_from", "stop_reply")
@@ -46,5 +48,7 @@ def recorded_options(recording: Recording) -> dict[str, Any]:
                 if "function" not in matcher
             ]
     except (KeyError, TypeError, ValueError, re.error, LamportError) as error:
-        raise LogError(f"{recording.source}: the header's options cannot be read ({error})") from None
+        raise LogError(
+            f"{recording.source}: the {setting['kind']}'s options cannot be read ({error})"
+        ) from None
     return options

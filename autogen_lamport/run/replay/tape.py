@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from ...log.bodies import BodyReader
 from ...log.comparison import STOPS, Views, contrast, is_compared, name_of, strand_of
@@ -13,12 +13,15 @@ from ...log.recording import Recording
 from ...protocol.errors import LogError, ReplayDivergence
 from ...protocol.messages import CARRYOVER, Message
 from ...protocol.records import TICKS, WITH_INNER_EVENTS, WORK, Record
+from ...protocol.stop_commands import BY_A_FUNCTION
 from ..director import Director
+from ..options import Options
 from ..recorder import Recorder
-from ..stopping import Stop
-from ..work import Outcome, Work, outcome_of
+from ..stopping import REDACTED_COMMAND, Stop
+from ..work import Outcome, Work, effects_of, outcome_of
 from .copying import Copier
 from .pacing import Pacer
+from .resumes import Resumes
 from .script import Script
 from .settings import Settings
 
@@ -26,15 +29,27 @@ from .settings import Settings
 class Tape(Director):
     paces = True
 
-    def __init__(self, recording: Recording, settings: Settings, has_own_commands: bool) -> None:
+    def __init__(
+        self,
+        recording: Recording,
+        settings: Settings,
+        options_at: Callable[[Record], Options],
+        has_own_commands: bool,
+    ) -> None:
+        """`options_at` gives those to go on with after a `resume` record."""
         self._recording = recording
         self._settings = settings
         self._has_own_commands = has_own_commands
         self._forks = settings.live_after is not None
         self._until = len(recording.records) if settings.live_after is None else max(settings.live_after, 1)
         self._script = Script(recording, self._until, settings.run_tools)
-        normalize = settings.normalized if settings.normalize else None
-        self._recorded, self._actual = Views(recording.bodies, normalize), Views(BodyReader(), normalize)
+        self._recorded = Views(recording.bodies, self._normalized)
+        self._actual = Views(BodyReader(), self._normalized)
+        self.passes_resumes = bool(self._script.resumes)
+        self._resumes = Resumes(
+            recording.records, self._script, self._actual.bodies, options_at, settings.reruns_program
+        )
+        self._cut_off_work: dict[int, Record] = {}  # by its seq in the replay, with the resume that follows
         for record in recording.records:
             self._recorded.requests.add(record)
         self._stops = [record for record in recording.records[: self._until] if record["kind"] == "stop"]
@@ -49,10 +64,15 @@ class Tape(Director):
 
     def begin(self, recorder: Recorder) -> None:
         self._recorder, self._journal = recorder, recorder.journal
+        self._resumes.begin(recorder)
         self._copier = Copier(recorder, self._recorded)
         self._pacer = Pacer(lambda: self._journal.count)
         recorder.chats = sum(record["kind"] == "chat_start" for record in self._recording.records)
         recorder.roster.reserved = self._script.names_only_in_served_work()
+
+    def _normalized(self, text: str) -> str:
+        """Masked on both sides, since the recording may have known fewer secrets, or spared more."""
+        return self._settings.normalized(self._journal.masks.clean(text))
 
     def header_fields(self) -> Record:
         last = self._recording.records[self._until - 1]
@@ -61,7 +81,7 @@ class Tape(Director):
 
     @property
     def is_live(self) -> bool:
-        return self._forks and not self._divergence and self._script.next_tick is None
+        return self._forks and not self._divergence and not self._script.has_ticks_left
 
     @property
     def bodies(self) -> BodyReader:
@@ -70,13 +90,19 @@ class Tape(Director):
     # Comparing
 
     def inspect(self, record: Record) -> None:
+        is_the_programs = not (self._from_the_log or self._over)
+        if is_the_programs and self._script.resumes:
+            was_recorded = self._works.get(record.get("of", 0)) in self._script.results
+            self._resumes.require_alive(record, record["kind"] == "result" and was_recorded)
         self._actual.bodies.learn(record)
         self._actual.requests.add(record)
-        if is_compared(record) and not (self._from_the_log or self._over):
+        if is_the_programs and is_compared(record):
             self._compare(record)
+        if self.passes_resumes:
+            self._resumes.add(record)
         if self._rebuilds_histories and (changed := self._book.add(record)) and self._from_the_log:
             self._changed.add(changed)
-        if not self._from_the_log and (self._to_copy or self._stops or self._forks):
+        if not self._from_the_log and (self._to_copy or self._stops or self._forks or self._script.resumes):
             self._journal.when_idle(self._go_on)
 
     def _compare(self, actual: Record) -> None:
@@ -97,7 +123,11 @@ class Tape(Director):
         if is_tick and not script.is_due(recorded) and self._pacer.alone():
             raise self._diverge(script.next_of_all, actual)
         if recorded is None:
-            if self._forks:
+            if script.ends_in_a_crash and not self._pacer.alone():  # it was outrun by parallel work
+                if actual["kind"] in WORK:
+                    self._cut_off_work[actual["seq"]] = script.resumes[0]
+                return
+            if self._forks and not script.resumes:
                 return
             raise self._diverge(script.next_of_all if self._pacer.alone() else None, actual)
         try:
@@ -110,10 +140,17 @@ class Tape(Director):
         self._copier.pair(recorded, actual)
         if actual["kind"] in WITH_INNER_EVENTS:
             self._works[actual["seq"]] = recorded["seq"]
-            if actual["kind"] in WORK and recorded["seq"] not in script.results and not self._forks:
-                raise self._diverge(
-                    recorded, actual, "the recording holds no outcome for it: that run ended first"
-                )
+            if actual["kind"] in WORK and recorded["seq"] not in script.results:
+                self._lacks_outcome(recorded, actual)
+
+    def _lacks_outcome(self, recorded: Record, actual: Record) -> None:
+        if self._script.resumes:
+            if recorded["seq"] in self._script.inner:
+                self._cut_off_work[actual["seq"]] = self._script.resumes[0]
+        elif not self._forks:
+            raise self._diverge(
+                recorded, actual, "the recording holds no outcome for it: that run ended first"
+            )
 
     def _strand(self, record: Record) -> Hashable:
         within = record.get("within")
@@ -162,8 +199,7 @@ class Tape(Director):
             said = self._recording.bodies.message(send).get("content")
             if not (isinstance(said, str) and isinstance(opener, str)):
                 return opener is None
-            ours = self._settings.normalized(self._journal.masks.clean(opener))
-            return ours == self._settings.normalized(said.partition(CARRYOVER)[0])
+            return self._normalized(opener) == self._normalized(said.partition(CARRYOVER)[0])
 
         within = self._journal.place().within
         return self._script.claim_chat(names, parent, within and self._works.get(within, -1), opens_alike)
@@ -186,21 +222,34 @@ class Tape(Director):
         await self._pacer.a_wait(lambda: self._is_due(agent))
 
     async def a_wait_for_cancellation(self, agent: str) -> None:
-        with self._journal as journal:
+        with self._journal as journal, journal.lock:
             end = self._next_for(agent, journal.place().chat_id) if journal.usable else None
         if end and end["kind"] == "chat_end" and end.get("error", "").endswith(".CancelledError"):
             await self._pacer.until_cancelled(end["time"] - self._recording.header["time"])
 
     def _is_due(self, agent: str | None) -> bool:
-        with self._journal as journal:
+        with self._journal as journal, journal.lock:
             recorded = self._next_for(agent, journal.place().chat_id)
+            if journal.usable and recorded is None and self._script.ends_in_a_crash:
+                return self._script.is_at_a_resume
             return not journal.usable or self._script.is_due(recorded) or not (recorded or self._forks)
+
+    def outermost(self) -> AbstractContextManager[None]:
+        return self._resumes.outermost(self._go_on) if self._script.resumes else super().outermost()
+
+    @property
+    def awaits_next_process(self) -> bool:
+        return self._resumes.just_passed and self._script.next_of_all is not None and self._journal.usable
 
     def _go_on(self) -> None:
         """Does whatever has become due and needs no agent."""
         while self._journal.usable and not self._over:
             stop = self._script.next_in(STOPS)
-            if stop and stop is self._script.next_of_all and self._came_from_outside(stop):
+            if self._resumes.is_due:
+                with self._unchecked():
+                    self._resumes.write_resume()
+                self._resumes.restore()
+            elif stop and stop is self._script.next_of_all and self._came_from_outside(stop):
                 self._enact(stop)
             elif self._to_copy and self._script.is_due(self._to_copy[0]):
                 self._copy(self._to_copy.pop(0))
@@ -223,12 +272,12 @@ class Tape(Director):
     def _came_from_outside(self, record: Record) -> bool:
         """Whether nothing in the replay would bring this stop about."""
         if record["kind"] != "stop":
-            return bool(record["kind"] == "resume" or record.get("within") in self._script.in_served_work)
+            return record["kind"] != "resume" and record.get("within") in self._script.in_served_work
         if record["source"] == "command":
-            by_function = (
-                self._stop_of(record).reason.startswith("stop_on function") and not self._has_own_commands
-            )
-            return by_function or record.get("within") in self._script.in_served_work
+            reason = self._stop_of(record).reason
+            by_function = reason.startswith(BY_A_FUNCTION) and not self._has_own_commands
+            in_served_work = record.get("within") in self._script.in_served_work
+            return by_function or in_served_work or reason == REDACTED_COMMAND
         return bool(record["source"] in ("call", "bus") or record.get("limit") == "seconds")
 
     def _stop_of(self, record: Record) -> Stop:
@@ -241,7 +290,6 @@ class Tape(Director):
         with self._unchecked():
             if record["kind"] != "stop":
                 latch.clear()
-                latch.reset_meter()
                 return
             if "agent" in record:
                 self._recorder.roster.enrol_name(record["agent"])
@@ -278,10 +326,11 @@ class Tape(Director):
         return recorded if recorded and recorded.get("by_chance") else None
 
     def records_within(self, work: Work) -> list[Record]:
-        return self._script.inner[self._works[work.record["seq"]]]
+        return self._script.inner.get(self._works.get(work.record["seq"], 0), [])
 
     def serves(self, work: Work) -> bool:
-        if self._works.get(work.record["seq"]) not in self._script.inner:
+        seq = work.record["seq"]
+        if self._works.get(seq) not in self._script.inner and seq not in self._cut_off_work:
             return False
         self._served_a_tool |= work.kind == "tool"
         for record in self.records_within(work):
@@ -297,7 +346,9 @@ class Tape(Director):
         await self._pacer.a_wait(lambda: self._is_applied(work))
 
     def _is_applied(self, work: Work) -> bool:
-        with self._journal as journal:
+        with self._journal as journal, journal.lock:
+            if journal.usable and (resume := self._cut_off_work.get(work.record["seq"])):
+                return self._script.is_done(resume) or self._script.is_at_a_resume
             return not journal.usable or all(map(self._script.is_done, self.records_within(work)[-1:]))
 
     def _copy(self, recorded: Record) -> None:
@@ -312,6 +363,10 @@ class Tape(Director):
             if not self._script.is_done(record):  # the wait was given up
                 self._to_copy.remove(record)
                 self._copy(record)
+        if resume := self._cut_off_work.get(work.record["seq"]):
+            if self._script.is_done(resume) or self._script.is_at_a_resume:
+                raise self._resumes.cut_off()
+            raise self._diverge(self._script.next_of_all, None)
         changed, self._changed = self._changed, set()
         result = self._script.results[self._works[work.record["seq"]]]
         work.usage = result.get("usage", [])
@@ -321,9 +376,19 @@ class Tape(Director):
             raise LogError(f"{self._place(result)}: cannot read this line: {error}") from None
         return outcome, {key: self._book.histories[key] for key in changed}
 
+    def effects_of(self, result: Record) -> Message:
+        return effects_of(result, self._recording.bodies)
+
     def give_up(self, work: Work, why: str) -> Exception:
         return self._diverge(self._recording.records[self._works[work.record["seq"]] - 1], work.record, why)
 
-    def refuse_request(self) -> Exception:
-        why = "the program calls the OpenAI SDK itself here, and only calls through AutoGen are recorded"
+    def allows_request(self, work: Work | None) -> bool:
+        """In a fork, work that had not ended runs live, even while other chats are still replayed."""
+        if work is None or work.record.get("transparent"):
+            return self.is_live
+        return self._forks and not (
+            self._divergence or self._works.get(work.record["seq"]) in self._script.results
+        )
+
+    def refuse_request(self, why: str) -> Exception:
         return self._divergence or self._diverge(self._script.next_of_all, None, why)

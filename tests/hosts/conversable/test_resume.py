@@ -54,11 +54,12 @@ def test_a_crash_after_any_record_leaves_a_group_that_can_go_on(log, tmp_path):
             assert len(manager.groupchat.messages) == len(said), count
             for member in members:
                 assert len(member.chat_messages[manager]) == len(said), count
+            interrupted = len(run.interrupted_calls)
             if open_calls(manager.groupchat.messages):
                 with pytest.warns(RuntimeWarning) if run.interrupted_calls else nullcontext():
                     answer = runner.generate_reply(sender=manager)
                 runner.initiate_chat(manager, message=answer, clear_history=False)
-        assert_clean(run, *team)
+        assert_clean(run, *team, warnings=["unanswered-tool-call"] * interrupted)
 
 
 KILLED = """

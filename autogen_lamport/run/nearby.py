@@ -1,0 +1,123 @@
+"""Which runs a call may belong to when it is made outside any chat.
+
+First come the `with run:` blocks around it, then the runs that were attached on the way to it, and last
+those that the program as a whole has opened. Where that leaves a choice, the caller must not guess.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import warnings
+import weakref
+from collections.abc import Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from .locks import new_lock
+from .recorder import Recorder
+
+_Chain = ContextVar[tuple["weakref.ref[Recorder]", ...]]
+_ENTERED: _Chain = ContextVar("autogen_lamport_entered", default=())
+_ATTACHED: _Chain = ContextVar("autogen_lamport_attached", default=())
+
+
+@dataclass
+class _Origin:
+    on_main_thread: bool
+    in_a_task: bool
+    warned_of: set[str] = field(default_factory=set)
+
+
+_OPEN: weakref.WeakKeyDictionary[Recorder, _Origin] = weakref.WeakKeyDictionary()
+_TAKING_ALL: weakref.WeakSet[Recorder] = weakref.WeakSet()
+_LOCK = new_lock()
+
+
+def attached_here(recorder: Recorder) -> None:
+    with _LOCK:
+        _OPEN[recorder] = _Origin(threading.current_thread() is threading.main_thread(), _in_a_task())
+        if recorder.options.all_agents or recorder.options.all_chats:
+            _TAKING_ALL.add(recorder)
+    _extend(_ATTACHED, recorder)
+
+
+def entered_here(recorder: Recorder) -> None:
+    _extend(_ENTERED, recorder)
+
+
+def closed(recorder: Recorder) -> None:
+    with _LOCK:
+        _OPEN.pop(recorder, None)
+        _TAKING_ALL.discard(recorder)
+
+
+def _extend(chain: _Chain, recorder: Recorder) -> None:
+    chain.set(tuple(map(weakref.ref, [recorder, *_open_in(chain)])))
+
+
+def _open_in(chain: _Chain) -> list[Recorder]:
+    return [recorder for link in chain.get() if (recorder := link()) is not None and recorder in _OPEN]
+
+
+def _in_a_task() -> bool:
+    return asyncio._get_running_loop() is not None  # the public way raises, which is slow
+
+
+def open_runs() -> list[Recorder]:
+    with _LOCK:
+        return list(_OPEN)
+
+
+def taking_all() -> list[Recorder]:
+    """The runs that claim every agent of the process."""
+    if not _TAKING_ALL:
+        return []
+    with _LOCK:
+        return list(_TAKING_ALL)
+
+
+def around() -> list[Recorder]:
+    """The runs that the calling code is plainly a part of, innermost first."""
+    return _open_in(_ENTERED) or _open_in(_ATTACHED)
+
+
+def in_sight() -> list[Recorder]:
+    """A run that a server's task or thread has opened is one conversation's, and hidden from the others.
+
+    A worker thread has lost its context, and so sees the runs of the main thread's tasks.
+    """
+    if near := around():
+        return near
+    with _LOCK:
+        return [
+            recorder
+            for recorder, origin in _OPEN.items()
+            if recorder in _TAKING_ALL or (origin.on_main_thread and not (origin.in_a_task and _in_a_task()))
+        ]
+
+
+def replay_in_force() -> Recorder | None:
+    """The replay that must not let a call go out, though no chat of its own has made it."""
+    near = around()
+    candidates = [*near, *taking_all()] if near else [*in_sight(), *open_runs()]
+    return next((recorder for recorder in candidates if not recorder.director.is_live), None)
+
+
+def warn_once(recorder: Recorder, text: str) -> None:
+    if _is_news([recorder], text):
+        warnings.warn(text, RuntimeWarning, stacklevel=2)
+
+
+def warn_unrecorded(recorders: Iterable[Recorder], what: str, cure: str) -> None:
+    if _is_news(recorders, what):
+        text = f"{what} is not recorded: no stop prevents it, no limit counts it, and a replay diverges at it"
+        warnings.warn(f"{text}. {cure}", RuntimeWarning, stacklevel=2)
+
+
+def _is_news(recorders: Iterable[Recorder], what: str) -> bool:
+    """Each run is warned of a thing once."""
+    origins = [origin for origin in map(_OPEN.get, recorders) if origin and what not in origin.warned_of]
+    for origin in origins:
+        origin.warned_of.add(what)
+    return bool(origins)

@@ -1,0 +1,142 @@
+"""Takes a replay past the places where another process went on with its recording.
+
+The program may go on with the same agents or, as the recorded one did, build new ones. Where the earlier
+process crashed, its chats are cut off at the same record, and their agents put back as a resume found them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from ...log.bodies import BodyReader
+from ...log.comparison import is_compared
+from ...protocol.errors import LamportError
+from ...protocol.records import Record
+from ..options import Options
+from ..recorder import Recorder
+from ..resuming import Resumption
+from .script import Script
+
+
+class CutOff(LamportError):
+    """Unwinds whatever was under way when the recorded process died."""
+
+    def __str__(self) -> str:
+        return "the recorded process died here"
+
+
+class ProcessEnded(BaseException):
+    """Ends a script where the recorded process died, whatever exceptions it catches."""
+
+
+class Resumes:
+    def __init__(
+        self,
+        recorded: list[Record],
+        script: Script,
+        bodies: BodyReader,
+        options_at: Callable[[Record], Options],
+        reruns_program: bool,
+    ) -> None:
+        self._recorded = recorded
+        self._script = script
+        self._bodies = bodies
+        self._options_at = options_at
+        self._reruns_program = reruns_program
+        self._own_records: list[Record] = []
+        self._histories_since_event = 0
+        self._under_way = 0
+        self._awaits_new_agents = self._was_cut_off = False
+        self.just_passed = False  # and nothing has happened since
+
+    def begin(self, recorder: Recorder) -> None:
+        self._recorder, self._journal = recorder, recorder.journal
+        recorder.roster.on_takeover = self._restore_for_new_agents
+
+    def add(self, record: Record) -> None:
+        """Takes each record of the replay's own."""
+        self._own_records.append(record)
+        if is_compared(record):
+            self._histories_since_event = 0
+            self.just_passed = record["kind"] == "resume"
+        elif record["kind"] == "history":
+            self._histories_since_event += 1
+
+    def require_alive(self, record: Record, was_recorded: bool) -> None:
+        """Raises if the recorded process did not live to write this record."""
+        script = self._script
+        if not (script.ends_in_a_crash and script.is_at_a_resume) or was_recorded:
+            return
+        if is_compared(record) or (
+            record["kind"] == "history" and self._histories_since_event >= self._last_histories()
+        ):
+            raise self.cut_off()
+
+    def _last_histories(self) -> int:
+        """How much of its agents' state the process still saved after its last event."""
+        count, seq = 0, self._script.resumes[0]["seq"] - 1
+        while seq > 1 and not is_compared(record := self._recorded[seq - 1]):
+            count, seq = count + (record["kind"] == "history"), seq - 1
+        return count
+
+    def cut_off(self) -> CutOff:
+        error = CutOff()
+        if self._under_way:  # latched, since hosts and tools swallow exceptions
+            self._journal.failure = error
+        return error
+
+    @property
+    def is_due(self) -> bool:
+        return self._script.is_at_a_resume and not (self._script.ends_in_a_crash and self._under_way)
+
+    @contextmanager
+    def outermost(self, go_on: Callable[[], None]) -> Iterator[None]:
+        journal, was_cut_off = self._journal, False
+        with journal.lock:
+            self._under_way += 1
+        try:
+            yield
+        except Exception:
+            if not isinstance(journal.failure, CutOff):
+                raise
+        finally:
+            with journal, journal.lock:
+                self._under_way -= 1
+                was_cut_off = isinstance(journal.failure, CutOff)
+                if was_cut_off and not self._under_way:
+                    journal.failure = None
+                    self._was_cut_off = True
+                journal.when_idle(go_on)
+        if was_cut_off and self._reruns_program:
+            raise ProcessEnded
+
+    def write_resume(self) -> None:
+        """Call `restore` next, whose records the recording has too."""
+        record = self._script.resumes.popleft()
+        self._script.mark_done(record)
+        self._resumption = self._take_stock()
+        self._recorder.begin_anew(self._options_at(record), bool(record.get("after_crash")))
+
+    def restore(self) -> None:
+        recorder = self._recorder
+        recorder.resumption = self._resumption
+        recorder.complete_deliveries(self._resumption)
+        if self._was_cut_off:
+            self._was_cut_off = False
+            for restore in recorder.on_resume:
+                restore(True)
+        recorder.roster.vacate()
+        self._awaits_new_agents = self.just_passed = True
+
+    def _restore_for_new_agents(self) -> None:
+        """The program may have edited the old agents' histories since, as it did before closing."""
+        if self._awaits_new_agents:
+            self._awaits_new_agents = False
+            self._recorder.settle()
+            self._recorder.resumption = self._take_stock()
+            for restore in self._recorder.on_resume:
+                restore(False)
+
+    def _take_stock(self) -> Resumption:
+        return Resumption(self._own_records, self._bodies, self._journal.source)
