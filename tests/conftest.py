@@ -1,3 +1,5 @@
+import functools
+import ssl
 from importlib.util import find_spec
 
 import pytest
@@ -13,6 +15,9 @@ if find_spec("autogen"):
 else:
     collect_ignore = ["hosts/conversable", "stored_logs", "test_pytest_plugin.py"]
     collect_ignore += ["audit/test_viewer.py", "audit/test_with_a_host.py", "cli"]
+
+# Each model client would load the system's certificates again, which takes longer than most tests.
+ssl.create_default_context = functools.cache(ssl.create_default_context)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -110,7 +110,7 @@ def warn_once(recorder: Recorder, text: str) -> None:
 
 
 def warn_unrecorded(recorders: Iterable[Recorder], what: str, cure: str) -> None:
-    if _is_news(recorders, what):
+    if _is_news(recorders, "unrecorded"):  # whatever the kind, since one call may pass a client and its SDK
         text = f"{what} is not recorded: no stop prevents it, no limit counts it, and a replay diverges at it"
         warnings.warn(f"{text}. {cure}", RuntimeWarning, stacklevel=2)
 

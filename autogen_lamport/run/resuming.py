@@ -77,6 +77,9 @@ class Resumption:
         elif kind == "history" and record.get("group"):
             for (_, receiver), broadcast in self.broadcasts.items():
                 broadcast.in_group |= receiver == record["owner"]
+        elif changed and kind == "receive" and chat_id is None:  # an earlier resume has finished a broadcast
+            for (_, relayer), broadcast in self.broadcasts.items():
+                broadcast.reached |= {record["agent"]} if relayer == record["peer"] else set()
         elif changed and chat_id and kind in ("send", "receive"):
             self._last_ticks[chat_id] = record
             if kind == "receive":

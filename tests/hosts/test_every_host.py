@@ -1,65 +1,17 @@
 """The scenarios that all hosts share, on whichever is installed."""
 
-import asyncio
-import random
-from importlib.util import find_spec
-
 import pytest
+from support.any_host import Team, with_tool_calls
 from support.logs import assert_clean, codes, events
-from support.messages import calls
 
 import autogen_lamport as lamport
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-class Team:
-    """A planner with a tool, and a critic, who take turns. `talk` gives the last thing said."""
-
-    def __init__(self, job="Plan.", tool=lambda: "3"):
-        def add(a: int, b: int) -> str:
-            """Adds."""
-            return tool()
-
-        self.talk = (self._conversable if find_spec("autogen") else self._agentchat)(job, add)
-
-    def open_turns_answer(self):
-        """As the manual has it. An AgentChat team begins such a turn anew by itself."""
-        said = self.root.groupchat.messages if find_spec("autogen") else []
-        if said and said[-1].get("tool_calls"):
-            return self.root.groupchat.agent_by_name("user").generate_reply(sender=self.root)
-        return None
-
-    def _conversable(self, job, add):
-        import autogen
-        from support.agents import agent, assistant, manager_of
-
-        planner, critic, user = assistant("planner", system_message=job), assistant("critic"), agent("user")
-        autogen.register_function(add, caller=planner, executor=user, description="Adds.")
-        after = {user: critic, planner: user, critic: planner}
-        self.root = manager_of(
-            [user, planner, critic],
-            rounds=4,
-            method=lambda last, group: (
-                after[last] if group.messages[-1]["role"] == "tool" or last is not user else planner
-            ),
-        )
-        return lambda task: user.initiate_chat(self.root, message=task, clear_history=False).chat_history[-1][
-            "content"
-        ]
-
-    def _agentchat(self, job, add):
-        from support.teams import assistant, round_robin
-
-        self.root = round_robin(assistant("planner", system_message=job, tools=[add]), assistant("critic"))
-        return lambda task: asyncio.run(self.root.run(task=task)).messages[-1].content
-
-
 @pytest.fixture(autouse=True)
 def _random_model(model):
-    model.answer = lambda request: (
-        calls(f"id{random.random()}") if request.get("tools") else f"{random.random()}"
-    )
+    model.answer = with_tool_calls
 
 
 @pytest.fixture

@@ -139,7 +139,7 @@ def read_in_every_way(*paths):
     try:
         with quietly():
             log = lamport.read(*paths)
-    except lamport.LamportError as error:
+    except lamport.LamportError:
         assert not (report and report.ok), "it passes, and cannot be read"
         return report
     names = [str(path) for path in paths]

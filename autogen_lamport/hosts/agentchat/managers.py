@@ -121,6 +121,7 @@ async def load_state(original: Callable[..., Any], manager: Any, /, *args: Any, 
         return await original(*args, **kwargs)
     # A replay goes on with the very team that its recording's crash cut off.
     manager._active_speakers.clear()
+    manager._runtime._background_exception = None
     if manager._termination_condition is not None:
         await manager._termination_condition.reset()
     if context := getattr(manager, "_model_context", None):

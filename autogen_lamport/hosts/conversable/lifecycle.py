@@ -57,7 +57,8 @@ def _patch_classes() -> None:
     for name, peer in _PEER_ARGUMENTS.items():
         patches.add(ConversableAgent, name, on_first_contact(AGENT_TAPS[name], peer), idle_under_a_tap=True)
     patches.add(ConversableAgent, "_generate_oai_reply_from_client", models.unattached_reply, True)
-    patches.add(ConversableAgent, "__init__", _create_agent)
+    for kind in (ConversableAgent, GroupChatManager):  # a manager has its group only after both
+        patches.add(kind, "__init__", _create_agent)
     patches.add(ConversableAgent, "_validate_name" if CLASSIC else "_validate_llm_config", _notice_agent)
     patches.add(ConversableAgent, "initiate_chat", chats.initiate_chat)
     patches.add(ConversableAgent, "a_initiate_chat", chats.a_initiate_chat)

@@ -60,6 +60,8 @@ def test_a_crash_after_any_record_leaves_a_group_that_can_go_on(log, tmp_path):
                     answer = runner.generate_reply(sender=manager)
                 runner.initiate_chat(manager, message=answer, clear_history=False)
         assert_clean(run, *team, warnings=["unanswered-tool-call"] * interrupted)
+        lamport.attach(*(again := build()), log=cut, resume=True).close()  # nothing is completed twice
+        assert histories(*again) == histories(*team), count
 
 
 KILLED = """

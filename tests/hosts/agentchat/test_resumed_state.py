@@ -1,0 +1,140 @@
+"""A resume restores all that `save_state` gives, and what the host leaves out of that."""
+
+import dataclasses
+from collections import deque
+
+import pytest
+from autogen_agentchat.teams import DiGraphBuilder, GraphFlow
+from support.logs import assert_clean
+from support.teams import Custom, assistant, finish, round_robin, saying
+
+import autogen_lamport as lamport
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
+
+
+class Keeper(Custom):
+    def __init__(self, state, change):
+        super().__init__("keeper", self._answer)
+        self.state, self._change = state, change
+
+    async def _answer(self, messages):
+        self._change(self.state, messages[-1].content)
+        return "Kept."
+
+    async def save_state(self):
+        return {"state": self.state}
+
+    async def load_state(self, state):
+        self.state = state["state"]
+
+
+@dataclasses.dataclass
+class Notes:
+    lines: list
+
+
+def nested(depth, wrap):
+    value = []
+    for _ in range(depth):
+        value = wrap(value)
+    return value
+
+
+def innermost(value):
+    while value and isinstance(inner := value["in"] if isinstance(value, dict) else value[0], (dict, list)):
+        value = inner
+    return value
+
+
+def add_within(state, text):
+    innermost(state).append(text)
+
+
+STATES = {
+    "deep lists": (lambda: nested(200, lambda inner: [{"in": inner}]), add_within),
+    "deep dicts": (lambda: nested(400, lambda inner: {"in": inner}), add_within),
+    "a set": (lambda: [{"seen": set()}], lambda state, text: state[0]["seen"].add(text)),
+    "a tuple": (lambda: ([], 1), lambda state, text: state[0].append(text)),
+    "a deque": (lambda: deque(maxlen=2), deque.append),
+    "a dataclass": (lambda: Notes([]), lambda state, text: state.lines.append(text)),
+    "odd keys": (
+        lambda: {"$list": "x", "$type": "a:b", 1: [], "1": []},
+        lambda state, text: (state[1].append({"$type": text}), state["1"].append({"role": 1})),
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", STATES)
+def test_edits_in_place_are_restored(log, kind):
+    new, change = STATES[kind]
+    expected = new()
+    for tasks in (["one", "two", "three"], ["four"], []):
+        with lamport.attach(agent := Keeper(new(), change), log=log, resume=True) as run:
+            finish(agent.save_state())
+            assert agent.state == expected
+            for task in tasks:
+                finish(agent.run(task=task))
+                change(expected, task)
+    assert_clean(run)
+
+
+def test_what_cannot_be_restored_is_named(log):
+    with lamport.attach(agent := Keeper(iter(()), lambda *_: None), log=log):
+        with pytest.warns(RuntimeWarning, match="holds a tuple_iterator"):
+            finish(agent.run(task="one"))
+
+
+@pytest.mark.parametrize("reset", [False, True])
+def test_an_agent_that_a_custom_one_keeps_for_itself(model, log, reset):
+    class Wrapper(Custom):
+        def __init__(self):
+            super().__init__("wrapper", self._answer)
+            self.inner = assistant("inner")
+
+        async def _answer(self, messages):
+            return (await self.inner.run(task=messages[-1].content)).messages[-1].content
+
+        async def on_reset(self, cancellation_token):
+            await self.inner.on_reset(cancellation_token)
+
+    for task in ("first words", "second"):
+        with lamport.attach(team := round_robin(Wrapper()), log=log, resume=True):
+            if reset:
+                finish(team.reset())
+            finish(team.run(task=task))
+    assert ("first words" in str(model.requests[-1])) != reset
+
+
+def loop(needs):
+    async def judge(messages):
+        return "FINE" if messages[-1].content.endswith("3") else "AGAIN"
+
+    writer = Keeper([], lambda state, text: state.append(text))
+
+    async def write(messages):
+        await Keeper._answer(writer, messages)
+        return f"draft {len(writer.state)}"
+
+    writer.answer = write
+    start, critic, end = saying("start", "go"), Custom("critic", judge), saying("end", "published")
+    graph = DiGraphBuilder().add_node(start).add_node(writer).add_node(critic).add_node(end)
+    graph.add_edge(start, writer, activation_group="first").add_edge(writer, critic)
+    graph.add_edge(critic, writer, condition="AGAIN", activation_group="again", activation_condition=needs)
+    graph.add_edge(critic, end, condition="FINE")
+    return GraphFlow([start, writer, critic, end], graph.build(), max_turns=30)
+
+
+@pytest.mark.parametrize("needs", ["all", "any"])
+def test_a_loop_that_is_stopped_anywhere_goes_on_to_its_exit(tmp_path, needs):
+    def speakers(result):
+        return [message.source for message in result.messages]
+
+    whole = speakers(finish(loop(needs).run(task="go")))
+    assert whole[-1] == "end"
+    for count in range(2, len(whole)):
+        log = tmp_path / f"{count}.jsonl"
+        with lamport.attach(team := loop(needs), log=log, limits=lamport.Limits(messages=count)):
+            first = finish(team.run(task="go"))
+        with lamport.attach(team := loop(needs), log=log, resume=True):
+            assert speakers(first) + speakers(finish(team.run())) == whole

@@ -1,0 +1,134 @@
+"""A log that several processes have written, one after the other, replays whole."""
+
+import pytest
+from support.any_host import Team, with_tool_calls
+from support.logs import ROOT, codes, command, events
+
+import autogen_lamport as lamport
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore:add was interrupted")
+TASKS = ["one", "two", "three"]
+
+
+@pytest.fixture(autouse=True)
+def _random_model(model):
+    model.answer = with_tool_calls
+
+
+def request(log, task, **options):
+    with lamport.attach((team := Team()).root, log=log, resume=True, **options):
+        return team.talk(team.open_turns_answer() or task)
+
+
+def ticks(path):
+    return [(event.agent, event.kind, event.clock) for event in lamport.read(path).events if event.clock]
+
+
+@pytest.mark.parametrize("agents", ["the same", "new ones"])
+def test_it_gives_every_answer_and_clock(model, log, tmp_path, agents):
+    recorded = [request(log, task) for task in TASKS]
+    lamport.attach(log=log, resume=True).close()  # a process that did nothing
+    model.bodies.clear()
+    with lamport.replay(log=log, all_agents=True, out=tmp_path / "out.jsonl"):
+        team = Team() if agents == "the same" else None
+        assert [(team or Team()).talk(task) for task in TASKS] == recorded
+    assert (model.bodies, ticks(tmp_path / "out.jsonl")) == ([], ticks(log))
+    assert command("diff", log, tmp_path / "out.jsonl").returncode == 0
+    assert lamport.check(tmp_path / "out.jsonl", strict=True).ok
+
+
+def test_each_part_has_its_own_options_and_no_earlier_stop(log):
+    limits = [lamport.Limits(messages=1), None, lamport.Limits(messages=3)]
+    recorded = [request(log, task, limits=each) for task, each in zip(TASKS, limits, strict=True)]
+    with lamport.replay((team := Team()).root, log=log) as run:
+        assert [team.talk(task) for task in TASKS] == recorded
+    assert run.stopped.limit == "messages"
+
+
+def test_a_change_or_an_early_end_in_a_later_part_diverges(log):
+    for task in TASKS[:2]:
+        request(log, task)
+    for tasks, why in [(["one", "other"], "other"), (["one"], "ended before")]:
+        with pytest.raises(lamport.ReplayDivergence, match=why):
+            with lamport.replay((team := Team()).root, log=log):
+                for task in tasks:
+                    team.talk(task)
+
+
+def test_a_fork_in_a_later_part_sends_the_recorded_request(model, log):
+    for task in TASKS[:2]:
+        request(log, task)
+    last = model.requests[-1]
+    model.bodies.clear()
+    with lamport.replay((team := Team()).root, log=log, live_after=events(log, "model")[-1].seq - 1):
+        for task in TASKS[:2]:
+            team.talk(task)
+    assert model.requests == [last]
+
+
+@pytest.mark.parametrize("agents", ["the same", "new ones"])
+def test_a_crash_at_any_record_is_repeated_and_the_rest_follows(model, log, tmp_path, agents):
+    request(log, "one")
+    lines, start = log.read_bytes().splitlines(keepends=True), events(log, "chat_start")[0].seq
+    for count in range(start, len(lines)):
+        log.write_bytes(b"".join(lines[:count]))
+        recorded = request(log, "Go on.")
+        model.bodies.clear()
+        with lamport.replay(log=log, all_agents=True, out=(out := tmp_path / f"{count}.jsonl")):
+            (team := Team()).talk("one")
+            team = team if agents == "the same" else Team()
+            assert team.talk(team.open_turns_answer() or "Go on.") == recorded, count
+        assert (model.bodies, ticks(out)) == ([], ticks(log)), count
+        assert codes(lamport.check(out)) == codes(lamport.check(log)), count
+
+
+SCRIPT = """
+import os, sys
+from support import model
+model.BASE_URL = sys.argv[1]
+from support import any_host
+team = any_host.Team(tool=lambda: os._exit(9) if os.environ.get("DIE") else "3")
+print("said", team.talk(team.open_turns_answer() or "go"))
+"""
+
+
+def test_the_command_runs_the_script_once_for_each_process(model_server, tmp_path):
+    model_server.answer = with_tool_calls
+    (tmp_path / "app.py").write_text(SCRIPT)
+    arguments, tests = ("app.py", model_server.base_url), str(ROOT / "tests")
+
+    def said(done):
+        return [line for line in done.stdout.splitlines() if line.startswith("said")]
+
+    recorded = [
+        line
+        for dies in ("", "yes", "")
+        for line in said(
+            command("record", "--resume", "-o", "run.jsonl", *arguments, PYTHONPATH=tests, DIE=dies)
+        )
+    ]
+    model_server.bodies.clear()
+    replayed = command("replay", "run.jsonl", *arguments, PYTHONPATH=tests)
+    assert (replayed.returncode, said(replayed), model_server.bodies) == (0, recorded, []), replayed.stderr
+    assert len(recorded) == 2
+
+
+def test_a_tool_that_a_crash_interrupted_is_a_finding(log):
+    request(log, "one")
+    tool = events(log, "tool")[0].seq
+    log.write_bytes(b"".join(log.read_bytes().splitlines(keepends=True)[:tool]))
+    assert codes(lamport.check(log, allow_unclosed=True)) == ["unanswered-tool-call"]
+    request(log, "Go on.")
+    (found,) = lamport.check(log).findings
+    assert (found.code, found.line, "may have taken effect" in found.message) == (
+        "unanswered-tool-call",
+        tool,
+        True,
+    )
+
+
+def test_a_tool_that_is_still_running_is_none(log):
+    reports = []
+    with lamport.attach((team := Team(tool=lambda: str(reports.append(run.check())))).root, log=log) as run:
+        team.talk("one")
+    assert [codes(report) for report in reports] == [[]]

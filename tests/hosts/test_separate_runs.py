@@ -1,0 +1,122 @@
+"""One conversation's text stays out of another's log, and its stop out of another's way."""
+
+import asyncio
+import contextvars
+
+import pytest
+from support.any_host import CONVERSABLE, a_call, ask, bot, call, custom, new_client
+
+import autogen_lamport as lamport
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*is not recorded")
+
+
+def holders(text, *logs):
+    return [log.stem for log in logs if text in log.read_text()]
+
+
+@pytest.fixture
+def logs(tmp_path):
+    return tmp_path / "alice.jsonl", tmp_path / "bob.jsonl"
+
+
+@pytest.mark.parametrize("with_blocks", [True, False])
+def test_a_shared_clients_call_goes_to_the_run_of_its_own_task(model, logs, with_blocks):
+    client = new_client()
+    agents = {log: bot(client=client) for log in logs}
+
+    async def conversation(log, all_open, all_done):
+        run = lamport.attach(agents[log], log=log)
+        if with_blocks:
+            run.__enter__()
+        await all_open()
+        if log.stem == "alice":
+            await a_call(client, "alice's words")
+            run.stop()
+        await all_done()
+        if log.stem == "bob":
+            await a_call(client, "bob's words")
+        await all_done()
+        run.close()
+
+    async def main():
+        await asyncio.gather(*(conversation(log, pause, pause) for log in logs))
+
+    async def pause():
+        await asyncio.sleep(0.1)
+
+    asyncio.run(main())
+    assert (holders("alice's words", *logs), holders("bob's words", *logs)) == (["alice"], ["bob"])
+
+
+def test_where_two_runs_could_own_it_neither_does_and_that_is_said(model, logs):
+    client = new_client()
+    hers, his = bot(client=client), bot(client=client)
+    with lamport.attach(hers, log=logs[0]) as alice, lamport.attach(his, log=logs[1]):
+        alice.stop()
+        with pytest.warns(RuntimeWarning, match="several open runs share"):
+            assert call(client, "whose words") == "reply 1"
+    assert holders("whose words", *logs) == []
+
+
+def test_an_unattached_agent_on_the_same_client_is_left_alone(model, log):
+    client = new_client()
+    with lamport.attach(bot(client=client), log=log) as run:
+        run.stop()
+        assert ask(bot("stranger", client), "a stranger's words") == "reply 1"
+    assert holders("a stranger's words", log) == []
+
+
+def test_a_conversation_whose_run_lacks_the_client_does_not_borrow_anothers(model, logs):
+    client = new_client()
+    alice = contextvars.copy_context().run(lamport.attach, bot(client=client), log=logs[0])
+    alice.stop()
+    with lamport.attach(log=logs[1]):
+        assert call(client, "bob's words") == "reply 1"
+    assert holders("bob's words", *logs) == []
+
+
+@pytest.mark.skipif(CONVERSABLE, reason="there a client is one agent's own")
+def test_a_servers_other_tasks_do_not_see_a_conversations_run(model, log):
+    client = new_client()
+
+    async def alice():
+        async with lamport.attach(bot(client=client), log=log) as run:
+            run.stop()
+            await asyncio.sleep(0.1)
+
+    async def main():
+        return await asyncio.gather(alice(), a_call(client, "bob has no run"))
+
+    assert (asyncio.run(main())[1], holders("bob has no run", log)) == ("reply 1", [])
+
+
+@pytest.mark.skipif(not CONVERSABLE, reason="AgentChat's is in test_particulars")
+def test_a_helper_that_one_run_has_met_does_not_log_anothers_words(model, logs):
+    helper = bot("helper")
+    asking = custom("bob", lambda: ask(helper, "bob's words"))
+    with lamport.attach(alice := bot("alice"), log=logs[0]), lamport.attach(asking, log=logs[1]):
+        alice.send("hello", helper, request_reply=False)
+        with pytest.raises(lamport.LamportError, match="belongs to another open run"):
+            ask(asking, "hi")
+    assert holders("bob's words", *logs) == []
+
+
+def test_one_supervisor_stops_many_runs_and_stays_free(model, logs):
+    supervisor = bot("supervisor")
+    with lamport.attach(supervisor), lamport.attach(bot("supervisor"), log=logs[0]) as namesakes:
+        with lamport.attach(bot(), log=logs[1]) as other:
+            for run in (namesakes, other):
+                run.stop("closing", by=supervisor)
+            assert ask(supervisor, "the supervisor's words") == "reply 1"
+    assert (namesakes.stopped.by, other.stopped.by) == ("supervisor#2", "supervisor")
+    assert holders("the supervisor's words", *logs) == []
+    assert all(lamport.check(log, strict=True).ok for log in logs)
+
+
+@pytest.mark.parametrize("by", [" ", 3, object()])
+def test_a_stop_holds_even_if_it_is_by_nobody_known(by):
+    with lamport.attach() as run:
+        with pytest.raises(lamport.LamportError):
+            run.stop("now", by=by)
+        assert run.stopped.reason == "now"
