@@ -8,7 +8,7 @@ from __future__ import annotations
 import threading
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..protocol.errors import LamportError
@@ -67,6 +67,7 @@ class Latch:
         self.watchers: set[Callable[[Stop | None, str], object]] = set()
         self.stop_ids: list[str] = []  # of the stop in force, and of other runs' that came meanwhile
         self.ended: set[str] = set()
+        self._logged_reasons: dict[str, str] = {}
         self._journal = journal
         self._roster = roster
         self._closing_reply: str | None = None
@@ -118,6 +119,7 @@ class Latch:
         for wake in list(self.waiters):
             wake()
         reason = stop.reason if logged_reason is None else logged_reason
+        self._logged_reasons[stop.reason] = reason
         fields: Record = {"source": stop.source, "body": journal.store_body({"content": reason})}
         if stop.limit:
             fields["limit"] = stop.limit
@@ -132,6 +134,9 @@ class Latch:
         else:
             journal.append(journal.draft_tick("stop", stop.by, None, **fields))
         self._tell_watchers()
+
+    def as_logged(self, stop: Stop) -> Stop:
+        return replace(stop, reason=self._logged_reasons.get(stop.reason, stop.reason))
 
     def _tell_watchers(self) -> None:
         for tell in list(self.watchers):

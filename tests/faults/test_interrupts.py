@@ -4,6 +4,7 @@ import itertools
 import random
 import signal
 import threading
+import traceback
 import warnings
 from contextlib import contextmanager, suppress
 
@@ -79,24 +80,27 @@ def test_thousands_leave_the_log_sound_and_the_run_usable_from_any_thread(tmp_pa
 
 
 def test_one_that_falls_into_the_recovery_from_another(tmp_path):
-    said = texts()
+    said, falls = texts(), []
+
+    def within_a_note(_, frame):
+        if len(falls) < 2 and any(each.f_code.co_name == "note" for each, _ in traceback.walk_stack(frame)):
+            falls.append(frame)
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGALRM, within_a_note)
+    twice = 0
     for trial in range(300):
         with lamport.attach(log=tmp_path / f"{trial}.jsonl") as run:
-            pending = [True]
-
-            def twice(*_, pending=pending):
-                if pending:
-                    signal.setitimer(signal.ITIMER_REAL, pending.pop() and random.uniform(1e-5, 2e-4))
-                raise KeyboardInterrupt
-
-            signal.signal(signal.SIGALRM, twice)
+            falls.clear()
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-4), random.uniform(5e-5, 2e-4))
             with suppress(KeyboardInterrupt):
-                interrupt(lambda run=run: run.note("a", "step", next(said)), 3e-4)
-                while signal.getitimer(signal.ITIMER_REAL)[0] or pending:
-                    pending.clear()
+                for _ in range(200):
+                    run.note("a", "step", next(said))
             signal.setitimer(signal.ITIMER_REAL, 0)
+            twice += len(falls) == 2
             from_another_thread(lambda run=run: run.note("a", "step", next(said)))
         assert lamport.check(run.path, strict=True).ok
+    assert twice > 10
 
 
 def test_one_that_falls_into_closing_leaves_a_run_that_closes(tmp_path):

@@ -70,7 +70,11 @@ def test_a_chat_leaves_neither_the_text_nor_its_checksum_and_replays(model, log)
 def test_a_stops_reason_is_not_cut_out_from_under_redact(model, log, task, options, reason):
     with lamport.attach((team := Team()).root, log=log, redact=hide_pins, **options):
         team.talk(task)
-    assert events(log, "stop")[0].data == reason
+    assert (events(log, "stop")[0].data, "is 48" in log.read_text(), PIN in log.read_text()) == (
+        reason,
+        False,
+        False,
+    )
     with lamport.replay((team := Team()).root, log=log, redact=hide_pins) as run:
         team.talk(task)
     assert run.stopped

@@ -12,7 +12,7 @@ from autogen_agentchat.messages import BaseMessage, ModelClientStreamingChunkEve
 
 from ...protocol.errors import LamportError
 from ...protocol.records import Record
-from ...run.stopping import Halted, Voice
+from ...run.stopping import Halted, Stop, Voice
 from ...run.work import failure
 from ..shared.jobs import steps_of
 from ..shared.scope import Chat, scope_in, unattached
@@ -44,6 +44,10 @@ async def run(original: Callable[..., Any], agent: Any, /, *args: Any, **kwargs:
 
 def _member_for(runner: Any) -> Member | None:
     return None if getattr(runner, "_is_running", False) else meet(runner)  # then the host raises
+
+
+def _stop_reason(stop: Stop) -> str:
+    return f"Stopped{f' by {stop.by}' if stop.by else ''}: {stop.reason or 'no reason given'}"
 
 
 class _RecordedRun:
@@ -154,9 +158,7 @@ class _RecordedRun:
             session.forbids("summary", member, scope_in(session))
             if stop := chat.stopped_by:
                 result.messages = list(filter(self._is_shown, result.messages))
-                result.stop_reason = (
-                    f"Stopped{f' by {stop.by}' if stop.by else ''}: {stop.reason or 'no reason given'}"
-                )
+                result.stop_reason = _stop_reason(stop)
                 if chat.nested and not result.messages:  # the team around it needs one
                     result.messages = [stamps.placeholder(session, member.runner.name)]
                 if (
@@ -171,7 +173,7 @@ class _RecordedRun:
                 await managers.tidy_up(member)
             if member.keeps_own_state:
                 await keeper_of(member).save()
-        reason = result.stop_reason
+        reason = _stop_reason(session.latch.as_logged(stop)) if stop else result.stop_reason
         self._log_end({"cause": self._cause(reason)}, {"content": reason} if reason else None)
         return closing
 

@@ -137,6 +137,10 @@ def test_what_a_tool_streams_is_given_again(model, log):
     assert "working at" in str(both_ways(log, scenario))
 
 
+async def twice(team):
+    return said(await team.run(task="go")), said(await team.run())
+
+
 def test_chats_that_open_with_nothing_new_do_not_stall(model, log, monkeypatch):
     monkeypatch.setattr("autogen_lamport.run.replay.pacing._PATIENCE", 1)
 
@@ -146,6 +150,6 @@ def test_chats_that_open_with_nothing_new_do_not_stall(model, log, monkeypatch):
 
         inner = assistant("inner")
         with begin(team := round_robin(Custom("wrapper", pass_on), assistant("b"), turns=3)):
-            return said(finish(team.run(task="go"))), said(finish(team.run()))
+            return finish(twice(team))
 
     both_ways(log, scenario)
