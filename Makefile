@@ -2,6 +2,9 @@
 PYTHON ?= python3
 HOSTS := autogen ag2 agentchat
 PIP := $(PYTHON) .venvs/pip/pip --disable-pip-version-check
+PYTEST ?= --numprocesses=auto --dist=worksteal
+# Many tests start Python anew, which must not compile the package each time.
+unexport PYTHONDONTWRITEBYTECODE
 UV := .venvs/uv/bin/uv --quiet
 
 .PHONY: demo test test-oldest lint bench fuzz schema clean $(HOSTS:%=test-%) $(HOSTS:%=test-oldest-%)
@@ -13,10 +16,10 @@ demo: .venvs/demo/ready
 test: $(HOSTS:%=test-%)
 
 $(HOSTS:%=test-%): test-%: .venvs/%/ready
-	.venvs/$*/bin/python -m pytest $(SKIP_$*) $(ARGS)
+	.venvs/$*/bin/python -m pytest $(PYTEST) $(SKIP_$*) $(ARGS)
 
 # These need no host, and so run in one environment only.
-HOSTLESS := bus coordination faults/test_every_byte.py faults/test_fuzzed_logs.py faults/test_fuzzed_imports.py
+HOSTLESS := bus coordination log protocol run faults/test_every_byte.py faults/test_fuzzed_logs.py faults/test_fuzzed_imports.py
 SKIP_autogen := $(HOSTLESS:%=--ignore tests/%)
 SKIP_ag2 := $(SKIP_autogen)
 
@@ -26,7 +29,7 @@ test-oldest: $(HOSTS:%=test-oldest-%)
 $(HOSTS:%=test-oldest-%): test-oldest-%: .venvs/uv/ready
 	$(UV) venv --clear --python $(OLDEST) .venvs/oldest-$*
 	$(UV) pip install --python .venvs/oldest-$* --resolution lowest-direct $(INSTALL_$*)
-	.venvs/oldest-$*/bin/python -m pytest $(SKIP_$*) $(ARGS)
+	.venvs/oldest-$*/bin/python -m pytest $(PYTEST) $(SKIP_$*) $(ARGS)
 
 lint: .venvs/lint/ready
 	.venvs/lint/bin/ruff check .
@@ -37,6 +40,7 @@ lint: .venvs/lint/ready
 FUZZ ?= 50
 fuzz: .venvs/ag2/ready .venvs/agentchat/ready
 	FUZZ=$(FUZZ) .venvs/agentchat/bin/python -m pytest -m hypothesis tests/faults tests/hosts/agentchat
+	FUZZ=$(FUZZ) .venvs/agentchat/bin/python -m pytest tests/faults/test_every_byte.py
 	FUZZ=$(FUZZ) .venvs/ag2/bin/python -m pytest -m hypothesis tests/stored_logs
 
 bench: export PYTHONPATH := tests

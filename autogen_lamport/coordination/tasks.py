@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from ..protocol.coordination.parts import Breach
-from ..protocol.coordination.tasks import LIFECYCLE, TaskRules
+from ..protocol.coordination.tasks import TaskRules
 from ..protocol.errors import LamportError, invalid_argument
 from ..protocol.values import decode
 from ..run.run import Run
@@ -176,11 +176,11 @@ class Tasks:
         """The pending tasks whose dependencies are complete, oldest first."""
         wanted = None if assignee is None else self._steps.mention(assignee)
         with self._steps.journal as journal, journal.lock:
+            tasks, cast = self._rules.tasks, self._steps.pieces.cast
             return [
                 self[name]
-                for name, facts in self._rules.tasks.items()
-                if facts.status == "pending" and not self._rules.unmet(facts)
-                if wanted is None or self._steps.pieces.cast.is_among(wanted, [facts.assignee])
+                for name in sorted(self._rules.ready, key=lambda name: tasks[name].added.seq)
+                if wanted is None or cast.is_among(wanted, [tasks[name].assignee])
             ]
 
     def failed(self) -> list[Task]:
@@ -190,7 +190,7 @@ class Tasks:
     def done(self) -> bool:
         """Whether every task has completed or failed."""
         with self._steps.journal as journal, journal.lock:
-            return not any(LIFECYCLE[facts.status] for facts in self._rules.tasks.values())
+            return not self._rules.unfinished
 
     def __getitem__(self, task: Task | str) -> Task:
         steps, name = self._steps, self._id_of(task)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from .coordination.records import STEPS
 from .events import Event
+from .vector_clocks import ZERO, Vector, Vectors, merged
 
 Relation = Literal["before", "after", "concurrent", "unknown"]
 
@@ -15,7 +16,7 @@ class _Node(NamedTuple):
     event: Event
     agent: str
     position: int  # on its agent's timeline, from 1
-    heard: dict[str, int]  # how far along each other timeline it has heard; shared until the next receive
+    heard: Vector  # how far along each timeline it has heard; shared until the next receive
     has_gap: bool  # its past holds a receive whose send is missing
     previous: int | None
     send: int | None
@@ -29,22 +30,24 @@ def _follows(event: Event) -> int:
 class Causality:
     """Events are named by `seq`. Unless the log is `complete`, the lack of a path proves nothing."""
 
-    def __init__(self, events: Iterable[Event], complete: bool) -> None:
+    def __init__(self, events: Sequence[Event], complete: bool) -> None:
         self._complete = complete
         self._nodes: dict[int, _Node] = {}
+        self._agents = list(dict.fromkeys(event.agent for event in events if event.agent is not None))
+        self._numbers = {agent: number for number, agent in enumerate(self._agents)}
+        self._vectors = Vectors(len(self._agents))
         latest: dict[str, _Node] = {}
         sends: dict[str | None, _Node] = {}
         for event in events:
             if event.agent is None:
                 continue
             last = latest.get(event.agent)
-            heard, has_gap = (last.heard, last.has_gap) if last else ({}, False)
+            heard, has_gap = (last.heard, last.has_gap) if last else (ZERO, False)
             send = (
                 sends.get(event.message_id) if event.kind == "receive" else self._nodes.get(_follows(event))
             )
             if send:
-                theirs = send.heard | {send.agent: send.position}
-                heard = heard | {agent: at for agent, at in theirs.items() if at > heard.get(agent, 0)}
+                heard = merged(heard, self._with_own(send))
                 has_gap = has_gap or send.has_gap
             elif (
                 event.kind == "receive"
@@ -58,9 +61,12 @@ class Causality:
             if event.kind == "send":
                 sends[event.message_id] = node
 
+    def _with_own(self, node: _Node) -> Vector:
+        return merged(node.heard, self._vectors.single(self._numbers[node.agent], node.position))
+
     def vector(self, seq: int) -> dict[str, int]:
-        node = self._nodes[seq]
-        return node.heard | {node.agent: node.position}
+        counts = self._vectors.counts(self._with_own(self._nodes[seq]))
+        return {self._agents[number]: count for number, count in counts}
 
     def send_of(self, seq: int) -> int | None:
         return self._nodes[seq].send
@@ -79,7 +85,9 @@ class Causality:
 
     def _reaches(self, first: int, second: int) -> bool:
         start, end = self._nodes[first], self._nodes[second]
-        return start.position <= (end.position if end.agent == start.agent else end.heard.get(start.agent, 0))
+        if end.agent == start.agent:
+            return start.position <= end.position
+        return start.position <= self._vectors.count(end.heard, self._numbers[start.agent])
 
     def path(self, first: int, second: int) -> list[Event]:
         """The proof that `first` is before `second`: both, and each send and receive on the way."""

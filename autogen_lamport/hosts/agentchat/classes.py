@@ -31,8 +31,9 @@ def wrap_clients(runner: Any) -> None:
 
 
 def _wrap(wrappers: Wrappers, kind: type) -> None:
-    """A client's methods may come from a mixin, which is no subclass of the host's."""
-    for owner in kind.__mro__ if wrappers is CLIENT_WRAPPERS else [kind]:
-        for name, around in wrappers.items():
-            if name in vars(owner) and not getattr(vars(owner)[name], "__isabstractmethod__", False):
-                SESSIONS.patches.add(owner, name, around)
+    """A client may have a method from a mixin, which is no subclass of the host's."""
+    for name, around in wrappers.items():
+        owners = kind.__mro__ if wrappers is CLIENT_WRAPPERS else [kind]
+        owner = next((owner for owner in owners if name in vars(owner)), None)
+        if owner and not getattr(vars(owner)[name], "__isabstractmethod__", False):
+            SESSIONS.patches.add(owner, name, around)

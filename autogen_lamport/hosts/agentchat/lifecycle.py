@@ -9,12 +9,13 @@ from autogen_agentchat.agents import BaseChatAgent, CodeExecutorAgent, UserProxy
 from autogen_agentchat.base import ChatAgent
 from autogen_agentchat.teams import BaseGroupChat
 from autogen_agentchat.teams._group_chat._base_group_chat_manager import BaseGroupChatManager
+from autogen_core import Image
 from autogen_core.models import ChatCompletionClient
 from autogen_core.tools import FunctionTool, Workbench
 
 from ...run.recorder import Recorder
 from ..shared.patching import renew_class_patches
-from . import chats, code_blocks, managers, models, people, state, tools, turns
+from . import chats, code_blocks, dumps, managers, models, people, state, tools, turns
 from .classes import CLIENT_WRAPPERS, WRAPPERS, wrap_clients, wrap_subclasses
 from .session import SESSIONS, Session, everyone_in, member_of, require_attachable, secrets_of
 
@@ -65,6 +66,7 @@ WRAPPERS |= {
 
 def open_session(recorder: Recorder) -> Session:
     def patch_classes() -> None:
+        SESSIONS.patches.add(Image, "to_base64", dumps.to_base64)
         SESSIONS.patches.add(FunctionTool, "run", tools.run_function)
         # Not their overrides, which must see the task as the user gave it.
         SESSIONS.patches.add(BaseChatAgent, "run", chats.run)

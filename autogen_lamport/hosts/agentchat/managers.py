@@ -8,13 +8,13 @@ from typing import Any
 
 from autogen_agentchat.messages import HandoffMessage, StopMessage
 from autogen_agentchat.teams import MagenticOneGroupChat, SelectorGroupChat, Swarm
-from autogen_core import AgentId
 
 from ...protocol.errors import LamportError
 from ...protocol.records import Record
 from ...run.stopping import Halted, NoSpeaker
 from ..shared.scope import Scope, innermost
 from . import messages as stamps
+from .reading_state import agent_in
 from .session import SESSIONS, Member, member_of
 from .state import LOADING_FROM_THE_LOG, keeper_of
 
@@ -144,7 +144,7 @@ def _groups_that_fired(manager: Any, node: str) -> set[str]:
 
 async def tidy_up(member: Member) -> None:
     """After a stop, so that no later request holds the placeholders for answers that were never given."""
-    manager = await _agent_in(member.runner, member.runner._group_chat_manager_topic_type)
+    manager = await agent_in(member.runner, member.runner._group_chat_manager_topic_type)
     # A graph would count a placeholder as its node's work, and go on without that.
     if await _take_out(member.runner, member.session.placeholders) and hasattr(
         manager, "_reset_execution_state"
@@ -153,13 +153,9 @@ async def tidy_up(member: Member) -> None:
 
 
 async def _take_out(team: Any, identities: set[str]) -> bool:
-    lists = [(await _agent_in(team, team._group_chat_manager_topic_type))._message_thread]
-    lists += [(await _agent_in(team, topic))._message_buffer for topic in team._participant_topic_types]
+    lists = [(await agent_in(team, team._group_chat_manager_topic_type))._message_thread]
+    lists += [(await agent_in(team, topic))._message_buffer for topic in team._participant_topic_types]
     found = any(message.id in identities for message in lists[0])
     for messages in lists:
         messages[:] = [message for message in messages if message.id not in identities]
     return found
-
-
-async def _agent_in(team: Any, topic: str) -> Any:
-    return await team._runtime._get_agent(AgentId(topic, team._team_id))

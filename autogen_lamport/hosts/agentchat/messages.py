@@ -6,6 +6,7 @@ Callers hold the journal's lock.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from operator import methodcaller
 from typing import Any, cast
 from zlib import crc32
 
@@ -17,6 +18,7 @@ from ...protocol.records import Record, outline, stored_message
 from ...protocol.values import Clean, decode, encode, safe_name
 from ...run.stopping import Halted, Voice
 from ..shared.session import Actor
+from .dumps import dumped
 from .session import Session
 
 
@@ -24,7 +26,7 @@ def kept(message: Any) -> Message | None:
     """None for what is no message of a conversation, such as a streaming chunk."""
     if not isinstance(message, BaseMessage) or type(message).__name__ == "ModelClientStreamingChunkEvent":
         return None
-    return as_chat_message({"content": None} | dict(message.dump()))
+    return as_chat_message({"content": None} | dict(dumped(methodcaller("dump"), message)))
 
 
 def _ref(message: Any, clean: Clean | None = None) -> str:

@@ -19,6 +19,7 @@ from ..shared.models import ModelJob, provider_named
 from ..shared.parameters import parameters_in
 from ..shared.scope import innermost
 from ..shared.session import Actor
+from .dumps import Dumps
 from .session import SESSIONS, Session, clients_of, member_of, secrets_of_client
 
 
@@ -46,7 +47,7 @@ class ModelCall(ModelJob):
             "tool_choice": getattr(options.get("tool_choice"), "name", options.get("tool_choice")),
             "response_format": options.get("json_output"),
         }
-        messages = [_as_message(message) for message in self._messages]
+        messages = self.actor.dumps.setdefault("request", Dumps(_as_message)).of(list(self._messages))
         provider = provider_named(type(self.clients()[-1]).__name__)
         return self.request_of("reply", messages, [parameters_in(given)], provider)
 

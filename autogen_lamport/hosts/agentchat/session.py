@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from autogen_agentchat.base import ChatAgent, Team
+from autogen_core.models import ChatCompletionClient
 
 from ...protocol.corrections import Evidence
 from ...protocol.errors import UnsupportedHost
@@ -192,7 +193,11 @@ def _kept_by(runner: Any) -> list[Any]:
 def clients_of(client: Any) -> list[Any]:
     """It, and the real one if it is a cache."""
     inner = getattr(client, "client", None)
-    return [each for each in (client, inner if hasattr(inner, "create") else None) if each is not None]
+    return [
+        each
+        for each in (client, inner if isinstance(inner, ChatCompletionClient) else None)
+        if each is not None
+    ]
 
 
 def _tools_of(runner: Any) -> list[Any]:

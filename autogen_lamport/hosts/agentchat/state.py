@@ -9,6 +9,7 @@ import copy
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
+from operator import methodcaller
 from typing import Any
 
 from ...protocol.errors import LogError
@@ -17,6 +18,8 @@ from ...protocol.records import STATE
 from ...run import typed_values
 from ...run.journal import Journal
 from ..shared.histories import Histories
+from .dumps import Dumped, dumped
+from .reading_state import StateReader
 from .session import Member, member_of
 
 _LIST = "$list"
@@ -50,6 +53,7 @@ class StateKeeper:
     def start_over(self) -> None:
         """The next use goes on from what the log holds."""
         resumption = self._member.session.recorder.resumption
+        self._reader = StateReader()
         stored = resumption.take_state(self._member.name) if resumption else {}
         try:
             lists = {key: list(map(typed_values.load, history)) for key, history in stored.items()}
@@ -78,11 +82,12 @@ class StateKeeper:
         elif self._first_state is None and self._member.session.director.passes_resumes:
             self._first_state = {}  # for a crash before anything was saved
             self._first_state = copy.deepcopy(await self._state())
+            self._reader = StateReader()  # none of that is in the log
 
     async def _state(self) -> Any:
         saving = SAVING_FOR_THE_LOG.set(True)
         try:
-            return await self._member.runner.save_state()
+            return await self._reader.read(self._member.runner)
         except Exception as error:
             self._works = False
             text = f"{self._member.name}.save_state() raised {error!r}, so resume=True cannot restore it"
@@ -103,13 +108,13 @@ class StateKeeper:
         for participant in state.get("agent_states", {}).values() if undelivered else ():
             if (buffer := participant.get("message_buffer")) is not None:
                 held = {message.get("id") for message in buffer}
-                buffer += [message.dump() for message in undelivered if message.id not in held]
+                buffer += [dumped(methodcaller("dump"), one) for one in undelivered if one.id not in held]
         lists: dict[str, list[Message]] = {}
         outline = self._parted(state, (), lists)
         with session.journal as journal, journal.lock:
             # The outline comes last: a crash in between leaves lists that are newer, never missing.
             for key, messages in (lists | {STATE: [{"content": outline}]}).items() if journal.usable else ():
-                self._lists.compare(key, messages)
+                self._lists.compare(key, messages, messages.known if isinstance(messages, Dumped) else 0)
         if self._lists.lost and not self._has_warned:
             self._has_warned = True
             text = (
@@ -123,7 +128,7 @@ class StateKeeper:
         if isinstance(state, Mapping) and len(keys) < _DEEPEST_LIST:
             parted = {key: self._parted(part, (*keys, key), lists) for key, part in state.items()}
             return {_LIST: None, "escaped": parted} if _LIST in parted else parted
-        if isinstance(state, list) and state and all(isinstance(item, dict) for item in state):
+        if isinstance(state, list) and state and (type(state) is Dumped or set(map(type, state)) == {dict}):
             if keys not in self._numbers:
                 self._numbers[keys] = max(self._numbers.values(), default=0) + 1
             lists[f"{STATE}/{self._numbers[keys]}"] = state

@@ -98,14 +98,19 @@ class Histories:
         if len(real) != len(self._logged.setdefault(peer, [])) or self._is_in_doubt(peer):
             self.compare(peer, real)
 
-    def compare(self, peer: str | None, real: list[Any]) -> None:
+    def compare(self, peer: str | None, real: list[Any], known: int = 0) -> None:
+        """The caller may know that the first few are as they were at the last call."""
         in_doubt, logged = self._is_in_doubt(peer), self._logged.setdefault(peer, [])
-        if same(real, logged) and not in_doubt:
+        if in_doubt:
+            changes = list(map(_as_entry, real))
+        elif known and known == len(logged):
+            changes = [slice(0, known), *real[known:]]
+        elif same(real, logged):
             return
-        real = [entry if isinstance(entry, dict) else {"content": entry} for entry in real]
-        if same(real, logged) and not in_doubt:
+        else:
+            changes = difference(logged, list(map(_as_entry, real)))
+        if len(changes) == 1 and changes[0] == slice(0, len(logged)):
             return
-        changes = real if in_doubt else difference(logged, real)
         forms = [(piece, piece) if isinstance(piece, slice) else self._forms_of(piece) for piece in changes]
         self._log(peer, [stored for stored, _ in forms])
         self._logged[peer] = patched(logged, [copy for _, copy in forms])
@@ -132,3 +137,7 @@ class Histories:
             isinstance(entry, _Delivered) and all(same(entry.get(key), message.get(key)) for key in _SAID)
             for entry in entries
         )
+
+
+def _as_entry(item: Any) -> Any:
+    return item if isinstance(item, dict) else {"content": item}

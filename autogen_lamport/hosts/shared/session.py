@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 from ...log.rebuilding import HistoryKey
 from ...protocol.errors import LamportError
@@ -80,3 +81,4 @@ class Actor:
         self.session = session
         self.name = name
         self.requests: defaultdict[Hashable, RequestSeries] = defaultdict(RequestSeries)
+        self.dumps: dict[str, Any] = {}  # what the adapter has made of this actor's latest messages

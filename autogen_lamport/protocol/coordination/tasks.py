@@ -24,6 +24,7 @@ class TaskFacts:
     assignee: str
     dependencies: list[str]
     dependents: list[str] = field(default_factory=list)
+    unmet: int = 0  # how many of its dependencies are not completed
     status: str = "pending"
     failed_dependency: str | None = None
 
@@ -32,6 +33,8 @@ class TaskRules:
     def __init__(self, cast: Cast) -> None:
         self._cast = cast
         self.tasks: dict[str, TaskFacts] = {}
+        self.ready: set[str] = set()
+        self.unfinished: set[str] = set()
 
     def unmet(self, task: TaskFacts) -> list[str]:
         return [name for name in task.dependencies if self.tasks[name].status != "completed"]
@@ -83,20 +86,38 @@ class TaskRules:
     def apply(self, record: Record) -> list[Finding]:
         name, mark = record["subject"], Mark.of(record)
         if record["kind"] == "task_move":
-            self.tasks[name].status, self.tasks[name].last = record["to"], mark
+            self.tasks[name].last = mark
+            self._set_status(name, record["to"])
             return self._fail_dependents(name, record) if record["to"] == "failed" else []
-        self.tasks[name] = TaskFacts(mark, mark, record["peer"], record["dependencies"])
+        task = self.tasks[name] = TaskFacts(mark, mark, record["peer"], record["dependencies"])
+        task.unmet = len(self.unmet(task))
+        self._index(name)
         for other in record["dependencies"]:
             self.tasks[other].dependents.append(name)
         failed = [other for other in record["dependencies"] if self.tasks[other].status == "failed"]
         return self._fail_dependents(failed[0], record) if failed else []
+
+    def _set_status(self, name: str, status: str) -> None:
+        task = self.tasks[name]
+        change = (task.status == "completed") - (status == "completed")
+        task.status = status
+        self._index(name)
+        for other in task.dependents if change else ():
+            self.tasks[other].unmet += change
+            self._index(other)
+
+    def _index(self, name: str) -> None:
+        task = self.tasks[name]
+        (self.ready.add if task.status == "pending" and not task.unmet else self.ready.discard)(name)
+        (self.unfinished.add if LIFECYCLE[task.status] else self.unfinished.discard)(name)
 
     def _fail_dependents(self, name: str, record: Record) -> list[Finding]:
         failed = [name]
         for cause in failed:
             for other in self.tasks[cause].dependents:
                 if LIFECYCLE[(task := self.tasks[other]).status]:
-                    task.status, task.failed_dependency = "failed", cause
+                    task.failed_dependency = cause
+                    self._set_status(other, "failed")
                     failed.append(other)
         text = f'the task "{name}" failed, and with it those that depend on it: {listed(failed[1:])}'
         return (

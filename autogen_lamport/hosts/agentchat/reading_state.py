@@ -1,0 +1,74 @@
+"""What `save_state()` would give. The host's own dumps every message each time, which is quadratic."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from operator import methodcaller
+from typing import Any
+
+from autogen_agentchat.agents import AssistantAgent, SocietyOfMindAgent
+from autogen_agentchat.state import (
+    AssistantAgentState,
+    ChatAgentContainerState,
+    SocietyOfMindAgentState,
+    TeamState,
+)
+from autogen_agentchat.teams import BaseGroupChat
+from autogen_core import AgentId, SingleThreadedAgentRuntime
+
+from ..shared.patching import copy_with
+from .dumps import Dumped, Dumps
+
+
+def _saves_as_the_host_does(owner: Any) -> bool:
+    module = getattr(inspect.unwrap(owner.save_state), "__module__", None) or ""
+    return module.startswith(("autogen_agentchat.", "autogen_core."))
+
+
+async def agent_in(team: Any, topic: str) -> Any:
+    return await team._runtime._get_agent(AgentId(topic, team._team_id))
+
+
+class StateReader:
+    def __init__(self) -> None:
+        self._lists: dict[tuple[str, ...], Dumps] = {}
+
+    async def read(self, runner: Any) -> Mapping[str, Any]:
+        return await self._known(runner, ()) or await runner.save_state()
+
+    async def _known(self, runner: Any, path: tuple[str, ...]) -> dict[str, Any] | None:
+        """None if only the runner itself can tell."""
+        if not _saves_as_the_host_does(runner):
+            return None
+        if isinstance(runner, AssistantAgent) and _saves_as_the_host_does(context := runner._model_context):
+            messages = self._dumps((*path, "context"), context._messages, "model_dump")
+            return dict(AssistantAgentState().model_dump(), llm_context={"messages": messages})
+        if isinstance(runner, SocietyOfMindAgent) and (team := await self._known(runner._team, path)):
+            return dict(SocietyOfMindAgentState().model_dump(), inner_team_state=team)
+        is_team = isinstance(runner, BaseGroupChat) and isinstance(
+            runner._runtime, SingleThreadedAgentRuntime
+        )
+        return await self._of_a_team(runner, path) if is_team and runner._initialized else None
+
+    async def _of_a_team(self, team: Any, path: tuple[str, ...]) -> dict[str, Any] | None:
+        manager = await agent_in(team, team._group_chat_manager_topic_type)
+        if not _saves_as_the_host_does(manager):
+            return None
+        states = {}
+        for name, topic in zip(team._participant_names, team._participant_topic_types, strict=True):
+            container = await agent_in(team, topic)
+            known = await self._known(container._agent, (*path, name))
+            own = {} if known else await container._agent.save_state()
+            states[name] = ChatAgentContainerState(agent_state=own).model_dump()
+            states[name] |= {"agent_state": known} if known else {}
+            states[name]["message_buffer"] = self._dumps((*path, name, "buffer"), container._message_buffer)
+        thread = self._dumps((*path, "", "thread"), manager._message_thread)
+        rest = await copy_with(manager, _message_thread=[]).save_state()
+        states[team._group_chat_manager_name] = dict(rest, message_thread=thread)
+        return dict(TeamState().model_dump(), agent_states=states)
+
+    def _dumps(self, path: tuple[str, ...], messages: list[Any], method: str = "dump") -> Dumped:
+        if path not in self._lists:
+            self._lists[path] = Dumps(methodcaller(method))
+        return self._lists[path].of(messages)
