@@ -2,9 +2,11 @@
 
 import asyncio
 import contextvars
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.any_host import CONVERSABLE, a_call, ask, bot, call, custom, new_client
+from support.messages import calls
 
 import autogen_lamport as lamport
 
@@ -120,3 +122,53 @@ def test_a_stop_holds_even_if_it_is_by_nobody_known(by):
         with pytest.raises(lamport.LamportError):
             run.stop("now", by=by)
         assert run.stopped.reason == "now"
+
+
+def user_of(helper, name):
+    """An agent that has `helper` in a tool, and calls that once."""
+    if not CONVERSABLE:
+        from autogen_agentchat.agents import AssistantAgent
+        from autogen_agentchat.tools import AgentTool
+
+        return AssistantAgent(name, new_client(), tools=[AgentTool(helper)])
+    made, asker = bot(name), custom("asker", lambda: None)
+    made.register_function({"helper": lambda task: asker.initiate_chat(helper, message=task).summary})
+    return made
+
+
+def use(agent, words, model):
+    asking = calls("c1", tool="helper", task=words)
+    if CONVERSABLE:
+        return agent.generate_reply([asking])["content"]
+    model.answer = lambda request: asking if request.get("tools") else "helped"
+    return ask(agent, words)
+
+
+def test_a_conversation_that_only_shares_a_tools_agent_is_left_alone(model, log):
+    model.answer = lambda request: "helped"
+    helper = bot("helper")
+    hers, his = user_of(helper, "alice"), user_of(helper, "bob")
+
+    def alice():
+        run = lamport.attach(hers, log=log)
+        assert use(hers, "alice's words", model).endswith("helped")
+        run.stop()
+        return run
+
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(alice).result()
+    assert use(his, "bob's words", model).endswith("helped")
+    run.close()
+    assert (holders("alice's words", log), holders("bob's words", log)) == ([log.stem], [])
+
+
+def test_another_threads_call_of_a_conversations_client_is_left_alone(model, log):
+    client = new_client()
+    hers = bot(client=client)
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(lamport.attach, hers, log=log).result()
+    run.stop()
+    with pytest.warns(RuntimeWarning, match="is not recorded"):
+        assert call(client, "bob's words") == "reply 1"
+    run.close()
+    assert holders("bob's words", log) == []

@@ -34,7 +34,8 @@ async def run(original: Callable[..., Any], agent: Any, /, *args: Any, **kwargs:
     """An agent's, which unlike a team's does not go through `run_stream`."""
     member = _member_for(agent)
     if member is None or args:
-        return await original(*args, **kwargs)
+        with unattached():
+            return await original(*args, **kwargs)
 
     async def as_stream(**options: Any) -> AsyncIterator[Any]:
         yield await original(**options)

@@ -132,7 +132,7 @@ def _book(client: Any, result: Any) -> None:
 def current_actor(client: Any = None) -> Actor | None:
     scope = innermost()
     if scope is None:
-        return SESSIONS.caller(lambda session: session.holder_of(client), is_agents_own=False)
+        return SESSIONS.caller(lambda session: session.holder_of(client))
     speaking = scope.turn.agent if scope.turn else scope.chat and scope.chat.sender
     return (isinstance(scope.session, Session) and member_of(speaking)) or scope.session.program
 

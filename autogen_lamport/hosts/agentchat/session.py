@@ -39,6 +39,9 @@ class Member(Actor):
         self.scope: Scope | None = None  # a team's, while it runs
         self.task: list[Any] = []
         self.keeper: Any = None
+        self.is_a_helper = parent is not None and (
+            parent.is_a_helper or not _is_part_of(runner, parent.runner)
+        )
         self.keeps_own_state = parent is None or id(runner) in parent._saved_apart
         # Its `save_state` leaves its tools out, and may those that a custom agent keeps for itself.
         self._saved_apart: dict[int, Any] = {
@@ -147,8 +150,8 @@ def meet(runner: Any) -> Member | None:
     if member:
         if session and session is not member.session and not member.named:
             raise member.session.taken(runner.name)
-        return member
-    inner = next(filter(None, map(member_of, everyone_in(runner))), None)
+        return None if member.is_serving_others() else member
+    inner = next((one for one in map(member_of, everyone_in(runner)) if one and not one.is_a_helper), None)
     session = (
         session or (inner and inner.session) or next(iter(SESSIONS.collectors), None) or SESSIONS.replaying()
     )
@@ -173,6 +176,10 @@ def _held_by(runner: Any) -> Iterator[Any]:
     ]
     held += _tools_of(runner)
     return (inner for inner in held if isinstance(inner, (ChatAgent, Team)) and inner is not runner)
+
+
+def _is_part_of(runner: Any, whole: Any) -> bool:
+    return any(runner is held for held in _held_by(whole)) and all(runner is not t for t in _tools_of(whole))
 
 
 def _kept_by(runner: Any) -> list[Any]:

@@ -44,7 +44,7 @@ def equip(member: Member) -> None:
     if not member.taps:
         member.taps[id(agent)] = taps = Taps(agent, _as_unattached)
         for name, around in AGENT_TAPS.items():
-            taps.add(name, partial(around, member))
+            taps.add(name, _for(member, around))
         for name in _ON_THE_CLASS:
             taps.add(name)
     renew_class_patches()
@@ -54,12 +54,21 @@ def equip(member: Member) -> None:
         if isinstance(group := entry.get("config"), GroupChat) and id(group) not in member.taps:
             member.taps[id(group)] = taps = Taps(group)
             for name, around in _GROUP_TAPS.items():
-                taps.add(name, partial(around, member, group))
+                taps.add(name, _for(member, around, group))
     for taps in list(member.taps.values()):
         taps.renew()
     executor = getattr(agent, "_code_executor", None)
     for kind in () if executor is None else type(executor).__mro__:
         SESSIONS.patches.add(kind, "execute_code_blocks", code_blocks.executor_blocks)
+
+
+def _for(member: Member, around: Callable[..., Any], *leading: Any) -> Callable[..., Any]:
+    tap = partial(around, member, *leading)
+
+    def unless_serving_others(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return original(*args, **kwargs) if member.is_serving_others() else tap(original, *args, **kwargs)
+
+    return unless_serving_others if member.is_a_helper and around is not gate.register_reply else tap
 
 
 def unequip(member: Member) -> None:

@@ -26,7 +26,7 @@ from .host import (
     require_attachable,
     secrets_of,
 )
-from .member import member_of
+from .member import holder_of as member_of
 from .session import SESSIONS, Session
 
 __all__ = [

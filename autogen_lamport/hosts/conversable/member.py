@@ -86,6 +86,12 @@ class Member(Actor):
 
 
 def member_of(agent: object) -> Member | None:
+    """None also for a helper, while it serves another conversation."""
+    member = holder_of(agent)
+    return None if member and member.is_a_helper and member.is_serving_others() else member
+
+
+def holder_of(agent: object) -> Member | None:
     member: Member | None = getattr(agent, "__dict__", {}).get(MEMBER)
     # A copy made straight from `__dict__` carries the original's.
     return member if member and member.agent is agent and not member.session.journal.closed else None

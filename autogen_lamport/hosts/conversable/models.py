@@ -230,7 +230,7 @@ def unattached_reply(original: Callable[..., Any], agent: Any, /, *args: Any, **
 def create(original: Callable[..., Any], client: Any, /, **config: Any) -> Any:
     scope = innermost()
     if scope is None:
-        actor = SESSIONS.caller(lambda session: session.holder_of(client), is_agents_own=True)
+        actor = SESSIONS.caller(lambda session: session.holder_of(client))
     else:
         speaking = scope.turn.agent if scope.turn else scope.chat and scope.chat.sender
         actor = (isinstance(scope.session, Session) and member_of(speaking)) or scope.session.program

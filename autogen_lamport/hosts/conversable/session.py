@@ -33,7 +33,7 @@ from .host import (
     require_attachable,
     secrets_of,
 )
-from .member import MEMBER, Member, member_of
+from .member import MEMBER, Member, holder_of, member_of
 from .restoring import Restorer
 from .wording import Wording
 
@@ -118,19 +118,20 @@ class Session(BaseSession):
         return self.stand_ins.get(name) or self._agents.get(name)
 
     def _require_free(self, agent: Agent) -> None:
-        member = member_of(agent)
+        member = holder_of(agent)
         if member and member.session is not self:
             raise member.session.taken(agent.name)
 
     def _adopt_one(self, agent: Agent) -> Member:
         self.journal.hide(secrets_of(agent))
-        member = member_of(agent)
+        member = holder_of(agent)
         if member:
             self.recorder.roster.keep(member.name)
             self.refit(member)
             return member
         require_attachable(agent)
         member = Member(self, agent, self.recorder.roster.enrol(agent))
+        member.is_a_helper = scope_in(self).is_in_work
         with _CLAIMING:
             self._require_free(agent)
             agent.__dict__[MEMBER] = member
@@ -168,7 +169,8 @@ class Session(BaseSession):
 
     def settle(self) -> None:
         for member in self.members():
-            self._compare(member, {*histories_of(member.agent), *self._known_peers(member)})
+            if not member.has_served_others:
+                self._compare(member, {*histories_of(member.agent), *self._known_peers(member)})
         self.reconcile_open_calls(None)
 
     def _known_peers(self, member: Member) -> list[Agent]:

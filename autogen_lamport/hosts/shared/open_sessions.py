@@ -33,12 +33,10 @@ class OpenSessions(Generic[S]):
     def replaying(self) -> S | None:
         return self.of(nearby.replay_in_force())
 
-    def caller(self, holder: Callable[[S], Actor | None], is_agents_own: bool) -> Actor | None:
+    def caller(self, holder: Callable[[S], Actor | None]) -> Actor | None:
         """Whose model call it is, outside any chat. `holder` looks for the client in a run."""
         in_sight = nearby.in_sight()
         holders = [] if is_unattached() else list(filter(None, map(holder, self.all())))
-        if is_agents_own and len(holders) == 1 and not nearby.around():
-            return holders[0]
         seen = [actor for actor in holders if actor.session.recorder in in_sight]
         if len(seen) == 1:
             return seen[0]
@@ -55,7 +53,8 @@ class OpenSessions(Generic[S]):
         else:
             what = "a model call that no attached agent makes"
             cure = "Attach that agent, pass all_agents=True, or call the client within its run's `with` block"
-        nearby.warn_unrecorded([run for run in in_sight if not run.work.has_opaque_work], what, cure)
+        concerned = in_sight or [actor.session.recorder for actor in holders]
+        nearby.warn_unrecorded([run for run in concerned if not run.work.has_opaque_work], what, cure)
         return None
 
     def add(self, session: S, patch_classes: Callable[[], None]) -> S:

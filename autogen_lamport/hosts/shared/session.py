@@ -11,10 +11,11 @@ from ...log.rebuilding import HistoryKey
 from ...protocol.errors import LamportError
 from ...protocol.messages import Message
 from ...protocol.records import Record
+from ...run import nearby
 from ...run.journal import NOWHERE, Place
 from ...run.recorder import Recorder
 from ...run.requests import RequestSeries
-from .scope import Scope, current_scope
+from .scope import Scope, current_scope, innermost, is_unattached
 
 STANDS_IN = "_lamport_stands_in"  # on a stand-in for an agent of another process: its session
 
@@ -82,3 +83,13 @@ class Actor:
         self.name = name
         self.requests: defaultdict[Hashable, RequestSeries] = defaultdict(RequestSeries)
         self.dumps: dict[str, Any] = {}  # what the adapter has made of this actor's latest messages
+        self.is_a_helper = False  # known only as part of a tool, which other conversations may have too
+        self.has_served_others = False
+
+    def is_serving_others(self) -> bool:
+        """Whether the caller is a conversation that no run holds, and only shares a tool with this one."""
+        if not self.is_a_helper or innermost():
+            return False
+        is_elsewhere = is_unattached() or self.session.recorder not in nearby.in_sight()
+        self.has_served_others |= is_elsewhere
+        return is_elsewhere
