@@ -13,7 +13,7 @@ from ..protocol.events import BOOKKEEPING, Event, event_of
 from ..protocol.messages import BODY_LAYOUT
 from ..protocol.records import Record
 from ..protocol.stamps import digest
-from ..protocol.values import Clean, encode
+from ..protocol.values import HIDDEN, SHORTEST_SECRET, Clean, encode
 from .bodies import BodyReader
 from .rebuilding import Requests
 
@@ -82,7 +82,9 @@ class Views:
     def _same_body(self, body: int, other: Views, theirs: int) -> bool:
         if self._twins.get(body) != theirs:
             as_stored = self.bodies.is_same_text(body, other.bodies, theirs)
-            if not as_stored and self._digest(body) != other._digest(theirs):
+            if not (as_stored or self._digest(body) == other._digest(theirs)) and not _alike_but_for_secrets(
+                self._normalized({"body": body}), other._normalized({"body": theirs})
+            ):
                 return False
             self._twins[body] = theirs
         return True
@@ -131,6 +133,34 @@ class Views:
             return event
         messages = [self.bodies.message(piece) for piece in self.requests.messages(record["seq"])]
         return dataclasses.replace(event, details={**event.details, "messages": messages})
+
+
+def _alike_but_for_secrets(first: Any, second: Any) -> bool:
+    """What one run took for a secret the other may not, with other keys or in another release."""
+    if isinstance(first, dict) and isinstance(second, dict) and first.keys() == second.keys():
+        return all(_alike_but_for_secrets(value, second[key]) for key, value in first.items())
+    if isinstance(first, list) and isinstance(second, list) and len(first) == len(second):
+        return all(map(_alike_but_for_secrets, first, second))
+    if isinstance(first, str) and isinstance(second, str) and first != second:
+        return _fills(first, second) or _fills(second, first)
+    return type(first) is type(second) and bool(first == second)
+
+
+def _fills(masked: str, text: str) -> bool:
+    """Whether `text` is `masked` with a value of a secret's length in the place of each mask."""
+    if HIDDEN not in masked:
+        return False
+    head, *middle, tail = masked.split(HIDDEN)
+    if not text.startswith(head):
+        return False
+    at = len(head)
+    for part in (*middle, None):
+        end = at + (len(HIDDEN) if text.startswith(HIDDEN, at) else SHORTEST_SECRET)
+        found = len(text) - len(tail) if part is None else text.find(part, end)
+        if found < end or "\n" in text[at:found]:
+            return False
+        at = found + len(part or "")
+    return text.endswith(tail)
 
 
 def _has_compared_body(record: Record) -> bool:

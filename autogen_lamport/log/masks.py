@@ -9,10 +9,8 @@ from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from ..protocol.errors import LogError
 from ..protocol.messages import ROLES
-from ..protocol.values import HIDDEN, Clean
+from ..protocol.values import HIDDEN, SHORTEST_SECRET, Clean
 
-# Shorter keys are placeholders such as "ollama"; masking those would mangle ordinary text.
-_SHORTEST_SECRET = 12
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"?', re.DOTALL)
 _ESCAPED_CODE = re.compile(r"(?<=\\u)[0-9a-f]{4}")
 
@@ -32,7 +30,7 @@ class Masks:
 
     def hide(self, secrets: Iterable[str]) -> bool:
         """Says whether any of them is new."""
-        new = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET} - self._secrets
+        new = {secret for secret in secrets if len(secret) >= SHORTEST_SECRET} - self._secrets
         if new:
             spellings = {spelling for secret in new for spelling in _spellings(secret)}
             self._spellings = sorted(spellings.union(self._spellings), key=len, reverse=True)

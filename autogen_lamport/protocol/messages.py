@@ -63,7 +63,11 @@ BODY_LAYOUT: Layout = {
 # What work did besides. A client's state is IDs and counts.
 EFFECTS_LAYOUT: Layout = {
     "client": lambda state: True,
-    "edits": {"at": {}, "set": MESSAGE_LAYOUT, "unset": _one_of("name", *MESSAGE_LAYOUT)},
+    "edits": {
+        "at": lambda index: isinstance(index, int),
+        "set": MESSAGE_LAYOUT,
+        "unset": _one_of("name", *MESSAGE_LAYOUT),
+    },
     "streamed": {},
     "reply_result": {},
 }

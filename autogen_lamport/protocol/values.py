@@ -19,8 +19,13 @@ from pydantic import BaseModel
 
 TAG = "$"
 HIDDEN = "[secret]"  # in the place of an API key
+SHORTEST_SECRET = (
+    12  # shorter keys are placeholders such as "ollama"; masking those would mangle ordinary text
+)
 MAX_DEPTH = 150  # pydantic reads 199 levels, and a record adds a few of its own
 _MAX_EXACT_INT = 2**53  # beyond this jq and JavaScript round
+_LEAST_SECRET_INT = 1000  # a PIN; smaller ones are counts and positions
+_BEYOND_STR = 10**640  # Python may refuse to spell out more digits
 
 Clean = Callable[[str], str]
 # Marks the structure within a value, which `clean` must leave alone. A key maps to the layout of
@@ -42,6 +47,12 @@ def _encode(value: Any, clean: Clean | None, layout: Layout, depth: int, parents
         text = str.__str__(value)
         return encode_text(clean(text) if clean else text)
     if isinstance(value, int):
+        if (
+            clean
+            and _LEAST_SECRET_INT <= abs(value) < _BEYOND_STR
+            and (hidden := _changed(str(int(value)), clean))
+        ):
+            return hidden
         return int(value) if abs(value) <= _MAX_EXACT_INT else {TAG: "int", "value": hex(value)}
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else {TAG: "float", "value": repr(float(value))}
@@ -58,6 +69,11 @@ def _encode(value: Any, clean: Clean | None, layout: Layout, depth: int, parents
         return _encode_object(value, clean, layout, depth, parents)
     finally:
         parents.discard(id(value))
+
+
+def _changed(text: str, clean: Clean) -> Any:
+    """A number or date that `clean` does not let by is stored as the text that it leaves."""
+    return None if (cleaned := clean(text)) == text else {TAG: "object", "value": encode_text(cleaned)}
 
 
 def encode_text(text: str) -> Any:
@@ -102,7 +118,8 @@ def _encode_object(value: Any, clean: Clean | None, layout: Layout, depth: int, 
         return {TAG: "bytes", "value": base64.b64encode(data).decode()}
     for name, kind in _MOMENTS.items():
         if isinstance(value, kind):
-            return {TAG: name, "value": kind.isoformat(value)}
+            text = kind.isoformat(value)
+            return (clean and _changed(text, clean)) or {TAG: name, "value": text}
     if isinstance(value, PurePath):
         return {TAG: "path", "value": inner(str(value))}
     if isinstance(value, (set, frozenset)):

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import zlib
+from datetime import date
 from urllib.parse import quote
 
 import pytest
@@ -125,12 +126,66 @@ def test_a_secret_is_masked_in_any_spelling(log, spelling, where):
     [
         *((name, False) for name in ("tokenizer", "keywords", "X-Author", "monkey", "prompt_cache_key")),
         *((name, True) for name in ("X-Api-Key", "apikey", "authToken", "Authorization", "client_secret")),
+        *((name, True) for name in ("access_tokens", "PGPASSWORD", "appkey", "db_pass", "sig")),
+        *((name, False) for name in ("Idempotency-Key", "special_tokens", "passage", "design")),
     ],
 )
 def test_a_secret_is_known_by_whole_words_of_its_name(log, name, is_secret):
     with lamport.attach(agent := configured(extra_body={name: "an-ordinary-value"}), log=log) as run:
         run.note(agent, "step", "an-ordinary-value")
     assert events(log, "local")[0].data == ("[secret]" if is_secret else "an-ordinary-value")
+
+
+@pytest.mark.parametrize(
+    ("extra", "is_secret"),
+    [
+        ({"Cookie": "theme=dark; sid=an-ordinary-value"}, True),
+        ({"X-Config": '{"api_key": "an-ordinary-value"}'}, True),
+        ({"headers": [["Authorization", "an-ordinary-value"]]}, True),
+        ({"url": "http://127.0.0.1:9/?code=an-ordinary-value"}, True),
+        ({"url": "http://127.0.0.1:9/?language_code=an-ordinary-value"}, False),
+    ],
+)
+def test_a_secret_is_known_by_the_name_that_a_text_or_a_pair_gives_it(log, extra, is_secret):
+    with lamport.attach(agent := configured(extra_body=extra), log=log) as run:
+        run.note(agent, "step", "an-ordinary-value")
+    assert events(log, "local")[0].data == ("[secret]" if is_secret else "an-ordinary-value")
+
+
+@pytest.mark.parametrize("name", ["tokenizer", "keywords", "X-Author"])
+def test_an_ordinary_value_may_look_random(log, name):
+    with lamport.attach(agent := configured(extra_body={name: "Llama3Instruct8BTokens"}), log=log) as run:
+        run.note(agent, "step", "Llama3Instruct8BTokens")
+    assert events(log, "local")[0].data == "Llama3Instruct8BTokens"
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        *({name: "a-plain-looking-one"} for name in ("token", "key", "openai_key", "GITHUB_TOKEN")),
+        {"argv": ["app.py", "--api-key", "a-plain-looking-one"]},
+        {"argv": "app.py --token=a-plain-looking-one"},
+    ],
+)
+def test_the_header_hides_what_is_named_as_a_secret(log, metadata):
+    lamport.attach(log=log, metadata=metadata).close()
+    assert "plain-looking" not in log.read_text()
+
+
+def test_a_text_replays_whether_or_not_it_is_still_taken_for_a_secret(model, log):
+    task = "say an-ordinary-value twice"
+    with lamport.attach(agent := configured(api_key="an-ordinary-value"), log=log):
+        ask(agent, task)
+    with lamport.replay(agent := configured(), log=log):
+        ask(agent, task)
+    with pytest.raises(lamport.ReplayDivergence), lamport.replay(agent := configured(), log=log):
+        ask(agent, task.replace("twice", "once"))
+
+
+def test_redact_sees_numbers_and_dates(log):
+    with lamport.attach(log=log, redact=lambda text: re.sub(r"\d{4,}", "#", text)) as run:
+        run.note("a", "step", {"pin": int(PIN), "born": date(1984, 5, 6), "visits": 3})
+    assert events(log, "local")[0].data == {"pin": "#", "born": "#-05-06", "visits": 3}
 
 
 def test_the_header_hides_the_secrets_of_agents_that_come_later(model, log):

@@ -198,13 +198,12 @@ def _kept_by(runner: Any) -> list[Any]:
 
 
 def clients_of(client: Any) -> list[Any]:
-    """It, and the real one if it is a cache."""
-    inner = getattr(client, "client", None)
-    return [
-        each
-        for each in (client, inner if isinstance(inner, ChatCompletionClient) else None)
-        if each is not None
-    ]
+    """It, and those that it wraps, as a cache does."""
+    clients = [] if client is None else [client]
+    for outer in clients:
+        parts = getattr(outer, "__dict__", {}).values()
+        clients += [part for part in parts if isinstance(part, ChatCompletionClient) and part not in clients]
+    return clients
 
 
 def _tools_of(runner: Any) -> list[Any]:

@@ -77,6 +77,13 @@ class StateKeeper:
             loading = LOADING_FROM_THE_LOG.set(True)
             try:
                 await self._member.runner.load_state(state)
+            except (ValueError, LookupError) as error:
+                if not self._member.session.journal.masks.redacts:
+                    raise
+                raise LogError(
+                    f"cannot restore the state of {self._member.name}: redact changed a part that it needs, "
+                    f"such as a date, a name or a type ({type(error).__name__})"
+                ) from error
             finally:
                 LOADING_FROM_THE_LOG.reset(loading)
         elif self._first_state is None and self._member.session.director.passes_resumes:

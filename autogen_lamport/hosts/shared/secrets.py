@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -13,12 +13,17 @@ from pydantic import BaseModel
 _WORD_IN_A_NAME = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # Whole words, so that "tokenizer", "keywords" and "X-Author" name no secret.
 _SECRET_WORD = re.compile(
-    r"(?:x?api|access|secret|private|client|auth|session|refresh|subscription)?"
-    r"(?:keys?|token|secrets?|password|passwd|passphrase|pwd|auth|credentials?|cookies?)"
-    r"|authori[sz]ation|authentication|bearer"
+    r"(?:x?api|app|access|secret|private|client|auth|session|refresh|subscription)?"
+    r"(?:keys?|tokens?|secrets?|pass|auth|credentials?|cookies?)|\w*(?:password|passwd|passphrase|pwd)"
+    r"|authori[sz]ation|authentication|bearer|sig|signature"
 )
-_ORDINARY_NAME = re.compile(r"cache key|(?:[be]os|pad|unk|stop) token")
-# Outside a model's configuration, "key" alone is as often a cache's or a ticket's.
+# What stands under these is no secret, however random it looks.
+_ORDINARY_NAME = re.compile(
+    r"(?:cache|idempotency|partition|sort) key|(?:[be]os|pad|unk|stop|special) tokens?"
+    r"|\b(?:tokenizer|keywords?|author)\b"
+)
+# Outside a model's configuration, "key" alone is as often a ticket's, or a phrase.
+_TICKET = re.compile(r"[A-Z]+-[0-9]+|.*\s.*", re.DOTALL)
 _PLAINLY_SECRET = re.compile(
     r"(?:api|access|secret|private|subscription) ?key|(?:api|access|auth|ad|session|refresh) ?token"
     r"|\b(?:password|secret|authorization)\b"
@@ -27,9 +32,9 @@ _KNOWN_SHAPE = re.compile(r"\b(?:sk-|csk-|xai-|gsk_|hf_|AIza)(?=[\w-]*[0-9])[\w-
 # Under any other name, or in a URL's path, a secret is known by its look. Model names have no such run.
 _RANDOM_RUN = re.compile(r"(?=[A-Za-z]*[0-9])[A-Za-z0-9]{16}")
 _WORD = re.compile(r"[\w-]+")
-_IN_URL = re.compile(
-    r"://[^/:@]*:([^/]+)@|://([^/:@]+)@|[?&][^=&]*(?:key|token|secret|password|sig|code)=([^&#]+)", re.I
-)
+_USER_INFO = re.compile(r"://[^/:@]*:([^/]+)@|://([^/:@]+)@")
+# As queries, cookies, command lines and JSON within a text give a value its name.
+_NAMED_VALUE = re.compile(r"""([\w.-]{1,64})(?:=|["']\s*:\s*["'])([^&#;"'\s]+)""")
 _PUBLIC = ("tools", "functions", "response_format", "model")  # a schema may have a field named "key"
 _ENVIRONMENT = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 _MAX_DEPTH = 8
@@ -37,9 +42,10 @@ _MAX_DEPTH = 8
 
 def secrets_in(config: Any) -> Iterator[str]:
     if config:
-        for text, is_named in _texts_in(config, _names_a_secret, False, _MAX_DEPTH):
-            yield from _secrets_in_text(text, is_named)
-            yield from (word for word in _WORD.findall(text) if _RANDOM_RUN.search(word))
+        for text, names in _texts_in(config, (), _MAX_DEPTH):
+            yield from _secrets_in_text(text, any(map(_names_a_secret, names)))
+            if not any(_ORDINARY_NAME.search(_words(name)) for name in names):
+                yield from (word for word in _WORD.findall(text) if _RANDOM_RUN.search(word))
         yield from _in_the_environment()
 
 
@@ -49,7 +55,10 @@ def secrets_in_metadata(metadata: Any) -> Iterator[str]:
     A commit's hash looks as random as a key, and is left alone.
     """
     if metadata:
-        for text, is_named in _texts_in(metadata, _plainly_names_a_secret, False, _MAX_DEPTH):
+        for text, names in _texts_in(metadata, (), _MAX_DEPTH):
+            is_named = any(_PLAINLY_SECRET.search(_words(name)) for name in names) or (
+                any(map(_names_a_secret, names)) and not _TICKET.fullmatch(text)
+            )
             yield from _secrets_in_text(text, is_named)
             yield from _KNOWN_SHAPE.findall(text)
         for _, part in _fields_of(metadata):
@@ -65,25 +74,29 @@ def _in_the_environment() -> Iterator[str]:
 def _secrets_in_text(text: str, is_named: bool) -> Iterator[str]:
     if is_named:
         yield from (text, text.rpartition(" ")[2])  # also without "Bearer "
-    yield from (part for match in _IN_URL.findall(text) for part in match if part)
-
-
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in _WORD_IN_A_NAME.findall(name)]
+    yield from (part for match in _USER_INFO.findall(text) for part in match if part)
+    for name, value in _NAMED_VALUE.findall(text):
+        if is_named or name == "code" or _names_a_secret(name):  # Azure Functions call their key "code"
+            yield value
 
 
 @lru_cache(maxsize=1024)
+def _words(name: str) -> str:
+    return " ".join(_WORD_IN_A_NAME.findall(name)).lower()
+
+
 def _names_a_secret(name: str) -> bool:
-    return any(map(_SECRET_WORD.fullmatch, _ORDINARY_NAME.sub("", " ".join(_words(name))).split()))
-
-
-def _plainly_names_a_secret(name: str) -> bool:
-    return bool(_PLAINLY_SECRET.search(" ".join(_words(name))))
+    return any(map(_SECRET_WORD.fullmatch, _ORDINARY_NAME.sub("", _words(name)).split()))
 
 
 def _fields_of(value: Any) -> list[tuple[Any, Any]]:
     if isinstance(value, (list, tuple)):
-        return [("", item) for item in value]
+        # A header's name and value, or an option and its argument.
+        is_pair = len(value) == 2 and isinstance(value[0], str) and " " not in value[0]
+        return [
+            (before if isinstance(before, str) and (is_pair or before.startswith("-")) else "", item)
+            for before, item in zip((None, *value), value, strict=False)
+        ]
     if isinstance(value, (Mapping, BaseModel)):
         return list(value.items() if isinstance(value, Mapping) else BaseModel.__iter__(value))
     if hasattr(value, "config_list"):  # classic's LLMConfig keeps its fields in a model of its own
@@ -91,17 +104,15 @@ def _fields_of(value: Any) -> list[tuple[Any, Any]]:
     return []
 
 
-def _texts_in(
-    value: Any, is_secret: Callable[[str], bool], is_named: bool, depth: int
-) -> Iterator[tuple[str, bool]]:
-    """Each with whether it stands under the name of a secret."""
+def _texts_in(value: Any, names: tuple[str, ...], depth: int) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each with the names that it stands under."""
     if hasattr(value, "get_secret_value"):
-        value, is_named = value.get_secret_value(), True
+        value, names = value.get_secret_value(), ("secret",)
     if isinstance(value, str) or type(value).__name__.endswith("Url"):
-        yield str(value), is_named
+        yield str(value), names
     for key, item in _fields_of(value) if depth else ():
         if key not in _PUBLIC:
-            yield from _texts_in(item, is_secret, is_named or is_secret(str(key)), depth - 1)
+            yield from _texts_in(item, (*names, str(key)), depth - 1)
 
 
 def _configurations_in(value: Any, depth: int) -> Iterator[Any]:
