@@ -22,6 +22,7 @@ from ..run.replay.resumes import ProcessEnded
 from ..run.replay.settings import Settings
 from ..run.run import Run
 from .arguments import Ignore, ignoring
+from .process_start import ProcessStart
 from .terminal import FAILED, complain, say
 
 Script = Annotated[str, typer.Argument(metavar="SCRIPT", help="A Python file.")]
@@ -137,12 +138,17 @@ def _require_script(script: str, output: str | None) -> None:
 def _run_script(run: Run, script: str, arguments: list[str]) -> int:
     """As `python script` would. The script's status is returned once the run is closed."""
     sys.path.insert(0, str(Path(script).resolve().parent))
+    director, start = run._recorder.director, ProcessStart(Path(script).resolve().parent)
     with run:
         while True:
             records, status = run.checkpoint, _run_once(script, arguments)
             # A log that `record --resume` has continued holds one run of the script after another.
-            if run.checkpoint == records or not run._recorder.director.awaits_next_process:
+            start.finish_process(
+                while_=lambda: director.has_resumes_left and not director.awaits_next_process
+            )
+            if run.checkpoint == records or not director.awaits_next_process:
                 break
+            start.return_to()
         # What Python does at exit: chats in threads, pools and exit handlers belong to the run.
         threading._shutdown()  # type: ignore[attr-defined]
         atexit.unregister(seal_all)

@@ -17,6 +17,7 @@ from ..run.reply_chain import ReplyChain
 from ..run.run import Run
 from . import detect
 from .detect import Generation
+from .shared.patching import renew_class_patches
 from .shared.sdk import guard_sdks
 from .shared.secrets import secrets_in_metadata
 
@@ -53,6 +54,9 @@ class Adapters:
     def settle(self) -> None:
         if session := self._sessions.get("conversable"):
             session.settle()
+
+    def renew_wrappers(self) -> None:
+        renew_class_patches()
 
     def release(self) -> None:
         for generation, session in self._sessions.items():

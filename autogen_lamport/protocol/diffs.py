@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from .values import MAX_DEPTH
 
 T = TypeVar("T")
+_OTHER_DICTS = (Counter, OrderedDict, defaultdict)
+_CONTAINERS = frozenset({dict, list, tuple, *_OTHER_DICTS})
 
 
 def same(a: Any, b: Any) -> bool:
@@ -57,9 +60,21 @@ def patched(old: Sequence[T], pieces: Iterable[T | slice]) -> list[T]:
 def snapshot(value: Any, parents: tuple[int, ...] = ()) -> Any:
     """Histories share the lists inside a message, and edit them in place."""
     kind = type(value)
-    if kind not in (dict, list, tuple) or len(parents) > MAX_DEPTH or id(value) in parents:
+    if kind not in _CONTAINERS or len(parents) > MAX_DEPTH or id(value) in parents:
         return value
     parents += (id(value),)
+    if kind in _OTHER_DICTS:
+        return of_its_type(value, {key: snapshot(part, parents) for key, part in value.items()})
     if kind is dict:
         return {key: part if type(part) is str else snapshot(part, parents) for key, part in value.items()}
     return kind([snapshot(part, parents) for part in value])
+
+
+def of_its_type(mapping: Any, items: dict[Any, Any]) -> Any:
+    """`items` has the same keys. It stays a dict, unless the mapping is of the standard library's others."""
+    if type(mapping) not in _OTHER_DICTS:
+        return items
+    copy = mapping.copy()
+    for key, value in items.items():
+        copy[key] = value
+    return copy

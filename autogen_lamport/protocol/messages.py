@@ -68,6 +68,7 @@ EFFECTS_LAYOUT: Layout = {
         "set": MESSAGE_LAYOUT,
         "unset": _one_of("name", *MESSAGE_LAYOUT),
     },
+    "holder": lambda name: True,
     "streamed": {},
     "reply_result": {},
 }

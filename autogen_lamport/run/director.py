@@ -101,6 +101,10 @@ class Director:
         return nullcontext()
 
     @property
+    def has_resumes_left(self) -> bool:
+        return False
+
+    @property
     def awaits_next_process(self) -> bool:
         """Whether all so far is what one process has recorded, and another has added more."""
         return False

@@ -35,6 +35,9 @@ class Host(Protocol):
     def settle(self) -> None:
         """Logs the changes to histories that no delivery has shown yet."""
 
+    def renew_wrappers(self) -> None:
+        """Puts back those that another library has taken away."""
+
     def release(self) -> None:
         """Restores every agent."""
 
@@ -131,6 +134,7 @@ class Run:
                 name = None if by is None else recorder.roster.mention(by)
             finally:  # whatever is wrong with `by`, the run stops
                 recorder.latch.stop(Stop(reason, name))
+                self._host.renew_wrappers()
 
         self._journal.when_idle(stop)
 

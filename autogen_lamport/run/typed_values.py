@@ -10,13 +10,14 @@ import dataclasses
 import datetime
 import enum
 import sys
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 
@@ -26,6 +27,9 @@ _TYPE = "$type"
 _LEVELS_IN_A_PART = 25  # each may take four of the levels that a log keeps
 _STORED_AS_IS = (str, int, float, bytes, datetime.date, datetime.time, PurePath)
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset, "deque": deque}
+_MAPPINGS: dict[str, Any] = {"Counter": Counter, "OrderedDict": OrderedDict, "defaultdict": defaultdict}
+_FACTORIES = {kind.__name__: kind for kind in (bool, dict, float, int, list, set, str, Counter)}
+_PARTS_OF_OBJECTS = ("fields", "member", "flags", "items")
 _TEXTS: dict[str, Any] = {"Decimal": Decimal, "UUID": UUID}
 
 
@@ -55,6 +59,8 @@ class _Dumper:
         self._lost = lost
 
     def dump(self, value: Any, parents: frozenset[int], levels: int) -> Any:
+        if type(value) is datetime.datetime and isinstance(value.tzinfo, ZoneInfo) and value.tzinfo.key:
+            return {_TYPE: "zoned", "moment": value, "zone": value.tzinfo.key}
         if value is None or (isinstance(value, _STORED_AS_IS) and not isinstance(value, enum.Enum)):
             return value
         if id(value) in parents:
@@ -69,9 +75,7 @@ class _Dumper:
     def _compound(self, value: Any, inner: Callable[[Any], Any]) -> Any:
         kind = type(value)
         if isinstance(value, Mapping):
-            if all(type(key) is str and key != _TYPE for key in value):
-                return {key: inner(part) for key, part in value.items()}
-            return {_TYPE: "dict", "items": [[inner(key), inner(part)] for key, part in value.items()]}
+            return self._mapping(value, inner)
         if isinstance(value, list):
             return [inner(part) for part in value]
         if kind in _COLLECTIONS.values():
@@ -84,6 +88,8 @@ class _Dumper:
         if not _is_data(kind):
             self._lost.append(kind.__qualname__)
             return describe(value)
+        if isinstance(value, enum.Flag):  # a combination has no member of its own
+            return named | {"flags": value.value}
         if isinstance(value, enum.Enum):
             return named | {"member": value.name}
         if isinstance(value, tuple):
@@ -98,6 +104,18 @@ class _Dumper:
             "unset": [name for name in vars(value) if name not in value.model_fields_set],
             **{key: inner(part) for key, part in more.items() if part is not None},
         }
+
+    def _mapping(self, value: Mapping[Any, Any], inner: Callable[[Any], Any]) -> Any:
+        name = type(value).__name__ if type(value) in _MAPPINGS.values() else "dict"
+        if name == "dict" and all(type(key) is str and key != _TYPE for key in value):
+            return {key: inner(part) for key, part in value.items()}
+        dumped = {_TYPE: name, "items": [[inner(key), inner(part)] for key, part in value.items()]}
+        if type(value) is not defaultdict:
+            return dumped
+        if value.default_factory not in (None, *_FACTORIES.values()):
+            self._lost.append("defaultdict with a factory of the program's own")
+            return dumped | {_TYPE: "dict"}
+        return dumped | {"factory": getattr(value.default_factory, "__name__", None)}
 
 
 def _is_data(kind: type) -> bool:
@@ -131,6 +149,12 @@ def _load(dumped: Any, parts: dict[int, Any]) -> Any:
         return parts[stored["index"]]
     if name == "dict":
         return dict(stored["items"])
+    if name == "defaultdict":
+        return defaultdict(stored["factory"] and _FACTORIES[stored["factory"]], stored["items"])
+    if isinstance(name, str) and name in _MAPPINGS:
+        return _MAPPINGS[name](dict(stored["items"]))
+    if name == "zoned" and isinstance(moment := stored["moment"], datetime.datetime):
+        return moment.astimezone(ZoneInfo(stored["zone"]))
     if name == "deque":
         return deque(stored["items"], stored["maxlen"])
     if isinstance(name, str) and name in _COLLECTIONS:
@@ -140,13 +164,13 @@ def _load(dumped: Any, parts: dict[int, Any]) -> Any:
             return _TEXTS[name](stored["text"])
         except ArithmeticError as error:
             raise ValueError(f"it is no {name}") from error
-    is_object = (
-        isinstance(name, str) and ":" in name and not stored.keys().isdisjoint(("fields", "member", "items"))
-    )
+    is_object = isinstance(name, str) and ":" in name and not stored.keys().isdisjoint(_PARTS_OF_OBJECTS)
     return _built(_data_class(str(name)), stored) if is_object else stored
 
 
 def _built(kind: Any, stored: dict[str, Any]) -> Any:
+    if issubclass(kind, enum.Flag) and "flags" in stored:
+        return kind(stored["flags"])
     if issubclass(kind, enum.Enum):
         return kind.__members__[stored["member"]]
     if issubclass(kind, tuple):

@@ -83,7 +83,11 @@ def test_one_that_falls_into_the_recovery_from_another(tmp_path):
     said, falls = texts(), []
 
     def within_a_note(_, frame):
-        if len(falls) < 2 and any(each.f_code.co_name == "note" for each, _ in traceback.walk_stack(frame)):
+        # The timer is set anew only now, or on a busy machine this handler would interrupt itself for ever.
+        falls_here = any(each.f_code.co_name == "note" for each, _ in traceback.walk_stack(frame))
+        if len(falls) + falls_here < 2:
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(2e-5, 2e-4))
+        if falls_here:
             falls.append(frame)
             raise KeyboardInterrupt
 
@@ -92,7 +96,7 @@ def test_one_that_falls_into_the_recovery_from_another(tmp_path):
     for trial in range(300):
         with lamport.attach(log=tmp_path / f"{trial}.jsonl") as run:
             falls.clear()
-            signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-4), random.uniform(5e-5, 2e-4))
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-4))
             with suppress(KeyboardInterrupt):
                 for _ in range(200):
                     run.note("a", "step", next(said))

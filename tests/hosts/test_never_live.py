@@ -165,3 +165,26 @@ def test_a_client_class_that_is_defined_within_the_run_is_served(log):
         program()
     with lamport.replay(log=log):
         assert (program(), made) == ("late", [1])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("whose", ["an agent's", "the tool's own"])
+def test_a_call_within_a_served_tool_is_charged_to_the_client_that_made_it(model, log, whose):
+    model.answer = with_tool_calls
+
+    def usage(mode):
+        team = Team(tool=lambda: call(clients[-1] if whose == "an agent's" else new_client(), "hi"))
+        members = team.root.groupchat.agents[1:] if CONVERSABLE else team.root._participants
+        clients = [each.client if CONVERSABLE else each._model_client for each in members]
+        before = list(map(tokens, clients))
+        with mode(team.root, log=log):
+            team.talk("one")
+        return [tokens(client) - earlier for client, earlier in zip(clients, before, strict=True)]
+
+    def tokens(client):
+        if CONVERSABLE:
+            by_model = (client.total_usage_summary or {}).values()
+            return sum(part["prompt_tokens"] for part in by_model if type(part) is dict)
+        return client.total_usage().prompt_tokens
+
+    assert usage(lamport.attach) == usage(lamport.replay)

@@ -4,7 +4,7 @@ import functools
 from contextlib import ExitStack
 
 import pytest
-from support.any_host import CONVERSABLE, Team, with_tool_calls
+from support.any_host import CONVERSABLE, Team, bot, call, new_client, with_tool_calls
 from support.logs import assert_clean
 
 import autogen_lamport as lamport
@@ -93,4 +93,14 @@ def test_a_stop_holds_and_a_replay_stays_offline(model, log, expected):
     with lamport.replay((team := Team(tool=lambda: 1 / 0)).root, log=log.with_name("plain.jsonl")):
         undo()
         team.talk("go")
+    assert model.bodies == []
+
+
+def test_a_stop_holds_for_a_direct_call_right_after_one_is_undone(model):
+    undo, client = instrument(), new_client()
+    with lamport.attach(bot(client=client)) as run:
+        undo()
+        run.stop()
+        with pytest.raises(lamport.LamportError, match="stop"):
+            call(client, "hi")
     assert model.bodies == []

@@ -132,3 +132,18 @@ def test_a_tool_that_is_still_running_is_none(log):
     with lamport.attach((team := Team(tool=lambda: str(reports.append(run.check())))).root, log=log) as run:
         team.talk("one")
     assert [codes(report) for report in reports] == [[]]
+
+
+def test_each_process_finds_its_folder_and_modules_anew_and_waits_for_its_threads(tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "app.py").write_text("import os, chatting\nos.chdir('elsewhere')")
+    (tmp_path / "chatting.py").write_text(
+        "import threading\nfrom support.any_host import ask, custom\n"
+        "agent = custom('own', lambda: print('answered') or 'yes')\n"
+        "threading.Timer(0.3, ask, (agent, 'hi')).start()"
+    )
+    tests = str(ROOT / "tests")
+    for _ in range(2):
+        command("record", "--resume", "-o", "run.jsonl", "app.py", PYTHONPATH=tests)
+    replayed = command("replay", "run.jsonl", "app.py", PYTHONPATH=tests)
+    assert (replayed.returncode, replayed.stdout.count("answered")) == (0, 2), replayed.stderr

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ...run.typed_values import subclasses
-from .session import SESSIONS, clients_of, everyone_in
+from .session import SESSIONS, client_of, clients_of, everyone_in
 
 Wrappers = dict[str, Callable[..., Any]]
 WRAPPERS: dict[type, Wrappers] = {}
@@ -26,7 +26,7 @@ def wrap_subclasses(runner: Any = None) -> None:
 
 def wrap_clients(runner: Any) -> None:
     """A client need not derive from the host's class."""
-    for client in clients_of(getattr(runner, "_model_client", None)):
+    for client in clients_of(client_of(runner)):
         _wrap(CLIENT_WRAPPERS, type(client))
 
 

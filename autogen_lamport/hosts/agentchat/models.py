@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing
 from typing import Any, ClassVar
@@ -20,7 +19,8 @@ from ..shared.parameters import parameters_in
 from ..shared.scope import innermost
 from ..shared.session import Actor
 from .dumps import Dumps
-from .session import SESSIONS, Session, clients_of, member_of, secrets_of_client
+from .session import SESSIONS, Session, client_of, clients_of, member_of, secrets_of_client
+from .usage import book_usage
 
 
 class ModelCall(ModelJob):
@@ -35,6 +35,10 @@ class ModelCall(ModelJob):
 
     def clients(self) -> list[Any]:
         return clients_of(self._client)
+
+    def holder(self) -> Actor | None:
+        runners = self.session.runners() if isinstance(self.session, Session) else []
+        return member_of(next((one for one in runners if client_of(one) is self._client), None))
 
     def request(self) -> Record:
         for client in self.clients():
@@ -90,8 +94,7 @@ class ModelCall(ModelJob):
             cached=usage.get("cached", False),
             thought=body["thought"],
         )
-        if len(self.clients()) == 1 or not result.cached:
-            _book(self.clients()[-1], result)
+        book_usage(self.clients(), usage, result.content)
         return self.exactly(outcome, result)
 
     def delivered(self, result: Any) -> Any:
@@ -112,21 +115,6 @@ def _as_message(message: Any) -> Record:
 def _text_of(content: Any, thought: str | None) -> str:
     """What a model says before its tool calls is kept as its thought."""
     return content if isinstance(content, str) else thought or ""
-
-
-def _book(client: Any, result: Any) -> None:
-    """Counts a served call as the host's clients count a real one."""
-    attributes, usage = getattr(client, "__dict__", {}), result.usage
-    for name in ("_total_usage", "_actual_usage"):
-        if isinstance(total := attributes.get(name), RequestUsage):
-            attributes[name] = RequestUsage(
-                total.prompt_tokens + usage.prompt_tokens, total.completion_tokens + usage.completion_tokens
-            )
-    if "_cur_usage" in attributes and "chat_completions" in attributes:  # the host's scripted client
-        attributes["_cur_usage"] = copy.copy(usage)
-        upcoming = attributes["chat_completions"][attributes["_current_index"] :][:1]
-        if [getattr(reply, "content", reply) for reply in upcoming] == [result.content]:
-            attributes["_current_index"] += 1
 
 
 def current_actor(client: Any = None) -> Actor | None:

@@ -13,11 +13,13 @@ from ...protocol.corrections import Evidence
 from ...protocol.errors import UnsupportedHost
 from ...protocol.records import Record
 from ...run.recorder import Recorder
+from ..shared import client_state
 from ..shared.open_sessions import OpenSessions
 from ..shared.patching import Taps
 from ..shared.scope import Scope, innermost
 from ..shared.secrets import secrets_in
 from ..shared.session import Actor, BaseSession
+from .usage import book_usage
 
 _MEMBER = "_lamport_member"
 _TAPS = "_lamport_taps"
@@ -67,6 +69,13 @@ class Session(BaseSession):
         for member in filter(None, map(member_of, self.runners() if after_crash else ())):
             if member.keeper:
                 member.keeper.start_over()
+
+    def apply_served(self, records: list[Record], histories: object) -> None:
+        for record in records:
+            effects = self.director.effects_of(record) if "usage" in record else {}
+            if clients := clients_of(client_of(self._runners.get(effects.get("holder") or ""))):
+                book_usage(clients, record["usage"][-1])
+                client_state.apply(clients, effects.get("client", {}))
 
     def tap(self, runner: Any) -> None:
         """Its own methods put the class's wrappers back, should another library have taken them away."""
@@ -195,6 +204,10 @@ def _kept_by(runner: Any) -> list[Any]:
     ]
     known = {id(held) for held in (runner, *_held_by(runner))}
     return [value for value in values if isinstance(value, (ChatAgent, Team)) and id(value) not in known]
+
+
+def client_of(runner: Any) -> Any:
+    return getattr(runner, "_model_client", None)
 
 
 def clients_of(client: Any) -> list[Any]:

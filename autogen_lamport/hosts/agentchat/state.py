@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from operator import methodcaller
 from typing import Any
 
+from ...protocol.diffs import of_its_type
 from ...protocol.errors import LogError
 from ...protocol.messages import Message
 from ...protocol.records import STATE
@@ -134,6 +135,7 @@ class StateKeeper:
     def _parted(self, state: Any, keys: Keys, lists: dict[str, list[Message]]) -> Any:
         if isinstance(state, Mapping) and len(keys) < _DEEPEST_LIST:
             parted = {key: self._parted(part, (*keys, key), lists) for key, part in state.items()}
+            parted = of_its_type(state, parted)
             return {_LIST: None, "escaped": parted} if _LIST in parted else parted
         if isinstance(state, list) and state and (type(state) is Dumped or set(map(type, state)) == {dict}):
             if keys not in self._numbers:
@@ -151,7 +153,8 @@ class StateKeeper:
         if name is not None:  # earlier releases named a list by its keys
             return lists.get(name, [])
         parts = outline["escaped"] if _LIST in outline else outline
-        return {key: self._joined(part, (*keys, key), lists) for key, part in parts.items()}
+        joined = {key: self._joined(part, (*keys, key), lists) for key, part in parts.items()}
+        return of_its_type(parts, joined)
 
 
 def keeper_of(member: Member) -> StateKeeper:

@@ -98,36 +98,42 @@ class ToolRun(Job):
         return self.returned(str(Halted()), True)
 
     def returned(self, text: str, is_error: bool) -> Any:
-        return ToolResult(name=self._name, result=[TextResultContent(content=text)], is_error=is_error)
+        return _result(self._name, text, is_error)
 
 
-# An agent hangs if its workbench raises. The errors caught here are latched, and raised by the next step.
+def _result(name: str, text: str, is_error: bool) -> Any:
+    return ToolResult(name=name, result=[TextResultContent(content=text)], is_error=is_error)
+
+
+def _refusal(error: LamportError, /, name: str, *_: Any, **__: Any) -> Any:
+    """An agent hangs if its workbench raises. Our errors are latched, and raised by the next step."""
+    return _result(name, str(error), True)
+
+
 async def call_tool(original: Callable[..., Any], bench: Any, /, *args: Any, **kwargs: Any) -> Any:
-    actor = current_actor() if innermost() else None
-    if actor is None:
-        return await original(*args, **kwargs)
-    run = ToolRun(actor, bench, *args, **kwargs)
     try:
-        return await run.a_perform(lambda: original(*args, **kwargs))
+        if innermost() and (actor := current_actor()):
+            return await ToolRun(actor, bench, *args, **kwargs).a_perform(lambda: original(*args, **kwargs))
     except LamportError as error:
-        return run.returned(str(error), True)
+        return _refusal(error, *args, **kwargs)
+    return await original(*args, **kwargs)
 
 
 async def call_tool_stream(
     original: Callable[..., Any], bench: Any, /, *args: Any, **kwargs: Any
 ) -> AsyncIterator[Any]:
-    actor = current_actor() if innermost() else None
-    if actor is None:
-        async for item in original(*args, **kwargs):
-            yield item
-        return
-    run = ToolRun(actor, bench, *args, **kwargs)
     try:
-        async with aclosing(run.a_stream(lambda: original(*args, **kwargs), ToolResult)) as items:
-            async for item in items:
-                yield item
+        if innermost() and (actor := current_actor()):
+            run = ToolRun(actor, bench, *args, **kwargs)
+            async with aclosing(run.a_stream(lambda: original(*args, **kwargs), ToolResult)) as items:
+                async for item in items:
+                    yield item
+            return
     except LamportError as error:
-        yield run.returned(str(error), True)
+        yield _refusal(error, *args, **kwargs)
+        return
+    async for item in original(*args, **kwargs):
+        yield item
 
 
 async def run_function(original: Callable[..., Any], tool: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -44,6 +44,14 @@ _PEER_ARGUMENTS = {
     "_a_process_message_before_send": "recipient",
     "_process_received_message": "sender",
 }
+_STEPS_OF_A_TURN = (
+    "_match_trigger",  # before each reply function
+    "execute_function",
+    "a_execute_function",
+    "execute_code_blocks",
+    "get_human_input",
+    "a_get_human_input",
+)
 
 _BUILDING_HELPERS = ContextVar("autogen_lamport_building_helpers", default=False)
 
@@ -73,8 +81,17 @@ def close_session(session: Session) -> None:
     for member in (*session.replaced_members(), *session.members()):
         if member.session is session:
             session.final_chains[member.name] = describe_chain(member.agent)
+            if member.async_turns:
+                session.closed_in_mid_turn.append(member)
             unequip(member)
+    for name in _STEPS_OF_A_TURN if session.is_outlived else ():
+        SESSIONS.patches.add(ConversableAgent, name, _unless_outlived)
     SESSIONS.remove(session)
+
+
+def _unless_outlived(original: Callable[..., Any], agent: Agent, /, *args: Any, **kwargs: Any) -> Any:
+    innermost()  # which ends a chat that has outlived its replay
+    return original(*args, **kwargs)
 
 
 def _notice_agent(original: Callable[..., Any], agent: Agent, /, *args: Any, **kwargs: Any) -> Any:

@@ -48,6 +48,9 @@ class ModelCall(ModelJob):
     def clients(self) -> list[Any]:
         return clients_of(self.client)
 
+    def holder(self) -> Actor | None:
+        return self.session.holder_of(self.client) if isinstance(self.session, Session) else None
+
     def _configs(self) -> list[Any]:
         configs = getattr(self.client, "_config_list", None)
         return [{**self._extras, **config} for config in configs] if isinstance(configs, list) else []
@@ -223,6 +226,9 @@ def _call(
 def unattached_reply(original: Callable[..., Any], agent: Any, /, *args: Any, **kwargs: Any) -> Any:
     if member_of(agent):
         return original(*args, **kwargs)
+    for session in list(SESSIONS.outlived):  # classic's async chats get here in a thread without their scope
+        if any(member.agent is agent and member.async_turns for member in session.closed_in_mid_turn):
+            session.refuse_if_outlived()
     with unattached():
         return original(*args, **kwargs)
 

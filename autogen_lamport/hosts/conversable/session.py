@@ -46,6 +46,7 @@ class Session(BaseSession):
         self.resumed_opener: object = None
         self.last_wording: Wording | None = None
         self.final_chains: dict[str, ReplyChain] = {}
+        self.closed_in_mid_turn: list[Member] = []
         self.refit = equip
         self._agents: weakref.WeakValueDictionary[str, Agent] = weakref.WeakValueDictionary()
         self.stand_ins: weakref.WeakValueDictionary[str, Agent] = weakref.WeakValueDictionary()
@@ -83,9 +84,11 @@ class Session(BaseSession):
     def apply_served(self, records: list[Record], histories: dict[HistoryKey, list[Message]]) -> None:
         self.restorer.apply(histories)
         for record in records:
-            if "usage" in record and (client := getattr(self.agent_named(record["agent"]), "client", None)):
+            effects: Message = self.director.effects_of(record) if "usage" in record else {"holder": None}
+            holder = self.agent_named(effects.get("holder", record.get("agent")) or "")
+            if client := getattr(holder, "client", None):
                 book_usage(client, record["usage"])
-                client_state.apply(clients_of(client), self.director.effects_of(record).get("client", {}))
+                client_state.apply(clients_of(client), effects.get("client", {}))
 
     def reply_chain(self, name: str) -> ReplyChain | None:
         agent = self._agents.get(name)

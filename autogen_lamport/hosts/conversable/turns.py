@@ -23,7 +23,7 @@ def generate_reply(member: Member, original: Callable[..., Any], *args: Any, **k
     outer = member.session.scope_for(member)
     if not outer.is_outermost:
         return _reply(member, original, args, kwargs)
-    with member.session.director.outermost():
+    with member.session.outermost(outer):
         return outer.run(lambda: _reply(member, original, args, kwargs))
     return None
 

@@ -175,9 +175,10 @@ class Job(ABC):
 
     def _is_part_of_another(self) -> bool:
         """Such as an executor's method that calls its base class's."""
-        return not self.session.is_open or bool(
-            self.scope.work and self.scope.work.kind == self.kind != "tool"
-        )
+        if not self.session.is_open:
+            self.session.refuse_if_outlived()
+            return True
+        return bool(self.scope.work and self.scope.work.kind == self.kind != "tool")
 
     def _begin(self) -> Work | None:
         session = self.session

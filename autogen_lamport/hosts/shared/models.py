@@ -12,6 +12,7 @@ from ...run import nearby
 from ...run.work import Work
 from . import client_state
 from .jobs import Job
+from .session import Actor
 
 # From a host's name for a client to OpenTelemetry's for its provider. The first that fits counts.
 _PROVIDERS = {
@@ -42,6 +43,10 @@ class ModelJob(Job):
     def clients(self) -> Sequence[Any]:
         """The one that is called, and those that it may pass the call on to."""
 
+    @abstractmethod
+    def holder(self) -> Actor | None:
+        """The attached agent whose client this is."""
+
     def request_of(self, series: Hashable, messages: Sequence[Any], parameters: Any, provider: str) -> Record:
         self._require_no_replay()
         self._series = self.actor.requests[series]
@@ -67,7 +72,11 @@ class ModelJob(Job):
 
     def effects(self, value: Any) -> Message:
         changed = client_state.changes(self._state_before, client_state.state_of(self.clients()))
-        return {"client": changed} if changed else {}
+        effects: Message = {"client": changed} if changed else {}
+        if self.scope.is_in_served_work:  # a replay will not get here, and so must be told whom to charge
+            holder = self.holder()
+            effects["holder"] = holder and holder.name
+        return effects
 
     def repeat_effects(self, effects: Message, work: Work) -> None:
         client_state.apply(self.clients(), effects.get("client", {}))

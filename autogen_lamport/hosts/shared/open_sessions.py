@@ -11,6 +11,7 @@ from ...run.locks import new_lock
 from ...run.recorder import Recorder
 from .patching import ClassPatches
 from .scope import is_unattached
+from .sdk import guard_sdks_for
 from .session import Actor, BaseSession
 
 S = TypeVar("S", bound=BaseSession)
@@ -20,6 +21,7 @@ class OpenSessions(Generic[S]):
     def __init__(self) -> None:
         self.patches = ClassPatches()
         self.collectors: list[S] = []  # the run with all_agents=True, if there is one
+        self.outlived: set[S] = set()  # closed, but the wrappers must stay until their chats have failed
         self._lock = new_lock()
         self._sessions: weakref.WeakSet[S] = weakref.WeakSet()
 
@@ -70,5 +72,11 @@ class OpenSessions(Generic[S]):
             self._sessions.discard(session)
             if session in self.collectors:
                 self.collectors.remove(session)
-            if not self._sessions:
+            if session.is_outlived:
+                self.outlived.add(session)
+                session.after_last_chat = lambda: self.remove(session)
+            else:
+                self.outlived.discard(session)
+            if not (self._sessions or self.outlived):
                 self.patches.remove()
+        guard_sdks_for(session, session.is_outlived)

@@ -151,8 +151,12 @@ def unattached() -> Iterator[None]:
 
 
 def innermost() -> Scope | None:
+    """Raises within a chat that has outlived its replay, and so would go live."""
     scope = _CURRENT.get()
-    return scope if scope and not scope.session.journal.closed else None
+    if scope and scope.session.journal.closed:
+        scope.session.refuse_if_outlived()
+        return None
+    return scope
 
 
 def scope_in(session: BaseSession) -> Scope:

@@ -11,7 +11,7 @@ from wrapt import register_post_import_hook
 from ...run import nearby
 from ...run.locks import new_lock
 from ...run.stopping import Halted
-from .patching import ClassPatches
+from .patching import ClassPatches, renew_class_patches
 from .scope import innermost
 
 _MODULES = (
@@ -26,6 +26,17 @@ _PATCHES = ClassPatches()
 _LOCK = new_lock()
 _HOOKED: set[str] = set()
 _IMPORTED: list[ModuleType] = []
+_CLOSED_BUT_GUARDED: set[object] = set()
+
+
+def guard_sdks_for(session: object, is_needed: bool) -> None:
+    """For one that has been closed."""
+    (_CLOSED_BUT_GUARDED.add if is_needed else _CLOSED_BUT_GUARDED.discard)(session)
+    guard_sdks()
+
+
+def _is_needed() -> bool:
+    return bool(nearby.open_runs() or _CLOSED_BUT_GUARDED)
 
 
 def guard_sdks() -> None:
@@ -35,7 +46,7 @@ def guard_sdks() -> None:
             _HOOKED.add(name)
             register_post_import_hook(_imported, name)
     with _LOCK:
-        if not nearby.open_runs():
+        if not _is_needed():
             _PATCHES.remove()
             return
         for module in _IMPORTED:
@@ -45,7 +56,7 @@ def guard_sdks() -> None:
 def _imported(module: ModuleType) -> None:
     with _LOCK:
         _IMPORTED.append(module)
-        if nearby.open_runs():
+        if _is_needed():
             _guard(module)
 
 
@@ -75,7 +86,8 @@ def _request(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs:
     elif not (scope and scope.is_in_served_work):
         # A thread that a tool has started knows nothing of that tool.
         runs = [recorder] if recorder else [run for run in nearby.in_sight() if not run.work.has_opaque_work]
-        cure = "Make it through one of AutoGen's model clients, or within a tool"
+        renew_class_patches()  # it may have come through a client whose wrapper a library has taken away
+        cure = "Make it within a tool, or through an AutoGen model client whose `create` is its class's"
         nearby.warn_unrecorded(runs, "a request straight to a provider's SDK", cure)
     return original(*args, **kwargs)
 

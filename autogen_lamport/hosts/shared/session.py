@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from ...log.rebuilding import HistoryKey
@@ -28,6 +28,8 @@ class BaseSession:
         self.latch = recorder.latch
         self.director = recorder.director
         self.top = Scope(self)
+        self.after_last_chat: Callable[[], None] | None = None
+        self._replayed_chats: set[object] = set()  # those under way
         self._program: Actor | None = None
         self.journal.place = self._place
         recorder.on_resume.append(self.restore)
@@ -66,7 +68,29 @@ class BaseSession:
         """A replay has passed a resume. New agents are about to take over, or the old ones were cut off."""
 
     def outermost(self, outer: Scope) -> AbstractContextManager[None]:
-        return self.director.outermost() if outer.is_outermost else nullcontext()
+        return self._replayed_chat() if self.director.paces and outer.is_outermost else nullcontext()
+
+    @contextmanager
+    def _replayed_chat(self) -> Iterator[None]:
+        chat = object()
+        try:
+            self._replayed_chats.add(chat)
+            with self.director.outermost():
+                yield
+        finally:
+            with self.journal.lock:
+                self._replayed_chats.discard(chat)
+                if self.after_last_chat and not self._replayed_chats:
+                    self.after_last_chat()
+
+    @property
+    def is_outlived(self) -> bool:
+        """Whether this is a closed replay, one of whose chats goes on in a thread or a task."""
+        return self.journal.closed and bool(self._replayed_chats) and not self.director.is_live
+
+    def refuse_if_outlived(self) -> None:
+        if self.is_outlived:
+            raise LamportError("this chat's replay has been closed: let the chat end before the replay does")
 
     def taken(self, name: str) -> LamportError:
         return LamportError(

@@ -238,6 +238,10 @@ class Tape(Director):
         return self._resumes.outermost(self._go_on) if self._script.resumes else super().outermost()
 
     @property
+    def has_resumes_left(self) -> bool:
+        return bool(self._script.resumes) and self._journal.usable
+
+    @property
     def awaits_next_process(self) -> bool:
         return self._resumes.just_passed and self._script.next_of_all is not None and self._journal.usable
 

@@ -1,7 +1,11 @@
 """A resume restores all that `save_state` gives, and what the host leaves out of that."""
 
+import asyncio
 import dataclasses
-from collections import deque
+import datetime
+import enum
+from collections import Counter, OrderedDict, defaultdict, deque
+from zoneinfo import ZoneInfo
 
 import pytest
 from autogen_agentchat.teams import DiGraphBuilder, GraphFlow
@@ -138,3 +142,28 @@ def test_a_loop_that_is_stopped_anywhere_goes_on_to_its_exit(tmp_path, needs):
             first = finish(team.run(task="go"))
         with lamport.attach(team := loop(needs), log=log, resume=True):
             assert speakers(first) + speakers(finish(team.run())) == whole
+
+
+class Rights(enum.Flag):
+    READ = 1
+    WRITE = 2
+
+
+@pytest.mark.parametrize("wrap", [lambda value: value, lambda value: [{"in": value}]])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Counter("aab"),
+        lambda: OrderedDict(b=1, a=2),
+        lambda: defaultdict(list, a=[{"said": "it"}]),
+        lambda: defaultdict(None, {1: 2}),
+        lambda: Rights.READ | Rights.WRITE,
+        lambda: Rights(0),
+        lambda: datetime.datetime(2024, 1, 1, tzinfo=ZoneInfo("UTC")),
+    ],
+)
+def test_the_standard_librarys_types_come_back_as_they_were(log, make, wrap):
+    with lamport.attach(agent := Keeper(wrap(make()), lambda *_: None), log=log):
+        asyncio.run(agent.run(task="one"))
+    with lamport.attach(agent := Keeper(None, None), log=log, resume=True):
+        assert repr(asyncio.run(agent.save_state())["state"]) == repr(wrap(make()))
