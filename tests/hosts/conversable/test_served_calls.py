@@ -207,7 +207,7 @@ def test_a_target_replays_or_is_warned_of(model, log, holds_agents):
             target = transition_target.NestedChatTarget(
                 nested_chat_config={"chat_queue": [{"recipient": chatty("c")}]}
             )
-        return ReplyResult(message="escalated", target=target)
+        return ReplyResult(message="escalated", target=target, context_variables=context_variables)
 
     def scenario(begin):
         a, b = assistant("a", functions=[escalate]), assistant("b")
