@@ -137,8 +137,9 @@ def _require_script(script: str, output: str | None) -> None:
 
 def _run_script(run: Run, script: str, arguments: list[str]) -> int:
     """As `python script` would. The script's status is returned once the run is closed."""
-    sys.path.insert(0, str(Path(script).resolve().parent))
-    director, start = run._recorder.director, ProcessStart(Path(script).resolve().parent)
+    project = Path(script).resolve().parent
+    sys.path.insert(0, str(project))
+    director, start = run._recorder.director, ProcessStart(project)
     with run:
         while True:
             records, status = run.checkpoint, _run_once(script, arguments)

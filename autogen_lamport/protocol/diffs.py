@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from .values import MAX_DEPTH
 
 T = TypeVar("T")
-_OTHER_DICTS = (Counter, OrderedDict, defaultdict)
-_CONTAINERS = frozenset({dict, list, tuple, *_OTHER_DICTS})
+OTHER_DICTS = (Counter, OrderedDict, defaultdict)
+_CONTAINERS = frozenset({dict, list, tuple, *OTHER_DICTS})
 
 
 def same(a: Any, b: Any) -> bool:
@@ -63,7 +63,7 @@ def snapshot(value: Any, parents: tuple[int, ...] = ()) -> Any:
     if kind not in _CONTAINERS or len(parents) > MAX_DEPTH or id(value) in parents:
         return value
     parents += (id(value),)
-    if kind in _OTHER_DICTS:
+    if kind in OTHER_DICTS:
         return of_its_type(value, {key: snapshot(part, parents) for key, part in value.items()})
     if kind is dict:
         return {key: part if type(part) is str else snapshot(part, parents) for key, part in value.items()}
@@ -72,7 +72,7 @@ def snapshot(value: Any, parents: tuple[int, ...] = ()) -> Any:
 
 def of_its_type(mapping: Any, items: dict[Any, Any]) -> Any:
     """`items` has the same keys. It stays a dict, unless the mapping is of the standard library's others."""
-    if type(mapping) not in _OTHER_DICTS:
+    if type(mapping) not in OTHER_DICTS:
         return items
     copy = mapping.copy()
     for key, value in items.items():

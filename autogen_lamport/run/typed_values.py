@@ -10,7 +10,7 @@ import dataclasses
 import datetime
 import enum
 import sys
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from pathlib import PurePath
@@ -21,13 +21,14 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 
+from ..protocol.diffs import OTHER_DICTS
 from ..protocol.values import describe
 
 _TYPE = "$type"
 _LEVELS_IN_A_PART = 25  # each may take four of the levels that a log keeps
 _STORED_AS_IS = (str, int, float, bytes, datetime.date, datetime.time, PurePath)
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset, "deque": deque}
-_MAPPINGS: dict[str, Any] = {"Counter": Counter, "OrderedDict": OrderedDict, "defaultdict": defaultdict}
+_MAPPINGS: dict[str, Any] = {kind.__name__: kind for kind in OTHER_DICTS}
 _FACTORIES = {kind.__name__: kind for kind in (bool, dict, float, int, list, set, str, Counter)}
 _PARTS_OF_OBJECTS = ("fields", "member", "flags", "items")
 _TEXTS: dict[str, Any] = {"Decimal": Decimal, "UUID": UUID}
@@ -106,7 +107,7 @@ class _Dumper:
         }
 
     def _mapping(self, value: Mapping[Any, Any], inner: Callable[[Any], Any]) -> Any:
-        name = type(value).__name__ if type(value) in _MAPPINGS.values() else "dict"
+        name = type(value).__name__ if type(value) in OTHER_DICTS else "dict"
         if name == "dict" and all(type(key) is str and key != _TYPE for key in value):
             return {key: inner(part) for key, part in value.items()}
         dumped = {_TYPE: name, "items": [[inner(key), inner(part)] for key, part in value.items()]}

@@ -80,12 +80,12 @@ def test_thousands_leave_the_log_sound_and_the_run_usable_from_any_thread(tmp_pa
 
 
 def test_one_that_falls_into_the_recovery_from_another(tmp_path):
-    said, falls = texts(), []
+    said, falls, armed = texts(), [], False
 
     def within_a_note(_, frame):
         # The timer is set anew only now, or on a busy machine this handler would interrupt itself for ever.
         falls_here = any(each.f_code.co_name == "note" for each, _ in traceback.walk_stack(frame))
-        if len(falls) + falls_here < 2:
+        if armed and len(falls) + falls_here < 2:
             signal.setitimer(signal.ITIMER_REAL, random.uniform(2e-5, 2e-4))
         if falls_here:
             falls.append(frame)
@@ -96,10 +96,12 @@ def test_one_that_falls_into_the_recovery_from_another(tmp_path):
     for trial in range(300):
         with lamport.attach(log=tmp_path / f"{trial}.jsonl") as run:
             falls.clear()
+            armed = True
             signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-4))
             with suppress(KeyboardInterrupt):
                 for _ in range(200):
                     run.note("a", "step", next(said))
+            armed = False  # a signal that is still pending must not set the timer again
             signal.setitimer(signal.ITIMER_REAL, 0)
             twice += len(falls) == 2
             from_another_thread(lambda run=run: run.note("a", "step", next(said)))

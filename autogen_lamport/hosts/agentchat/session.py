@@ -71,8 +71,7 @@ class Session(BaseSession):
                 member.keeper.start_over()
 
     def apply_served(self, records: list[Record], histories: object) -> None:
-        for record in records:
-            effects = self.director.effects_of(record) if "usage" in record else {}
+        for record, effects in self.model_results_in(records):
             if clients := clients_of(client_of(self._runners.get(effects.get("holder") or ""))):
                 book_usage(clients, record["usage"][-1])
                 client_state.apply(clients, effects.get("client", {}))

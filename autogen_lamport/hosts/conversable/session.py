@@ -83,9 +83,8 @@ class Session(BaseSession):
 
     def apply_served(self, records: list[Record], histories: dict[HistoryKey, list[Message]]) -> None:
         self.restorer.apply(histories)
-        for record in records:
-            effects: Message = self.director.effects_of(record) if "usage" in record else {"holder": None}
-            holder = self.agent_named(effects.get("holder", record.get("agent")) or "")
+        for record, effects in self.model_results_in(records):
+            holder = self.agent_named(effects.get("holder", record["agent"]) or "")
             if client := getattr(holder, "client", None):
                 book_usage(client, record["usage"])
                 client_state.apply(clients_of(client), effects.get("client", {}))

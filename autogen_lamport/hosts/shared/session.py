@@ -64,6 +64,10 @@ class BaseSession:
     def apply_served(self, records: list[Record], histories: dict[HistoryKey, list[Message]]) -> None:
         """Gives the agents what happened within work that a replay served instead of running."""
 
+    def model_results_in(self, records: list[Record]) -> list[tuple[Record, Message]]:
+        """Those within served work that cost something, each with its effects."""
+        return [(record, self.director.effects_of(record)) for record in records if "usage" in record]
+
     def restore(self, after_crash: bool) -> None:
         """A replay has passed a resume. New agents are about to take over, or the old ones were cut off."""
 
