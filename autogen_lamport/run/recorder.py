@@ -106,7 +106,8 @@ class Recorder:
         for send in resumption.sends_cut_off(self.journal.rules.deliveries.in_flight):
             stored = stored_message(send)
             stamp = {"message_id": send["message_id"], "stamp": send["clock"]}
-            if receive := self.guard.receive(send["peer"], send["agent"], stored, send["chat_id"], **stamp):
+            chat_id = send.get("chat_id")
+            if receive := self.guard.receive(send["peer"], send["agent"], stored, chat_id, **stamp):
                 resumption.add(receive)
 
     def begin_anew(self, options: Options, after_crash: bool) -> None:

@@ -40,7 +40,9 @@ class Resumption:
         self.bodies = bodies
         self._book = book = HistoryBook(bodies)
         self._histories = book.histories
-        self._last_ticks: dict[str, Record] = {}
+        self._last_ticks: dict[str | None, Record] = {}
+        # From a resume to the next chat. A process may die before it has completed what the last one left.
+        self._is_completing = False
         self.run_id: str = records[0]["run_id"]
         self.last_seq = len(records)
         self.agents = book.agents
@@ -72,18 +74,21 @@ class Resumption:
             if isinstance(state := effects_of(record, self.bodies).get("client"), dict):
                 self.client_states.setdefault(record["agent"], {}).update(state)
         elif kind == "resume":
+            self._is_completing = True
+        elif kind == "chat_start" and self._is_completing:
+            self._is_completing = False
             self._last_ticks.clear()
             self.broadcasts.clear()
         elif kind == "history" and record.get("group"):
             for (_, receiver), broadcast in self.broadcasts.items():
                 broadcast.in_group |= receiver == record["owner"]
-        elif changed and kind == "receive" and chat_id is None:  # an earlier resume has finished a broadcast
-            for (_, relayer), broadcast in self.broadcasts.items():
-                broadcast.reached |= {record["agent"]} if relayer == record["peer"] else set()
-        elif changed and chat_id and kind in ("send", "receive"):
+        elif changed and kind in ("send", "receive") and (chat_id or self._is_completing):
             self._last_ticks[chat_id] = record
-            if kind == "receive":
+            if kind == "receive" and chat_id:
                 self._follow_broadcast(record, self._histories[changed][-1])
+            elif kind == "receive":
+                for (_, relayer), broadcast in self.broadcasts.items():
+                    broadcast.reached |= {record["agent"]} if relayer == record["peer"] else set()
 
     def _follow_broadcast(self, receive: Record, entry: Message) -> None:
         chat_id, receiver, sender = receive["chat_id"], receive["agent"], receive["peer"]

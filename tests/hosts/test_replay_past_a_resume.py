@@ -1,7 +1,7 @@
 """A log that several processes have written, one after the other, replays whole."""
 
 import pytest
-from support.any_host import Team, with_tool_calls
+from support.any_host import CONVERSABLE, Team, with_tool_calls
 from support.logs import ROOT, codes, command, events
 
 import autogen_lamport as lamport
@@ -147,3 +147,34 @@ def test_each_process_finds_its_folder_and_modules_anew_and_waits_for_its_thread
         command("record", "--resume", "-o", "run.jsonl", "app.py", PYTHONPATH=tests)
     replayed = command("replay", "run.jsonl", "app.py", PYTHONPATH=tests)
     assert (replayed.returncode, replayed.stdout.count("answered")) == (0, 2), replayed.stderr
+
+
+def cuts(log, first, last):
+    """Leaves the log as a kill after each of these records would."""
+    lines = log.read_bytes().splitlines(keepends=True)
+    for count in range(first, last):
+        log.write_bytes(b"".join(lines[:count]))
+        yield count
+
+
+def histories(log):
+    read = lamport.read(log)
+    return [read.history(name, "manager") for name in ("user", "planner", "critic")]
+
+
+@pytest.mark.skipif(not CONVERSABLE, reason="there a resume has no delivery to complete")
+def test_a_second_crash_while_deliveries_are_completed_loses_none(model, log, tmp_path):
+    request(log, "one")
+    for crash in cuts(log, events(log, "send")[0].seq, events(log, "model")[0].seq):
+        lamport.attach(Team().root, log=log, resume=True).close()
+        completed = histories(log)
+        assert [len(history) for history in completed] == [1, 1, 1]
+        for again in cuts(log, crash + 1, len(log.read_bytes().splitlines())):
+            lamport.attach((team := Team()).root, log=log, resume=True).close()
+            assert (histories(log), codes(lamport.check(log))) == (completed, []), (crash, again)
+            assert len(team.root.groupchat.messages) == 1
+            recorded = request(log, "Go on.")
+            with lamport.replay((team := Team()).root, log=log, out=tmp_path / "out", overwrite=True):
+                team.talk("one")
+                assert team.talk("Go on.") == recorded, (crash, again)
+            assert ticks(tmp_path / "out") == ticks(log), (crash, again)

@@ -121,11 +121,14 @@ class Resumes:
     def restore(self) -> None:
         recorder = self._recorder
         recorder.resumption = self._resumption
-        recorder.complete_deliveries(self._resumption)
-        if self._was_cut_off:
-            self._was_cut_off = False
-            for restore in recorder.on_resume:
-                restore(True)
+        try:
+            recorder.complete_deliveries(self._resumption)
+            if self._was_cut_off:
+                self._was_cut_off = False
+                for restore in recorder.on_resume:
+                    restore(True)
+        except CutOff:  # that process died too, and the next resume is due
+            self._was_cut_off = True
         recorder.roster.vacate()
         self._awaits_new_agents = self.just_passed = True
 
