@@ -5,6 +5,8 @@ import os
 import sys
 import threading
 import traceback
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
@@ -15,6 +17,7 @@ from ..hosts.attach import attach
 from ..hosts.replay import PLACEHOLDER_KEYS, start_replay
 from ..protocol.errors import LamportError, ReplayDivergence
 from ..protocol.stop_commands import TERMINATE
+from ..run.director import Director
 from ..run.limits import Limits
 from ..run.open_runs import seal_all
 from ..run.options import validated
@@ -22,7 +25,7 @@ from ..run.replay.resumes import ProcessEnded
 from ..run.replay.settings import Settings
 from ..run.run import Run
 from .arguments import Ignore, ignoring
-from .process_start import ProcessStart
+from .script_process import ScriptProcess
 from .terminal import FAILED, complain, say
 
 Script = Annotated[str, typer.Argument(metavar="SCRIPT", help="A Python file.")]
@@ -139,17 +142,17 @@ def _run_script(run: Run, script: str, arguments: list[str]) -> int:
     """As `python script` would. The script's status is returned once the run is closed."""
     project = Path(script).resolve().parent
     sys.path.insert(0, str(project))
-    director, start = run._recorder.director, ProcessStart(project)
+    director, process = run._recorder.director, ScriptProcess(project)
+    main = partial(_execute_as_main, script, arguments)
     with run:
-        while True:
-            records, status = run.checkpoint, _run_once(script, arguments)
-            # A log that `record --resume` has continued holds one run of the script after another.
-            start.finish_process(
-                while_=lambda: director.has_resumes_left and not director.awaits_next_process
-            )
+        # A log that `record --resume` has continued holds one run of the script after another.
+        while director.has_resumes_left:
+            records, status = run.checkpoint, _run_earlier_process(main, process, director)
             if run.checkpoint == records or not director.awaits_next_process:
                 break
-            start.return_to()
+            process.start_over()
+        else:
+            status = _status_of(main)
         # What Python does at exit: chats in threads, pools and exit handlers belong to the run.
         threading._shutdown()  # type: ignore[attr-defined]
         atexit.unregister(seal_all)
@@ -158,10 +161,22 @@ def _run_script(run: Run, script: str, arguments: list[str]) -> int:
     return status
 
 
-def _run_once(script: str, arguments: list[str]) -> int:
-    sys.argv = [script, *arguments]
+def _run_earlier_process(main: Callable[[], None], process: ScriptProcess, director: Director) -> int:
+    def is_over() -> bool:
+        return director.awaits_next_process or not director.has_resumes_left
+
+    dies = director.ends_in_a_crash
+    with process.holding_exit_handlers() as handlers:
+        status = _status_of(main)
+        process.join_threads(until=is_over)
+        while handlers and not (dies and is_over()):
+            _status_of(handlers.pop().call)
+    return status
+
+
+def _status_of(program: Callable[[], object]) -> int:
     try:
-        _execute_as_main(script)
+        program()
     except SystemExit as leaving:
         if not isinstance(leaving.code, int | None):
             print(leaving.code, file=sys.stderr)
@@ -176,9 +191,9 @@ def _run_once(script: str, arguments: list[str]) -> int:
     return 0
 
 
-def _execute_as_main(script: str) -> None:
+def _execute_as_main(script: str, arguments: list[str]) -> None:
     """`runpy` would take `__main__` back too early for the script's threads and exit handlers."""
-    path = Path(script).absolute()
+    sys.argv, path = [script, *arguments], Path(script).absolute()
     main = sys.modules["__main__"] = ModuleType("__main__")
     main.__file__ = str(path)
     exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(main))

@@ -230,6 +230,7 @@ class ChatEnd(AnyRecord):
     kind: Literal["chat_end"]
     chat_id: str
     cause: str
+    goes_on_with: NotRequired[str]  # a team's member whose turn a stop cut short, and who speaks next
     error: NotRequired[str]
     body: NotRequired[Count]
 

@@ -58,9 +58,14 @@ class Director:
     def obeys_stop_call(self) -> bool:
         return True
 
+    def recorded_next(self, agent: str, chat_id: str | None) -> Record | None:
+        """What the recording has in this place, for a choice that a replay must not make anew."""
+        return None
+
     def recorded_speaker(self, agent: str, chat_id: str | None) -> Record | None:
         """The record of a selection that chance decided."""
-        return None
+        recorded = self.recorded_next(agent, chat_id)
+        return recorded if recorded and recorded.get("by_chance") else None
 
     def serves(self, work: Work) -> bool:
         """Whether the outcome comes from a log. If so, wait for it and then take it."""
@@ -102,6 +107,11 @@ class Director:
 
     @property
     def has_resumes_left(self) -> bool:
+        return False
+
+    @property
+    def ends_in_a_crash(self) -> bool:
+        """Whether the process that recorded this part died, and another went on."""
         return False
 
     @property

@@ -104,3 +104,16 @@ def test_a_stop_holds_for_a_direct_call_right_after_one_is_undone(model):
         with pytest.raises(lamport.LamportError, match="stop"):
             call(client, "hi")
     assert model.bodies == []
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("held", [True, False])
+def test_a_direct_call_right_after_one_is_undone_is_recorded_and_served(model, log, held):
+    answers = []
+    for opened in (lamport.attach, lamport.replay):
+        undo, client = instrument(), new_client()
+        with opened(bot(client=client if held else None), log=log, all_agents=not held):
+            undo()
+            answers.append(call(client, "hi"))
+    assert (len(model.bodies), kinds(log).count("model"), answers[0]) == (1, 1, answers[1])
+    assert type(client).__getattribute__ is object.__getattribute__

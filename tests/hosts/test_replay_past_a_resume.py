@@ -178,3 +178,38 @@ def test_a_second_crash_while_deliveries_are_completed_loses_none(model, log, tm
                 team.talk("one")
                 assert team.talk("Go on.") == recorded, (crash, again)
             assert ticks(tmp_path / "out") == ticks(log), (crash, again)
+
+
+WITH_EXIT_HANDLERS = """
+import atexit, os
+from support.any_host import ask, custom
+
+def answer():
+    if os.environ.get("DIE") == when:
+        os._exit(9)
+    return "yes"
+
+def leave(how):
+    global when
+    when = how
+    print("said", ask(agent, how), how, flush=True)
+
+agent = custom("own", answer)
+atexit.register(leave, "last")
+atexit.register(leave, how="first")
+atexit.register(print, "said never")
+atexit.unregister(print)
+leave("main")
+"""
+
+
+def test_each_process_runs_the_exit_handlers_that_it_lived_to_run(tmp_path):
+    (tmp_path / "app.py").write_text(WITH_EXIT_HANDLERS)
+    tests = str(ROOT / "tests")
+    recorded = "".join(
+        command("record", "--resume", "-o", "run.jsonl", "app.py", PYTHONPATH=tests, DIE=when).stdout
+        for when in ("", "main", "first", "")
+    )
+    assert recorded.split()[2::3] == ["main", "first", "last", "main", "main", "first", "last"]
+    replayed = command("replay", "run.jsonl", "app.py", PYTHONPATH=tests)
+    assert (replayed.returncode, replayed.stdout) == (0, recorded), replayed.stderr

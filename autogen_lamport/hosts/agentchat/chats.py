@@ -61,10 +61,22 @@ class _RecordedRun:
         task = options.get("task")
         if isinstance(task, str):  # as the host would, but here the message can be stamped
             options = options | {"task": (task := TextMessage(content=task, source="user"))}
+        self._team_around = member.parent if self._is_team and self._is_a_members_turn() else None
+        if (
+            task == []
+            and (team := self._team_around)
+            and (team.was_stopped or self._session.recorder.resumption)
+        ):
+            options = options | {"task": None}  # nobody has spoken since its turn, and the host refuses []
         self._options = options
         self._task = list(task) if isinstance(task, (list, tuple)) else [task] if task else []
         self._seen: list[Any] = []
         self._ended = False
+
+    def _is_a_members_turn(self) -> bool:
+        parent = self._member.parent
+        members = getattr(parent.runner, "_participants", ()) if parent and parent.scope else ()
+        return any(each is self._member.runner for each in members)
 
     async def stream(self, start: Callable[..., AsyncIterator[Any]]) -> AsyncIterator[Any]:
         result = None
@@ -84,6 +96,7 @@ class _RecordedRun:
         if self._is_team and self._session.placeholders and member.runner._initialized:
             await managers.tidy_up(member)  # its last stream may have been left before its end
         await self._begin()
+        member.cut_short = None
         member.task = [] if managers.speaks_itself(member.runner) else self._task
         scope = member.scope = self._outer.for_chat(self._chat)
         try:
@@ -154,6 +167,9 @@ class _RecordedRun:
         session, member, chat, closing = self._session, self._member, self._chat, []
         if not session.is_open:
             return []
+        is_unfinished = result.stop_reason == str(Halted()) or any(
+            getattr(message, "id", None) in session.placeholders for message in result.messages
+        )
         await session.director.a_wait(None)
         with session.journal as journal, journal.lock:
             session.forbids("summary", member, scope_in(session))
@@ -169,13 +185,18 @@ class _RecordedRun:
                     closing = [TextMessage(content=text, source=member.runner.name)]
                     stamps.publish(session, member.name, closing[0], "other", chat.id)
                     result.messages += closing
-        if self._is_team:
-            if stop:
-                await managers.tidy_up(member)
-            if member.keeps_own_state:
-                await keeper_of(member).save()
+        fields: Record = {}
+        if self._is_team and stop:
+            member.was_stopped = True
+            await managers.tidy_up(member)
+            if inner := await managers.give_turn_back(member, chat.id):
+                fields["goes_on_with"] = inner.name
+            if self._team_around and (is_unfinished or inner):
+                self._team_around.cut_short = member
+        if self._is_team and member.keeps_own_state:
+            await keeper_of(member).save()
         reason = _stop_reason(session.latch.as_logged(stop)) if stop else result.stop_reason
-        self._log_end({"cause": self._cause(reason)}, {"content": reason} if reason else None)
+        self._log_end({"cause": self._cause(reason), **fields}, {"content": reason} if reason else None)
         return closing
 
     def _cause(self, reason: str | None) -> str:

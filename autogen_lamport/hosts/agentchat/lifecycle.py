@@ -73,6 +73,7 @@ def open_session(recorder: Recorder) -> Session:
         for kind in (BaseChatAgent, BaseGroupChat):
             SESSIONS.patches.add(kind, "__init__", _create)
             SESSIONS.patches.add(kind, "run_stream", chats.run_stream)
+        SESSIONS.patches.renew_on_lookup(ChatCompletionClient, *CLIENT_WRAPPERS)
         wrap_subclasses()
 
     return SESSIONS.add(Session(recorder, wrap_clients), patch_classes)

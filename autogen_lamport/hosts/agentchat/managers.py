@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autogen_agentchat.messages import HandoffMessage, StopMessage
-from autogen_agentchat.teams import MagenticOneGroupChat, SelectorGroupChat, Swarm
+from autogen_agentchat.teams import MagenticOneGroupChat, RoundRobinGroupChat, SelectorGroupChat, Swarm
 
 from ...protocol.errors import LamportError
 from ...protocol.records import Record
@@ -150,6 +150,23 @@ async def tidy_up(member: Member) -> None:
         manager, "_reset_execution_state"
     ):
         manager._reset_execution_state()
+
+
+async def give_turn_back(member: Member, chat_id: str) -> Member | None:
+    """To a team within it that a stop has cut short, so that it goes on where it was. Says to whom."""
+    inner, member.cut_short = member.cut_short, None
+    if inner is None or not isinstance(member.runner, (RoundRobinGroupChat, SelectorGroupChat)):
+        return None
+    with member.session.journal as journal, journal.lock:
+        recorded = member.session.director.recorded_next(member.name, chat_id)
+    if recorded and "goes_on_with" not in recorded:  # earlier releases went on with the next speaker
+        return None
+    manager = await agent_in(member.runner, member.runner._group_chat_manager_topic_type)
+    if isinstance(member.runner, RoundRobinGroupChat):
+        manager._next_speaker_index = manager._participant_names.index(inner.runner.name)
+    else:
+        manager._previous_speaker = None  # the choice is the selector's, who may not repeat a speaker
+    return inner
 
 
 async def _take_out(team: Any, identities: set[str]) -> bool:

@@ -41,6 +41,8 @@ class Member(Actor):
         self.scope: Scope | None = None  # a team's, while it runs
         self.task: list[Any] = []
         self.keeper: Any = None
+        self.was_stopped = False
+        self.cut_short: Member | None = None  # the team within it whose turn a stop has just ended early
         self.is_a_helper = parent is not None and (
             parent.is_a_helper or not _is_part_of(runner, parent.runner)
         )

@@ -30,6 +30,26 @@ LOADING_FROM_THE_LOG = ContextVar("autogen_lamport_loading", default=False)
 Keys = tuple[Any, ...]
 
 
+class _Saved(dict[str, Any]):
+    """A copy of an entry. `==` alone would miss a new order of keys, or True in the place of 1."""
+
+    def __init__(self, copy: Message, real: Message) -> None:
+        super().__init__(copy)
+        self._text = _text_of(real)
+
+    def __eq__(self, real: object) -> bool:
+        return super().__eq__(real) is True and _text_of(real) == self._text
+
+    __hash__ = None
+
+
+def _text_of(entry: object) -> object:
+    try:
+        return repr(entry)
+    except Exception:  # too deep, or a user's own `__repr__`: it counts as changed
+        return object()
+
+
 class _StateLists(Histories):
     def __init__(self, journal: Journal, owner: str) -> None:
         super().__init__(journal, owner)
@@ -37,7 +57,10 @@ class _StateLists(Histories):
 
     def _forms_of(self, entry: Message) -> tuple[Any, Any]:
         stored = typed_values.dump(entry, self.lost)
-        return stored, typed_values.load(stored)
+        return stored, _Saved(typed_values.load(stored), entry)
+
+    def _as_logged(self, entry: Message) -> Message:
+        return _Saved(entry, entry)
 
 
 class StateKeeper:

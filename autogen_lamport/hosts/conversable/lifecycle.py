@@ -74,6 +74,7 @@ def _patch_classes() -> None:
     patches.add(GroupChatManager, "a_resume", chats.a_resume)
     patches.add(GroupChat, "_create_internal_agents", _create_helpers)
     patches.add(OpenAIWrapper, "create", models.create)
+    patches.renew_on_lookup(OpenAIWrapper, "create")
     patches.add(OpenAIWrapper, "_update_usage", models.update_usage)
 
 

@@ -54,7 +54,10 @@ class Histories:
         """Takes a history that the log holds already."""
         self._is_in_doubt(peer)
         self._in_doubt.discard(peer)
-        self._logged[peer] = [_Delivered(entry) for entry in history]
+        self._logged[peer] = list(map(self._as_logged, history))
+
+    def _as_logged(self, entry: Message) -> Message:
+        return _Delivered(entry)
 
     def _is_in_doubt(self, peer: str | None) -> bool:
         if self._interruptions != self._journal.interruptions:

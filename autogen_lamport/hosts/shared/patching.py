@@ -143,7 +143,7 @@ class ClassPatches:
 
     def __init__(self) -> None:
         self._installed: dict[tuple[type, str], _Patch] = {}
-        self._watched: dict[type, Any] = {}
+        self._hooked: dict[tuple[type, str], Any] = {}  # with what the class itself had there
         self._lock = new_lock()
         _ALL_CLASS_PATCHES.append(self)
 
@@ -162,10 +162,25 @@ class ClassPatches:
             (own.__get__(None, kind) if own else inherited.__init_subclass__)(**options)
             tell(kind)
 
+        own = vars(base).get("__init_subclass__")
+        self._hook(base, "__init_subclass__", classmethod(__init_subclass__))
+
+    def renew_on_lookup(self, base: type, *names: str) -> None:
+        """For objects without taps, whose method may be the first thing called after an unpatch."""
+
+        def __getattribute__(this: Any, name: str) -> Any:
+            if name in names:
+                renew_class_patches(type(this), name)
+            return own(this, name) if own else super(base, this).__getattribute__(name)  # type: ignore[arg-type]
+
+        own = vars(base).get("__getattribute__")
+        self._hook(base, "__getattribute__", __getattribute__)
+
+    def _hook(self, base: type, name: str, hook: Any) -> None:
         with self._lock:
-            if base not in self._watched:
-                own = self._watched[base] = vars(base).get("__init_subclass__")
-                base.__init_subclass__ = classmethod(__init_subclass__)  # type: ignore[assignment]
+            if (base, name) not in self._hooked:
+                self._hooked[base, name] = vars(base).get(name)
+                setattr(base, name, hook)
 
     def renew(self) -> None:
         """A library that patched a method first takes our wrapper away when it puts its own original back."""
@@ -222,12 +237,12 @@ class ClassPatches:
                 if (original := patch.original_of(vars(kind).get(name))) is not None:
                     setattr(kind, name, original)
                 del self._installed[kind, name]
-            for base, own in list(self._watched.items()):
-                if own is None:
-                    del base.__init_subclass__
-                else:
-                    base.__init_subclass__ = own  # type: ignore[method-assign]
-                del self._watched[base]
+            for (base, name), own in list(self._hooked.items()):
+                if own is not None:
+                    setattr(base, name, own)
+                elif name in vars(base):
+                    delattr(base, name)
+                del self._hooked[base, name]
 
 
 _ALL_CLASS_PATCHES: list[ClassPatches] = []

@@ -11,7 +11,7 @@ from wrapt import register_post_import_hook
 from ...run import nearby
 from ...run.locks import new_lock
 from ...run.stopping import Halted
-from .patching import ClassPatches, renew_class_patches
+from .patching import ClassPatches
 from .scope import innermost
 
 _MODULES = (
@@ -86,7 +86,6 @@ def _request(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs:
     elif not (scope and scope.is_in_served_work):
         # A thread that a tool has started knows nothing of that tool.
         runs = [recorder] if recorder else [run for run in nearby.in_sight() if not run.work.has_opaque_work]
-        renew_class_patches()  # it may have come through a client whose wrapper a library has taken away
         cure = "Make it within a tool, or through an AutoGen model client whose `create` is its class's"
         nearby.warn_unrecorded(runs, "a request straight to a provider's SDK", cure)
     return original(*args, **kwargs)

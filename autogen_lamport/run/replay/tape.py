@@ -156,7 +156,7 @@ class Tape(Director):
         within = record.get("within")
         return strand_of(record, record.get("chat_id"), within and self._works.get(within, -1))
 
-    def _next_for(self, agent: str | None, chat_id: str | None) -> Record | None:
+    def recorded_next(self, agent: str | None, chat_id: str | None) -> Record | None:
         within = self._journal.place().within
         return self._script.next_in(
             self._strand({"kind": "", "agent": agent, "chat_id": chat_id, "within": within})
@@ -223,13 +223,13 @@ class Tape(Director):
 
     async def a_wait_for_cancellation(self, agent: str) -> None:
         with self._journal as journal, journal.lock:
-            end = self._next_for(agent, journal.place().chat_id) if journal.usable else None
+            end = self.recorded_next(agent, journal.place().chat_id) if journal.usable else None
         if end and end["kind"] == "chat_end" and end.get("error", "").endswith(".CancelledError"):
             await self._pacer.until_cancelled(end["time"] - self._recording.header["time"])
 
     def _is_due(self, agent: str | None) -> bool:
         with self._journal as journal, journal.lock:
-            recorded = self._next_for(agent, journal.place().chat_id)
+            recorded = self.recorded_next(agent, journal.place().chat_id)
             if journal.usable and recorded is None and self._script.ends_in_a_crash:
                 return self._script.is_at_a_resume
             return not journal.usable or self._script.is_due(recorded) or not (recorded or self._forks)
@@ -240,6 +240,10 @@ class Tape(Director):
     @property
     def has_resumes_left(self) -> bool:
         return bool(self._script.resumes) and self._journal.usable
+
+    @property
+    def ends_in_a_crash(self) -> bool:
+        return self._script.ends_in_a_crash
 
     @property
     def awaits_next_process(self) -> bool:
@@ -307,7 +311,7 @@ class Tape(Director):
 
     def stop_for(self, what: str, agent: str, chat_id: str | None, current: Stop | None) -> Stop | None:
         """The log decides, for a stop may have fallen between any two steps."""
-        recorded = self._next_for(agent, chat_id)
+        recorded = self.recorded_next(agent, chat_id)
         if recorded is None:
             return current
         if recorded["kind"] != "cancelled" or recorded["what"] != what:
@@ -324,10 +328,6 @@ class Tape(Director):
         return not any(stop["source"] == "call" for stop in pending)
 
     # Serving
-
-    def recorded_speaker(self, agent: str, chat_id: str | None) -> Record | None:
-        recorded = self._next_for(agent, chat_id)
-        return recorded if recorded and recorded.get("by_chance") else None
 
     def records_within(self, work: Work) -> list[Record]:
         return self._script.inner.get(self._works.get(work.record["seq"], 0), [])

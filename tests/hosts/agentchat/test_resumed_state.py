@@ -8,8 +8,9 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from zoneinfo import ZoneInfo
 
 import pytest
-from autogen_agentchat.teams import DiGraphBuilder, GraphFlow
-from support.logs import assert_clean
+from autogen_agentchat.conditions import SourceMatchTermination
+from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, RoundRobinGroupChat
+from support.logs import ROOT, assert_clean
 from support.teams import Custom, assistant, finish, round_robin, saying
 
 import autogen_lamport as lamport
@@ -167,3 +168,69 @@ def test_the_standard_librarys_types_come_back_as_they_were(log, make, wrap):
         asyncio.run(agent.run(task="one"))
     with lamport.attach(agent := Keeper(None, None), log=log, resume=True):
         assert repr(asyncio.run(agent.save_state())["state"]) == repr(wrap(make()))
+
+
+@pytest.mark.parametrize("wrap", [lambda value: value, lambda value: [{"in": value}]])
+@pytest.mark.parametrize("changed", [{"b": 1, "a": 0}, {"a": False, "b": 1}, {"a": 0.0, "b": 1}])
+def test_a_change_that_equality_does_not_see_is_restored(log, changed, wrap):
+    with lamport.attach(agent := Keeper(wrap({"a": 0, "b": 1}), lambda *_: None), log=log):
+        finish(agent.run(task="one"))
+        agent.state = wrap(changed)
+        finish(agent.run(task="two"))
+    for expected in (changed, {"a": 0, "b": 1}):
+        with lamport.attach(agent := Keeper(None, lambda *_: None), log=log, resume=True):
+            assert repr(finish(agent.save_state())["state"]) == repr(wrap(expected))
+            agent.state = wrap({"a": 0, "b": 1})
+            finish(agent.run(task="three"))
+
+
+def speakers_of(*results):
+    return [message.source for result in results for message in result.messages]
+
+
+def around_a_loop(depth):
+    team = loop("all")
+    for level in range(depth):
+        team = RoundRobinGroupChat(
+            [team, saying(f"after{level}", "noted")],
+            name=f"level{level}",
+            termination_condition=SourceMatchTermination([f"after{level}"]),
+        )
+    return team
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.parametrize("by", ["resume", "clear_stop"])
+def test_a_loop_within_other_teams_keeps_its_turn(tmp_path, depth, by):
+    whole = speakers_of(finish(around_a_loop(depth).run(task="go")))
+
+    async def stop_and_go_on(team, run):
+        results = [await team.run(task="go")]
+        while by == "clear_stop" and speakers_of(*results)[-1] != whole[-1]:
+            run.clear_stop()
+            results.append(await team.run())
+        return speakers_of(*results)
+
+    for count in range(1, len(whole)):
+        log, limits = tmp_path / f"{count}.jsonl", lamport.Limits(messages=count)
+        for opened in (lamport.attach, lamport.replay):
+            with opened(team := around_a_loop(depth), log=log, limits=limits) as run:
+                said = finish(stop_and_go_on(team, run))
+        if by == "resume":
+            with lamport.attach(team := around_a_loop(depth), log=log, resume=True):
+                said += speakers_of(finish(team.run()))
+        assert said == whole, count
+        assert lamport.check(log).ok
+
+
+async def stopped_within_and_run_again(run, team):
+    first = await team.run(task="go")
+    run.clear_stop()
+    return speakers_of(first, await team.run())
+
+
+def test_a_recording_in_which_the_inner_team_lost_its_turn_still_replays():
+    log = ROOT / "tests" / "stored_logs" / "agentchat" / "v1-stopped-within.jsonl"
+    with lamport.replay(team := around_a_loop(1), log=log) as run:
+        said = finish(stopped_within_and_run_again(run, team))
+    assert said == ["user", "start", "keeper", "after0"]
