@@ -51,7 +51,7 @@ bench: .venvs/ag2/ready .venvs/agentchat/ready
 	.venvs/agentchat/bin/python benchmarks/bus.py
 
 schema: .venvs/lint/ready
-	.venvs/lint/bin/python -c 'import json; from autogen_lamport.protocol.records import json_schema; \
+	.venvs/lint/bin/python -c 'import json; from autogen_lamport.protocol.records.kinds import json_schema; \
 	print(json.dumps(json_schema(), indent=1))' > docs/log-record.schema.json
 
 clean:

@@ -5,11 +5,12 @@ from .audit.sources import check, read
 from .hosts.attach import attach
 from .hosts.remote import serve, stand_in
 from .hosts.replay import replay
+from .log.erase import erase
 from .log.reader import Log
 from .log.report import Report
 from .protocol.errors import LamportError, LogError, ProtocolViolation, ReplayDivergence, UnsupportedHost
-from .protocol.events import Event
 from .protocol.findings import Finding
+from .protocol.records.base import Event
 from .protocol.stamps import Stamp
 from .protocol.stop_commands import TERMINATE
 from .run.limits import Limits
@@ -40,6 +41,7 @@ __all__ = [
     "__version__",
     "attach",
     "check",
+    "erase",
     "export",
     "read",
     "replay",

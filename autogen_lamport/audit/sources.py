@@ -7,15 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..log.chain import Checkpoint
 from ..log.checker import check_logs
 from ..log.files import StrPath
-from ..log.joined import JoinedLog
-from ..log.lines import Line, numbered, open_lines
+from ..log.lines import Line, NotALog, numbered, open_lines
+from ..log.merge import MergedLog
 from ..log.reader import Log, read_lines
-from ..log.recognising import NotALog
 from ..log.report import Report
-from ..log.verification import Verification
+from ..log.scan import Scan
+from ..log.verify import Verification
 from ..protocol.errors import LogError
 
 T = TypeVar("T")
@@ -30,7 +29,7 @@ def read(source: Source, *others: Source) -> Log:
     With `others`, the logs of one distributed run are joined into one.
     """
     if others:
-        return JoinedLog([read(part) for part in _parts([source, *others])])
+        return MergedLog([read(part) for part in _parts([source, *others])])
     if isinstance(source, Log):
         return source
 
@@ -48,22 +47,26 @@ def check(
     checkpoint: str | Sequence[str] | None = None,
     strict: bool = False,
     allow_unclosed: bool = False,
+    allow_erased: bool = False,
 ) -> Report:
     """Verifies logs, or saved chats. Given a `key` or a `checkpoint` (one for each log), anything less fails.
 
+    With `allow_erased`, a checkpoint from before an erasure will do.
     Raises `LogError` if a source cannot be read. Damage to a log is a finding.
     """
 
-    def verify_all(wanted: Sequence[Checkpoint]) -> list[Verification]:
+    def verify_all(wanted: set[int]) -> list[Verification]:
         def verify(lines: Iterator[Line], name: str, imported: list[bytes] | None) -> Verification:
             return Verification(
-                name, lines, wanted, in_place=imported is not None, among_others=len(parts) > 1
+                Scan(name, lines, wanted), in_place=imported is not None, among_others=len(parts) > 1
             )
 
         parts = _parts(sources)
         return [_with_lines(source, verify) for source in parts]
 
-    return check_logs(verify_all, key, checkpoint, strict=strict, allow_unclosed=allow_unclosed)
+    return check_logs(
+        verify_all, key, checkpoint, strict=strict, allow_unclosed=allow_unclosed, allow_erased=allow_erased
+    )
 
 
 def _parts(sources: Sequence[Source]) -> list[Source]:

@@ -7,40 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..log.reader import Log
-from ..protocol.events import Event
+from ..protocol.events import description
 from ..protocol.findings import Finding
-from ..protocol.messages import CallKey, Message, is_code_output, result_key, tool_parts
-from .content import as_text
-from .steps import ROW_KINDS, describe_step
-from .traffic import describe_traffic, traffic_tags
+from ..protocol.messages import CallKey, Message, as_text, is_code_output, result_key, tool_parts
+from ..protocol.records.base import Event
+from ..protocol.records.kinds import KINDS, STEPS, row_kinds
 
 ORIGINS = ("model", "tool", "code", "human", "rule", "default")
-KINDS = (
-    "message",
-    *ORIGINS,
-    "note",
-    "stop",
-    "refusal",
-    "error",
-    "bus",
-    *dict.fromkeys(ROW_KINDS.values()),
-    "chat",
-    "finding",
-)
-
-_ENDINGS = {
-    "stop": "it was stopped",
-    "limit": "a limit was reached",
-    "termination_message": "a termination message",
-    "max_round": "max_round was reached",
-    "max_turns": "max_turns was reached",
-    "auto_reply_limit": "the auto-reply limit was reached",
-    "human_exit": "a person typed exit",
-    "no_speaker": "no speaker was found",
-    "termination_condition": "the team's own condition",
-    "answered": "the agent answered",
-    "no_reply": "there was no reply",
-}
+ROW_KINDS = tuple(dict.fromkeys(("message", *ORIGINS, "refusal", *row_kinds(), "finding")))
 
 
 @dataclass
@@ -113,7 +87,7 @@ class Transcript:
             self._work.setdefault(event.agent, []).append(event.seq)
             return
         self.row_of[event.seq] = row
-        row.tags += [tag for tag in traffic_tags(event) if tag not in row.tags]
+        row.tags += [tag for tag in _traffic_tags(event) if tag not in row.tags]
         if event.kind == "send":
             self._by_message_id[event.message_id] = row
         reached = event.agent if event.kind == "receive" else event.peer if event.kind == "send" else None
@@ -136,44 +110,17 @@ class Transcript:
     def _new_row(self, event: Event) -> Row | None:
         details, kind = event.details, event.kind
         row = Row(event, kind, self._depths.get(event.chat_id, 0), "", event.agent)
-        if text := describe_traffic(event):
-            row.kind, row.text = "bus", text
-        elif kind in ROW_KINDS:
-            row.kind, row.text = ROW_KINDS[kind], describe_step(event)
+        if text := description(event):
+            row.kind, row.text = str(KINDS[kind].record.row), text
+            row.sender = details.get("by", row.sender) if kind == "stop" else row.sender
         elif kind == "refusal" and "step" in details:
             attempted = as_text((event.message or {}).get("content"))
-            row.kind, row.sender = ROW_KINDS.get(details["step"], "state"), details["sender"]
+            row.kind, row.sender = KINDS[details["step"]].record.row or "state", details["sender"]
             row.text = (
                 f"is refused a {details['step'].replace('_', ' ')}{': ' if attempted else ''}{attempted}"
             )
         elif kind in ("send", "receive", "message", "refusal") or details.get("withheld"):
             return self._fill_message(row)
-        elif kind == "local" and event.label != "reply":
-            row.kind, row.text = (
-                "note",
-                f"{event.label}{'' if event.data is None else f': {as_text(event.data)}'}",
-            )
-        elif kind == "stop":
-            row.sender = details.get("by", row.sender)
-            where = " from another process" if event.message_id else ""
-            row.text = f"stopped the run{where}: {event.data or 'no reason given'}"
-        elif kind == "stop_cleared":
-            row.kind, row.text = "stop", "the stop was cleared"
-        elif kind in ("result", "handled") and "error" in details:
-            row.kind, row.text = "error", f"{details['error']}: {event.data}"
-        elif kind == "chat_start":
-            row.kind, row.text = (
-                "chat",
-                f"{event.chat_id} begins: {details['sender']} with {details['recipient']}",
-            )
-        elif kind == "chat_end":
-            why = _ENDINGS.get(details["cause"]) or f"{details.get('error', details['cause'])}: {event.data}"
-            row.kind, row.text = "chat", f"{event.chat_id} ends: {why} ({details['cause']})"
-        elif kind == "resume":
-            row.kind, row.text = (
-                "chat",
-                f"the run is resumed{' after a crash' if details.get('after_crash') else ''}",
-            )
         return row if row.text else None
 
     def _fill_message(self, row: Row) -> Row:
@@ -224,6 +171,19 @@ class Transcript:
                 self._open_calls.setdefault(key, []).append((row, line))
 
 
+def _traffic_tags(event: Event) -> list[str]:
+    details = event.details
+    if "topic" not in details or "bus" not in details:
+        return []
+    tags = [
+        f"{details['bus']} {details['topic']}",
+        "error" in details and f"failed: {details['error']}",
+        details.get("late") and "late",
+        "skipped" in details and f"not handled: {details['skipped']}",
+    ]
+    return [tag for tag in tags if tag]
+
+
 def _arguments_in(message: Message) -> list[str]:
     calls = message.get("tool_calls")
     functions = (
@@ -247,8 +207,8 @@ def _gist(message: Message | None) -> Any:
 def one_line(event: Event, length: int) -> str:
     """The gist of an event's message or data."""
     message = event.message or {}
-    if event.kind in ROW_KINDS:
-        message = {"content": describe_step(event)}
+    if event.kind in STEPS or KINDS[event.kind].record.row == "other":
+        message = {"content": description(event)}
     calls = ", ".join(f"{tool}()" for _, tool in tool_parts(message).calls)
     text = calls or as_text(message.get("content", event.data))
     text = " ".join((f"{event.label} {text}" if event.label else text)[: length * 4].split())

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 from pydantic_core import to_json
 
-from ..protocol.records import Record
+from ..protocol.records.base import Record
 from ..protocol.stamps import issuing_run
 from ..protocol.values import describe, encode, safe_name
 from ..run.recorder import Recorder
@@ -34,7 +35,6 @@ class Ledger:
         self.replies = StoredReplies(window)
         self._max_bytes = max_bytes
         self._trust = trust
-        self._logs_digests = recorder.options.redact is None  # one would let a reader guess the text
         for send in recorder.resumption.bus_replies if recorder.resumption else ():
             payload = payloads.serialise(recorder.logged_body(send["body"])["content"])[1]
             self.replies.add(self._parcel(send, payload, digest_of(payload)))
@@ -62,13 +62,11 @@ class Ledger:
         value, payload_bytes = payloads.serialise(payload)
         digest, parcels = digest_of(payload_bytes), []
         fields: Record = {"via": "transport", "bus": kind, "topic": topic, **more}
-        if self._logs_digests:
-            fields["digest"] = digest
         with self.journal as journal, journal.lock:
             if kind != "reply":
                 self.require_running(sender, kind)
             chat_id, next_id = journal.place().chat_id, self.recorder.guard.next_message_id
-            for recipient, whereabouts in recipients:
+            for whereabouts, (recipient, *others) in _by_whereabouts(recipients):
                 record = journal.draft_tick(
                     "send", sender, chat_id, peer=recipient, message_id=next_id(), **fields
                 )
@@ -79,7 +77,8 @@ class Ledger:
                     )
                     self._require_room(len(parcel.data) + longest, len(payload_bytes))
                 record["body"] = journal.store_body({"content": value}, in_passing=True)
-                journal.append(record | whereabouts)
+                journal.append(record | whereabouts, others=others)
+                journal.rules.deliveries.keep_digest(record["message_id"], digest)
             if "relay" not in more:
                 said = value if isinstance(value, str) else {topic: value}  # a bare None is no blank message
                 voice: Voice = "agent" if kind != "reply" and said is value else "other"
@@ -136,16 +135,16 @@ class Ledger:
         for key in ("answers", "error", "relay"):
             if key in header:
                 fields[key] = header[key]
-        if self._logs_digests:
-            fields["digest"] = header["digest"]
+        if self.journal.rules.deliveries.was_sent_otherwise(header["id"], header["digest"]):
+            fields["tampered"] = True
         with self.journal as journal, journal.lock:
             deliveries = journal.rules.deliveries
             record = journal.draft_tick("receive", header["recipient"], None, peer=header["sender"], **fields)
-            if findings := deliveries.judge(record):
+            if findings := journal.rules.judge(record):
                 raise Unacceptable(findings[0].message.rpartition(", but ")[2], findings[0].code)
             if header["id"] not in deliveries.in_flight:
                 record["body"] = journal.store_body({"content": envelope.payload}, in_passing=True)
-            journal.append(record)
+            journal.append(record, findings)
 
     def was_received(self, message_id: str) -> bool:
         return self.journal.rules.deliveries.was_delivered(message_id)
@@ -213,3 +212,11 @@ def _about(header: Header) -> Record:
         "topic": header["topic"],
         "message_id": header["id"],
     }
+
+
+def _by_whereabouts(recipients: Sequence[tuple[str, Record]]) -> Iterator[tuple[Record, list[str]]]:
+    """Each recipient. The first of those who are in one place comes with the others, who share its line."""
+    for whereabouts, group in itertools.groupby(recipients, lambda recipient: recipient[1]):
+        names = [name for name, _ in group]
+        yield whereabouts, names
+        yield from ((whereabouts, [name]) for name in names[1:])

@@ -8,8 +8,8 @@ import time
 from collections import deque
 from typing import Any
 
+from ..protocol.rules.traffic import HOP_LIMIT, NO_SUBSCRIBER
 from ..protocol.stamps import issuing_run
-from ..protocol.traffic import HOP_LIMIT, NO_SUBSCRIBER
 from .envelope import Header, Parcel
 from .errors import BusError, HopLimitExceeded, PayloadError, logger
 from .fates import Fate, failure, is_unsure, why_not

@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
-from ..protocol.records import Record
+from ..protocol.records.base import Record
 from ..run.recorder import Recorder
 from .directory import Directory
 from .errors import BusError

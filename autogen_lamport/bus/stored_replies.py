@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import OrderedDict
 
-from ..protocol.traffic import MOST_STORED_REPLIES
+from ..protocol.rules.traffic import MOST_STORED_REPLIES
 from .envelope import Parcel
 
 _MOST_STORED_BYTES = 64 * 2**20

@@ -26,6 +26,7 @@ _COMMANDS = {
     "record": ("scripts", "record"),
     "replay": ("scripts", "replay"),
     "diff": ("diff", "diff"),
+    "erase": ("erasing", "erase"),
     "demo": ("demo", "demo"),
     "keygen": ("verify", "keygen"),
 }

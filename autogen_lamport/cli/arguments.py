@@ -24,6 +24,11 @@ Ignore = Annotated[
 ]
 
 
+AllowErased = Annotated[
+    bool, typer.Option("--allow-erased", help="Accept a checkpoint from before an erasure.")
+]
+
+
 def ignoring(expressions: list[str] | None) -> Callable[[str], str] | None:
     try:
         patterns = [re.compile(expression) for expression in expressions or ()]

@@ -8,7 +8,7 @@ import typer
 
 from ..audit import sources
 from ..audit.export import FORMATS, rendered, save
-from ..log.verification import describe_import
+from ..log.verify import describe_import
 from ..protocol.errors import LamportError
 from .arguments import File
 from .terminal import progress, say, warnings_shown

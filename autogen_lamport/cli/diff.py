@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ..log.difference import first_difference
+from ..log.two_runs import first_difference
 from .arguments import Ignore, ignoring
 from .terminal import FAILED, progress, say
 

@@ -8,8 +8,8 @@ import typer
 from ..audit import sources
 from ..audit.export import save
 from ..audit.transcript import one_line
-from ..protocol.events import Event
-from .arguments import File, Files, OtherLogs
+from ..protocol.records.base import Event
+from .arguments import AllowErased, File, Files, OtherLogs
 from .terminal import progress, say, warnings_shown
 
 _VERDICTS = {
@@ -76,13 +76,16 @@ def view(
     ] = False,
     key: Annotated[str | None, typer.Option(metavar="FILE", help="As for `check`.")] = None,
     checkpoint: Annotated[list[str] | None, typer.Option(help="As for `check`.")] = None,
+    allow_erased: AllowErased = False,
 ) -> None:
     """Write a space-time diagram and transcript as one HTML file."""
     from ..audit.viewer import is_a_page, page
 
     with progress():
         log = sources.read(*files)
-        html = page(log, sources.check(log, key=key, checkpoint=checkpoint or None))
+        html = page(
+            log, sources.check(log, key=key, checkpoint=checkpoint or None, allow_erased=allow_erased)
+        )
     target = output or Path(files[0]).with_suffix(".html")
     save(log, target, html.encode(), overwrite or is_a_page(target))
     say(f"wrote {target}")

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ..audit import sources
-from ..audit.transcript import KINDS, Row, ToolLine, Transcript
+from ..audit.transcript import ROW_KINDS, Row, ToolLine, Transcript
 from ..protocol.errors import LamportError
 from .arguments import Files
 from .terminal import printable, progress, say, show_findings, show_verdict
@@ -28,15 +28,15 @@ def show(
     agent: Annotated[
         list[str] | None, typer.Option(help="Only what this agent said or was sent; may be repeated.")
     ] = None,
-    kind: Annotated[list[str] | None, typer.Option(help=f"Only these rows: {', '.join(KINDS)}.")] = None,
+    kind: Annotated[list[str] | None, typer.Option(help=f"Only these rows: {', '.join(ROW_KINDS)}.")] = None,
     brief: Annotated[
         bool, typer.Option("--brief", help=f"Only the first {_BRIEF_LINES} lines of each text.")
     ] = False,
 ) -> None:
     """Print the transcript, in causal order."""
     kinds = [_ALIASES.get(name, name) for name in kind or ()]
-    if unknown := set(kinds) - set(KINDS):
-        raise LamportError(f"there is no kind {min(unknown)!r}: choose from {', '.join(KINDS)}")
+    if unknown := set(kinds) - set(ROW_KINDS):
+        raise LamportError(f"there is no kind {min(unknown)!r}: choose from {', '.join(ROW_KINDS)}")
     with progress():
         log = sources.read(*files)
         report = sources.check(log)

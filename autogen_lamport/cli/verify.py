@@ -8,7 +8,7 @@ import typer
 
 from ..audit import sources
 from ..log.signing import generate_keys
-from .arguments import Files
+from .arguments import AllowErased, Files
 from .terminal import FAILED, progress, say, show_report
 
 
@@ -25,11 +25,17 @@ def check(
     allow_unclosed: Annotated[
         bool, typer.Option("--allow-unclosed", help="Accept a log without a seal.")
     ] = False,
+    allow_erased: AllowErased = False,
 ) -> None:
     """Verify a log's chain and rules, and print its checkpoint."""
     with progress():
         report = sources.check(
-            *files, key=key, checkpoint=checkpoint or None, strict=strict, allow_unclosed=allow_unclosed
+            *files,
+            key=key,
+            checkpoint=checkpoint or None,
+            strict=strict,
+            allow_unclosed=allow_unclosed,
+            allow_erased=allow_erased,
         )
     if as_json:
         print(json.dumps(report.model_dump(), indent=2))

@@ -10,8 +10,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from ..protocol.coordination.parts import listed
-from ..protocol.coordination.verdicts import (
+from ..protocol.errors import LamportError, invalid_argument
+from ..protocol.records.base import Record, listed
+from ..protocol.rules.verdicts import (
     FUNCTION,
     PERSON,
     SCORES,
@@ -21,8 +22,6 @@ from ..protocol.coordination.verdicts import (
     distinct,
     unfit_for,
 )
-from ..protocol.errors import LamportError, invalid_argument
-from ..protocol.records import Record
 from ..protocol.values import decode
 from ..run.run import Run
 from .person import ask_a_person, earlier_answer

@@ -12,9 +12,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..protocol.coordination.parts import listed
-from ..protocol.coordination.state import StateRules
 from ..protocol.errors import LamportError
+from ..protocol.records.base import listed
+from ..protocol.rules.state import StateRules
 from ..run.recorder import Recorder
 from ..run.stopping import Halted
 from .steps import Steps

@@ -6,9 +6,9 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from ..protocol.coordination.verdicts import PERSON
 from ..protocol.errors import LamportError
-from ..protocol.records import Record
+from ..protocol.records.base import Record
+from ..protocol.rules.verdicts import PERSON
 from ..protocol.values import decode, encode
 from ..run.replay.errors import recorded_error
 from ..run.stopping import Halted

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
-from ..protocol.coordination.state import StateRules
 from ..protocol.errors import LamportError
+from ..protocol.rules.state import StateRules
 from ..protocol.stamps import MAX_CLOCK
 from ..run.run import Run
 from .claims import Claim

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..protocol.coordination.parts import listed
 from ..protocol.errors import LamportError, ProtocolViolation
 from ..protocol.messages import NO_TOOLS, is_blank, texts_of, tool_parts
+from ..protocol.records.base import listed
 from ..run.stopping import NoSpeaker
 
 if TYPE_CHECKING:

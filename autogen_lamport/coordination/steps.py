@@ -8,11 +8,10 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ..protocol.coordination.parts import Breach, Mark
-from ..protocol.coordination.pieces import Pieces
 from ..protocol.errors import LamportError, ProtocolViolation
-from ..protocol.records import Record
-from ..protocol.stamps import next_clock
+from ..protocol.records.base import Record
+from ..protocol.rules.pieces import Pieces
+from ..protocol.rules.steps import Breach, Cause
 from ..protocol.values import TAG, decode, encode, safe_name
 from ..run.run import Run
 
@@ -87,9 +86,7 @@ class Steps:
         if body is not NO_BODY:
             fields["body"] = journal.store_body_for(kind, {"content": decode(body)})
         record = journal.draft_tick(kind, agent, journal.place().chat_id, piece=self.piece, **fields)
-        if cause := self.pieces.cause(record):
-            clock = next_clock(journal.rules.clocks.get(agent, 0), cause.clock)
-            record |= {"clock": clock, "follows": cause.seq, "stamp": cause.clock}
+        record = self.recorder.guard.linked(record)
         if breach := self.pieces.judge(record):
             self.refuse(breach, record)
         if body is not NO_BODY:  # first, so that Ctrl-C cannot leave a step without its value
@@ -110,7 +107,7 @@ class Steps:
             violation.args = (f"{found.code} (refused): {found.message}",)  # a tool's error goes to the model
             raise violation
 
-    def value_of(self, step: Mark | None) -> Any:
+    def value_of(self, step: Cause | None) -> Any:
         """A fresh copy. One that this process did not log itself is read from the log that it came from."""
         if step is None or step.body is None:
             return None
@@ -118,7 +115,7 @@ class Steps:
             return decode(self.recorder.values[step.seq])
         return self.recorder.logged_body(step.body).get("content")
 
-    def forget_value(self, step: Mark | None) -> None:
+    def forget_value(self, step: Cause | None) -> None:
         if step:
             self.recorder.values.pop(step.seq, None)
 

@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from ..protocol.coordination.parts import Breach
-from ..protocol.coordination.tasks import TaskRules
 from ..protocol.errors import LamportError, invalid_argument
+from ..protocol.rules.steps import Breach
+from ..protocol.rules.tasks import TaskRules
 from ..protocol.values import decode
 from ..run.run import Run
 from .steps import NO_BODY, Steps, stored

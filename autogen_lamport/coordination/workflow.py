@@ -6,10 +6,11 @@ import enum
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from ..protocol.coordination.parts import Breach, listed
-from ..protocol.coordination.workflows import WorkflowRules
 from ..protocol.diagram_text import mermaid_text
 from ..protocol.errors import LamportError
+from ..protocol.records.base import listed
+from ..protocol.rules.steps import Breach
+from ..protocol.rules.workflows import WorkflowRules
 from ..run.run import Run
 from .speakers import SpeakerSelection
 from .steps import NO_BODY, Steps, stored

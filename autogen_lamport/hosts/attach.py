@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..log.files import StrPath
-from ..protocol.events import Event
+from ..protocol.records.base import Event
 from ..protocol.stop_commands import Matcher
 from ..run.director import Director
 from ..run.limits import Limits

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..log.files import StrPath, checked_path
-from ..log.recording import Recording
+from ..log.intact import IntactLog
 from ..protocol.errors import LamportError
-from ..protocol.records import Record
+from ..protocol.records.base import Record
 from ..run.options import Options, validated
 from ..run.replay.settings import Settings, recorded_options
 from ..run.replay.tape import Tape
@@ -54,13 +54,14 @@ def start_replay(
     agents: Iterable[Any], log: StrPath, out: StrPath | None, settings: Settings, options: dict[str, Any]
 ) -> Run:
     live_after = settings.live_after
-    recording = Recording(checked_path(log, "log"), "replay")
+    recording = IntactLog(checked_path(log, "log"), "replay")
     if out is not None and os.path.exists(checked_path(out, "out")) and os.path.samefile(out, log):  # noqa: PTH110, PTH121
         raise LamportError(f"`out` must be another file than the recording, {recording.source}")
 
     def options_at(setting: Record) -> Options:
         return validated(Options, **(recorded_options(recording, setting) | options), log=out)
 
+    recording.require_unerased("replay", live_after and max(live_after, 1))
     chosen = options_at(recording.header)
     if live_after is not None:
         if live_after > len(recording.records):

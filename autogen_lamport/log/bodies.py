@@ -1,35 +1,33 @@
-"""Storing each body once, under a number, and each long text once, under its digest."""
+"""Storing each body once, under a number. A long text within one is a body of its own."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from hashlib import sha256
 from typing import Any
 
-from pydantic_core import to_json
-
-from ..protocol.errors import LogError
 from ..protocol.messages import BODY_LAYOUT, Message
-from ..protocol.records import Record
-from ..protocol.values import TAG, Layout, decode, encode, encode_text
-from .chain import MAX_RECORD_BYTES
+from ..protocol.records.base import VERSION, Record
+from ..protocol.values import LONG_TEXT, TAG, Layout, decode, encode, holds_erased
+from .chain import MAX_RECORD_BYTES, as_json, too_large
 from .masks import Masks
+from .v1 import long_texts
 
-LONG_TEXT = 80  # a reference takes 55 bytes
 _IDENTIFIERS = frozenset({"id", "tool_call_id", "name"})  # the rules read these, and keep no texts
 _PASSING_BODIES = 256
 _RECENT_TEXTS = 8
+_LINE_OVERHEAD = 100
 
 
 class BodyWriter:
     """Numbers bodies. New ones wait in `unwritten` for the next record to carry them."""
 
-    def __init__(self, masks: Masks) -> None:
+    def __init__(self, masks: Masks, learn: Callable[[int, Record], None] = lambda *_: None) -> None:
         self.unwritten: dict[str, Record] = {}
+        self._written = 0
         self._masks = masks
-        self._count = 0
+        self._learn = learn
         self._numbers: dict[bytes, int] = {}
-        self._texts: set[str] = set()
         self._passing: dict[bytes, int] = {}
         self._recent: dict[str, int] = {}  # a text comes again in a broadcast, and in the next requests
 
@@ -37,143 +35,131 @@ class BodyWriter:
         """They were masked before some secret was known."""
         self._recent.clear()
 
+    def written_up_to(self, number: int) -> None:
+        self._written = number
+        self.unwritten = {key: body for key, body in self.unwritten.items() if int(key) > number}
+
     def know(self, reader: BodyReader) -> None:
         """Takes over a log's bodies, so that resuming it does not store the whole history again."""
-        self._texts.update(reader._texts)
-        for number, stored in reader._stored.items():
-            self._numbers[sha256(to_json(reader._with_texts(stored))).digest()] = number
-            self._count = max(self._count, number)
+        for number, stored in reader.stored.items():
+            whole = reader.with_texts(stored)
+            if is_text(stored) == is_text(whole) and not holds_erased(whole):
+                self._numbers[sha256(as_json(whole)).digest()] = number
+            self._written = max(self._written, number)
 
     def store(self, body: Message, layout: Layout = BODY_LAYOUT) -> int:
         text = body.get("content") if len(body) == 1 else None
-        if type(text) is str and (number := self._recent.get(text)):
-            return number
-        stored, digest = self._encoded(body, layout)
-        number = self._numbers.get(digest)
-        if number is None:
-            new_texts: set[str] = set()
-            number = self._numbers[digest] = self._add(self._share_texts(stored, new_texts))
-            self._texts |= new_texts
-        if type(text) is str:
-            self._recent[text] = number
+        if type(text) is not str:
+            return self._once(self._encoded(body, layout))
+        if text not in self._recent:
+            self._recent[text] = self._once(self._encoded(body))
             if len(self._recent) > _RECENT_TEXTS:
                 del self._recent[next(iter(self._recent))]
-        return number
+        return self._recent[text]
 
     def store_in_passing(self, body: Message) -> int:
         """For an endless stream of bodies: only the latest are remembered, so that memory stays flat."""
-        stored, digest = self._encoded(body)
-        number = self._passing.get(digest)
-        if number is None:
+        digest = _digest(stored := self._encoded(body))
+        if digest not in self._passing:
             if len(self._passing) == _PASSING_BODIES:
                 self._passing.clear()
-            number = self._passing[digest] = self._add(stored)
-        return number
+            self._passing[digest] = self._add(stored)
+        return self._passing[digest]
 
     def store_afresh(self, body: Message) -> int:
         """For a body that the rules must find, whole, in its own record."""
-        return self._add(self._encoded(body)[0])
+        _digest(stored := self._encoded(body))
+        return self._add(stored)
+
+    def _once(self, stored: Record) -> int:
+        if (digest := _digest(stored)) not in self._numbers:
+            self._numbers[digest] = self._add(stored if is_text(stored) else self._with_references(stored))
+        return self._numbers[digest]
 
     def _add(self, stored: Record) -> int:
-        """Nothing may remember a body or its texts before this, or Ctrl-C could lose what is referred to."""
-        number = self._count + 1
+        """Nothing may remember a body before this, or Ctrl-C could lose what is referred to."""
+        number = self._written + len(self.unwritten) + 1
         self.unwritten[str(number)] = stored
-        self._count = number
+        self._learn(number, stored)
         return number
 
-    def _encoded(self, body: Message, layout: Layout = BODY_LAYOUT) -> tuple[Record, bytes]:
-        clean = self._masks.cleaner()
-        if len(body) == 1 and type(text := body.get("content")) is str:
-            stored = {"content": encode_text(clean(text) if clean else text)}
-        else:
-            stored = encode(body, clean, layout)
-        serialised = to_json(stored)
-        if len(serialised) > MAX_RECORD_BYTES:
-            raise too_large(len(serialised))
-        return stored, sha256(serialised).digest()
+    def _encoded(self, body: Message, layout: Layout = BODY_LAYOUT) -> Record:
+        stored: Record = encode(body, self._masks.cleaner(), layout)
+        return stored
 
-    def _share_texts(self, stored: Any, new_texts: set[str]) -> Any:
+    def _with_references(self, stored: Any) -> Any:
         if isinstance(stored, dict):
             return {
-                key: part if key in _IDENTIFIERS else self._share_texts(part, new_texts)
+                key: part if key in _IDENTIFIERS else self._with_references(part)
                 for key, part in stored.items()
             }
         if isinstance(stored, list):
-            return [self._share_texts(part, new_texts) for part in stored]
+            return [self._with_references(part) for part in stored]
         if isinstance(stored, str) and len(stored) >= LONG_TEXT and not stored.isspace():
-            digest = text_digest(stored)
-            if digest in self._texts or digest in new_texts:
-                return {TAG: "text", "value": digest}
-            new_texts.add(digest)
+            return {TAG: "text", "value": self._once({"content": stored})}
         return stored
+
+
+def _digest(stored: Record) -> bytes:
+    if len(serialised := as_json(stored)) > MAX_RECORD_BYTES - _LINE_OVERHEAD:
+        raise too_large(len(serialised))
+    return sha256(serialised).digest()
+
+
+def is_text(stored: Record) -> bool:
+    return len(stored) == 1 and type(stored.get("content")) is str
+
+
+def with_texts(stored: Any, text_of: Callable[[Any], str]) -> Any:
+    """A copy of a stored value, with a text in the place of each reference to one."""
+    if isinstance(stored, list):
+        return [with_texts(part, text_of) for part in stored]
+    if not isinstance(stored, dict):
+        return stored
+    if stored.get(TAG) == "text":
+        return text_of(stored.get("value"))
+    return {key: with_texts(part, text_of) for key, part in stored.items()}
 
 
 class BodyReader:
     def __init__(self) -> None:
-        self._stored: dict[int, Record] = {}
-        self._texts: dict[str, str] = {}
+        self.stored: dict[int, Record] = {}
+        self._texts: dict[str, str] = {}  # by their digests, as format 1 refers to them
+        self._version = VERSION
 
     def learn(self, record: Record) -> None:
+        if "writer" in record:
+            self._version = record.get("version", 1)
         if "bodies" in record:
             for number, body in record["bodies"].items():
-                self._stored[int(number)] = body
-                self._texts.update(long_texts(body))
+                self.stored[int(number)] = body
+                if self._version == 1:
+                    self._texts.update(long_texts(body))
 
     def message(self, reference: Record) -> Message:
         """A fresh copy of the message that a record or piece refers to, or a ValueError."""
         stored = self._body(reference["body"])
         if stored is None:
             raise ValueError(f"it refers to body {reference['body']}, which no earlier line holds")
-        is_text = len(stored) == 1 and type(stored.get("content")) is str
-        body = stored if is_text else decode(self._with_texts(stored))
+        body = stored.copy() if is_text(stored) else decode(self.with_texts(stored))
         if not isinstance(body, dict):
             raise ValueError(f"body {reference['body']} is not a message")
-        return body | {key: reference[key] for key in ("role", "name") if key in reference}
+        for key in ("role", "name"):
+            if key in reference:
+                body[key] = reference[key]
+        return body
 
-    def require_whole(self, record: Record) -> None:
-        """Raises ValueError if one of the record's bodies refers to a text that is not known."""
-        for body in record["bodies"].values():
-            self._with_texts(body)
+    def with_texts(self, stored: Record) -> Any:
+        return with_texts(stored, self._text_of)
 
-    def is_same_text(self, number: int, other: BodyReader, theirs: int) -> bool:
-        """True only if both bodies are one and the same plain text."""
-        body = self._stored.get(number, {})
-        return len(body) == 1 and type(body.get("content")) is str and body == other._stored.get(theirs)
-
-    def _body(self, number: int) -> Record | None:
-        return self._stored.get(number)
-
-    def _text(self, digest: str) -> str | None:
-        return self._texts.get(digest)
-
-    def _with_texts(self, stored: Any) -> Any:
-        if isinstance(stored, list):
-            return [self._with_texts(part) for part in stored]
-        if not isinstance(stored, dict):
-            return stored
-        if stored.get(TAG) != "text":
-            return {key: self._with_texts(part) for key, part in stored.items()}
-        text = self._text(str(stored.get("value")))
-        if text is None:
+    def _text_of(self, reference: Any) -> str:
+        holder = self._body(reference) if type(reference) is int else {"content": self._text(str(reference))}
+        if not isinstance(text := (holder or {}).get("content"), str):
             raise ValueError("it refers to a text that no earlier line holds")
         return text
 
+    def _body(self, number: int) -> Record | None:
+        return self.stored.get(number)
 
-def long_texts(stored: Any) -> Iterator[tuple[str, str]]:
-    """The texts in a stored body that later bodies may refer to, each after its digest."""
-    if isinstance(stored, (dict, list)):
-        for part in stored.values() if isinstance(stored, dict) else stored:
-            yield from long_texts(part)
-    elif isinstance(stored, str) and len(stored) >= LONG_TEXT:
-        yield text_digest(stored), stored
-
-
-def too_large(size: int) -> LogError:
-    return LogError(
-        f"a record of {size / 2**20:.0f} MiB is past the log's limit of {MAX_RECORD_BYTES // 2**20} MiB: "
-        "send a reference to the data, or shorten it with `redact`"
-    )
-
-
-def text_digest(text: str) -> str:
-    return sha256(text.encode()).hexdigest()[:32]
+    def _text(self, digest: str) -> str | None:
+        return self._texts.get(digest)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import codecs
+from collections.abc import Mapping
 from pathlib import Path
 
-from ..protocol.records import Record
-from .bodies import BodyReader, long_texts
+from ..protocol.records.base import Record
+from .bodies import BodyReader
 from .parsing import json_object
+from .v1 import long_texts
 
 _RECENT_BODIES = 32
 
@@ -15,20 +17,25 @@ _RECENT_BODIES = 32
 class BodiesOnDisk(BodyReader):
     """Keeps the latest bodies that it has learnt. Any other is read again from the file."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, erased: Mapping[int, Record] | None = None) -> None:
         super().__init__()
+        self._erased = erased or {}
         self._path = path
         self._indexed_up_to = 0
         self._offsets: dict[int | str, int] = {}  # of the line that holds a body's number or a text's digest
 
     def learn(self, record: Record) -> None:
         for number, body in record.get("bodies", {}).items():
-            self._stored[int(number)] = body
-            if len(self._stored) > _RECENT_BODIES:
-                del self._stored[next(iter(self._stored))]
+            self.stored[int(number)] = body
+            if len(self.stored) > _RECENT_BODIES:
+                del self.stored[next(iter(self.stored))]
 
     def _body(self, number: int) -> Record | None:
-        return self._stored.get(number) or self._bodies_beside(number).get(str(number))
+        return (
+            self.stored.get(number)
+            or self._erased.get(number)
+            or self._bodies_beside(number).get(str(number))
+        )
 
     def _text(self, digest: str) -> str | None:
         return dict(long_texts(self._bodies_beside(digest))).get(digest)
@@ -51,5 +58,9 @@ class BodiesOnDisk(BodyReader):
 
 
 def _bodies_in(line: bytes) -> Record:
-    record = json_object(line.removeprefix(codecs.BOM_UTF8)) if b'"bodies"' in line else None
-    return dict((record or {}).get("bodies", {}))
+    is_a_body = line.startswith(b'{"body":')
+    fields = (
+        json_object(line.removeprefix(codecs.BOM_UTF8)) if is_a_body or b'"bodies"' in line else None
+    ) or {}
+    bodies = {str(fields.get("body")): fields.get("value")} if is_a_body else fields.get("bodies", {})
+    return {number: body for number, body in bodies.items() if isinstance(body, dict) and number.isdecimal()}

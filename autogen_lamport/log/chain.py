@@ -11,10 +11,11 @@ from binascii import hexlify
 from hashlib import sha256
 from typing import NamedTuple
 
-from pydantic_core import SchemaSerializer, core_schema
+import msgspec
 
-from ..protocol.errors import LamportError
-from ..protocol.records import Record
+from ..protocol.errors import LamportError, LogError
+from ..protocol.records.base import Record
+from ..protocol.values import encode
 
 MAX_RECORD_BYTES = 128 * 2**20
 GENESIS = b"0" * 64
@@ -23,12 +24,12 @@ _OPEN, _CLOSE = b',"hash":"', b'"}'
 _SUFFIX_LENGTH = len(_OPEN) + len(GENESIS) + len(_CLOSE)
 _SIGNED = re.compile(rb'(.*),"signature":"([0-9a-f]{128})"', re.DOTALL)
 _SUFFIX = re.compile(rb',"hash":"([0-9a-f]{64})"\}')
-_to_json = SchemaSerializer(core_schema.dict_schema(core_schema.str_schema())).to_json
+as_json = msgspec.json.Encoder(enc_hook=encode).encode  # the hook takes subclasses of str, int and float
 
 
 def link(record: Record, previous: bytes, line_end: bytes = b"") -> tuple[bytes, bytes]:
     """The record's line and its hash."""
-    content = _to_json(record)[:-1]
+    content = as_json(record)[:-1]
     digest = hexlify(sha256(previous + content).digest())
     return b"".join((content, _OPEN, digest, _CLOSE, line_end)), digest
 
@@ -44,9 +45,9 @@ def claimed_hash(line: bytes) -> bytes | None:
     return match[1] if match else None
 
 
-def signed_part(seal_line: bytes, previous: bytes) -> tuple[str, bytes] | None:
-    """A seal's signature, and what it must be over: the hash that the line would have without it."""
-    match = _SIGNED.fullmatch(seal_line[:-_SUFFIX_LENGTH])
+def signed_part(line: bytes, previous: bytes) -> tuple[str, bytes] | None:
+    """A record's signature, and what it must be over: the hash that the line would have without it."""
+    match = _SIGNED.fullmatch(line[:-_SUFFIX_LENGTH])
     return (match[2].decode(), sha256(previous + match[1]).hexdigest().encode()) if match else None
 
 
@@ -68,3 +69,10 @@ class Checkpoint(NamedTuple):
                 "that `run.checkpoint` or `autogen-lamport check` gave"
             )
         return cls(int(match[1]), match[2].encode())
+
+
+def too_large(size: int) -> LogError:
+    return LogError(
+        f"a record of {size / 2**20:.0f} MiB is past the log's limit of {MAX_RECORD_BYTES // 2**20} MiB: "
+        "send a reference to the data, or shorten it with `redact`"
+    )

@@ -6,39 +6,42 @@ from collections.abc import Callable, Sequence
 
 from ..protocol.errors import LamportError
 from .anchors import require_checkpoint, require_signature
+from .between import join
 from .chain import Checkpoint
 from .files import StrPath
-from .joining import join
 from .report import MEANINGS, Report
 from .signing import Verifier
-from .verification import Verification
+from .verify import Verification
 
 
 def check_logs(
-    verify_all: Callable[[Sequence[Checkpoint]], list[Verification]],
+    verify_all: Callable[[set[int]], list[Verification]],
     key: StrPath | None,
     checkpoint: str | Sequence[str] | None,
     *,
     strict: bool,
     allow_unclosed: bool,
+    allow_erased: bool,
 ) -> Report:
-    """`verify_all` is told which checkpoints to look out for."""
+    """`verify_all` is told which records' hashes to keep."""
     verifier = None if key is None else Verifier(key)
     given = (
         [] if checkpoint is None else checkpoint if isinstance(checkpoint, (list, tuple)) else [checkpoint]
     )
     checkpoints = [Checkpoint.parse(text) for text in given]
-    logs = verify_all(checkpoints)
+    logs = verify_all({checkpoint.seq for checkpoint in checkpoints})
     if not logs:
         raise LamportError("check needs at least one log")
     for log in logs:
         if log.integrity == "none" and (verifier or checkpoint is not None):
             log.report("broken-chain", 1, "it is reconstructed, so no key or checkpoint can vouch for it")
-        if log.integrity in ("broken", "none"):
+        if log.integrity == "none" or not log.rules_applied:
             continue
-        anchored = checkpoint is not None and require_checkpoint(log, _checkpoint_for(log, checkpoints))
+        anchored = checkpoint is not None and require_checkpoint(
+            log, _checkpoint_for(log, checkpoints), allow_erased
+        )
         signed = verifier is not None and require_signature(log, verifier)
-        if log.integrity == "self-consistent" and log.torn is None:
+        if log.integrity == "self-consistent" and log.scan.torn is None:
             log.integrity = "signed" if signed else "anchored" if anchored else log.integrity
     return verdict(logs, strict=strict, allow_unclosed=allow_unclosed)
 
@@ -59,7 +62,7 @@ def verdict(
     checkpoints = {
         log.source: str(Checkpoint(log.count, log.head))
         for log in logs
-        if log.integrity not in ("broken", "none") and log.count
+        if log.integrity not in ("broken", "none") and log.rules_applied and log.count
     }
     return Report(
         ok=not any(strict or found.severity == "error" for found in findings),
@@ -75,4 +78,4 @@ def verdict(
 def _checkpoint_for(log: Verification, checkpoints: list[Checkpoint]) -> Checkpoint | None:
     if len(checkpoints) == 1:
         return checkpoints[0]
-    return max((given for given in checkpoints if log.hashes.get(given.seq) == given.hash), default=None)
+    return max((given for given in checkpoints if log.scan.hashes.get(given.seq) == given.hash), default=None)

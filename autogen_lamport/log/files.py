@@ -7,11 +7,12 @@ import stat
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..protocol.errors import LamportError, LogError
-from .sole_writer import CannotLock, Taken, open_alone, release
+from .sole_writer import CannotLock, Taken, open_alone
 
 StrPath = str | os.PathLike[str]
 
@@ -39,31 +40,41 @@ def log_path(log: StrPath, run_id: str) -> Path:
 
 def write_new(path: Path, chunks: Iterable[bytes], *, overwrite: bool = False) -> None:
     """Writes a whole file or, on any failure, leaves the path as it was."""
-    existed = os.path.lexists(path)
-    descriptor = open_locked(path, overwrite)
-    scratch = None
-    try:
+    with replacing(path, overwrite) as replace:
+        replace(chunks)
+
+
+@contextmanager
+def replacing(path: Path, overwrite: bool) -> Iterator[Callable[[Iterable[bytes]], None]]:
+    """Keeps other writers out, and gives the function that replaces the file in one step."""
+    leftovers = [] if os.path.lexists(path) else [path]
+    descriptors = [open_locked(path, overwrite)]
+
+    def replace(chunks: Iterable[bytes]) -> None:
+        target = path.resolve()
         try:
-            target = path.resolve()
             with tempfile.NamedTemporaryFile(dir=target.parent, prefix=".lamport-", delete=False) as file:
-                scratch = Path(file.name)
+                leftovers.append(Path(file.name))
                 file.writelines(chunks)
-        finally:
+                file.flush()
+                os.fsync(file.fileno())
             if sys.platform == "win32":  # which can neither replace nor remove a file that is open
-                os.close(descriptor)
-        scratch.replace(target)
-    except BaseException as error:
-        _remove(scratch, None if existed else path)
-        if isinstance(error, OSError):
+                os.close(descriptors.pop())
+            leftovers[-1].replace(target)
+        except OSError as error:
             raise unwritable(path, error) from error
-        raise
+        leftovers.clear()
+
+    try:
+        yield replace
     finally:
-        if sys.platform != "win32":
+        for descriptor in descriptors:
             os.close(descriptor)
+        _remove(leftovers)
 
 
-def _remove(*leftovers: Path | None) -> None:
-    for leftover in filter(None, leftovers):
+def _remove(leftovers: list[Path]) -> None:
+    for leftover in leftovers:
         try:
             leftover.unlink(missing_ok=True)
         except OSError as error:
@@ -97,10 +108,6 @@ def open_locked(path: Path, may_exist: bool) -> int:
     except (OSError, ValueError) as error:
         raise unwritable(path, error) from error
     return descriptor
-
-
-def unlock(descriptor: int) -> None:
-    release(descriptor)
 
 
 def unwritable(path: Path, error: Exception) -> LogError:

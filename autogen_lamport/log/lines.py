@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..protocol.errors import LogError
+from ..protocol.records.base import FORMAT
 from .chain import MAX_RECORD_BYTES
 from .files import StrPath
-from .recognising import NotALog, holds_chain_record
 
 Line = tuple[int, bytes]
 
@@ -32,6 +32,27 @@ _WIDE_BOMS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _WIDE_BRACES = {b"{\0": "utf-16-le", b"\0{": "utf-16-be"}
 _FOLDED = re.compile(rb"[\x80-\xff]{0,3}\s*(?:\[|\{[ \t\r]*\n)")
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
+
+
+_CHAIN_FIELD = re.compile(rb'"hash":\s*"[0-9a-f]{64}"')
+_FORMAT_FIELD = re.compile(rb'"format":\s*"autogen-lamport"')
+_HEADER_START = b'{"seq":1,"kind":"header"'
+
+
+class NotALog(LogError):
+    """It may yet be something that can be imported."""
+
+    def __init__(self, source: object) -> None:
+        super().__init__(f"{source} is not an {FORMAT} log: it has no header and no chained record")
+
+
+def starts_a_header(line: bytes) -> bool:
+    return line.startswith(_HEADER_START) or _HEADER_START.startswith(line)
+
+
+def holds_chain_record(text: bytes) -> bool:
+    is_record = b'"seq"' in text and b'"kind"' in text
+    return is_record and bool(_CHAIN_FIELD.search(text) or _FORMAT_FIELD.search(text))
 
 
 @contextmanager

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
-from pydantic import ValidationError
-from pydantic_core import from_json
+import msgspec
 
 from ..protocol.errors import LogError
-from ..protocol.records import FORMAT, VERSION, Record
-from ..protocol.validators import known_records, later_records
+from ..protocol.records.base import FORMAT, VERSION, Record
+from ..protocol.records.kinds import KINDS
 from .chain import GENESIS, follows
-from .lines import Line
-from .recognising import NotALog, holds_chain_record, starts_a_header
+from .lines import Line, NotALog, holds_chain_record, starts_a_header
 
 _LINES_TO_SNIFF = 1000
+_from_json: Callable[[bytes], Record] = msgspec.json.Decoder(dict).decode
 
 
 class BadRecord(Exception):
@@ -29,22 +27,23 @@ class BadRecord(Exception):
 
 def parse(line: bytes) -> Record:
     try:
-        return known_records().validate_json(line)  # type: ignore[no-any-return]
-    except ValidationError as error:
-        if error.errors()[0]["type"] != "union_tag_invalid":
-            raise _bad_record(error, skip=1) from None
+        return _from_json(line)
+    except (ValueError, RecursionError) as error:
+        raise BadRecord(f"it is not a JSON record ({error})", None) from None
+
+
+def validate(record: Record) -> Record:
+    """Fields that this release does not know stay in it."""
+    kind = KINDS[name] if type(name := record.get("kind")) is str else None
+    if kind is None:
+        raise BadRecord("its field kind is not valid", "kind")
     try:
-        return later_records().validate_json(line)  # type: ignore[no-any-return]
-    except ValidationError as error:
-        raise _bad_record(error, skip=0) from None
-
-
-def _bad_record(error: ValidationError, skip: int) -> BadRecord:
-    first = error.errors()[0]
-    if first["type"] in ("json_invalid", "dict_type"):
-        return BadRecord(f"it is not a JSON record ({first['msg'].replace('line 1 ', '')})", None)
-    field = ".".join(map(str, first["loc"][skip:])) or "kind"
-    return BadRecord(f"its field {field:.80} is not valid ({first['msg']})", field)
+        msgspec.convert(record if kind.is_known else record | {"kind": kind.record.__name__}, kind.stored)
+    except msgspec.ValidationError as error:
+        why, _, place = str(error).partition(" - at `")
+        field = place.rpartition("$.")[2].strip("`") or why.rpartition(" ")[2].strip("`")
+        raise BadRecord(f"its field {field:.80} is not valid ({why:.200})", field) from None
+    return record
 
 
 def native_lines(lines: Iterator[Line], source: str) -> Iterator[Line]:
@@ -71,9 +70,8 @@ def newer_version(header_line: bytes) -> str | None:
     return None
 
 
-def json_object(line: bytes) -> dict[str, Any] | None:
+def json_object(line: bytes) -> Record | None:
     try:
-        value = from_json(line)
-    except ValueError:
+        return parse(line)
+    except BadRecord:
         return None
-    return value if isinstance(value, dict) else None

@@ -10,20 +10,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..protocol.causality import Causality, Relation
-from ..protocol.coordination.records import STEPS
+from ..protocol.causality import Causality, Relation, causes_named_by
 from ..protocol.errors import LamportError, LogError
-from ..protocol.events import BOOKKEEPING, Event, event_of
+from ..protocol.events import event_of
 from ..protocol.findings import Finding
 from ..protocol.messages import Message, history_entry
-from ..protocol.records import Record
+from ..protocol.records.base import Event, Record
+from ..protocol.records.kinds import KINDS
 from ..protocol.values import decode
 from .bodies import BodyReader
-from .breaks import Chain
-from .chain import claimed_hash
 from .lines import Line, one_record_a_line, open_lines
-from .parsing import BadRecord, json_object, native_lines, newer_version, parse
+from .parsing import json_object
 from .rebuilding import HistoryBook, Requests
+from .scan import Scan
 
 
 class Log:
@@ -54,8 +53,9 @@ class Log:
     def _stored_at(self) -> Path:
         """The file that this was read from, for what needs its very bytes."""
         with open_lines(self._path) as lines:
-            first = next(one_record_a_line(lines)[0], (0, b""))[1]
-        if self._first_hash and (json_object(first) or {}).get("hash") != self._first_hash:
+            found = (json_object(line) for _, line in one_record_a_line(lines)[0])
+            first = next((fields for fields in found if fields and "seq" in fields), {})
+        if self._first_hash and first.get("hash") != self._first_hash:
             raise LogError(f"{self.source} has been replaced since it was read: read it again")
         return self._path
 
@@ -90,8 +90,8 @@ class Log:
         return list(findings)
 
     def send_of(self, receive: Event) -> Event | None:
-        """Or the step that a step of coordination follows, such as the write of what it read."""
-        if receive.kind in STEPS and 0 < (seq := receive.details.get("follows", 0)) < receive.seq:
+        """Or the latest event that a step or a closing reply has learnt of, such as a write."""
+        if receive.kind != "receive" and 0 < (seq := max(causes_named_by(receive), default=0)) < receive.seq:
             return self.event(seq)
         return self._sends.get(receive.message_id or "")
 
@@ -185,40 +185,33 @@ class Log:
         kind = record["kind"]
         if kind == "header":
             self.header = record | {"metadata": decode(record["metadata"])}
-        elif kind not in BOOKKEEPING:
+        elif KINDS[kind].is_event:
             self._add_event(record)
 
     def _add_event(self, record: Record) -> None:
-        message = self._bodies.message(record) if type(record.get("body")) is int else None
-        if message is None and record["kind"] == "receive":
-            send = self._sends.get(record.get("message_id", ""))
-            message = send.message if send else None
-        event = event_of(record, message)
-        self.events.append(event)
+        send = self._sends.get(record.get("message_id", "")) if record["kind"] == "receive" else None
+        self.events.append(event := event_of(record, self._bodies.message, send.message if send else None))
         if event.kind == "send":
             self._sends[record["message_id"]] = event
 
 
 def read_lines(lines: Iterator[Line], source: str) -> Log:
-    log, last = Log(source), 0
-    chain = Chain(log._bodies)
-    lines, reformatted = one_record_a_line(lines)
-    lines = native_lines(lines, source)
-    for index, (number, line) in enumerate(lines):
-        if index == 0 and (reason := newer_version(line)):
-            raise LogError(f"{source}: {reason}")
+    log, scan, last = Log(source), Scan(source, lines), 0
+    for record in scan:
+        if scan.unreadable:
+            break
+        # Lines may have been repeated or moved, and everything here tells events apart by number.
+        last = max(record["seq"], last + 1)
         try:
-            record = parse(line)
-            # Lines may have been repeated or moved, and everything here tells events apart by number.
-            last = max(record["seq"], last + 1)
             log._add(record if last == record["seq"] else record | {"seq": last})
-            if log._broken_at is None and (reformatted or not chain.goes_on_with(line, record)):
-                log._broken_at = number
-        except (BadRecord, ValueError) as error:
-            unreadable = isinstance(error, BadRecord) and error.field is None
-            if not (unreadable and index and next(lines, None) is None):
-                raise LogError(f"{source}:{number}: cannot read this line: {error}") from None
-            if claimed_hash(line):  # it was written to its end, and damaged later
-                log._broken_at = log._broken_at or number
-            warnings.warn(f"{source}:{number}: the log ends inside a record, which is left out", stacklevel=5)
+        except (ValueError, RecursionError) as error:
+            raise LogError(f"{source}:{scan.line}: cannot read this line: {error}") from None
+    number, flaw = scan.unreadable or (scan.torn, None)
+    if flaw and (flaw.field or not last or number != scan.line):
+        raise LogError(f"{source}:{number}: cannot read this line: {flaw}")
+    if number and not last:
+        raise LogError(f"{source}:{number}: cannot read this line: the log ends inside its header")
+    if number:
+        warnings.warn(f"{source}:{number}: the log ends inside a record, which is left out", stacklevel=5)
+    log._broken_at = scan.breaks[0][0] if scan.breaks else None
     return log

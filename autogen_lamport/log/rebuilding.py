@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from ..protocol.diffs import patched
+from ..protocol.lists import patched
 from ..protocol.messages import Message, history_entry
-from ..protocol.records import Record
+from ..protocol.records.base import Record
 from .bodies import BodyReader
 
 T = TypeVar("T")
@@ -15,8 +15,8 @@ T = TypeVar("T")
 HistoryKey = tuple[str, str | None]
 
 
-def _pieces(record: Record, item: Callable[[Record], T]) -> list[T | slice]:
-    return [slice(*piece) if isinstance(piece, list) else item(piece) for piece in record["pieces"]]
+def _pieces(pieces: list[Any], item: Callable[[Record], T]) -> list[T | slice]:
+    return [slice(*piece) if isinstance(piece, list) else item(piece) for piece in pieces]
 
 
 class HistoryBook:
@@ -25,6 +25,7 @@ class HistoryBook:
     def __init__(self, bodies: BodyReader) -> None:
         self.agents: dict[str, str] = {}
         self.histories: dict[HistoryKey, list[Message]] = {}
+        self.states: dict[str, dict[str, list[Message]]] = {}  # the lists of each owner's saved state
         self._bodies = bodies
         self._in_flight: dict[str, Record] = {}
 
@@ -35,8 +36,14 @@ class HistoryBook:
             self.agents[record["agent"]] = record["name"]
         elif kind == "history":
             key = record["owner"], None if record.get("group") else record["peer"]
-            self.histories[key] = patched(self.histories.get(key, []), _pieces(record, self._bodies.message))
+            self.histories[key] = patched(
+                self.histories.get(key, []), _pieces(record["pieces"], self._bodies.message)
+            )
             return key
+        elif kind == "saved_state":
+            lists = self.states.setdefault(record["owner"], {})
+            for name, pieces in record["lists"].items():
+                lists[name] = patched(lists.get(name, []), _pieces(pieces, self._bodies.message))
         elif kind == "send":
             self._in_flight[record["message_id"]] = record
             return self._append(record, record, "assistant", record["agent"])
@@ -77,6 +84,6 @@ class Requests(Generic[T]):
             base = steps[-1].get("base")
         messages = self._latest.pop(base, [])
         for record in reversed(steps):
-            messages = patched(messages, _pieces(record, self._item))
+            messages = patched(messages, _pieces(record["pieces"], self._item))
         self._latest[seq] = messages
         return messages

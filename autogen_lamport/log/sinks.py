@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import io
 import itertools
 import os
 from collections.abc import Iterable
@@ -10,7 +11,8 @@ from pathlib import Path
 from typing import Protocol
 
 from ..protocol.errors import LogError
-from .files import PRIVATE, open_locked, unlock, unwritable, write_new
+from .files import PRIVATE, open_locked, unwritable, write_new
+from .sole_writer import release
 
 
 class Sink(Protocol):
@@ -51,7 +53,7 @@ class MemorySink:
         """Nobody else can reach the lines."""
 
     def contents(self) -> Iterable[bytes]:
-        return self._lines.copy()
+        return io.BytesIO(b"".join(self._lines))
 
     def close(self) -> None:
         """The lines stay, for `export` and `check`."""
@@ -117,8 +119,8 @@ class FileSink:
         except FileNotFoundError:
             return False
 
-    def mend(self, torn: bool) -> Path | None:
-        """Makes a kept file end in a whole line. A torn one goes to a side file, whose path is returned."""
+    def mend(self, torn: int | None) -> Path | None:
+        """Makes a kept file end in a whole record. From the `torn` line on, it goes to the file returned."""
         try:
             stored, side_file = self._path.read_bytes(), None
             if b"\0" in stored[:4]:
@@ -126,7 +128,7 @@ class FileSink:
                     f"{self._path} has been saved as UTF-16: save it as UTF-8 to go on writing to it"
                 )
             if torn:
-                start = stored.rstrip().rfind(b"\n") + 1
+                start = len(stored) - len(stored.split(b"\n", torn - 1)[-1])
                 names = (
                     f"{self._path}.torn{f'-{count}' if count > 1 else ''}" for count in itertools.count(1)
                 )
@@ -170,6 +172,6 @@ class FileSink:
         if descriptor >= 0:
             try:
                 if os.getpid() == self._opener:  # a child that was forked just now still shares the lock
-                    unlock(descriptor)
+                    release(descriptor)
             finally:
                 os.close(descriptor)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from typing import Any
+from zlib import crc32
 
 from .messages import Message, tool_message
+from .values import safe_name
 
 MODEL_ROLES = {
     "SystemMessage": "system",
@@ -43,3 +45,8 @@ def _all_have(content: Any, key: str) -> bool:
         and isinstance(content, list)
         and all(isinstance(part, dict) and key in part for part in content)
     )
+
+
+def key_of(identity: Any, source: Any, content: Any) -> str:
+    """What tells a message from any other, even after `save_state`. Format 1 stored this as `ref`."""
+    return safe_name(f"{identity}:{crc32(repr((source, content)).encode(errors='replace')):08x}")

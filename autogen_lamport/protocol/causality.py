@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from .coordination.records import STEPS
-from .events import Event
+from .records.base import Event
+from .records.kinds import KINDS, STEPS
 from .vector_clocks import ZERO, Vector, Vectors, merged
 
 Relation = Literal["before", "after", "concurrent", "unknown"]
@@ -19,12 +20,29 @@ class _Node(NamedTuple):
     heard: Vector  # how far along each timeline it has heard; shared until the next receive
     has_gap: bool  # its past holds a receive whose send is missing
     previous: int | None
-    send: int | None
+    causes: tuple[int, ...]  # on other timelines: a receive's send, or what a step or a reply has learnt of
 
 
-def _follows(event: Event) -> int:
-    """A step of coordination, such as a read, learns of another as a receive does of its send."""
-    return event.details.get("follows", 0) if event.kind in STEPS else 0
+def causes_named_by(event: Event) -> list[int]:
+    if not KINDS[event.kind].is_known:
+        return []
+    follows = [event.details["follows"]] if event.kind in STEPS and "follows" in event.details else []
+    return follows + (event.details.get("after", []) if "after" in KINDS[event.kind].seqs else [])
+
+
+def ticks_of(events: Sequence[Event]) -> list[Event]:
+    """What a diagram draws. A cause that is not among them is replaced by the tick before it."""
+    drawn, latest = [], {}
+    stands_for: dict[int, int | None] = {}
+    for event in events:
+        if (event.agent and event.clock) or event.kind == "message":
+            latest[event.agent] = event.seq
+            if "after" in event.details and (causes := causes_named_by(event)):
+                after = [stands_for[seq] for seq in causes if stands_for.get(seq)]
+                event = dataclasses.replace(event, details={**event.details, "after": after})
+            drawn.append(event)
+        stands_for[event.seq] = latest.get(event.agent) if event.agent else None
+    return drawn
 
 
 class Causality:
@@ -33,33 +51,35 @@ class Causality:
     def __init__(self, events: Sequence[Event], complete: bool) -> None:
         self._complete = complete
         self._nodes: dict[int, _Node] = {}
-        self._agents = list(dict.fromkeys(event.agent for event in events if event.agent is not None))
+        named = {seq for event in events if "after" in event.details for seq in causes_named_by(event)}
+        # A stop by nobody has a timeline of its own, and a past that the log does not show.
+        timelines = {
+            event.seq: f"#{event.seq}" if event.agent is None else event.agent
+            for event in events
+            if event.agent is not None or event.seq in named
+        }
+        self._agents = list(dict.fromkeys(timelines.values()))
         self._numbers = {agent: number for number, agent in enumerate(self._agents)}
         self._vectors = Vectors(len(self._agents))
         latest: dict[str, _Node] = {}
-        sends: dict[str | None, _Node] = {}
+        sends: dict[str | None, int] = {}
         for event in events:
-            if event.agent is None:
+            if (agent := timelines.get(event.seq)) is None:
                 continue
-            last = latest.get(event.agent)
-            heard, has_gap = (last.heard, last.has_gap) if last else (ZERO, False)
-            send = (
-                sends.get(event.message_id) if event.kind == "receive" else self._nodes.get(_follows(event))
+            last = latest.get(agent)
+            heard, has_gap = (last.heard, last.has_gap) if last else (ZERO, event.agent is None)
+            seqs = [sends.get(event.message_id, 0)] if event.kind == "receive" else causes_named_by(event)
+            causes = tuple(seq for seq in dict.fromkeys(seqs) if seq in self._nodes)
+            for cause in map(self._nodes.__getitem__, causes):
+                heard, has_gap = merged(heard, self._with_own(cause)), has_gap or cause.has_gap
+            if event.kind == "receive" and not causes and "stand_in" not in event.details:
+                has_gap = has_gap or bool(event.peer or event.message_id)
+            position, previous = (last.position + 1, last.event.seq) if last else (1, None)
+            self._nodes[event.seq] = latest[agent] = _Node(
+                event, agent, position, heard, has_gap, previous, causes
             )
-            if send:
-                heard = merged(heard, self._with_own(send))
-                has_gap = has_gap or send.has_gap
-            elif (
-                event.kind == "receive"
-                and (event.peer or event.message_id)
-                and "stand_in" not in event.details
-            ):
-                has_gap = True
-            links = last and last.event.seq, send and send.event.seq
-            node = _Node(event, event.agent, last.position + 1 if last else 1, heard, has_gap, *links)
-            self._nodes[event.seq] = latest[event.agent] = node
             if event.kind == "send":
-                sends[event.message_id] = node
+                sends[event.message_id] = event.seq
 
     def _with_own(self, node: _Node) -> Vector:
         return merged(node.heard, self._vectors.single(self._numbers[node.agent], node.position))
@@ -68,8 +88,8 @@ class Causality:
         counts = self._vectors.counts(self._with_own(self._nodes[seq]))
         return {self._agents[number]: count for number, count in counts}
 
-    def send_of(self, seq: int) -> int | None:
-        return self._nodes[seq].send
+    def causes_of(self, seq: int) -> tuple[int, ...]:
+        return self._nodes[seq].causes if seq in self._nodes else ()
 
     def relation(self, first: int, second: int) -> Relation:
         if first not in self._nodes or second not in self._nodes:
@@ -95,9 +115,9 @@ class Causality:
         while node.agent != self._nodes[first].agent:
             if node.previous and self._reaches(first, node.previous):
                 node = self._nodes[node.previous]
-            elif node.send:
-                steps += [node.event.seq, node.send]
-                node = self._nodes[node.send]
+            elif cause := next((seq for seq in node.causes if self._reaches(first, seq)), None):
+                steps += [node.event.seq, cause]
+                node = self._nodes[cause]
             else:
                 return []
         return [self._nodes[seq].event for seq in reversed(dict.fromkeys([*steps, first]))]
@@ -106,8 +126,8 @@ class Causality:
         """The last receive up to this event, the last before that one's send, and so on; earliest first."""
         chain, node = [], self._nodes.get(seq)
         while node:
-            is_receive = node.event.kind == "receive" or node.send is not None
+            is_receive = node.event.kind == "receive" or bool(node.causes)
             if is_receive:
                 chain.append(node.event)
-            node = self._nodes.get((node.send if is_receive else node.previous) or 0)
+            node = self._nodes.get(max(node.causes, default=0) if is_receive else node.previous or 0)
         return chain[::-1]

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from .events import Event
 from .findings import Finding
+from .records.base import Event
 
 
 class LamportError(Exception):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from .values import Layout, safe_name
+from .values import Layout, encode, safe_name
 
 Message = dict[str, Any]
 
@@ -200,3 +201,16 @@ def is_blank(message: Mapping[str, Any]) -> bool:
 def is_code_output(message: Mapping[str, Any]) -> bool:
     """Where its origin is not known, by how the hosts begin it."""
     return isinstance(content := message.get("content"), str) and content.startswith("exitcode: ")
+
+
+def as_text(content: Any) -> str:
+    """Any content for a person to read. An image is named, not spelt out."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    if (
+        isinstance(content, list)
+        and content
+        and all(isinstance(part, Mapping) and "type" in part for part in content)
+    ):
+        return "\n".join(as_text(part["text"]) if "text" in part else f"[{part['type']}]" for part in content)
+    return json.dumps(encode(content), ensure_ascii=False)

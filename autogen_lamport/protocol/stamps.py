@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
+from pydantic_core import to_json
 from typing_extensions import TypeIs
 
 from .values import encode
@@ -53,3 +54,8 @@ def issuing_run(message_id: str) -> str | None:
 def digest(content: Any) -> str:
     """SHA-256 of the content's stored form with sorted keys, so that JSON values survive a JSON transport."""
     return hashlib.sha256(json.dumps(encode(content), sort_keys=True).encode()).hexdigest()
+
+
+def payload_digest(payload: Any) -> str:
+    """As in the envelope of a bus message."""
+    return hashlib.sha256(to_json(payload, serialize_unknown=True, bytes_mode="hex")).hexdigest()

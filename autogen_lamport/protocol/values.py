@@ -22,7 +22,8 @@ HIDDEN = "[secret]"  # in the place of an API key
 SHORTEST_SECRET = (
     12  # shorter keys are placeholders such as "ollama"; masking those would mangle ordinary text
 )
-MAX_DEPTH = 150  # pydantic reads 199 levels, and a record adds a few of its own
+LONG_TEXT = 80  # from this length, a log stores a text only once
+MAX_DEPTH = 150  # some JSON readers stop at 199 levels, and a record adds a few of its own
 _MAX_EXACT_INT = 2**53  # beyond this jq and JavaScript round
 _LEAST_SECRET_INT = 1000  # a PIN; smaller ones are counts and positions
 _BEYOND_STR = 10**640  # Python may refuse to spell out more digits
@@ -33,6 +34,27 @@ Clean = Callable[[str], str]
 # layout of its items.
 Layout = Mapping[str, Any]
 _NO_LAYOUT: Layout = {}
+
+
+class Erased(str):
+    """Stands where the text of an erased body was."""
+
+    __slots__ = ("body",)
+    body: int
+
+    @classmethod
+    def of(cls, body: int) -> Erased:
+        erased = cls("[erased]")
+        erased.body = body
+        return erased
+
+
+def holds_erased(value: Any) -> Erased | None:
+    if isinstance(value, (dict, list)):
+        return next(
+            filter(None, map(holds_erased, value.values() if isinstance(value, dict) else value)), None
+        )
+    return value if isinstance(value, Erased) else None
 
 
 def encode(value: Any, clean: Clean | None = None, layout: Layout = _NO_LAYOUT) -> Any:

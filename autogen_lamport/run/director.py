@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ..log.bodies import BodyReader
 from ..log.rebuilding import HistoryKey
 from ..protocol.messages import Message
-from ..protocol.records import Record
+from ..protocol.records.base import Record
 
 if TYPE_CHECKING:
     from .recorder import Recorder

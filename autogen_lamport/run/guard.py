@@ -5,17 +5,18 @@ Callers hold the journal's lock.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ..protocol.corrections import Evidence, correction
 from ..protocol.errors import ProtocolViolation
 from ..protocol.findings import Finding
 from ..protocol.messages import CallKey, Message
-from ..protocol.records import MESSAGE_FIELDS, Record
+from ..protocol.records.base import Record, stored_message
+from ..protocol.rules.corrections import Evidence, correction
+from ..protocol.rules.tool_calls import conversation
 from ..protocol.stamps import message_id, next_clock
-from ..protocol.tool_calls import conversation
-from .journal import Journal, Place
+from .director import Director
+from .journal import Journal
 from .options import OnViolation
 
 Witness = Callable[[], Evidence]
@@ -25,7 +26,8 @@ _ABOUT_TOOLS = _ABOUT_RESULTS | {"unanswered-tool-call", "ambiguous-tool-call-id
 
 
 class Guard:
-    def __init__(self, journal: Journal, run_id: str, on_violation: OnViolation) -> None:
+    def __init__(self, journal: Journal, run_id: str, on_violation: OnViolation, director: Director) -> None:
+        self._director = director
         self._journal = journal
         self._id_prefix = message_id(run_id, 0)[:-1]
         self.refuses = on_violation == "raise"
@@ -40,6 +42,8 @@ class Guard:
         message: Message,
         chat_id: str | None = None,
         witness: Witness | None = None,
+        others: Sequence[str] = (),
+        after_the_stop: bool = False,
         **fields: Any,
     ) -> Record:
         """Logs a send, or raises `ProtocolViolation`. `witness` shows the real histories on demand."""
@@ -47,14 +51,15 @@ class Guard:
         stored = journal.store(message)
 
         def draft() -> Record:
-            return journal.draft_tick(
+            record = journal.draft_tick(
                 "send", sender, chat_id, peer=recipient, message_id=self.next_message_id(), **stored, **fields
             )
+            return self.linked(record) if after_the_stop else record
 
         record, findings = self._judged(draft, witness)
         if findings:
             self._refuse_errors(findings, sender, recipient, stored, chat_id)
-        return journal.append(record)
+        return journal.append(record, findings, others)
 
     def receive(
         self,
@@ -68,7 +73,7 @@ class Guard:
         """Logs a receive, or raises `ProtocolViolation`. None means a retransmission, to be dropped."""
         journal = self._journal
         send = journal.rules.deliveries.in_flight.get(fields.get("message_id", ""))
-        if send is None or any(send.get(key) != stored.get(key) for key in MESSAGE_FIELDS):
+        if send is None or stored_message(send) != stored:
             fields |= stored
         record, findings = self._judged(
             lambda: journal.draft_tick("receive", recipient, chat_id, peer=sender, **fields), witness
@@ -79,32 +84,16 @@ class Guard:
                 self.log_refusal(findings[0], sender, recipient, stored | identity, chat_id)
                 return None
             self._refuse_errors(findings, sender, recipient, stored | identity, chat_id)
-        return journal.append(record)
+        return journal.append(record, findings)
 
-    def plain_send(self, sender: str, recipient: str, place: Place, fields: Record) -> Record | None:
-        """The short way for most sends, with the stored message in `fields`. None if it needs judging."""
-        journal = self._journal
-        if not journal.rules.concerns_no_tool(fields):
-            return None
-        clock, identity = journal.rules.clocks.get(sender, 0) + 1, f"{self._id_prefix}{journal.count + 1}"
-        fields = {"agent": sender, "clock": clock, "peer": recipient, "message_id": identity, **fields}
-        return journal.append(journal.draft_at("send", place.chat_id, place.within, fields))
-
-    def plain_receive(self, send: Record, place: Place) -> bool:
-        """The short way for a message that arrives as it was sent. False if it is no longer awaited."""
-        journal, recipient, stamp = self._journal, send["peer"], send["clock"]
-        if send["message_id"] not in journal.rules.deliveries.in_flight:
-            return False
-        clock = next_clock(journal.rules.clocks.get(recipient, 0), stamp)
-        fields = {
-            "agent": recipient,
-            "clock": clock,
-            "peer": send["agent"],
-            "message_id": send["message_id"],
-            "stamp": stamp,
-        }
-        journal.append(journal.draft_at("receive", send.get("chat_id"), place.within, fields))
-        return True
+    def linked(self, record: Record) -> Record:
+        """With the causes of a step, or else with the stop. A replay keeps to the clocks of format 1."""
+        rules, agent = self._journal.rules, record["agent"]
+        recorded = self._director.recorded_next(agent, record.get("chat_id"))
+        record |= rules.linked(record, with_all=recorded is None or "after" in recorded)
+        if "stamp" in record:
+            record["clock"] = next_clock(rules.clocks.get(agent, 0), record["stamp"])
+        return record
 
     def dead_end(self, send: Record, chat_id: str | None) -> None:
         """Logs that a handoff leads to nobody, or refuses it by raising `ProtocolViolation`."""

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-import time
 import warnings
+from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
-from ..log.bodies import BodyWriter, too_large
-from ..log.chain import GENESIS, MAX_RECORD_BYTES, Checkpoint, link
+from ..log.bodies import BodyWriter
+from ..log.chain import GENESIS, Checkpoint
+from ..log.intact import IntactLog
 from ..log.lines import numbered
 from ..log.masks import Masks
-from ..log.recording import Recording
+from ..log.scan import Scan
 from ..log.signing import Signer
 from ..log.sinks import Sink
-from ..log.verification import Verification
+from ..log.v2 import as_broadcast, lines_of, records_in
+from ..log.verify import Verification
 from ..protocol.errors import LamportError, LogError
 from ..protocol.findings import Finding
 from ..protocol.messages import EFFECTS_LAYOUT, Message, split
-from ..protocol.records import Record
-from ..protocol.rules import Rules
+from ..protocol.records.base import Record, now
+from ..protocol.records.kinds import KINDS
+from ..protocol.rules.engine import Rules
 from ..protocol.stamps import next_clock
 from .listener import Listener
 from .locks import new_lock
@@ -68,7 +71,9 @@ class Journal:
         self.closed = False
         self.failure: LamportError | None = None
         self._head = GENESIS
-        self._bodies = BodyWriter(masks)
+        self._lines = array("I", [0])  # of each record, by its seq
+        self._planned: list[Record] = []  # what is left of the broadcast in the last line, last first
+        self._bodies = BodyWriter(masks, lambda number, body: self.rules.learn(number, body))
         self._signer = signer
         self._listener = listener
         self.lock = new_lock()
@@ -134,7 +139,7 @@ class Journal:
         return {"body": self.store_body(body), **(envelope and self.masks.clean_envelope(envelope))}
 
     def store_effects(self, effects: Message) -> int:
-        return self._learnt(self._bodies.store(effects, EFFECTS_LAYOUT))
+        return self._bodies.store(effects, EFFECTS_LAYOUT)
 
     def store_pieces(self, pieces: Sequence[Message | slice]) -> list[Any]:
         return [
@@ -142,17 +147,10 @@ class Journal:
         ]
 
     def store_body(self, body: Message, in_passing: bool = False) -> int:
-        return self._learnt(self._bodies.store_in_passing(body) if in_passing else self._bodies.store(body))
-
-    def _learnt(self, number: int) -> int:
-        if number > self.rules.body_count:
-            self.rules.learn(number, self._bodies.unwritten[str(number)])
-        return number
+        return self._bodies.store_in_passing(body) if in_passing else self._bodies.store(body)
 
     def store_body_for(self, kind: str, body: Message) -> int:
-        return (
-            self._learnt(self._bodies.store_afresh(body)) if kind == "arbitration" else self.store_body(body)
-        )
+        return self._bodies.store_afresh(body) if kind == "arbitration" else self._bodies.store(body)
 
     def draft(self, kind: str, **fields: Any) -> Record:
         """The next record. It is valid until another is appended."""
@@ -166,7 +164,7 @@ class Journal:
         return self.draft_at(kind, chat_id, self.place().within, {"agent": agent, "clock": clock, **fields})
 
     def draft_at(self, kind: str, chat_id: str | None, within: int | None, fields: Record) -> Record:
-        record = {"seq": self.count + 1, "kind": kind, "time": time.time() * 1000 // 1 / 1000, **fields}
+        record = {"seq": self.count + 1, "kind": kind, "time": now(), **fields}
         if within:
             record["within"] = within
         if chat_id is not None:
@@ -181,30 +179,35 @@ class Journal:
         if self.closed:
             raise LamportError("this run is closed: attach again to record more")
 
-    def append(self, record: Record) -> Record:
+    def append(
+        self, record: Record, judged: list[Finding] | None = None, others: Sequence[str] = ()
+    ) -> Record:
+        """`judged` is what the rules have just said of it. A send may be about to go to `others` as well."""
         if self.failure or self.closed:
             self.require_open()
+        for name in KINDS[record["kind"]].texts:
+            if name in record:
+                record[name] = self.store_body({"content": record[name]})
         if bodies := self._bodies.unwritten:
             record["bodies"] = bodies
         if self._inspect:
             self._inspect(record)
-        line, head = link(record, self._head, b"\n")
-        if len(line) > MAX_RECORD_BYTES + 1:
-            self.failure = too_large(len(line))  # its bodies are numbered, so no later record could be read
-            raise self.failure
         send = self.rules.deliveries.in_flight.get(record.get("message_id", "")) if self._listener else None
         try:
             self._in_doubt = True
-            self.sink.write(line)
-            self.count, self._head = record["seq"], head
+            if self._is_planned(record):
+                self._lines.append(self._lines[-1])
+            else:
+                self._write(record, others)
+            self.count = record["seq"]
             if bodies:
-                self._bodies.unwritten = {}
-            if findings := self.rules.feed(record):
+                self._bodies.written_up_to(int(next(reversed(bodies))))
+            if findings := self.rules.feed(record, judged):
                 self._keep(findings, record)
             if self._listener:
                 self._listener.queue(record, send)
             self._in_doubt = False
-        except LogError as error:
+        except LogError as error:  # its bodies are numbered, so no later record could be read
             self.failure = error
             raise
         except BaseException:  # Ctrl-C can fall between any two of these steps
@@ -217,54 +220,74 @@ class Journal:
             warnings.warn(damage, RuntimeWarning, stacklevel=2)
         return record
 
+    def _is_planned(self, record: Record) -> bool:
+        """Whether the last line stands for it already. Any other record cuts that line short, by its seq."""
+        if not self._planned:
+            return False
+        planned = self._planned.pop()
+        if planned | {"time": record["time"]} != record:
+            return False
+        record["time"] = planned["time"]
+        return True
+
+    def _write(self, record: Record, others: Sequence[str]) -> None:
+        if others:  # a message on a transport is received in its own time
+            record = as_broadcast(record, others, None if "via" in record else self.rules.clocks)
+        lines, head = lines_of(record, self._head, self._signer)
+        self.sink.write(lines)
+        self._head, self._planned = head, records_in(record)[:0:-1] if others else []
+        self._lines.append(self._lines[-1] + 1 + len(self._bodies.unwritten))
+
     def _keep(self, findings: list[Finding], record: Record) -> None:
         if "bus" in record or record["kind"] == "drop":
             self._bus_findings += 1
             if self._bus_findings > _MOST_BUS_FINDINGS:
                 return
-        self.findings += [found.model_copy(update={"source": self.source}) for found in findings]
+        self.report(findings)
+
+    def report(self, findings: Iterable[Finding]) -> None:
+        """The rules know a record only by its seq."""
+        for found in findings:
+            self.findings.append(
+                found.model_copy(update={"source": self.source, "line": self._lines[found.line or 0]})
+            )
 
     def _take_over(self, log: Verification) -> None:
         self.count, self._head, self.rules = log.count, log.head, log.rules
+        self._lines, self._planned = log.scan.lines, []
         self.rules.deliveries.go_live()
         self.findings = [found for found in log.findings if found.code != "torn-tail"]
 
-    def continue_from(self, recording: Recording) -> None:
+    def continue_from(self, recording: IntactLog) -> None:
         self._take_over(recording.verification)
         self._bodies.know(recording.bodies)
 
     def _reload_after_interrupt(self) -> None:
         try:
             self.sink.drop_unfinished_write()
-            log = self.verify(self.sink.contents()) if self.sink.size else None
+            log = self.verify(self.sink.contents(), self.count) if self.sink.size else None
         except LogError as error:
             self.failure = error
             return
         if log:
             self._take_over(log)
-            unwritten = {
-                key: body for key, body in self._bodies.unwritten.items() if int(key) > log.rules.body_count
-            }
-            self._bodies.unwritten = unwritten
-            for number, body in unwritten.items():
+            self._bodies.written_up_to(log.rules.body_count)
+            for number, body in self._bodies.unwritten.items():
                 self.rules.learn(int(number), body)
         self._in_doubt = False
 
-    def verify(self, lines: Iterable[bytes]) -> Verification:
-        return Verification(self.source, numbered(lines))
-
-    def _draft_seal(self, **fields: Any) -> Record:
-        seal = self.draft("seal", **fields)
-        if self._bodies.unwritten:
-            seal["bodies"] = self._bodies.unwritten
-        return seal | {"signature": self._signer.sign(link(seal, self._head)[1])} if self._signer else seal
+    def verify(self, lines: Iterable[bytes], last_seq: int) -> Verification:
+        return Verification(Scan(self.source, numbered(lines), last_seq=last_seq))
 
     def snapshot_seal(self) -> bytes:
-        """A line that ends a copy of the log so far."""
-        return link(self._draft_seal(snapshot=True), self._head, b"\n")[0]
+        """The lines that end a copy of the log so far."""
+        seal = self.draft("seal", snapshot=True)
+        if self._bodies.unwritten:
+            seal["bodies"] = self._bodies.unwritten
+        return lines_of(seal, self._head, self._signer)[0]
 
     def seal(self) -> None:
-        self.append(self._draft_seal())
+        self.append(self.draft("seal"))
 
     def close(self) -> None:
         self.closed = True
@@ -274,4 +297,4 @@ class Journal:
 def _is_a_good_time_to_look(record: Record) -> bool:
     """At a chat's end, and at each step outside any chat. Within a chat it would cost a tenth more."""
     kind: str = record["kind"]
-    return kind == "chat_end" if "chat_id" in record else kind != "history"
+    return kind == "chat_end" if "chat_id" in record else kind not in ("history", "saved_state")

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..protocol.errors import invalid_argument
 from ..protocol.messages import NO_TOOLS, Message, is_blank, tool_parts
-from ..protocol.runaway import Repetition, describe_cycle
+from ..protocol.rules.runaway import Repetition, describe_cycle
 from ..protocol.stamps import digest
 
 _Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]

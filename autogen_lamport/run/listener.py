@@ -9,8 +9,9 @@ from pathlib import Path
 
 from ..log.bodies import BodyReader
 from ..log.bodies_on_disk import BodiesOnDisk
-from ..protocol.events import BOOKKEEPING, Event, event_of
-from ..protocol.records import Record
+from ..protocol.events import event_of
+from ..protocol.records.base import Event, Record
+from ..protocol.records.kinds import KINDS
 from .locks import new_lock
 
 
@@ -43,16 +44,18 @@ class Listener:
 
     def _tell_of(self, record: Record, send: Record | None) -> None:
         self._bodies.learn(record)
-        if record["kind"] in BOOKKEEPING:
+        if not KINDS[record["kind"]].is_event:
             return
-        holder = send if send and record["kind"] == "receive" and "body" not in record else record
         try:
-            message = self._bodies.message(holder) if "body" in holder else None
+            is_a_copy = send and record["kind"] == "receive" and "body" not in record
+            event = event_of(
+                record, self._bodies.message, self._bodies.message(send) if send and is_a_copy else None
+            )
         except ValueError as error:
-            message = None
+            unread = KINDS[record["kind"]].bodies
+            event = event_of({key: record[key] for key in record if key not in unread}, self._bodies.message)
             text = f"on_event gets event {record['seq']} without its message: {error}"
             warnings.warn(text, RuntimeWarning, stacklevel=2)
-        event = event_of(record, message)
         try:
             self._on_event(event)
         except Exception as error:

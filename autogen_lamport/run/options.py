@@ -12,8 +12,7 @@ from pydantic import BaseModel, ConfigDict, SkipValidation, ValidationError, fie
 
 from ..log.files import StrPath, checked_path
 from ..protocol.errors import LamportError, invalid_argument
-from ..protocol.events import Event
-from ..protocol.records import Record
+from ..protocol.records.base import Event, Record
 from ..protocol.stop_commands import Matcher
 from .limits import Limits
 

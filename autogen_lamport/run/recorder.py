@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from ..log.bodies import BodyReader, too_large
-from ..log.chain import MAX_RECORD_BYTES
+from ..log.bodies import BodyReader
+from ..log.chain import MAX_RECORD_BYTES, too_large
 from ..log.files import log_path
 from ..log.masks import Masks
 from ..log.signing import Signer
 from ..log.sinks import FileSink, MemorySink, Sink
 from ..protocol.errors import LogError
-from ..protocol.records import FORMAT, VERSION, Record, stored_message
+from ..protocol.events import event_of
+from ..protocol.records.base import FORMAT, VERSION, Record, stored_message
 from ..protocol.values import encode
 from ..version import __version__
 from .director import Director
@@ -67,7 +68,7 @@ class Recorder:
             if reopened:
                 self.resumption, self.run_id = reopened.resumption, reopened.resumption.run_id
             self.roster = Roster(self.journal)
-            self.guard = Guard(self.journal, self.run_id, options.on_violation)
+            self.guard = Guard(self.journal, self.run_id, options.on_violation, director)
             self.latch = Latch(self.journal, self.roster, options, director)
             self.work = WorkLog(self.journal, self.latch)
             director.begin(self)
@@ -97,9 +98,15 @@ class Recorder:
         journal.continue_from(reopened.recording)
         self.roster.know(resumption.agents)
         self.chats = resumption.chats
-        journal.append(journal.draft("resume", **setting, **reopened.ending))
+        deliveries = journal.rules.deliveries
+        for send in [] if journal.rules.redacted else list(deliveries.in_flight.values()):
+            if send.get("via") == "transport":
+                details = event_of(send | {"kind": "send", "time": 0}, resumption.bodies.message).details
+                if "digest" in details:
+                    deliveries.keep_digest(send["message_id"], details["digest"])
+        journal.append(journal.draft("resume", version=VERSION, **setting, **reopened.ending))
         self.complete_deliveries(resumption)
-        resumption.let_go(Path(reopened.recording.source).absolute())
+        resumption.release_records(Path(reopened.recording.source).absolute())
 
     def complete_deliveries(self, resumption: Resumption) -> None:
         """Those that a crash cut short."""
@@ -116,7 +123,9 @@ class Recorder:
         if not after_crash:
             journal.seal()
         ending = {"after_crash": True} if after_crash else {}
-        journal.append(journal.draft("resume", **_setting(options, self._host, journal.masks), **ending))
+        journal.append(
+            journal.draft("resume", version=VERSION, **_setting(options, self._host, journal.masks), **ending)
+        )
         self.options, self.guard.refuses = options, options.on_violation == "raise"
         self.latch.begin_anew(options)
         self.work.forget_all()

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..protocol.diffs import difference, patched, same, snapshot
+from ..protocol.lists import difference, patched, same, snapshot
 from ..protocol.messages import Message
-from ..protocol.records import Record
+from ..protocol.records.base import Record
 from .journal import Journal
 
 _MOST_HISTORIES = 16

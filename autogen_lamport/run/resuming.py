@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 from ..log.bodies import BodyReader
 from ..log.bodies_on_disk import BodiesOnDisk
+from ..log.intact import IntactLog
 from ..log.rebuilding import HistoryBook, HistoryKey
-from ..log.recording import Recording
 from ..log.signing import Verifier
 from ..log.sinks import FileSink
+from ..protocol.agentchat_shapes import key_of
 from ..protocol.errors import LamportError, LogError
 from ..protocol.messages import Message
-from ..protocol.records import STATE, Record, outline
-from ..protocol.traffic import MOST_STORED_REPLIES
+from ..protocol.records.base import Record, outline
+from ..protocol.rules.traffic import MOST_STORED_REPLIES
 from .options import Options
 from .unanswered_tools import UnansweredTools
 from .work import effects_of
@@ -34,12 +35,12 @@ class Broadcast:
 
 
 class Resumption:
-    """It holds the whole log only until `let_go`."""
+    """It holds the whole log only until `release_records`."""
 
     def __init__(self, records: list[Record], bodies: BodyReader, source: str) -> None:
         self.bodies = bodies
         self._book = book = HistoryBook(bodies)
-        self._histories = book.histories
+        self._histories, self._states = book.histories, book.states
         self._last_ticks: dict[str | None, Record] = {}
         # From a resume to the next chat. A process may die before it has completed what the last one left.
         self._is_completing = False
@@ -50,7 +51,7 @@ class Resumption:
         self.tools = UnansweredTools()
         self.broadcasts: dict[tuple[str, str], Broadcast] = {}  # by chat and receiver
         self.verdicts = [record for record in records if record["kind"] == "arbitration"]
-        self.published = {record["ref"]: outline(record) for record in records if "ref" in record}
+        self.published: dict[str, Record] = {}  # by `key_of`
         replies = [record for record in records if record["kind"] == "send" and record.keys() >= _OF_A_REPLY]
         self.bus_replies = list(map(outline, replies[-MOST_STORED_REPLIES:]))
         chat_ids = (
@@ -67,6 +68,10 @@ class Resumption:
         kind, chat_id = record["kind"], record.get("chat_id")
         changed = self._book.add(record)
         self.tools.add(record, self.bodies, self._book)
+        if "ref" in record:
+            source = record.get("author", record["agent"].rpartition("/")[2])
+            key = key_of(record["ref"], source, self.bodies.message(record).get("content"))
+            self.published[key] = self.published[record["ref"]] = outline(record)
         if kind == "chat_end":
             self._last_ticks.pop(record["chat_id"], None)
             self.broadcasts = {key: value for key, value in self.broadcasts.items() if key[0] != chat_id}
@@ -102,23 +107,21 @@ class Resumption:
             send for send in self._last_ticks.values() if in_flight.get(send.get("message_id", "")) is send
         ]
 
-    def let_go(self, path: Path) -> None:
+    def release_records(self, path: Path) -> None:
         self.bodies = BodiesOnDisk(path)
         del self._book
         self._last_ticks.clear()
 
     def take_state(self, owner: str) -> dict[str, list[Message]]:
         """The lists of a team's or an agent's saved state."""
-        keys = [peer for name, peer in self._histories if name == owner and peer and peer.startswith(STATE)]
-        return {key: self._histories.pop((owner, key)) for key in keys}
+        return self._states.pop(owner, {})
 
     def take_histories(self) -> dict[HistoryKey, list[Message]]:
-        keys = [key for key in self._histories if not (key[1] or "").startswith(STATE)]
-        return {key: self._histories.pop(key) for key in keys}
+        return {key: self._histories.pop(key) for key in list(self._histories)}
 
 
 class Reopened(NamedTuple):
-    recording: Recording
+    recording: IntactLog
     resumption: Resumption
     ending: Record  # the fields that say how the last writer ended
 
@@ -129,12 +132,12 @@ def reopen(path: Path, options: Options) -> tuple[FileSink, Reopened | None]:
     try:
         if not path.stat().st_size:
             return sink, None
-        recording = Recording(path, "resume")
+        recording = IntactLog(path, "resume")
         _require_resumable(recording, options)
         records = recording.records
         resumption = Resumption(records, recording.bodies, recording.source) if records else None
         ending: Record = {} if recording.verification.sealed else {"after_crash": True}
-        if side_file := sink.mend(torn=recording.verification.torn is not None):
+        if side_file := sink.mend(recording.verification.scan.torn):
             ending["torn"] = side_file.name
     except BaseException:
         sink.close()
@@ -142,12 +145,12 @@ def reopen(path: Path, options: Options) -> tuple[FileSink, Reopened | None]:
     return sink, Reopened(recording, resumption, ending) if resumption else None
 
 
-def _require_resumable(recording: Recording, options: Options) -> None:
+def _require_resumable(recording: IntactLog, options: Options) -> None:
     if recording.redacted and not (options.allow_redacted and options.redact):
         raise LamportError(
             f"{recording.source} is redacted, so the agents would go on from redacted histories: "
             "to accept that, pass allow_redacted=True and the same `redact`"
         )
-    signed = [seal for seal in recording.verification.seals.values() if seal]
-    if options.key is not None and signed and not Verifier(options.key).accepts(*signed[-1]):
+    signed = recording.verification.signature
+    if options.key is not None and signed and not Verifier(options.key).accepts(signed.value, signed.digest):
         raise LogError(f"cannot resume {recording.source}: its signature does not fit this key")

@@ -174,9 +174,12 @@ class Run:
     def check(self) -> Report:
         """Checks the log as stored. An open run needs no seal."""
         with self._journal as journal, journal.lock:
-            lines, still_open = journal.sink.contents(), not journal.closed
+            lines, count, still_open = journal.sink.contents(), journal.count, not journal.closed
         return verdict(
-            [journal.verify(lines)], strict=False, allow_unclosed=still_open, writer_is_alive=still_open
+            [journal.verify(lines, count)],
+            strict=False,
+            allow_unclosed=still_open,
+            writer_is_alive=still_open,
         )
 
     def export(self, path: StrPath, *, overwrite: bool = False) -> Path:
@@ -219,8 +222,7 @@ class Run:
                     self._recorder.work.give_up()
                     self._host.settle()
                     journal.seal()
-                    undelivered = journal.rules.deliveries.undelivered()
-                    journal.findings += [f.model_copy(update={"source": journal.source}) for f in undelivered]
+                    journal.report(journal.rules.deliveries.undelivered())
             except Exception:
                 self._abandon()
                 raise

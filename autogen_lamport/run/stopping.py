@@ -13,7 +13,7 @@ from typing import Literal
 
 from ..protocol.errors import LamportError
 from ..protocol.messages import CARRYOVER, Message, texts_of
-from ..protocol.records import Record
+from ..protocol.records.base import Record
 from ..protocol.stamps import message_id
 from ..protocol.stop_commands import BY_A_FUNCTION, StopCommands
 from .director import Director

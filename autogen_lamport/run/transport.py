@@ -8,7 +8,7 @@ from typing import Any
 from ..log.parsing import json_object
 from ..protocol.errors import LamportError
 from ..protocol.messages import as_message
-from ..protocol.records import Record
+from ..protocol.records.base import Record
 from ..protocol.stamps import Stamp, digest
 from ..protocol.values import encode, safe_name
 from .recorder import Recorder
@@ -20,9 +20,8 @@ def send(recorder: Recorder, sender: str, recipient: str, content: Any) -> Stamp
     if sender == recipient:
         raise LamportError(f"{sender} cannot send to itself: use `run.note` for a local event")
     content_digest = digest(content)
-    record = recorder.guard.send(
-        sender, recipient, as_message(content), via="transport", **_logged_digest(recorder, content_digest)
-    )
+    record = recorder.guard.send(sender, recipient, as_message(content), via="transport")
+    recorder.journal.rules.deliveries.keep_digest(record["message_id"], content_digest)
     recorder.latch.heard(sender, as_message(content), "other", None, recipient)
     return Stamp(
         message_id=record["message_id"],
@@ -35,10 +34,13 @@ def send(recorder: Recorder, sender: str, recipient: str, content: Any) -> Stamp
 
 def receive(recorder: Recorder, recipient: str, stamp: object, content: Any) -> int | None:
     given, content_digest = _fields_of(stamp), digest(content)
-    fields = _logged_digest(recorder, content_digest)
+    deliveries = recorder.journal.rules.deliveries
+    fields: Record = {}
     if _text(given, "recipient") != recipient:
         fields["addressee"] = _text(given, "recipient")
-    if _text(given, "digest") != content_digest:
+    if _text(given, "digest") != content_digest or deliveries.was_sent_otherwise(
+        _text(given, "message_id"), content_digest
+    ):
         fields["tampered"] = True
     clock = given.get("clock")
     record = recorder.guard.receive(
@@ -51,11 +53,6 @@ def receive(recorder: Recorder, recipient: str, stamp: object, content: Any) -> 
         **fields,
     )
     return record["clock"] if record else None
-
-
-def _logged_digest(recorder: Recorder, content_digest: str) -> Record:
-    """The digest of a redacted text would let a reader guess the text."""
-    return {} if recorder.options.redact else {"digest": content_digest}
 
 
 def _fields_of(stamp: object) -> Mapping[str, Any]:

@@ -21,7 +21,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 
-from ..protocol.diffs import OTHER_DICTS
+from ..protocol.lists import OTHER_DICTS
 from ..protocol.values import describe
 
 _TYPE = "$type"

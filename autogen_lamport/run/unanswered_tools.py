@@ -9,7 +9,7 @@ from typing import Any
 from ..log.bodies import BodyReader
 from ..log.rebuilding import HistoryBook
 from ..protocol.messages import Message, tool_parts
-from ..protocol.records import STATE, Record
+from ..protocol.records.base import Record
 from .work import Outcome, outcome_of
 
 _INTERRUPTED = "Error: this call was interrupted by a crash and was not run again. It may have taken effect."
@@ -55,7 +55,7 @@ class UnansweredTools:
         ):
             call = self._unanswered[record["of"]][0]
             self._unanswered[call.seq] = call, outcome_of(record, bodies)
-        elif kind == "history" and record["peer"] == STATE:
+        elif kind == "saved_state":
             # A team goes on from its saved state, and so must not repeat the tools that it ran since.
             for call, outcome in list(self._unanswered.values()):
                 if outcome and f"{call.agent}/".startswith(f"{record['owner']}/"):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..log.bodies import BodyReader
 from ..protocol.errors import LamportError
 from ..protocol.messages import Message
-from ..protocol.records import Record
+from ..protocol.records.base import Record
 from ..protocol.values import describe, encode, safe_name
 from .journal import Journal
 from .stopping import Latch

@@ -21,7 +21,7 @@ def test_check_names_the_line_of_an_edit(log):
     log.write_bytes(log.read_bytes().replace(b"prepare", b"pretend"))
     done = command("check", "run.jsonl")
     assert done.returncode == 1
-    assert done.stdout.startswith("run.jsonl:3: broken-chain:")
+    assert done.stdout.startswith("run.jsonl:4: broken-chain:")
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_check_names_the_line_of_an_edit(log):
         (lambda log: log.touch(), "is empty"),
         (lambda log: log.write_text('{"hello": "world"}\n'), "is not an autogen-lamport log"),
         (lambda log: log.write_bytes(bytes(range(256))), "is not text"),
-        (lambda log: rechain(log, [records(sample_log(log).path)[0] | {"version": 2}]), "upgrade"),
+        (lambda log: rechain(log, [records(sample_log(log).path)[0] | {"version": 3}]), "upgrade"),
     ],
 )
 def test_a_file_that_cannot_be_read_gets_one_line(log, make, why):

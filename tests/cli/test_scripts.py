@@ -1,7 +1,7 @@
 import random
 
 import pytest
-from support.logs import ROOT, command, events, python
+from support.logs import ROOT, command, events, line_of, python
 
 import autogen_lamport as lamport
 
@@ -48,7 +48,7 @@ def test_an_unchanged_script_is_recorded_and_replayed_without_a_key(run_app, mod
     assert command("diff", *ANY_TIME, "run.jsonl", "again.jsonl").returncode == 0
     parted = command("diff", "run.jsonl", "again.jsonl")
     assert parted.returncode == 1
-    assert f"run.jsonl:{events('run.jsonl', 'model')[0].seq}:" in parted.stdout
+    assert f"run.jsonl:{line_of('run.jsonl', events('run.jsonl', 'model')[0].seq)}:" in parted.stdout
 
 
 def test_stop_words_and_limits(run_app, model_server):

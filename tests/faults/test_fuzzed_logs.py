@@ -15,7 +15,7 @@ from support.fuzzing import (
 )
 from support.logs import rechain
 
-from autogen_lamport.log.difference import first_difference
+from autogen_lamport.log.two_runs import first_difference
 
 LOGS = sorted(STORED.rglob("*.jsonl"))
 NEAR, FAR = STORED / "bus" / "v1-near.jsonl", STORED / "bus" / "v1-far.jsonl"

@@ -84,7 +84,8 @@ def test_one_that_falls_into_the_recovery_from_another(tmp_path):
 
     def within_a_note(_, frame):
         # The timer is set anew only now, or on a busy machine this handler would interrupt itself for ever.
-        falls_here = any(each.f_code.co_name == "note" for each, _ in traceback.walk_stack(frame))
+        callers = {each.f_code.co_name for each, _ in traceback.walk_stack(frame)}
+        falls_here = "note" in callers and "unraisable_hook" not in callers
         if armed and len(falls) + falls_here < 2:
             signal.setitimer(signal.ITIMER_REAL, random.uniform(2e-5, 2e-4))
         if falls_here:

@@ -2,7 +2,7 @@
 
 import pytest
 from support.any_host import CONVERSABLE, Team, with_tool_calls
-from support.logs import ROOT, codes, command, events
+from support.logs import ROOT, codes, command, events, line_of
 
 import autogen_lamport as lamport
 
@@ -69,7 +69,7 @@ def test_a_fork_in_a_later_part_sends_the_recorded_request(model, log):
 @pytest.mark.parametrize("agents", ["the same", "new ones"])
 def test_a_crash_at_any_record_is_repeated_and_the_rest_follows(model, log, tmp_path, agents):
     request(log, "one")
-    lines, start = log.read_bytes().splitlines(keepends=True), events(log, "chat_start")[0].seq
+    lines, start = log.read_bytes().splitlines(keepends=True), line_of(log, events(log, "chat_start")[0].seq)
     for count in range(start, len(lines)):
         log.write_bytes(b"".join(lines[:count]))
         recorded = request(log, "Go on.")
@@ -115,7 +115,7 @@ def test_the_command_runs_the_script_once_for_each_process(model_server, tmp_pat
 
 def test_a_tool_that_a_crash_interrupted_is_a_finding(log):
     request(log, "one")
-    tool = events(log, "tool")[0].seq
+    tool = line_of(log, events(log, "tool")[0].seq)
     log.write_bytes(b"".join(log.read_bytes().splitlines(keepends=True)[:tool]))
     assert codes(lamport.check(log, allow_unclosed=True)) == ["unanswered-tool-call"]
     request(log, "Go on.")
@@ -165,7 +165,7 @@ def histories(log):
 @pytest.mark.skipif(not CONVERSABLE, reason="there a resume has no delivery to complete")
 def test_a_second_crash_while_deliveries_are_completed_loses_none(model, log, tmp_path):
     request(log, "one")
-    for crash in cuts(log, events(log, "send")[0].seq, events(log, "model")[0].seq):
+    for crash in cuts(log, *(line_of(log, events(log, kind)[0].seq) for kind in ("send", "model"))):
         lamport.attach(Team().root, log=log, resume=True).close()
         completed = histories(log)
         assert [len(history) for history in completed] == [1, 1, 1]

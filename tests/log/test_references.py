@@ -20,16 +20,36 @@ def notes(log, *values):
     return records(log)
 
 
-@pytest.mark.parametrize("first", [TEXT, {"deep": [{"er": TEXT}]}, [TEXT, TEXT], {1: TEXT}])
-def test_a_missing_shared_text_fails_where_it_is_first_needed(log, first):
-    notes(log, first, {"again": [TEXT]})
+def as_format_1(log, *values):
+    """There a later body refers to a text by its digest, wherever in an earlier one that stood."""
+    forged = notes(log, *range(len(values)))
+    forged[0]["version"] = 1
+    for number, value in enumerate(values, 1):
+        forged[number + 1]["bodies"] = {str(number): {"content": value}}
+    rechain(log, forged)
+
+
+@pytest.mark.parametrize("first", [TEXT, {"deep": [{"er": TEXT}]}, [TEXT, TEXT]])
+def test_a_missing_shared_text_of_format_1_fails_where_it_is_first_needed(log, first):
+    as_format_1(log, first, {"again": [{"$": "text", "value": DIGEST}]})
     assert lamport.check(log, strict=True).ok
+    assert lamport.read(log).events[1].data == {"again": [TEXT]}
     log.write_text(log.read_text("utf-8").replace("stored once", "stored ONCE"), "utf-8")
     rechain(log, records(log))
     report = lamport.check(log)
-    line = next(record["seq"] for record in records(log) if DIGEST in str(record))
-    assert (report.integrity, report.findings[0].line) == ("broken", line)
+    assert (report.integrity, report.findings[0].line) == ("broken", 4)
     assert "refers to a text" in report.findings[0].message
+
+
+@pytest.mark.parametrize("first", [TEXT, {"deep": [{"er": TEXT}]}, [TEXT, TEXT], {1: TEXT}])
+def test_a_long_text_is_stored_once_and_must_be_there(log, first):
+    notes(log, first, {"again": [TEXT]})
+    assert lamport.check(log, strict=True).ok
+    assert [event.data for event in lamport.read(log).events] == [first, {"again": [TEXT]}]
+    lines = log.read_bytes().splitlines(keepends=True)
+    (holder,) = [line for line in lines if b"stored once" in line]
+    log.write_bytes(b"".join(line for line in lines if line is not holder))
+    assert "the line of body 1 is missing" in lamport.check(log).findings[0].message
 
 
 @pytest.mark.parametrize("value", [DIGEST.upper(), DIGEST[:16], "", None, 7, [DIGEST]])
@@ -42,9 +62,9 @@ def test_a_reference_that_cannot_be_read_fails(log, value):
 
 def test_a_text_that_comes_only_later_is_missing(log):
     forged = notes(log, "short", TEXT)
-    forged[-3]["bodies"]["1"] = {"content": {"$": "text", "value": DIGEST}}
+    forged[-3]["bodies"]["1"] = {"content": {"$": "text", "value": 2}}
     rechain(log, forged)
-    assert lamport.check(log).findings[0].line == forged[-3]["seq"]
+    assert lamport.check(log).findings[0].line == 3
 
 
 def test_a_text_costs_the_checker_few_bytes(tmp_path):
@@ -58,8 +78,8 @@ def test_a_text_costs_the_checker_few_bytes(tmp_path):
         finally:
             tracemalloc.stop()
 
-    fewer = peak(30_000)
-    assert (peak(60_000) - fewer) / 30_000 < 40
+    fewer = peak(10_000)
+    assert (peak(20_000) - fewer) / 10_000 < 40
 
 
 @pytest.mark.parametrize(("effects", "ok"), [(1, True), (999, False)])

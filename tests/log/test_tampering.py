@@ -15,6 +15,12 @@ def lines(log):
     return log.read_bytes().splitlines(keepends=True)
 
 
+def up_to_a_record(lines, index):
+    """The numbers of a line and, if that is a body, of those up to the record that vouches for it."""
+    last = next((at for at in range(index, len(lines)) if lines[at].startswith(b'{"seq"')), len(lines) - 1)
+    return range(min(index, last) + 1, last + 2)
+
+
 def first_error(log, lines):
     log.write_bytes(b"".join(lines))
     report = lamport.check(log)
@@ -35,7 +41,8 @@ def test_changing_any_byte_fails_at_its_line(log, lines, change):
 
 def test_deleting_any_line_fails(log, lines):
     for index in range(len(lines)):
-        assert first_error(log, lines[:index] + lines[index + 1 :]).line == min(index + 1, len(lines) - 1)
+        rest = lines[:index] + lines[index + 1 :]
+        assert first_error(log, rest).line in up_to_a_record(rest, index)
 
 
 def test_repeating_any_line_fails(log, lines):
@@ -47,21 +54,22 @@ def test_swapping_any_two_lines_fails(log, lines):
     for first, second in itertools.combinations(range(len(lines)), 2):
         swapped = lines.copy()
         swapped[first], swapped[second] = lines[second], lines[first]
-        assert first_error(log, swapped).line == first + 1
+        assert first_error(log, swapped).line in up_to_a_record(swapped, first)
 
 
 def test_cutting_the_file_anywhere_fails(log, lines):
     whole = b"".join(lines)
     for size in range(1, len(whole) - 1):
         found = first_error(log, [whole[:size]])
-        ends_a_line = b"\n" in whole[size - 1 : size + 1]
-        assert found.code == ("unclosed" if ends_a_line else "torn-tail")
-        assert found.line == len(whole[:size].splitlines())
+        whole_records = whole[: size + 1].rpartition(b'"}\n')[0].count(b"\n") + (b'"}\n' in whole[: size + 1])
+        ends_a_record = b'"}\n' in whole[max(size - 3, 0) : size + 1]
+        expected = ("unclosed", whole_records) if ends_a_record else ("torn-tail", whole_records + 1)
+        assert (found.code, found.line) == expected
 
 
 def test_cutting_off_the_start_fails(log, lines):
     for count in range(1, len(lines)):
-        assert first_error(log, lines[count:]).line == 1
+        assert first_error(log, lines[count:]).line in up_to_a_record(lines[count:], 0)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +95,9 @@ def test_a_copy_saved_by_an_editor_passes(log, save):
 def test_a_reserialised_log_reads_but_is_not_vouched_for(log, style):
     sample_log(log)
     messages = lamport.read(log).messages()
-    log.write_text("".join(json.dumps(record, **style) + "\n" for record in records(log)))
+    log.write_text(
+        "".join(json.dumps(json.loads(line), **style) + "\n" for line in log.read_bytes().splitlines())
+    )
     report = lamport.check(log)
     assert (report.ok, report.integrity) == (False, "broken")
     assert "re-serialised" in report.findings[0].message
@@ -172,7 +182,7 @@ def test_a_rechained_log_that_lacks_a_shared_text_is_not_resumed(log):
         "content": {"$": "text", "value": "0"}
     }
     rechain(log, forged)
-    with pytest.raises(lamport.LogError, match=r"run.jsonl:\d+: it refers to a text"):
+    with pytest.raises(lamport.LogError, match=r"run.jsonl:\d+: .*it refers to a text"):
         lamport.attach(log=log, resume=True)
 
 

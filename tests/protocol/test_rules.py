@@ -5,11 +5,11 @@ import json
 import jsonschema
 import pydantic
 import pytest
-from support.logs import ROOT, codes, rechain, records, sample_log
+from support.logs import ROOT, codes, line_of, rechain, records, sample_log
 from support.messages import calls, results
 
 import autogen_lamport as lamport
-from autogen_lamport.protocol.records import json_schema
+from autogen_lamport.protocol.records.kinds import json_schema
 
 
 def nth(forged, kind, index):
@@ -26,7 +26,7 @@ def nth(forged, kind, index):
         ("bad-stamp", "receive", -1, {"stamp": True}),
         ("bad-stamp", "receive", -1, {"peer": "executor"}),
         ("bad-stamp", "receive", -1, {"message_id": "never-sent"}),
-        ("bad-stamp", "receive", -1, {"digest": "0" * 64}),
+        ("bad-stamp", "receive", -1, {"tampered": True}),
         ("bad-stamp", "local", 0, {"clock": True}),
         ("bad-stamp", "send", -1, {"clock": 0}),
         ("bad-stamp", "send", -1, {"clock": 7.0}),
@@ -34,7 +34,6 @@ def nth(forged, kind, index):
         ("orphan-tool-result", "send", 1, {"bodies": {"3": results("call_7")}}),
         ("broken-chain", "send", -1, {"body": 99}),
         ("broken-chain", "send", -1, {"peer": 5}),
-        ("broken-chain", "local", 0, {"bodies": {"1": {"content": {"$": "int"}}}}),
     ],
 )
 def test_a_broken_rule_fails_at_its_line(log, code, kind, index, change):
@@ -45,7 +44,15 @@ def test_a_broken_rule_fails_at_its_line(log, code, kind, index, change):
     rechain(log, forged)
     report = lamport.check(log)
     assert not report.ok
-    assert (code, target["seq"]) in [(found.code, found.line) for found in report.findings]
+    assert (code, line_of(log, target["seq"])) in [(found.code, found.line) for found in report.findings]
+
+
+def test_a_malformed_value_fails_at_the_line_of_its_body(log):
+    sample_log(log)
+    forged = records(log)
+    nth(forged, "local", 0)["bodies"] = {"1": {"content": {"$": "int"}}}
+    rechain(log, forged)
+    assert [(found.code, found.line) for found in lamport.check(log).findings] == [("broken-chain", 3)]
 
 
 def test_a_second_answer_that_was_let_through_fails(log):

@@ -6,7 +6,7 @@ import pytest
 from support.logs import assert_clean, codes, events, python, sample_log
 
 import autogen_lamport as lamport
-from autogen_lamport.protocol.rules import Rules
+from autogen_lamport.protocol.rules.engine import Rules
 
 
 def test_a_log_is_private(log):

@@ -10,6 +10,9 @@ import pytest
 
 import autogen_lamport as lamport
 from autogen_lamport.log.chain import GENESIS, link
+from autogen_lamport.log.lines import numbered
+from autogen_lamport.log.scan import Scan
+from autogen_lamport.log.v2 import lines_of
 
 from .messages import calls, results
 
@@ -35,19 +38,27 @@ def sample_log(path, **options):
     return run
 
 
-def records(path):
+def lines(path):
     return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
 
 
+def records(path):
+    """Each with its new bodies, and with broadcasts expanded."""
+    return list(Scan(str(path), numbered(Path(path).read_bytes().splitlines(keepends=True))))
+
+
+def line_of(path, seq):
+    return max(number for number, line in enumerate(lines(path), 1) if line.get("seq", seq + 1) <= seq)
+
+
 def rechain(path, forged):
-    """Writes records under a valid chain, as anybody can."""
-    head, lines = GENESIS, []
+    """Writes records under a valid chain, as anybody can, in the format that the header names."""
+    head, written = GENESIS, []
     for seq, record in enumerate(forged, 1):
-        line, head = link(
-            {key: value for key, value in (record | {"seq": seq}).items() if key != "hash"}, head
-        )
-        lines.append(line + b"\n")
-    Path(path).write_bytes(b"".join(lines))
+        record = {key: value for key, value in (record | {"seq": seq}).items() if key != "hash"}
+        line, head = link(record, head, b"\n") if forged[0].get("version") == 1 else lines_of(record, head)
+        written.append(line)
+    Path(path).write_bytes(b"".join(written))
 
 
 def events(path, *kinds):

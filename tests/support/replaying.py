@@ -3,7 +3,7 @@
 import random
 
 import autogen_lamport as lamport
-from autogen_lamport.log.difference import first_difference
+from autogen_lamport.log.two_runs import first_difference
 
 from .agents import histories
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...protocol.events import Event
-from ...protocol.records import FORMAT
+from ...protocol.records.base import FORMAT, Event
 from ...protocol.values import safe_name
 
 Described = tuple[str, dict[str, Any]]

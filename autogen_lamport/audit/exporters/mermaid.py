@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from ...log.reader import Log
 from ...protocol.diagram_text import mermaid_text
-from ..steps import ROW_KINDS
 from ..transcript import Transcript, one_line
 
 # Mermaid's default. Its limits on messages (5,000) and participants (10,000) cannot be reached within it.
@@ -75,7 +74,7 @@ class Diagram:
             elif (
                 row
                 and row.event is event
-                and row.kind in ("message", "note", "stop", *ROW_KINDS.values())
+                and row.kind not in ("chat", "error", "bus", "refusal")
                 and (row.sender or row.kind == "message")
             ):
                 yield self._line("Note over P{}", text, row.sender)

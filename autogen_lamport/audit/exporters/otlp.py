@@ -17,8 +17,8 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from ...log.reader import Log
-from ...protocol.events import Event
-from ...protocol.records import FORMAT, WITH_INNER_EVENTS
+from ...protocol.records.base import FORMAT, Event
+from ...protocol.records.kinds import WITH_INNER_EVENTS
 from ...version import __version__
 from . import genai
 

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 
 from ...log.reader import Log
-from ...protocol.causality import Causality
+from ...protocol.causality import Causality, ticks_of
 from ...protocol.errors import LamportError
 from ..transcript import one_line
 
@@ -23,7 +23,7 @@ _ODD_IN_A_TEXT = re.compile(r"[{}<>\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 def as_shiviz(log: Log) -> str:
-    events = [e for e in log.events if e.agent is not None and (e.clock or e.kind == "message")]
+    events = [event for event in ticks_of(log.events) if event.agent is not None]
     if log.events and not events:
         raise LamportError(f"{log.source} names no agent, and ShiViz needs one for each event")
     causality, hosts = Causality(events, complete=False), _hosts(log)

@@ -7,7 +7,7 @@ import io
 import re
 
 from ...log.reader import Log
-from ...protocol.events import Event
+from ...protocol.records.base import Event
 from ...protocol.stamps import digest
 
 COLUMNS = ("agent", "kind", "message_id", "send_clock", "receive_clock", "peer", "digest")

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 
 from ...protocol.messages import CallKey, Message, tool_message, tool_parts
-from ...protocol.saved_histories import UNJUDGED
+from ...protocol.rules.saved_histories import UNJUDGED
 from .found import Found, Said, pair_thread
 
 _HEADER = re.compile(r"(\S.{0,200}?) \(to (.{1,200})\):")

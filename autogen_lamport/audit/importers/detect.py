@@ -6,7 +6,7 @@ import codecs
 import re
 from pathlib import Path
 
-from ...log.recognising import holds_chain_record
+from ...log.lines import holds_chain_record
 from . import agentchat_console, console, event_table, runtime_log
 from .found import Found, Unreadable, require_within_limit
 from .histories import found_in

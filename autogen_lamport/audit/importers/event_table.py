@@ -7,7 +7,7 @@ import heapq
 import re
 from collections import deque
 
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...protocol.stamps import MAX_CLOCK
 from ..exporters.table import COLUMNS, unguarded
 from .found import Found, Unreadable

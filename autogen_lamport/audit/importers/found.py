@@ -9,7 +9,7 @@ from typing import Any
 
 from ...log.lines import MAX_LOADED_BYTES
 from ...protocol.messages import Message
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 
 _PRINTED_TIME = re.compile(
     r"datetime\.datetime\((\d+(?:, \d+){2,6}), tzinfo=(?:datetime\.timezone\.utc|TzInfo\((?:UTC|0)\))\)"

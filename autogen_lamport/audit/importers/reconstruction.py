@@ -6,10 +6,11 @@ from hashlib import sha256
 from typing import Any
 
 from ...log.bodies import BodyWriter
-from ...log.chain import GENESIS, link
+from ...log.chain import GENESIS
 from ...log.masks import Masks
+from ...log.v2 import lines_of
 from ...protocol.messages import split
-from ...protocol.records import FORMAT, VERSION, Record
+from ...protocol.records.base import FORMAT, VERSION, Record
 from ...protocol.stamps import next_clock
 from ...protocol.values import safe_name
 from ...version import __version__
@@ -34,8 +35,8 @@ def reconstruct(found: Found, source: str) -> list[bytes]:
     }
     head, lines = GENESIS, []
     for record in (header, *log.records):
-        line, head = link(record, head)
-        lines.append(line + b"\n")
+        data, head = lines_of(record, head, salt=bytes)  # no salt: an import is made anew, and never erased
+        lines += [line + b"\n" for line in data.split(b"\n")[:-1]]
     return lines
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...protocol.messages import Message, as_message
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from .found import Found, Said, Unreadable, pair_thread, require_within_limit, seconds_of
 from .values import Value
 

@@ -13,9 +13,9 @@ from typing import Any
 
 from ...log.reader import Log
 from ...log.report import MEANINGS, Report
-from ...protocol.causality import Causality
-from ...protocol.events import Event
-from ..content import as_text
+from ...protocol.causality import Causality, ticks_of
+from ...protocol.messages import as_text
+from ...protocol.records.base import Event
 from ..transcript import Row, Transcript
 
 _SCRIPTS = ("model.js", "diagram.js", "panels.js", "main.js")
@@ -37,7 +37,7 @@ def page(log: Log, report: Report) -> str:
 def _data(log: Log, report: Report) -> dict[str, Any]:
     transcript = Transcript(log, report.findings)
     row_numbers = {id(row): number for number, row in enumerate(transcript.rows)}
-    drawn = [event for event in log.events if (event.agent and event.clock) or event.kind == "message"]
+    drawn = ticks_of(log.events)
     causality = Causality(drawn, log.shows_every_delivery)
     numbers = {event.seq: number for number, event in enumerate(drawn)}
     lanes = {name: number for number, name in enumerate(dict.fromkeys(e.agent or _NAMELESS for e in drawn))}
@@ -46,9 +46,9 @@ def _data(log: Log, report: Report) -> dict[str, Any]:
         return row_numbers.get(id(transcript.row_of.get(seq)), -1)
 
     def point(event: Event) -> list[Any]:
-        send = numbers.get(causality.send_of(event.seq) or 0, -1) if event.agent else -1
+        causes = [numbers[seq] for seq in causality.causes_of(event.seq)]
         row = transcript.row_of.get(event.seq)
-        altered = row and event.kind == "receive" and send >= 0 and event.message is not drawn[send].message
+        altered = row and event.kind == "receive" and causes and event.message is not drawn[causes[0]].message
         lane, shown = (
             lanes[event.agent or _NAMELESS],
             as_text((event.message or {}).get("content")) if altered else None,
@@ -60,7 +60,7 @@ def _data(log: Log, report: Report) -> dict[str, Any]:
             event.clock,
             None if "stand_in" in event.details else event.peer,
             event.label,
-            send,
+            causes,
             row_number(event.seq),
             shown,
         ]

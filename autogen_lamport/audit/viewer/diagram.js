@@ -43,7 +43,7 @@ function drawDiagram() {
     if (x > left && x < right) shape("line", { class: "lane", x1: x, x2: x, y1: 0, y2: height }, drawing);
   });
   events.forEach((event, index) => {
-    if (event.send >= 0 && inView(events[event.send], event)) drawArrow(event, index, top);
+    for (const cause of event.causes) if (inView(events[cause], event)) drawArrow(cause, event, index, top);
   });
   events.forEach((event, index) => {
     if (inView(event, event)) drawEvent(event, index, top);
@@ -52,8 +52,8 @@ function drawDiagram() {
 
 const toneOf = (event) => (event.kind === "local" ? "" : event.kind === "stop" ? "stop" : rows[event.row]?.origin ?? "");
 
-function drawArrow(receive, index, top) {
-  const send = events[receive.send], from = state.relations?.[receive.send], to = state.relations?.[index];
+function drawArrow(cause, receive, index, top) {
+  const send = events[cause], from = state.relations?.[cause], to = state.relations?.[index];
   const isPast = to === "past" || to === "selected", isFuture = from === "future" || from === "selected";
   const relation = !to ? "" : isPast ? "past" : isFuture ? "future" : "apart";
   const length = Math.hypot(xOf(receive) - xOf(send), yOf(receive) - yOf(send));

@@ -3,8 +3,8 @@
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const rows = data.rows;
-const events = data.events.map(([seq, lane, kind, clock, peer, label, send, row, altered]) => (
-  { seq, lane, kind, clock, peer, label, send, row, altered, previous: -1, level: 0 }
+const events = data.events.map(([seq, lane, kind, clock, peer, label, causes, row, altered]) => (
+  { seq, lane, kind, clock, peer, label, causes, row, altered, previous: -1, level: 0 }
 ));
 const state = { event: -1, row: -1, relations: null, matches: new Set() };
 
@@ -13,12 +13,12 @@ let levels = 0;
 const lastInLane = data.lanes.map(() => -1);
 events.forEach((event, index) => {
   event.previous = lastInLane[event.lane];
-  const above = [event.previous, event.send].map((other) => (other < 0 ? -1 : events[other].level));
+  const above = [event.previous, ...event.causes].map((other) => (other < 0 ? -1 : events[other].level));
   event.level = event.kind === "message" ? levels : Math.max(...above) + 1;
   levels = Math.max(levels, event.level + 1);
   lastInLane[event.lane] = index;
-  const sendIsMissing = event.kind === "receive" && event.send < 0 && event.peer !== null;
-  event.hasGap = sendIsMissing || [event.previous, event.send].some((other) => other >= 0 && events[other].hasGap);
+  const sendIsMissing = event.kind === "receive" && !event.causes.length && event.peer !== null;
+  event.hasGap = sendIsMissing || [event.previous, ...event.causes].some((other) => other >= 0 && events[other].hasGap);
 });
 
 for (const finding of data.findings) {
@@ -32,11 +32,11 @@ function relationsTo(chosen) {
   relations[chosen] = "selected";
   for (let index = chosen; index >= 0; index--) {
     if (relations[index] === "apart") continue;
-    for (const cause of [events[index].previous, events[index].send]) if (cause >= 0) relations[cause] = "past";
+    for (const cause of [events[index].previous, ...events[index].causes]) if (cause >= 0) relations[cause] = "past";
   }
   const follows = (cause) => cause === chosen || relations[cause] === "future";
   for (let index = chosen + 1; index < events.length; index++) {
-    if (follows(events[index].previous) || follows(events[index].send)) relations[index] = "future";
+    if (follows(events[index].previous) || events[index].causes.some(follows)) relations[index] = "future";
   }
   return relations;
 }

@@ -73,7 +73,8 @@ function drawDetails() {
 
 function factsOf(event, row) {
   const count = (relation) => state.relations.reduce((sum, each) => sum + (each === relation), 0);
-  const reply = row?.reply, stamp = event?.send >= 0 ? `, from a stamp of ${events[event.send].clock}` : "";
+  const reply = row?.reply, stamps = (event?.causes ?? []).map((cause) => events[cause].clock);
+  const stamp = stamps.length ? `, from a stamp of ${Math.max(...stamps)}` : "";
   return [
     ["Clock", event?.clock && `${event.clock}${stamp}`],
     ["Causality", event && `${count("past")} before, ${count("future")} after, ${count("apart")} ${byId("apart").textContent}`],

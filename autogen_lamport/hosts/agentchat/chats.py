@@ -11,7 +11,7 @@ from autogen_agentchat.base import TaskResult, Team
 from autogen_agentchat.messages import BaseMessage, ModelClientStreamingChunkEvent, TextMessage
 
 from ...protocol.errors import LamportError
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...run.stopping import Halted, Stop, Voice
 from ...run.work import failure
 from ..shared.jobs import steps_of
@@ -183,7 +183,7 @@ class _RecordedRun:
                     and (text := session.latch.take_closing_reply()) is not None
                 ):
                     closing = [TextMessage(content=text, source=member.runner.name)]
-                    stamps.publish(session, member.name, closing[0], "other", chat.id)
+                    stamps.publish(session, member.name, closing[0], "other", chat.id, after_the_stop=True)
                     result.messages += closing
         fields: Record = {}
         if self._is_team and stop:

@@ -10,7 +10,7 @@ from typing import Any
 
 from autogen_core import Image
 
-from ...protocol.diffs import same, snapshot
+from ...protocol.lists import same, snapshot
 from ...protocol.messages import Message
 
 _FOR_THE_LOG = ContextVar("autogen_lamport_dumping", default=False)

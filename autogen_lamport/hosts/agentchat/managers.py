@@ -10,7 +10,7 @@ from autogen_agentchat.messages import HandoffMessage, StopMessage
 from autogen_agentchat.teams import MagenticOneGroupChat, RoundRobinGroupChat, SelectorGroupChat, Swarm
 
 from ...protocol.errors import LamportError
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...run.stopping import Halted, NoSpeaker
 from ..shared.scope import Scope, innermost
 from . import messages as stamps

@@ -8,14 +8,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from operator import methodcaller
 from typing import Any, cast
-from zlib import crc32
 
 from autogen_agentchat.messages import BaseMessage, StopMessage
 
-from ...protocol.agentchat_shapes import as_chat_message
-from ...protocol.messages import MESSAGE_LAYOUT, Message
-from ...protocol.records import Record, outline, stored_message
-from ...protocol.values import Clean, decode, encode, safe_name
+from ...protocol.agentchat_shapes import as_chat_message, key_of
+from ...protocol.messages import Message
+from ...protocol.records.base import Record, outline, stored_message
+from ...protocol.values import safe_name
 from ...run.stopping import Halted, Voice
 from ..shared.session import Actor
 from .dumps import dumped
@@ -29,28 +28,22 @@ def kept(message: Any) -> Message | None:
     return as_chat_message({"content": None} | dict(dumped(methodcaller("dump"), message)))
 
 
-def _ref(message: Any, clean: Clean | None = None) -> str:
-    """The host's ID alone will not do: a copy with other words or another source keeps it.
-
-    The one in the log is of the words as stored, for a checksum gives a short text away.
-    """
+def _key(message: Any) -> str:
+    """The host's ID alone will not do: a copy with other words or another source keeps it."""
     content = getattr(message, "content", None)
     if type(content) is not str:  # dumping is slow, and a text needs none
         content = (kept(message) or {}).get("content")
-    if clean:
-        content = decode(encode({"content": content}, clean, MESSAGE_LAYOUT))["content"]
-    said = repr((getattr(message, "source", None), content))
-    return safe_name(f"{getattr(message, 'id', '')}:{crc32(said.encode(errors='replace')):08x}")
+    return key_of(getattr(message, "id", ""), getattr(message, "source", None), content)
 
 
 def send_of(session: Session, message: Any) -> Record | None:
-    return session.sends.get(_ref(message))
+    return session.sends.get(_key(message))
 
 
 def is_known(session: Session, message: Any) -> bool:
     identity = getattr(message, "id", None)
     return (
-        identity in session.placeholders or identity in session.from_the_bus or _ref(message) in session.sends
+        identity in session.placeholders or identity in session.from_the_bus or _key(message) in session.sends
     )
 
 
@@ -62,8 +55,10 @@ def publish(
         return
     if target := getattr(message, "target", None):
         fields["handoff"] = safe_name(target)
-    fields |= {"via": "publish", "ref": _ref(message, session.journal.masks.cleaner())}
-    session.sends[_ref(message)] = outline(session.guard.send(sender, None, entry, chat_id, **fields))
+    fields |= {"via": "publish", "ref": safe_name(message.id)}
+    if message.source != sender.rpartition("/")[2]:
+        fields["author"] = safe_name(message.source)
+    session.sends[_key(message)] = outline(session.guard.send(sender, None, entry, chat_id, **fields))
     if not fields.get("restored"):
         session.latch.heard(sender, entry, voice, chat_id)
 

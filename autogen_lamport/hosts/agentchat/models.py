@@ -11,7 +11,7 @@ from autogen_core.models import CreateResult, RequestUsage
 
 from ...protocol.agentchat_shapes import as_chat_message
 from ...protocol.messages import Message
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...run.stopping import Halted
 from ...run.work import Outcome, Work
 from ..shared.models import ModelJob, provider_named

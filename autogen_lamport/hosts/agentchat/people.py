@@ -8,7 +8,7 @@ from typing import Any
 
 from autogen_agentchat.agents._user_proxy_agent import cancellable_input
 
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ..shared.jobs import Job
 from ..shared.prompts import in_own_thread, until_stopped
 from ..shared.scope import innermost

@@ -9,9 +9,9 @@ from typing import Any
 from autogen_agentchat.base import ChatAgent, Team
 from autogen_core.models import ChatCompletionClient
 
-from ...protocol.corrections import Evidence
 from ...protocol.errors import UnsupportedHost
-from ...protocol.records import Record
+from ...protocol.records.base import Record
+from ...protocol.rules.corrections import Evidence
 from ...run.recorder import Recorder
 from ..shared import client_state
 from ..shared.open_sessions import OpenSessions

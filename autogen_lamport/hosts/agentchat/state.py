@@ -12,10 +12,10 @@ from contextvars import ContextVar
 from operator import methodcaller
 from typing import Any
 
-from ...protocol.diffs import of_its_type
+from ...log.v1 import list_name
 from ...protocol.errors import LogError
+from ...protocol.lists import of_its_type
 from ...protocol.messages import Message
-from ...protocol.records import STATE
 from ...run import typed_values
 from ...run.journal import Journal
 from ..shared.histories import Histories
@@ -24,6 +24,7 @@ from .reading_state import StateReader
 from .session import Member, member_of
 
 _LIST = "$list"
+_OUTLINE = ""  # the name of the list that holds all the rest
 _DEEPEST_LIST = 40  # one below that is stored as part of what holds it
 SAVING_FOR_THE_LOG = ContextVar("autogen_lamport_saving", default=False)
 LOADING_FROM_THE_LOG = ContextVar("autogen_lamport_loading", default=False)
@@ -62,6 +63,16 @@ class _StateLists(Histories):
     def _as_logged(self, entry: Message) -> Message:
         return _Saved(entry, entry)
 
+    def save(self, lists: dict[str, list[Message]]) -> None:
+        """In one record, so that no crash can leave a part of it."""
+        found = {name: self._change(name, real, getattr(real, "known", 0)) for name, real in lists.items()}
+        if changes := {name: change for name, change in found.items() if change}:
+            journal = self._journal
+            stored = {name: journal.store_pieces(pieces) for name, (pieces, _) in changes.items()}
+            journal.append(journal.draft("saved_state", owner=self._owner, lists=stored))
+            for name, (_, pieces) in changes.items():
+                self._accept(name, pieces)
+
 
 class StateKeeper:
     def __init__(self, member: Member) -> None:
@@ -82,7 +93,9 @@ class StateKeeper:
         try:
             lists = {key: list(map(typed_values.load, history)) for key, history in stored.items()}
             self.to_restore = (
-                self._joined(lists[STATE][0]["content"], (), lists) if lists.get(STATE) else self._first_state
+                self._joined(lists[_OUTLINE][0]["content"], (), lists)
+                if lists.get(_OUTLINE)
+                else self._first_state
             )
         except (LookupError, TypeError, ValueError) as error:
             why = (
@@ -143,9 +156,8 @@ class StateKeeper:
         lists: dict[str, list[Message]] = {}
         outline = self._parted(state, (), lists)
         with session.journal as journal, journal.lock:
-            # The outline comes last: a crash in between leaves lists that are newer, never missing.
-            for key, messages in (lists | {STATE: [{"content": outline}]}).items() if journal.usable else ():
-                self._lists.compare(key, messages, messages.known if isinstance(messages, Dumped) else 0)
+            if journal.usable:
+                self._lists.save(lists | {_OUTLINE: [{"content": outline}]})
         if self._lists.lost and not self._has_warned:
             self._has_warned = True
             text = (
@@ -163,7 +175,7 @@ class StateKeeper:
         if isinstance(state, list) and state and (type(state) is Dumped or set(map(type, state)) == {dict}):
             if keys not in self._numbers:
                 self._numbers[keys] = max(self._numbers.values(), default=0) + 1
-            lists[f"{STATE}/{self._numbers[keys]}"] = state
+            lists[str(self._numbers[keys])] = state
             return {_LIST: self._numbers[keys]}
         return state
 
@@ -172,9 +184,9 @@ class StateKeeper:
             return outline
         name = outline.get(_LIST)
         if isinstance(name, int):
-            self._numbers[keys], name = name, f"{STATE}/{name}"
-        if name is not None:  # earlier releases named a list by its keys
-            return lists.get(name, [])
+            self._numbers[keys] = name
+        if name is not None:  # format 1 may name a list by its keys
+            return lists.get(list_name(str(name)), [])
         parts = outline["escaped"] if _LIST in outline else outline
         joined = {key: self._joined(part, (*keys, key), lists) for key, part in parts.items()}
         return of_its_type(parts, joined)

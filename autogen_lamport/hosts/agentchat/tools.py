@@ -12,7 +12,7 @@ from autogen_core.tools import TextResultContent, ToolResult
 
 from ...protocol.errors import LamportError
 from ...protocol.messages import Message
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...protocol.values import encode, safe_name
 from ...run.stopping import Halted
 from ...run.work import Outcome, Work

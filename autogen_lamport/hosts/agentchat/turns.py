@@ -10,7 +10,7 @@ from autogen_agentchat.base import Response
 from autogen_agentchat.messages import ToolCallExecutionEvent, ToolCallRequestEvent
 
 from ...protocol.errors import LamportError
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...protocol.values import safe_name
 from ...run.stopping import Halted, Voice
 from ..shared.jobs import steps_of

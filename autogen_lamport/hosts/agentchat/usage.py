@@ -7,7 +7,7 @@ from typing import Any
 
 from autogen_core.models import RequestUsage
 
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 
 
 def book_usage(clients: Sequence[Any], usage: Record, content: Any = None) -> None:

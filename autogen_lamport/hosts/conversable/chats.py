@@ -10,7 +10,7 @@ from typing import Any
 from autogen import ChatResult, gather_usage_summary
 
 from ...protocol.errors import ReplayDivergence
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...run.stopping import Halted
 from ...run.work import failure
 from ..shared.scope import Chat, Restoring, Scope, innermost, scope_in

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...protocol.corrections import open_calls
 from ...protocol.messages import Message, tool_message, tool_parts
+from ...protocol.rules.corrections import open_calls
 from ...run.stopping import Halted
 from ..shared.scope import Scope, Turn
 from .host import Agent, group_of, history_of, members_of

@@ -9,7 +9,7 @@ from typing import Any
 from autogen.coding import CodeResult
 
 from ...protocol.messages import Message
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...run.work import Outcome, Work
 from ..shared.jobs import Job
 from ..shared.scope import innermost

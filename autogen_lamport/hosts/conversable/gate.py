@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ...protocol.corrections import Evidence
-from ...protocol.diffs import same
+from ...protocol.lists import same
 from ...protocol.messages import is_code_output, tool_parts
+from ...protocol.rules.corrections import Evidence
 from ..shared.scope import Scope, Turn, scope_in
 from .closing import last_reply
 from .host import Agent, history_of, is_stand_in, kept

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ...protocol.diffs import same, snapshot
+from ...protocol.lists import same, snapshot
 from ...protocol.messages import Message
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...run.typed_values import is_json, subclasses
 from ...run.work import Outcome
 from .host import CLASSIC, Agent, members_of

@@ -11,10 +11,10 @@ from autogen import exception_utils
 from autogen.code_utils import content_str
 from autogen.io import IOStream
 
-from ...protocol.diffs import snapshot
 from ...protocol.errors import UnsupportedHost
+from ...protocol.lists import snapshot
 from ...protocol.messages import Message
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ..detect import conversable_host
 from ..shared.secrets import secrets_in
 from ..shared.session import STANDS_IN

@@ -8,13 +8,12 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...protocol.messages import Message
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...run.stopping import Voice
 from ..shared.histories import Histories
 from ..shared.patching import Taps
 from ..shared.session import Actor
 from .host import Agent, GroupChatManager
-from .wording import Wording
 
 if TYPE_CHECKING:
     from ..shared.scope import Scope
@@ -34,7 +33,6 @@ class Sent:
     addressee: Agent
     position: int
     intercepted: bool = False  # the addressee's `receive` was overridden
-    wording: Wording | None = None
     frame: FrameType | None = None
     forwarded: bool = False
     withdrawn: Message | None = None
@@ -47,6 +45,7 @@ class Reply(NamedTuple):
     kept: Message
     seq: int
     voice: Voice
+    after_the_stop: bool
 
 
 class Member(Actor):
@@ -65,6 +64,7 @@ class Member(Actor):
         self.unsent: deque[Reply] = deque(maxlen=_REMEMBERED_DELIVERIES)
         self.own_broadcast: Message | None = None
         self.last_sent: object = None
+        self.last_heard_from: Agent = None
         self.calls_seen: deque[Message] = deque(maxlen=_REMEMBERED_DELIVERIES)  # outside any history
         self.async_turns: list[Scope] = []
         self.async_prompts = 0

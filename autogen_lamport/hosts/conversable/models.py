@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel
 
-from ...protocol.diffs import same
+from ...protocol.lists import same
 from ...protocol.messages import Message
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...run.nearby import warn_once
 from ...run.stopping import Halted
 from ...run.work import Outcome, Work

@@ -9,7 +9,7 @@ from typing import Any
 
 from autogen.io import IOStream
 
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...run.stopping import Halted
 from ...run.work import Outcome, Work
 from ..shared.jobs import Job

@@ -5,57 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ...protocol.diffs import same
 from ...protocol.errors import ProtocolViolation
+from ...protocol.lists import same
 from ...protocol.messages import NO_TOOLS, Message, is_code_output, tool_parts
-from ...protocol.records import Record, stored_message
+from ...protocol.records.base import Record, stored_message
 from ..shared.histories import Entries
 from ..shared.scope import scope_in
 from .host import Agent, histories_of, history_of, is_stand_in, kept
-from .member import Member, Sent, member_of
+from .member import Member, Sent
 from .session import Session
-from .stack import (
-    SendUnderWay,
-    came_through,
-    has_returned,
-    overrides_of_receive,
-    reply_follows,
-    send_under_way,
-)
+from .stack import SendUnderWay, came_through, has_returned, overrides, reply_follows, send_under_way
 
 
 def before_receive(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    is_admitted = (len(args) > 1 and _admit_as_sent(member, args[0], args[1])) or _admit(
-        member, *args, **kwargs
-    )
-    return original(*args, **kwargs) if is_admitted else None
-
-
-def _admit_as_sent(member: Member, message: Any, sender: Agent) -> bool:
-    """The short way for most messages: a plain text that comes straight from its send, unchanged."""
-    session, origin = member.session, member_of(sender)
-    if origin is None or origin.session is not session:
-        return False
-    if session.director.paces:
-        session.director.wait(member.name)
-    with session.journal as journal, journal.lock:
-        if journal.closed or not origin.in_flight:
-            return False
-        sent = origin.in_flight[-1]
-        wording = sent.wording
-        if not (
-            wording and sent.message is message and sent.addressee is member.agent and sent.withdrawn is None
-        ):
-            return False
-        if type(message) is dict and not wording.fits(message):
-            return False
-        member.histories.glance(origin.name, history_of(member.agent, sender))
-        if not session.guard.plain_receive(sent.record, scope_in(session)):
-            return False
-        sent.frame = None
-        origin.delivered.append(origin.in_flight.pop())
-        member.histories.add(origin.name, wording.entries, "user", sender.name)
-    return True
+    return original(*args, **kwargs) if _admit(member, *args, **kwargs) else None
 
 
 def _admit(member: Member, message: Any, sender: Agent, *_: Any, **__: Any) -> bool:
@@ -81,6 +44,7 @@ def _admit(member: Member, message: Any, sender: Agent, *_: Any, **__: Any) -> b
                 member.owes_no_reply_to = sender
             return False
         member.histories.add(peer, Entries(entry), "user", sender.name)
+        member.last_heard_from = sender
     return True
 
 
@@ -140,7 +104,7 @@ def _retransmitted(
                 return sent
             # Equal strings are often one object. Only an override can have kept one to deliver again.
             if isinstance(message, str) and (
-                not sent.intercepted or came_through(overrides_of_receive(recipient))
+                not sent.intercepted or came_through(overrides(recipient, "receive"))
             ):
                 return None
             return sent if member.histories.was_delivered(entry, origin.name) else None

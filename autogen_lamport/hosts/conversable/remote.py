@@ -16,8 +16,8 @@ from functools import partial
 from typing import Any
 
 from ...bus import Bus, BusError, Endpoint, Message
-from ...protocol.diffs import same, snapshot
 from ...protocol.errors import LamportError
+from ...protocol.lists import same, snapshot
 from ...run.stopping import Halted
 from ...run.threads import in_a_thread
 from ..shared.remote import TOOL, TOPICS, RemoteAgent, RemoteWork

@@ -7,8 +7,8 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 from ...log.rebuilding import HistoryKey
-from ...protocol.corrections import open_calls
 from ...protocol.messages import NO_TOOLS, Message, tool_parts
+from ...protocol.rules.corrections import open_calls
 from ...run.resuming import Broadcast
 from .host import group_of, histories_of, is_stand_in
 from .member import Member, member_of

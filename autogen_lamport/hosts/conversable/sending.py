@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ...protocol.corrections import Evidence, open_calls
-from ...protocol.diffs import same
+from ...protocol.lists import same
 from ...protocol.messages import Message, tool_parts
-from ...protocol.records import Record
+from ...protocol.records.base import Record
+from ...protocol.rules.corrections import Evidence, open_calls
 from ...run.stopping import Halted, Voice
 from ..shared.histories import Entries
 from ..shared.scope import Scope, scope_in
 from .closing import is_cancellation
 from .host import Agent, group_of, history_of, kept
-from .member import Member, Reply, Sent
-from .stack import overrides_of_receive, sending_frame
-from .wording import wording_of
+from .member import Member, Reply, Sent, member_of
+from .stack import overrides, sending_frame
 
 
 def before_send(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -50,10 +49,7 @@ def _arguments(message: Any, recipient: Agent, *_: Any, **__: Any) -> tuple[Any,
 
 def _stamp(member: Member, message: Any, before_hooks: Any, recipient: Agent) -> Any:
     session = member.session
-    wording = session.last_wording
-    if wording is None or not wording.fits(message):
-        wording = session.last_wording = wording_of(message)
-    entry = wording.kept if wording else kept(message)
+    entry = kept(message)
     if entry is None or not hasattr(recipient, "name"):  # the host raises its own error
         return message
     if session.director.paces:
@@ -74,22 +70,20 @@ def _stamp(member: Member, message: Any, before_hooks: Any, recipient: Agent) ->
             fields["reply"] = reply.seq
             if not same(reply.kept, entry):
                 fields["rewritten"] = True
-        record = None
+        if reply and reply.after_the_stop:
+            fields["after_the_stop"] = True
         if addressee:
             addressee.renew_receiving_tap()
-            if wording:
-                wording.stored = wording.stored or journal.store(entry)
-                record = session.guard.plain_send(member.name, peer, scope, wording.stored | fields)
-        record = record or _judged_send(member, entry, recipient, scope, fields)
-        member.histories.add(
-            peer, wording.entries if wording else Entries(entry), "assistant", member.agent.name
-        )
+        if group and fields == {"relay": True} and before_hooks is not member.last_sent:
+            fields["others"] = _rest_of_the_broadcast(member, recipient)
+        record = _judged_send(member, entry, recipient, scope, fields)
+        member.histories.add(peer, Entries(entry), "assistant", member.agent.name)
         if addressee:
-            sent = Sent(record, message, entry, recipient, len(history), False, wording)
-            if overrides_of_receive(recipient):
+            sent = Sent(record, message, entry, recipient, len(history))
+            if overrides(recipient, "receive"):
                 sent.intercepted, sent.frame = True, sending_frame()
             member.in_flight.append(sent)
-        if not wording and session.recorder.resumption:
+        if session.recorder.resumption:
             session.recorder.resumption.tools.sent(member.name, entry)
         member.last_sent = before_hooks
         if is_new:
@@ -97,6 +91,23 @@ def _stamp(member: Member, message: Any, before_hooks: Any, recipient: Agent) ->
         elif scope.turn is None:
             _voice(member, reply, scope)  # which counts the sends of a chat's initiator
     return message
+
+
+def _rest_of_the_broadcast(manager: Member, first: Agent) -> list[str]:
+    """Those who are sure to get this very message next, so that it may be logged for all at once."""
+    agent, names = manager.agent, []
+    hooks = (
+        hooks for name, hooks in agent.hook_lists.items() if name.endswith("process_message_before_send")
+    )
+    if any(hooks) or overrides(agent, "send"):
+        return []
+    hearers = [each for each in manager.group.agents if each is not manager.last_heard_from]
+    for hearer in hearers if hearers[:1] == [first] else ():
+        member = member_of(hearer)
+        if member is None or member.session is not manager.session or overrides(hearer, "receive"):
+            break
+        names.append(member.name)
+    return names[1:]
 
 
 def _judged_send(member: Member, entry: Message, recipient: Agent, scope: Scope, fields: Record) -> Record:

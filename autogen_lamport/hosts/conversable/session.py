@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ...log.rebuilding import HistoryKey
-from ...protocol.corrections import Evidence
 from ...protocol.messages import Message
-from ...protocol.records import Record
+from ...protocol.records.base import Record
+from ...protocol.rules.corrections import Evidence
 from ...protocol.values import safe_name
 from ...run.locks import new_lock
 from ...run.recorder import Recorder
@@ -35,7 +35,6 @@ from .host import (
 )
 from .member import MEMBER, Member, holder_of, member_of
 from .restoring import Restorer
-from .wording import Wording
 
 _CLAIMING = new_lock()
 
@@ -44,7 +43,6 @@ class Session(BaseSession):
     def __init__(self, recorder: Recorder, equip: Callable[[Member], None]) -> None:
         super().__init__(recorder)
         self.resumed_opener: object = None
-        self.last_wording: Wording | None = None
         self.final_chains: dict[str, ReplyChain] = {}
         self.closed_in_mid_turn: list[Member] = []
         self.refit = equip

@@ -6,8 +6,8 @@ import random
 from collections.abc import Callable
 from typing import Any
 
-from ...log.comparison import own_name
-from ...protocol.records import Record
+from ...log.compare import own_name
+from ...protocol.records.base import Record
 from ...run.stopping import Halted
 from ...run.work import Outcome, Work
 from ..shared.jobs import Job

@@ -59,25 +59,21 @@ def reply_follows(recipient: Agent, sender: Agent) -> bool:
     return False
 
 
-def overrides_of_receive(agent: Agent) -> list[Any]:
-    """The code of each method that stands in for the host's `receive`."""
-    found: list[Any] = []
-    own, kind = agent.__dict__, type(agent)
-    inherits = kind.receive is ConversableAgent.receive and kind.a_receive is ConversableAgent.a_receive
-    if inherits and "receive" not in own and "a_receive" not in own:
-        return found
-    for name in ("receive", "a_receive"):
-        method = getattr(agent, name)
+def overrides(agent: Agent, name: str) -> list[Any]:
+    """The code of each method that stands in for the host's of this name, sync or async."""
+    found = []
+    for each in (name, "a_" + name):
+        method = getattr(agent, each)
         if (
-            getattr(method, "__func__", None) is not getattr(ConversableAgent, name)
+            getattr(method, "__func__", None) is not getattr(ConversableAgent, each)
             or method.__self__ is not agent
         ):
             found.append(getattr(method, "__code__", None))
     return found
 
 
-def came_through(overrides: list[Any]) -> bool:
-    return any(frame.f_code in overrides for frame, name in _frames() if not name)
+def came_through(code: list[Any]) -> bool:
+    return any(frame.f_code in code for frame, name in _frames() if not name)
 
 
 def sending_frame() -> FrameType | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...protocol.messages import Message
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...run.stopping import Halted
 from ...run.typed_values import is_json
 from ...run.work import Outcome, Work

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...protocol.diffs import same
+from ...protocol.lists import same
 from ...protocol.messages import Message
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...protocol.values import describe, safe_name
 from ...run.nearby import warn_once
 from ...run.work import Outcome, Work

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ...protocol.diffs import same
+from ...protocol.lists import same
 from ...protocol.messages import NO_TOOLS, Message, is_blank, split, tool_parts
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...run.stopping import Halted, Voice
 from ..shared.scope import Scope, Turn, scope_in
 from . import chain, closing
@@ -117,11 +117,13 @@ def _finish(member: Member, scope: Scope, turn: Turn, reply: Any) -> Any:
                 journal.append(_draft(member, scope, fields | {"withheld": True}, entry))
             reply = closing.last_reply(member, scope, turn.messages, turn.sender)
             entry, fields = kept(reply), {"origin": "rule", "function": "lamport_gate", "position": 0}
+            by_gate = True
         elif reply is _HALTED:  # and the stop has been cleared since
             reply = None
-        record = journal.append(_draft(member, scope, fields, entry))
+        record = _draft(member, scope, fields, entry)
+        journal.append(session.guard.linked(record) if by_gate and entry is not None else record)
         if entry is not None:
-            member.unsent.append(Reply(reply, entry, record["seq"], _voice(turn, entry)))
+            member.unsent.append(Reply(reply, entry, record["seq"], _voice(turn, entry), by_gate))
             if makes_calls:
                 member.calls_seen.append(entry)
     if scope.chat:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ...protocol.diffs import difference, patched, same, snapshot
+from ...protocol.lists import difference, patched, same, snapshot
 from ...protocol.messages import Message, history_entry
 from ...run.journal import Journal
 
@@ -101,22 +101,31 @@ class Histories:
         if len(real) != len(self._logged.setdefault(peer, [])) or self._is_in_doubt(peer):
             self.compare(peer, real)
 
-    def compare(self, peer: str | None, real: list[Any], known: int = 0) -> None:
-        """The caller may know that the first few are as they were at the last call."""
+    def compare(self, peer: str | None, real: list[Any]) -> None:
+        if change := self._change(peer, real):
+            self._log(peer, change[0])
+            self._accept(peer, change[1])
+
+    def _change(
+        self, peer: str | None, real: list[Any], known: int = 0
+    ) -> tuple[list[Any], list[Any]] | None:
+        """The pieces to store, and those to keep. The first few may be `known` to be as they were."""
         in_doubt, logged = self._is_in_doubt(peer), self._logged.setdefault(peer, [])
         if in_doubt:
             changes = list(map(_as_entry, real))
         elif known and known == len(logged):
             changes = [slice(0, known), *real[known:]]
         elif same(real, logged):
-            return
+            return None
         else:
             changes = difference(logged, list(map(_as_entry, real)))
         if len(changes) == 1 and changes[0] == slice(0, len(logged)):
-            return
+            return None
         forms = [(piece, piece) if isinstance(piece, slice) else self._forms_of(piece) for piece in changes]
-        self._log(peer, [stored for stored, _ in forms])
-        self._logged[peer] = patched(logged, [copy for _, copy in forms])
+        return [stored for stored, _ in forms], [copy for _, copy in forms]
+
+    def _accept(self, peer: str | None, pieces: list[Any]) -> None:
+        self._logged[peer] = patched(self._logged[peer], pieces)
         self._in_doubt.discard(peer)
 
     def _forms_of(self, entry: Message) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from ...protocol.errors import LogError
 from ...protocol.messages import Message
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...protocol.values import decode, encode
 from ...run import typed_values
 from ...run.replay.errors import recorded_error

@@ -9,7 +9,7 @@ from typing import Any
 from ...bus import Bus, BusError, RequestTimeout, RunStopped
 from ...bus.message import message_of
 from ...bus.settings import checked_name, checked_retries, checked_seconds
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...run.stopping import Halted
 from ...run.work import Work
 from .jobs import Job

@@ -10,7 +10,7 @@ from typing import Any
 from ...log.rebuilding import HistoryKey
 from ...protocol.errors import LamportError
 from ...protocol.messages import Message
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...run import nearby
 from ...run.journal import NOWHERE, Place
 from ...run.recorder import Recorder

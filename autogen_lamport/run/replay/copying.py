@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import Any
 
-from ...log.comparison import Views
-from ...protocol.coordination.records import DEFINITIONS, STEPS
-from ...protocol.records import Record
+from ...log.compare import Views
+from ...protocol.records.base import Record
+from ...protocol.records.kinds import DEFINITIONS, KINDS, renumbered
 from ...protocol.stamps import next_clock
 from ..recorder import Recorder
 from ..requests import RequestSeries
 from ..work import effects_of
 
-_MADE_ANEW = ("seq", "kind", "time", "hash", "bodies", "within")
+_MADE_ANEW = ("seq", "kind", "time", "hash", "bodies", "within", "signature", "digest")
 
 
 class Copier:
@@ -20,14 +21,11 @@ class Copier:
         self._recorder = recorder
         self._recorded = recorded
         self._twins: dict[int, int] = {}  # a recorded seq, and that of the same record in the replay
-        self._clocks: dict[int, int] = {}  # of the replay's steps of coordination
         self._sends: dict[str, tuple[str, int]] = {}
         self._requests: defaultdict[str, RequestSeries] = defaultdict(RequestSeries)
 
     def pair(self, recorded: Record, actual: Record) -> None:
         self._twins[recorded["seq"]] = actual["seq"]
-        if recorded["kind"] in STEPS:
-            self._clocks[actual["seq"]] = actual["clock"]
         if recorded["kind"] == "send":
             self._sends[recorded["message_id"]] = actual["message_id"], actual["clock"]
 
@@ -40,12 +38,9 @@ class Copier:
             return None
         fields = {key: value for key, value in recorded.items() if key not in _MADE_ANEW}
         self._store_bodies(recorded, fields)
-        for key in fields.keys() & {"of", "reply", "follows"}:
-            fields[key] = self._twins.get(fields[key], fields[key])
-        if "follows" in fields:
-            fields["stamp"] = self._clocks.get(fields["follows"], fields["stamp"])
-        if kind == "refusal":
-            fields["events"] = [self._twins[seq] for seq in fields["events"] if seq in self._twins]
+        fields |= renumbered(fields, kind, self._twins)
+        if "follows" in fields or "after" in fields:
+            fields |= journal.rules.linked(fields | {"kind": kind}, with_all="after" in fields)
         for key in ("forwards", "answers"):
             if fields.get(key) in self._sends:
                 fields[key] = self._sends[fields[key]][0]
@@ -65,6 +60,8 @@ class Copier:
 
     def _store_bodies(self, recorded: Record, fields: Record) -> None:
         journal, message = self._recorder.journal, self._recorded.bodies.message
+        for name in fields.keys() & KINDS[recorded["kind"]].texts:
+            fields[name] = message({"body": fields[name]}).get("content")
         if "effects" in fields:
             fields["effects"] = journal.store_effects(effects_of(recorded, self._recorded.bodies))
         if recorded["kind"] == "model":
@@ -74,11 +71,15 @@ class Copier:
                 journal, messages, message(recorded).get("content")
             )
         elif "pieces" in fields:
-            fields["pieces"] = [
-                p if isinstance(p, list) else journal.store(message(p)) for p in fields["pieces"]
-            ]
+            fields["pieces"] = self._pieces(fields["pieces"])
+        elif "lists" in fields:
+            fields["lists"] = {name: self._pieces(pieces) for name, pieces in fields["lists"].items()}
         elif "body" in fields:
             fields["body"] = journal.store_body_for(recorded["kind"], message({"body": fields["body"]}))
+
+    def _pieces(self, pieces: list[Any]) -> list[Any]:
+        store, message = self._recorder.journal.store, self._recorded.bodies.message
+        return [piece if isinstance(piece, list) else store(message(piece)) for piece in pieces]
 
     def count_towards_limits(self, recorded: Record) -> None:
         latch = self._recorder.latch

@@ -10,13 +10,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ...log.bodies import BodyReader
-from ...log.comparison import is_compared
+from ...log.compare import is_compared
 from ...protocol.errors import LamportError
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ..options import Options
 from ..recorder import Recorder
 from ..resuming import Resumption
 from .script import Script
+
+_LISTS = ("history", "saved_state")
 
 
 class CutOff(LamportError):
@@ -60,7 +62,7 @@ class Resumes:
         if is_compared(record):
             self._histories_since_event = 0
             self.just_passed = record["kind"] == "resume"
-        elif record["kind"] == "history":
+        elif record["kind"] in _LISTS:
             self._histories_since_event += 1
 
     def require_alive(self, record: Record, was_recorded: bool) -> None:
@@ -69,7 +71,7 @@ class Resumes:
         if not (script.ends_in_a_crash and script.is_at_a_resume) or was_recorded:
             return
         if is_compared(record) or (
-            record["kind"] == "history" and self._histories_since_event >= self._last_histories()
+            record["kind"] in _LISTS and self._histories_since_event >= self._last_histories()
         ):
             raise self.cut_off()
 
@@ -77,7 +79,7 @@ class Resumes:
         """How much of its agents' state the process still saved after its last event."""
         count, seq = 0, self._script.resumes[0]["seq"] - 1
         while seq > 1 and not is_compared(record := self._recorded[seq - 1]):
-            count, seq = count + (record["kind"] == "history"), seq - 1
+            count, seq = count + (record["kind"] in _LISTS), seq - 1
         return count
 
     def cut_off(self) -> CutOff:

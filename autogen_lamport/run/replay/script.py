@@ -6,9 +6,10 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 
-from ...log.comparison import STOPS, is_compared, own_name, strand_of
-from ...log.recording import Recording
-from ...protocol.records import TICKS, WITH_INNER_EVENTS, WORK, Record
+from ...log.compare import STOPS, is_compared, own_name, strand_of
+from ...log.intact import IntactLog
+from ...protocol.records.base import Record
+from ...protocol.records.kinds import CALLS, KINDS, WITH_INNER_EVENTS
 
 
 class Script:
@@ -17,7 +18,7 @@ class Script:
     It shows nothing past the next `resume`, since what follows was done by another process.
     """
 
-    def __init__(self, recording: Recording, until: int, run_tools: bool) -> None:
+    def __init__(self, recording: IntactLog, until: int, run_tools: bool) -> None:
         records = recording.records[:until]
         self.results = {record["of"]: record for record in records if record["kind"] == "result"}
         self.inner: dict[int, list[Record]] = {}  # by the served work's seq
@@ -41,12 +42,12 @@ class Script:
             else:
                 continue
             self._all.append(record)
-            if kind in TICKS:
+            if KINDS[kind].is_tick:
                 self._ticks.append(record)
             if kind in WITH_INNER_EVENTS and root:
                 served_by[record["seq"]] = root
             elif (
-                kind in WORK
+                kind in CALLS
                 and not record.get("transparent")
                 and self._is_served(record, run_tools, last_resume)
             ):

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ...log.recording import Recording
+from ...log.intact import IntactLog
 from ...protocol.errors import LamportError, LogError
-from ...protocol.records import Record
+from ...protocol.records.base import Record
 from ...protocol.values import decode
 from ..limits import Limits
 
@@ -30,7 +30,7 @@ class Settings(BaseModel):
         return result
 
 
-def recorded_options(recording: Recording, setting: Record) -> dict[str, Any]:
+def recorded_options(recording: IntactLog, setting: Record) -> dict[str, Any]:
     """Those of the header or a `resume`. No function is stored, so its stops count as from outside."""
     try:
         stored = decode(setting["options"])

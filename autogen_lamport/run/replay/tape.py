@@ -7,12 +7,13 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from ...log.bodies import BodyReader
-from ...log.comparison import STOPS, Views, contrast, is_compared, name_of, strand_of
+from ...log.compare import STOPS, Views, contrast, is_compared, name_of, strand_of
+from ...log.intact import IntactLog
 from ...log.rebuilding import HistoryBook, HistoryKey
-from ...log.recording import Recording
 from ...protocol.errors import LogError, ReplayDivergence
 from ...protocol.messages import CARRYOVER, Message
-from ...protocol.records import TICKS, WITH_INNER_EVENTS, WORK, Record
+from ...protocol.records.base import Record
+from ...protocol.records.kinds import CALLS, KINDS, WITH_INNER_EVENTS
 from ...protocol.stop_commands import BY_A_FUNCTION
 from ..director import Director
 from ..options import Options
@@ -31,7 +32,7 @@ class Tape(Director):
 
     def __init__(
         self,
-        recording: Recording,
+        recording: IntactLog,
         settings: Settings,
         options_at: Callable[[Record], Options],
         has_own_commands: bool,
@@ -119,12 +120,12 @@ class Tape(Director):
             recorded = next(
                 (turn for turn in waiting if self._recorded.same(turn, self._actual, actual)), recorded
             )
-        is_tick = actual["kind"] in TICKS
+        is_tick = KINDS[actual["kind"]].is_tick
         if is_tick and not script.is_due(recorded) and self._pacer.alone():
             raise self._diverge(script.next_of_all, actual)
         if recorded is None:
             if script.ends_in_a_crash and not self._pacer.alone():  # it was outrun by parallel work
-                if actual["kind"] in WORK:
+                if actual["kind"] in CALLS:
                     self._cut_off_work[actual["seq"]] = script.resumes[0]
                 return
             if self._forks and not script.resumes:
@@ -140,7 +141,7 @@ class Tape(Director):
         self._copier.pair(recorded, actual)
         if actual["kind"] in WITH_INNER_EVENTS:
             self._works[actual["seq"]] = recorded["seq"]
-            if actual["kind"] in WORK and recorded["seq"] not in script.results:
+            if actual["kind"] in CALLS and recorded["seq"] not in script.results:
                 self._lacks_outcome(recorded, actual)
 
     def _lacks_outcome(self, recorded: Record, actual: Record) -> None:

@@ -11,7 +11,7 @@ from support.logs import assert_clean, events
 from support.teams import KINDS, Zoo, told, without_ids
 
 import autogen_lamport as lamport
-from autogen_lamport.log.difference import first_difference
+from autogen_lamport.log.two_runs import first_difference
 
 pytestmark = [pytest.mark.parametrize("kind", KINDS), pytest.mark.filterwarnings("ignore::UserWarning")]
 

@@ -14,7 +14,7 @@ from support.agents import (
     manager_of,
     scripted,
 )
-from support.logs import events
+from support.logs import events, line_of
 from support.messages import calls
 from support.model import BASE_URL, llm_config
 
@@ -70,9 +70,9 @@ def test_a_change_diverges_at_its_first_event(recording, change, kind, who, show
         team.chat(**task)
     divergence = caught.value
     first = next(event for event in events(recording, kind) if event.agent == who)
-    assert (divergence.line, divergence.recorded.seq) == (first.seq, first.seq)
+    assert (divergence.line, divergence.recorded.seq) == (line_of(recording, first.seq), first.seq)
     assert (divergence.actual.kind, divergence.actual.agent) == (kind, who)
-    assert all(part in str(divergence) for part in [f"run.jsonl:{first.seq}:", who, *shown])
+    assert all(part in str(divergence) for part in [f"run.jsonl:{divergence.line}:", who, *shown])
 
 
 def test_an_extra_message_diverges(recording):
@@ -173,7 +173,9 @@ def test_classics_run_thread_cannot_swallow_a_divergence(recording):
 
 def test_a_recording_that_was_cut_off_replays_as_far_as_it_goes(recording):
     lines = recording.read_bytes().splitlines(keepends=True)
-    recording.write_bytes(b"".join(lines[: events(recording, "model")[1].seq]) + b'{"seq":')
+    recording.write_bytes(
+        b"".join(lines[: line_of(recording, events(recording, "model")[1].seq)]) + b'{"seq":'
+    )
     team = Team()
     with (
         pytest.raises(lamport.ReplayDivergence, match="no outcome"),

@@ -21,7 +21,7 @@ from support.replaying import at_random, both_ways, observe
 from support.rich_chat import RichChat
 
 import autogen_lamport as lamport
-from autogen_lamport.log.difference import first_difference
+from autogen_lamport.log.two_runs import first_difference
 
 
 @pytest.mark.parametrize("in_async", [False, True])

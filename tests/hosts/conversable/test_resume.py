@@ -8,7 +8,7 @@ from support.messages import calls
 
 import autogen_lamport as lamport
 from autogen_lamport.log.signing import generate_keys
-from autogen_lamport.protocol.corrections import open_calls
+from autogen_lamport.protocol.rules.corrections import open_calls
 
 
 def build(tool=lambda a, b: "3", plans=()):
@@ -123,7 +123,7 @@ def test_an_unsigned_tail_adopted_after_a_crash_is_reported(log, tmp_path):
     lamport.attach(log=log, resume=True, key="key").close()
     report = lamport.check(log, key=public)
     assert report.ok
-    assert f"lines 1 to {lines} of {log} were adopted unsigned" in report.notes[-1]
+    assert f"lines 2 to {lines} of {log} were adopted unsigned" in report.notes[-1]
 
 
 def test_a_forged_log_is_not_given_a_new_signature(log, tmp_path):

@@ -24,7 +24,7 @@ from support.messages import calls
 from support.model import llm_config
 
 import autogen_lamport as lamport
-from autogen_lamport.protocol.corrections import open_calls
+from autogen_lamport.protocol.rules.corrections import open_calls
 
 
 def test_a_stop_during_the_first_of_three_tools_runs_one(log):

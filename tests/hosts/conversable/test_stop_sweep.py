@@ -6,7 +6,7 @@ from support.logs import assert_clean, events
 from support.rich_chat import RichChat
 
 import autogen_lamport as lamport
-from autogen_lamport.protocol.corrections import open_calls
+from autogen_lamport.protocol.rules.corrections import open_calls
 
 
 @pytest.mark.parametrize("in_async", [False, True])

@@ -1,0 +1,1 @@
+"""The records of the log, with a class for each kind."""

@@ -1,0 +1,111 @@
+"""The records of the log itself: who wrote it, and how it ended."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from .base import (
+    OPTIONAL,
+    AnyRecord,
+    Body,
+    Bookkeeping,
+    Chained,
+    Clock,
+    Count,
+    Event,
+    Flag,
+    Id,
+    Index,
+    Name,
+    Volatile,
+    said,
+)
+
+
+class Parent(Struct):
+    """The recording that a run replayed, up to this checkpoint."""
+
+    run_id: str
+    checkpoint: str
+    source: str
+
+
+class Reconstructed(Struct):
+    """The log was imported from a file of this format, of which `skipped` lines or entries were not used."""
+
+    format: str
+    source: str
+    skipped: Index
+    logger_errors: Count = OPTIONAL
+
+
+class Setting(AnyRecord, kw_only=True):
+    writer: Id
+    host: Id | None
+    host_version: Id | None
+    options: Volatile[Chained[dict[str, Any]]]
+    redacted: Flag
+    metadata: Volatile[Chained[Any]]
+
+
+class Header(Setting, tag="header"):
+    """The first record."""
+
+    is_event = False
+
+    format: Literal["autogen-lamport"]
+    version: Count
+    run_id: Id
+    parent: Parent = OPTIONAL
+    reconstructed: Reconstructed = OPTIONAL
+    signature: Id = OPTIONAL
+
+
+class Resume(Setting, tag="resume"):
+    """Another process goes on with the log. `torn` names the file that keeps a half-written record."""
+
+    row = "chat"
+
+    version: Volatile[Count] = OPTIONAL
+    after_crash: Flag = OPTIONAL
+    torn: Id = OPTIONAL
+
+    @classmethod
+    def describe(cls, event: Event) -> str:
+        return f"the run is resumed{' after a crash' if event.details.get('after_crash') else ''}"
+
+
+class AgentJoined(Bookkeeping, tag="agent"):
+    """`agent` is the name in this log; `name` is the agent's own, which others may share."""
+
+    agent: Name
+    name: Name
+    type: Name
+
+
+class Seal(Bookkeeping, tag="seal"):
+    """Ends a run. `signature` is Ed25519 over the hash that this line would have without it."""
+
+    snapshot: bool = OPTIONAL
+    signature: Id = OPTIONAL
+
+
+class Erasure(AnyRecord, tag="erasure"):
+    """The lines of the `erased` bodies were taken out of the file. The body is the reason."""
+
+    row = "erasure"
+
+    erased: Annotated[list[Count], Meta(min_length=1)]
+    body: Body = OPTIONAL
+    signature: Id = OPTIONAL
+
+    @classmethod
+    def describe(cls, event: Event) -> str:
+        return f"{len(event.details['erased'])} stored text(s) were erased{said(event)}"
+
+
+class LaterRecord(AnyRecord):
+    """A kind that a later release added. With an agent and a clock it counts as a local event."""
+
+    agent: Name = OPTIONAL
+    clock: Clock = OPTIONAL

@@ -1,0 +1,185 @@
+"""The records of what agents do between deliveries: replies, calls, choices and stops."""
+
+from msgspec import Struct
+
+from .base import (
+    OPTIONAL,
+    Act,
+    AnyRecord,
+    Body,
+    Count,
+    Event,
+    Flag,
+    Id,
+    Index,
+    ListPieces,
+    Name,
+    Seq,
+    Volatile,
+)
+
+
+class Folded(Act):
+    """It is shown as part of the message that it leads up to."""
+
+    row = None
+
+
+class TurnBegins(Folded, tag="turn"):
+    """An agent is asked in a way that may run beside others. The body is the last message, if logged."""
+
+    body: Body = OPTIONAL
+
+
+class Replied(Folded, tag="reply"):
+    """Which reply function answered. There is no body if it gave no reply."""
+
+    has_message = True
+
+    origin: Name
+    function: Id = OPTIONAL
+    position: Volatile[Index | None] = OPTIONAL
+    withheld: bool = OPTIONAL
+    body: Body = OPTIONAL
+    role: Name = OPTIONAL
+    name: Name = OPTIONAL
+
+
+class CallBegins(Folded, kw_only=True):
+    """A `transparent` call is of an agent or a team, which a replay runs instead of serving its result."""
+
+    transparent: Flag = OPTIONAL
+
+
+class ModelAsked(CallBegins, tag="model"):
+    """The body is the parameters. The messages are `pieces`: new ones, and slices of request `base`."""
+
+    body: Body
+    pieces: ListPieces
+    base: Volatile[Count] = OPTIONAL
+    purpose: Name = OPTIONAL
+    provider: Id = OPTIONAL
+
+
+class ToolAsked(CallBegins, tag="tool"):
+    """The body is the arguments."""
+
+    tool: Name
+    body: Body
+    call_id: Id = OPTIONAL
+    unregistered: bool = OPTIONAL
+
+
+class CodeAsked(CallBegins, tag="code"):
+    """The body is the code blocks."""
+
+    body: Body = OPTIONAL
+
+
+class PersonAsked(CallBegins, tag="human"):
+    """The body is the prompt."""
+
+    body: Body = OPTIONAL
+
+
+class SummaryAsked(CallBegins, tag="summary"):
+    """The user's own summary function runs."""
+
+
+class RemoteAsked(CallBegins, tag="remote"):
+    """A stand-in asks its `peer`."""
+
+    peer: Name = OPTIONAL
+
+
+class Usage(Struct):
+    model: str
+    prompt_tokens: int | float
+    completion_tokens: int | float
+    total_tokens: int | float
+    cost: int | float
+    cached: bool = OPTIONAL
+
+
+class MayFail(Act, kw_only=True):
+    """With `error`, an exception's type, the body is its text."""
+
+    row = "error"
+
+    error: Name = OPTIONAL
+
+    @classmethod
+    def describe(cls, event: Event) -> str:
+        return f"{event.details['error']}: {event.data}" if "error" in event.details else ""
+
+
+class Result(MayFail, tag="result"):
+    """How the call of record `of` ended.
+
+    `effects` is a second body, of what a replay must repeat besides: changes to the client and to the
+    request's messages, what was streamed, and the value with its types.
+    """
+
+    of: Seq
+    body: Body
+    effects: Volatile[Body] = OPTIONAL
+    usage: Volatile[list[Usage]] = OPTIONAL
+    whole: Flag = OPTIONAL
+    status: Volatile[int] = OPTIONAL
+    failed: bool = OPTIONAL
+    missing: Id = OPTIONAL
+    exit_code: int = OPTIONAL
+    choice: Index = OPTIONAL
+    remembered: Flag = OPTIONAL
+    interrupted: Flag = OPTIONAL
+    verdict: Flag = OPTIONAL
+
+
+class DeadEnd(Folded, tag="dead_end"):
+    """The handoff in the send numbered `of` was to a `peer` that the team does not have."""
+
+    of: Seq
+    peer: Name
+
+
+class Speaker(Folded, tag="speaker"):
+    """A manager selected `peer`, or found nobody."""
+
+    peer: Name | None
+    by_chance: Flag = OPTIONAL
+
+
+class Stopped(AnyRecord, tag="stop"):
+    """The body is the reason. Without an `agent` who stopped the run, `clock` is the highest there was.
+
+    One that came over a bus has the `message_id` of its first record, and who it was `by` there.
+    """
+
+    row = "stop"
+
+    source: Name
+    body: Body
+    clock: Volatile[Index]
+    agent: Name = OPTIONAL
+    limit: Name = OPTIONAL
+    message_id: Id = OPTIONAL
+    by: Id = OPTIONAL
+
+    @classmethod
+    def describe(cls, event: Event) -> str:
+        where = " from another process" if event.message_id else ""
+        return f"stopped the run{where}: {event.data or 'no reason given'}"
+
+
+class StopCleared(AnyRecord, tag="stop_cleared"):
+    row = "stop"
+
+    @classmethod
+    def describe(cls, event: Event) -> str:
+        return "the stop was cleared"
+
+
+class Cancelled(Folded, tag="cancelled"):
+    """The stop kept `what` from happening."""
+
+    what: Name

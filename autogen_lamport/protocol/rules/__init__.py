@@ -1,0 +1,1 @@
+"""Every rule. Their state follows from the records alone."""

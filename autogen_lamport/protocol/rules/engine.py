@@ -1,0 +1,303 @@
+"""The one rule engine. The live guard and the offline checker both feed it records, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ..findings import Finding, finding
+from ..messages import NO_TOOLS, CallKey, ToolParts, is_blank, tool_parts
+from ..records.base import Record
+from ..records.kinds import CALLS, DEFINITIONS, KINDS, STEPS
+from ..stamps import next_clock
+from .deliveries import Deliveries, judge_dead_end
+from .interrupted_tools import InterruptedTools
+from .pieces import Pieces
+from .runaway import Runaways
+from .saved_histories import SavedHistories
+from .steps import Cast, Cause
+from .tool_calls import Move, ToolCalls
+from .traffic import Traffic, judge_drop, starts_a_handler
+
+_NAMING_AN_AGENT = ("agent", "endpoint")
+_RESULT_ROLES = ("tool", "function")
+
+
+class Rules:
+    def __init__(self) -> None:
+        self.clocks: dict[str, int] = {}
+        self.deliveries = Deliveries()
+        self.tool_calls = ToolCalls()
+        self.interrupted_tools = InterruptedTools(self.tool_calls)
+        self.traffic = Traffic()
+        self.latest: dict[str, int] = {}  # each agent's last event
+        self.pieces = Pieces(Cast(self.clocks, self.latest))
+        self.redacted = False
+        self.is_sealed = False
+        self.body_count = 0
+        self._runaways: Runaways | None = Runaways()
+        self._stopped_at: int | None = None
+        self._saved: SavedHistories | None = None
+        self._blank_bodies: set[int] = set()
+        # Only the IDs in a body are kept, so that memory does not grow with the text.
+        self._parts: dict[int, ToolParts] = {}
+        self._call_ids: dict[int, Any] = {}
+        self._stop: Cause | None = None  # the latest, in force or not
+        self._judges: dict[str, Callable[[Record], list[Finding]]] = {
+            "send": self._judge_send,
+            "receive": self._judge_receive,
+            "dead_end": judge_dead_end,
+        }
+        self._handlers: dict[str, Callable[[Record], list[Finding]]] = {
+            "header": self._header,
+            "resume": self._resume,
+            "message": self._saved_message,
+            "refusal": self._refusal,
+            "correction": self._correction,
+            "chat_start": self._chat_start,
+            "chat_end": self._chat_end,
+            "result": self._result,
+            "stop": self._stopped,
+            "stop_cleared": self._stopped,
+            **dict.fromkeys(CALLS, self._work),
+            "tool": self._tool,
+            "endpoint": self.traffic.endpoint,
+            "handled": self.traffic.handled,
+            "rerun": self._work,
+            "drop": self._drop,
+            **dict.fromkeys(DEFINITIONS, self.pieces.define),
+            **dict.fromkeys(STEPS, self.pieces.step),
+            "agent": self.pieces.joined,
+            "erasure": _erasure,
+            "seal": self._seal,
+        }
+
+    def learn(self, number: int, body: Record) -> None:
+        """Takes note of a stored body, which records then refer to by its number."""
+        if is_blank(body):
+            self._blank_bodies.add(number)
+        if len(body) > 1 or "content" not in body:
+            if (parts := tool_parts(body)) is not NO_TOOLS:
+                self._parts[number] = parts
+            elif "tool_call_id" in body:
+                self._call_ids[number] = body["tool_call_id"]
+        self.body_count = max(self.body_count, number)
+
+    def judge(self, record: Record) -> list[Finding]:
+        """What is wrong with a record that a guard may refuse. Changes nothing."""
+        judge = self._judges.get(record["kind"])
+        return judge(record) if judge else []
+
+    def feed(self, record: Record, judged: list[Finding] | None = None) -> list[Finding]:
+        """`judged` is what `judge` has just said of it, if it was asked."""
+        if "bodies" in record:
+            for number, body in record["bodies"].items():
+                self.learn(int(number), body)
+        kind = record["kind"]
+        findings = self.judge(record) if judged is None and kind in self._judges else judged or []
+        if "after" in record and kind not in STEPS and not self._comes_after_the_stop(record):
+            text = f"{record['agent']}'s {kind} is not stamped by the stop that it says it comes after"
+            findings = [*findings, finding("bad-stamp", text, record["seq"])]
+        if kind == "send":
+            findings = self._send(record, findings)
+        elif kind == "receive":
+            findings = self._receive(record, findings)
+        elif kind in self._handlers:
+            findings = self._handlers[kind](record)
+        if "agent" in record and kind not in _NAMING_AN_AGENT:
+            agent = record["agent"]
+            self.latest[agent] = record["seq"]
+            if type(clock := record.get("clock")) is int:
+                own = self.clocks.get(agent, 0)
+                expected = next_clock(own, record["stamp"]) if "stamp" in record else own + 1
+                self.clocks[agent] = clock
+                if clock != expected:
+                    text = f"{agent}'s clock goes from {own} to {clock} at this {kind}, not to {expected}"
+                    findings = [*findings, finding("clock-order", text, record["seq"])]
+        return findings
+
+    def linked(self, record: Record, with_all: bool = True) -> Record:
+        """How a step names its causes, or anything else the last stop. Format 1 has no `after`."""
+        if record["kind"] in STEPS:
+            return self.pieces.links(record, with_all)
+        if self._stop is None or not with_all:
+            return {}
+        return {"after": [self._stop.seq]} | ({"stamp": self._stop.clock} if "clock" in record else {})
+
+    def _comes_after_the_stop(self, record: Record) -> bool:
+        links = {key: record[key] for key in ("after", "stamp") if key in record}
+        return links == self.linked(record) or not KINDS[record["kind"]].is_known
+
+    def _judge_send(self, record: Record) -> list[Finding]:
+        findings = self.deliveries.judge_send(record)
+        return findings + self.tool_calls.judge(move) if (move := self.move(record)) else findings
+
+    def _judge_receive(self, record: Record) -> list[Finding]:
+        findings = self.deliveries.judge_receive(record)
+        return findings + self.tool_calls.judge(move) if (move := self.move(record)) else findings
+
+    def move(self, record: Record) -> Move | None:
+        """The message as the tool-call rules see it, or None if it cannot concern them.
+
+        They apply at the send, before either history is written. A receive concerns them only
+        with what its send did not show.
+        """
+        if "body" not in record or self._saved or "bus" in record:
+            return None
+        parts = self._tool_parts(record)
+        if parts is NO_TOOLS and not self.tool_calls.open:
+            return None
+        sender, recipient = record["agent"], record["peer"]
+        if record["kind"] == "receive":
+            sender, recipient = recipient, sender
+            if send := self.deliveries.in_flight.get(record.get("message_id", "")):
+                parts = _added(parts, self._tool_parts(send))
+                if parts == NO_TOOLS:
+                    return None
+        elif record.get("via") == "forward":
+            return None
+        gate, chat_id = record.get("via") == "gate", record.get("chat_id")
+        foreign = record["kind"] == "receive" and self.deliveries.is_from_another_run(record)
+        return Move(
+            record["seq"], sender, recipient, parts, record["clock"], chat_id, record["body"], gate, foreign
+        )
+
+    def _tool_parts(self, record: Record) -> ToolParts:
+        parts = self._parts.get(record.get("body", 0), NO_TOOLS)
+        if parts is NO_TOOLS and record.get("role") in _RESULT_ROLES:
+            return tool_parts({**record, "tool_call_id": self._call_ids.get(record.get("body", 0))})
+        return parts
+
+    def _header(self, record: Record) -> list[Finding]:
+        self.deliveries.run_id = record["run_id"]
+        if "reconstructed" in record:
+            self._saved = SavedHistories()
+        return self._resume(record)
+
+    def _saved_message(self, record: Record) -> list[Finding]:
+        if self._saved is None or not {"thread", "body"} <= record.keys():
+            return []
+        parts = self._tool_parts(record)
+        findings = self._saved.add(record, parts)
+        if self._runaways and not record.get("relay"):
+            findings += self._runaways.saved(
+                record, parts is not NO_TOOLS, record["body"] in self._blank_bodies
+            )
+        return findings
+
+    def _resume(self, record: Record) -> list[Finding]:
+        self._stopped_at, self.is_sealed = None, False
+        self.pieces.end_claims()
+        self.interrupted_tools.resume()
+        if record["redacted"]:  # different texts may have been redacted to the same
+            self._runaways = None
+            self.redacted = self.pieces.cast.redacted = True
+        return []
+
+    def _send(self, record: Record, findings: list[Finding]) -> list[Finding]:
+        self.deliveries.send(record, findings)
+        if "bus" in record:
+            self.traffic.unfinished.discard(record.get("answers", ""))
+            return findings if "answers" in record else findings + self._work(record)
+        if self._saved or "body" not in record:
+            return findings + self._saved_message(record)
+        parts = self._tool_parts(record)
+        if record.get("via") == "forward":
+            self.tool_calls.forward(Move(record["seq"], record["agent"], record["peer"], parts))
+        elif (parts is not NO_TOOLS or self.tool_calls.open) and (move := self.move(record)):
+            self.tool_calls.deliver(move)
+        if self._runaways and not record.get("relay"):
+            is_blank = record["body"] in self._blank_bodies
+            return findings + self._runaways.send(record, parts is not NO_TOOLS, is_blank)
+        return findings
+
+    def _receive(self, record: Record, findings: list[Finding]) -> list[Finding]:
+        move = "body" in record and self.move(record)  # first: it needs the send, which is still in flight
+        self.deliveries.receive(record, findings)
+        if move:
+            self.tool_calls.deliver(move)
+        if "bus" in record and starts_a_handler(record):
+            self.traffic.unfinished.add(record["message_id"])
+            return findings + self._work(record)
+        return findings
+
+    def _refusal(self, record: Record) -> list[Finding]:
+        self.deliveries.account_for(record.get("message_id", ""))
+        refused = Finding(
+            code=record["code"],
+            severity="warning",
+            refused=True,
+            message=record["reason"],
+            line=record["seq"],
+            events=(*record["events"], record["seq"]),
+        )
+        return [refused]
+
+    def _drop(self, record: Record) -> list[Finding]:
+        self.deliveries.drop(record)
+        return judge_drop(record)
+
+    def _correction(self, record: Record) -> list[Finding]:
+        self.tool_calls.correct(record)
+        return []
+
+    def _chat_start(self, record: Record) -> list[Finding]:
+        if self._runaways:
+            self._runaways.begin(record["chat_id"])
+        return []
+
+    def _chat_end(self, record: Record) -> list[Finding]:
+        if self._runaways:
+            self._runaways.end(record["chat_id"])
+        return self.tool_calls.end(record["chat_id"], record["seq"])
+
+    def _stopped(self, record: Record) -> list[Finding]:
+        if record["kind"] == "stop":
+            self._stop = Cause(record["seq"], record.get("agent", ""), record["clock"], record["time"], None)
+        self._stopped_at = record["seq"] if record["kind"] == "stop" else None
+        return []
+
+    def _work(self, record: Record) -> list[Finding]:
+        if self._stopped_at is None:
+            return []
+        kind = "bus" if "bus" in record else record["kind"]
+        text = f"{record['agent']} began {kind} work after the stop at record {self._stopped_at}"
+        return [finding("after-stop", text, record["seq"], self._stopped_at)]
+
+    def _tool(self, record: Record) -> list[Finding]:
+        self.interrupted_tools.start(record)
+        return self._work(record)
+
+    def _result(self, record: Record) -> list[Finding]:
+        if "verdict" in record:
+            self.pieces.verdicts.answered(record)
+        findings = self.interrupted_tools.end(record)
+        if "missing" not in record:
+            return findings
+        text = f'{record["agent"]} was asked to run "{record["missing"]}", which is not registered with it'
+        return [*findings, finding("tool-not-executable", text, record["seq"], record["of"])]
+
+    def _seal(self, record: Record) -> list[Finding]:
+        if self._saved:
+            return self._saved.end()
+        if record.get("snapshot"):
+            return []
+        self.is_sealed = True
+        return self.tool_calls.end(None, record["seq"]) + self.interrupted_tools.seal()
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._stopped_at is not None
+
+
+def _erasure(record: Record) -> list[Finding]:
+    text = f"{len(record['erased'])} stored text(s) were erased, so what they said cannot be checked"
+    return [finding("erased", text, record["seq"])]
+
+
+def _added(parts: ToolParts, sent: ToolParts) -> ToolParts:
+    sent_calls: set[CallKey] = {key for key, _ in sent.calls}
+    return ToolParts(
+        tuple(call for call in parts.calls if call[0] not in sent_calls),
+        tuple(key for key in parts.results if key not in sent.results),
+    )

@@ -1,0 +1,91 @@
+"""All the pieces of one run. Each step goes to the rules of the piece that it names."""
+
+from __future__ import annotations
+
+from ..findings import Finding, finding
+from ..records.base import Record
+from .state import StateRules
+from .steps import Breach, Cast
+from .tasks import TaskRules
+from .verdicts import VerdictRules
+from .workflows import WorkflowRules
+
+_OF_A_WORKFLOW = ("move", "conclusion")
+_DEFINED_BY = {"workflow": ("start", "table"), "state": ("owners", "unowned")}
+
+
+class Pieces:
+    def __init__(self, cast: Cast) -> None:
+        self.workflows: dict[str, WorkflowRules] = {}
+        self.states: dict[str, StateRules] = {}
+        self.cast = cast
+        self.verdicts = VerdictRules(self.cast)
+        self._tasks: dict[str, TaskRules] = {}
+        self._definitions: dict[tuple[str, str], Record] = {}
+
+    def tasks(self, name: str) -> TaskRules:
+        return self._tasks.setdefault(name, TaskRules(self.cast))
+
+    def definition(self, kind: str, name: str) -> Record | None:
+        return self._definitions.get((kind, name))
+
+    def joined(self, record: Record) -> list[Finding]:
+        if record["type"] != "name":
+            self.cast.objects.add(record["agent"])
+        return []
+
+    def define(self, record: Record) -> list[Finding]:
+        kind, name = record["kind"], record["piece"]
+        if (kind, name) in self._definitions:
+            code = "illegal-transition" if kind == "workflow" else "not-owner"
+            return [finding(code, f'the {kind} "{name}" is defined a second time', record["seq"])]
+        self._definitions[kind, name] = {key: record[key] for key in _DEFINED_BY[kind]}
+        if kind == "workflow":
+            self.workflows[name] = WorkflowRules(record, self.cast)
+        else:
+            self.states[name] = StateRules(record, self.cast)
+        return []
+
+    def _rules_of(self, record: Record) -> WorkflowRules | TaskRules | StateRules | VerdictRules | None:
+        kind, name = record["kind"], record["piece"]
+        if kind in ("task", "task_move"):
+            return self.tasks(name)
+        if kind == "arbitration":
+            return self.verdicts
+        return self.workflows.get(name) if kind in _OF_A_WORKFLOW else self.states.get(name)
+
+    def links(self, record: Record, with_all: bool = True) -> Record:
+        """The step that this one `follows`, and the others that it comes `after`, which format 1 left out."""
+        rules = self._rules_of(record)
+        cause = rules.cause(record) if isinstance(rules, (TaskRules, StateRules)) else None
+        others = rules.inputs(record) if with_all and isinstance(rules, (TaskRules, VerdictRules)) else []
+        links: Record = {"follows": cause.seq} if cause else {}
+        if others:
+            links["after"] = sorted({other.seq for other in others})
+        clocks = [each.clock for each in (cause, *others) if each]
+        return links | {"stamp": max(clocks)} if clocks else links
+
+    def judge(self, record: Record) -> Breach | None:
+        """What is wrong with this step. Changes nothing."""
+        rules = self._rules_of(record)
+        if rules is None:
+            code = "illegal-transition" if record["kind"] in _OF_A_WORKFLOW else "not-owner"
+            return Breach(code, f'no earlier record defines "{record["piece"]}"', senseless=True)
+        if breach := rules.judge(record):
+            return breach
+        links = {key: record[key] for key in ("follows", "after", "stamp") if key in record}
+        if links != self.links(record, with_all="after" in record):
+            return Breach(
+                "bad-stamp", f"{record['agent']}'s {record['kind']} is not stamped by what it follows"
+            )
+        return None
+
+    def step(self, record: Record) -> list[Finding]:
+        breach, rules = self.judge(record), self._rules_of(record)
+        findings = [breach.at(record)] if breach else []
+        return findings if rules is None or (breach and breach.senseless) else findings + rules.apply(record)
+
+    def end_claims(self) -> None:
+        """Their `with` blocks ended with their process."""
+        for state in self.states.values():
+            state.claims.clear()
