@@ -16,7 +16,7 @@ from .protocol.stop_commands import TERMINATE
 from .run.limits import Limits
 from .run.reply_chain import ReplyChain, ReplyFunction
 from .run.run import Run
-from .run.stopping import Stop
+from .run.stops import Stop
 from .run.unanswered_tools import InterruptedCall
 from .version import __version__
 

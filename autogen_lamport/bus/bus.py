@@ -10,7 +10,7 @@ from typing import Any
 from ..log.files import StrPath
 from ..run.options import validated
 from ..run.run import Run
-from ..run.stopping import Stop
+from ..run.stops import Stop
 from .deadlines import while_answering
 from .directory import EndpointInfo, capabilities_of
 from .endpoint import Endpoint
@@ -341,7 +341,7 @@ def _transport(
 ) -> Transport:
     if url is None and options:
         raise BusError(f"Bus has no option `{min(options)}`; options for NATS need a `url`")
-    if url is None or not run._recorder.director.is_live:  # a replay never reaches a server
+    if url is None or not run._recorder.outcomes.is_live:  # a replay never reaches a server
         return InProcess(settings.max_bytes)
     try:
         from .jetstream.transport import JetStream

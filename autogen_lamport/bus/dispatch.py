@@ -85,7 +85,7 @@ class Dispatch:
         if self._station.state != "open":
             return
         if header["kind"] == "request":
-            await self._station.recorder.director.a_wait(header["recipient"])
+            await self._station.recorder.outcomes.a_wait(header["recipient"])
             await self._outbox.reply(header, self._ledger.reply(header, result, error))
         else:
             self._ledger.handling("handled", header, error)

@@ -4,26 +4,41 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from .directory import EndpointInfo
 from .errors import BusError
 from .handlers import Handler
 from .inbox import Inbox
+from .membership import Membership
 from .message import Message, message_of
+from .outbox import Outbox
 from .payloads import Model, checked_model
+from .requests import Requests
 from .settings import OnFull, checked_name, checked_retries, checked_seconds
-
-if TYPE_CHECKING:
-    from .bus import Bus
+from .station import Station
 
 HandlerFunction = Callable[[Message], Any]
+
+
+class _Owner(Protocol):
+    """The `Bus`."""
+
+    _station: Station
+    _outbox: Outbox
+    _requests: Requests
+    _membership: Membership
+    _unregistered: dict[str, Endpoint]
+
+    def _name_of(self, recipient: Any) -> str: ...
+
+    async def _register_all(self, needed: Endpoint | None) -> None: ...
 
 
 class Endpoint:
     """Made by `Bus.endpoint`. A handler is async, or a plain function, which runs in a thread."""
 
-    def __init__(self, bus: Bus, info: EndpointInfo) -> None:
+    def __init__(self, bus: _Owner, info: EndpointInfo) -> None:
         self.name = info.name
         self._bus = bus
         self._station = bus._station
@@ -124,8 +139,8 @@ class Endpoint:
             timeout = max(timeout - (time.monotonic() - started), 0.05)
         if self._bus._unregistered:
             await self._bus._register_all(self)
-        if not self._station.recorder.director.is_live:
-            await self._station.recorder.director.a_wait(self.name)
+        if not self._station.recorder.outcomes.is_live:
+            await self._station.recorder.outcomes.a_wait(self.name)
         return timeout
 
     async def _add(

@@ -113,7 +113,7 @@ class Inbox:
                 if time.monotonic() < self._registering_until and not self.handlers.find(header):
                     await asyncio.sleep(0.01)
                     continue
-                await self._station.recorder.director.a_wait(self.name)
+                await self._station.recorder.outcomes.a_wait(self.name)
                 if lane.waiting and (work := self._start(lane.waiting.popleft(), lane)):
                     await work
                     lane.running = None
@@ -130,7 +130,7 @@ class Inbox:
             self._ledger.journal as journal,
             journal.lock,
         ):  # held throughout, so no handler starts after a stop
-            stopped = self._station.recorder.latch.current is not None
+            stopped = self._station.recorder.stop_signal.current is not None
             if (not is_request) if stopped else (handler is None and self.handlers.is_expected(header)):
                 if not (stopped or self._set_aside):
                     logger.warning(

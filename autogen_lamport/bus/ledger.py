@@ -12,7 +12,7 @@ from ..protocol.records.base import Record
 from ..protocol.stamps import issuing_run
 from ..protocol.values import describe, encode, safe_name
 from ..run.recorder import Recorder
-from ..run.stopping import Voice
+from ..run.stops import Voice
 from . import payloads
 from .directory import Capabilities
 from .envelope import PROTOCOL, Envelope, Header, Parcel, Unacceptable, digest_of, pack
@@ -46,7 +46,7 @@ class Ledger:
     def require_running(self, sender: str, what: str) -> None:
         with self.journal as journal, journal.lock:
             journal.require_open()
-            if stop := self.recorder.latch.forbids(what, sender, journal.place().chat_id):
+            if stop := self.recorder.stop_signal.cancel_if_stopped(what, sender, journal.place().chat_id):
                 raise RunStopped(f"the run is stopped ({stop.reason or 'no reason given'})")
 
     def send(
@@ -82,7 +82,9 @@ class Ledger:
             if "relay" not in more:
                 said = value if isinstance(value, str) else {topic: value}  # a bare None is no blank message
                 voice: Voice = "agent" if kind != "reply" and said is value else "other"
-                self.recorder.latch.heard(sender, {"content": said}, voice, None, recipients[0][0])
+                self.recorder.stop_signal.observe_message(
+                    sender, {"content": said}, voice, None, recipients[0][0]
+                )
         if kind == "reply":
             self.replies.add(parcels[0])
         return parcels

@@ -180,7 +180,7 @@ class Outbox:
             if fate == "accepted":
                 return fate
             unsure, now = unsure or fate == "unsure", time.monotonic()
-            if station.recorder.latch.current:
+            if station.recorder.stop_signal.current:
                 fate = "stopped"
             elif now < deadline and station.state == "open" and (fate != "full" or on_full == "wait"):
                 await station.transport.wait_for_change(recipient, now - started, deadline - now)

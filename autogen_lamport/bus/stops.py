@@ -12,7 +12,7 @@ from typing import Any
 
 from ..protocol.stamps import issuing_run
 from ..protocol.values import safe_name
-from ..run.stopping import Stop
+from ..run.stops import Stop
 from . import payloads
 from .envelope import PROTOCOL, Envelope, Header, Unacceptable, digest_of, pack
 from .errors import logger
@@ -27,7 +27,7 @@ class Stops:
         self._station = station
         self._outbox = outbox
         self._on_change = on_change
-        self._latch = station.recorder.latch
+        self._stop_signal = station.recorder.stop_signal
         self._obeying = False
         self._in_force: tuple[Stop, str] | None = None
         self._told: set[str] = set()
@@ -37,12 +37,12 @@ class Stops:
     def watch(self) -> None:
         self._station.directory.on_new_run = self._tell_newcomer
         with self._station.recorder.journal as journal, journal.lock:
-            self._latch.watchers.add(self._changed)
-            if self._latch.current:
-                self._changed(self._latch.current, self._latch.stop_ids[0])
+            self._stop_signal.watchers.add(self._changed)
+            if self._stop_signal.current:
+                self._changed(self._stop_signal.current, self._stop_signal.stop_ids[0])
 
     def unwatch(self) -> None:
-        self._latch.watchers.discard(self._changed)
+        self._stop_signal.watchers.discard(self._changed)
 
     def _changed(self, stop: Stop | None, stop_id: str) -> None:
         """In any thread, under the journal's lock."""
@@ -94,7 +94,7 @@ class Stops:
 
     def obey(self, envelope: Envelope) -> None:
         """Raises `Unacceptable`."""
-        header, recorder, latch = envelope.header, self._station.recorder, self._latch
+        header, recorder, stop_signal = envelope.header, self._station.recorder, self._stop_signal
         said: Any = envelope.payload
         if header["recipient"] != recorder.run_id:
             raise Unacceptable("it is a stop for another run", "wrong-recipient")
@@ -106,10 +106,10 @@ class Stops:
             self._obeying = True
             try:
                 if header["kind"] == "clear":
-                    latch.end(header["id"])
-                elif header["id"] in latch.ended:
+                    stop_signal.end(header["id"])
+                elif header["id"] in stop_signal.ended:
                     self._tell([header["sender"]], None, header["id"])
                 else:
-                    latch.stop(Stop(said.get("reason") or "", said.get("by"), "bus"), header["id"])
+                    stop_signal.stop(Stop(said.get("reason") or "", said.get("by"), "bus"), header["id"])
             finally:
                 self._obeying = False

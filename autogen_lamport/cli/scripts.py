@@ -17,10 +17,10 @@ from ..hosts.attach import attach
 from ..hosts.replay import PLACEHOLDER_KEYS, start_replay
 from ..protocol.errors import LamportError, ReplayDivergence
 from ..protocol.stop_commands import TERMINATE
-from ..run.director import Director
 from ..run.limits import Limits
 from ..run.open_runs import seal_all
 from ..run.options import validated
+from ..run.outcomes import OutcomeSource
 from ..run.replay.resumes import ProcessEnded
 from ..run.replay.settings import Settings
 from ..run.run import Run
@@ -142,13 +142,13 @@ def _run_script(run: Run, script: str, arguments: list[str]) -> int:
     """As `python script` would. The script's status is returned once the run is closed."""
     project = Path(script).resolve().parent
     sys.path.insert(0, str(project))
-    director, process = run._recorder.director, ScriptProcess(project)
+    outcomes, process = run._recorder.outcomes, ScriptProcess(project)
     main = partial(_execute_as_main, script, arguments)
     with run:
         # A log that `record --resume` has continued holds one run of the script after another.
-        while director.has_resumes_left:
-            records, status = run.checkpoint, _run_earlier_process(main, process, director)
-            if run.checkpoint == records or not director.awaits_next_process:
+        while outcomes.has_resumes_left:
+            records, status = run.checkpoint, _run_earlier_process(main, process, outcomes)
+            if run.checkpoint == records or not outcomes.awaits_next_process:
                 break
             process.start_over()
         else:
@@ -161,11 +161,11 @@ def _run_script(run: Run, script: str, arguments: list[str]) -> int:
     return status
 
 
-def _run_earlier_process(main: Callable[[], None], process: ScriptProcess, director: Director) -> int:
+def _run_earlier_process(main: Callable[[], None], process: ScriptProcess, outcomes: OutcomeSource) -> int:
     def is_over() -> bool:
-        return director.awaits_next_process or not director.has_resumes_left
+        return outcomes.awaits_next_process or not outcomes.has_resumes_left
 
-    dies = director.ends_in_a_crash
+    dies = outcomes.ends_in_a_crash
     with process.holding_exit_handlers() as handlers:
         status = _status_of(main)
         process.join_threads(until=is_over)

@@ -16,7 +16,7 @@ from ..protocol.errors import LamportError
 from ..protocol.records.base import listed
 from ..protocol.rules.state import StateRules
 from ..run.recorder import Recorder
-from ..run.stopping import Halted
+from ..run.stops import Halted
 from .steps import Steps
 
 _LOOK_AGAIN = 0.05  # for what wakes nobody: a stop, the run's end, or a release that a replay has copied
@@ -119,8 +119,8 @@ class Claim:
 
     async def _a_await_turn(self) -> None:
         recorder = self._steps.recorder
-        if not recorder.director.is_live:
-            await recorder.director.a_wait(recorder.roster.resolve(self._steps.mention(self._by)))
+        if not recorder.outcomes.is_live:
+            await recorder.outcomes.a_wait(recorder.roster.resolve(self._steps.mention(self._by)))
 
     def _line_up(self, wake: Callable[[], object]) -> None:
         if self._used:
@@ -165,7 +165,7 @@ class Claim:
                 self._queue.holding.append(self)
                 return True
             rivals = listed(dict.fromkeys([*holders.values(), *(one._agent for one in ahead)]))
-            if steps.recorder.latch.forbids("claim", self._agent, journal.place().chat_id):
+            if steps.recorder.stop_signal.cancel_if_stopped("claim", self._agent, journal.place().chat_id):
                 raise Halted
             if time.monotonic() >= self._deadline:
                 steps.take("claim_timeout", self._agent, subjects=sorted(keys))

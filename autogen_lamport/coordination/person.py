@@ -1,4 +1,4 @@
-"""A person's verdict. It is work like any prompt: a stop prevents it, and a replay serves it."""
+"""A person's verdict. As with any prompt, a stop prevents it and a replay serves it."""
 
 from __future__ import annotations
 
@@ -10,43 +10,38 @@ from ..protocol.errors import LamportError
 from ..protocol.records.base import Record
 from ..protocol.rules.verdicts import PERSON
 from ..protocol.values import decode, encode
-from ..run.replay.errors import recorded_error
-from ..run.stopping import Halted
-from ..run.work import Outcome, failure
+from ..run.call_log import LoggedCall
+from ..run.calls.prompt import Prompt
+from ..run.host import Host, Seat
+from ..run.outcomes import Outcome
+from ..run.scope import current_scope
 from .steps import Steps
 
 _ATTEMPTS = 3
+
+
+class _Verdict(Prompt):
+    def dump(self, value: Outcome) -> Outcome:
+        return value
+
+    def load(self, outcome: Outcome) -> Outcome:
+        return outcome
+
+    def is_part_of(self, outer: LoggedCall) -> bool:
+        return False
+
+    def note_in_turn(self, value: Any) -> None:
+        """It is nobody's reply."""
 
 
 def ask_a_person(
     steps: Steps, by: Any, facts: list[Record], body: list[Record], ask: Callable[[str], str]
 ) -> int | None:
     """The chosen candidate's index, or None for a tie."""
-    recorder, journal = steps.recorder, steps.journal
-    director, prompt = recorder.director, _prompt(steps.piece, facts, body)
-    agent = steps.actor(by)
-    with journal, journal.lock:
-        chat_id = journal.place().chat_id
-        if recorder.latch.forbids("human", agent, chat_id):
-            raise Halted
-        work = recorder.work.begin("human", agent, chat_id, {"body": journal.store_body({"content": prompt})})
-        served = director.serves(work)
-    try:
-        if served:
-            director.wait_for(work)
-            with journal, journal.lock:
-                outcome = director.take(work)[0]
-        else:
-            outcome = _answer(ask, prompt, len(facts))
-    except BaseException as error:
-        with journal, journal.lock:
-            if journal.usable:
-                recorder.work.finish(work, failure(error))
-        raise
-    with journal, journal.lock:
-        recorder.work.finish(work, outcome)
-    if "error" in outcome.fields:
-        raise recorded_error(outcome)
+    scope, prompt = current_scope(), _prompt(steps.piece, facts, body)
+    host = scope.host if scope and scope.journal is steps.journal else Host(steps.recorder)
+    verdict = _Verdict(Seat(host, None, steps.actor(by)), prompt)
+    outcome: Outcome = verdict.perform(lambda: _answer(ask, prompt, len(facts)))
     return outcome.fields.get("choice")
 
 

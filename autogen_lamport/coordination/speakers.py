@@ -5,15 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ..protocol.errors import LamportError, ProtocolViolation
 from ..protocol.messages import NO_TOOLS, is_blank, texts_of, tool_parts
 from ..protocol.records.base import listed
-from ..run.stopping import NoSpeaker
-
-if TYPE_CHECKING:
-    from .workflow import Workflow
+from ..run.stops import NoSpeaker
 
 _NEXT = re.compile(r"[\W_]*(NEXT)[*_]*\s*[:：][\s*_`\"']*(.+?)[\s*_`\"'.。]*", re.IGNORECASE)
 
@@ -31,7 +28,7 @@ class SpeakerSelection:
     """Only an answer to its own selection is a turn. So no opener is, and after a resume it asks again."""
 
     def __init__(
-        self, flow: Workflow, speakers: Mapping[Any, Any], choose: Callable[[Any, str], Any] | None
+        self, flow: Any, speakers: Mapping[Any, Any], choose: Callable[[Any, str], Any] | None
     ) -> None:
         steps, table = flow._steps, flow._rules.table
         if not isinstance(speakers, Mapping) or not (choose is None or callable(choose)):
@@ -106,7 +103,11 @@ class SpeakerSelection:
         """Whether a tool of the driven chat is at work, and the workflow has moved since the selection."""
         steps, asked = self._flow._steps, self._asked
         place = steps.journal.place()
-        if asked is None or asked.chat_id != place.chat_id or not steps.recorder.work.under_way(place.within):
+        if (
+            asked is None
+            or asked.chat_id != place.chat_id
+            or not steps.recorder.calls.under_way(place.within)
+        ):
             return False
         return asked.move != self._last_move() and self._name_of_speaker() is not None
 

@@ -3,21 +3,18 @@
 import json
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from ..protocol.errors import LamportError, LogError, ProtocolViolation, ReplayDivergence
 from ..protocol.messages import CallKey
 from ..protocol.values import encode
 from ..run.recorder import Recorder
 
-if TYPE_CHECKING:
-    from .shared_state import SharedState
-
 Key = Annotated[str, "The key, such as 'draft' or 'auth/config'."]
 Base = Annotated[int, "The version that you last read, or 0 for a new key."]
 
 
-def tools_for(state: "SharedState") -> list[Callable[..., str]]:
+def tools_for(state: Any) -> list[Callable[..., str]]:
     def answer(act: Callable[[str], Any]) -> str:
         caller = _caller(state._steps.recorder)
         try:
@@ -63,7 +60,7 @@ def tools_for(state: "SharedState") -> list[Callable[..., str]]:
 def _caller(recorder: Recorder) -> str:
     """The author of the tool call that is running, who need not be the agent that runs it."""
     with recorder.journal as journal, journal.lock:
-        tool = recorder.work.under_way(journal.place().within)
+        tool = recorder.calls.under_way(journal.place().within)
         if tool is None or tool["kind"] != "tool":
             raise LamportError(
                 "these tools work only when an agent attached to their run calls them: "

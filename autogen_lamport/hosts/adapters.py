@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ..protocol.errors import LamportError
-from ..run.director import Director
+from ..run import nearby
+from ..run.calls.model import heed_outer_runs
+from ..run.host import Host, seat_of
 from ..run.locks import new_lock
 from ..run.open_runs import writer_of
 from ..run.options import Options
+from ..run.outcomes import OutcomeSource
 from ..run.recorder import Recorder
-from ..run.reply_chain import ReplyChain
 from ..run.run import Run
 from . import detect
 from .detect import Generation
@@ -25,46 +27,52 @@ from .shared.secrets import secrets_in_metadata
 _STARTING = new_lock()
 
 
-def _adapter(generation: Generation) -> Any:
-    """Both have the same `__all__`."""
+_PATCHING = new_lock()
+
+
+def _adapter(generation: Generation) -> type[Host]:
     detect.host_of(generation)
-    return importlib.import_module(f".{generation}.lifecycle", __package__)
+    kind: type[Host] = importlib.import_module(f".{generation}.adapter", __package__).Adapter
+    return kind
 
 
 class Adapters:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._sessions: dict[Generation, Any] = {}
+        recorder.renew_wrappers = renew_class_patches
+        recorder.policies.append(heed_outer_runs)
 
-    def session(self, generation: Generation) -> Any:
-        if generation not in self._sessions:
-            self._sessions[generation] = _adapter(generation).open_session(self._recorder)
-        return self._sessions[generation]
+    def host(self, generation: Generation) -> Host:
+        hosts: dict[str, Host] = self._recorder.hosts
+        if generation not in hosts:
+            host = _adapter(generation)(self._recorder)
+            with _PATCHING:
+                hosts[generation] = host
+                host.instrument_classes()
+        return hosts[generation]
 
-    def adopt(self, agent: object) -> str:
+    def attach(self, agent: object) -> str:
         found = _agents_in([agent])
         if not found or found[0][1] is not agent:
             raise LamportError(f"expected one agent or its name, not a {type(agent).__name__}")
-        return str(self.session(found[0][0]).adopt(agent).name)
-
-    def reply_chain(self, name: str) -> ReplyChain | None:
-        session = self._sessions.get("conversable")
-        return session.reply_chain(name) if session else None
-
-    def settle(self) -> None:
-        if session := self._sessions.get("conversable"):
-            session.settle()
-
-    def renew_wrappers(self) -> None:
-        renew_class_patches()
+        return str(self.host(found[0][0]).attach(agent).name)
 
     def release(self) -> None:
-        for generation, session in self._sessions.items():
-            _adapter(generation).close_session(session)
+        recorder = self._recorder
+        if recorder.is_outlived:
+            nearby.OUTLIVED.add(recorder)
+            recorder.after_last_chat = self.release
+        else:
+            nearby.OUTLIVED.discard(recorder)
+        for host in recorder.hosts.values():
+            host.release()
+            with _PATCHING:
+                if not (host.open_ones() or host.outlived()):
+                    host.restore_classes()
         guard_sdks()
 
 
-def start(given: Iterable[Any], options: Options, director: Director) -> Run:
+def start(given: Iterable[Any], options: Options, outcomes: OutcomeSource) -> Run:
     agents = _agents_in(given)
     everything = options.all_agents or options.all_chats
     generations = list(
@@ -78,35 +86,33 @@ def start(given: Iterable[Any], options: Options, director: Director) -> Run:
         secrets = [secret for kind, agent in agents for secret in _adapter(kind).secrets_of(agent)]
         secrets += secrets_in_metadata(options.metadata)
         recorder = Recorder(
-            options, detect.host_of(generations[0]) if generations else None, secrets, director
+            options, detect.host_of(generations[0]) if generations else None, secrets, outcomes
         )
         adapters = Adapters(recorder)
         run = Run(recorder, adapters)
         try:
             guard_sdks()
-            sessions = {generation: adapters.session(generation) for generation in generations}
-            for generation in () if director.is_live else detect.supported():  # whose clients it must stop
-                adapters.session(generation)
-            with recorder.journal as journal, journal.lock:
-                for generation, agent in agents:
-                    sessions[generation].adopt(agent).named = True
+            for generation in (*generations, *(() if outcomes.is_live else detect.supported())):
+                adapters.host(generation)  # a replay must stop every host's clients
+            for generation, agent in agents:
+                adapters.host(generation).attach(agent).named = True
         except BaseException:
             run._abandon()
             raise
     return run
 
 
-def _require_free(adapter: Any, agents: list[Any], all_agents: bool, replacing: Path | None) -> None:
+def _require_free(adapter: type[Host], agents: list[Any], all_agents: bool, replacing: Path | None) -> None:
     """`replacing` is the log of a run that is about to be closed, whose agents count as free."""
 
-    def stays(session: Any) -> bool:
-        return replacing is None or session.journal.sink.path != replacing
+    def stays(host: Host) -> bool:
+        return replacing is None or host.journal.sink.path != replacing
 
     for agent in agents:
         adapter.require_attachable(agent)
-        if (member := adapter.member_of(agent)) and stays(member.session):
-            raise member.session.taken(agent.name)
-    if all_agents and (other := next(filter(stays, adapter.SESSIONS.collectors), None)):
+        if (seat := seat_of(agent)) and stays(seat.host):
+            raise seat.taken()
+    if all_agents and (other := next(filter(stays, adapter.collectors()), None)):
         raise LamportError(f"another open run ({other.journal.source}) has all_agents=True: close it first")
 
 
@@ -117,10 +123,10 @@ def _agents_in(given: Iterable[Any]) -> list[tuple[Generation, Any]]:
             agents += _agents_in(item)
             continue
         generation = detect.generation_of(item)
-        found = _adapter(generation).agents_of(item) if generation else None
+        found = _adapter(generation).agents_in(item) if generation else None
         if not (generation and found):
             raise LamportError(_not_an_agent(item))
-        agents += [(generation, agent) for agent in found]
+        agents += [(generation, agent) for agent, _ in found]
     return agents
 
 

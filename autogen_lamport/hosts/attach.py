@@ -8,9 +8,9 @@ from typing import Any
 from ..log.files import StrPath
 from ..protocol.records.base import Event
 from ..protocol.stop_commands import Matcher
-from ..run.director import Director
 from ..run.limits import Limits
 from ..run.options import OnViolation, Options, validated
+from ..run.outcomes import OutcomeSource
 from ..run.run import Run
 from .adapters import start
 
@@ -72,4 +72,4 @@ def attach(
         metadata=metadata,
         on_event=on_event,
     )
-    return start(agents, options, Director())
+    return start(agents, options, OutcomeSource())

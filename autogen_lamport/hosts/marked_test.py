@@ -11,8 +11,8 @@ from typing import Any
 
 from ..log.files import StrPath
 from ..protocol.errors import LamportError
-from ..run.director import Director
 from ..run.options import Options, validated
+from ..run.outcomes import OutcomeSource
 from ..run.replay.settings import Settings
 from ..run.run import Run
 from .adapters import start
@@ -46,7 +46,7 @@ class MarkedTest:
             raise LamportError(f"@pytest.mark.lamport has no option `{min(unknown)}`")
         options |= {"all_agents": True, "all_chats": True}
         if self._records:
-            self.run = start((), validated(Options, **options), Director())
+            self.run = start((), validated(Options, **options), OutcomeSource())
             return
         for name, placeholder in PLACEHOLDER_KEYS.items():
             set_environment(name, placeholder)

@@ -26,7 +26,8 @@ async def serve(
     if generation is None:
         raise LamportError(f"only an AutoGen agent can be served, not {type(agent).__name__}")
     words = [can] if isinstance(can, str) else list(can)
-    endpoint: Endpoint = await _module(generation).serve(_checked(bus), agent, words, list(message_types))
+    host = _checked(bus).run._adapters.host(generation)
+    endpoint: Endpoint = await _module(generation).serve(bus, host, agent, words, list(message_types))
     return endpoint
 
 
@@ -44,7 +45,7 @@ async def stand_in(
 
     remote = RemoteAgent(_checked(bus), name, timeout, retries)
     installed = detect.installed()
-    await remote.look_up(bus.run._host.session(installed[0]))
+    await remote.look_up(remote.host(installed[0]))
     if remote.generation not in installed:
         raise LamportError(
             f'"{name}" is served by another generation of AutoGen, which is not installed here'

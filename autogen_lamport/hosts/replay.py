@@ -11,8 +11,8 @@ from ..log.intact import IntactLog
 from ..protocol.errors import LamportError
 from ..protocol.records.base import Record
 from ..run.options import Options, validated
+from ..run.replay.replayer import Replayer
 from ..run.replay.settings import Settings, recorded_options
-from ..run.replay.tape import Tape
 from ..run.run import Run
 from .adapters import start
 
@@ -73,4 +73,6 @@ def start_replay(
                 f"{recording.source} is redacted, so the model would be sent redacted histories: "
                 "pass allow_redacted=True to go live from it"
             )
-    return start(agents, chosen, Tape(recording, settings, options_at, has_own_commands="stop_on" in options))
+    return start(
+        agents, chosen, Replayer(recording, settings, options_at, has_own_commands="stop_on" in options)
+    )

@@ -15,9 +15,9 @@ from ..protocol.records.base import Record, stored_message
 from ..protocol.rules.corrections import Evidence, correction
 from ..protocol.rules.tool_calls import conversation
 from ..protocol.stamps import message_id, next_clock
-from .director import Director
 from .journal import Journal
 from .options import OnViolation
+from .outcomes import OutcomeSource
 
 Witness = Callable[[], Evidence]
 
@@ -26,8 +26,10 @@ _ABOUT_TOOLS = _ABOUT_RESULTS | {"unanswered-tool-call", "ambiguous-tool-call-id
 
 
 class Guard:
-    def __init__(self, journal: Journal, run_id: str, on_violation: OnViolation, director: Director) -> None:
-        self._director = director
+    def __init__(
+        self, journal: Journal, run_id: str, on_violation: OnViolation, outcomes: OutcomeSource
+    ) -> None:
+        self._outcomes = outcomes
         self._journal = journal
         self._id_prefix = message_id(run_id, 0)[:-1]
         self.refuses = on_violation == "raise"
@@ -40,23 +42,25 @@ class Guard:
         sender: str,
         recipient: str | None,
         message: Message,
-        chat_id: str | None = None,
+        chat_id: str | None,
+        fields: Record,
         witness: Witness | None = None,
         others: Sequence[str] = (),
-        after_the_stop: bool = False,
-        **fields: Any,
     ) -> Record:
-        """Logs a send, or raises `ProtocolViolation`. `witness` shows the real histories on demand."""
+        """Logs a send, or raises `ProtocolViolation`. `witness` shows the real histories on demand.
+
+        With `after` among its fields, it comes after the stop. It is about to go to the `others` as well.
+        """
         journal = self._journal
         stored = journal.store(message)
-
-        def draft() -> Record:
-            record = journal.draft_tick(
-                "send", sender, chat_id, peer=recipient, message_id=self.next_message_id(), **stored, **fields
-            )
-            return self.linked(record) if after_the_stop else record
-
-        record, findings = self._judged(draft, witness)
+        record = journal.draft_tick(
+            "send", sender, chat_id, peer=recipient, message_id=self.next_message_id(), **stored, **fields
+        )
+        if record.pop("after", None):
+            self.linked(record)
+        findings = journal.rules.judge(record)
+        if witness and self._corrects(record, findings, witness):
+            return self.send(sender, recipient, message, chat_id, fields, None, others)
         if findings:
             self._refuse_errors(findings, sender, recipient, stored, chat_id)
         return journal.append(record, findings, others)
@@ -65,31 +69,37 @@ class Guard:
         self,
         recipient: str,
         sender: str | None,
-        stored: Record,
-        chat_id: str | None = None,
+        stored: Record | None,
+        chat_id: str | None,
+        fields: Record,
         witness: Witness | None = None,
-        **fields: Any,
     ) -> Record | None:
-        """Logs a receive, or raises `ProtocolViolation`. None means a retransmission, to be dropped."""
+        """Logs a receive, or raises `ProtocolViolation`. None means a retransmission, to be dropped.
+
+        `stored` may be None for a message that is still in flight, and as it was sent.
+        """
         journal = self._journal
-        send = journal.rules.deliveries.in_flight.get(fields.get("message_id", ""))
-        if send is None or stored_message(send) != stored:
-            fields |= stored
-        record, findings = self._judged(
-            lambda: journal.draft_tick("receive", recipient, chat_id, peer=sender, **fields), witness
-        )
+        record = journal.draft_tick("receive", recipient, chat_id, peer=sender, **fields)
+        send = journal.rules.deliveries.in_flight.get(fields.get("message_id", ""), {})
+        if stored and stored != stored_message(send):
+            record |= stored
+        findings = journal.rules.judge(record)
+        if witness and self._corrects(record, findings, witness):
+            return self.receive(recipient, sender, stored, chat_id, fields)
         if findings:
-            identity = {"message_id": fields["message_id"]} if "message_id" in fields else {}
+            refused = (stored or stored_message(send)) | {
+                key: fields[key] for key in fields.keys() & {"message_id"}
+            }
             if findings[0].code == "duplicate-delivery":
-                self.log_refusal(findings[0], sender, recipient, stored | identity, chat_id)
+                self.log_refusal(findings[0], sender, recipient, refused, chat_id)
                 return None
-            self._refuse_errors(findings, sender, recipient, stored | identity, chat_id)
+            self._refuse_errors(findings, sender, recipient, refused, chat_id)
         return journal.append(record, findings)
 
     def linked(self, record: Record) -> Record:
         """With the causes of a step, or else with the stop. A replay keeps to the clocks of format 1."""
         rules, agent = self._journal.rules, record["agent"]
-        recorded = self._director.recorded_next(agent, record.get("chat_id"))
+        recorded = self._outcomes.recorded_next(agent, record.get("chat_id"))
         record |= rules.linked(record, with_all=recorded is None or "after" in recorded)
         if "stamp" in record:
             record["clock"] = next_clock(rules.clocks.get(agent, 0), record["stamp"])
@@ -120,22 +130,19 @@ class Guard:
                 self._journal.draft("correction", sender=sender, recipient=recipient, **fields)
             )
 
-    def _judged(self, draft: Callable[[], Record], witness: Witness | None) -> tuple[Record, list[Finding]]:
+    def _corrects(self, record: Record, findings: list[Finding], witness: Witness) -> bool:
+        """Where a verdict on tool calls rests on the records, the real histories are asked first."""
         rules = self._journal.rules
-        record = draft()
-        findings = rules.judge(record)
-        move = witness and rules.move(record)
+        if (move := rules.move(record)) is None:
+            return False
         codes = {found.code for found in findings}
-        if not (witness and move) or "duplicate-delivery" in codes:
-            return record, findings
         # A history given to `generate_reply` is new each time, so earlier records say nothing of it.
         in_doubt = move.gate or codes & _ABOUT_RESULTS or rules.tool_calls.rests_on_the_past(move)
         doubted = move.parts.results if in_doubt else ()
-        if doubted or codes & _ABOUT_TOOLS:
-            self.reconcile(move.sender, move.recipient, witness(), doubted, move.gate)
-            record = draft()
-            findings = rules.judge(record)
-        return record, findings
+        if "duplicate-delivery" in codes or not (doubted or codes & _ABOUT_TOOLS):
+            return False
+        self.reconcile(move.sender, move.recipient, witness(), doubted, move.gate)
+        return True
 
     def _refuse_errors(
         self,
@@ -165,3 +172,8 @@ class Guard:
         )
         journal.append(record)
         return journal.findings[-1]
+
+
+def stamp_of(send: Record, **more: Any) -> Record:
+    """The fields by which a receive names its send."""
+    return {"message_id": send["message_id"], "stamp": send["clock"], **more}

@@ -6,6 +6,7 @@ import warnings
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from typing import Any, Protocol
 
 from ..log.bodies import BodyWriter
@@ -29,8 +30,8 @@ from .listener import Listener
 from .locks import new_lock
 
 
-class Place(Protocol):
-    """The chat, and the record of the work, that the calling code is within."""
+class Position(Protocol):
+    """The chat, and the record of the call or turn, that the calling code is within."""
 
     chat_id: str | None
     within: int | None
@@ -42,6 +43,7 @@ class _Nowhere:
 
 
 NOWHERE = _Nowhere()
+CURRENT: ContextVar[Any] = ContextVar("autogen_lamport_scope", default=None)  # a `Scope`
 _MOST_BUS_FINDINGS = 1000  # an outage makes one for each message; the log has them all
 
 
@@ -81,7 +83,10 @@ class Journal:
         self._is_damaged = False
         self._in_doubt = False  # a record may be in the sink and not yet in the rules
         self._deferred: deque[Callable[[], None]] = deque()
-        self.place: Callable[[], Place] = lambda: NOWHERE
+
+    def place(self) -> Position:
+        scope = CURRENT.get()
+        return scope if scope and scope.journal is self else NOWHERE
 
     def __enter__(self) -> Journal:
         if self._in_doubt and not self.lock._is_owned():

@@ -30,7 +30,8 @@ class _Origin:
 
 
 _OPEN: weakref.WeakKeyDictionary[Recorder, _Origin] = weakref.WeakKeyDictionary()
-_TAKING_ALL: weakref.WeakSet[Recorder] = weakref.WeakSet()
+_TAKING_ALL: set[Recorder] = set()
+OUTLIVED: set[Recorder] = set()  # closed, but the wrappers must stay until their chats have failed
 _LOCK = new_lock()
 
 
@@ -101,7 +102,7 @@ def replay_in_force() -> Recorder | None:
     """The replay that must not let a call go out, though no chat of its own has made it."""
     near = around()
     candidates = [*near, *taking_all()] if near else [*in_sight(), *open_runs()]
-    return next((recorder for recorder in candidates if not recorder.director.is_live), None)
+    return next((recorder for recorder in candidates if not recorder.outcomes.is_live), None)
 
 
 def warn_once(recorder: Recorder, text: str) -> None:

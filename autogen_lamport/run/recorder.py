@@ -1,9 +1,11 @@
-"""The parts of one run that a host's adapter works with."""
+"""The parts of one run, and how its log begins or goes on."""
 
 from __future__ import annotations
 
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,19 +19,23 @@ from ..log.signing import Signer
 from ..log.sinks import FileSink, MemorySink, Sink
 from ..protocol.errors import LogError
 from ..protocol.events import event_of
-from ..protocol.records.base import FORMAT, VERSION, Record, stored_message
+from ..protocol.records.base import FORMAT, VERSION, Record
 from ..protocol.values import encode
 from ..version import __version__
-from .director import Director
-from .guard import Guard
+from .call_log import CallLog
+from .guard import Guard, stamp_of
 from .journal import Journal
 from .listener import Listener
 from .open_runs import close_writer_of
 from .options import Options
+from .outcomes import Outcome, OutcomeSource
 from .resuming import Reopened, Resumption, reopen
 from .roster import Roster
-from .stopping import Latch
-from .work import WorkLog
+from .stop_signal import StopSignal
+
+# Asked before each call whose outcome is not known yet, without the journal's lock. It may raise, or have
+# the call wait for a future. An outcome in that future takes the place of making the call.
+Policy = Callable[[Any], "Future[Outcome | None] | None"]
 
 
 class HostInfo(NamedTuple):
@@ -39,10 +45,10 @@ class HostInfo(NamedTuple):
 
 class Recorder:
     def __init__(
-        self, options: Options, host: HostInfo | None, known_secrets: Iterable[str], director: Director
+        self, options: Options, host: HostInfo | None, known_secrets: Iterable[str], outcomes: OutcomeSource
     ) -> None:
         self.options = options
-        self.director = director
+        self.outcomes = outcomes
         self.run_id = secrets.token_hex(6)
         self.chats = 0
         self.values: dict[int, Any] = {}  # of coordination, by their records, and before any redaction
@@ -53,32 +59,32 @@ class Recorder:
         masks.hide(known_secrets)
         self._host = host
         setting = _setting(options, host, masks)
-        # Told when a replay passes a resume, and whether the agents' own state is spoilt by a crash.
-        self.on_resume: list[Callable[[bool], None]] = []
-        self.settle: Callable[[], None] = lambda: (
-            None
-        )  # logs the edits to histories that no delivery has shown
+        self.hosts: dict[str, Any] = {}  # each a `Host`, by its name
+        self.renew_wrappers: Callable[[], None] = lambda: None  # those that another library took away
+        self.policies: list[Policy] = []
+        self.after_last_chat: Callable[[], None] | None = None
+        self._replayed_chats: set[object] = set()  # those under way
         sink, reopened = self._open_sink()
         try:
             listener = Listener(options.on_event, sink.path) if options.on_event else None
             self.journal = Journal(
-                sink, masks, signer, listener, director.inspect if director.paces else None
+                sink, masks, signer, listener, outcomes.inspect if outcomes.paces else None
             )
             self.journal.setting_text = to_json([setting["options"], setting["metadata"]]).decode()
             if reopened:
                 self.resumption, self.run_id = reopened.resumption, reopened.resumption.run_id
             self.roster = Roster(self.journal)
-            self.guard = Guard(self.journal, self.run_id, options.on_violation, director)
-            self.latch = Latch(self.journal, self.roster, options, director)
-            self.work = WorkLog(self.journal, self.latch)
-            director.begin(self)
+            self.guard = Guard(self.journal, self.run_id, options.on_violation, outcomes)
+            self.stop_signal = StopSignal(self.journal, self.roster, options, outcomes)
+            self.calls = CallLog(self.journal, self.stop_signal)
+            outcomes.begin(self)
             with self.journal as journal, journal.lock:
                 if reopened:
                     self._continue(reopened, setting)
                 else:
                     identity = {"format": FORMAT, "version": VERSION, "run_id": self.run_id}
-                    journal.append(journal.draft("header", **identity, **setting, **director.header_fields()))
-            self.latch.start_timer()
+                    journal.append(journal.draft("header", **identity, **setting, **outcomes.header_fields()))
+            self.stop_signal.start_timer()
         except BaseException:
             sink.close()
             raise
@@ -111,10 +117,9 @@ class Recorder:
     def complete_deliveries(self, resumption: Resumption) -> None:
         """Those that a crash cut short."""
         for send in resumption.sends_cut_off(self.journal.rules.deliveries.in_flight):
-            stored = stored_message(send)
-            stamp = {"message_id": send["message_id"], "stamp": send["clock"]}
-            chat_id = send.get("chat_id")
-            if receive := self.guard.receive(send["peer"], send["agent"], stored, chat_id, **stamp):
+            if receive := self.guard.receive(
+                send["peer"], send["agent"], None, send.get("chat_id"), stamp_of(send)
+            ):
                 resumption.add(receive)
 
     def begin_anew(self, options: Options, after_crash: bool) -> None:
@@ -127,35 +132,46 @@ class Recorder:
             journal.draft("resume", version=VERSION, **_setting(options, self._host, journal.masks), **ending)
         )
         self.options, self.guard.refuses = options, options.on_violation == "raise"
-        self.latch.begin_anew(options)
-        self.work.forget_all()
+        self.stop_signal.begin_anew(options)
+        self.calls.forget_all()
 
     @property
     def can_be_resumed(self) -> bool:
         """At any record, and not only from a copy that is exported between two chats."""
-        return self.options.log is not None or self.director.passes_resumes
+        return self.options.log is not None or self.outcomes.passes_resumes
 
     def logged_body(self, number: int) -> Record:
         """A body of the log that was resumed, or one that a replay has copied."""
-        bodies = self.resumption.bodies if self.resumption else self.director.bodies
+        bodies = self.resumption.bodies if self.resumption else self.outcomes.bodies
+        if self.resumption:
+            self.resumption.require_unerased(number)
         try:
             return (bodies or BodyReader()).message({"body": number})
         except ValueError as error:
             raise LogError(f"cannot read a value of {self.journal.source}: {error}") from None
 
-    def begin_chat(self, sender: str, recipient: str, parent: str | None, opener: object) -> str:
-        chat_id = self.director.chat_id((sender, recipient), parent, opener)
-        if chat_id is None:
-            self.chats += 1
-            chat_id = f"chat-{self.chats}"
-        record = self.journal.draft("chat_start", chat_id=chat_id, sender=sender, recipient=recipient)
-        self.journal.append(record if parent is None else record | {"parent": parent})
-        return chat_id
+    def settle(self) -> None:
+        """Logs the edits to histories that no delivery has shown."""
+        for host in list(self.hosts.values()):
+            host.settle()
 
-    def end_chat(self, chat_id: str, fields: Record, body: Record | None) -> None:
-        self.latch.chat_ended(chat_id)
-        stored = {"body": self.journal.store_body(body)} if body else {}
-        self.journal.append(self.journal.draft("chat_end", chat_id=chat_id, **fields, **stored))
+    @contextmanager
+    def replayed_chat(self) -> Iterator[None]:
+        chat = object()
+        try:
+            self._replayed_chats.add(chat)
+            with self.outcomes.outermost():
+                yield
+        finally:
+            with self.journal.lock:
+                self._replayed_chats.discard(chat)
+                if self.after_last_chat and not self._replayed_chats:
+                    self.after_last_chat()
+
+    @property
+    def is_outlived(self) -> bool:
+        """Whether this is a closed replay, one of whose chats goes on in a thread or a task."""
+        return self.journal.closed and bool(self._replayed_chats) and not self.outcomes.is_live
 
 
 def _setting(options: Options, host: HostInfo | None, masks: Masks) -> Record:

@@ -18,8 +18,8 @@ from ..protocol.messages import Message
 from ..protocol.records.base import Record, outline
 from ..protocol.rules.traffic import MOST_STORED_REPLIES
 from .options import Options
+from .outcomes import effects_of
 from .unanswered_tools import UnansweredTools
-from .work import effects_of
 
 _OF_A_REPLY = {"answers", "bus", "topic", "body"}
 
@@ -39,6 +39,7 @@ class Resumption:
 
     def __init__(self, records: list[Record], bodies: BodyReader, source: str) -> None:
         self.bodies = bodies
+        self.lacking: dict[int, str] = {}  # for each erased body, the event that it was of
         self._book = book = HistoryBook(bodies)
         self._histories, self._states = book.histories, book.states
         self._last_ticks: dict[str | None, Record] = {}
@@ -111,6 +112,10 @@ class Resumption:
         self.bodies = BodiesOnDisk(path)
         del self._book
         self._last_ticks.clear()
+
+    def require_unerased(self, body: int) -> None:
+        if body in self.lacking:
+            raise LogError(f"cannot go on from this log: {self.lacking[body]}")
 
     def take_state(self, owner: str) -> dict[str, list[Message]]:
         """The lists of a team's or an agent's saved state."""

@@ -17,26 +17,18 @@ from . import nearby, transport
 from .open_runs import OPEN_RUNS
 from .recorder import Recorder
 from .reply_chain import ReplyChain
-from .stopping import Stop
+from .stops import Stop
 from .unanswered_tools import InterruptedCall
 
 
-class Host(Protocol):
-    """What a run needs from the adapters."""
+class Adapters(Protocol):
+    """What a run needs from the layer that knows which hosts there are."""
 
-    def session(self, generation: Any) -> Any:
-        """The adapter's part in this run."""
+    def host(self, name: Any) -> Any:
+        """That host's part in this run."""
 
-    def adopt(self, agent: object) -> str:
-        """Attaches the agent and gives its log name, or says why it cannot."""
-
-    def reply_chain(self, name: str) -> ReplyChain | None: ...
-
-    def settle(self) -> None:
-        """Logs the changes to histories that no delivery has shown yet."""
-
-    def renew_wrappers(self) -> None:
-        """Puts back those that another library has taken away."""
+    def attach(self, agent: object) -> str:
+        """Gives the agent's log name, or says why it cannot be attached."""
 
     def release(self) -> None:
         """Restores every agent."""
@@ -48,13 +40,12 @@ class Run:
     Wherever an agent is asked for, the object or its name in the log will do.
     """
 
-    def __init__(self, recorder: Recorder, host: Host) -> None:
+    def __init__(self, recorder: Recorder, adapters: Adapters) -> None:
         self._recorder = recorder
         self._journal = recorder.journal
-        self._host = host
-        recorder.settle = host.settle
+        self._adapters = adapters
         # A live log in memory has nothing to seal or report at exit, and may be garbage before.
-        if self.path or not recorder.director.is_live:
+        if self.path or not recorder.outcomes.is_live:
             OPEN_RUNS[id(self)] = self
         nearby.attached_here(recorder)
 
@@ -128,31 +119,36 @@ class Run:
 
         def stop() -> None:
             recorder, name = self._recorder, None
-            if self._journal.closed or recorder.latch.is_logged or not recorder.director.obeys_stop_call():
+            if (
+                self._journal.closed
+                or recorder.stop_signal.is_logged
+                or not recorder.outcomes.obeys_stop_call()
+            ):
                 return
             try:
                 name = None if by is None else recorder.roster.mention(by)
             finally:  # whatever is wrong with `by`, the run stops
-                recorder.latch.stop(Stop(reason, name))
-                self._host.renew_wrappers()
+                recorder.stop_signal.stop(Stop(reason, name))
+                recorder.renew_wrappers()
 
         self._journal.when_idle(stop)
 
     @property
     def stopped(self) -> Stop | None:
         """The stop in force, with its `reason` and who it is `by`, or None."""
-        return self._recorder.latch.current
+        return self._recorder.stop_signal.current
 
     def clear_stop(self) -> None:
         """Ends a stop, if there is one: chats can go on, and the limits count afresh."""
         with self._journal as journal, journal.lock:
-            self._recorder.latch.clear()
+            self._recorder.stop_signal.clear()
 
     def reply_chain(self, agent: Any) -> ReplyChain:
         """The agent's reply functions in order, with how often each was asked and answered in this run."""
         with self._journal as journal, journal.lock:
             name = agent if isinstance(agent, str) else self._recorder.roster.find(agent)
-            chain = None if name is None else self._host.reply_chain(name)
+            chains = [host.reply_chain(name) for host in self._recorder.hosts.values()]
+        chain: ReplyChain | None = next((chain for chain in chains if chain is not None), None)
         if chain is None:
             raise LamportError(
                 f"{getattr(agent, 'name', agent)!r} is not a ConversableAgent attached to this run"
@@ -188,7 +184,7 @@ class Run:
         with self._journal as journal, journal.lock:
             seal = []
             if journal.usable:
-                self._host.settle()
+                self._recorder.settle()
                 seal.append(journal.snapshot_seal())
             lines = journal.sink.contents()
         if self.path and target.resolve() == self.path.resolve():
@@ -217,22 +213,22 @@ class Run:
                 self._abandon()
                 return None
             try:
-                divergence = self._recorder.director.end(interrupted)
+                divergence = self._recorder.outcomes.end(interrupted)
                 if not (journal.failure or journal.rules.is_sealed):
-                    self._recorder.work.give_up()
-                    self._host.settle()
+                    self._recorder.calls.give_up()
+                    self._recorder.settle()
                     journal.seal()
                     journal.report(journal.rules.deliveries.undelivered())
             except Exception:
                 self._abandon()
                 raise
             self._abandon()
-        self._recorder.latch.warn_of_unknown_names()
+        self._recorder.stop_signal.warn_of_unknown_names()
         return divergence
 
     def _leave_to_parent(self) -> None:
         """In a forked child. A replay's taps stay on, so that the child fails rather than goes live."""
-        if self._recorder.director.is_live:
+        if self._recorder.outcomes.is_live:
             self._abandon()
             return
         del OPEN_RUNS[id(self)]
@@ -242,16 +238,20 @@ class Run:
     def _abandon(self) -> None:
         OPEN_RUNS.pop(id(self), None)
         nearby.closed(self._recorder)
-        self._recorder.latch.cancel_timer()
+        self._recorder.stop_signal.cancel_timer()
         self._journal.close()
-        self._host.release()
+        self._adapters.release()
 
     def _await_turn(self, agent: object) -> None:
-        self._recorder.director.wait(agent if isinstance(agent, str) else self._recorder.roster.find(agent))
+        self._recorder.outcomes.wait(agent if isinstance(agent, str) else self._recorder.roster.find(agent))
 
     def _name(self, agent: object) -> str:
         self._journal.require_open()
-        return self._recorder.roster.enrol_name(agent) if isinstance(agent, str) else self._host.adopt(agent)
+        return (
+            self._recorder.roster.enrol_name(agent)
+            if isinstance(agent, str)
+            else self._adapters.attach(agent)
+        )
 
     def __enter__(self) -> Run:
         nearby.entered_here(self._recorder)

@@ -20,9 +20,9 @@ def send(recorder: Recorder, sender: str, recipient: str, content: Any) -> Stamp
     if sender == recipient:
         raise LamportError(f"{sender} cannot send to itself: use `run.note` for a local event")
     content_digest = digest(content)
-    record = recorder.guard.send(sender, recipient, as_message(content), via="transport")
+    record = recorder.guard.send(sender, recipient, as_message(content), None, {"via": "transport"})
     recorder.journal.rules.deliveries.keep_digest(record["message_id"], content_digest)
-    recorder.latch.heard(sender, as_message(content), "other", None, recipient)
+    recorder.stop_signal.observe_message(sender, as_message(content), "other", None, recipient)
     return Stamp(
         message_id=record["message_id"],
         sender=sender,
@@ -35,7 +35,7 @@ def send(recorder: Recorder, sender: str, recipient: str, content: Any) -> Stamp
 def receive(recorder: Recorder, recipient: str, stamp: object, content: Any) -> int | None:
     given, content_digest = _fields_of(stamp), digest(content)
     deliveries = recorder.journal.rules.deliveries
-    fields: Record = {}
+    fields: Record = {"via": "transport"}
     if _text(given, "recipient") != recipient:
         fields["addressee"] = _text(given, "recipient")
     if _text(given, "digest") != content_digest or deliveries.was_sent_otherwise(
@@ -43,15 +43,12 @@ def receive(recorder: Recorder, recipient: str, stamp: object, content: Any) -> 
     ):
         fields["tampered"] = True
     clock = given.get("clock")
-    record = recorder.guard.receive(
-        recipient,
-        _text(given, "sender"),
-        recorder.journal.store(as_message(content)),
-        message_id=_text(given, "message_id"),
-        stamp=encode(clock) if isinstance(clock, (int, float)) or clock is None else _text(given, "clock"),
-        via="transport",
-        **fields,
-    )
+    fields |= {
+        "message_id": _text(given, "message_id"),
+        "stamp": encode(clock) if isinstance(clock, (int, float)) or clock is None else _text(given, "clock"),
+    }
+    stored = recorder.journal.store(as_message(content))
+    record = recorder.guard.receive(recipient, _text(given, "sender"), stored, None, fields)
     return record["clock"] if record else None
 
 

@@ -10,7 +10,7 @@ from ..log.bodies import BodyReader
 from ..log.rebuilding import HistoryBook
 from ..protocol.messages import Message, tool_parts
 from ..protocol.records.base import Record
-from .work import Outcome, outcome_of
+from .outcomes import Outcome, outcome_of
 
 _INTERRUPTED = "Error: this call was interrupted by a crash and was not run again. It may have taken effect."
 

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ...run.typed_values import subclasses
-from .session import SESSIONS, client_of, clients_of, everyone_in
+from ..port import subclasses
+from .internals import client_of, clients_of, everyone_in
+from .member import PATCHES
 
 Wrappers = dict[str, Callable[..., Any]]
 WRAPPERS: dict[type, Wrappers] = {}
@@ -17,10 +18,10 @@ CLIENT_WRAPPERS: Wrappers = {}
 def wrap_subclasses(runner: Any = None) -> None:
     """Safe to repeat, and repeated for each chat: a class may be given a method after its definition."""
     for base, wrappers in WRAPPERS.items():
-        SESSIONS.patches.on_subclass(base, partial(_wrap, wrappers))
+        PATCHES.on_subclass(base, partial(_wrap, wrappers))
         for kind in subclasses(base):
             _wrap(wrappers, kind)
-    for each in everyone_in(runner):
+    for each, _ in everyone_in(runner):
         wrap_clients(each)
 
 
@@ -36,4 +37,4 @@ def _wrap(wrappers: Wrappers, kind: type) -> None:
         owners = kind.__mro__ if wrappers is CLIENT_WRAPPERS else [kind]
         owner = next((owner for owner in owners if name in vars(owner)), None)
         if owner and not getattr(vars(owner)[name], "__isabstractmethod__", False):
-            SESSIONS.patches.add(owner, name, around)
+            PATCHES.add(owner, name, around)

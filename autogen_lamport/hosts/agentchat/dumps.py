@@ -12,6 +12,7 @@ from autogen_core import Image
 
 from ...protocol.lists import same, snapshot
 from ...protocol.messages import Message
+from ..port import Growing
 
 _FOR_THE_LOG = ContextVar("autogen_lamport_dumping", default=False)
 _ENCODED: weakref.WeakKeyDictionary[Any, tuple[Any, str]] = weakref.WeakKeyDictionary()
@@ -35,12 +36,6 @@ def to_base64(original: Callable[[], str], image: Any, /) -> str:
     return encoded
 
 
-class Dumped(list[Message]):
-    """The first `known` of these are as they were the last time."""
-
-    known = 0
-
-
 class Dumps:
     """Follows one list of messages, which mostly grows."""
 
@@ -49,7 +44,7 @@ class Dumps:
         self._fields: list[Any] = []  # copies, which show an edit in place
         self._dumps: list[Message] = []
 
-    def of(self, messages: Sequence[Any]) -> Dumped:
+    def of(self, messages: Sequence[Any]) -> Growing:
         fields, dumps, self._fields, self._dumps = self._fields, self._dumps, [], []  # for Ctrl-C
         if not same(list(map(vars, messages[: len(fields)])), fields):
             fields, dumps = [], []
@@ -58,7 +53,7 @@ class Dumps:
             dumps.append(dumped(self._dump, message))
             fields.append({name: _copy_of(value) for name, value in vars(message).items()})
         self._fields, self._dumps = fields, dumps
-        result = Dumped(dumps)
+        result = Growing(dumps)
         result.known = known
         return result
 

@@ -10,13 +10,11 @@ from autogen_agentchat.messages import HandoffMessage, StopMessage
 from autogen_agentchat.teams import MagenticOneGroupChat, RoundRobinGroupChat, SelectorGroupChat, Swarm
 
 from ...protocol.errors import LamportError
-from ...protocol.records.base import Record
-from ...run.stopping import Halted, NoSpeaker
-from ..shared.scope import Scope, innermost
+from ..port import Halted, NoSpeaker, Scope, innermost
 from . import messages as stamps
+from .member import AgentChatHost, Member, member_of
 from .reading_state import agent_in
-from .session import SESSIONS, Member, member_of
-from .state import LOADING_FROM_THE_LOG, keeper_of
+from .state import LOADING_FROM_THE_LOG
 
 
 def speaks_itself(runner: Any) -> bool:
@@ -27,10 +25,7 @@ def speaks_itself(runner: Any) -> bool:
 def _team_of(manager: Any) -> tuple[Member, Scope] | None:
     scope = innermost()
     candidates = [scope.chat.sender] if scope and scope.chat else []
-    candidates += (
-        [runner for session in SESSIONS.all() for runner in session.runners()] if not candidates else []
-    )
-    for team in candidates:
+    for team in candidates or [seat.agent for host in AgentChatHost.open_ones() for seat in host.seats()]:
         member = member_of(team)
         if member and member.scope and getattr(team, "_team_id", None) == manager.id.key:
             return member, member.scope
@@ -45,13 +40,12 @@ async def next_step(original: Callable[..., Any], manager: Any, /, *args: Any, *
     member, scope = found
     with scope.inner():
         try:
-            if member.keeps_own_state and member.session.recorder.can_be_resumed:
-                # The task is still on its way to the participants when the first speaker is chosen.
-                task, member.task = member.task, []
-                await keeper_of(member).save(undelivered=task)
-            with member.session.journal as journal, journal.lock:
-                if member.session.forbids("speaker", member, scope):
-                    raise Halted
+            # The task is still on its way to the participants when the first speaker is chosen.
+            member.undelivered, member.task = member.task, []
+            await scope.save_state(member, in_mid_chat=True)
+            member.undelivered = []
+            if scope.cancel_if_stopped("speaker", member):
+                raise Halted
             return await original(*args, **kwargs)
         except (Halted, NoSpeaker) as end:
             why = str(end if isinstance(end, NoSpeaker) else Halted())
@@ -69,49 +63,38 @@ async def select_speaker(original: Callable[..., Any], manager: Any, /, *args: A
     if found is None:
         return await original(*args, **kwargs)
     member, scope = found
-    if isinstance(member.runner, Swarm):
+    if isinstance(member.agent, Swarm):
         await _refuse_handoff_to_nobody(member, manager, scope)
     dice = (
-        random.getstate() if isinstance(member.runner, SelectorGroupChat) and manager._selector_func else None
+        random.getstate() if isinstance(member.agent, SelectorGroupChat) and manager._selector_func else None
     )
     chosen = await original(*args, **kwargs)
-    session, prefix = member.session, f"{member.name}/"
-    with session.journal as journal, journal.lock:
-        fields: Record = {"by_chance": True} if dice and dice != random.getstate() else {}
-        if fields and (recorded := session.director.recorded_speaker(member.name, scope.chat_id)):
-            chosen = [recorded["peer"].rpartition("/")[2]]
-        for name in ([chosen] if isinstance(chosen, str) else chosen) if session.is_open else ():
-            journal.append(
-                journal.draft_in(scope.chat_id, "speaker", agent=member.name, peer=prefix + name, **fields)
-            )
-    return chosen
+    names = [f"{member.name}/{name}" for name in ([chosen] if isinstance(chosen, str) else chosen)]
+    logged = scope.select_speakers(member, names, bool(dice and dice != random.getstate()))
+    return chosen if logged == names else [name.rpartition("/")[2] for name in logged]
 
 
 async def _refuse_handoff_to_nobody(member: Member, manager: Any, scope: Scope) -> None:
     """Only now is it a fault: a handoff to "user" is healthy where a termination condition waits for it."""
     handoff = next((m for m in reversed(manager._message_thread) if isinstance(m, HandoffMessage)), None)
-    send = stamps.send_of(member.session, handoff) if handoff else None
-    if handoff and send and handoff.target not in manager._participant_names:
+    if handoff and handoff.target not in manager._participant_names:
         try:
-            with member.session.journal as journal, journal.lock:
-                member.session.guard.dead_end(send, scope.chat_id)
+            stamps.dead_end(scope, handoff)
         except LamportError:
-            await _take_out(member.runner, {handoff.id})
+            await _take_out(member.agent, {handoff.id})
             raise
 
 
 async def update_message_thread(original: Callable[..., Any], manager: Any, /, messages: Any) -> Any:
     found = _team_of(manager)
-    if found and speaks_itself(found[0].runner):
+    if found and speaks_itself(found[0].agent):
         member, scope = found
-        session = member.session
         with scope.inner():
-            await session.director.a_wait(member.name)
-            with session.journal as journal, journal.lock:
-                stamps.receive(member, messages, scope.chat_id)
-                for message in messages:
-                    if not stamps.is_known(session, message):
-                        stamps.publish(session, member.name, message, "other", scope.chat_id)
+            await scope.pace(member)
+            stamps.receive(scope, member, messages)
+            for message in messages:
+                if not stamps.is_known(member.host, message):
+                    stamps.publish(scope, member.name, message, "other")
     return await original(messages)
 
 
@@ -144,26 +127,22 @@ def _groups_that_fired(manager: Any, node: str) -> set[str]:
 
 async def tidy_up(member: Member) -> None:
     """After a stop, so that no later request holds the placeholders for answers that were never given."""
-    manager = await agent_in(member.runner, member.runner._group_chat_manager_topic_type)
+    manager = await agent_in(member.agent, member.agent._group_chat_manager_topic_type)
     # A graph would count a placeholder as its node's work, and go on without that.
-    if await _take_out(member.runner, member.session.placeholders) and hasattr(
-        manager, "_reset_execution_state"
-    ):
+    if await _take_out(member.agent, member.host.placeholders) and hasattr(manager, "_reset_execution_state"):
         manager._reset_execution_state()
 
 
-async def give_turn_back(member: Member, chat_id: str) -> Member | None:
-    """To a team within it that a stop has cut short, so that it goes on where it was. Says to whom."""
+async def give_turn_back(member: Member, scope: Scope) -> Member | None:
+    """To a member whose team a stop has cut short, so that it goes on where it was. Says to whom."""
     inner, member.cut_short = member.cut_short, None
-    if inner is None or not isinstance(member.runner, (RoundRobinGroupChat, SelectorGroupChat)):
+    if inner is None or not isinstance(member.agent, (RoundRobinGroupChat, SelectorGroupChat)):
         return None
-    with member.session.journal as journal, journal.lock:
-        recorded = member.session.director.recorded_next(member.name, chat_id)
-    if recorded and "goes_on_with" not in recorded:  # earlier releases went on with the next speaker
+    if not scope.may_give_turn_back(member):
         return None
-    manager = await agent_in(member.runner, member.runner._group_chat_manager_topic_type)
-    if isinstance(member.runner, RoundRobinGroupChat):
-        manager._next_speaker_index = manager._participant_names.index(inner.runner.name)
+    manager = await agent_in(member.agent, member.agent._group_chat_manager_topic_type)
+    if isinstance(member.agent, RoundRobinGroupChat):
+        manager._next_speaker_index = manager._participant_names.index(inner.agent.name)
     else:
         manager._previous_speaker = None  # the choice is the selector's, who may not repeat a speaker
     return inner

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Mapping
+import weakref
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from typing import Any, ClassVar
 
@@ -12,38 +13,34 @@ from autogen_core.models import CreateResult, RequestUsage
 from ...protocol.agentchat_shapes import as_chat_message
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
-from ...run.stopping import Halted
-from ...run.work import Outcome, Work
-from ..shared.models import ModelJob, provider_named
+from ..port import Halted, ModelCall, Outcome, Seat, caller, provider_named
 from ..shared.parameters import parameters_in
-from ..shared.scope import innermost
-from ..shared.session import Actor
 from .dumps import Dumps
-from .session import SESSIONS, Session, client_of, clients_of, member_of, secrets_of_client
+from .internals import clients_of, secrets_of_client
+from .member import AgentChatHost
 from .usage import book_usage
 
+_REQUESTS: weakref.WeakKeyDictionary[Seat, Dumps] = weakref.WeakKeyDictionary()
 
-class ModelCall(ModelJob):
+
+class ClientCall(ModelCall):
     cures: ClassVar = {
         "tokens": 'for a stream, give the client stream_options={"include_usage": True}; or limit `messages`',
         "cost": "AgentChat's clients know no prices, so limit `tokens`",
     }
 
-    def __init__(self, actor: Actor, client: Any, /, messages: Any, **options: Any) -> None:
-        super().__init__(actor)
-        self._client, self._messages, self._options = client, messages, options
+    def __init__(self, seat: Seat, client: Any, /, messages: Any, **options: Any) -> None:
+        super().__init__(seat, client)
+        self._messages, self._options = messages, options
 
     def clients(self) -> list[Any]:
-        return clients_of(self._client)
+        return clients_of(self.client)
 
-    def holder(self) -> Actor | None:
-        runners = self.session.runners() if isinstance(self.session, Session) else []
-        return member_of(next((one for one in runners if client_of(one) is self._client), None))
+    def new_secrets(self) -> Iterable[str]:
+        return (secret for client in self.clients() for secret in secrets_of_client(client))
 
     def request(self) -> Record:
-        for client in self.clients():
-            self.session.journal.hide(secrets_of_client(client))
-        options, configured = self._options, getattr(self._client, "_create_args", None)
+        options, configured = self._options, getattr(self.client, "_create_args", None)
         given = {
             **(configured if isinstance(configured, Mapping) else {}),
             **options.get("extra_create_args", {}),
@@ -51,24 +48,24 @@ class ModelCall(ModelJob):
             "tool_choice": getattr(options.get("tool_choice"), "name", options.get("tool_choice")),
             "response_format": options.get("json_output"),
         }
-        messages = self.actor.dumps.setdefault("request", Dumps(_as_message)).of(list(self._messages))
+        messages = _REQUESTS.setdefault(self.seat, Dumps(_as_message)).of(list(self._messages))
         provider = provider_named(type(self.clients()[-1]).__name__)
         return self.request_of("reply", messages, [parameters_in(given)], provider)
 
-    def outcome(self, value: Any) -> Outcome:
+    def dump(self, value: Any) -> Outcome:
         body = as_chat_message(value.model_dump() | {"type": "AssistantMessage"}) or {}
         body.pop("role", None)
         return Outcome(body | {"thought": value.thought, "finish_reasons": [value.finish_reason]}, {})
 
-    def usage_of(self, value: Any, work: Work) -> None:
+    def add_usage_of(self, value: Any) -> None:
         tokens = value.usage.prompt_tokens, value.usage.completion_tokens
         usage = {
-            "model": work.answered_by,
+            "model": self.answered_by,
             "prompt_tokens": tokens[0],
             "completion_tokens": tokens[1],
             "total_tokens": sum(tokens),
         }
-        work.add_usage(usage, cached=value.cached)
+        self.add_usage(usage, cached=value.cached)
 
     def effects(self, value: Any) -> Message:
         is_told = value is None or (type(value) is CreateResult and value.logprobs is None)
@@ -84,8 +81,8 @@ class ModelCall(ModelJob):
         text = outcome.effects.get("streamed", _text_of(body.get("content"), body.get("thought")))
         return [text] if text else []
 
-    def rebuild(self, outcome: Outcome, work: Work) -> Any:
-        body, usage = outcome.body, work.usage[-1]
+    def load(self, outcome: Outcome) -> Any:
+        body, usage = outcome.body, self.usage[-1]
         calls = [FunctionCall(id=call["id"], **call["function"]) for call in body.get("tool_calls", ())]
         result = CreateResult(
             finish_reason=body["finish_reasons"][0],
@@ -99,10 +96,9 @@ class ModelCall(ModelJob):
 
     def delivered(self, result: Any) -> Any:
         """A tool call that comes back after a stop is logged, and kept out of the agent's context."""
-        if isinstance(result.content, list) and not self._is_part_of_another():
-            with self.session.journal as journal, journal.lock:
-                if self.session.forbids("tool", self.actor, self.scope):
-                    raise Halted
+        makes_calls = isinstance(result.content, list) and not self.is_passed_over()
+        if makes_calls and self.scope.cancel_if_stopped("tool", self.seat):
+            raise Halted
         return result
 
 
@@ -117,30 +113,22 @@ def _text_of(content: Any, thought: str | None) -> str:
     return content if isinstance(content, str) else thought or ""
 
 
-def current_actor(client: Any = None) -> Actor | None:
-    scope = innermost()
-    if scope is None:
-        return SESSIONS.caller(lambda session: session.holder_of(client))
-    speaking = scope.turn.agent if scope.turn else scope.chat and scope.chat.sender
-    return (isinstance(scope.session, Session) and member_of(speaking)) or scope.session.program
-
-
 async def create(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
-    actor = current_actor(client)
-    if actor is None:
+    seat = caller(AgentChatHost, client)
+    if seat is None:
         return await original(*args, **kwargs)
-    call = ModelCall(actor, client, *args[:1], **kwargs)
+    call = ClientCall(seat, client, *args[:1], **kwargs)
     return call.delivered(await call.a_perform(lambda: original(*args, **kwargs)))
 
 
 def create_stream(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
-    actor = current_actor(client)
-    if actor is None:
+    seat = caller(AgentChatHost, client)
+    if seat is None:
         return original(*args, **kwargs)
-    return _streamed(ModelCall(actor, client, *args[:1], **kwargs), lambda: original(*args, **kwargs))
+    return _streamed(ClientCall(seat, client, *args[:1], **kwargs), lambda: original(*args, **kwargs))
 
 
-async def _streamed(call: ModelCall, start: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
+async def _streamed(call: ClientCall, start: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
     async with aclosing(call.a_stream(start, CreateResult)) as items:
         async for item in items:
             yield call.delivered(item) if isinstance(item, CreateResult) else item

@@ -8,28 +8,13 @@ from typing import Any
 
 from autogen_agentchat.agents._user_proxy_agent import cancellable_input
 
-from ...protocol.records.base import Record
-from ..shared.jobs import Job
-from ..shared.prompts import in_own_thread, until_stopped
-from ..shared.scope import innermost
-from ..shared.session import Actor
-from .models import current_actor
-
-
-class Prompt(Job):
-    kind = "human"
-
-    def __init__(self, actor: Actor, prompt: str) -> None:
-        super().__init__(actor)
-        self._prompt = prompt
-
-    def request(self) -> Record:
-        return self.asking(self._prompt)
+from ..port import Prompt, caller, in_own_thread, innermost, until_stopped
+from .member import AgentChatHost
 
 
 async def get_input(original: Callable[..., Any], agent: Any, /, prompt: str, cancellation_token: Any) -> Any:
-    actor = current_actor() if innermost() else None
-    if actor is None:
+    seat = caller(AgentChatHost) if innermost() else None
+    if seat is None:
         return await original(prompt, cancellation_token)
 
     async def ask() -> Any:
@@ -41,4 +26,4 @@ async def get_input(original: Callable[..., Any], agent: Any, /, prompt: str, ca
             return await in_own_thread(lambda: agent.input_func(prompt))
         return await original(prompt, cancellation_token)
 
-    return await Prompt(actor, prompt).a_perform(lambda: until_stopped(actor.session.latch, ask()))
+    return await Prompt(seat, prompt).a_perform(lambda: until_stopped(seat, ask()))

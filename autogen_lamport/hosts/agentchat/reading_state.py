@@ -17,8 +17,9 @@ from autogen_agentchat.state import (
 from autogen_agentchat.teams import BaseGroupChat
 from autogen_core import AgentId, SingleThreadedAgentRuntime
 
+from ..port import Growing
 from ..shared.patching import copy_with
-from .dumps import Dumped, Dumps
+from .dumps import Dumps
 
 
 def _saves_as_the_host_does(owner: Any) -> bool:
@@ -68,7 +69,7 @@ class StateReader:
         states[team._group_chat_manager_name] = dict(rest, message_thread=thread)
         return dict(TeamState().model_dump(), agent_states=states)
 
-    def _dumps(self, path: tuple[str, ...], messages: list[Any], method: str = "dump") -> Dumped:
+    def _dumps(self, path: tuple[str, ...], messages: list[Any], method: str = "dump") -> Growing:
         if path not in self._lists:
             self._lists[path] = Dumps(methodcaller(method))
         return self._lists[path].of(messages)

@@ -22,12 +22,10 @@ from pydantic_core import to_jsonable_python
 from ...bus import Bus, Endpoint, Message
 from ...bus.errors import logger
 from ...protocol.errors import LamportError
-from ...run.stopping import Halted, Voice
-from ..shared.remote import TOPICS, RemoteAgent, RemoteWork
-from ..shared.scope import Scope, scope_in
-from ..shared.session import Actor
+from ..port import Halted, Scope, Seat, scope_in
+from ..shared.remote import TOPICS, RemoteAgent, RemoteCall
 from . import messages as stamps
-from .session import Session, member_of
+from .member import member_of
 from .state import SAVING_FOR_THE_LOG
 
 _TIME_TO_CANCEL = 2.0
@@ -50,9 +48,9 @@ class _Messages:
 class StandIn(BaseChatAgent):  # type: ignore[misc]
     """It has no clock. Its team asks the served agent, and passes the answer on."""
 
-    def __init__(self, session: Session, remote: RemoteAgent, message_types: Sequence[type]) -> None:
+    def __init__(self, host: Any, remote: RemoteAgent, message_types: Sequence[type]) -> None:
         super().__init__(remote.name, remote.description)
-        self._session, self._remote = session, remote
+        self._host, self._remote = host, remote
         self._messages = _Messages(message_types)
         self._types = (TextMessage, HandoffMessage, ToolCallSummaryMessage)
         self._types += tuple(kind for kind in message_types if issubclass(kind, BaseChatMessage))
@@ -62,33 +60,24 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
         return self._types
 
     async def on_messages(self, messages: Sequence[Any], cancellation_token: Any) -> Any:
-        session, scope = self._session, scope_in(self._session)
+        host, scope = self._host, scope_in(self._host)
         asker = self._asker(scope)
-        await session.director.a_wait(asker.name)
-        with session.journal as journal, journal.lock:
-            stamps.publish_task(
-                session, messages, "agent", scope.chat_id, **({"restored": True} if scope.chat else {})
-            )
-            stamps.receive(asker, messages, scope.chat_id)
+        await scope.pace(asker)
+        stamps.publish_task(scope, messages, "agent", **({"restored": True} if scope.chat else {}))
+        stamps.receive(scope, asker, messages)
         try:
             answer = await self._ask(asker, {"messages": list(messages)}, cancellation_token)
         except Halted:
-            with session.journal as journal, journal.lock:
-                session.forbids("delivery", asker, scope)
-            return Response(chat_message=stamps.placeholder(session, self.name))
+            scope.cancel_if_stopped("delivery", asker)
+            return Response(chat_message=stamps.placeholder(host, self.name))
         inner, final = list(map(self._messages.load, answer["inner"])), self._messages.load(answer["message"])
         if answer["stopped"]:
-            session.placeholders.add(final.id)
-        await session.director.a_wait(asker.name)
-        with session.journal as journal, journal.lock:
-            for message in inner if answer["stopped"] else (*inner, final):
-                voice: Voice = (
-                    "agent" if message is final and not isinstance(final, ToolCallSummaryMessage) else "other"
-                )
-                fields = {"stands_for": self._remote.name} | (
-                    {"relay": True} if self._remote.is_local else {}
-                )
-                stamps.publish(session, asker.name, message, voice, scope.chat_id, **fields)
+            host.placeholders.add(final.id)
+        await scope.pace(asker)
+        fields = {"stands_for": self._remote.name} | ({"relay": True} if self._remote.is_local else {})
+        for message in inner if answer["stopped"] else (*inner, final):
+            is_said = message is final and not isinstance(final, ToolCallSummaryMessage)
+            stamps.publish(scope, asker.name, message, "agent" if is_said else "other", **fields)
         return Response(chat_message=final, inner_messages=inner)
 
     async def on_messages_stream(
@@ -100,17 +89,17 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
         yield response
 
     async def on_reset(self, cancellation_token: Any) -> None:
-        await self._ask(self._asker(scope_in(self._session)), {"reset": True}, cancellation_token)
+        await self._ask(self._asker(scope_in(self._host)), {"reset": True}, cancellation_token)
 
     async def save_state(self) -> Mapping[str, Any]:
         if SAVING_FOR_THE_LOG.get():  # the served agent's own log has it
             return {}
-        state: Mapping[str, Any] = await self._ask(self._session.program, {"save": True}, CancellationToken())
+        state: Mapping[str, Any] = await self._ask(self._host.program, {"save": True}, CancellationToken())
         return state
 
     async def load_state(self, state: Mapping[str, Any]) -> None:
         if state:
-            await self._ask(self._session.program, {"load": to_jsonable_python(state)}, CancellationToken())
+            await self._ask(self._host.program, {"load": to_jsonable_python(state)}, CancellationToken())
 
     async def _ask_or_call_off(self, asker: str, question: dict[str, Any]) -> Any:
         turn = secrets.token_hex(8)
@@ -123,36 +112,33 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
                 logger.warning("%r was not told that its turn is cancelled: %r", self.name, error)
             raise
 
-    def _asker(self, scope: Scope) -> Actor:
-        around = scope.turn.agent if scope.turn else scope.chat and scope.chat.sender
-        return (around is not self and member_of(around)) or self._session.program
+    def _asker(self, scope: Scope) -> Seat:
+        return (scope.speaker is not self and member_of(scope.speaker)) or self._host.program
 
-    async def _ask(self, asker: Actor, question: dict[str, Any], token: Any) -> Any:
+    async def _ask(self, asker: Seat, question: dict[str, Any], token: Any) -> Any:
         if "messages" in question:
             question = {"messages": [message.dump() for message in question["messages"]]}
         asking = asyncio.ensure_future(
-            RemoteWork(asker, self._remote).a_perform(lambda: self._ask_or_call_off(asker.name, question))
+            RemoteCall(asker, self._remote).a_perform(lambda: self._ask_or_call_off(asker.name, question))
         )
         token.link_future(asking)
         try:
             return await asking
         except LamportError as error:
             if not isinstance(error, Halted):
-                scope_in(self._session).keep(error)
+                scope_in(self._host).keep(error)
             raise
 
 
 def stand_in(remote: RemoteAgent, message_types: list[type]) -> Any:
-    session = remote.bus.run._host.session("agentchat")
-    made = StandIn(session, remote, message_types)
-    with session.journal as journal, journal.lock:
-        session.add_stand_in(made)
+    host = remote.host("agentchat")
+    host.add_stand_in(made := StandIn(host, remote, message_types))
     return made
 
 
 class _Server:
-    def __init__(self, session: Session, agent: Any, message_types: Sequence[type]) -> None:
-        self._session, self._agent = session, agent
+    def __init__(self, host: Any, agent: Any, message_types: Sequence[type]) -> None:
+        self._host, self._agent = host, agent
         self._messages = _Messages([*message_types, *agent.produced_message_types])
         self._tokens: dict[str, Any] = {}
         self._one_at_a_time = asyncio.Lock()
@@ -178,25 +164,23 @@ class _Server:
         given = list(map(self._messages.load, dumped))
         # Their senders have their clocks elsewhere, and the request has brought what they know.
         theirs = {message.id for message in given}
-        self._session.from_the_bus |= theirs
+        self._host.from_the_bus |= theirs
         try:
             *streamed, response = [item async for item in self._agent.on_messages_stream(given, token)]
         finally:
-            self._session.from_the_bus -= theirs
+            self._host.from_the_bus -= theirs
         return {
             "message": response.chat_message.dump(),
-            "inner": [item.dump() for item in streamed if stamps.kept(item) is not None],
-            "stopped": response.chat_message.id in self._session.placeholders,
+            "inner": [item.dump() for item in streamed if stamps.to_message(item) is not None],
+            "stopped": response.chat_message.id in self._host.placeholders,
         }
 
 
-async def serve(bus: Bus, agent: Any, can: list[str], message_types: list[type]) -> Endpoint:
+async def serve(bus: Bus, host: Any, agent: Any, can: list[str], message_types: list[type]) -> Endpoint:
     if not isinstance(agent, ChatAgent) or isinstance(agent, StandIn):
         raise LamportError(
             f"only an agent can be served, not {type(agent).__name__}: wrap a team in SocietyOfMindAgent"
         )
     endpoint = bus.endpoint(agent, can=can, description=agent.description)
-    await endpoint.handle(
-        TOPICS["agentchat"], _Server(bus.run._host.session("agentchat"), agent, message_types).answer
-    )
+    await endpoint.handle(TOPICS["agentchat"], _Server(host, agent, message_types).answer)
     return endpoint

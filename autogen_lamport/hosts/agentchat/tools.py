@@ -13,22 +13,16 @@ from autogen_core.tools import TextResultContent, ToolResult
 from ...protocol.errors import LamportError
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
-from ...protocol.values import encode, safe_name
-from ...run.stopping import Halted
-from ...run.work import Outcome, Work
-from ..shared.jobs import Job
+from ...protocol.values import encode
+from ..port import LoggedCall, Outcome, Seat, ToolCall, caller, innermost
 from ..shared.patching import copy_with
-from ..shared.scope import innermost
-from ..shared.session import Actor
-from .models import current_actor
+from .member import AgentChatHost
 
 
-class ToolRun(Job):
-    kind = "tool"
-
+class ToolRun(ToolCall):
     def __init__(
         self,
-        actor: Actor,
+        seat: Seat,
         bench: Any,
         /,
         name: str,
@@ -37,35 +31,27 @@ class ToolRun(Job):
         call_id: Any = None,
         **__: Any,
     ) -> None:
-        super().__init__(actor)
-        self._bench, self._name, self._call_id = bench, name, call_id
-        self._arguments = json.dumps(encode(arguments), ensure_ascii=False)
+        super().__init__(seat, name, json.dumps(encode(arguments), ensure_ascii=False), call_id)
+        self._bench, self._name = bench, name
 
-    def _is_part_of_another(self) -> bool:
+    def is_part_of(self, outer: LoggedCall) -> bool:
         """A workbench may call its base class, or hand the call to another."""
-        work = self.scope.work
-        return not self.session.is_open or bool(work and work.record.get("tool") == self._name)
+        return bool(outer.record.get("tool") == self._name)
 
     def request(self) -> Record:
-        fields = {
-            "tool": safe_name(self._name),
-            **self.asking(self._arguments),
-        }
-        if self._call_id:
-            fields["call_id"] = safe_name(self._call_id)
-        return fields | {"transparent": True} if self._runs_an_agent() else fields
+        return super().request() | ({"transparent": True} if self._runs_an_agent() else {})
 
     def _runs_an_agent(self) -> bool:
         """An agent or team keeps state of its own, so a replay runs it, and serves the work within."""
         tools = getattr(self._bench, "_tools", ())
         return any(tool.name == self._name and hasattr(tool, "_task_runner") for tool in tools)
 
-    def outcome(self, value: Any) -> Outcome:
+    def dump(self, value: Any) -> Outcome:
         return Outcome({"content": value.to_text()}, {"failed": True} if value.is_error else {})
 
     def effects(self, value: Any) -> Message:
         """The host's own dump, since an image is no data class."""
-        if value is None or self.session.journal.masks.redacts:
+        if value is None or self.redacts:
             return {}
         is_told = value == self.returned(value.to_text(), value.is_error)
         return {} if is_told else {"result": value.model_dump()}
@@ -76,29 +62,13 @@ class ToolRun(Job):
     def stream_again(self, outcome: Outcome) -> list[Any]:
         return list(self.exactly(outcome, []))
 
-    def rebuild(self, outcome: Outcome, work: Work) -> Any:
+    def load(self, outcome: Outcome) -> Any:
         if "result" in outcome.effects:
             return ToolResult.model_validate(outcome.effects["result"])
-        return self.returned(outcome.body["content"], bool(outcome.fields.get("failed")))
+        return super().load(outcome)
 
-    def earlier_outcome(self) -> Outcome | None:
-        """The turn that crashed is begun anew, so the model gives the same call another ID."""
-        resumption = self.session.recorder.resumption
-        if resumption is None:
-            return None
-        call = resumption.tools.find(
-            self.actor.name, self._name, self.as_stored(self._arguments), None, any_id=True
-        )
-        outcome = resumption.tools.outcome_for(call) if call else None
-        resumption.tools.forget(call)
-        return outcome
-
-    def cancelled(self) -> Any:
-        self.note_in_turn(None)
-        return self.returned(str(Halted()), True)
-
-    def returned(self, text: str, is_error: bool) -> Any:
-        return _result(self._name, text, is_error)
+    def returned(self, content: Any, failed: bool) -> Any:
+        return _result(self._name, content, failed)
 
 
 def _result(name: str, text: str, is_error: bool) -> Any:
@@ -106,14 +76,14 @@ def _result(name: str, text: str, is_error: bool) -> Any:
 
 
 def _refusal(error: LamportError, /, name: str, *_: Any, **__: Any) -> Any:
-    """An agent hangs if its workbench raises. Our errors are latched, and raised by the next step."""
+    """An agent hangs if its workbench raises. Our errors are kept, and raised by the next step."""
     return _result(name, str(error), True)
 
 
 async def call_tool(original: Callable[..., Any], bench: Any, /, *args: Any, **kwargs: Any) -> Any:
     try:
-        if innermost() and (actor := current_actor()):
-            return await ToolRun(actor, bench, *args, **kwargs).a_perform(lambda: original(*args, **kwargs))
+        if innermost() and (seat := caller(AgentChatHost)):
+            return await ToolRun(seat, bench, *args, **kwargs).a_perform(lambda: original(*args, **kwargs))
     except LamportError as error:
         return _refusal(error, *args, **kwargs)
     return await original(*args, **kwargs)
@@ -123,8 +93,8 @@ async def call_tool_stream(
     original: Callable[..., Any], bench: Any, /, *args: Any, **kwargs: Any
 ) -> AsyncIterator[Any]:
     try:
-        if innermost() and (actor := current_actor()):
-            run = ToolRun(actor, bench, *args, **kwargs)
+        if innermost() and (seat := caller(AgentChatHost)):
+            run = ToolRun(seat, bench, *args, **kwargs)
             async with aclosing(run.a_stream(lambda: original(*args, **kwargs), ToolResult)) as items:
                 async for item in items:
                     yield item
@@ -137,9 +107,9 @@ async def call_tool_stream(
 
 
 async def run_function(original: Callable[..., Any], tool: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """The host runs a sync function in a thread that would not know which work it is part of."""
+    """The host runs a sync function in a thread that would not know which call it is part of."""
     scope, function = innermost(), tool._func
-    if scope is None or scope.work is None or asyncio.iscoroutinefunction(function):
+    if scope is None or scope.call is None or asyncio.iscoroutinefunction(function):
         return await original(*args, **kwargs)
 
     def in_scope(**arguments: Any) -> Any:

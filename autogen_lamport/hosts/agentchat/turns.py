@@ -12,12 +12,9 @@ from autogen_agentchat.messages import ToolCallExecutionEvent, ToolCallRequestEv
 from ...protocol.errors import LamportError
 from ...protocol.records.base import Record
 from ...protocol.values import safe_name
-from ...run.stopping import Halted, Voice
-from ..shared.jobs import steps_of
-from ..shared.scope import Scope, Turn, current_turn, scope_in, unattached
+from ..port import Halted, Scope, Turn, Voice, current_scope, scope_in, steps_of, unattached
 from . import messages as stamps
-from .session import Member, meet
-from .state import keeper_of
+from .member import Member, meet
 
 
 async def on_messages(original: Callable[..., Any], agent: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -33,28 +30,33 @@ async def on_messages(original: Callable[..., Any], agent: Any, /, *args: Any, *
 
 
 def on_messages_stream(original: Callable[..., Any], agent: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if (outer := current_turn()) and outer.agent is agent and outer.observer:
-        return outer.observer.observe(original(*args, **kwargs))
+    if outer := _AgentsTurn.under_way(agent):
+        return outer.observe(original(*args, **kwargs))
     turn = _AgentsTurn.of(agent, *args, **kwargs)
     if turn is None:
         return steps_of(lambda: original(*args, **kwargs), unattached)
     return turn.run(lambda: original(*args, **kwargs))
 
 
-class _AgentsTurn:
+class _AgentsTurn(Turn):
     _scope: Scope
 
     def __init__(self, member: Member, given: Any) -> None:
-        self._member, self._session, self._given = member, member.session, list(given)
-        self._turn = Turn(member.runner, None, given, observer=self)
-        self._outer = scope_in(member.session)
-        if self._outer is member.session.top and member.parent and member.parent.scope:
-            self._outer = member.parent.scope  # the user's own runtime was started before the team ran
+        self._member, self._host, self._given = member, member.host, list(given)
+        super().__init__(member.agent, None, given)
+        self._outer = scope_in(member.host)
+        if self._outer is member.host.top and member.holder and member.holder.scope:
+            self._outer = member.holder.scope  # the user's own runtime was started before the team ran
         self._tools_running = False
+
+    @staticmethod
+    def under_way(agent: Any) -> _AgentsTurn | None:
+        scope = current_scope()
+        return scope.turn if scope and scope.turn and scope.turn.agent is agent else None
 
     @classmethod
     def of(cls, agent: Any, /, messages: Any = (), *_: Any, **__: Any) -> _AgentsTurn | None:
-        if (turn := current_turn()) and turn.agent is agent:  # each of the two methods may call the other
+        if cls.under_way(agent):  # each of the two methods may call the other
             return None
         member = meet(agent)
         return (
@@ -66,14 +68,14 @@ class _AgentsTurn:
     async def run(self, start: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
         try:
             answer = None
-            with self._session.outermost(self._outer):
+            with self._outer.outermost():
                 async with aclosing(self._items(start)) as items:
                     async for item in items:
                         answer = item if isinstance(item, Response) else answer
                         yield item
                 return
-            if answer is None:  # the recorded process died here
-                yield Response(chat_message=stamps.placeholder(self._session, self._member.runner.name))
+            if answer is None:  # it was ended early
+                yield Response(chat_message=stamps.placeholder(self._host, self._member.agent.name))
         except LamportError as error:
             self._outer.keep(error)
             raise
@@ -86,76 +88,68 @@ class _AgentsTurn:
             yield item
 
     async def _items(self, start: Callable[[], AsyncIterator[Any]]) -> AsyncGenerator[Any, None]:
-        keeper = keeper_of(self._member) if self._member.keeps_own_state else None
-        if keeper:
-            await keeper.restore()
+        await self._outer.before_use(self._member)
         try:
             await self._begin()
             async with aclosing(steps_of(start, self._scope.inner)) as items:
                 async for item in items:
                     await self._log(item)
-                    if keeper and isinstance(item, Response):
-                        await keeper.save()
+                    if isinstance(item, Response):
+                        await self._scope.save_state(self._member)
                     yield item
         except Exception as error:
             if not Halted.caused(error):
                 raise
-            with self._scope.inner(), self._session.journal as journal, journal.lock:
-                self._session.forbids("delivery", self._member, self._scope)
-            yield Response(chat_message=stamps.placeholder(self._session, self._member.runner.name))
+            with self._scope.inner():
+                self._scope.cancel_if_stopped("delivery", self._member)
+            yield Response(chat_message=stamps.placeholder(self._host, self._member.agent.name))
 
     async def _begin(self) -> None:
-        session, name, outer = self._session, self._member.name, self._outer
-        with outer.inner(), session.journal as journal, journal.lock:
-            self._turn.record = journal.append(journal.draft_in(outer.chat_id, "turn", agent=name))["seq"]
-        self._scope = outer.for_turn(self._turn)
+        member, outer = self._member, self._outer
+        with outer.inner():
+            outer.log_turn(member, self)
+        self._scope = scope = outer.for_turn(self)
         if outer.turn:
-            outer.turn.echoes.append(self._member.runner.name)
-        with self._scope.inner():
-            await session.director.a_wait(name)
-            with session.journal as journal, journal.lock:
-                # Within a team, a message that no run has seen comes from a state that was loaded.
-                origin = {"restored": True} if outer.chat else {}
-                stamps.publish_task(
-                    session, self._given, "other" if outer.turn else "agent", outer.chat_id, **origin
-                )
-                stamps.receive(self._member, self._given, outer.chat_id)
-                journal.append(journal.draft_tick("local", name, outer.chat_id, label="reply"))
-                if session.forbids("reply", self._member, self._scope):
-                    raise Halted
+            outer.turn.echoes.append(member.agent.name)
+        with scope.inner():
+            await scope.pace(member)
+            # Within a team, a message that no run has seen comes from a state that was loaded.
+            origin = {"restored": True} if outer.chat else {}
+            stamps.publish_task(scope, self._given, "other" if outer.turn else "agent", **origin)
+            stamps.receive(scope, member, self._given)
+            if not scope.may_reply(member):
+                raise Halted
 
     async def _log(self, item: Any) -> None:
-        session, is_answer = self._session, isinstance(item, Response)
+        host, is_answer = self._host, isinstance(item, Response)
         for message in [*(item.inner_messages or ()), item.chat_message] if is_answer else [item]:
             own = isinstance(message, (ToolCallRequestEvent, ToolCallExecutionEvent))
-            if stamps.kept(message) is None or not session.is_open or not self._is_new(message):
+            if stamps.to_message(message) is None or not host.is_open or not self._is_new(message):
                 continue
             if own:
                 self._tools_running = isinstance(message, ToolCallRequestEvent)
             elif self._tools_running and not is_answer:
                 continue  # what a tool streams is the tool's, and a replay does not run it
             with self._scope.inner():
-                await session.director.a_wait(self._member.name)
-                with session.journal as journal, journal.lock:
-                    self._publish(message, is_answer and message is item.chat_message, own)
+                await self._scope.pace(self._member)
+                self._publish(message, is_answer and message is item.chat_message, own)
 
     def _is_new(self, message: Any) -> bool:
         """An agent may give one and the same object in each of its turns."""
-        earlier = stamps.send_of(self._session, message)
+        earlier = stamps.send_of(self._host, message)
         if earlier and earlier["agent"] == self._member.name:
-            return bool(earlier.get("within") != self._turn.record)
-        return not stamps.is_known(self._session, message)
+            return bool(earlier.get("within") != self.record)
+        return not stamps.is_known(self._host, message)
 
     def _publish(self, message: Any, is_answer: bool, about_tools: bool) -> None:
-        journal, member, turn = self._session.journal, self._member, self._turn
+        member = self._member
         fields: Record = {}
         # An agent may pass on the answer of one that it has just asked.
-        if (is_answer or about_tools) and message.source not in (member.runner.name, *turn.echoes):
+        if (is_answer or about_tools) and message.source not in (member.agent.name, *self.echoes):
             fields["claims"] = safe_name(message.source)
-        origin = "tool" if isinstance(message, ToolCallExecutionEvent) else turn.origin or "rule"
-        reply = journal.draft_in(self._scope.chat_id, "reply", agent=member.name, origin=origin)
-        fields["reply"] = journal.append(reply)["seq"]
+        origin = "tool" if isinstance(message, ToolCallExecutionEvent) else self.origin or "rule"
+        fields["reply"] = self._scope.reply(member, None, {"origin": origin})
         voice: Voice = "person" if origin == "human" else "agent"
         if not is_answer or origin in ("tool", "code"):
             voice = "other"
-        stamps.publish(self._session, member.name, message, voice, self._scope.chat_id, **fields)
+        stamps.publish(self._scope, member.name, message, voice, **fields)

@@ -10,9 +10,8 @@ from __future__ import annotations
 from typing import Any
 
 from ...protocol.values import safe_name
-from ...run.reply_chain import ReplyChain, ReplyFunction
-from ..shared.scope import current_scope
-from .host import Agent
+from ..port import ReplyChain, ReplyFunction, current_scope
+from .internals import Agent
 
 
 class Link(dict[str, Any]):

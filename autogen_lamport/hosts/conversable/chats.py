@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from autogen import ChatResult, gather_usage_summary
 
-from ...protocol.errors import ReplayDivergence
-from ...protocol.records.base import Record
-from ...run.stopping import Halted
-from ...run.work import failure
-from ..shared.scope import Chat, Restoring, Scope, innermost, scope_in
-from ..shared.session import STANDS_IN
-from .host import Agent, history_of, is_stand_in, members_of
-from .member import member_of
-from .session import SESSIONS, Session
+from ...protocol.messages import NO_TOOLS, tool_parts
+from ...protocol.rules.corrections import open_calls
+from ..port import STANDS_IN, Halted, Scope, innermost, is_stand_in, scope_in
+from .internals import Agent, can_be_attached, history_of, members_of
+from .member import ConversableHost, member_of
+from .sending import RESTORED
 
 HELPER = "_lamport_helper"
 
@@ -33,10 +30,10 @@ def initiate_chat(original: Callable[..., Any], sender: Agent, /, *args: Any, **
         except Halted:
             return chat.cut_short()
         except BaseException as error:
-            chat.fail(error)
+            chat.scope.fail_chat(error)
             raise
 
-    with chat.outermost():
+    with chat.outer.outermost():
         return chat.begin(kwargs.get("message")).run(talk)
     return chat.so_far("")
 
@@ -45,32 +42,28 @@ async def a_initiate_chat(original: Callable[..., Any], sender: Agent, /, *args:
     chat = _RecordedChat.of(sender, *args, **kwargs)
     if chat is None:
         return await original(*args, **kwargs)
-    with chat.outermost(), chat.begin(kwargs.get("message")):
+    with chat.outer.outermost(), chat.begin(kwargs.get("message")) as scope:
         try:
-            await chat.director.a_wait(None)
+            await scope.pace()
             return chat.end(await original(*args, **kwargs))
         except Halted:
             return chat.cut_short()
         except BaseException as error:
-            chat.fail(error)
+            chat.scope.fail_chat(error)
             raise
     return chat.so_far("")
 
 
 class _RecordedChat:
-    _chat: Chat
+    scope: Scope
 
-    def __init__(
-        self, session: Session, sender: Agent, recipient: Agent, max_turns: Any, clears: Any
-    ) -> None:
-        self.director = session.director
+    def __init__(self, host: Any, sender: Agent, recipient: Agent, max_turns: Any, clears: Any) -> None:
         self._clears = clears
-        self._session = session
+        self._host = host
         self._sender = sender
         self._recipient = recipient
         self._max_turns = max_turns
-        self._outer = scope_in(session)
-        self._ended = False
+        self.outer = scope_in(host)
 
     @classmethod
     def of(
@@ -85,34 +78,36 @@ class _RecordedChat:
         *_: Any,
         **__: Any,
     ) -> _RecordedChat | None:
-        session = _session_for(sender, recipient)
-        return cls(session, sender, recipient, max_turns, clear_history) if session else None
-
-    def outermost(self) -> AbstractContextManager[None]:
-        return self._session.outermost(self._outer)
+        host = _host_for(sender, recipient)
+        return cls(host, sender, recipient, max_turns, clear_history) if host else None
 
     def begin(self, message: Any) -> Scope:
         opener = message.get("content") if isinstance(message, dict) else message
-        session, outer = self._session, self._outer
-        nested = bool(outer.chat or outer.turn)
-        if (stop := session.latch.current) and not nested:
-            warnings.warn(stop.warning, RuntimeWarning, stacklevel=5)
-        with session.journal as journal, journal.lock:
-            # Before the host clears any history, so that contact with another run does no harm.
-            names = [session.join(agent) for agent in (self._sender, self._recipient)]
-            if not nested:
-                history = history_of(self._sender, self._recipient)
-                session.restorer.warn_if_spoilt(names[0], names[1], self._clears, history, message)
-            chat_id = session.recorder.begin_chat(names[0], names[1], outer.chat_id, opener)
-            self._chat = Chat(chat_id, self._sender, nested, began_stopped=session.latch.current is not None)
-        return outer.for_chat(self._chat)
+        # Before the host clears any history, so that contact with another run does no harm.
+        names = _join(self._host, self._sender), _join(self._host, self._recipient)
+        if not (self.outer.chat or self.outer.turn) and self._host.goes_on_from_the_log(*names):
+            self._warn_if_spoilt(names, message)
+        self.scope = self.outer.begin_chat(names, self._sender, self._recipient, opener)
+        return self.scope
+
+    def _warn_if_spoilt(self, names: tuple[str, str], opener: Any) -> None:
+        whose = "the history of {} and {} that resume=True restored".format(*names)
+        is_about_tools = isinstance(opener, dict) and tool_parts(opener) is not NO_TOOLS
+        if self._clears:
+            text = f"initiate_chat clears {whose}: pass clear_history=False to go on from it"
+            warnings.warn(text, RuntimeWarning, stacklevel=6)
+        elif open_calls(history_of(self._sender, self._recipient)[-1:]) and not is_about_tools:
+            text = f"{whose} ends in a tool call, and providers answer anything but its result with a 400: "
+            warnings.warn(
+                text + "open the chat with the executor's generate_reply()", RuntimeWarning, stacklevel=6
+            )
 
     def end(self, result: Any) -> Any:
         summary = getattr(result, "summary", None)
-        if turn := self._outer.turn:
+        if turn := self.outer.turn:
             last = [history[-1] for history in self._histories() if history and isinstance(history[-1], dict)]
             turn.echoes += [summary, *(message.get("content") for message in last)]
-        self._log_end({"cause": self._cause()}, {"content": summary} if summary else None)
+        self.scope.end_chat(self._cause(), summary)
         return result
 
     def cut_short(self) -> Any:
@@ -127,40 +122,28 @@ class _RecordedChat:
         history, cost = sender.chat_messages[recipient], gather_usage_summary([sender, recipient])
         return ChatResult(chat_history=history, summary=summary, cost=cost, human_input=sender._human_input)
 
-    def fail(self, error: BaseException) -> None:
-        body, fields, _ = failure(error)
-        try:
-            self._log_end({"cause": "exception", "error": fields["error"]}, body)
-        except ReplayDivergence:
-            if isinstance(error, Exception):  # Ctrl-C stays Ctrl-C, and closing the run still raises this
-                raise
-
     def _histories(self) -> list[list[Any]]:
         group = getattr(self._recipient, "_groupchat", None)
         return [history_of(self._sender, self._recipient), group.messages if group else []]
 
     def _cause(self) -> str:
-        chat = self._chat
-        if chat.stopped_by:
-            return "limit" if chat.stopped_by.limit else "stop"
+        chat = self.scope.chat
+        assert chat
         if chat.cause or not isinstance(self._max_turns, int):
             return chat.cause or "no_reply"
         if chat.sends_of_sender >= self._max_turns:
             return "max_turns"
         return "auto_reply_limit" if chat.sends_of_sender else "no_reply"  # classic's loop gives up by itself
 
-    def _log_end(self, fields: Record, body: Record | None) -> None:
-        session, chat_id = self._session, self._chat.id
-        with session.journal as journal, journal.lock:
-            if self._ended or not journal.usable:
-                return
-            self._ended = True
-            session.settle_chat(self._sender, self._recipient)
-            session.reconcile_open_calls(chat_id)
-            session.recorder.end_chat(chat_id, fields, body)
+
+def _join(host: Any, agent: Agent) -> str:
+    """Looks again for new members, replaced methods and changed keys."""
+    if can_be_attached(agent):
+        host.attach(agent)
+    return str(host.meet(agent)[0])
 
 
-def _session_for(sender: Agent, recipient: Agent) -> Session | None:
+def _host_for(sender: Agent, recipient: Agent) -> Any:
     if HELPER in vars(sender) or not hasattr(recipient, "name"):
         return None
     scope = innermost()
@@ -168,41 +151,54 @@ def _session_for(sender: Agent, recipient: Agent) -> Session | None:
     members = list(filter(None, map(member_of, [sender, recipient, *in_groups])))
     if not members:
         for agent in filter(is_stand_in, [sender, recipient, *in_groups]):
-            if (session := vars(agent)[STANDS_IN]).is_open:
-                return session  # type: ignore[no-any-return]
-        if scope and isinstance(scope.session, Session):
-            return scope.session
-        return next((one for one in SESSIONS.all() if one.takes_chat_of(sender, recipient)), None)
+            if (host := vars(agent)[STANDS_IN]).is_open:
+                return host
+        if scope and isinstance(scope.host, ConversableHost):
+            return scope.host
+        hosts: list[Any] = ConversableHost.open_ones()
+        return next(
+            (
+                one
+                for one in hosts
+                if one.takes_all_chats or id(sender) in one.newcomers or id(recipient) in one.newcomers
+            ),
+            None,
+        )
     # Helpers that another user's run merely came across must not put this user's chat in its log.
-    if scope and scope.session is not members[0].session and not any(member.named for member in members):
-        raise members[0].session.taken(members[0].agent.name)
-    return members[0].session
+    if scope and scope.host is not members[0].host and not any(member.named for member in members):
+        raise members[0].taken()
+    return members[0].host
 
 
 def resume(original: Callable[..., Any], manager: Agent, /, *args: Any, **kwargs: Any) -> Any:
-    session = _session_for(manager, manager)
-    if session is None:
+    host = _host_for(manager, manager)
+    if host is None:
         return original(*args, **kwargs)
-    return _note_opener(session, _restoring(session, manager).run(lambda: original(*args, **kwargs)))
+    with _restoring(host, manager):
+        return _note_opener(host, original(*args, **kwargs))
 
 
 async def a_resume(original: Callable[..., Any], manager: Agent, /, *args: Any, **kwargs: Any) -> Any:
-    session = _session_for(manager, manager)
-    if session is None:
+    host = _host_for(manager, manager)
+    if host is None:
         return await original(*args, **kwargs)
-    with _restoring(session, manager):
-        return _note_opener(session, await original(*args, **kwargs))
+    with _restoring(host, manager):
+        return _note_opener(host, await original(*args, **kwargs))
 
 
-def _restoring(session: Session, manager: Agent) -> Scope:
-    with session.journal as journal, journal.lock:
-        session.join(manager)
-    scope = scope_in(session).inner()
-    scope.restoring = Restoring()
-    return scope
+@contextmanager
+def _restoring(host: Any, manager: Agent) -> Iterator[None]:
+    _join(host, manager)
+    previous = RESTORED.get()
+    try:
+        RESTORED.set([None])
+        with scope_in(host).inner():
+            yield
+    finally:
+        RESTORED.set(previous)
 
 
-def _note_opener(session: Session, result: Any) -> Any:
+def _note_opener(host: ConversableHost, result: Any) -> Any:
     """The last old message is returned, for the user to open the next chat with."""
-    session.resumed_opener = result[1]
+    host.restored_opener = result[1]
     return result

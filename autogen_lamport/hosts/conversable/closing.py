@@ -7,9 +7,8 @@ from typing import Any
 
 from ...protocol.messages import Message, tool_message, tool_parts
 from ...protocol.rules.corrections import open_calls
-from ...run.stopping import Halted
-from ..shared.scope import Scope, Turn
-from .host import Agent, group_of, history_of, members_of
+from ..port import Halted, Scope, Turn
+from .internals import Agent, group_of, history_of, members_of, pass_on
 from .member import Member, member_of
 
 CANCELLED = str(Halted())
@@ -19,13 +18,11 @@ def last_reply(member: Member, scope: Scope, messages: Any, sender: Agent | None
     """The agent's reply while a stop is in force."""
     history = history_of(member.agent, sender)
     messages = history if messages is None else messages
-    peer = member.session.recorder.roster.find(sender)
+    peer = member.host.log_name(sender)
     spoke_last = messages is history and member.histories.spoke_last(peer)
     if results := _cancellation(messages):
         return None if spoke_last or group_of(member.agent) else results
-    if scope.chat and (scope.chat.nested or scope.chat.began_stopped):
-        return None
-    return member.session.latch.take_closing_reply()
+    return scope.take_closing_reply()
 
 
 def share_opener(manager: Member, scope: Scope, turn: Turn) -> None:
@@ -38,7 +35,7 @@ def share_opener(manager: Member, scope: Scope, turn: Turn) -> None:
         group.append(history[-1], turn.sender)
         for agent in group.agents:
             if agent is not turn.sender:
-                manager.agent.send(group.messages[-1], agent, request_reply=False, silent=True)
+                pass_on(manager.agent, group.messages[-1], agent)
 
 
 def is_cancellation(message: Any) -> bool:
@@ -48,22 +45,24 @@ def is_cancellation(message: Any) -> bool:
 def close_group(manager: Member, scope: Scope) -> None:
     """No speaker will be selected to run the group's last call, so the manager answers it."""
     group = group_of(manager.agent)
-    stopped = manager.session.latch.current or (scope.chat and scope.chat.stopped_by)
+    stopped = scope.stop or (scope.chat and scope.chat.stopped_by)
     if not (group and stopped) or not any(
         _cancellation(history) for history in _group_histories(manager.agent)
     ):
         return
-    with manager.session.journal as journal, journal.lock:
-        if not manager.session.forbids("tool", manager, scope):
-            return
+    if not scope.cancel_if_stopped("tool", manager):
+        return
     if results := _cancellation(group.messages):
         group.append(results, manager.agent)
         manager.own_broadcast = results
     for agent in group.agents:
         if theirs := _cancellation(history_of(agent, manager.agent)):
             # The group's own object, where it fits, so that the log has one message and its relays.
-            shared = results and _answered(results) == _answered(theirs)
-            manager.agent.send(results if shared else theirs, agent, request_reply=False, silent=True)
+            pass_on(
+                manager.agent,
+                results if results and _answered(results) == _answered(theirs) else theirs,
+                agent,
+            )
 
 
 def _group_histories(manager: Agent) -> list[Sequence[Any]]:
@@ -79,8 +78,8 @@ def close_pair(first: Agent, second: Agent) -> None:
     for caller, other in ((first, second), (second, first)):
         member = member_of(caller)
         results = _cancellation(history_of(caller, other))
-        if member and results and member.histories.spoke_last(member.session.recorder.roster.find(other)):
-            other.send(results, caller, request_reply=False, silent=True)
+        if member and results and member.histories.spoke_last(member.host.log_name(other)):
+            pass_on(other, results, caller)
 
 
 def _cancellation(history: Any) -> Message | None:

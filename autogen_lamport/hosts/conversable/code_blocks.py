@@ -9,55 +9,42 @@ from typing import Any
 from autogen.coding import CodeResult
 
 from ...protocol.messages import Message
-from ...protocol.records.base import Record
-from ...run.work import Outcome, Work
-from ..shared.jobs import Job
-from ..shared.scope import innermost
-from ..shared.stoppable import StoppableBlocks
+from ..port import CodeCall, Outcome, innermost
 from .closing import CANCELLED
 from .member import Member, member_of
 
 
-class CodeRun(Job):
-    kind = "code"
-
+class CodeRun(CodeCall):
     def __init__(self, member: Member, blocks: Any, by_executor: bool) -> None:
-        super().__init__(member)
-        self._blocks = StoppableBlocks.of(blocks, self.session.latch)
+        super().__init__(member, blocks)
         self._by_executor = by_executor
 
     def run(self, execute: Callable[[list[Any]], Any]) -> Any:
         def call() -> Any:
-            value = execute(self._blocks)
-            return self._marked_as_cut(value) if self._blocks.cut_short else value
+            value = execute(self.blocks)
+            return self._marked_as_cut(value) if self.blocks.cut_short else value
 
         return self.perform(call)
 
     def _marked_as_cut(self, value: Any) -> Any:
-        output = self._blocks.noted(self.outcome(value).body["content"])
+        output = self.noted_as_cut(self.dump(value).body["content"])
         if not self._by_executor:
             return 1, output
         value = copy.copy(value)
         value.exit_code, value.output = 1, output
         return value
 
-    def request(self) -> Record:
-        blocks = [
-            (block.language, block.code) if hasattr(block, "code") else block for block in self._blocks[:]
-        ]
-        return self.asking(blocks)
-
-    def outcome(self, value: Any) -> Outcome:
+    def dump(self, value: Any) -> Outcome:
         exit_code, output = (value.exit_code, value.output) if self._by_executor else value
         return Outcome({"content": output}, {"exit_code": exit_code if type(exit_code) is int else 1})
 
     def effects(self, value: Any) -> Message:
         return {} if value is None or type(value) in (tuple, CodeResult) else self.with_types(value)
 
-    def rebuild(self, outcome: Outcome, work: Work) -> Any:
+    def load(self, outcome: Outcome) -> Any:
         return self.exactly(outcome, self._returned(outcome.fields["exit_code"], outcome.body["content"]))
 
-    def cancelled(self) -> Any:
+    def refused(self) -> Any:
         self.unwind_turn()
         return self._returned(1, CANCELLED)
 

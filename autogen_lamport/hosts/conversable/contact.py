@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .host import Agent, is_stand_in
+from ..port import is_stand_in
+from .internals import Agent
 from .member import member_of
 
 
@@ -13,16 +14,9 @@ def on_first_contact(tap: Callable[..., Any], peer_argument: str) -> Callable[..
     """The stranger's own taps come too late for this call, so `tap` is applied here."""
 
     def around(original: Callable[..., Any], agent: Agent, /, *args: Any, **kwargs: Any) -> Any:
-        if (
-            member_of(agent) is None
-            and not is_stand_in(agent)
-            and (known := member_of(args[1] if args[1:] else kwargs.get(peer_argument)))
-        ):
-            session = known.session
-            with session.journal as journal, journal.lock:
-                member = session.adopt(agent) if session.is_open else None
-            if member:
-                return tap(member, original, *args, **kwargs)
-        return original(*args, **kwargs)
+        is_a_stranger = member_of(agent) is None and not is_stand_in(agent)
+        known = member_of(args[1] if args[1:] else kwargs.get(peer_argument)) if is_a_stranger else None
+        member = known.host.attach(agent) if known else None
+        return tap(member, original, *args, **kwargs) if member else original(*args, **kwargs)
 
     return around

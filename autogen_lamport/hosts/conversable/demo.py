@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import autogen
 
-from .host import Agent, ConversableAgent, GroupChat, GroupChatManager
+from .internals import Agent, ConversableAgent, GroupChat, GroupChatManager
 
 TASK = "Is release 2.4 ready to ship?"
 _OPEN_BUGS = {"2.4": ["typo in the changelog", "slow first start"]}

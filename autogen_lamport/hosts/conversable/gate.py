@@ -8,9 +8,9 @@ from typing import Any
 from ...protocol.lists import same
 from ...protocol.messages import is_code_output, tool_parts
 from ...protocol.rules.corrections import Evidence
-from ..shared.scope import Scope, Turn, scope_in
+from ..port import Scope, Turn, Voice, is_stand_in, scope_in
 from .closing import last_reply
-from .host import Agent, history_of, is_stand_in, kept
+from .internals import Agent, history_of, to_message
 from .member import Member, member_of
 
 
@@ -21,39 +21,25 @@ def lamport_gate(
     member = member_of(recipient)
     if member is None:
         return False, None
-    session = member.session
-    if session.director.paces:
-        session.director.wait(member.name)
-    with session.journal as journal, journal.lock:
-        if not session.is_open:
-            return False, None
-        scope = scope_in(session)
-        turns = [turn for turn in scope.turns() if turn.agent is recipient]
-        if scope.turn in turns:
-            turns[0].after_hooks = messages
-            messages = turns[0].messages  # a history limiter may have cut the call off from its result
-        if messages is None:
-            messages = history_of(recipient, sender)
-        # A reply function that asks its own agent again is still answering the same message.
-        if len(turns) < 2 and isinstance(messages, (list, Sequence)) and messages:
-            _stamp_if_new(member, messages, sender, scope)
-        journal.append(journal.draft_tick("local", member.name, scope.chat_id, label="reply"))
-        if session.forbids("reply", member, scope):
-            return True, last_reply(member, scope, messages, sender)
-    return False, None
+    scope = scope_in(member.host)
+    turns = [turn for turn in scope.turns() if turn.agent is recipient]
+    if scope.turn in turns:
+        turns[0].after_hooks = messages
+        messages = turns[0].messages  # a history limiter may have cut the call off from its result
+    if messages is None:
+        messages = history_of(recipient, sender)
+    # A reply function that asks its own agent again is still answering the same message.
+    is_asked = len(turns) < 2 and isinstance(messages, (list, Sequence)) and messages
+    if is_asked and not scope.has_received(member, sender, messages):
+        _stamp(member, messages, sender, scope)
+    if scope.may_reply(member):
+        return False, None
+    return True, last_reply(member, scope, messages, sender)
 
 
-def _stamp_if_new(member: Member, messages: Sequence[Any], sender: Agent | None, scope: Scope) -> None:
-    session, last = member.session, messages[-1]
-    peer, origin = session.meet(sender) if hasattr(sender, "name") else (None, None)
-    own_history = history_of(member.agent, sender) if peer is not None else []
-    if peer is not None:
-        member.histories.glance(peer, own_history)
-    if peer is not None and messages is own_history and member.histories.ends_in_a_delivery(peer):
-        return
-    if not isinstance(last, Mapping) or (entry := kept(last)) is None:
-        return
-    if member.histories.was_delivered(last, peer if messages is own_history else None):
+def _stamp(member: Member, messages: Sequence[Any], sender: Agent | None, scope: Scope) -> None:
+    last = messages[-1]
+    if not isinstance(last, Mapping) or (entry := to_message(last)) is None:
         return
     if tool_parts(entry).calls:
         member.calls_seen.append(entry)
@@ -61,7 +47,7 @@ def _stamp_if_new(member: Member, messages: Sequence[Any], sender: Agent | None,
         entry.setdefault("role", last["role"])
 
     def witness() -> Evidence:
-        around = session.evidence(sender, member.agent).elsewhere
+        around = member.host.evidence(sender, member.agent).elsewhere
         # The caller may give only a window of its history, which can part a result from its call.
         others = [history for history in around if history is not messages]
         return Evidence(messages[:-1], (), [*others, list(member.calls_seen)])
@@ -71,22 +57,15 @@ def _stamp_if_new(member: Member, messages: Sequence[Any], sender: Agent | None,
         turn.agent is not member.agent and (turn.sender is sender is not None or _asks_the_same(turn, last))
         for turn in scope.turns()
     )
-    fields: dict[str, Any] = {"via": "gate", "relay": True} if delegated else {"via": "gate"}
-    if is_stand_in(sender):
-        fields["stand_in"] = True
-    if origin:
-        send = session.guard.send(origin.name, member.name, entry, scope.chat_id, witness, **fields)
-        fields |= {"message_id": send["message_id"], "stamp": send["clock"]}
-    session.guard.receive(member.name, peer, session.journal.store(entry), scope.chat_id, witness, **fields)
-    if messages is not own_history and not delegated:  # a loaded history is old
-        is_output = scope.is_in_work or is_code_output(entry)
-        session.latch.heard(peer, entry, "other" if is_output else "agent", scope.chat_id)
+    is_old = delegated or (hasattr(sender, "name") and messages is history_of(member.agent, sender))
+    voice: Voice = "other" if scope.is_in_call or is_code_output(entry) else "agent"
+    scope.receive_as_given(member, sender, entry, witness, delegated, None if is_old else voice)
 
 
 def _asks_the_same(turn: Turn, message: Mapping[str, Any]) -> bool:
     asked = turn.messages or history_of(turn.agent, turn.sender)
     last = asked[-1] if isinstance(asked, Sequence) and asked else None
-    return isinstance(last, Mapping) and same(kept(last), kept(message))
+    return isinstance(last, Mapping) and same(to_message(last), to_message(message))
 
 
 def pin(agent: Agent) -> None:
@@ -112,10 +91,10 @@ def without_gate(functions: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [entry for entry in functions if entry.get("reply_func") is not lamport_gate]
 
 
-def register_reply(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def register_reply(agent: Agent, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Even a no-op at position 0 would shift what the user's positions mean."""
-    entry = unpin(member.agent)
+    entry = unpin(agent)
     try:
         return original(*args, **kwargs)
     finally:
-        member.agent._reply_func_list.insert(0, entry or _gate_entry())
+        agent._reply_func_list.insert(0, entry or _gate_entry())

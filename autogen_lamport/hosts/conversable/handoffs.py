@@ -11,15 +11,10 @@ from pydantic import BaseModel
 from ...protocol.lists import same, snapshot
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
-from ...run.typed_values import is_json, subclasses
-from ...run.work import Outcome
-from .host import CLASSIC, Agent, members_of
+from ..port import CannotLoad, Outcome, is_json, subclasses
+from .internals import CLASSIC, Agent, members_of
 
 _GROUP: Any = importlib.import_module("autogen.agentchat.group") if CLASSIC else None
-
-
-class CannotRebuild(Exception):
-    """The value holds a function or a pattern, which no log can store."""
 
 
 def context_of(agent: Agent) -> dict[str, Any]:
@@ -59,7 +54,7 @@ def unstorable_target(changed: Message) -> str | None:
     """The type of a target that the tool itself returned, if a replay could not rebuild it."""
     try:
         _ = "handoff" in changed and _rebuilt(changed["handoff"]["target"])
-    except CannotRebuild:
+    except CannotLoad:
         return str(changed["handoff"]["target"]["type"])
     return None
 
@@ -126,7 +121,7 @@ def _rebuilt(stored: Record) -> Any:
         and (kind.__module__.startswith("autogen.agentchat.group") or issubclass(kind, _target_type()))
     ]
     if "fields" not in stored or not kinds:
-        raise CannotRebuild(f"it returned a {stored['type']}, which a log cannot hold: pass run_tools=True")
+        raise CannotLoad(f"it returned a {stored['type']}, which a log cannot hold: pass run_tools=True")
     kind: Any = kinds[-1]
     return kind.model_construct(
         **{

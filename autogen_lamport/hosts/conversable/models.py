@@ -13,23 +13,17 @@ from pydantic import BaseModel
 from ...protocol.lists import same
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
-from ...run.nearby import warn_once
-from ...run.stopping import Halted
-from ...run.work import Outcome, Work
-from ..shared.models import ModelJob, provider_named
+from ..port import Halted, ModelCall, Outcome, Scope, Seat, caller, innermost, provider_named, unattached
 from ..shared.parameters import parameters_in
-from ..shared.scope import Scope, innermost, unattached
 from ..shared.secrets import secrets_in
-from ..shared.session import Actor
-from .host import book_usage, clients_of, show_streamed
-from .member import member_of
-from .session import SESSIONS, Session
+from .internals import book_usage, clients_of, show_streamed
+from .member import ConversableHost, member_of
 
 _RETRIEVAL = "message_retrieval_function"
 _CURE = "return a pydantic model, a dataclass or a SimpleNamespace"
 
 
-class ModelCall(ModelJob):
+class ReplyCall(ModelCall):
     cures: ClassVar = {
         "tokens": "have the server and the client's `get_usage` report it, if need be without `stream`, "
         "or limit `messages`",
@@ -37,10 +31,9 @@ class ModelCall(ModelJob):
     }
 
     def __init__(
-        self, actor: Actor, client: Any, messages: Any, extras: Mapping[str, Any], purpose: str
+        self, seat: Seat, client: Any, messages: Any, extras: Mapping[str, Any], purpose: str
     ) -> None:
-        super().__init__(actor)
-        self.client = client
+        super().__init__(seat, client)
         self._messages = messages if isinstance(messages, (list, tuple)) else [messages]
         self._extras = extras
         self._purpose = purpose
@@ -48,24 +41,16 @@ class ModelCall(ModelJob):
     def clients(self) -> list[Any]:
         return clients_of(self.client)
 
-    def holder(self) -> Actor | None:
-        return self.session.holder_of(self.client) if isinstance(self.session, Session) else None
-
     def _configs(self) -> list[Any]:
         configs = getattr(self.client, "_config_list", None)
         return [{**self._extras, **config} for config in configs] if isinstance(configs, list) else []
 
     def request(self) -> Record:
-        self.session.journal.hide(self._new_secrets())
         # One agent may be in several chats at once, each with a history of its own.
         series = self._purpose, id(self.scope.turn and self.scope.turn.sender)
         parameters = list(map(parameters_in, self._configs()))
         fields = self.request_of(series, self._messages, parameters, _provider_of(self.client))
         return fields if self._purpose == "reply" else fields | {"purpose": self._purpose}
-
-    def _new_secrets(self) -> Iterable[str]:
-        """Those of an agent's own client have been known since it was attached."""
-        return ()
 
     def effects(self, value: Any) -> Message:
         """Some clients edit the request's messages, which are the very ones in the history."""
@@ -76,30 +61,30 @@ class ModelCall(ModelJob):
                 effects["edits"] = edits
         return effects
 
-    def repeat_effects(self, effects: Message, work: Work) -> None:
-        super().repeat_effects(effects, work)
+    def repeat_effects(self, effects: Message) -> None:
+        super().repeat_effects(effects)
         for edit in effects.get("edits", ()):
             message = self._messages[edit["at"]]
             message.update(edit["set"])
             for key in edit["unset"]:
                 message.pop(key, None)
 
-    def _show_as_streamed(self, text: Any, work: Work) -> None:
-        configs, was_cached = self._configs(), any(usage.get("cached") for usage in work.usage)
+    def _show_as_streamed(self, text: Any) -> None:
+        configs, was_cached = self._configs(), any(usage.get("cached") for usage in self.usage)
         if text and isinstance(text, str) and configs and configs[0].get("stream") and not was_cached:
             show_streamed(text)
 
-    def outcome(self, value: Any) -> Outcome:
+    def dump(self, value: Any) -> Outcome:
         return Outcome(value, {"whole": True}) if isinstance(value, dict) else Outcome({"content": value}, {})
 
-    def rebuild(self, outcome: Outcome, work: Work) -> Any:
-        book_usage(self.client, work.usage)
+    def load(self, outcome: Outcome) -> Any:
+        book_usage(self.client, self.usage)
         if self._messages and isinstance(self._messages[-1], dict):
             self._messages[-1].pop("context", None)  # as the host does
-        self._show_as_streamed(outcome.body.get("content"), work)
+        self._show_as_streamed(outcome.body.get("content"))
         return outcome.body if outcome.fields.get("whole") else outcome.body.get("content")
 
-    def cancelled(self) -> Any:
+    def refused(self) -> Any:
         self.unwind_turn()
 
     def note_in_turn(self, value: Any) -> None:
@@ -107,17 +92,17 @@ class ModelCall(ModelJob):
             super().note_in_turn(value)
 
 
-class DirectModelCall(ModelCall):
+class DirectModelCall(ReplyCall):
     """Multimodal agents, SocietyOfMind, guardrails and users' own code call the client themselves."""
 
-    def outcome(self, value: Any) -> Outcome:
+    def dump(self, value: Any) -> Outcome:
         choices = self.client.extract_text_or_completion_object(value)
         reasons = [getattr(choice, "finish_reason", None) for choice in getattr(value, "choices", None) or ()]
         return Outcome(
             {"choices": [_as_message(choice) for choice in choices], "finish_reasons": reasons}, {}
         )
 
-    def _new_secrets(self) -> Iterable[str]:
+    def new_secrets(self) -> Iterable[str]:
         sdks = [getattr(client, "_oai_client", client) for client in self.clients()]
         return secrets_in([*self._configs(), *({"api_key": getattr(sdk, "api_key", None)} for sdk in sdks)])
 
@@ -131,15 +116,13 @@ class DirectModelCall(ModelCall):
         effects = super().effects(value) | self.with_types(response, lost)
         if lost:
             what = f"the type of a model client's response, which is or holds a {lost[0]},"
-            warn_once(
-                self.session.recorder, f"{what} cannot be stored, so a replay gives a stand-in: {_CURE}"
-            )
+            self.warn_once(f"{what} cannot be stored, so a replay gives a stand-in: {_CURE}")
         return effects
 
-    def rebuild(self, outcome: Outcome, work: Work) -> Any:
-        book_usage(self.client, work.usage)
-        stand_in = self._stand_in(outcome, work)
-        self._show_as_streamed(stand_in.choices[0].message.content if stand_in.choices else None, work)
+    def load(self, outcome: Outcome) -> Any:
+        book_usage(self.client, self.usage)
+        stand_in = self._stand_in(outcome)
+        self._show_as_streamed(stand_in.choices[0].message.content if stand_in.choices else None)
         response = self.exactly(outcome, stand_in)
         if response is not stand_in:  # as the host does
             index, clients = getattr(response, "config_id", None) or 0, self.clients()[1:]
@@ -152,7 +135,7 @@ class DirectModelCall(ModelCall):
                 self.client._store_response_metadata(response.id, client, index, True)
         return response
 
-    def _stand_in(self, outcome: Outcome, work: Work) -> Any:
+    def _stand_in(self, outcome: Outcome) -> Any:
         from openai.types.chat import ChatCompletionMessage
 
         stored = outcome.body["choices"]
@@ -165,7 +148,7 @@ class DirectModelCall(ModelCall):
         extracted = [
             message if isinstance(one, dict) else one for one, message in zip(stored, messages, strict=True)
         ]
-        usage = work.usage[-1] if work.usage else {}
+        usage = self.usage[-1] if self.usage else {}
         return SimpleNamespace(
             choices=[
                 SimpleNamespace(index=index, message=message, finish_reason=reason)
@@ -179,7 +162,7 @@ class DirectModelCall(ModelCall):
             message_retrieval_function=lambda response: extracted,
         )
 
-    def cancelled(self) -> Any:
+    def refused(self) -> Any:
         raise Halted
 
     def note_in_turn(self, value: Any) -> None:
@@ -205,50 +188,46 @@ def _as_message(choice: Any) -> Message | Any:
     return choice.model_dump() if isinstance(choice, BaseModel) else choice
 
 
-def reply_from_client(actor: Actor, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    return _call(actor, "reply", *args, **kwargs).perform(lambda: original(*args, **kwargs))
+def reply_from_client(seat: Seat, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return _call(seat, "reply", *args, **kwargs).perform(lambda: original(*args, **kwargs))
 
 
 def speaker_from_client(
-    actor: Actor, scope: Scope, original: Callable[..., Any], *args: Any, **kwargs: Any
+    seat: Seat, scope: Scope, original: Callable[..., Any], *args: Any, **kwargs: Any
 ) -> Any:
     """The call of a throwaway selection agent is its manager's, in whatever thread it is made."""
     with scope.inner():
-        return _call(actor, "speaker", *args, **kwargs).perform(lambda: original(*args, **kwargs))
+        return _call(seat, "speaker", *args, **kwargs).perform(lambda: original(*args, **kwargs))
 
 
 def _call(
-    actor: Actor, purpose: str, /, llm_client: Any, messages: Any, cache: Any = None, **extras: Any
-) -> ModelCall:
-    return ModelCall(actor, llm_client, messages, extras, purpose)
+    seat: Seat, purpose: str, /, llm_client: Any, messages: Any, cache: Any = None, **extras: Any
+) -> ReplyCall:
+    return ReplyCall(seat, llm_client, messages, extras, purpose)
 
 
 def unattached_reply(original: Callable[..., Any], agent: Any, /, *args: Any, **kwargs: Any) -> Any:
     if member_of(agent):
         return original(*args, **kwargs)
-    for session in list(SESSIONS.outlived):  # classic's async chats get here in a thread without their scope
-        if any(member.agent is agent and member.async_turns for member in session.closed_in_mid_turn):
-            session.refuse_if_outlived()
+    hosts: list[Any] = ConversableHost.outlived()
+    for host in hosts:  # classic's async chats get here in a thread without their scope
+        if any(member.agent is agent and member.async_turns for member in host.closed_in_mid_turn):
+            host.is_in_force()
     with unattached():
         return original(*args, **kwargs)
 
 
 def create(original: Callable[..., Any], client: Any, /, **config: Any) -> Any:
-    scope = innermost()
-    if scope is None:
-        actor = SESSIONS.caller(lambda session: session.holder_of(client))
-    else:
-        speaking = scope.turn.agent if scope.turn else scope.chat and scope.chat.sender
-        actor = (isinstance(scope.session, Session) and member_of(speaking)) or scope.session.program
-    if actor is None:
+    seat = caller(ConversableHost, client)
+    if seat is None:
         return original(**config)
     messages = config.get("messages") or config.get("prompt") or []
-    return DirectModelCall(actor, client, messages, config, "direct").perform(lambda: original(**config))
+    return DirectModelCall(seat, client, messages, config, "direct").perform(lambda: original(**config))
 
 
 def update_usage(original: Callable[..., Any], client: Any, /, actual_usage: Any, total_usage: Any) -> Any:
     """Every kind of client reports here, cached replies included."""
     scope = innermost()
-    if scope and scope.work and scope.work.kind == "model" and isinstance(total_usage, dict) and total_usage:
-        scope.work.add_usage(total_usage, cached=actual_usage is None)
+    if scope and scope.call and scope.call.kind == "model" and isinstance(total_usage, dict) and total_usage:
+        scope.call.add_usage(total_usage, cached=actual_usage is None)
     return original(actual_usage=actual_usage, total_usage=total_usage)

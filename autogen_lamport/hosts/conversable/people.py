@@ -9,57 +9,47 @@ from typing import Any
 
 from autogen.io import IOStream
 
-from ...protocol.records.base import Record
-from ...run.stopping import Halted
-from ...run.work import Outcome, Work
-from ..shared.jobs import Job
-from ..shared.prompts import in_own_thread, until_stopped
-from .host import CLASSIC, ConversableAgent
+from ..port import Halted, Outcome, Prompt, in_own_thread, scope_in, until_stopped
+from .internals import CLASSIC, ConversableAgent
 from .member import Member
 
 
-class Prompt(Job):
-    kind = "human"
-
+class HumanInput(Prompt):
     def __init__(self, member: Member, /, prompt: Any = "", *_: Any, **__: Any) -> None:
-        super().__init__(member)
+        super().__init__(member, prompt)
         self.agent = member.agent
-        self._prompt = prompt
         self._inputs_before = len(self.agent._human_input)
 
-    def request(self) -> Record:
-        return self.asking(self._prompt)
-
-    def outcome(self, value: Any) -> Outcome:
+    def dump(self, value: Any) -> Outcome:
         # The host's own method keeps each answer for `ChatResult.human_input`; an override may not.
         remembered = len(self.agent._human_input) > self._inputs_before
         return Outcome({"content": value}, {"remembered": True} if remembered else {})
 
-    def rebuild(self, outcome: Outcome, work: Work) -> Any:
+    def load(self, outcome: Outcome) -> Any:
         if outcome.fields.get("remembered"):
             self.agent._human_input.append(outcome.body["content"])
         return outcome.body["content"]
 
-    def cancelled(self) -> Any:
+    def refused(self) -> Any:
         self.unwind_turn()
         return ""
 
 
 def get_human_input(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    if member.async_prompts and member.session.top is Prompt(member).scope:  # that prompt's own thread
+    if member.async_prompts and scope_in(member.host) is member.host.top:  # that prompt's own thread
         return original(*args, **kwargs)
-    return Prompt(member, *args, **kwargs).perform(lambda: original(*args, **kwargs))
+    return HumanInput(member, *args, **kwargs).perform(lambda: original(*args, **kwargs))
 
 
 async def a_get_human_input(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    prompt = Prompt(member, *args, **kwargs)
+    prompt = HumanInput(member, *args, **kwargs)
     member.async_prompts += 1
     try:
         return await prompt.a_perform(
-            lambda: until_stopped(member.session.latch, _asking(member, original, *args, **kwargs))
+            lambda: until_stopped(member, _asking(member, original, *args, **kwargs))
         )
     except Halted:
-        return prompt.cancelled()
+        return prompt.refused()
     finally:
         member.async_prompts -= 1
 

@@ -6,7 +6,7 @@ from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from .host import Agent, ConversableAgent, agents_of
+from .internals import Agent, ConversableAgent, agents_of
 
 _MOST_OBJECTS = 2000
 

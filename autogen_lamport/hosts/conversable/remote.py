@@ -18,13 +18,9 @@ from typing import Any
 from ...bus import Bus, BusError, Endpoint, Message
 from ...protocol.errors import LamportError
 from ...protocol.lists import same, snapshot
-from ...run.stopping import Halted
-from ...run.threads import in_a_thread
-from ..shared.remote import TOOL, TOPICS, RemoteAgent, RemoteWork
-from ..shared.scope import scope_in
-from ..shared.session import STANDS_IN
-from .host import Agent, ConversableAgent, histories_of, history_of, is_stand_in
-from .session import Session
+from ..port import STANDS_IN, Halted, in_a_thread, is_stand_in
+from ..shared.remote import TOOL, TOPICS, RemoteAgent, RemoteCall
+from .internals import Agent, ConversableAgent, histories_of, history_of
 
 _MOST_CONVERSATIONS = 100
 
@@ -32,8 +28,8 @@ _MOST_CONVERSATIONS = 100
 class _Clockless(ConversableAgent):  # type: ignore[misc]
     """Stands for an agent of another process. It is never attached, and so has no clock."""
 
-    def __init__(self, session: Session, name: str, **options: Any) -> None:
-        setattr(self, STANDS_IN, session)
+    def __init__(self, host: Any, name: str, **options: Any) -> None:
+        setattr(self, STANDS_IN, host)
         super().__init__(name, llm_config=False, human_input_mode="NEVER", **options)
 
 
@@ -45,9 +41,9 @@ class _Conversation:
 
 
 class StandIn(_Clockless):
-    def __init__(self, session: Session, remote: RemoteAgent) -> None:
-        super().__init__(session, remote.name, description=remote.description)
-        self._session, self._remote = session, remote
+    def __init__(self, host: Any, remote: RemoteAgent) -> None:
+        super().__init__(host, remote.name, description=remote.description)
+        self._host, self._remote = host, remote
         self._conversations: weakref.WeakKeyDictionary[Agent, _Conversation] = weakref.WeakKeyDictionary()
         # So that a group routes calls here.
         self._function_map.update(dict.fromkeys(remote.tools, _runs_elsewhere))
@@ -58,33 +54,31 @@ class StandIn(_Clockless):
     def ask_remote_agent(
         self, messages: Any = None, sender: Agent = None, config: Any = None
     ) -> tuple[bool, Any]:
-        work = self._work(sender)
+        call = self._call(sender)
         try:
-            return True, work.perform(
-                lambda: self._remote.wait_for(self._ask(work.actor.name, messages, sender))
+            return True, call.perform(
+                lambda: self._remote.wait_for(self._ask(call.seat.name, messages, sender))
             )
         except Halted:
-            return self._stopped(work)
+            return self._stopped(call)
 
     async def a_ask_remote_agent(
         self, messages: Any = None, sender: Agent = None, config: Any = None
     ) -> tuple[bool, Any]:
-        work = self._work(sender)
+        call = self._call(sender)
         try:
-            return True, await work.a_perform(lambda: self._ask(work.actor.name, messages, sender))
+            return True, await call.a_perform(lambda: self._ask(call.seat.name, messages, sender))
         except Halted:
-            return self._stopped(work)
+            return self._stopped(call)
 
-    def _work(self, sender: Agent) -> RemoteWork:
-        session = self._session
-        with session.journal as journal, journal.lock:
-            journal.require_open()
-            asker = session.meet(sender)[1] if sender is not None else None
-        return RemoteWork(asker or session.program, self._remote)
+    def _call(self, sender: Agent) -> RemoteCall:
+        if not self._host.is_open:
+            raise LamportError("this run is closed: attach again to record more")
+        asker = self._host.meet(sender)[1] if sender is not None else None
+        return RemoteCall(asker or self._host.program, self._remote)
 
-    def _stopped(self, work: RemoteWork) -> tuple[bool, None]:
-        with self._session.journal as journal, journal.lock:
-            self._session.forbids("delivery", work.actor, scope_in(self._session))
+    def _stopped(self, call: RemoteCall) -> tuple[bool, None]:
+        call.scope.cancel_if_stopped("delivery", call.seat)
         return True, None
 
     async def _ask(self, asker: str, messages: Any, sender: Agent) -> Any:
@@ -110,16 +104,14 @@ def _runs_elsewhere(*_: Any, **__: Any) -> None:
 
 
 def stand_in(remote: RemoteAgent, message_types: list[type]) -> Agent:
-    session = remote.bus.run._host.session("conversable")
-    made = StandIn(session, remote)
-    with session.journal as journal, journal.lock:
-        session.add_stand_in(made)
+    host = remote.host("conversable")
+    host.add_stand_in(made := StandIn(host, remote))
     return made
 
 
 class _Server:
-    def __init__(self, session: Session, agent: Agent) -> None:
-        self._session, self._agent = session, agent
+    def __init__(self, host: Any, agent: Agent) -> None:
+        self._host, self._agent = host, agent
         self._conversations: OrderedDict[str, _Conversation] = OrderedDict()
 
     async def answer(self, request: Message) -> dict[str, Any]:
@@ -130,7 +122,7 @@ class _Server:
         if question["start"] > len(known.messages):
             return {}
         known.messages[question["start"] :] = question["messages"]
-        known.sender = known.sender or _Clockless(self._session, question["from"])
+        known.sender = known.sender or _Clockless(self._host, question["from"])
         self._conversations[known.id] = known
         if len(self._conversations) > _MOST_CONVERSATIONS:
             self._forget(self._conversations.popitem(last=False)[1].sender)
@@ -166,10 +158,10 @@ class _Server:
         return await in_a_thread(partial(agent.generate_reply, messages=messages, sender=sender))
 
 
-async def serve(bus: Bus, agent: Agent, can: list[str], message_types: list[type]) -> Endpoint:
+async def serve(bus: Bus, host: Any, agent: Agent, can: list[str], message_types: list[type]) -> Endpoint:
     if not isinstance(agent, ConversableAgent) or is_stand_in(agent):
         raise LamportError(f"only an AutoGen agent can be served, not {type(agent).__name__}")
     tools = [TOOL + name for name in agent._function_map]
     endpoint = bus.endpoint(agent, can=[*can, *tools], description=str(agent.description or ""))
-    await endpoint.handle(TOPICS["conversable"], _Server(bus.run._host.session("conversable"), agent).answer)
+    await endpoint.handle(TOPICS["conversable"], _Server(host, agent).answer)
     return endpoint

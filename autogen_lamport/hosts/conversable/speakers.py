@@ -6,32 +6,23 @@ import random
 from collections.abc import Callable
 from typing import Any
 
-from ...log.compare import own_name
-from ...protocol.records.base import Record
-from ...run.stopping import Halted
-from ...run.work import Outcome, Work
-from ..shared.jobs import Job
-from ..shared.scope import scope_in
-from .host import Agent, GroupChat, NoEligibleSpeaker
+from ..port import Halted, Outcome, Prompt, own_name, scope_in
+from .internals import Agent, GroupChat, NoEligibleSpeaker
 from .member import Member
 
 
 class _Selection:
     def __init__(self, manager: Member, group: Any) -> None:
         self._manager = manager
-        self._session = manager.session
-        self._scope = scope_in(manager.session)
+        self._scope = scope_in(manager.host)
         self._group = group
         by_rule = type(group) is GroupChat and group.speaker_selection_method in ("round_robin", "auto")
         # A user's function may draw lots too, which shows in the state of `random`.
         self._dice = None if by_rule else random.getstate()
 
     def begin(self) -> None:
-        if not self._session.may_forbid:
-            return
-        with self._session.journal as journal, journal.lock:
-            if self._session.is_open and self._session.forbids("speaker", self._manager, self._scope):
-                raise NoEligibleSpeaker("The run was stopped.")
+        if self._scope.cancel_if_stopped("speaker", self._manager):
+            raise NoEligibleSpeaker("The run was stopped.")
 
     def failed(self, error: Exception) -> Agent:
         """A replay may yet have a speaker, where chance found nobody this time."""
@@ -49,26 +40,18 @@ class _Selection:
         return logged
 
     def _log(self, speaker: Agent | None) -> Agent | None:
-        session, name, chat_id = self._session, self._manager.name, self._scope.chat_id
         by_chance = self._dice is not None and self._dice != random.getstate()
-        with session.journal as journal, journal.lock:
-            if not session.is_open:
-                return speaker
-            if by_chance and (recorded := session.director.recorded_speaker(name, chat_id)):
-                speaker = self._group.agent_by_name(own_name(recorded["peer"])) if recorded["peer"] else None
-            fields: Record = {"peer": session.meet(speaker)[0] if hasattr(speaker, "name") else None}
-            if by_chance:
-                fields["by_chance"] = True
-            journal.append(
-                journal.draft_at("speaker", chat_id, self._scope.within, {"agent": name, **fields})
-            )
+        name = self._manager.host.meet(speaker)[0] if hasattr(speaker, "name") else None
+        (chosen,) = self._scope.select_speakers(self._manager, [name], by_chance)
+        if chosen != name:
+            speaker = self._group.agent_by_name(own_name(chosen)) if chosen else None
         if speaker is None and self._scope.turn:
             self._scope.turn.no_speaker = True
         return speaker
 
 
 def select_speaker(
-    manager: Member, group: Any, original: Callable[..., Any], *args: Any, **kwargs: Any
+    group: Any, manager: Member, original: Callable[..., Any], *args: Any, **kwargs: Any
 ) -> Any:
     selection = _Selection(manager, group)
     selection.begin()
@@ -80,7 +63,7 @@ def select_speaker(
 
 
 async def a_select_speaker(
-    manager: Member, group: Any, original: Callable[..., Any], *args: Any, **kwargs: Any
+    group: Any, manager: Member, original: Callable[..., Any], *args: Any, **kwargs: Any
 ) -> Any:
     selection = _Selection(manager, group)
     selection.begin()
@@ -91,20 +74,15 @@ async def a_select_speaker(
     return selection.chosen(speaker)
 
 
-class _ManualChoice(Job):
-    kind = "human"
-
+class _ManualChoice(Prompt):
     def __init__(self, manager: Member, group: Any) -> None:
-        super().__init__(manager)
+        super().__init__(manager, "Who speaks next?")
         self._group = group
 
-    def request(self) -> Record:
-        return self.asking("Who speaks next?")
-
-    def outcome(self, value: Any) -> Outcome:
+    def dump(self, value: Any) -> Outcome:
         return Outcome({"content": None}, {"choice": self._group.agents.index(value)} if value else {})
 
-    def rebuild(self, outcome: Outcome, work: Work) -> Any:
+    def load(self, outcome: Outcome) -> Any:
         choice = outcome.fields.get("choice")
         return None if choice is None or choice >= len(self._group.agents) else self._group.agents[choice]
 
@@ -113,6 +91,6 @@ class _ManualChoice(Job):
 
 
 def manual_select_speaker(
-    manager: Member, group: Any, original: Callable[..., Any], *args: Any, **kwargs: Any
+    group: Any, manager: Member, original: Callable[..., Any], *args: Any, **kwargs: Any
 ) -> Any:
     return _ManualChoice(manager, group).perform(lambda: original(*args, **kwargs))

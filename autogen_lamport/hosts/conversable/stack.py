@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
-from .host import Agent, ConversableAgent
+from .internals import Agent, ConversableAgent
 
 # Past one of these, an enclosing `send` is that of an earlier message.
 _NEW_BUSINESS = frozenset(

@@ -7,17 +7,13 @@ from typing import Any
 
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
-from ...run.stopping import Halted
-from ...run.typed_values import is_json
-from ...run.work import Outcome, Work
-from ..shared.jobs import Job
-from ..shared.scope import scope_in
+from ..port import Call, Halted, Outcome, is_json, scope_in
 from . import closing
-from .host import Agent
+from .internals import Agent
 from .member import Member
 
 
-class _OwnSummary(Job):
+class _OwnSummary(Call):
     """The user's own method may do anything. The host's are a rule and a model call."""
 
     kind = "summary"
@@ -28,10 +24,10 @@ class _OwnSummary(Job):
     def effects(self, value: Any) -> Message:
         return {} if is_json(value) else self.with_types(value)
 
-    def rebuild(self, outcome: Outcome, work: Work) -> Any:
+    def load(self, outcome: Outcome) -> Any:
         return self.exactly(outcome, outcome.body["content"])
 
-    def cancelled(self) -> Any:
+    def refused(self) -> Any:
         return ""
 
 
@@ -56,9 +52,7 @@ def _arguments(
 
 
 def _stopped(member: Member, recipient: Agent) -> bool:
-    session = member.session
-    with session.journal as journal, journal.lock:
-        if not (session.is_open and session.forbids("summary", member, scope_in(session))):
-            return False
+    if not scope_in(member.host).cancel_if_stopped("summary", member):
+        return False
     closing.close_pair(member.agent, recipient)
     return True

@@ -6,24 +6,23 @@ from collections.abc import Callable
 from typing import Any
 
 from ...protocol.lists import same
-from ...protocol.messages import NO_TOOLS, Message, is_blank, split, tool_parts
+from ...protocol.messages import NO_TOOLS, Message, is_blank, tool_parts
 from ...protocol.records.base import Record
-from ...run.stopping import Halted, Voice
-from ..shared.scope import Scope, Turn, scope_in
+from ..port import Halted, Scope, Voice, scope_for, scope_in
 from . import chain, closing
 from .chain import Link
 from .gate import lamport_gate
-from .host import Agent, group_of, history_of, kept
-from .member import Member, Reply
+from .internals import Agent, group_of, history_of, to_message
+from .member import Member, Reply, ReplyTurn
 
 _HALTED: Any = object()
 
 
 def generate_reply(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    outer = member.session.scope_for(member)
+    outer = scope_for(member)
     if not outer.is_outermost:
         return _reply(member, original, args, kwargs)
-    with member.session.outermost(outer):
+    with outer.outermost():
         return outer.run(lambda: _reply(member, original, args, kwargs))
     return None
 
@@ -32,7 +31,7 @@ def _reply(member: Member, original: Callable[..., Any], args: Any, kwargs: Any)
     turn = _begin(member, *args, **kwargs)
     if turn is None:
         return None
-    with scope_in(member.session).for_turn(turn) as scope:
+    with scope_in(member.host).for_turn(turn) as scope:
         try:
             reply = original(*args, **kwargs)
         except Halted:
@@ -41,7 +40,7 @@ def _reply(member: Member, original: Callable[..., Any], args: Any, kwargs: Any)
 
 
 async def a_generate_reply(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    with member.session.outermost(member.session.scope_for(member)):
+    with scope_for(member).outermost():
         return await _a_reply(member, original, args, kwargs)
     return None
 
@@ -50,8 +49,8 @@ async def _a_reply(member: Member, original: Callable[..., Any], args: Any, kwar
     turn = _begin(member, *args, **kwargs)
     if turn is None:
         return None
-    with scope_in(member.session).for_turn(turn) as scope:
-        await member.session.director.a_wait(member.name)
+    with scope_in(member.host).for_turn(turn) as scope:
+        await scope.pace(member)
         member.async_turns.append(scope)
         try:
             reply = await original(*args, **kwargs)
@@ -59,73 +58,57 @@ async def _a_reply(member: Member, original: Callable[..., Any], args: Any, kwar
             reply = _HALTED
         finally:
             member.async_turns.remove(scope)
-            await member.session.director.a_wait_for_cancellation(member.name)
-        await member.session.director.a_wait(member.name)
+            await scope.pace_cancellation(member)
+        await scope.pace(member)
         return _finish(member, scope, turn, reply)
 
 
 def _begin(
     member: Member, messages: Any = None, sender: Agent | None = None, *_: Any, **__: Any
-) -> Turn | None:
+) -> ReplyTurn | None:
     if sender is not None and member.owes_no_reply_to is sender:  # its message was a retransmission
         member.owes_no_reply_to = None
         return None
     agent = member.agent
-    member.session.refit(member)
-    outer, turn = scope_in(member.session), Turn(agent, sender, messages)
+    member.host.instrument(member)
+    outer, turn = scope_in(member.host), ReplyTurn(agent, sender, messages)
     if outer.chat:
         outer.chat.cause = None
     elif not outer.turn:
-        turn.record = _log_turn(member, history_of(agent, sender) if messages is None else messages)
+        asked = history_of(agent, sender) if messages is None else messages
+        outer.log_turn(
+            member, turn, to_message(asked[-1]) if isinstance(asked, (list, tuple)) and asked else None
+        )
     return turn
 
 
-def _log_turn(member: Member, messages: Any) -> int | None:
-    """Programs ask one agent several things at once, and a replay must tell those turns apart."""
-    last = kept(messages[-1]) if isinstance(messages, (list, tuple)) and messages else None
-    with member.session.journal as journal, journal.lock:
-        if journal.closed:
-            return None
-        fields = {"body": journal.store_body(split(last)[0])} if last else {}
-        return int(journal.append(journal.draft("turn", agent=member.name, **fields))["seq"])
-
-
-def _finish(member: Member, scope: Scope, turn: Turn, reply: Any) -> Any:
-    session = member.session
-    if not session.is_open:
+def _finish(member: Member, scope: Scope, turn: ReplyTurn, reply: Any) -> Any:
+    if not member.host.is_open:
         return None if reply is _HALTED else reply
     if turn.asked and turn.asked.function is lamport_gate and reply is not _HALTED:
         closing.share_opener(member, scope, turn)
     if member.is_manager:
         closing.close_group(member, scope)
-    with session.journal as journal, journal.lock:
-        answerer = _answerer(turn, reply)
-        entry = None if reply is None or reply is _HALTED else kept(reply)
-        fields: Record = {
-            "origin": _origin(turn, answerer, entry) if answerer or reply is _HALTED else "default"
-        }
-        if answerer:
-            fields |= {
-                "function": answerer.name,
-                "position": chain.credit(member.agent, answerer, turn.sender),
-            }
-        by_gate = answerer is not None and answerer.function is lamport_gate
-        makes_calls = entry is not None and len(entry) > 1 and bool(tool_parts(entry).calls)
-        needs_leave = entry is None or makes_calls or _says_nothing(entry)
-        if needs_leave and not by_gate and session.forbids("delivery", member, scope):
-            if entry is not None:
-                journal.append(_draft(member, scope, fields | {"withheld": True}, entry))
-            reply = closing.last_reply(member, scope, turn.messages, turn.sender)
-            entry, fields = kept(reply), {"origin": "rule", "function": "lamport_gate", "position": 0}
-            by_gate = True
-        elif reply is _HALTED:  # and the stop has been cleared since
-            reply = None
-        record = _draft(member, scope, fields, entry)
-        journal.append(session.guard.linked(record) if by_gate and entry is not None else record)
+    answerer = _answerer(turn, reply)
+    entry = None if reply is None or reply is _HALTED else to_message(reply)
+    fields: Record = {"origin": _origin(turn, answerer, entry) if answerer or reply is _HALTED else "default"}
+    if answerer:
+        fields |= {"function": answerer.name, "position": chain.credit(member.agent, answerer, turn.sender)}
+    by_gate = answerer is not None and answerer.function is lamport_gate
+    makes_calls = entry is not None and len(entry) > 1 and bool(tool_parts(entry).calls)
+    needs_leave = entry is None or makes_calls or _says_nothing(entry)
+    if needs_leave and not by_gate and scope.cancel_if_stopped("delivery", member):
         if entry is not None:
-            member.unsent.append(Reply(reply, entry, record["seq"], _voice(turn, entry), by_gate))
-            if makes_calls:
-                member.calls_seen.append(entry)
+            scope.reply(member, entry, fields | {"withheld": True})
+        reply, by_gate = closing.last_reply(member, scope, turn.messages, turn.sender), True
+        entry, fields = to_message(reply), {"origin": "rule", "function": "lamport_gate", "position": 0}
+    elif reply is _HALTED:  # and the stop has been cleared since
+        reply = None
+    seq = scope.reply(member, entry, fields, after_the_stop=by_gate and entry is not None)
+    if entry is not None:
+        member.unsent.append(Reply(reply, entry, seq, _voice(turn, entry), by_gate))
+        if makes_calls:
+            member.calls_seen.append(entry)
     if scope.chat:
         scope.chat.cause = _cause(turn, answerer, scope.chat.cause) if reply is None else None
     if outer := scope.parent and scope.parent.turn:
@@ -136,18 +119,12 @@ def _finish(member: Member, scope: Scope, turn: Turn, reply: Any) -> Any:
     return reply
 
 
-def _draft(member: Member, scope: Scope, fields: Record, entry: Message | None) -> Record:
-    journal = member.session.journal
-    stored = {} if entry is None else journal.store(entry)
-    return journal.draft_at("reply", scope.chat_id, scope.within, {"agent": member.name, **fields, **stored})
-
-
 def _says_nothing(entry: Message) -> bool:
     """Such as the empty summary of a nested chat that was stopped."""
     return is_blank(entry) and tool_parts(entry) is NO_TOOLS
 
 
-def _answerer(turn: Turn, reply: Any) -> Link | None:
+def _answerer(turn: ReplyTurn, reply: Any) -> Link | None:
     asked: Link | None = turn.asked
     if reply is _HALTED:
         return None
@@ -157,7 +134,7 @@ def _answerer(turn: Turn, reply: Any) -> Link | None:
     return asked
 
 
-def _origin(turn: Turn, answerer: Link | None, entry: Message | None) -> str:
+def _origin(turn: ReplyTurn, answerer: Link | None, entry: Message | None) -> str:
     """A user's function may ask a model or a person for a verdict, and then answer in its own words."""
     if (
         answerer
@@ -169,14 +146,14 @@ def _origin(turn: Turn, answerer: Link | None, entry: Message | None) -> str:
     return turn.origin or "rule"
 
 
-def _voice(turn: Turn, entry: Message) -> Voice:
+def _voice(turn: ReplyTurn, entry: Message) -> Voice:
     content = entry.get("content")
     if turn.origin in ("tool", "code") or (turn.echoes and any(same(content, echo) for echo in turn.echoes)):
         return "other"
     return "person" if turn.origin == "human" and same(content, turn.produced) else "agent"
 
 
-def _cause(turn: Turn, answerer: Link | None, of_a_speaker: str | None) -> str:
+def _cause(turn: ReplyTurn, answerer: Link | None, of_a_speaker: str | None) -> str:
     name = answerer.name.removeprefix("a_") if answerer else ""
     if name == "run_chat" and group_of(turn.agent):
         if turn.terminated:
@@ -192,7 +169,7 @@ def _cause(turn: Turn, answerer: Link | None, of_a_speaker: str | None) -> str:
 def is_termination_msg(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Watched, because asking the user's function a second time could change the chat."""
     verdict = original(*args, **kwargs)
-    scope = scope_in(member.session)
+    scope = scope_in(member.host)
     if scope.turn:
         scope.turn.terminated = bool(verdict)
     elif scope.chat and verdict:
@@ -202,7 +179,7 @@ def is_termination_msg(member: Member, original: Callable[..., Any], *args: Any,
 
 def generate_oai_reply(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Classic's async chats call this in a thread that knows nothing of the turn."""
-    if scope_in(member.session).turn is None:
+    if scope_in(member.host).turn is None:
         turns = [(scope, scope.turn) for scope in reversed(member.async_turns.copy()) if scope.turn]
         with_sender = [(scope, turn) for scope, turn in turns if turn.sender is kwargs.get("sender")]
         with_messages = [
@@ -216,7 +193,7 @@ def generate_oai_reply(member: Member, original: Callable[..., Any], *args: Any,
 
 def run_async_in_thread(member: Member, original: Callable[..., Any], coro: Any) -> Any:
     """Classic's sync chats run an async tool in such a thread too."""
-    scope = scope_in(member.session)
+    scope = scope_in(member.host)
 
     async def in_scope() -> Any:
         with scope.inner():

@@ -19,6 +19,7 @@ from ...run.locks import new_lock
 Around = Callable[..., Any]
 _ABSENT: Any = object()
 _MOST_LAYERS = 100
+TAPS = "_lamport_taps"  # where an agent keeps its own
 
 
 # Class wrappers that only matter for objects without taps, and what each of them wraps.
@@ -171,10 +172,23 @@ class ClassPatches:
         def __getattribute__(this: Any, name: str) -> Any:
             if name in names:
                 renew_class_patches(type(this), name)
-            return own(this, name) if own else super(base, this).__getattribute__(name)  # type: ignore[arg-type]
+            found = own(this, name) if own else super(base, this).__getattribute__(name)  # type: ignore[arg-type]
+            return self._covered(this, name, found) if name in names else found
 
         own = vars(base).get("__getattribute__")
         self._hook(base, "__getattribute__", __getattribute__)
+
+    def _covered(self, this: Any, name: str, found: Any) -> Any:
+        """Undoing a patch of one object may leave it with the method as it was before our wrapper."""
+        if (
+            found is getattr(this, "__dict__", {}).get(name)
+            and isinstance(found, MethodType)
+            and found.__self__ is this
+        ):
+            for patch in filter(None, (self._installed.get((kind, name)) for kind in type(this).__mro__)):
+                if patch.original_of(patch.wrapper) is found.__func__:
+                    return MethodType(patch.wrapper, this)
+        return found
 
     def _hook(self, base: type, name: str, hook: Any) -> None:
         with self._lock:
@@ -208,6 +222,8 @@ class ClassPatches:
         found = vars(kind).get(name)
         if patch.original_of(found) is not None:  # as `mock.patch` puts back
             patch.wrapper = found
+        elif patch.wrapper and hasattr(found, "mock"):  # an autospec, whose counts a wrapper would hide
+            pass
         elif hasattr(found, "__get__") and not any(layer is patch.wrapper for layer in _layers(found)):
             found = patch.wrapper = self._wrapper(kind, name, found, patch)
             setattr(kind, name, found)

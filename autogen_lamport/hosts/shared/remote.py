@@ -1,4 +1,4 @@
-"""A stand-in's line to its agent. Each use is work, which a stop prevents and a replay serves."""
+"""A stand-in's line to its agent. Each use is a call, which a stop prevents and a replay serves."""
 
 from __future__ import annotations
 
@@ -10,20 +10,19 @@ from ...bus import Bus, BusError, RequestTimeout, RunStopped
 from ...bus.message import message_of
 from ...bus.settings import checked_name, checked_retries, checked_seconds
 from ...protocol.records.base import Record
-from ...run.stopping import Halted
-from ...run.work import Work
-from .jobs import Job
-from .session import Actor, BaseSession
+from ...run.calls.call import Call
+from ...run.host import Host, Seat
+from ...run.stops import Halted
 
 TOPICS = {"conversable": "autogen.reply", "agentchat": "agentchat.reply"}
 TOOL = "tool:"
 _BACKOFF = 0.5
 
 
-class RemoteWork(Job):
+class RemoteCall(Call):
     kind = "remote"
 
-    def __init__(self, asker: Actor, remote: RemoteAgent) -> None:
+    def __init__(self, asker: Seat, remote: RemoteAgent) -> None:
         super().__init__(asker)
         self._remote = remote
 
@@ -35,14 +34,14 @@ class RemoteWork(Job):
     def note_in_turn(self, value: Any) -> None:
         """It is the stand-in's reply, and not that of whoever's turn it is."""
 
-    def succeeded(self, work: Work) -> None:
+    def succeeded(self) -> None:
         for limit in () if self._remote.is_local else ("tokens", "cost"):
             why = f"{self._remote.name} makes its model calls in another process"
-            self.session.latch.cannot_count(limit, why, "set a limit on the run that serves it, too")
+            self._recorder.stop_signal.cannot_count(limit, why, "set a limit on the run that serves it, too")
 
 
-class _LookUp(RemoteWork):
-    def cancelled(self) -> Any:
+class _LookUp(RemoteCall):
+    def refused(self) -> Any:
         raise RunStopped("the run is stopped")
 
 
@@ -53,12 +52,15 @@ class RemoteAgent:
         self._timeout = checked_seconds(timeout, "timeout")
         self._retries = checked_retries(retries)
 
+    def host(self, generation: str) -> Any:
+        return self.bus.run._adapters.host(generation)
+
     @property
     def is_local(self) -> bool:
         return self.name in self.bus._station.endpoint_names
 
-    async def look_up(self, session: BaseSession) -> None:
-        found = await _LookUp(session.program, self).a_perform(self._wait_until_served)
+    async def look_up(self, host: Host) -> None:
+        found = await _LookUp(host.program, self).a_perform(self._wait_until_served)
         self.generation: str = found["generation"]
         self.description: str = found["description"]
         self.tools: list[str] = found["tools"]
@@ -89,7 +91,7 @@ class RemoteAgent:
         bus._station.require_open()
         bus._station.trust.own_names.add(asker)
         try:
-            await bus._station.recorder.director.a_wait(asker)
+            await bus._station.recorder.outcomes.a_wait(asker)
             (parcel,) = bus._outbox.stamp(
                 "request", asker, [self.name], TOPICS[self.generation], payload, relay=True
             )

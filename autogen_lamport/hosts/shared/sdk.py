@@ -10,9 +10,9 @@ from wrapt import register_post_import_hook
 
 from ...run import nearby
 from ...run.locks import new_lock
-from ...run.stopping import Halted
+from ...run.scope import innermost
+from ...run.stops import Halted
 from .patching import ClassPatches
-from .scope import innermost
 
 _MODULES = (
     "openai._base_client",
@@ -26,17 +26,10 @@ _PATCHES = ClassPatches()
 _LOCK = new_lock()
 _HOOKED: set[str] = set()
 _IMPORTED: list[ModuleType] = []
-_CLOSED_BUT_GUARDED: set[object] = set()
-
-
-def guard_sdks_for(session: object, is_needed: bool) -> None:
-    """For one that has been closed."""
-    (_CLOSED_BUT_GUARDED.add if is_needed else _CLOSED_BUT_GUARDED.discard)(session)
-    guard_sdks()
 
 
 def _is_needed() -> bool:
-    return bool(nearby.open_runs() or _CLOSED_BUT_GUARDED)
+    return bool(nearby.open_runs() or nearby.OUTLIVED)
 
 
 def guard_sdks() -> None:
@@ -73,19 +66,21 @@ def _guard(module: ModuleType) -> None:
 
 def _request(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
     scope = innermost()
-    work = scope.work if scope else None
-    recorder = scope.session.recorder if scope else nearby.replay_in_force()
-    if recorder and not recorder.director.allows_request(work):
+    call = scope.call if scope else None
+    recorder = scope.recorder if scope else nearby.replay_in_force()
+    if recorder and not recorder.outcomes.allows_request(call.record if call else None):
         why = "the program calls a provider's SDK itself here, and only calls through AutoGen are recorded"
         with recorder.journal as journal, journal.lock:
-            raise recorder.director.refuse_request(why)
-    if scope and work and work.kind == "model":
-        if work.has_asked and scope.session.latch.current and not kwargs.get("retries_taken"):
+            raise recorder.outcomes.refuse_request(why)
+    if scope and call and call.kind == "model":
+        if call.has_asked and scope.stop and not kwargs.get("retries_taken"):
             raise Halted  # the next entry of `config_list`
-        work.has_asked = True
-    elif not (scope and scope.is_in_served_work):
+        call.has_asked = True
+    elif not (scope and scope.is_in_served_call):
         # A thread that a tool has started knows nothing of that tool.
-        runs = [recorder] if recorder else [run for run in nearby.in_sight() if not run.work.has_opaque_work]
+        runs = (
+            [recorder] if recorder else [run for run in nearby.in_sight() if not run.calls.has_opaque_calls]
+        )
         cure = "Make it within a tool, or through an AutoGen model client whose `create` is its class's"
         nearby.warn_unrecorded(runs, "a request straight to a provider's SDK", cure)
     return original(*args, **kwargs)
@@ -94,8 +89,8 @@ def _request(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs:
 def _response(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
     """AgentChat's results do not say which model answered."""
     scope, data = innermost(), kwargs.get("data")
-    if scope and scope.work and isinstance(data, dict):
+    if scope and scope.call and isinstance(data, dict):
         model = (data["message"] if isinstance(data.get("message"), dict) else data).get("model")
         if model and isinstance(model, str):
-            scope.work.answered_by = model
+            scope.call.answered_by = model
     return original(*args, **kwargs)

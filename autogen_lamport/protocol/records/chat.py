@@ -198,7 +198,7 @@ class History(Bookkeeping, tag="history"):
     group: bool = OPTIONAL
 
 
-class SavedState(Bookkeeping, tag="saved_state"):
+class StateSaved(Bookkeeping, tag="saved_state"):
     """The `lists` of an agent's or a team's state that have changed. The one named "" holds all the rest."""
 
     owner: Name

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..messages import CallKey, ToolParts, tool_parts
 from ..records.base import Record
-from .tool_calls import Call, Move, take_call
+from .tool_calls import Move, OpenCall, take_call
 
 History = Sequence[Any]
 
@@ -22,7 +22,7 @@ class Evidence(NamedTuple):
 
 
 class _Summary(NamedTuple):
-    open: list[Call]
+    open: list[OpenCall]
     calls: Counter[CallKey]
     results: Counter[CallKey]
 
@@ -52,7 +52,7 @@ def correction(evidence: Evidence, about: Iterable[CallKey]) -> Record:
     }
 
 
-def open_calls(history: History) -> list[Call]:
+def open_calls(history: History) -> list[OpenCall]:
     return _summarise(history).open
 
 
@@ -67,7 +67,7 @@ def _summarise(history: History) -> _Summary:
             take_call(summary.open, key)
             summary.results[key] += 1
         for key, tool in parts.calls:
-            summary.open.append(Call(key, tool, unplaced))
+            summary.open.append(OpenCall(key, tool, unplaced))
             summary.calls[key] += 1
     return summary
 

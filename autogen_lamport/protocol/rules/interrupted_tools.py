@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..findings import Finding, finding
 from ..messages import CallKey
 from ..records.base import Record
-from .tool_calls import Call, ToolCalls
+from .tool_calls import OpenCall, ToolCalls
 
 
 class _Start(NamedTuple):
@@ -15,7 +15,7 @@ class _Start(NamedTuple):
     agent: str
     tool: str
     arguments: int
-    call: Call | None
+    call: OpenCall | None
 
 
 class InterruptedTools:

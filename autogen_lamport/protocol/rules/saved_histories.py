@@ -8,7 +8,7 @@ from __future__ import annotations
 from ..findings import Finding, finding
 from ..messages import CallKey, ToolParts
 from ..records.base import Record
-from .tool_calls import Call, Move, take_call
+from .tool_calls import Move, OpenCall, take_call
 
 UNJUDGED = "?"  # the thread of a message whose history the source does not show
 _REJECTED = "providers answer such a history with a 400"
@@ -18,9 +18,9 @@ class SavedHistories:
     """A record's `thread` names the history that it is part of."""
 
     def __init__(self) -> None:
-        self._open: dict[str, list[Call]] = {}
+        self._open: dict[str, list[OpenCall]] = {}
         self._answered: dict[str, dict[CallKey, int]] = {}  # since the last message that was no result
-        self._given_up: dict[tuple[str, CallKey], Call] = {}
+        self._given_up: dict[tuple[str, CallKey], OpenCall] = {}
         self._names: dict[int, str] = {}
 
     def add(self, record: Record, parts: ToolParts) -> list[Finding]:
@@ -39,7 +39,7 @@ class SavedHistories:
                 flaw = f'the ID "{key.id}" of another open call' if key.id else "no ID"
                 text = f"{self._name(seq)} calls {tool} with {flaw}; results are paired by position"
                 findings.append(finding("ambiguous-tool-call-id", text, seq))
-            waiting.append(Call(key, tool, Move(seq, record.get("agent"), "", parts)))
+            waiting.append(OpenCall(key, tool, Move(seq, record.get("agent"), "", parts)))
         return findings
 
     def _answer(self, thread: str, key: CallKey, seq: int) -> list[Finding]:

@@ -38,7 +38,7 @@ class Move(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class Call:
+class OpenCall:
     """One call, shared by every conversation that it is relayed to, so that it is reported once."""
 
     key: CallKey
@@ -58,7 +58,7 @@ class _Sighting(NamedTuple):
 
     seq: int
     body: int = 0
-    calls: tuple[Call, ...] = ()
+    calls: tuple[OpenCall, ...] = ()
 
 
 def conversation(sender: str | None, recipient: str, gate: bool = False) -> Conversation:
@@ -67,7 +67,7 @@ def conversation(sender: str | None, recipient: str, gate: bool = False) -> Conv
 
 class ToolCalls:
     def __init__(self) -> None:
-        self.open: dict[Conversation, list[Call]] = {}
+        self.open: dict[Conversation, list[OpenCall]] = {}
         self._answered_at: dict[tuple[Conversation, CallKey], int] = {}
         self._sightings: dict[tuple[str | None, CallKey], _Sighting] = {}
 
@@ -104,7 +104,7 @@ class ToolCalls:
                 return True
         return False
 
-    def _judge_results(self, move: Move, between: Conversation, waiting: list[Call]) -> list[Finding]:
+    def _judge_results(self, move: Move, between: Conversation, waiting: list[OpenCall]) -> list[Finding]:
         findings = []
         sender, recipient = move.sender or _NOBODY, move.recipient or _TEAM
         answered_here: set[CallKey] = set()
@@ -131,9 +131,9 @@ class ToolCalls:
                 )
         return findings
 
-    def _calls_in(self, move: Move, waiting: Sequence[Call]) -> list[Call]:
+    def _calls_in(self, move: Move, waiting: Sequence[OpenCall]) -> list[OpenCall]:
         """The message's calls: known ones if it passes them on, else new ones."""
-        calls: list[Call] = []
+        calls: list[OpenCall] = []
         for key, tool in move.parts.calls:
             sighting = self._sightings.get((move.sender, key), _Sighting(0))
             relayed = (
@@ -143,7 +143,7 @@ class ToolCalls:
                 if not (call.answered or call.reported)
                 or (sighting.body == move.body and call.made.sender != move.sender)
             )
-            calls.append(next(relayed, None) or Call(key, tool, move))
+            calls.append(next(relayed, None) or OpenCall(key, tool, move))
         return calls
 
     def deliver(self, move: Move) -> None:
@@ -188,7 +188,7 @@ class ToolCalls:
             call = next((call for call in reversed(known) if call.key == key), None)
             if call:
                 known.remove(call)
-            self.open.setdefault(between, []).append(call or Call(key, stored.get("tool", ""), found))
+            self.open.setdefault(between, []).append(call or OpenCall(key, stored.get("tool", ""), found))
         answered, held = set(map(_key, record["answered"])), set(map(_key, record["held"]))
         for key in map(_key, record["about"]):
             self._answered_at.pop((between, key), None)
@@ -198,12 +198,12 @@ class ToolCalls:
             elif key in answered:
                 self._answered_at[between, key] = seq
 
-    def given_to(self, executor: str, keys: Iterable[CallKey], tool: str) -> Call | None:
+    def given_to(self, executor: str, keys: Iterable[CallKey], tool: str) -> OpenCall | None:
         """The call that the executor was last given under one of these keys."""
         sightings = filter(None, (self._sightings.get((executor, key)) for key in keys))
         return next((call for one in sightings for call in one.calls if call.tool == tool), None)
 
-    def unanswered(self, chat_id: str | None) -> dict[Conversation, list[Call]]:
+    def unanswered(self, chat_id: str | None) -> dict[Conversation, list[OpenCall]]:
         """The unreported calls made in this chat or, given None, anywhere."""
         found = {
             between: [call for call in _unreported(calls) if chat_id in (None, call.made.chat_id)]
@@ -218,7 +218,7 @@ class ToolCalls:
         return [_unanswered(call, f"the {'chat' if chat_id else 'run'} ended", seq) for call in calls]
 
 
-def take_call(waiting: list[Call], key: CallKey) -> Call | None:
+def take_call(waiting: list[OpenCall], key: CallKey) -> OpenCall | None:
     """Removes and returns the call that a result answers: by ID or, where one is missing, by position."""
     matches = [call for call in waiting if call.key == key]
     if not matches and not key.legacy:
@@ -230,11 +230,11 @@ def take_call(waiting: list[Call], key: CallKey) -> Call | None:
     return call
 
 
-def _unreported(calls: Iterable[Call]) -> list[Call]:
+def _unreported(calls: Iterable[OpenCall]) -> list[OpenCall]:
     return [call for call in calls if not (call.answered or call.reported)]
 
 
-def _unanswered(call: Call, why: str, seq: int) -> Finding:
+def _unanswered(call: OpenCall, why: str, seq: int) -> Finding:
     text = f"{call}, got no result before {why}; providers answer such a history with a 400"
     return finding("unanswered-tool-call", text, seq, call.made.seq)
 

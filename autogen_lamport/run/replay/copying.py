@@ -9,9 +9,9 @@ from ...log.compare import Views
 from ...protocol.records.base import Record
 from ...protocol.records.kinds import DEFINITIONS, KINDS, renumbered
 from ...protocol.stamps import next_clock
+from ..outcomes import effects_of
 from ..recorder import Recorder
 from ..requests import RequestSeries
-from ..work import effects_of
 
 _MADE_ANEW = ("seq", "kind", "time", "hash", "bodies", "within", "signature", "digest")
 
@@ -82,10 +82,10 @@ class Copier:
         return [piece if isinstance(piece, list) else store(message(piece)) for piece in pieces]
 
     def count_towards_limits(self, recorded: Record) -> None:
-        latch = self._recorder.latch
+        stop_signal = self._recorder.stop_signal
         is_message = recorded["kind"] == "send" and "body" in recorded
         if is_message and not (recorded.get("relay") or recorded.get("restored")):
-            latch.heard(
+            stop_signal.observe_message(
                 recorded["agent"],
                 self._recorded.bodies.message(recorded),
                 "other",
@@ -93,4 +93,4 @@ class Copier:
                 recorded["peer"],
             )
         for usage in recorded.get("usage", ()):
-            latch.spent(usage["total_tokens"], usage["cost"])
+            stop_signal.spent(usage["total_tokens"], usage["cost"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ..work import Outcome
+from ..outcomes import Outcome
 
 
 def recorded_error(outcome: Outcome) -> BaseException:

@@ -127,8 +127,8 @@ class Resumes:
             recorder.complete_deliveries(self._resumption)
             if self._was_cut_off:
                 self._was_cut_off = False
-                for restore in recorder.on_resume:
-                    restore(True)
+                for host in list(recorder.hosts.values()):
+                    host.restore(True)
         except CutOff:  # that process died too, and the next resume is due
             self._was_cut_off = True
         recorder.roster.vacate()
@@ -140,8 +140,8 @@ class Resumes:
             self._awaits_new_agents = False
             self._recorder.settle()
             self._recorder.resumption = self._take_stock()
-            for restore in self._recorder.on_resume:
-                restore(False)
+            for host in list(self._recorder.hosts.values()):
+                host.restore(False)
 
     def _take_stock(self) -> Resumption:
         return Resumption(self._own_records, self._bodies, self._journal.source)

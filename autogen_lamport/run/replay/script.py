@@ -52,7 +52,7 @@ class Script:
                 and self._is_served(record, run_tools, last_resume)
             ):
                 served_by[record["seq"]], self.inner[record["seq"]] = record["seq"], []
-        self.in_served_work = served_by.keys()
+        self.in_served_calls = served_by.keys()
 
     def _is_served(self, work: Record, run_tools: bool, last_resume: int) -> bool:
         """Work that a crash cut off is never run, and nor is a tool that a resumed run did not run."""
@@ -134,7 +134,7 @@ class Script:
         waiting.remove(chat)
         return str(chat["chat_id"])
 
-    def names_only_in_served_work(self) -> set[str]:
+    def names_only_in_served_calls(self) -> set[str]:
         """No object will come to claim these, and one of the same name must not be given them."""
         inner = [record for records in self.inner.values() for record in records]
         met = {record["agent"] for record in inner if record["kind"] == "agent"}

@@ -1,27 +1,65 @@
-"""What a replay changes about a run. This base class is the live run, which changes nothing."""
+"""The outcome of a call, and where it comes from."""
 
 from __future__ import annotations
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 from ..log.bodies import BodyReader
 from ..log.rebuilding import HistoryKey
 from ..protocol.messages import Message
 from ..protocol.records.base import Record
+from ..protocol.values import describe, safe_name
+from .stops import Stop
 
-if TYPE_CHECKING:
-    from .recorder import Recorder
-    from .stopping import Stop
-    from .work import Outcome, Work
+_OUTCOME_FIELDS = (
+    "whole",
+    "error",
+    "status",
+    "failed",
+    "missing",
+    "exit_code",
+    "choice",
+    "remembered",
+    "interrupted",
+    "verdict",
+)
 
 
-class Director:
+class Outcome(NamedTuple):
+    """What came back: a body, the result record's other fields, and what the call did besides."""
+
+    body: Message
+    fields: Record
+    effects: Message = {}  # noqa: RUF012  (never changed in place)
+
+
+def outcome_of(result: Record, bodies: BodyReader) -> Outcome:
+    fields = {key: result[key] for key in _OUTCOME_FIELDS if key in result}
+    return Outcome(bodies.message(result), fields, effects_of(result, bodies))
+
+
+def effects_of(result: Record, bodies: BodyReader) -> Message:
+    return bodies.message({"body": result["effects"]}) if "effects" in result else {}
+
+
+def failure(error: BaseException) -> Outcome:
+    kind = type(error)
+    fields: Record = {"error": safe_name(f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins."))}
+    status = error.code if isinstance(error, SystemExit) else getattr(error, "status_code", None)
+    if type(status) is int:
+        fields["status"] = status
+    return Outcome({"content": describe(error)}, fields)
+
+
+class OutcomeSource:
+    """What a replay changes about a run. This base class is the live run, which knows no outcome."""
+
     paces = False  # whether `inspect` and the waits do anything, so that a live run can leave them out
     passes_resumes = False  # whether the run must keep all that a resume would need, even in memory
 
-    def begin(self, recorder: Recorder) -> None:
-        """Called before the first record."""
+    def begin(self, recorder: Any) -> None:
+        """Called with the run's `Recorder` before its first record."""
 
     def header_fields(self) -> Record:
         return {}
@@ -62,39 +100,38 @@ class Director:
         """What the recording has in this place, for a choice that a replay must not make anew."""
         return None
 
-    def recorded_speaker(self, agent: str, chat_id: str | None) -> Record | None:
-        """The record of a selection that chance decided."""
-        recorded = self.recorded_next(agent, chat_id)
-        return recorded if recorded and recorded.get("by_chance") else None
+    def knows_next(self, agent: str, chat_id: str | None) -> bool:
+        """Whether the call that the agent is about to make will be served."""
+        return False
 
-    def serves(self, work: Work) -> bool:
+    def serves(self, call: Record) -> bool:
         """Whether the outcome comes from a log. If so, wait for it and then take it."""
         return False
 
-    def wait_for(self, work: Work) -> None:
-        """Returns when all that happened within the work has been applied."""
+    def wait_for(self, call: Record) -> None:
+        """Returns when all that happened within the call has been applied."""
 
-    async def a_wait_for(self, work: Work) -> None:
+    async def a_wait_for(self, call: Record) -> None:
         """The same, letting other tasks run."""
 
-    def take(self, work: Work) -> tuple[Outcome, dict[HistoryKey, list[Message]]]:
-        """The served work's outcome, and the histories that it changed."""
+    def take(self, call: Record) -> tuple[Outcome, list[Record], dict[HistoryKey, list[Message]]]:
+        """The served call's outcome, its usage, and the histories that it changed."""
         raise NotImplementedError
 
-    def records_within(self, work: Work) -> list[Record]:
-        """What the recording holds of all that happened within the served work."""
+    def records_within(self, call: Record) -> list[Record]:
+        """What the recording holds of all that happened within the served call."""
         return []
 
     def effects_of(self, result: Record) -> Message:
         """For one of `records_within`."""
         return {}
 
-    def give_up(self, work: Work, why: str) -> Exception:
+    def give_up(self, call: Record, why: str) -> Exception:
         """The error for a served outcome that cannot be turned back into a value."""
         raise NotImplementedError
 
-    def allows_request(self, work: Work | None) -> bool:
-        """Whether a request may leave the process, as part of this work or of none."""
+    def allows_request(self, call: Record | None) -> bool:
+        """Whether a request may leave the process, as part of this call or of none."""
         return True
 
     def refuse_request(self, why: str) -> Exception:

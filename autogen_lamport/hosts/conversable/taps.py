@@ -6,17 +6,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..shared.patching import Taps, renew_class_patches
+from ..port import SEATS
+from ..shared.patching import TAPS, Taps, renew_class_patches
 from . import chain, code_blocks, gate, models, people, receiving, sending, speakers, summaries, tools, turns
-from .host import GroupChat
-from .member import MEMBER, Member
-from .session import SESSIONS
+from .internals import Agent, GroupChat
+from .member import PATCHES, Member, member_of
 
 AGENT_TAPS: dict[str, Callable[..., Any]] = {
     "_process_message_before_send": sending.before_send,
     "_a_process_message_before_send": sending.a_before_send,
     "_process_received_message": receiving.before_receive,
-    "register_reply": gate.register_reply,
     "generate_reply": turns.generate_reply,
     "a_generate_reply": turns.a_generate_reply,
     "generate_oai_reply": turns.generate_oai_reply,
@@ -38,48 +37,53 @@ _GROUP_TAPS: dict[str, Callable[..., Any]] = {
 }
 
 
-def equip(member: Member) -> None:
-    """Safe to repeat, and repeated before each reply: users replace methods and executors at any time."""
+def tap(member: Member) -> None:
+    """Repeated before each reply: users replace methods and executors at any time."""
     agent = member.agent
-    if not member.taps:
-        member.taps[id(agent)] = taps = Taps(agent, _as_unattached)
+    taps: dict[int, Taps] = vars(agent).get(
+        TAPS, {}
+    )  # by the identity of the agent, and of a manager's groups
+    if id(agent) not in taps:
+        own = Taps(agent, _as_unattached)
+        taps = vars(agent)[TAPS] = {id(agent): own}
+        own.add("register_reply", partial(gate.register_reply, agent))
         for name, around in AGENT_TAPS.items():
-            taps.add(name, _for(member, around))
+            own.add(name, partial(_as_member, agent, around))
         for name in _ON_THE_CLASS:
-            taps.add(name)
+            own.add(name)
     renew_class_patches()
     gate.pin(agent)
     chain.watch(agent)
     for entry in agent._reply_func_list:
-        if isinstance(group := entry.get("config"), GroupChat) and id(group) not in member.taps:
-            member.taps[id(group)] = taps = Taps(group)
+        if isinstance(group := entry.get("config"), GroupChat) and id(group) not in taps:
+            taps[id(group)] = own = Taps(group)
             for name, around in _GROUP_TAPS.items():
-                taps.add(name, _for(member, around, group))
-    for taps in list(member.taps.values()):
-        taps.renew()
+                own.add(name, partial(_as_member, agent, partial(around, group)))
+    for own in list(taps.values()):
+        own.renew()
     executor = getattr(agent, "_code_executor", None)
     for kind in () if executor is None else type(executor).__mro__:
-        SESSIONS.patches.add(kind, "execute_code_blocks", code_blocks.executor_blocks)
+        PATCHES.add(kind, "execute_code_blocks", code_blocks.executor_blocks)
 
 
-def _for(member: Member, around: Callable[..., Any], *leading: Any) -> Callable[..., Any]:
-    tap = partial(around, member, *leading)
+def _as_member(
+    agent: Agent, around: Callable[..., Any], original: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    """A tap holds no run, and finds the caller's."""
+    member = member_of(agent)
+    return around(member, original, *args, **kwargs) if member else original(*args, **kwargs)
 
-    def unless_serving_others(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return original(*args, **kwargs) if member.is_serving_others() else tap(original, *args, **kwargs)
 
-    return unless_serving_others if member.is_a_helper and around is not gate.register_reply else tap
-
-
-def unequip(member: Member) -> None:
+def untap(member: Member) -> None:
     agent = member.agent
-    for taps in member.taps.values():
+    for taps in vars(agent).get(TAPS, {}).values():
         taps.remove()
     agent._reply_func_list[:] = chain.unwatched(gate.without_gate(agent._reply_func_list))
-    del agent.__dict__[MEMBER]
+    vars(agent).pop(TAPS, None)
 
 
 def _as_unattached(state: dict[str, Any]) -> None:
-    state.pop(MEMBER, None)
+    state.pop(SEATS, None)
+    state.pop(TAPS, None)
     if "_reply_func_list" in state:
         state["_reply_func_list"] = chain.unwatched(gate.without_gate(state["_reply_func_list"]))

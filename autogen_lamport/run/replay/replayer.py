@@ -1,4 +1,4 @@
-"""The director of a replay: it compares each record with the recording, and serves outcomes from it."""
+"""A replay: it compares each record with the recording, and serves outcomes from it."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from ...protocol.messages import CARRYOVER, Message
 from ...protocol.records.base import Record
 from ...protocol.records.kinds import CALLS, KINDS, WITH_INNER_EVENTS
 from ...protocol.stop_commands import BY_A_FUNCTION
-from ..director import Director
 from ..options import Options
+from ..outcomes import Outcome, OutcomeSource, effects_of, outcome_of
 from ..recorder import Recorder
-from ..stopping import REDACTED_COMMAND, Stop
-from ..work import Outcome, Work, effects_of, outcome_of
+from ..stop_signal import REDACTED_COMMAND
+from ..stops import Stop
 from .copying import Copier
 from .pacing import Pacer
 from .resumes import Resumes
@@ -27,7 +27,7 @@ from .script import Script
 from .settings import Settings
 
 
-class Tape(Director):
+class Replayer(OutcomeSource):
     paces = True
 
     def __init__(
@@ -50,13 +50,13 @@ class Tape(Director):
         self._resumes = Resumes(
             recording.records, self._script, self._actual.bodies, options_at, settings.reruns_program
         )
-        self._cut_off_work: dict[int, Record] = {}  # by its seq in the replay, with the resume that follows
+        self._cut_off_calls: dict[int, Record] = {}  # by its seq in the replay, with the resume that follows
         for record in recording.records:
             self._recorded.requests.add(record)
         self._stops = [record for record in recording.records[: self._until] if record["kind"] == "stop"]
         self._book = HistoryBook(self._actual.bodies)
-        self._rebuilds_histories = any(self._script.inner.values())  # for chats within served work
-        self._works: dict[int, int] = {}  # the seq of work in the replay, and in the recording
+        self._rebuilds_histories = any(self._script.inner.values())  # for chats within served call
+        self._calls: dict[int, int] = {}  # the seq of work in the replay, and in the recording
         self._to_copy: list[Record] = []
         self._changed: set[HistoryKey] = set()
         self._from_the_log = False
@@ -69,7 +69,7 @@ class Tape(Director):
         self._copier = Copier(recorder, self._recorded)
         self._pacer = Pacer(lambda: self._journal.count)
         recorder.chats = sum(record["kind"] == "chat_start" for record in self._recording.records)
-        recorder.roster.reserved = self._script.names_only_in_served_work()
+        recorder.roster.reserved = self._script.names_only_in_served_calls()
 
     def _normalized(self, text: str) -> str:
         """Masked on both sides, since the recording may have known fewer secrets, or spared more."""
@@ -93,7 +93,7 @@ class Tape(Director):
     def inspect(self, record: Record) -> None:
         is_the_programs = not (self._from_the_log or self._over)
         if is_the_programs and self._script.resumes:
-            was_recorded = self._works.get(record.get("of", 0)) in self._script.results
+            was_recorded = self._calls.get(record.get("of", 0)) in self._script.results
             self._resumes.require_alive(record, record["kind"] == "result" and was_recorded)
         self._actual.bodies.learn(record)
         self._actual.requests.add(record)
@@ -109,7 +109,7 @@ class Tape(Director):
     def _compare(self, actual: Record) -> None:
         script = self._script
         if actual["kind"] == "result":
-            work = self._works.get(actual["of"], 0)
+            work = self._calls.get(actual["of"], 0)
             if work in script.inner:
                 return  # it was served
             recorded = script.results.get(work)
@@ -126,7 +126,7 @@ class Tape(Director):
         if recorded is None:
             if script.ends_in_a_crash and not self._pacer.alone():  # it was outrun by parallel work
                 if actual["kind"] in CALLS:
-                    self._cut_off_work[actual["seq"]] = script.resumes[0]
+                    self._cut_off_calls[actual["seq"]] = script.resumes[0]
                 return
             if self._forks and not script.resumes:
                 return
@@ -140,14 +140,14 @@ class Tape(Director):
         script.mark_done(recorded)
         self._copier.pair(recorded, actual)
         if actual["kind"] in WITH_INNER_EVENTS:
-            self._works[actual["seq"]] = recorded["seq"]
+            self._calls[actual["seq"]] = recorded["seq"]
             if actual["kind"] in CALLS and recorded["seq"] not in script.results:
                 self._lacks_outcome(recorded, actual)
 
     def _lacks_outcome(self, recorded: Record, actual: Record) -> None:
         if self._script.resumes:
             if recorded["seq"] in self._script.inner:
-                self._cut_off_work[actual["seq"]] = self._script.resumes[0]
+                self._cut_off_calls[actual["seq"]] = self._script.resumes[0]
         elif not self._forks:
             raise self._diverge(
                 recorded, actual, "the recording holds no outcome for it: that run ended first"
@@ -155,7 +155,7 @@ class Tape(Director):
 
     def _strand(self, record: Record) -> Hashable:
         within = record.get("within")
-        return strand_of(record, record.get("chat_id"), within and self._works.get(within, -1))
+        return strand_of(record, record.get("chat_id"), within and self._calls.get(within, -1))
 
     def recorded_next(self, agent: str | None, chat_id: str | None) -> Record | None:
         within = self._journal.place().within
@@ -203,7 +203,7 @@ class Tape(Director):
             return self._normalized(opener) == self._normalized(said.partition(CARRYOVER)[0])
 
         within = self._journal.place().within
-        return self._script.claim_chat(names, parent, within and self._works.get(within, -1), opens_alike)
+        return self._script.claim_chat(names, parent, within and self._calls.get(within, -1), opens_alike)
 
     def end(self, interrupted: bool) -> Exception | None:
         if not (interrupted or self._journal.failure) and (missed := self._script.next_of_all):
@@ -266,7 +266,7 @@ class Tape(Director):
                 break
         if self.is_live and not (self._went_live or self._over):
             self._went_live = True
-            self._recorder.latch.start_timer()
+            self._recorder.stop_signal.start_timer()
 
     @contextmanager
     def _unchecked(self) -> Iterator[None]:
@@ -281,12 +281,12 @@ class Tape(Director):
     def _came_from_outside(self, record: Record) -> bool:
         """Whether nothing in the replay would bring this stop about."""
         if record["kind"] != "stop":
-            return record["kind"] != "resume" and record.get("within") in self._script.in_served_work
+            return record["kind"] != "resume" and record.get("within") in self._script.in_served_calls
         if record["source"] == "command":
             reason = self._stop_of(record).reason
             by_function = reason.startswith(BY_A_FUNCTION) and not self._has_own_commands
-            in_served_work = record.get("within") in self._script.in_served_work
-            return by_function or in_served_work or reason == REDACTED_COMMAND
+            in_served_calls = record.get("within") in self._script.in_served_calls
+            return by_function or in_served_calls or reason == REDACTED_COMMAND
         return bool(record["source"] in ("call", "bus") or record.get("limit") == "seconds")
 
     def _stop_of(self, record: Record) -> Stop:
@@ -295,14 +295,14 @@ class Tape(Director):
 
     def _enact(self, record: Record) -> None:
         self._script.mark_done(record)
-        latch = self._recorder.latch
+        stop_signal = self._recorder.stop_signal
         with self._unchecked():
             if record["kind"] != "stop":
-                latch.clear()
+                stop_signal.clear()
                 return
             if "agent" in record:
                 self._recorder.roster.enrol_name(record["agent"])
-            latch.stop(self._stop_of(record), record.get("message_id"))
+            stop_signal.stop(self._stop_of(record), record.get("message_id"))
 
     def _enact_stops_before(self, recorded: Record) -> None:
         while (stop := self._script.next_in(STOPS)) and stop["seq"] < recorded["seq"]:
@@ -318,7 +318,7 @@ class Tape(Director):
         if recorded["kind"] != "cancelled" or recorded["what"] != what:
             return None
         self._enact_stops_before(recorded)
-        if not self._recorder.latch.current and self._pacer.alone():
+        if not self._recorder.stop_signal.current and self._pacer.alone():
             return None  # the command or limit of the recording has not come about
         earlier = [stop for stop in self._stops if stop["seq"] < recorded["seq"]]
         return self._stop_of(earlier[-1]) if earlier else None
@@ -330,31 +330,35 @@ class Tape(Director):
 
     # Serving
 
-    def records_within(self, work: Work) -> list[Record]:
-        return self._script.inner.get(self._works.get(work.record["seq"], 0), [])
+    def records_within(self, call: Record) -> list[Record]:
+        return self._script.inner.get(self._calls.get(call["seq"], 0), [])
 
-    def serves(self, work: Work) -> bool:
-        seq = work.record["seq"]
-        if self._works.get(seq) not in self._script.inner and seq not in self._cut_off_work:
+    def knows_next(self, agent: str, chat_id: str | None) -> bool:
+        recorded = self.recorded_next(agent, chat_id)
+        return recorded is not None and recorded["seq"] in self._script.inner
+
+    def serves(self, call: Record) -> bool:
+        seq = call["seq"]
+        if self._calls.get(seq) not in self._script.inner and seq not in self._cut_off_calls:
             return False
-        self._served_a_tool |= work.kind == "tool"
-        for record in self.records_within(work):
+        self._served_a_tool |= call["kind"] == "tool"
+        for record in self.records_within(call):
             bisect.insort(self._to_copy, record, key=lambda record: record["seq"])
         if self._to_copy:
             self._journal.when_idle(self._go_on)
         return True
 
-    def wait_for(self, work: Work) -> None:
-        self._pacer.wait(lambda: self._is_applied(work))
+    def wait_for(self, call: Record) -> None:
+        self._pacer.wait(lambda: self._is_applied(call))
 
-    async def a_wait_for(self, work: Work) -> None:
-        await self._pacer.a_wait(lambda: self._is_applied(work))
+    async def a_wait_for(self, call: Record) -> None:
+        await self._pacer.a_wait(lambda: self._is_applied(call))
 
-    def _is_applied(self, work: Work) -> bool:
+    def _is_applied(self, call: Record) -> bool:
         with self._journal as journal, journal.lock:
-            if journal.usable and (resume := self._cut_off_work.get(work.record["seq"])):
+            if journal.usable and (resume := self._cut_off_calls.get(call["seq"])):
                 return self._script.is_done(resume) or self._script.is_at_a_resume
-            return not journal.usable or all(map(self._script.is_done, self.records_within(work)[-1:]))
+            return not journal.usable or all(map(self._script.is_done, self.records_within(call)[-1:]))
 
     def _copy(self, recorded: Record) -> None:
         self._enact_stops_before(recorded)
@@ -363,37 +367,34 @@ class Tape(Director):
             self._copier.copy(recorded)
         self._copier.count_towards_limits(recorded)
 
-    def take(self, work: Work) -> tuple[Outcome, dict[HistoryKey, list[Message]]]:
-        for record in self.records_within(work):
+    def take(self, call: Record) -> tuple[Outcome, list[Record], dict[HistoryKey, list[Message]]]:
+        for record in self.records_within(call):
             if not self._script.is_done(record):  # the wait was given up
                 self._to_copy.remove(record)
                 self._copy(record)
-        if resume := self._cut_off_work.get(work.record["seq"]):
+        if resume := self._cut_off_calls.get(call["seq"]):
             if self._script.is_done(resume) or self._script.is_at_a_resume:
                 raise self._resumes.cut_off()
             raise self._diverge(self._script.next_of_all, None)
         changed, self._changed = self._changed, set()
-        result = self._script.results[self._works[work.record["seq"]]]
-        work.usage = result.get("usage", [])
+        result = self._script.results[self._calls[call["seq"]]]
         try:
             outcome = outcome_of(result, self._recording.bodies)
         except ValueError as error:
             raise LogError(f"{self._place(result)}: cannot read this line: {error}") from None
-        return outcome, {key: self._book.histories[key] for key in changed}
+        return outcome, result.get("usage", []), {key: self._book.histories[key] for key in changed}
 
     def effects_of(self, result: Record) -> Message:
         return effects_of(result, self._recording.bodies)
 
-    def give_up(self, work: Work, why: str) -> Exception:
-        return self._diverge(self._recording.records[self._works[work.record["seq"]] - 1], work.record, why)
+    def give_up(self, call: Record, why: str) -> Exception:
+        return self._diverge(self._recording.records[self._calls[call["seq"]] - 1], call, why)
 
-    def allows_request(self, work: Work | None) -> bool:
+    def allows_request(self, call: Record | None) -> bool:
         """In a fork, work that had not ended runs live, even while other chats are still replayed."""
-        if work is None or work.record.get("transparent"):
+        if call is None or call.get("transparent"):
             return self.is_live
-        return self._forks and not (
-            self._divergence or self._works.get(work.record["seq"]) in self._script.results
-        )
+        return self._forks and not (self._divergence or self._calls.get(call["seq"]) in self._script.results)
 
     def refuse_request(self, why: str) -> Exception:
         return self._divergence or self._diverge(self._script.next_of_all, None, why)

@@ -16,8 +16,8 @@ from ...protocol.lists import snapshot
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
 from ..detect import conversable_host
+from ..port import STANDS_IN
 from ..shared.secrets import secrets_in
-from ..shared.session import STANDS_IN
 
 Agent = Any
 ConversableAgent: Any = autogen.ConversableAgent
@@ -54,10 +54,6 @@ def require_attachable(agent: Agent) -> None:
             raise UnsupportedHost(
                 f"this {type(agent).__name__} has no `{name}`: does its __init__ call ConversableAgent's?"
             )
-
-
-def is_stand_in(agent: object) -> bool:
-    return STANDS_IN in getattr(agent, "__dict__", ())
 
 
 def can_be_attached(agent: object) -> bool:
@@ -99,7 +95,7 @@ def histories_of(agent: Agent) -> dict[Agent, list[Any]]:
     return getattr(agent, "_oai_messages", {})
 
 
-def kept(message: Any) -> Message | None:
+def to_message(message: Any) -> Message | None:
     """A snapshot of what the host will keep of a message, or None if the host will reject it."""
     if isinstance(message, str):
         return {"content": message}
@@ -109,7 +105,10 @@ def kept(message: Any) -> Message | None:
         given = message if isinstance(message, dict) else dict(message)
     except (TypeError, ValueError):
         return None
-    entry = {key: snapshot(given[key]) for key in _KEPT_KEYS if given.get(key) is not None}
+    entry = {}
+    for key in _KEPT_KEYS:
+        if key in given and (value := given[key]) is not None:
+            entry[key] = value if type(value) is str else snapshot(value)
     if CLASSIC and "tool_calls" in entry and not entry["tool_calls"]:
         del entry["tool_calls"]
     if "content" not in entry:
@@ -155,7 +154,7 @@ def show_streamed(text: str) -> None:
 
 
 def book_usage(client: Any, usages: Sequence[Record]) -> None:
-    """For calls that a replay served, so that `ChatResult.cost` is as it was."""
+    """For calls that were not really made, so that `ChatResult.cost` is as it was."""
     for usage in usages if client else ():
         client._update_usage(actual_usage=None if usage.get("cached") else usage, total_usage=usage)
 
@@ -163,3 +162,7 @@ def book_usage(client: Any, usages: Sequence[Record]) -> None:
 def secrets_of(agent: Agent) -> Iterator[str]:
     yield from secrets_in(getattr(agent, "llm_config", None))
     yield from secrets_in(getattr(group_of(agent), "select_speaker_auto_llm_config", None))
+
+
+def pass_on(manager: Agent, message: Message, recipient: Agent) -> None:
+    manager.send(message, recipient, request_reply=False, silent=True)

@@ -1,4 +1,4 @@
-"""Waiting for a person in a way that a stop can end."""
+"""A prompt to a person, and waiting for one in a way that a stop can end."""
 
 from __future__ import annotations
 
@@ -9,27 +9,41 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ...run.stopping import Halted, Latch
+from ...protocol.records.base import Record
 from ...run.threads import start_thread
+from ..host import Seat
+from ..stops import Halted
+from .call import Call
 
 
-async def until_stopped(latch: Latch, asking: Awaitable[Any]) -> Any:
+class Prompt(Call):
+    kind = "human"
+
+    def __init__(self, seat: Seat, prompt: Any) -> None:
+        super().__init__(seat)
+        self._prompt = prompt
+
+    def request(self) -> Record:
+        return self.asking(self._prompt)
+
+
+async def until_stopped(seat: Seat, asking: Awaitable[Any]) -> Any:
     """Cancels its own task, as `asyncio.timeout` does: another task would keep its context variables."""
-    loop = asyncio.get_running_loop()
+    loop, stop_signal = asyncio.get_running_loop(), seat.host.recorder.stop_signal
     task: Any = asyncio.current_task()
     released = False
 
     def release() -> None:
         nonlocal released
-        if wake in latch.waiters and not released:
+        if wake in stop_signal.waiters and not released:
             released = task.cancel()
 
     def wake() -> None:
         if not loop.is_closed():
             loop.call_soon_threadsafe(release)
 
-    latch.waiters.add(wake)
-    if latch.current:
+    stop_signal.waiters.add(wake)
+    if stop_signal.current:
         wake()
     try:
         return await asking
@@ -39,7 +53,7 @@ async def until_stopped(latch: Latch, asking: Awaitable[Any]) -> Any:
             raise
         raise Halted from None
     finally:
-        latch.waiters.discard(wake)
+        stop_signal.waiters.discard(wake)
 
 
 def in_own_thread(read: Callable[[], Any]) -> asyncio.Future[Any]:

@@ -1,4 +1,4 @@
-"""The stop: a latch that commands, limits and `run.stop()` set, and that all work asks before it starts.
+"""The stop in force. Commands, limits and `run.stop()` set it, and each call asks before it starts.
 
 Callers hold the journal's lock.
 """
@@ -8,59 +8,24 @@ from __future__ import annotations
 import threading
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
 
-from ..protocol.errors import LamportError
 from ..protocol.messages import CARRYOVER, Message, texts_of
 from ..protocol.records.base import Record
 from ..protocol.stamps import message_id
 from ..protocol.stop_commands import BY_A_FUNCTION, StopCommands
-from .director import Director
 from .journal import Journal
 from .limits import Meter
 from .options import Options
+from .outcomes import OutcomeSource
 from .roster import Roster
+from .stops import Stop, Voice
 
-Source = Literal["command", "call", "limit", "bus"]
-# Whose words a message holds. "other" is tool or code output, or an echo, and is never a command.
-Voice = Literal["person", "agent", "other"]
 REDACTED_COMMAND = "a stop command that was redacted"
 
 
-@dataclass(frozen=True)
-class Stop:
-    """Why a run is stopped. `by` is a log name; `limit` is the field of `Limits` that was reached."""
-
-    reason: str
-    by: str | None = None
-    source: Source = "call"
-    limit: str | None = None
-
-    @property
-    def warning(self) -> str:
-        why = self.reason or "no reason given"
-        return f"the run is stopped ({why}), so this chat gets no reply: call run.clear_stop() first"
-
-
-class Halted(LamportError):
-    """Unwinds a reply whose next step may not start. The turn that it belongs to catches it."""
-
-    def __str__(self) -> str:
-        return "cancelled: the run was stopped"
-
-    @classmethod
-    def caused(cls, error: BaseException | None) -> bool:
-        """A host may have wrapped it in errors of its own."""
-        return error is not None and (isinstance(error, cls) or cls.caused(error.__cause__))
-
-
-class NoSpeaker(LamportError):
-    """Raised by a selector to end an attached AgentChat team, which has no such way of its own."""
-
-
-class Latch:
-    def __init__(self, journal: Journal, roster: Roster, options: Options, director: Director) -> None:
+class StopSignal:
+    def __init__(self, journal: Journal, roster: Roster, options: Options, outcomes: OutcomeSource) -> None:
         self.current: Stop | None = None
         self.waiters: set[Callable[[], object]] = set()
         # Told of each stop and its end, once logged.
@@ -72,7 +37,7 @@ class Latch:
         self._roster = roster
         self._closing_reply: str | None = None
         self._timer: threading.Timer | None = None
-        self._director = director
+        self._outcomes = outcomes
         self.begin_anew(options)
 
     def begin_anew(self, options: Options) -> None:
@@ -88,7 +53,7 @@ class Latch:
     def start_timer(self) -> None:
         self.cancel_timer()
         seconds = self._options.limits and self._options.limits.seconds
-        if seconds and self._director.is_live:
+        if seconds and self._outcomes.is_live:
             self._timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), self._time_is_up)
             self._timer.daemon = True
             self._timer.start()
@@ -157,9 +122,9 @@ class Latch:
         if stop_id in self.stop_ids:
             self.clear()
 
-    def forbids(self, what: str, agent: str, chat_id: str | None) -> Stop | None:
+    def cancel_if_stopped(self, what: str, agent: str, chat_id: str | None) -> Stop | None:
         """The stop in force, if any, having logged that it keeps `what` from happening."""
-        stop = self._director.stop_for(what, agent, chat_id, self.current)
+        stop = self._outcomes.stop_for(what, agent, chat_id, self.current)
         if stop:
             self._journal.append(self._journal.draft_in(chat_id, "cancelled", agent=agent, what=what))
         return stop
@@ -168,7 +133,7 @@ class Latch:
         reply, self._closing_reply = self._closing_reply, None
         return reply
 
-    def heard(
+    def observe_message(
         self,
         sender: str | None,
         message: Message,

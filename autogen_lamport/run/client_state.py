@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ...protocol.lists import same
-from ...protocol.records.base import Record
+from ..protocol.lists import same
+from ..protocol.records.base import Record
 
 _OF_THE_HOSTS = frozenset(
     {

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ...protocol.lists import difference, patched, same, snapshot
-from ...protocol.messages import Message, history_entry
-from ...run.journal import Journal
+from ..protocol.lists import difference, patched, same, snapshot
+from ..protocol.messages import Message, history_entry
+from .journal import Journal
 
 _SAID = ("content", "tool_calls", "function_call", "tool_responses")
 
@@ -20,21 +20,6 @@ class _Delivered(dict[str, Any]):
 
 class _Sent(_Delivered):
     __slots__ = ()
-
-
-class Entries(dict[tuple[str, str], _Delivered]):
-    """One message as histories hold it, by role and author. The histories of a broadcast share them."""
-
-    __slots__ = ("_message",)
-
-    def __init__(self, message: Message) -> None:
-        self._message = message
-
-    def __missing__(self, key: tuple[str, str]) -> _Delivered:
-        entry = self[key] = (_Sent if key[0] == "assistant" else _Delivered)(
-            history_entry(self._message, *key)
-        )
-        return entry
 
 
 class Histories:
@@ -81,8 +66,11 @@ class Histories:
         else:
             self.compare(None, real)
 
-    def add(self, peer: str, entries: Entries, role: str, author: str) -> None:
-        self._logged.setdefault(peer, []).append(entries[role, author])
+    def add(self, peer: str, message: Message, role: str, author: str) -> None:
+        """Call `sync_if_resized` first."""
+        self._logged[peer].append(
+            (_Sent if role == "assistant" else _Delivered)(history_entry(message, role, author))
+        )
 
     def spoke_last(self, peer: str | None) -> bool:
         history = self._logged.get(peer or "")
@@ -96,7 +84,7 @@ class Histories:
         history = self._logged.get(peer)
         return bool(history and isinstance(history[-1], _Delivered))
 
-    def glance(self, peer: str, real: list[Any]) -> None:
+    def sync_if_resized(self, peer: str, real: list[Any]) -> None:
         """Constant time, for each delivery. An edit that keeps the length waits for the next `compare`."""
         if len(real) != len(self._logged.setdefault(peer, [])) or self._is_in_doubt(peer):
             self.compare(peer, real)

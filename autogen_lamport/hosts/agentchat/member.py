@@ -1,0 +1,57 @@
+"""What a run knows of an agent or a team."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ..port import Host, PublishingSeat, Scope, innermost, seat_of
+from ..shared.patching import ClassPatches
+from .internals import everyone_in, is_part_of, kept_by, tools_of
+
+PATCHES = ClassPatches()
+
+
+class Member(PublishingSeat):
+    """Its log name is its path."""
+
+    host: Any
+
+    def __init__(self, host: Host, agent: Any, name: str, holder: Member | None = None) -> None:
+        super().__init__(host, agent, name, holder)
+        self.scope: Scope | None = None  # a team's, while it runs
+        self.task: list[Any] = []  # until its first speaker is chosen
+        self.undelivered: list[Any] = []
+        self.reader: Any = None
+        self.was_stopped = False
+        self.cut_short: Member | None = None  # the member whose turn a stop has just ended early
+        self.is_a_helper = holder is not None and (holder.is_a_helper or not is_part_of(agent, holder.agent))
+        self.keeps_own_state = holder is None or id(agent) in holder._saved_apart
+        # Its `save_state` leaves its tools out, and may those that a custom agent keeps for itself.
+        self._saved_apart: dict[int, Any] = {id(held): held for held in (*tools_of(agent), *kept_by(agent))}
+
+
+member_of: Callable[[object], Member | None] = seat_of
+
+
+class AgentChatHost(Host):
+    """By which the wrappers find the open runs. `Adapter` is the rest."""
+
+    name = "agentchat"
+    seat_class = Member
+
+
+def meet(runner: Any) -> Member | None:
+    """Its member. It is attached now if it is run from within a run, or while one takes all agents."""
+    member, scope = member_of(runner), innermost()
+    host = scope.host if scope and isinstance(scope.host, AgentChatHost) else None
+    if member:
+        if host and host is not member.host and not member.named:
+            raise member.taken()
+        return None if member.is_serving_others() else member
+    members = (member_of(each) for each, _ in everyone_in(runner))
+    inner = next((one for one in members if one and not one.is_a_helper), None)
+    host = host or (inner.host if inner else AgentChatHost.for_a_stranger())
+    return (
+        host.attach(runner, member_of(scope.turn.agent) if scope and scope.turn else None) if host else None
+    )

@@ -1,0 +1,69 @@
+"""All that an adapter may use of a run: `Scope` and `Call` to call, and `Host` to implement."""
+
+from __future__ import annotations
+
+from ..log.compare import own_name
+from ..run.call_log import LoggedCall
+from ..run.calls.call import Call, steps_of
+from ..run.calls.code import CodeCall
+from ..run.calls.model import ModelCall, caller, provider_named
+from ..run.calls.prompt import Prompt, in_own_thread, until_stopped
+from ..run.calls.tool import CannotLoad, ToolCall
+from ..run.direct_host import REMEMBERED_DELIVERIES, STANDS_IN, DirectHost, DirectSeat, Sent, is_stand_in
+from ..run.host import SEATS, Host, Seat, seat_of
+from ..run.outcomes import Outcome
+from ..run.place import Chat, Turn
+from ..run.publishing import PublishingHost, PublishingSeat
+from ..run.reply_chain import ReplyChain, ReplyFunction
+from ..run.saved_state import Growing
+from ..run.scope import Scope, current_scope, innermost, scope_for, scope_in, unattached
+from ..run.stops import Halted, NoSpeaker, Stop, Voice
+from ..run.threads import in_a_thread
+from ..run.typed_values import is_json, subclasses
+
+__all__ = [
+    "REMEMBERED_DELIVERIES",
+    "SEATS",
+    "STANDS_IN",
+    "Call",
+    "CannotLoad",
+    "Chat",
+    "CodeCall",
+    "DirectHost",
+    "DirectSeat",
+    "Growing",
+    "Halted",
+    "Host",
+    "LoggedCall",
+    "ModelCall",
+    "NoSpeaker",
+    "Outcome",
+    "Prompt",
+    "PublishingHost",
+    "PublishingSeat",
+    "ReplyChain",
+    "ReplyFunction",
+    "Scope",
+    "Seat",
+    "Sent",
+    "Stop",
+    "ToolCall",
+    "Turn",
+    "Voice",
+    "caller",
+    "current_scope",
+    "in_a_thread",
+    "in_own_thread",
+    "innermost",
+    "is_json",
+    "is_stand_in",
+    "own_name",
+    "provider_named",
+    "scope_for",
+    "scope_in",
+    "seat_of",
+    "steps_of",
+    "subclasses",
+    "unattached",
+    "until_stopped",
+]

@@ -1,0 +1,79 @@
+"""Each call is logged before it starts and again when it ends. Callers hold the journal's lock."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from ..protocol.errors import LamportError
+from ..protocol.records.base import Record
+from ..protocol.values import encode, safe_name
+from .journal import Journal
+from .outcomes import Outcome, failure
+from .stop_signal import StopSignal
+
+
+class LoggedCall:
+    kind: ClassVar[str]
+    record: Record  # of its start
+
+    def __init__(self) -> None:
+        self.usage: list[Record] = []
+        self.has_asked = False  # a request has gone out for it
+        self.answered_by = ""  # the model, as the server named it
+
+    def add_usage(self, usage: Record, cached: bool) -> None:
+        numbers = {
+            key: usage.get(key) for key in ("prompt_tokens", "completion_tokens", "total_tokens", "cost")
+        }
+        entry: Record = {key: value if _is_amount(value) else 0 for key, value in numbers.items()}
+        entry["total_tokens"] = entry["total_tokens"] or entry["prompt_tokens"] + entry["completion_tokens"]
+        entry["model"] = safe_name(usage.get("model", ""))
+        self.usage.append(entry | {"cached": True} if cached else entry)
+
+
+def _is_amount(value: object) -> bool:
+    if type(value) is int and 0 <= value < 2**53:
+        return True
+    return isinstance(value, (int, float)) and not isinstance(value, bool) and encode(value) == value
+
+
+class CallLog:
+    def __init__(self, journal: Journal, stop_signal: StopSignal) -> None:
+        self._journal = journal
+        self._stop_signal = stop_signal
+        self._under_way: dict[LoggedCall, None] = {}
+
+    def begin(self, call: LoggedCall, agent: str, chat_id: str | None, fields: Record) -> None:
+        call.record = self._journal.append(self._journal.draft_in(chat_id, call.kind, agent=agent, **fields))
+        self._under_way[call] = None
+
+    def under_way(self, seq: int | None) -> Record | None:
+        return next((call.record for call in self._under_way if call.record["seq"] == seq), None)
+
+    def give_up(self) -> None:
+        """For one that outlasts the run, such as the model call of a cancelled chat."""
+        for call in list(self._under_way):
+            self.finish(call, failure(LamportError("the run was closed before this ended")))
+
+    @property
+    def has_opaque_calls(self) -> bool:
+        """Whether any call is under way that a replay would serve instead of running."""
+        return any(not call.record.get("transparent") for call in list(self._under_way))
+
+    def forget_all(self) -> None:
+        self._under_way.clear()
+
+    def finish(self, call: LoggedCall, outcome: Outcome) -> None:
+        journal = self._journal
+        self._under_way.pop(call, None)
+        fields = {"body": journal.store_body(outcome.body), **outcome.fields}
+        if outcome.effects:
+            fields["effects"] = journal.store_effects(outcome.effects)
+        if call.usage:
+            fields["usage"] = call.usage
+        start = call.record
+        journal.append(
+            journal.draft_in(start.get("chat_id"), "result", agent=start["agent"], of=start["seq"], **fields)
+        )
+        for usage in call.usage:
+            self._stop_signal.spent(usage["total_tokens"], usage["cost"])

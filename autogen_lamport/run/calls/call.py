@@ -1,0 +1,294 @@
+"""The one path of every call: stopped? known? policies; stopped? log its start; make it; log its end."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, aclosing, closing, suppress
+from typing import Any
+
+from ...protocol.errors import LogError
+from ...protocol.messages import Message
+from ...protocol.records.base import Record
+from .. import nearby, typed_values
+from ..call_log import LoggedCall
+from ..host import Seat, seat_of
+from ..outcomes import Outcome, failure
+from ..replay.errors import recorded_error
+from ..scope import scope_in
+from ..stops import Halted
+
+
+class Call(LoggedCall, ABC):
+    """An adapter overrides the methods up to `note_in_turn`, to say what the host's values are in a log."""
+
+    @abstractmethod
+    def request(self) -> Record:
+        """The fields of the record that says what is being asked."""
+
+    def dump(self, value: Any) -> Outcome:
+        """What the log keeps of the value that came back."""
+        return Outcome({"content": value}, {})
+
+    def load(self, outcome: Outcome) -> Any:
+        """The value for an outcome, with the changes that the host would have made."""
+        return outcome.body["content"]
+
+    def effects(self, value: Any) -> Message:
+        """What else it takes to leave all as this call has left it. `value` is None if it raised."""
+        return {}
+
+    def repeat_effects(self, effects: Message) -> None:
+        """Comes before `load`, or before an outcome's error is raised."""
+
+    def streamed(self, items: list[Any], value: Any) -> Message:
+        """Effects for what a stream gave before its result."""
+        return {}
+
+    def stream_again(self, outcome: Outcome) -> list[Any]:
+        return []
+
+    def refused(self) -> Any:
+        """What the host gets instead, while a stop is in force."""
+        raise Halted
+
+    def add_usage_of(self, value: Any) -> None:
+        """For a value that says what it cost."""
+
+    def succeeded(self) -> None:
+        """Called once the outcome of a call that was really made is in the log."""
+
+    def agents_within(self) -> list[Any]:
+        """Those that it may chat with, nearest first."""
+        return []
+
+    def is_part_of(self, outer: LoggedCall) -> bool:
+        """Such as an executor's method that calls its base class's."""
+        return outer.kind == self.kind
+
+    def note_in_turn(self, value: Any) -> None:
+        if (turn := self.scope.turn) and not self.scope.call:
+            turn.origin, turn.produced = self.kind, value
+
+    # What an adapter may call
+
+    def __init__(self, seat: Seat) -> None:
+        super().__init__()
+        self.seat = seat
+        self.scope = scope_in(seat.host)
+        self._recorder = seat.host.recorder
+        self._is_served = False
+        self._in_its_place: Outcome | None = None  # from a policy, or from before a crash
+
+    def asking(self, content: Any) -> Record:
+        return {"body": self._recorder.journal.store_body({"content": content})}
+
+    @property
+    def redacts(self) -> bool:
+        return self._recorder.journal.masks.redacts
+
+    def with_types(self, value: Any, lost: list[str] | None = None) -> Message:
+        """Effects for a value that `load` would only come close to. Its parts would get past `redact`."""
+        if self.redacts:
+            return {}
+        dumped = typed_values.dump(value, missing := [] if lost is None else lost)
+        return {} if missing else {"value": dumped}
+
+    def exactly(self, outcome: Outcome, otherwise: Any) -> Any:
+        try:
+            return typed_values.load(outcome.effects["value"]) if "value" in outcome.effects else otherwise
+        except typed_values.NotLoaded:  # such as a class that only the tool itself imports
+            return otherwise
+
+    def warn_once(self, text: str) -> None:
+        nearby.warn_once(self._recorder, text)
+
+    def unwind_turn(self) -> None:
+        """For `refused`: a later reply function must not answer in this one's place."""
+        if self.scope.turn:
+            raise Halted
+
+    def is_passed_over(self) -> bool:
+        outer = self.scope.call
+        return not self.seat.host.is_in_force() or (outer is not None and self.is_part_of(outer))
+
+    def perform(self, call: Callable[[], Any]) -> Any:
+        if self.is_passed_over():
+            return call()
+        for decision in self._start():
+            with suppress(concurrent.futures.CancelledError):
+                decision.exception()
+        if not self._has_begun:
+            return self.refused()
+        if self._is_served:
+            self._recorder.outcomes.wait_for(self.record)
+        if self._is_served or self._in_its_place:
+            return self._value_of(self._take())
+        try:
+            value = self.scope.for_call(self).run(call)
+        except BaseException as error:
+            self._fail(error)
+            raise
+        return self._succeed(value)
+
+    async def a_perform(self, call: Callable[[], Awaitable[Any]]) -> Any:
+        async def as_stream() -> AsyncIterator[Any]:
+            yield await call()
+
+        return [item async for item in self.a_stream(as_stream, object)][-1]
+
+    async def a_stream(
+        self, start: Callable[[], AsyncIterator[Any]], result: type
+    ) -> AsyncGenerator[Any, None]:
+        """Passes each item on as it comes. The one that is a `result` ends the call."""
+        if self.is_passed_over():
+            async for item in start():
+                yield item
+            return
+        with closing(self._start()) as decisions:
+            for decision in decisions:
+                await asyncio.wait([asyncio.wrap_future(decision)])
+        if not self._has_begun:
+            yield self.refused()
+            return
+        if self._is_served:
+            await self._recorder.outcomes.a_wait_for(self.record)
+        if self._is_served or self._in_its_place:
+            outcome = self._take()
+            for item in () if result is object else self.stream_again(outcome):
+                yield item
+            yield self._value_of(outcome)
+            return
+        ended = False
+        given: list[Any] = []
+        try:
+            async with aclosing(steps_of(start, self.scope.for_call(self).inner)) as items:
+                async for item in items:
+                    if not ended and (ended := isinstance(item, result)):
+                        self._succeed(item, {} if result is object else self.streamed(given, item))
+                    given.append(item)
+                    yield item
+        except BaseException as error:
+            if not ended:
+                self._fail(error, self.streamed(given, None))
+            raise
+
+    # The path
+
+    _has_begun = False
+
+    def _start(self) -> Generator[Future[Outcome | None], None, None]:
+        """Gives each decision that must be waited for."""
+        recorder, scope, name = self._recorder, self.scope, self.seat.name
+        with recorder.journal as journal, journal.lock:
+            if scope.cancel_if_stopped(self.kind, self.seat):
+                return
+            is_known = self._was_begun_before() or recorder.outcomes.knows_next(name, scope.chat_id)
+        for policy in () if is_known else list(recorder.policies):
+            if self._in_its_place is None and (decision := policy(self)):
+                try:
+                    recorder.stop_signal.waiters.add(decision.cancel)
+                    if not scope.stop:
+                        yield decision
+                finally:
+                    recorder.stop_signal.waiters.discard(decision.cancel)
+                    decision.cancel()  # unless it has been made
+                if decision.cancelled():
+                    scope.cancel_if_stopped(self.kind, self.seat)
+                    return
+                self._in_its_place = decision.result()
+        with journal, journal.lock:  # one lock for both, so that nothing is logged as starting after a stop
+            if not scope.cancel_if_stopped(self.kind, self.seat):
+                self._begin()
+
+    def _was_begun_before(self) -> bool:
+        """By the process whose log is resumed."""
+        return False
+
+    def _begin(self) -> None:
+        recorder = self._recorder
+        recorder.calls.begin(self, self.seat.name, self.scope.chat_id, self.request())
+        self._has_begun, self._is_served = True, recorder.outcomes.serves(self.record)
+        inner = recorder.outcomes.records_within(self.record) if self._is_served else []
+        if names := {record["agent"]: record["name"] for record in inner if record["kind"] == "agent"}:
+            self._meet_inner_agents(names)
+
+    def _meet_inner_agents(self, names: dict[str, str]) -> None:
+        """Attaches those that the served call would have met, given their log names and their own."""
+        roster, held = self._recorder.roster, self.agents_within()
+        for name, own in names.items():
+            agent = next((agent for agent in held if agent.name == own and not seat_of(agent)), None)
+            if agent is not None and roster.is_free(name) and roster.find(agent) is None:
+                roster.bind(agent, name, own)
+        for agent in held:
+            if roster.find(agent) in names:
+                self.seat.host.attach(agent)
+
+    def _take(self) -> Outcome:
+        outcomes = self._recorder.outcomes
+        with self._recorder.journal as journal, journal.lock:
+            journal.require_open()
+            if self._in_its_place and not self._is_served:
+                return self._in_its_place
+            outcome, self.usage, histories = outcomes.take(self.record)
+            self.seat.host.apply_served(outcomes.records_within(self.record), histories)
+            return outcome
+
+    def _value_of(self, outcome: Outcome) -> Any:
+        with self._recorder.journal as journal, journal.lock:
+            self._end(outcome)
+            try:
+                self.repeat_effects(outcome.effects)
+                value = None if "error" in outcome.fields else self._loaded(outcome)
+            except (AttributeError, LookupError, TypeError, ValueError) as error:
+                why = f"the logged outcome of {self.seat.name}'s {self.kind} is malformed ({error!r:.100})"
+                journal.failure = LogError(why)  # kept, since a host may swallow it
+                raise journal.failure from error
+        if "error" in outcome.fields:
+            raise recorded_error(outcome)
+        self.note_in_turn(value)
+        return value
+
+    def _loaded(self, outcome: Outcome) -> Any:
+        return self.load(outcome)
+
+    def _succeed(self, value: Any, streamed: Message | None = None) -> Any:
+        self.add_usage_of(value)
+        body, fields, _ = self.dump(value)
+        self._end(Outcome(body, fields, self.effects(value) | (streamed or {})))
+        self.note_in_turn(value)
+        self.succeeded()
+        if self.kind != "model":  # the user's code has run
+            self._recorder.renew_wrappers()
+        return value
+
+    def _fail(self, error: BaseException, streamed: Message | None = None) -> None:
+        self._end(failure(error)._replace(effects=self.effects(None) | (streamed or {})))
+
+    def _end(self, outcome: Outcome) -> None:
+        with self._recorder.journal as journal, journal.lock:
+            if journal.usable:
+                self._recorder.calls.finish(self, outcome)
+
+
+async def steps_of(
+    start: Callable[[], AsyncIterator[Any]], within: Callable[[], AbstractContextManager[object]]
+) -> AsyncGenerator[Any, None]:
+    """Runs a generator within a scope, which must not leak to whoever consumes it."""
+    with within():
+        items = aiter(start())
+    try:
+        while True:
+            with within():
+                try:
+                    item = await anext(items)
+                except StopAsyncIteration:
+                    return
+            yield item
+    finally:
+        if close := getattr(items, "aclose", None):
+            with within():
+                await close()

@@ -1,0 +1,47 @@
+"""A run of code blocks, of which a stop cancels those not yet begun."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ...protocol.records.base import Record
+from ..host import Seat
+from ..stop_signal import StopSignal
+from ..stops import Halted
+from .call import Call
+
+
+class StoppableBlocks(list[Any]):
+    """Ends early at a stop. Handing the blocks over one by one would change a healthy run's output."""
+
+    stop_signal: StopSignal
+    cut_short = False
+
+    def __iter__(self) -> Iterator[Any]:
+        for index, block in enumerate(super().__iter__()):
+            if index and self.stop_signal.current:
+                self.cut_short = True
+                return
+            yield block
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self[:],)
+
+
+class CodeCall(Call):
+    kind = "code"
+
+    def __init__(self, seat: Seat, blocks: Iterable[Any]) -> None:
+        super().__init__(seat)
+        self.blocks = StoppableBlocks(blocks)
+        self.blocks.stop_signal = self._recorder.stop_signal
+
+    def request(self) -> Record:
+        return self.asking(
+            [(one.language, one.code) if hasattr(one, "code") else one for one in self.blocks[:]]
+        )
+
+    @staticmethod
+    def noted_as_cut(output: str) -> str:
+        return f"{output}\nThe remaining blocks were {Halted()}"

@@ -1,0 +1,122 @@
+"""A call to a model."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, ClassVar
+
+from ...protocol.messages import Message
+from ...protocol.records.base import Record
+from ...run import nearby
+from .. import client_state
+from ..host import UNATTACHED, Host, Seat, seat_of
+from ..scope import innermost
+from .call import Call
+
+# From a host's name for a client to OpenTelemetry's for its provider. The first that fits counts.
+_PROVIDERS = {
+    "azureai": "azure.ai.inference",
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "anthropic": "anthropic",
+    "google": "gcp.gemini",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "responses": "openai",
+    "openai": "openai",
+}
+
+
+def provider_named(client: str) -> str:
+    name = client.lower()
+    known = (provider for word, provider in _PROVIDERS.items() if word in name)
+    return next(known, None) or name.removesuffix("client").removesuffix("chatcompletion") or "unknown"
+
+
+class ModelCall(Call):
+    kind = "model"
+    cures: ClassVar[dict[str, str]]  # how to get each limit counted on this host
+
+    def __init__(self, seat: Seat, client: Any) -> None:
+        super().__init__(seat)
+        self.client = client
+
+    @abstractmethod
+    def clients(self) -> Sequence[Any]:
+        """The one that is called, and those that it may pass the call on to."""
+
+    def new_secrets(self) -> Iterable[str]:
+        """Those of an agent's own client have been known since it was attached."""
+        return ()
+
+    def request_of(self, series: Hashable, messages: Sequence[Any], parameters: Any, provider: str) -> Record:
+        """For `request`. It is stored as its difference from an earlier one of the same `series`."""
+        self._series, journal = self.seat.requests[series], self._recorder.journal
+        journal.hide(self.new_secrets())
+        return self._series.fields(journal, messages, parameters) | {"provider": provider}
+
+    def _begin(self) -> None:
+        super()._begin()
+        self.logged_messages = self._series.logged()
+        if resumption := self._recorder.resumption:
+            # Only now, since registering a tool gives an agent a new client.
+            client_state.apply(self.clients(), resumption.client_states.pop(self.seat.name, {}))
+        self._state_before = client_state.state_of(self.clients())
+
+    def effects(self, value: Any) -> Message:
+        changed = client_state.changes(self._state_before, client_state.state_of(self.clients()))
+        effects: Message = {"client": changed} if changed else {}
+        if self.scope.is_in_served_call:  # a replay will not get here, and so must be told whom to charge
+            holder = self.seat.host.holder_of(self.client)
+            effects["holder"] = holder and holder.name
+        return effects
+
+    def repeat_effects(self, effects: Message) -> None:
+        client_state.apply(self.clients(), effects.get("client", {}))
+
+    def succeeded(self) -> None:
+        signal = self._recorder.stop_signal
+        if not any(usage["total_tokens"] for usage in self.usage):
+            signal.cannot_count("tokens", "a model call reported no usage", self.cures["tokens"])
+        if not any(usage["cost"] for usage in self.usage):
+            signal.cannot_count("cost", "a model call cost 0", self.cures["cost"])
+
+
+def heed_outer_runs(call: Call) -> None:
+    """A policy. A run that a script or a test opens is outside the one that records the whole of it."""
+    recorder = call.seat.host.recorder
+    for outer in nearby.taking_all() if call.kind == "model" and recorder.outcomes.is_live else ():
+        if outer is not recorder:
+            what = f"a model call of another run ({recorder.journal.source})"
+            if not outer.outcomes.is_live:
+                raise outer.outcomes.refuse_request(f"the program makes {what}, which is not in this log")
+            nearby.warn_unrecorded([outer], what, "That run has it; attach each agent to one run only")
+
+
+def caller(kind: type[Host], client: Any = None) -> Seat | None:
+    """Whose call of this client it is. None if it is no run's."""
+    if scope := innermost():
+        seat: Seat = (scope.host.name == kind.name and seat_of(scope.speaker)) or scope.host.program
+        return seat
+    in_sight = nearby.in_sight()
+    holders = (
+        [] if UNATTACHED.get() else list(filter(None, (host.caller_of(client) for host in kind.open_ones())))
+    )
+    seen = [seat for seat in holders if seat.host.recorder in in_sight]
+    if len(seen) == 1:
+        return seen[0]
+    for replay in kind.among([nearby.replay_in_force()]):  # it takes even a stranger's, which then fails
+        return next((seat for seat in holders if seat.host is replay), None) or replay.program
+    collector = next((host for host in kind.collectors() if host.recorder in in_sight), None)
+    if collector and not seen:
+        return collector.program
+    if seen:
+        what = "a call, outside any chat, of a model client that several open runs share"
+        cure = "Make it within the `with` block of its own run, and of no other that has this client"
+    else:
+        what = "a model call that no attached agent makes"
+        cure = "Attach that agent, pass all_agents=True, or call the client within its run's `with` block"
+    concerned = in_sight or [seat.host.recorder for seat in holders]
+    nearby.warn_unrecorded([run for run in concerned if not run.calls.has_opaque_calls], what, cure)
+    return None

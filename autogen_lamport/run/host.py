@@ -1,0 +1,256 @@
+"""`Host`, which an adapter implements, and the seat that a run keeps for each agent."""
+
+from __future__ import annotations
+
+import weakref
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from contextvars import ContextVar
+from typing import Any, ClassVar, TypeVar
+
+from ..log.rebuilding import HistoryKey
+from ..protocol.errors import LamportError
+from ..protocol.messages import Message
+from ..protocol.records.base import Record
+from . import client_state, nearby
+from .journal import CURRENT
+from .locks import new_lock
+from .recorder import Recorder
+from .reply_chain import ReplyChain
+from .requests import RequestSeries
+
+SEATS = "_lamport_seats"  # on an agent, so that they go when it does
+UNATTACHED = ContextVar("autogen_lamport_unattached", default=False)
+_NOTHING: dict[Any, Any] = {}
+_CLAIMING = new_lock()
+
+H = TypeVar("H", bound="Host")
+
+
+class Seat:
+    """What one run knows of one agent, or of the program around its agents."""
+
+    def __init__(self, host: Host, agent: Any, name: str, holder: Any = None) -> None:
+        self.host = host
+        self.agent = agent
+        self.name = name
+        self.holder = holder  # the seat of the team or agent that it is part of
+        self.requests: defaultdict[Hashable, RequestSeries] = defaultdict(RequestSeries)
+        self.named = False  # by the user, rather than found by contact
+        self.is_a_helper = False  # known only as part of a tool, which other conversations may have too
+        self.has_served_others = False
+
+    def is_serving_others(self) -> bool:
+        """Whether the caller is a conversation that no run holds, and only shares a tool with this one."""
+        if not self.is_a_helper or ((scope := CURRENT.get()) and scope.host.is_in_force()):
+            return False
+        is_elsewhere = UNATTACHED.get() or self.host.recorder not in nearby.in_sight()
+        self.has_served_others |= is_elsewhere
+        return is_elsewhere
+
+    def taken(self) -> LamportError:
+        return LamportError(
+            f'the agent "{self.agent.name}" belongs to another open run ({self.host.journal.source}): '
+            "close that run first, or give each run agents of its own"
+        )
+
+
+def seat_of(agent: object) -> Any:
+    """In the run of the current scope, or else in the one open run that holds the agent."""
+    seats = getattr(agent, "__dict__", _NOTHING).get(SEATS)
+    if not seats:
+        return None
+    scope = CURRENT.get()
+    seat = (scope and seats.get(scope.host)) or next(reversed([None, *seats.values()]))
+    # A copy made straight from `__dict__` carries the original's.
+    return seat if seat and seat.agent is agent and not seat.host.journal.closed else None
+
+
+class Host:
+    """One agent library's part in one run. An adapter overrides the methods up to `reply_chain`."""
+
+    name: ClassVar[str] = "program"
+    seat_class: ClassVar[type[Seat]] = Seat
+
+    @staticmethod
+    def agents_in(given: object, /) -> list[tuple[Any, Any]]:
+        """What an argument of `attach` stands for, itself first. Each comes with what holds it, or None."""
+        return []
+
+    @staticmethod
+    def require_attachable(agent: Any, /) -> None:
+        """Raises `UnsupportedHost` if it lacks something that the adapter relies on."""
+
+    @staticmethod
+    def secrets_of(agent: Any, /) -> Iterable[str]:
+        return ()
+
+    @classmethod
+    def instrument_classes(cls) -> None:
+        """Called for each run that opens."""
+
+    @classmethod
+    def restore_classes(cls) -> None:
+        """Called once no run is left."""
+
+    def instrument(self, seat: Any, /) -> None:
+        """Taps the agent. It is called again whenever the agent is met anew."""
+
+    def uninstrument(self, seat: Any, /) -> None:
+        """Called when the last run that holds the agent closes."""
+
+    def clients_of(self, agent: Any) -> Sequence[Any]:
+        """Its model client, and those to which that may pass a call on."""
+        return ()
+
+    def book_usage(self, clients: Sequence[Any], usages: list[Record]) -> None:
+        """Counts a call that was not really made, as these clients would have."""
+
+    def caller_of(self, client: Any) -> Seat | None:
+        """Whose call it is, if this client is called outside any chat."""
+        return self.holder_of(client)
+
+    def reply_chain(self, name: str) -> ReplyChain | None:
+        return None
+
+    # What an adapter may call
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.journal = recorder.journal
+        self.top: Any = None  # the scope of code that is in no chat, turn or call
+        self.agents: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+        self._seated: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._program: Seat | None = None
+
+    @classmethod
+    def among(cls: type[H], recorders: Iterable[Recorder | None]) -> list[H]:
+        return [each.hosts[cls.name] for each in recorders if each and cls.name in each.hosts]
+
+    @classmethod
+    def open_ones(cls: type[H]) -> list[H]:
+        return cls.among(nearby.open_runs())
+
+    @classmethod
+    def collectors(cls: type[H]) -> list[H]:
+        """That of the run with all_agents=True, if there is one."""
+        return cls.among(each for each in nearby.taking_all() if each.options.all_agents)
+
+    @classmethod
+    def for_a_stranger(cls: type[H]) -> H | None:
+        """The one that takes an agent that nobody has attached. A replay does, so that it cannot go live."""
+        return next(iter(cls.collectors() or cls.among([nearby.replay_in_force()])), None)
+
+    @classmethod
+    def outlived(cls: type[H]) -> list[H]:
+        return cls.among(list(nearby.OUTLIVED))
+
+    @property
+    def is_open(self) -> bool:
+        return not self.journal.closed
+
+    def is_in_force(self) -> bool:
+        """As `is_open`, but raises if the run is closed and its chats must not go on without it."""
+        if self.journal.closed and self.recorder.is_outlived:
+            raise LamportError("this chat's replay has been closed: let the chat end before the replay does")
+        return not self.journal.closed
+
+    @property
+    def takes_all_chats(self) -> bool:
+        """A marked test does, since its agents may be older than its run."""
+        return self.recorder.options.all_chats
+
+    @property
+    def program(self) -> Seat:
+        self._program = self._program or Seat(self, None, self.mention("(program)"))
+        return self._program
+
+    def mention(self, name: str) -> str:
+        """The log name of somebody who is only a name."""
+        with self.journal as journal, journal.lock:
+            return name if journal.closed else self.recorder.roster.enrol_name(name)
+
+    def log_name(self, agent: object) -> str | None:
+        return self.recorder.roster.find(agent)
+
+    def seat(self, agent: object) -> Any:
+        seat = getattr(agent, "__dict__", _NOTHING).get(SEATS, _NOTHING).get(self)
+        return seat if seat and seat.agent is agent else None
+
+    def seats(self) -> list[Any]:
+        return list(filter(None, map(self.seat, list(self.agents.values()))))
+
+    def holder_of(self, client: Any) -> Seat | None:
+        holders = (seat for seat in self.seats() for own in self.clients_of(seat.agent)[:1] if own is client)
+        return next(holders, None)
+
+    def attach(self, agent: Any, holder: Seat | None = None) -> Any:
+        """Attaches it and all that it holds. Gives its seat, or None if the run is closed."""
+        with self.journal as journal, journal.lock:
+            if journal.closed:
+                return None
+            found = self.agents_in(agent)
+            for each, _ in found:
+                self._require_free(each)
+            seats = [
+                self._seat(each, holder if around is None else self.seat(around)) for each, around in found
+            ]
+            self._attached(seats)
+            return seats[0]
+
+    # The run's own
+
+    def _require_free(self, agent: Any) -> None:
+        if (seat := seat_of(agent)) and seat.host is not self:
+            raise seat.taken()
+
+    def _seat(self, agent: Any, holder: Seat | None) -> Seat:
+        self.journal.hide(self.secrets_of(agent))
+        seat: Seat | None = self.seat(agent)
+        if seat is None:
+            self.require_attachable(agent)
+            name = self.recorder.roster.enrol(agent, f"{holder.name}/{agent.name}" if holder else None)
+            seat, self.agents[name] = self._new_seat(agent, name, holder), agent
+        self.recorder.roster.keep(seat.name)
+        self.instrument(seat)
+        return seat
+
+    def _new_seat(self, agent: Any, name: str, holder: Seat | None) -> Seat:
+        seat = self.seat_class(self, agent, name, holder)
+        with _CLAIMING:
+            self._require_free(agent)
+            self._seated[id(agent)] = agent
+            others = {host: each for host, each in vars(agent).get(SEATS, {}).items() if each.agent is agent}
+            vars(agent)[SEATS] = others | {self: seat}
+        return seat
+
+    def _attached(self, seats: list[Any]) -> None:
+        """For what a log that is being resumed holds of them."""
+
+    def release(self) -> None:
+        """Ctrl-C may cut it short, so it can be repeated."""
+        for seat in filter(None, map(self.seat, list(self._seated.values()))):
+            with _CLAIMING:
+                attributes = vars(seat.agent)
+                if others := {host: each for host, each in attributes[SEATS].items() if host is not self}:
+                    attributes[SEATS] = others
+                else:
+                    self.uninstrument(seat)
+                    del attributes[SEATS]
+
+    def settle(self) -> None:
+        """Logs the changes to agents that no delivery has shown yet."""
+
+    def settle_chat(self, chat: Any) -> None:
+        """The same, for those of a chat that is ending."""
+
+    def restore(self, after_crash: bool) -> None:
+        """A replay has passed a resume. New agents are about to take over, or the old ones were cut off."""
+
+    def apply_served(self, records: list[Record], histories: dict[HistoryKey, list[Message]]) -> None:
+        """Gives the agents what happened within a call that a replay served instead of making."""
+        for record in (record for record in records if "usage" in record):
+            effects = self.recorder.outcomes.effects_of(record)
+            if clients := self.clients_of(self.agents.get(effects.get("holder", record["agent"]) or "")):
+                self.book_usage(clients, record["usage"])
+                client_state.apply(clients, effects.get("client", {}))

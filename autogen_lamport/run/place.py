@@ -1,0 +1,125 @@
+"""Where in a run the calling code is: in which chat, in whose turn to reply, and within what call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from .call_log import LoggedCall
+from .journal import CURRENT, Journal
+from .recorder import Recorder
+from .stops import Stop
+
+T = TypeVar("T")
+P = TypeVar("P", bound="Place")
+
+
+@dataclass(eq=False, slots=True)
+class Chat:
+    """One call of `initiate_chat`, or run of a team. `cause` is why it would end, were that now."""
+
+    id: str
+    sender: Any
+    recipient: Any
+    nested: bool
+    began_stopped: bool
+    sends_of_sender: int = 0
+    cause: str | None = None
+    stopped_by: Stop | None = None
+    error: Exception | None = None  # ours, where the host will raise only its text
+    has_ended: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Turn:
+    """One reply of an agent, which an adapter may know more of. `messages` is as given, before any hook."""
+
+    agent: Any
+    sender: Any
+    messages: Any
+    record: int | None = None  # the seq of its own record, if it has one
+    origin: str | None = None  # the kind of its last call
+    produced: Any = None  # and what that gave
+    echoes: list[Any] = field(default_factory=list)  # what chats and agents within this turn came up with
+
+
+@dataclass(eq=False, slots=True)
+class Place:
+    """Entered with `with`. `within` is the record of the call or turn that the caller is part of."""
+
+    host: Any
+    journal: Journal
+    recorder: Recorder
+    parent: Any = None
+    chat: Chat | None = None
+    chat_id: str | None = None
+    within: int | None = None
+    turn: Any = None
+    call: LoggedCall | None = None
+    _previous: Place | None = None
+
+    def inner(self: P) -> P:
+        return self._derived(self.chat, self.within, self.turn, self.call)
+
+    def _derived(
+        self: P,
+        chat: Chat | None,
+        within: int | None,
+        turn: Turn | None = None,
+        call: LoggedCall | None = None,
+    ) -> P:
+        return type(self)(
+            self.host, self.journal, self.recorder, self, chat, chat.id if chat else None, within, turn, call
+        )
+
+    def keep(self, error: Exception) -> None:
+        """A team passes on only an error's text, so the first of ours waits here to be raised."""
+        if self.chat and not self.chat.error:
+            self.chat.error = error
+
+    @property
+    def speaker(self) -> Any:
+        """The agent whose turn it is or, between turns, the one who began the chat."""
+        return self.turn.agent if self.turn else self.chat and self.chat.sender
+
+    @property
+    def is_in_call(self) -> bool:
+        return bool(self.call or (self.parent and self.parent.is_in_call))
+
+    @property
+    def is_in_served_call(self) -> bool:
+        """Whether a replay would never get here, since it serves the call around this."""
+        is_served = self.call is not None and not self.call.record.get("transparent")
+        return is_served or bool(self.parent and self.parent.is_in_served_call)
+
+    @property
+    def is_outermost(self) -> bool:
+        return not (self.chat or self.turn or self.call)
+
+    def turns(self) -> list[Any]:
+        """The turns under way, innermost first."""
+        place: Place | None = self
+        turns: list[Turn] = []
+        while place:
+            if place.turn and not (turns and place.turn is turns[-1]):
+                turns.append(place.turn)
+            place = place.parent
+        return turns
+
+    def run(self, call: Callable[[], T]) -> T:
+        """As `with`, where no other scope is sure to be around it: Ctrl-C can cut `__exit__` off."""
+        previous = CURRENT.get()
+        try:
+            CURRENT.set(self)
+            return call()
+        finally:
+            CURRENT.set(previous)
+
+    def __enter__(self: P) -> P:
+        self._previous = CURRENT.get()
+        CURRENT.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        CURRENT.set(self._previous)  # not `reset`: an abandoned coroutine is closed in another context

@@ -1,0 +1,125 @@
+"""A host whose messages are published once and received by whoever is given them, and their steps."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from ..protocol.messages import Message
+from ..protocol.records.base import Record, outline, stored_message
+from ..protocol.rules.corrections import Evidence
+from .guard import stamp_of
+from .host import Host, Seat, seat_of
+from .place import Place
+from .recorder import Recorder
+from .saved_state import SavedState
+from .stops import Voice
+
+
+class PublishingSeat(Seat):
+    keeps_own_state = True  # as against being part of its holder's
+    stands_in = False  # for an agent of another process
+    state: SavedState | None = None
+
+
+class PublishingHost(Host, ABC):
+    """It is resumed from the state that was saved between two turns, so a turn that crashed begins anew."""
+
+    @abstractmethod
+    async def read_state(self, seat: Any, /) -> Any: ...
+
+    @abstractmethod
+    async def load_state(self, seat: Any, state: Any, /) -> None: ...
+
+    def may_hold(self, agent: Any, /) -> Iterable[Any]:
+        """The agents in its attributes, which are attached only once it runs them."""
+        return ()
+
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__(recorder)
+        self.sends: dict[str, Record] = {}  # by `key_of`
+        if recorder.resumption:
+            self.restore(after_crash=False)
+
+    @property
+    def goes_on_from_the_log(self) -> bool:
+        return self.recorder.resumption is not None
+
+    def add_stand_in(self, agent: Any) -> None:
+        with self.journal as journal, journal.lock:
+            seat: Any = self._new_seat(agent, self.recorder.roster.alias(agent, agent.name), None)
+            seat.stands_in, seat.keeps_own_state = True, False
+
+    def restore(self, after_crash: bool) -> None:
+        self.sends |= self.recorder.resumption.published if self.recorder.resumption else {}
+        with self.journal as journal, journal.lock:  # no history holds the calls of a turn that crashed
+            for between in list(journal.rules.tool_calls.unanswered(None)):
+                for name in between - {None} if None in between else ():
+                    self.recorder.guard.reconcile(None, str(name), Evidence(()), gate=True)
+        for seat in self.seats() if after_crash else ():
+            if seat.state:
+                seat.state.start_over()
+
+    def _attached(self, seats: list[Any]) -> None:
+        """By the time that these first run, the program may have reset them."""
+        resumed = self.recorder.resumption.agents if self.recorder.resumption else {}
+        for seat in seats if resumed else ():
+            for inner in self.may_hold(seat.agent):
+                if seat_of(inner) is None and f"{seat.name}/{inner.name}" in resumed:
+                    self.attach(inner, seat)
+
+
+class PublishedMessages(Place):
+    __slots__ = ()
+
+    def publish(self, sender: str, key: str, entry: Message, voice: Voice | None, fields: Record) -> None:
+        """`key` is the message's `key_of`. Without a `voice`, it says nothing new."""
+        with self.journal as journal, journal.lock:
+            if not journal.closed:
+                record = self.recorder.guard.send(
+                    sender, None, entry, self.chat_id, fields | {"via": "publish"}
+                )
+                self.host.sends[key] = outline(record)
+                if voice:
+                    self.recorder.stop_signal.observe_message(sender, entry, voice, self.chat_id)
+
+    def take(self, seat: Seat, keys: Iterable[str]) -> None:
+        """Receives those that are news to the agent. A team gives it the same again after a failed turn."""
+        with self.journal as journal, journal.lock:
+            for send in filter(None, map(self.host.sends.get, () if journal.closed else keys)):
+                if send["agent"] != seat.name and not journal.rules.deliveries.has_taken(
+                    send["message_id"], seat.name
+                ):
+                    stamp = stamp_of(send, via="publish")
+                    self.recorder.guard.receive(
+                        seat.name, send["agent"], stored_message(send), self.chat_id, stamp
+                    )
+
+    def dead_end(self, key: str) -> None:
+        """Logs that this handoff leads to nobody, or refuses it by raising `ProtocolViolation`."""
+        with self.journal as journal, journal.lock:
+            if (send := self.host.sends.get(key)) and not journal.closed:
+                self.recorder.guard.dead_end(send, self.chat_id)
+
+    async def before_use(self, seat: PublishingSeat) -> None:
+        """Gives the agent the state that the log holds, since `attach` could not await that."""
+        if seat.keeps_own_state:
+            await self._state_of(seat).restore()
+
+    def before_reset(self, seat: PublishingSeat) -> None:
+        """What the program resets or loads itself replaces what the log holds."""
+        if seat.keeps_own_state:
+            self._state_of(seat).to_restore = None
+
+    async def save_state(self, seat: PublishingSeat, in_mid_chat: bool = False) -> None:
+        if seat.keeps_own_state:
+            await self._state_of(seat).save(in_mid_chat)
+
+    def _state_of(self, seat: PublishingSeat) -> SavedState:
+        host = self.host
+        seat.state = seat.state or SavedState(
+            seat, partial(host.read_state, seat), partial(host.load_state, seat)
+        )
+        return seat.state

@@ -1,0 +1,182 @@
+"""Keeps the whole state of a team or a lone agent in the log, for `resume=True`.
+
+Each long list in it is stored by its changes, so the log stays linear.
+"""
+
+from __future__ import annotations
+
+import copy
+import marshal
+import warnings
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from ..log.v1 import list_name
+from ..protocol.errors import LogError
+from ..protocol.lists import of_its_type
+from ..protocol.messages import Message
+from . import typed_values
+from .histories import Histories
+from .host import Seat
+from .journal import Journal
+
+_LIST = "$list"
+_OUTLINE = ""  # the name of the list that holds all the rest
+_DEEPEST_LIST = 40  # one below that is stored as part of what holds it
+Keys = tuple[Any, ...]
+
+
+class Growing(list[Message]):
+    """A list in a state, of which the first `known` are as they were when it was last read."""
+
+    known = 0
+
+
+class _Saved(dict[str, Any]):
+    """A copy of an entry. `==` alone would miss a new order of keys, or True in the place of 1."""
+
+    def __init__(self, copy: Message, real: Message) -> None:
+        super().__init__(copy)
+        self._text = _text_of(real)
+
+    def __eq__(self, real: object) -> bool:
+        return super().__eq__(real) is True and _text_of(real) == self._text
+
+    __hash__ = None
+
+
+def _text_of(entry: object) -> object:
+    try:
+        return marshal.dumps(entry, 2)  # type: ignore[arg-type]  # later versions depend on what is shared
+    except ValueError:  # it holds objects, whose `==` and `repr` may leave fields out
+        return repr(typed_values.dump(entry, []))
+
+
+class _StateLists(Histories):
+    def __init__(self, journal: Journal, owner: str) -> None:
+        super().__init__(journal, owner)
+        self.lost: list[str] = []
+
+    def _forms_of(self, entry: Message) -> tuple[Any, Any]:
+        stored = typed_values.dump(entry, self.lost)
+        return stored, _Saved(typed_values.load(stored), entry)
+
+    def _as_logged(self, entry: Message) -> Message:
+        return _Saved(entry, entry)
+
+    def save(self, lists: dict[str, list[Message]], follows_on: bool) -> None:
+        """In one record, so that no crash can leave a part of it."""
+        found = {
+            name: self._change(name, real, getattr(real, "known", 0) * follows_on)
+            for name, real in lists.items()
+        }
+        if changes := {name: change for name, change in found.items() if change}:
+            journal = self._journal
+            stored = {name: journal.store_pieces(pieces) for name, (pieces, _) in changes.items()}
+            journal.append(journal.draft("saved_state", owner=self._owner, lists=stored))
+            for name, (_, pieces) in changes.items():
+                self._accept(name, pieces)
+
+
+class SavedState:
+    def __init__(
+        self, seat: Seat, read: Callable[[], Awaitable[Any]], load: Callable[[Any], Awaitable[None]]
+    ) -> None:
+        self._name, self._recorder = seat.name, seat.host.recorder
+        self._read, self._load = read, load
+        self._lists = _StateLists(seat.host.journal, seat.name)
+        self._works = True
+        self._has_warned = False
+        # A list's name in the log is a number, since the keys that lead to it are the user's text.
+        self._numbers: dict[Keys, int] = {}
+        self._first_state: Any = None
+        self.start_over()
+
+    def start_over(self) -> None:
+        """The next use goes on from what the log holds."""
+        resumption = self._recorder.resumption
+        self._follows_on = False  # whether the log holds the state as it was last read
+        stored = resumption.take_state(self._name) if resumption else {}
+        try:
+            lists = {key: list(map(typed_values.load, history)) for key, history in stored.items()}
+            outline = lists.get(_OUTLINE)
+            self.to_restore = self._joined(outline[0]["content"], (), lists) if outline else self._first_state
+        except (LookupError, TypeError, ValueError) as error:
+            is_unknown = isinstance(error, typed_values.NotLoaded)
+            why = f"its class {error} is not imported" if is_unknown else repr(error)
+            raise LogError(f"cannot restore the state of {self._name}: {why}") from error
+        for key, history in stored.items():
+            self._lists.assume(key, list(map(typed_values.load, history)))
+
+    async def restore(self) -> None:
+        state, self.to_restore = self.to_restore, None
+        if state is not None:
+            try:
+                await self._load(state)
+            except (ValueError, LookupError) as error:
+                if not self._recorder.journal.masks.redacts:
+                    raise
+                raise LogError(
+                    f"cannot restore the state of {self._name}: redact changed a part that it needs, "
+                    f"such as a date, a name or a type ({type(error).__name__})"
+                ) from error
+        elif self._first_state is None and self._recorder.outcomes.passes_resumes:
+            self._first_state = {}  # for a crash before anything was saved
+            self._first_state = copy.deepcopy(await self._state())
+
+    async def _state(self) -> Any:
+        self._follows_on = False
+        try:
+            return await self._read()
+        except Exception as error:
+            self._works = False
+            text = f"{self._name}.save_state() raised {error!r}, so resume=True cannot restore it"
+            warnings.warn(text, RuntimeWarning, stacklevel=2)
+            return None
+
+    async def save(self, in_mid_chat: bool) -> None:
+        recorder, follows_on = self._recorder, self._follows_on
+        is_needed = recorder.can_be_resumed or (recorder.outcomes.is_live and not in_mid_chat)
+        if not (self._works and is_needed and recorder.journal.usable):
+            return
+        state = await self._state()
+        if not self._works:
+            return
+        lists: dict[str, list[Message]] = {}
+        outline = self._parted(state, (), lists)
+        with recorder.journal as journal, journal.lock:
+            if journal.usable:
+                self._lists.save(lists | {_OUTLINE: [{"content": outline}]}, follows_on)
+                self._follows_on = True
+        if self._lists.lost and not self._has_warned:
+            self._has_warned = True
+            text = (
+                f"the state of {self._name} holds a {self._lists.lost[0]}, of which resume=True can "
+                "restore only the text: have save_state() give JSON values, pydantic models or dataclasses"
+            )
+            warnings.warn(text, RuntimeWarning, stacklevel=2)
+        self._lists.lost.clear()
+
+    def _parted(self, state: Any, keys: Keys, lists: dict[str, list[Message]]) -> Any:
+        if isinstance(state, Mapping) and len(keys) < _DEEPEST_LIST:
+            parted = {key: self._parted(part, (*keys, key), lists) for key, part in state.items()}
+            parted = of_its_type(state, parted)
+            return {_LIST: None, "escaped": parted} if _LIST in parted else parted
+        if isinstance(state, list) and state and (type(state) is Growing or set(map(type, state)) == {dict}):
+            if keys not in self._numbers:
+                self._numbers[keys] = max(self._numbers.values(), default=0) + 1
+            lists[str(self._numbers[keys])] = state
+            return {_LIST: self._numbers[keys]}
+        return state
+
+    def _joined(self, outline: Any, keys: Keys, lists: dict[str, list[Message]]) -> Any:
+        if not isinstance(outline, dict) or (len(keys) >= _DEEPEST_LIST and outline.keys() != {_LIST}):
+            return outline
+        name = outline.get(_LIST)
+        if isinstance(name, int):
+            self._numbers[keys] = name
+        if name is not None:  # format 1 may name a list by its keys
+            return lists.get(list_name(str(name)), [])
+        parts = outline["escaped"] if _LIST in outline else outline
+        joined = {key: self._joined(part, (*keys, key), lists) for key, part in parts.items()}
+        return of_its_type(parts, joined)

@@ -1,0 +1,210 @@
+"""All that an adapter may ask of a run. Each method is one step, and does nothing once the run is closed."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+from ..protocol.errors import ReplayDivergence
+from ..protocol.messages import Message, split
+from ..protocol.records.base import Record
+from .call_log import LoggedCall
+from .direct_messages import DirectMessages
+from .host import UNATTACHED, Host, Seat
+from .journal import CURRENT
+from .outcomes import failure
+from .place import Chat, Turn
+from .publishing import PublishedMessages
+from .stops import Stop
+
+_NO_CONTEXT = nullcontext()
+
+
+class Scope(DirectMessages, PublishedMessages):
+    __slots__ = ()
+
+    # Order
+
+    async def pace(self, seat: Seat | None = None) -> None:
+        """Async code awaits this before each step that ticks a clock, so that a replay keeps its order."""
+        await self.recorder.outcomes.a_wait(seat.name if seat else None)
+
+    async def pace_cancellation(self, seat: Seat) -> None:
+        """And this on leaving a turn, which the program's own timeout may have cut off."""
+        await self.recorder.outcomes.a_wait_for_cancellation(seat.name)
+
+    def outermost(self) -> AbstractContextManager[None]:
+        """Around a chat or a turn. It may end that early and silently, where a recorded crash did."""
+        return (
+            self.recorder.replayed_chat()
+            if self.recorder.outcomes.paces and self.is_outermost
+            else _NO_CONTEXT
+        )
+
+    # Stops
+
+    @property
+    def stop(self) -> Stop | None:
+        return self.recorder.stop_signal.current
+
+    @property
+    def failure(self) -> Exception | None:
+        """Why the run cannot go on. The host may have swallowed it."""
+        return self.journal.failure
+
+    def cancel_if_stopped(self, what: str, seat: Seat) -> bool:
+        """Whether a stop keeps `what` from happening. That is logged, and is also why the chat ends."""
+        if not (self.recorder.stop_signal.current or self.recorder.outcomes.paces):
+            return False
+        with self.journal as journal, journal.lock:
+            signal = self.recorder.stop_signal
+            stop = None if journal.closed else signal.cancel_if_stopped(what, seat.name, self.chat_id)
+        if stop and self.chat:
+            self.chat.stopped_by = stop
+        return stop is not None
+
+    def take_closing_reply(self) -> str | None:
+        """The `stop_reply`, once for each stop, and only in a chat of its own that the stop has ended."""
+        if self.chat and (self.chat.nested or self.chat.began_stopped):
+            return None
+        with self.journal as journal, journal.lock:
+            return self.recorder.stop_signal.take_closing_reply()
+
+    def as_logged(self, stop: Stop) -> Stop:
+        return self.recorder.stop_signal.as_logged(stop)
+
+    # Chats
+
+    def begin_chat(self, names: tuple[str, str], sender: Any, recipient: Any, opener: object) -> Scope:
+        recorder, nested = self.recorder, bool(self.chat or self.turn)
+        if self.stop and not nested:
+            warnings.warn(self.stop.warning, RuntimeWarning, stacklevel=6)
+        with self.journal as journal, journal.lock:
+            chat_id = recorder.outcomes.chat_id(names, self.chat_id, opener)
+            if chat_id is None:
+                recorder.chats += 1
+                chat_id = f"chat-{recorder.chats}"
+            record = journal.draft("chat_start", chat_id=chat_id, sender=names[0], recipient=names[1])
+            if not journal.closed:
+                journal.append(record | {"parent": self.chat_id} if self.chat_id else record)
+            return self._derived(Chat(chat_id, sender, recipient, nested, self.stop is not None), self.within)
+
+    def end_chat(self, cause: str, summary: Any = None, **fields: Any) -> None:
+        """A stop that has kept anything in the chat from happening is its cause instead."""
+        assert self.chat
+        if stop := self.chat.stopped_by:
+            cause = "limit" if stop.limit else "stop"
+        self._end(self.chat, {"cause": cause, **fields}, {"content": summary} if summary else None)
+
+    def fail_chat(self, error: BaseException) -> None:
+        assert self.chat
+        body, fields, _ = failure(error)
+        try:
+            self._end(self.chat, {"cause": "exception", "error": fields["error"]}, body)
+        except ReplayDivergence:
+            if isinstance(error, Exception):  # Ctrl-C stays Ctrl-C, and closing the run still raises this
+                raise
+
+    def _end(self, chat: Chat, fields: Record, body: Message | None) -> None:
+        with self.inner(), self.journal as journal, journal.lock:
+            if journal.usable and not chat.has_ended:
+                chat.has_ended = True
+                self.host.settle_chat(chat)
+                self.recorder.stop_signal.chat_ended(chat.id)
+                stored = {"body": journal.store_body(body)} if body else {}
+                journal.append(journal.draft("chat_end", chat_id=chat.id, **fields, **stored))
+
+    def select_speakers(self, manager: Seat, names: list[Any], by_chance: bool = False) -> list[Any]:
+        """Gives the log names to go on with, or None for nobody. Chance is not asked twice in a replay."""
+        with self.journal as journal, journal.lock:
+            recorded = self.recorder.outcomes.recorded_next(manager.name, self.chat_id) if by_chance else None
+            if recorded and recorded.get("by_chance"):
+                names = [recorded["peer"]]
+            for name in () if journal.closed else names:
+                record = journal.draft_at(
+                    "speaker", self.chat_id, self.within, {"agent": manager.name, "peer": name}
+                )
+                journal.append(record | {"by_chance": True} if by_chance else record)
+        return names
+
+    def may_give_turn_back(self, team: Seat) -> bool:
+        """To a member that a stop has cut short. Earlier releases went on with the next speaker."""
+        with self.inner(), self.journal as journal, journal.lock:
+            recorded = self.recorder.outcomes.recorded_next(team.name, self.chat_id)
+        return not recorded or "goes_on_with" in recorded
+
+    # Turns
+
+    def log_turn(self, seat: Seat, turn: Turn, asked: Message | None = None) -> None:
+        """For one that may run beside others of the same agent or chat, which a replay must tell apart."""
+        with self.journal as journal, journal.lock:
+            if not journal.closed:
+                fields = {"body": journal.store_body(split(asked)[0])} if asked else {}
+                turn.record = journal.append(
+                    journal.draft_in(self.chat_id, "turn", agent=seat.name, **fields)
+                )["seq"]
+
+    def for_turn(self, turn: Turn) -> Scope:
+        return self._derived(self.chat, turn.record or self.within, turn)
+
+    def for_call(self, call: LoggedCall) -> Scope:
+        return self._derived(self.chat, call.record["seq"], self.turn, call)
+
+    def may_reply(self, seat: Seat) -> bool:
+        """Ticks the agent's clock, and says whether it may go on to work out its reply."""
+        self.recorder.outcomes.wait(seat.name)
+        with self.journal as journal, journal.lock:
+            if not journal.closed:
+                journal.append(journal.draft_tick("local", seat.name, self.chat_id, label="reply"))
+            return not self.cancel_if_stopped("reply", seat)
+
+    def reply(self, seat: Seat, message: Message | None, fields: Record, after_the_stop: bool = False) -> int:
+        """Logs how the agent came by its reply. The number that it gives goes into the send's `reply`."""
+        with self.journal as journal, journal.lock:
+            if journal.closed:
+                return 0
+            stored = {} if message is None else journal.store(message)
+            record = journal.draft_at(
+                "reply", self.chat_id, self.within, {"agent": seat.name, **fields, **stored}
+            )
+            seq: int = journal.append(self.recorder.guard.linked(record) if after_the_stop else record)["seq"]
+            return seq
+
+
+current_scope: Callable[[], Scope | None] = CURRENT.get
+
+
+def innermost() -> Scope | None:
+    """Raises within a chat that has outlived its replay, and so would go live."""
+    scope = current_scope()
+    return scope if scope and scope.host.is_in_force() else None
+
+
+def scope_in(host: Host) -> Scope:
+    scope = current_scope()
+    if scope and scope.host is host:
+        return scope
+    top: Scope = host.top or Scope(host, host.journal, host.recorder)
+    host.top = top
+    return top
+
+
+def scope_for(seat: Seat) -> Scope:
+    """A helper that one run merely came across must not bring another run's words into its log."""
+    scope = innermost()
+    if scope and scope.journal is not seat.host.journal and not seat.named:
+        raise seat.taken()
+    return scope_in(seat.host)
+
+
+@contextmanager
+def unattached() -> Iterator[None]:
+    """Around an agent that no run holds. Its calls are no run's, even on a client that it shares with one."""
+    previous = UNATTACHED.get()
+    try:
+        UNATTACHED.set(True)
+        yield
+    finally:
+        UNATTACHED.set(previous)
