@@ -68,7 +68,7 @@ class Ledger:
             chat_id, next_id = journal.place().chat_id, self.recorder.guard.next_message_id
             for whereabouts, (recipient, *others) in _by_whereabouts(recipients):
                 record = journal.draft_tick(
-                    "send", sender, chat_id, peer=recipient, message_id=next_id(), **fields
+                    "send", sender, chat_id, {"peer": recipient, "message_id": next_id(), **fields}
                 )
                 parcels.append(parcel := self._parcel(record, payload_bytes, digest))
                 if len(parcels) == 1:  # with room for the longest name, so that all get it or none does
@@ -141,7 +141,9 @@ class Ledger:
             fields["tampered"] = True
         with self.journal as journal, journal.lock:
             deliveries = journal.rules.deliveries
-            record = journal.draft_tick("receive", header["recipient"], None, peer=header["sender"], **fields)
+            record = journal.draft_tick(
+                "receive", header["recipient"], None, {"peer": header["sender"], **fields}
+            )
             if findings := journal.rules.judge(record):
                 raise Unacceptable(findings[0].message.rpartition(", but ")[2], findings[0].code)
             if header["id"] not in deliveries.in_flight:
@@ -204,7 +206,7 @@ class Ledger:
 
     def _append(self, kind: str, **fields: Any) -> None:
         with self.journal as journal, journal.lock:
-            journal.append(journal.draft_in(journal.place().chat_id, kind, **fields))
+            journal.append(journal.draft_in(journal.place().chat_id, kind, fields))
 
 
 def _about(header: Header) -> Record:

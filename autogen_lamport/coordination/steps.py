@@ -85,7 +85,7 @@ class Steps:
         journal = self.journal
         if body is not NO_BODY:
             fields["body"] = journal.store_body_for(kind, {"content": decode(body)})
-        record = journal.draft_tick(kind, agent, journal.place().chat_id, piece=self.piece, **fields)
+        record = journal.draft_tick(kind, agent, journal.place().chat_id, {"piece": self.piece, **fields})
         record = self.recorder.guard.linked(record)
         if breach := self.pieces.judge(record):
             self.refuse(breach, record)

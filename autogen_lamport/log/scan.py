@@ -110,14 +110,15 @@ class Scan:
             )
             self.breaks.sort()
 
-    def _unfold(self, records: list[Record], last: int | None) -> Iterator[Record]:
-        for record in records:
-            if last is None or record["seq"] <= last:
-                self.count += 1
-                self.lines.append(self.line)
-                if self.count in self._wanted:
-                    self.hashes[self.count] = self.head
-                yield record
+    def _unfold(self, records: list[Record], last: int | None) -> list[Record]:
+        """Counts those of a broadcast, after its first, that came about."""
+        if records and last is not None:
+            del records[max(last - records[0]["seq"] + 1, 0) :]
+        seqs = range(self.count + 1, self.count + 1 + len(records))
+        self.hashes |= {seq: self.head for seq in seqs if seq in self._wanted} if self._wanted else {}
+        self.lines.extend([self.line] * len(records))
+        self.count += len(records)
+        return records
 
     def _break(self, number: int, why: str) -> None:
         if len(self.breaks) < _MOST_BREAKS and not (self.breaks and self.breaks[-1][1] is REFORMATTED):

@@ -47,6 +47,8 @@ class Verification:
         for record in scan:
             if not scan.breaks:
                 self._take(record)
+                if found := self.rules.feed(record):
+                    self.add(found)
                 if keep:
                     keep(record)
         self.count, self.head, self.rules_applied = scan.count, scan.head, not scan.breaks
@@ -83,8 +85,6 @@ class Verification:
             self._later_kinds.add(kind)
         if self._contents is not None:
             self._contents.learn(record)
-        if found := self.rules.feed(record):
-            self.add(found)
 
     def _take_writer(self, record: Record) -> None:
         if record["kind"] == "header":

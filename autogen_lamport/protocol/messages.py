@@ -90,9 +90,10 @@ def split(message: Message) -> tuple[Message, dict[str, str]]:
     """The body, and the envelope of role and name."""
     if "role" not in message and "name" not in message:
         return message, {}
-    body, envelope = dict(message), {}
+    body = dict(message)
+    envelope: dict[str, str] = {}
     for key in ("role", "name"):
-        if isinstance(body.get(key), str):
+        if key in body and isinstance(body[key], str):
             envelope[key] = safe_name(body.pop(key))
     return body, envelope
 

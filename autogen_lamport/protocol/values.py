@@ -63,11 +63,11 @@ def encode(value: Any, clean: Clean | None = None, layout: Layout = _NO_LAYOUT) 
 
 
 def _encode(value: Any, clean: Clean | None, layout: Layout, depth: int, parents: set[int]) -> Any:
-    if value is None or value is True or value is False:
-        return value
     if isinstance(value, str):
         text = str.__str__(value)
         return encode_text(clean(text) if clean else text)
+    if value is None or value is True or value is False:
+        return value
     if isinstance(value, int):
         if (
             clean
@@ -85,7 +85,7 @@ def _encode(value: Any, clean: Clean | None, layout: Layout, depth: int, parents
     parents.add(id(value))
     try:
         if isinstance(value, (dict, Mapping)):
-            return _encode_items(list(value.items()), clean, layout, depth, parents)
+            return _encode_items(dict(value.items()), clean, layout, depth, parents)
         if isinstance(value, (list, tuple)):
             return [_encode(item, clean, layout, depth + 1, parents) for item in value]
         return _encode_object(value, clean, layout, depth, parents)
@@ -109,21 +109,24 @@ def encode_text(text: str) -> Any:
 
 
 def _encode_items(
-    items: list[tuple[Any, Any]], clean: Clean | None, layout: Layout, depth: int, parents: set[int]
+    items: dict[Any, Any], clean: Clean | None, layout: Layout, depth: int, parents: set[int]
 ) -> Any:
-    known = [layout.get(key) if isinstance(key, str) else None for key, _ in items]
-    keys = [
-        _encode(key, clean if part is None else None, _NO_LAYOUT, depth + 3, parents)
-        for (key, _), part in zip(items, known, strict=True)
-    ]
-    plain = all(type(key) is str and key != TAG for key in keys) and len(set(keys)) == len(keys)
-    depth += 1 if plain else 3
-    values = [
-        _encode(value, None if part(value) else clean, _NO_LAYOUT, depth, parents)
-        if callable(part)
-        else _encode(value, clean, part or _NO_LAYOUT, depth, parents)
-        for (_, value), part in zip(items, known, strict=True)
-    ]
+    keys, plain = [], TAG not in items
+    for key in items:
+        if type(key) is not str or not key.isascii() or (clean and key not in layout):
+            key = _encode(key, None if key in layout else clean, _NO_LAYOUT, depth + 3, parents)
+            plain = plain and type(key) is str and key != TAG
+        keys.append(key)
+    plain = plain and len(set(keys)) == len(keys)
+    values, depth = [], depth + (1 if plain else 3)
+    for key, value in items.items():
+        if clean or type(value) is not str or not value.isascii():
+            part = layout.get(key, _NO_LAYOUT)
+            if callable(part):
+                value = _encode(value, None if part(value) else clean, _NO_LAYOUT, depth, parents)
+            else:
+                value = _encode(value, clean, part, depth, parents)
+        values.append(value)
     if plain:
         return dict(zip(keys, values, strict=True))
     return {TAG: "dict", "value": [list(pair) for pair in zip(keys, values, strict=True)]}

@@ -44,7 +44,9 @@ class CallLog:
         self._under_way: dict[LoggedCall, None] = {}
 
     def begin(self, call: LoggedCall, agent: str, chat_id: str | None, fields: Record) -> None:
-        call.record = self._journal.append(self._journal.draft_in(chat_id, call.kind, agent=agent, **fields))
+        call.record = self._journal.append(
+            self._journal.draft_in(chat_id, call.kind, {"agent": agent, **fields})
+        )
         self._under_way[call] = None
 
     def under_way(self, seq: int | None) -> Record | None:
@@ -73,7 +75,9 @@ class CallLog:
             fields["usage"] = call.usage
         start = call.record
         journal.append(
-            journal.draft_in(start.get("chat_id"), "result", agent=start["agent"], of=start["seq"], **fields)
+            journal.draft_in(
+                start.get("chat_id"), "result", {"agent": start["agent"], "of": start["seq"], **fields}
+            )
         )
         for usage in call.usage:
             self._stop_signal.spent(usage["total_tokens"], usage["cost"])

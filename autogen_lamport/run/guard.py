@@ -54,9 +54,12 @@ class Guard:
         journal = self._journal
         stored = journal.store(message)
         record = journal.draft_tick(
-            "send", sender, chat_id, peer=recipient, message_id=self.next_message_id(), **stored, **fields
+            "send",
+            sender,
+            chat_id,
+            {"peer": recipient, "message_id": self.next_message_id(), **stored, **fields},
         )
-        if record.pop("after", None):
+        if "after" in record and record.pop("after"):
             self.linked(record)
         findings = journal.rules.judge(record)
         if witness and self._corrects(record, findings, witness):
@@ -79,15 +82,15 @@ class Guard:
         `stored` may be None for a message that is still in flight, and as it was sent.
         """
         journal = self._journal
-        record = journal.draft_tick("receive", recipient, chat_id, peer=sender, **fields)
-        send = journal.rules.deliveries.in_flight.get(fields.get("message_id", ""), {})
-        if stored and stored != stored_message(send):
+        record = journal.draft_tick("receive", recipient, chat_id, {"peer": sender, **fields})
+        in_flight = journal.rules.deliveries.in_flight
+        if stored and stored != stored_message(in_flight.get(fields.get("message_id", ""), {})):
             record |= stored
         findings = journal.rules.judge(record)
-        if witness and self._corrects(record, findings, witness):
+        if witness and "body" in record and self._corrects(record, findings, witness):
             return self.receive(recipient, sender, stored, chat_id, fields)
         if findings:
-            refused = (stored or stored_message(send)) | {
+            refused = (stored or stored_message(in_flight[fields["message_id"]])) | {
                 key: fields[key] for key in fields.keys() & {"message_id"}
             }
             if findings[0].code == "duplicate-delivery":
@@ -108,7 +111,7 @@ class Guard:
     def dead_end(self, send: Record, chat_id: str | None) -> None:
         """Logs that a handoff leads to nobody, or refuses it by raising `ProtocolViolation`."""
         journal, sender, target = self._journal, send["agent"], send["handoff"]
-        record = journal.draft_in(chat_id, "dead_end", agent=sender, peer=target, of=send["seq"])
+        record = journal.draft_in(chat_id, "dead_end", {"agent": sender, "peer": target, "of": send["seq"]})
         self._refuse_errors(journal.rules.judge(record), sender, target, {"body": send["body"]}, chat_id)
         journal.append(record)
 
@@ -163,12 +166,14 @@ class Guard:
         record = journal.draft_in(
             chat_id,
             "refusal",
-            code=cause.code,
-            reason=cause.message,
-            sender=sender,
-            recipient=recipient,
-            events=[seq for seq in cause.events if 0 < seq <= journal.count],
-            **fields,
+            {
+                "code": cause.code,
+                "reason": cause.message,
+                "sender": sender,
+                "recipient": recipient,
+                "events": [seq for seq in cause.events if 0 < seq <= journal.count],
+                **fields,
+            },
         )
         journal.append(record)
         return journal.findings[-1]

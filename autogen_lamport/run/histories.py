@@ -39,10 +39,7 @@ class Histories:
         """Takes a history that the log holds already."""
         self._is_in_doubt(peer)
         self._in_doubt.discard(peer)
-        self._logged[peer] = list(map(self._as_logged, history))
-
-    def _as_logged(self, entry: Message) -> Message:
-        return _Delivered(entry)
+        self._logged[peer] = list(map(_Delivered, history))
 
     def _is_in_doubt(self, peer: str | None) -> bool:
         if self._interruptions != self._journal.interruptions:
@@ -90,36 +87,15 @@ class Histories:
             self.compare(peer, real)
 
     def compare(self, peer: str | None, real: list[Any]) -> None:
-        if change := self._change(peer, real):
-            self._log(peer, change[0])
-            self._accept(peer, change[1])
-
-    def _change(
-        self, peer: str | None, real: list[Any], known: int = 0
-    ) -> tuple[list[Any], list[Any]] | None:
-        """The pieces to store, and those to keep. The first few may be `known` to be as they were."""
         in_doubt, logged = self._is_in_doubt(peer), self._logged.setdefault(peer, [])
-        if in_doubt:
-            changes = list(map(_as_entry, real))
-        elif known and known == len(logged):
-            changes = [slice(0, known), *real[known:]]
-        elif same(real, logged):
-            return None
-        else:
-            changes = difference(logged, list(map(_as_entry, real)))
-        if len(changes) == 1 and changes[0] == slice(0, len(logged)):
-            return None
-        forms = [(piece, piece) if isinstance(piece, slice) else self._forms_of(piece) for piece in changes]
-        return [stored for stored, _ in forms], [copy for _, copy in forms]
-
-    def _accept(self, peer: str | None, pieces: list[Any]) -> None:
-        self._logged[peer] = patched(self._logged[peer], pieces)
-        self._in_doubt.discard(peer)
-
-    def _forms_of(self, entry: Message) -> tuple[Any, Any]:
-        """As it is stored, and as a copy to compare the real one with."""
-        copy = snapshot(entry)
-        return copy, copy
+        if not in_doubt and same(real, logged):
+            return
+        changes = difference([] if in_doubt else logged, list(map(_as_entry, real)))
+        if not (len(changes) == 1 and changes[0] == slice(0, len(logged))):
+            pieces = [piece if isinstance(piece, slice) else snapshot(piece) for piece in changes]
+            self._log(peer, pieces)
+            self._logged[peer] = patched(logged, pieces)
+            self._in_doubt.discard(peer)
 
     def _log(self, peer: str | None, pieces: list[Any]) -> None:
         journal = self._journal

@@ -61,9 +61,9 @@ def seat_of(agent: object) -> Any:
     if not seats:
         return None
     scope = CURRENT.get()
-    seat = (scope and seats.get(scope.host)) or next(reversed([None, *seats.values()]))
+    seat = seats[scope.host] if scope and scope.host in seats else next(reversed(seats.values()))
     # A copy made straight from `__dict__` carries the original's.
-    return seat if seat and seat.agent is agent and not seat.host.journal.closed else None
+    return seat if seat.agent is agent and not seat.host.journal.closed else None
 
 
 class Host:

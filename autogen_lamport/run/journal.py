@@ -141,7 +141,8 @@ class Journal:
     def store(self, message: Message) -> Record:
         """The fields by which a record refers to this message."""
         body, envelope = split(message)
-        return {"body": self.store_body(body), **(envelope and self.masks.clean_envelope(envelope))}
+        stored = {"body": self._bodies.store(body)}
+        return stored | self.masks.clean_envelope(envelope) if envelope else stored
 
     def store_effects(self, effects: Message) -> int:
         return self._bodies.store(effects, EFFECTS_LAYOUT)
@@ -158,20 +159,19 @@ class Journal:
         return self._bodies.store_afresh(body) if kind == "arbitration" else self._bodies.store(body)
 
     def draft(self, kind: str, **fields: Any) -> Record:
+        return self.draft_in(None, kind, fields)
+
+    def draft_tick(self, kind: str, agent: str, chat_id: str | None, fields: Record) -> Record:
+        own = self.rules.clocks.get(agent, 0)
+        clock = next_clock(own, fields["stamp"]) if "stamp" in fields else own + 1
+        return self.draft_in(chat_id, kind, {"agent": agent, "clock": clock, **fields})
+
+    def draft_in(self, chat_id: str | None, kind: str, fields: Record) -> Record:
         """The next record. It is valid until another is appended."""
-        return self.draft_at(kind, None, self.place().within, fields)
-
-    def draft_in(self, chat_id: str | None, kind: str, **fields: Any) -> Record:
-        return self.draft_at(kind, chat_id, self.place().within, fields)
-
-    def draft_tick(self, kind: str, agent: str, chat_id: str | None, **fields: Any) -> Record:
-        clock = next_clock(self.rules.clocks.get(agent, 0), fields.get("stamp"))
-        return self.draft_at(kind, chat_id, self.place().within, {"agent": agent, "clock": clock, **fields})
-
-    def draft_at(self, kind: str, chat_id: str | None, within: int | None, fields: Record) -> Record:
-        record = {"seq": self.count + 1, "kind": kind, "time": now(), **fields}
-        if within:
-            record["within"] = within
+        time = self._planned[-1]["time"] if self._planned else now()
+        record = {"seq": self.count + 1, "kind": kind, "time": time, **fields}
+        if (scope := CURRENT.get()) and scope.within and scope.journal is self:
+            record["within"] = scope.within
         if chat_id is not None:
             record["chat_id"] = chat_id
         return record
@@ -190,7 +190,8 @@ class Journal:
         """`judged` is what the rules have just said of it. A send may be about to go to `others` as well."""
         if self.failure or self.closed:
             self.require_open()
-        for name in KINDS[record["kind"]].texts:
+        kind = record["kind"]
+        for name in KINDS[kind].texts:
             if name in record:
                 record[name] = self.store_body({"content": record[name]})
         if bodies := self._bodies.unwritten:
@@ -200,7 +201,9 @@ class Journal:
         send = self.rules.deliveries.in_flight.get(record.get("message_id", "")) if self._listener else None
         try:
             self._in_doubt = True
-            if self._is_planned(record):
+            # Any record but the next one of a broadcast cuts that line short, by its seq.
+            if self._planned and self._planned[-1] == record:
+                self._planned.pop()
                 self._lines.append(self._lines[-1])
             else:
                 self._write(record, others)
@@ -220,22 +223,19 @@ class Journal:
             if self._listener and self.count == record["seq"]:
                 self._listener.queue(record, send)
             raise
-        if _is_a_good_time_to_look(record) and not self._is_damaged and (damage := self.sink.damage()):
-            self._is_damaged = True
-            warnings.warn(damage, RuntimeWarning, stacklevel=2)
+        # Within a chat, looking at each step would cost a tenth more.
+        if kind == "chat_end" if "chat_id" in record else kind not in ("history", "saved_state"):
+            self._warn_of_damage()
         return record
 
-    def _is_planned(self, record: Record) -> bool:
-        """Whether the last line stands for it already. Any other record cuts that line short, by its seq."""
-        if not self._planned:
-            return False
-        planned = self._planned.pop()
-        if planned | {"time": record["time"]} != record:
-            return False
-        record["time"] = planned["time"]
-        return True
+    def _warn_of_damage(self) -> None:
+        if not self._is_damaged and (damage := self.sink.damage()):
+            self._is_damaged = True
+            warnings.warn(damage, RuntimeWarning, stacklevel=3)
 
     def _write(self, record: Record, others: Sequence[str]) -> None:
+        if self._planned:  # whose time it was drafted with
+            record["time"] = now()
         if others:  # a message on a transport is received in its own time
             record = as_broadcast(record, others, None if "via" in record else self.rules.clocks)
         lines, head = lines_of(record, self._head, self._signer)
@@ -297,9 +297,3 @@ class Journal:
     def close(self) -> None:
         self.closed = True
         self.sink.close()
-
-
-def _is_a_good_time_to_look(record: Record) -> bool:
-    """At a chat's end, and at each step outside any chat. Within a chat it would cost a tenth more."""
-    kind: str = record["kind"]
-    return kind == "chat_end" if "chat_id" in record else kind not in ("history", "saved_state")

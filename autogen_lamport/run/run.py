@@ -90,8 +90,7 @@ class Run:
                 "local",
                 name,
                 journal.place().chat_id,
-                label=journal.masks.without_secrets(safe_name(label)),
-                **fields,
+                {"label": journal.masks.without_secrets(safe_name(label)), **fields},
             )
             return int(journal.append(record)["clock"])
 

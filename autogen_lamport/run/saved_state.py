@@ -9,20 +9,22 @@ import copy
 import marshal
 import warnings
 from collections.abc import Awaitable, Callable, Mapping
+from functools import cache
 from typing import Any
 
 from ..log.v1 import list_name
 from ..protocol.errors import LogError
-from ..protocol.lists import of_its_type
+from ..protocol.lists import difference, of_its_type, patched
 from ..protocol.messages import Message
+from ..protocol.records.base import Record
 from . import typed_values
-from .histories import Histories
 from .host import Seat
 from .journal import Journal
 
 _LIST = "$list"
 _OUTLINE = ""  # the name of the list that holds all the rest
 _DEEPEST_LIST = 40  # one below that is stored as part of what holds it
+_DEPTH_OF_PARTS = 2  # such as the states of a team's members, most of which a turn leaves as they are
 Keys = tuple[Any, ...]
 
 
@@ -32,55 +34,51 @@ class Growing(list[Message]):
     known = 0
 
 
-class _Saved(dict[str, Any]):
-    """A copy of an entry. `==` alone would miss a new order of keys, or True in the place of 1."""
-
-    def __init__(self, copy: Message, real: Message) -> None:
-        super().__init__(copy)
-        self._text = _text_of(real)
-
-    def __eq__(self, real: object) -> bool:
-        return super().__eq__(real) is True and _text_of(real) == self._text
-
-    __hash__ = None
-
-
-def _text_of(entry: object) -> object:
+def _fingerprint(entry: object) -> object:
+    """`==` would miss a new order of keys, True in the place of 1, and fields that a class leaves out."""
     try:
         return marshal.dumps(entry, 2)  # type: ignore[arg-type]  # later versions depend on what is shared
-    except ValueError:  # it holds objects, whose `==` and `repr` may leave fields out
+    except ValueError:
         return repr(typed_values.dump(entry, []))
 
 
-class _StateLists(Histories):
+class _StateLists:
     def __init__(self, journal: Journal, owner: str) -> None:
-        super().__init__(journal, owner)
+        self._journal, self._owner = journal, owner
+        self._interruptions = journal.interruptions
+        self.logged: dict[str, list[object]] = {}  # each entry's fingerprint
         self.lost: list[str] = []
-
-    def _forms_of(self, entry: Message) -> tuple[Any, Any]:
-        stored = typed_values.dump(entry, self.lost)
-        return stored, _Saved(typed_values.load(stored), entry)
-
-    def _as_logged(self, entry: Message) -> Message:
-        return _Saved(entry, entry)
 
     def save(self, lists: dict[str, list[Message]], follows_on: bool) -> None:
         """In one record, so that no crash can leave a part of it."""
-        found = {
-            name: self._change(name, real, getattr(real, "known", 0) * follows_on)
-            for name, real in lists.items()
+        journal, changes = self._journal, {}
+        if self._interruptions != journal.interruptions:  # the log may hold one save more than is known here
+            self._interruptions, self.logged = journal.interruptions, {}
+        entries: dict[object, Message] = {}
+        for name, real in lists.items():
+            logged = self.logged.get(name, [])
+            known = len(logged) if follows_on and getattr(real, "known", 0) == len(logged) else 0
+            new = list(map(_fingerprint, real[known:]))
+            entries.update(zip(new, real[known:], strict=True))
+            pieces = [slice(0, known), *new] if known else difference(logged, new)
+            if pieces != [slice(0, len(logged))] and (pieces or logged or name not in self.logged):
+                changes[name] = pieces
+        stored = cache(lambda piece: journal.store(typed_values.dump(entries[piece], self.lost)))
+        record = {
+            name: [
+                [piece.start, piece.stop] if isinstance(piece, slice) else stored(piece) for piece in pieces
+            ]
+            for name, pieces in changes.items()
         }
-        if changes := {name: change for name, change in found.items() if change}:
-            journal = self._journal
-            stored = {name: journal.store_pieces(pieces) for name, (pieces, _) in changes.items()}
-            journal.append(journal.draft("saved_state", owner=self._owner, lists=stored))
-            for name, (_, pieces) in changes.items():
-                self._accept(name, pieces)
+        if record:
+            journal.append(journal.draft("saved_state", owner=self._owner, lists=record))
+        for name, pieces in changes.items():
+            self.logged[name] = patched(self.logged.get(name, []), pieces)
 
 
 class SavedState:
     def __init__(
-        self, seat: Seat, read: Callable[[], Awaitable[Any]], load: Callable[[Any], Awaitable[None]]
+        self, seat: Seat, read: Callable[[bool], Awaitable[Any]], load: Callable[[Any], Awaitable[None]]
     ) -> None:
         self._name, self._recorder = seat.name, seat.host.recorder
         self._read, self._load = read, load
@@ -105,8 +103,7 @@ class SavedState:
             is_unknown = isinstance(error, typed_values.NotLoaded)
             why = f"its class {error} is not imported" if is_unknown else repr(error)
             raise LogError(f"cannot restore the state of {self._name}: {why}") from error
-        for key, history in stored.items():
-            self._lists.assume(key, list(map(typed_values.load, history)))
+        self._lists.logged |= {key: list(map(_fingerprint, entries)) for key, entries in lists.items()}
 
     async def restore(self) -> None:
         state, self.to_restore = self.to_restore, None
@@ -124,10 +121,10 @@ class SavedState:
             self._first_state = {}  # for a crash before anything was saved
             self._first_state = copy.deepcopy(await self._state())
 
-    async def _state(self) -> Any:
+    async def _state(self, in_mid_chat: bool = False) -> Any:
         self._follows_on = False
         try:
-            return await self._read()
+            return await self._read(in_mid_chat)
         except Exception as error:
             self._works = False
             text = f"{self._name}.save_state() raised {error!r}, so resume=True cannot restore it"
@@ -139,7 +136,7 @@ class SavedState:
         is_needed = recorder.can_be_resumed or (recorder.outcomes.is_live and not in_mid_chat)
         if not (self._works and is_needed and recorder.journal.usable):
             return
-        state = await self._state()
+        state = await self._state(in_mid_chat)
         if not self._works:
             return
         lists: dict[str, list[Message]] = {}
@@ -158,16 +155,27 @@ class SavedState:
         self._lists.lost.clear()
 
     def _parted(self, state: Any, keys: Keys, lists: dict[str, list[Message]]) -> Any:
-        if isinstance(state, Mapping) and len(keys) < _DEEPEST_LIST:
-            parted = {key: self._parted(part, (*keys, key), lists) for key, part in state.items()}
+        if isinstance(state, (dict, Mapping)) and len(keys) < _DEEPEST_LIST:
+            parted = {
+                key: part if type(part) is str else self._parted(part, (*keys, key), lists)
+                for key, part in state.items()
+            }
             parted = of_its_type(state, parted)
-            return {_LIST: None, "escaped": parted} if _LIST in parted else parted
-        if isinstance(state, list) and state and (type(state) is Growing or set(map(type, state)) == {dict}):
-            if keys not in self._numbers:
-                self._numbers[keys] = max(self._numbers.values(), default=0) + 1
-            lists[str(self._numbers[keys])] = state
-            return {_LIST: self._numbers[keys]}
+            parted = {_LIST: None, "escaped": parted} if _LIST in parted else parted
+            return (
+                self._apart([{"content": parted}], keys, lists) | {"whole": True}
+                if len(keys) == _DEPTH_OF_PARTS
+                else parted
+            )
+        if type(state) is Growing or (isinstance(state, list) and set(map(type, state)) == {dict}):
+            return self._apart(state, keys, lists)
         return state
+
+    def _apart(self, entries: list[Message], keys: Keys, lists: dict[str, list[Message]]) -> Record:
+        if keys not in self._numbers:
+            self._numbers[keys] = max(self._numbers.values(), default=0) + 1
+        lists[str(self._numbers[keys])] = entries
+        return {_LIST: self._numbers[keys]}
 
     def _joined(self, outline: Any, keys: Keys, lists: dict[str, list[Message]]) -> Any:
         if not isinstance(outline, dict) or (len(keys) >= _DEEPEST_LIST and outline.keys() != {_LIST}):
@@ -175,6 +183,8 @@ class SavedState:
         name = outline.get(_LIST)
         if isinstance(name, int):
             self._numbers[keys] = name
+        if name is not None and "whole" in outline:
+            return self._joined(lists[str(name)][0]["content"], keys, lists)
         if name is not None:  # format 1 may name a list by its keys
             return lists.get(list_name(str(name)), [])
         parts = outline["escaped"] if _LIST in outline else outline

@@ -123,9 +123,7 @@ class Scope(DirectMessages, PublishedMessages):
             if recorded and recorded.get("by_chance"):
                 names = [recorded["peer"]]
             for name in () if journal.closed else names:
-                record = journal.draft_at(
-                    "speaker", self.chat_id, self.within, {"agent": manager.name, "peer": name}
-                )
+                record = journal.draft_in(self.chat_id, "speaker", {"agent": manager.name, "peer": name})
                 journal.append(record | {"by_chance": True} if by_chance else record)
         return names
 
@@ -143,7 +141,7 @@ class Scope(DirectMessages, PublishedMessages):
             if not journal.closed:
                 fields = {"body": journal.store_body(split(asked)[0])} if asked else {}
                 turn.record = journal.append(
-                    journal.draft_in(self.chat_id, "turn", agent=seat.name, **fields)
+                    journal.draft_in(self.chat_id, "turn", {"agent": seat.name, **fields})
                 )["seq"]
 
     def for_turn(self, turn: Turn) -> Scope:
@@ -157,7 +155,7 @@ class Scope(DirectMessages, PublishedMessages):
         self.recorder.outcomes.wait(seat.name)
         with self.journal as journal, journal.lock:
             if not journal.closed:
-                journal.append(journal.draft_tick("local", seat.name, self.chat_id, label="reply"))
+                journal.append(journal.draft_tick("local", seat.name, self.chat_id, {"label": "reply"}))
             return not self.cancel_if_stopped("reply", seat)
 
     def reply(self, seat: Seat, message: Message | None, fields: Record, after_the_stop: bool = False) -> int:
@@ -166,9 +164,7 @@ class Scope(DirectMessages, PublishedMessages):
             if journal.closed:
                 return 0
             stored = {} if message is None else journal.store(message)
-            record = journal.draft_at(
-                "reply", self.chat_id, self.within, {"agent": seat.name, **fields, **stored}
-            )
+            record = journal.draft_in(self.chat_id, "reply", {"agent": seat.name, **fields, **stored})
             seq: int = journal.append(self.recorder.guard.linked(record) if after_the_stop else record)["seq"]
             return seq
 

@@ -97,7 +97,7 @@ class StopSignal:
                 journal.draft("stop", clock=max(journal.rules.clocks.values(), default=0), **fields)
             )
         else:
-            journal.append(journal.draft_tick("stop", stop.by, None, **fields))
+            journal.append(journal.draft_tick("stop", stop.by, None, fields))
         self._tell_watchers()
 
     def as_logged(self, stop: Stop) -> Stop:
@@ -126,7 +126,7 @@ class StopSignal:
         """The stop in force, if any, having logged that it keeps `what` from happening."""
         stop = self._outcomes.stop_for(what, agent, chat_id, self.current)
         if stop:
-            self._journal.append(self._journal.draft_in(chat_id, "cancelled", agent=agent, what=what))
+            self._journal.append(self._journal.draft_in(chat_id, "cancelled", {"agent": agent, "what": what}))
         return stop
 
     def take_closing_reply(self) -> str | None:

@@ -27,6 +27,7 @@ from ..protocol.values import describe
 _TYPE = "$type"
 _LEVELS_IN_A_PART = 25  # each may take four of the levels that a log keeps
 _STORED_AS_IS = (str, int, float, bytes, datetime.date, datetime.time, PurePath)
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset, "deque": deque}
 _MAPPINGS: dict[str, Any] = {kind.__name__: kind for kind in OTHER_DICTS}
 _FACTORIES = {kind.__name__: kind for kind in (bool, dict, float, int, list, set, str, Counter)}
@@ -42,7 +43,7 @@ def is_json(value: Any, levels: int = _LEVELS_IN_A_PART) -> bool:
     """Whether a log gives it back as it is, without `dump`."""
     if levels and type(value) in (dict, list):
         return all(is_json(part, levels - 1) for part in (value.values() if type(value) is dict else value))
-    return value is None or type(value) in (str, int, float, bool)
+    return type(value) in _SCALARS
 
 
 def dump(value: Any, lost: list[str]) -> Any:
@@ -75,7 +76,7 @@ class _Dumper:
 
     def _compound(self, value: Any, inner: Callable[[Any], Any]) -> Any:
         kind = type(value)
-        if isinstance(value, Mapping):
+        if isinstance(value, (dict, Mapping)):
             return self._mapping(value, inner)
         if isinstance(value, list):
             return [inner(part) for part in value]
@@ -108,8 +109,8 @@ class _Dumper:
 
     def _mapping(self, value: Mapping[Any, Any], inner: Callable[[Any], Any]) -> Any:
         name = type(value).__name__ if type(value) in OTHER_DICTS else "dict"
-        if name == "dict" and all(type(key) is str and key != _TYPE for key in value):
-            return {key: inner(part) for key, part in value.items()}
+        if name == "dict" and _TYPE not in value and set(map(type, value)) <= {str}:
+            return {key: part if type(part) in _SCALARS else inner(part) for key, part in value.items()}
         dumped = {_TYPE: name, "items": [[inner(key), inner(part)] for key, part in value.items()]}
         if type(value) is not defaultdict:
             return dumped

@@ -6,6 +6,7 @@ import copy
 import weakref
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from datetime import datetime
 from typing import Any
 
 from autogen_core import Image
@@ -44,14 +45,19 @@ class Dumps:
         self._fields: list[Any] = []  # copies, which show an edit in place
         self._dumps: list[Message] = []
 
-    def of(self, messages: Sequence[Any]) -> Growing:
+    def of(self, messages: Sequence[Any], fresh: dict[int, Any], only_grows: bool = False) -> Growing:
+        """`fresh` has what other lists have just made of their new messages."""
         fields, dumps, self._fields, self._dumps = self._fields, self._dumps, [], []  # for Ctrl-C
-        if not same(list(map(vars, messages[: len(fields)])), fields):
+        start = max(len(fields) - 1, 0) if only_grows else 0
+        if not same(list(map(vars, messages[start : len(fields)])), fields[start:]):
             fields, dumps = [], []
         known = len(fields)
         for message in messages[known:]:
-            dumps.append(dumped(self._dump, message))
-            fields.append({name: _copy_of(value) for name, value in vars(message).items()})
+            if id(message) not in fresh:
+                copies = {name: _copy_of(value) for name, value in vars(message).items()}
+                fresh[id(message)] = dumped(self._dump, message), copies
+            dumps.append(fresh[id(message)][0])
+            fields.append(fresh[id(message)][1])
         self._fields, self._dumps = fields, dumps
         result = Growing(dumps)
         result.known = known
@@ -60,6 +66,8 @@ class Dumps:
 
 def _copy_of(value: Any) -> Any:
     """An image equals only itself."""
+    if value is None or isinstance(value, (str, datetime)):
+        return value
     if isinstance(value, list):
         return [part if isinstance(part, Image) else copy.copy(part) for part in value]
     return snapshot(value) if isinstance(value, dict) else copy.copy(value)

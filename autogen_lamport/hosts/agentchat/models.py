@@ -48,7 +48,7 @@ class ClientCall(ModelCall):
             "tool_choice": getattr(options.get("tool_choice"), "name", options.get("tool_choice")),
             "response_format": options.get("json_output"),
         }
-        messages = _REQUESTS.setdefault(self.seat, Dumps(_as_message)).of(list(self._messages))
+        messages = _REQUESTS.setdefault(self.seat, Dumps(_as_message)).of(list(self._messages), {})
         provider = provider_named(type(self.clients()[-1]).__name__)
         return self.request_of("reply", messages, [parameters_in(given)], provider)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
+from functools import lru_cache
 from operator import methodcaller
 from typing import Any
 
@@ -23,7 +24,12 @@ from .dumps import Dumps
 
 
 def _saves_as_the_host_does(owner: Any) -> bool:
-    module = getattr(inspect.unwrap(owner.save_state), "__module__", None) or ""
+    return _is_the_hosts(getattr(owner.save_state, "__func__", owner.save_state))
+
+
+@lru_cache(maxsize=64)
+def _is_the_hosts(function: Any) -> bool:
+    module = getattr(inspect.unwrap(function), "__module__", None) or ""
     return module.startswith(("autogen_agentchat.", "autogen_core."))
 
 
@@ -35,7 +41,9 @@ class StateReader:
     def __init__(self) -> None:
         self._lists: dict[tuple[str, ...], Dumps] = {}
 
-    async def read(self, runner: Any) -> Mapping[str, Any]:
+    async def read(self, runner: Any, in_mid_chat: bool) -> Mapping[str, Any]:
+        self._in_mid_chat = in_mid_chat
+        self._fresh: dict[int, Any] = {}  # a new message is in the thread and in each buffer
         return await self._known(runner, ()) or await runner.save_state()
 
     async def _known(self, runner: Any, path: tuple[str, ...]) -> dict[str, Any] | None:
@@ -61,15 +69,18 @@ class StateReader:
             container = await agent_in(team, topic)
             known = await self._known(container._agent, (*path, name))
             own = {} if known else await container._agent.save_state()
+            buffer = self._dumps((*path, name, "buffer"), container._message_buffer)
             states[name] = ChatAgentContainerState(agent_state=own).model_dump()
-            states[name] |= {"agent_state": known} if known else {}
-            states[name]["message_buffer"] = self._dumps((*path, name, "buffer"), container._message_buffer)
-        thread = self._dumps((*path, "", "thread"), manager._message_thread)
+            states[name] |= {"message_buffer": buffer} | ({"agent_state": known} if known else {})
+        # Nothing reads a thread's old messages at each turn, so an edit in place waits for the chat's end.
+        thread = self._dumps((*path, "", "thread"), manager._message_thread, only_grows=self._in_mid_chat)
         rest = await copy_with(manager, _message_thread=[]).save_state()
         states[team._group_chat_manager_name] = dict(rest, message_thread=thread)
         return dict(TeamState().model_dump(), agent_states=states)
 
-    def _dumps(self, path: tuple[str, ...], messages: list[Any], method: str = "dump") -> Growing:
+    def _dumps(
+        self, path: tuple[str, ...], messages: list[Any], method: str = "dump", only_grows: bool = False
+    ) -> Growing:
         if path not in self._lists:
             self._lists[path] = Dumps(methodcaller(method))
-        return self._lists[path].of(messages)
+        return self._lists[path].of(messages, self._fresh, only_grows)

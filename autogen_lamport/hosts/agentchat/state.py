@@ -16,11 +16,11 @@ SAVING_FOR_THE_LOG = ContextVar("autogen_lamport_saving", default=False)
 LOADING_FROM_THE_LOG = ContextVar("autogen_lamport_loading", default=False)
 
 
-async def read_state(member: Member) -> Any:
+async def read_state(member: Member, in_mid_chat: bool) -> Any:
     member.reader = member.reader or StateReader()
     saving = SAVING_FOR_THE_LOG.set(True)
     try:
-        state = await member.reader.read(member.agent)
+        state = await member.reader.read(member.agent, in_mid_chat)
     finally:
         SAVING_FOR_THE_LOG.reset(saving)
     for participant in state.get("agent_states", {}).values() if member.undelivered else ():

@@ -14,19 +14,18 @@ from .stack import SendUnderWay, came_through, has_returned, overrides, reply_fo
 
 
 def before_receive(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    return original(*args, **kwargs) if _admit(member, *args, **kwargs) else None
-
-
-def _admit(member: Member, message: Any, sender: Agent, *_: Any, **__: Any) -> bool:
-    entry = to_message(message)
-    if entry is None or not hasattr(sender, "name"):  # the host raises its own error
-        return True
-    if scope_in(member.host).receive(member, sender, message, entry):
+    message, sender = args[:2] if len(args) > 1 else _arguments(*args, **kwargs)
+    entry = to_message(message) if hasattr(sender, "name") else None  # else the host raises its own error
+    if entry is None or scope_in(member.host).receive(member, sender, message, entry):
         member.last_heard_from = sender
-        return True
+        return original(*args, **kwargs)
     if reply_follows(member.agent, sender):
         member.owes_no_reply_to = sender
-    return False
+    return None
+
+
+def _arguments(message: Any, sender: Agent, *_: Any, **__: Any) -> tuple[Any, Agent]:
+    return message, sender
 
 
 def find_send(member: Member, origin: Member, message: Any, entry: Message) -> Sent:
@@ -85,7 +84,7 @@ def _retransmitted(
                 return sent
             # Equal strings are often one object. Only an override can have kept one to deliver again.
             if isinstance(message, str) and (
-                not sent.intercepted or came_through(overrides(recipient, "receive"))
+                not sent.intercepted or came_through(overrides(recipient, "receive", "a_receive"))
             ):
                 return None
             return sent if member.histories.was_delivered(entry, origin.name) else None

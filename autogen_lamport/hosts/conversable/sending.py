@@ -14,7 +14,7 @@ from ..port import Halted, Scope, Voice, scope_in
 from ..shared.patching import TAPS
 from .closing import is_cancellation
 from .internals import Agent, group_of, to_message
-from .member import Member, Reply, member_of
+from .member import Member, Reply
 from .stack import overrides, sending_frame
 
 # Within a manager's `resume`, which sends each old message to every member: the last of them.
@@ -73,7 +73,7 @@ def _stamp(member: Member, message: Any, before_hooks: Any, recipient: Agent) ->
     if sent := scope.send(member, recipient, message, entry, voice, fields, others):
         if taps := recipient.__dict__.get(TAPS):
             taps[id(recipient)].renew("_process_received_message")
-        if overrides(recipient, "receive"):
+        if overrides(recipient, "receive", "a_receive"):
             sent.intercepted, sent.frame = True, sending_frame()
     member.last_sent = before_hooks
     return message
@@ -82,15 +82,13 @@ def _stamp(member: Member, message: Any, before_hooks: Any, recipient: Agent) ->
 def _rest_of_the_broadcast(manager: Member, group: Any, first: Agent) -> list[str]:
     """Those who are sure to get this very message next, so that it may be logged for all at once."""
     agent, names = manager.agent, []
-    hooks = (
-        hooks for name, hooks in agent.hook_lists.items() if name.endswith("process_message_before_send")
-    )
-    if any(hooks) or overrides(agent, "send"):
+    hooks = [agent.hook_lists.get(f"{kind}process_message_before_send") for kind in ("", "a_")]
+    if any(hooks) or overrides(agent, "send", "a_send") or getattr(group, "_inter_agent_guardrails", None):
         return []
     hearers = [each for each in group.agents if each is not manager.last_heard_from]
     for hearer in hearers if hearers[:1] == [first] else ():
-        member = member_of(hearer)
-        if member is None or member.host is not manager.host or overrides(hearer, "receive"):
+        member = manager.host.seat(hearer)
+        if member is None or overrides(hearer, "receive", "a_receive"):
             break
         names.append(member.name)
     return names[1:]

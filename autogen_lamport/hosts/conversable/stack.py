@@ -59,16 +59,12 @@ def reply_follows(recipient: Agent, sender: Agent) -> bool:
     return False
 
 
-def overrides(agent: Agent, name: str) -> list[Any]:
-    """The code of each method that stands in for the host's of this name, sync or async."""
-    found = []
-    for each in (name, "a_" + name):
-        method = getattr(agent, each)
-        if (
-            getattr(method, "__func__", None) is not getattr(ConversableAgent, each)
-            or method.__self__ is not agent
-        ):
-            found.append(getattr(method, "__code__", None))
+def overrides(agent: Agent, *names: str) -> list[Any]:
+    """The code of each of these methods that is not the host's own."""
+    found, kind = [], type(agent)
+    for name in names:
+        if name in agent.__dict__ or getattr(kind, name) is not getattr(ConversableAgent, name):
+            found.append(getattr(getattr(agent, name), "__code__", None))
     return found
 
 

@@ -1,4 +1,4 @@
-"""Every wrapper that goes on an attached agent and on the objects that it works with."""
+"""The wrappers on an attached agent and on what it works with. They hold no run, and find the caller's."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..port import SEATS
+from ..port import SEATS, seat_of
 from ..shared.patching import TAPS, Taps, renew_class_patches
 from . import chain, code_blocks, gate, models, people, receiving, sending, speakers, summaries, tools, turns
-from .internals import Agent, GroupChat
+from .internals import GroupChat
 from .member import PATCHES, Member, member_of
 
 AGENT_TAPS: dict[str, Callable[..., Any]] = {
@@ -40,15 +40,14 @@ _GROUP_TAPS: dict[str, Callable[..., Any]] = {
 def tap(member: Member) -> None:
     """Repeated before each reply: users replace methods and executors at any time."""
     agent = member.agent
-    taps: dict[int, Taps] = vars(agent).get(
-        TAPS, {}
-    )  # by the identity of the agent, and of a manager's groups
+    taps: dict[int, Taps] = vars(agent).get(TAPS, {})  # the agent's and its groups', by identity
+    find = partial(member_of if member.is_a_helper else seat_of, agent)
     if id(agent) not in taps:
         own = Taps(agent, _as_unattached)
         taps = vars(agent)[TAPS] = {id(agent): own}
         own.add("register_reply", partial(gate.register_reply, agent))
         for name, around in AGENT_TAPS.items():
-            own.add(name, partial(_as_member, agent, around))
+            own.add(name, around, find)
         for name in _ON_THE_CLASS:
             own.add(name)
     renew_class_patches()
@@ -58,20 +57,12 @@ def tap(member: Member) -> None:
         if isinstance(group := entry.get("config"), GroupChat) and id(group) not in taps:
             taps[id(group)] = own = Taps(group)
             for name, around in _GROUP_TAPS.items():
-                own.add(name, partial(_as_member, agent, partial(around, group)))
+                own.add(name, partial(around, group), find)
     for own in list(taps.values()):
         own.renew()
     executor = getattr(agent, "_code_executor", None)
     for kind in () if executor is None else type(executor).__mro__:
         PATCHES.add(kind, "execute_code_blocks", code_blocks.executor_blocks)
-
-
-def _as_member(
-    agent: Agent, around: Callable[..., Any], original: Callable[..., Any], /, *args: Any, **kwargs: Any
-) -> Any:
-    """A tap holds no run, and finds the caller's."""
-    member = member_of(agent)
-    return around(member, original, *args, **kwargs) if member else original(*args, **kwargs)
 
 
 def untap(member: Member) -> None:

@@ -27,10 +27,13 @@ _IDLE_UNDER_A_TAP: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictiona
 
 
 class _Tap:
-    def __init__(self, target: Any, name: str, around: Around | None) -> None:
-        """Without `around`, it only sees to it that the class's wrappers are in place."""
+    def __init__(self, target: Any, name: str, around: Around | None, find: Callable[[], Any] | None) -> None:
+        """Without `around`, it only sees to it that the class's wrappers are in place.
+
+        With `find`, `around` is first given what that finds, and is left out if it finds nothing.
+        """
         self.active = True
-        self.around = around
+        self.around, self.find = around, find
         self.prior = prior = vars(target).get(name, _ABSENT)
         last: tuple[Any, Any] = (_ABSENT, None)  # what the class had at the last call, and that bound
 
@@ -46,7 +49,11 @@ class _Tap:
                 seen, original = last
                 if (found := getattr(type(this), name)) is not seen:
                     last = found, (original := _from_class(this, name, True))
-            return around(original, *args, **kwargs) if around and self.active else original(*args, **kwargs)
+            if around and self.active and find is None:
+                return around(original, *args, **kwargs)
+            if around and self.active and find and (seat := find()):
+                return around(seat, original, *args, **kwargs)
+            return original(*args, **kwargs)
 
         async def a_call(this: Any, /, *args: Any, **kwargs: Any) -> Any:
             return await call(this, *args, **kwargs)
@@ -77,10 +84,10 @@ class Taps:
         self._made: list[tuple[str, _Tap]] = []
         self.add("__reduce_ex__", self._reduce)
 
-    def add(self, name: str, around: Around | None = None) -> None:
+    def add(self, name: str, around: Around | None = None, find: Callable[[], Any] | None = None) -> None:
         """Does nothing if this host has no such method."""
         if hasattr(self._target, name):
-            tap = self._current[name] = _Tap(self._target, name, around)
+            tap = self._current[name] = _Tap(self._target, name, around, find)
             self._made.append((name, tap))
             vars(self._target)[name] = self._methods[name] = tap.method
 
@@ -99,7 +106,7 @@ class Taps:
                 if earlier := self._made_as(name, attributes.get(name)):  # as `mock.patch` puts back
                     earlier.active, self._current[name], self._methods[name] = True, earlier, earlier.method
                 else:
-                    self.add(name, tap.around)
+                    self.add(name, tap.around, tap.find)
 
     def remove(self) -> None:
         for _, tap in self._made:
@@ -144,6 +151,7 @@ class ClassPatches:
 
     def __init__(self) -> None:
         self._installed: dict[tuple[type, str], _Patch] = {}
+        self._watched: list[tuple[Any, str, type, _Patch]] = []  # the same, as each turn goes through them
         self._hooked: dict[tuple[type, str], Any] = {}  # with what the class itself had there
         self._lock = new_lock()
         _ALL_CLASS_PATCHES.append(self)
@@ -151,9 +159,9 @@ class ClassPatches:
     def add(self, kind: type, name: str, around: Around, idle_under_a_tap: bool = False) -> None:
         if name in vars(kind) and (kind, name) not in self._installed:
             with self._lock:
-                self._put_on_top(
-                    kind, name, self._installed.setdefault((kind, name), _Patch(around, idle_under_a_tap))
-                )
+                patch = self._installed.setdefault((kind, name), _Patch(around, idle_under_a_tap))
+                self._watched.append((vars(kind), name, kind, patch))
+                self._put_on_top(kind, name, patch)
 
     def on_subclass(self, base: type, tell: Callable[[type], None]) -> None:
         """Calls `tell` with each class that is derived from `base` from now on."""
@@ -198,8 +206,8 @@ class ClassPatches:
 
     def renew(self) -> None:
         """A library that patched a method first takes our wrapper away when it puts its own original back."""
-        for (kind, name), patch in list(self._installed.items()):
-            if kind.__dict__.get(name) is not patch.on_top:
+        for attributes, name, kind, patch in self._watched:
+            if name not in attributes or attributes[name] is not patch.on_top:
                 with self._lock:
                     if self._installed.get((kind, name)) is patch:
                         self._put_on_top(kind, name, patch)
@@ -253,6 +261,7 @@ class ClassPatches:
                 if (original := patch.original_of(vars(kind).get(name))) is not None:
                     setattr(kind, name, original)
                 del self._installed[kind, name]
+            self._watched = []
             for (base, name), own in list(self._hooked.items()):
                 if own is not None:
                     setattr(base, name, own)

@@ -100,7 +100,12 @@ class Deliveries:
             text = f"{agent} received a message from {peer}, which cannot be attached and so has no clock"
             return [finding("unstamped", text, record["seq"])]
         send = self.in_flight.get(message_id)
-        if (not send and message_id in self._delivered) or message_id in self._copies_taken.get(agent, ()):
+        is_for_anybody = send and send["peer"] is None
+        if (
+            self.has_taken(message_id, agent)
+            if is_for_anybody
+            else not send and message_id in self._delivered
+        ):
             text = f"{agent} was given message {message_id} from {peer}, which had been delivered already"
             return [finding("duplicate-delivery", text, record["seq"])]
         return judge_against(

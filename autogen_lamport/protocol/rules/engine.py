@@ -94,16 +94,17 @@ class Rules:
             for number, body in record["bodies"].items():
                 self.learn(int(number), body)
         kind = record["kind"]
-        findings = self.judge(record) if judged is None and kind in self._judges else judged or []
+        if judged is None:
+            judged = self._judges[kind](record) if kind in self._judges else []
+        if kind == "send":
+            findings = self._send(record, judged)
+        elif kind == "receive":
+            findings = self._receive(record, judged)
+        else:
+            findings = self._handlers[kind](record) if kind in self._handlers else judged
         if "after" in record and kind not in STEPS and not self._comes_after_the_stop(record):
             text = f"{record['agent']}'s {kind} is not stamped by the stop that it says it comes after"
             findings = [*findings, finding("bad-stamp", text, record["seq"])]
-        if kind == "send":
-            findings = self._send(record, findings)
-        elif kind == "receive":
-            findings = self._receive(record, findings)
-        elif kind in self._handlers:
-            findings = self._handlers[kind](record)
         if "agent" in record and kind not in _NAMING_AN_AGENT:
             agent = record["agent"]
             self.latest[agent] = record["seq"]
@@ -133,8 +134,8 @@ class Rules:
         return findings + self.tool_calls.judge(move) if (move := self.move(record)) else findings
 
     def _judge_receive(self, record: Record) -> list[Finding]:
-        findings = self.deliveries.judge_receive(record)
-        return findings + self.tool_calls.judge(move) if (move := self.move(record)) else findings
+        findings, move = self.deliveries.judge_receive(record), "body" in record and self.move(record)
+        return findings + self.tool_calls.judge(move) if move else findings
 
     def move(self, record: Record) -> Move | None:
         """The message as the tool-call rules see it, or None if it cannot concern them.
@@ -163,10 +164,11 @@ class Rules:
         )
 
     def _tool_parts(self, record: Record) -> ToolParts:
-        parts = self._parts.get(record.get("body", 0), NO_TOOLS)
-        if parts is NO_TOOLS and record.get("role") in _RESULT_ROLES:
-            return tool_parts({**record, "tool_call_id": self._call_ids.get(record.get("body", 0))})
-        return parts
+        if (body := record.get("body", 0)) in self._parts:
+            return self._parts[body]
+        if "role" in record and record["role"] in _RESULT_ROLES:
+            return tool_parts({**record, "tool_call_id": self._call_ids.get(body)})
+        return NO_TOOLS
 
     def _header(self, record: Record) -> list[Finding]:
         self.deliveries.run_id = record["run_id"]
