@@ -17,9 +17,9 @@ AGENTS = 4
 Speakers = Literal["scripted", "model", "sdk"]
 
 
-def deliveries(rounds: int) -> int:
-    """Each round's message goes to the manager, and from there to the three others."""
-    return rounds * AGENTS
+def deliveries(rounds: int, agents: int = AGENTS) -> int:
+    """Each round's message goes to the manager, and from there to all the others."""
+    return rounds * agents
 
 
 def texts() -> Iterator[str]:
@@ -52,9 +52,9 @@ class InstantModel:
 
 
 class Chat:
-    def __init__(self, rounds: int, speakers: Speakers) -> None:
+    def __init__(self, rounds: int, speakers: Speakers, agents: int = AGENTS) -> None:
         self._said = texts()
-        self.agents = [self._agent(f"agent_{number}", speakers) for number in range(AGENTS)]
+        self.agents = [self._agent(f"agent_{number}", speakers) for number in range(agents)]
         self.group = GroupChat(self.agents, [], max_round=rounds, speaker_selection_method="round_robin")
         self.manager = GroupChatManager(self.group, llm_config=False, silent=True)
 

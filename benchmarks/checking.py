@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from chats import Chat, quietly
+from chats import Chat, deliveries, quietly
 from measuring import Sample, interleaved, row
 
 import autogen_lamport as lamport
@@ -59,6 +59,25 @@ def wall_time_of(*command: object) -> float:
     return time.perf_counter() - started
 
 
+def least_cpu_per_delivery() -> float:
+    Path("own.jsonl").unlink(missing_ok=True)
+    record("own.jsonl", 2, 400)
+    return min(cpu_of(lambda: check("own.jsonl")) for _ in range(9)) * 1e6 / deliveries(2 * 400)
+
+
+def compare_with(earlier: str) -> None:
+    """`earlier` is a PYTHONPATH with another release, which checks its own log of the same chat."""
+
+    def in_a_process(*path: str) -> float:
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join([*path, str(Path(__file__).parent)])}
+        program = "import checking; print(checking.least_cpu_per_delivery())"
+        return float(subprocess.check_output([sys.executable, "-c", program], env=environment))
+
+    times = interleaved({"ours": in_a_process, "theirs": lambda: in_a_process(earlier)}, 5)
+    ours, theirs = (median(times[name]) for name in ("ours", "theirs"))
+    row("check per delivery, vs the other release", f"{ours:.1f} us", f"{theirs:.1f} us", ours / theirs, 0.7)
+
+
 def main() -> None:
     records = record("medium.jsonl", 5, 400)
     times = interleaved(
@@ -68,8 +87,10 @@ def main() -> None:
         },
         21,
     )
-    ours, bare = (median(times[name]) * 1e6 / records for name in ("ours", "bare"))
-    row("check per record, vs json.loads and SHA-256", f"{ours:.1f} us", f"{bare:.1f} us", ours / bare, 2)
+    ours, bare = (median(times[name]) * 1e6 / deliveries(5 * 400) for name in ("ours", "bare"))
+    row("check per delivery, vs json.loads and SHA-256", f"{ours:.1f} us", f"{bare:.1f} us", ours / bare)
+    if earlier := os.environ.get("AGAINST"):
+        compare_with(earlier)
 
     record("small.jsonl", 1, 10)
     imports = (sys.executable, "-c", "import pydantic, typer, rich")

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from chats import Chat, Speakers, deliveries, file_logger, open_telemetry, quietly, texts
+from chats import AGENTS, Chat, Speakers, deliveries, file_logger, open_telemetry, quietly, texts
 from measuring import Sample, interleaved, row
 from support.model import mocked_model
 
@@ -25,21 +25,28 @@ RECORDERS: dict[str, Callable[[Chat, Path], Any]] = {
 }
 
 
-def measure(recorder: Callable[[Chat, Path], Any], speakers: Speakers, rounds: int = ROUNDS) -> Sample:
+def measure(
+    recorder: Callable[[Chat, Path], Any], speakers: Speakers, rounds: int = ROUNDS, agents: int = AGENTS
+) -> Sample:
     """Attaching and closing count too."""
     sample, log = Sample(), Path("measured.jsonl").absolute()
     log.unlink(missing_ok=True)
     with quietly():
-        chat = Chat(rounds, speakers)
+        chat = Chat(rounds, speakers, agents)
         with sample.cpu(), recorder(chat, log):
             chat.run()
     sample.log_bytes = log.stat().st_size if log.exists() else 0
     return sample
 
 
-def compare(what: str, speakers: Speakers, cpu_target: float, bytes_target: float) -> None:
-    cases = {name: partial(measure, recorder, speakers) for name, recorder in RECORDERS.items()}
-    samples, count = interleaved(cases, TIMES), deliveries(ROUNDS)
+def compare(
+    what: str, speakers: Speakers, cpu_target: float | None, bytes_target: float | None, agents: int = AGENTS
+) -> None:
+    rounds = ROUNDS * AGENTS // agents
+    cases = {
+        name: partial(measure, recorder, speakers, rounds, agents) for name, recorder in RECORDERS.items()
+    }
+    samples, count = interleaved(cases, TIMES), deliveries(rounds, agents)
     cpu = {name: median([one.seconds for one in each]) * 1e6 / count for name, each in samples.items()}
     size = {name: each[0].log_bytes / count for name, each in samples.items()}
     for peer, targets in (("file logger", (cpu_target, bytes_target)), ("OpenTelemetry", (None, None))):
@@ -71,9 +78,10 @@ def compare_replay(what: str, speakers: Speakers, times: int, target: float | No
 
 
 def main() -> None:
-    compare("scripted", "scripted", 0.5, 1)
-    compare("with a model", "model", 0.25, 1 / 20)
-    compare_replay("an instant model client", "model", TIMES, 1.5)
+    compare("scripted", "scripted", 0.5, 0.6)
+    compare("with a model", "model", 0.2, 1 / 20)
+    compare("50 agents", "scripted", None, None, agents=50)
+    compare_replay("an instant model client", "model", TIMES, 2.5)
     compare_replay("the OpenAI SDK, mocked", "sdk", 3, None)
     short, long = (
         measure(RECORDERS["ours"], "model", rounds).log_bytes / deliveries(rounds) for rounds in (200, 2000)

@@ -48,17 +48,23 @@ def measure(turns: int, log: Path | None) -> Sample:
 
 
 def main(log: Path) -> None:
-    for turns in (50, 400):
-        samples = interleaved(
-            {"ours": partial(measure, turns, log), "bare": partial(measure, turns, None)}, 6
-        )
+    sides = {"ours": log, "bare": None}
+    cases = {
+        f"{side} {turns}": partial(measure, turns, to) for side, to in sides.items() for turns in (50, 400)
+    }
+    samples, added = interleaved(cases, 11), {}
+    for turns, target in ((50, None), (400, 1)):
         count = turns * (AGENTS - 1)
         ours, bare = (
-            median([one.seconds for one in samples[name]]) * 1e6 / count for name in ("ours", "bare")
+            median([one.seconds for one in samples[f"{side} {turns}"]]) * 1e6 / count for side in sides
         )
+        added[turns] = ours - bare
         what = f"AgentChat, {turns} turns: added CPU per delivery, vs the host's"
-        row(what, f"{ours - bare:.0f} us", f"{bare:.0f} us", (ours - bare) / bare)
-        print(f"AgentChat, {turns} turns: {samples['ours'][0].log_bytes / count:,.0f} log bytes per delivery")
+        row(what, f"{ours - bare:.0f} us", f"{bare:.0f} us", (ours - bare) / bare, target)
+        size = samples[f"ours {turns}"][0].log_bytes
+        print(f"AgentChat, {turns} turns: {size / count:,.0f} log bytes per delivery")
+    what = "AgentChat, added CPU per delivery, 400 turns vs 50"
+    row(what, f"{added[400]:.0f} us", f"{added[50]:.0f} us", added[400] / added[50], 1.2)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Mapping
 from pathlib import Path
 
 from ..protocol.records.base import Record
@@ -17,9 +16,8 @@ _RECENT_BODIES = 32
 class BodiesOnDisk(BodyReader):
     """Keeps the latest bodies that it has learnt. Any other is read again from the file."""
 
-    def __init__(self, path: Path, erased: Mapping[int, Record] | None = None) -> None:
+    def __init__(self, path: Path) -> None:
         super().__init__()
-        self._erased = erased or {}
         self._path = path
         self._indexed_up_to = 0
         self._offsets: dict[int | str, int] = {}  # of the line that holds a body's number or a text's digest
@@ -31,11 +29,7 @@ class BodiesOnDisk(BodyReader):
                 del self.stored[next(iter(self.stored))]
 
     def _body(self, number: int) -> Record | None:
-        return (
-            self.stored.get(number)
-            or self._erased.get(number)
-            or self._bodies_beside(number).get(str(number))
-        )
+        return self.stored.get(number) or self._bodies_beside(number).get(str(number))
 
     def _text(self, digest: str) -> str | None:
         return dict(long_texts(self._bodies_beside(digest))).get(digest)

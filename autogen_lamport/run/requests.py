@@ -60,7 +60,8 @@ class RequestSeries:
         whole, known = last.messages, len(last.messages)
         added = [snapshot(_as_message(message)) for message in given[known:]]
         whole += added
-        if same(given, whole):
+        start = known - 1 if getattr(given, "known", 0) == known else 0  # as a `Growing` list says
+        if same(given[start:], whole[start:]) if start else same(given, whole):
             return last, [slice(0, known), *added], whole
         del whole[known:]
         self._recent.append(last)

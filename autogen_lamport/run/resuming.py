@@ -17,6 +17,7 @@ from ..protocol.errors import LamportError, LogError
 from ..protocol.messages import Message
 from ..protocol.records.base import Record, outline
 from ..protocol.rules.traffic import MOST_STORED_REPLIES
+from ..protocol.values import holds_erased
 from .options import Options
 from .outcomes import effects_of
 from .unanswered_tools import UnansweredTools
@@ -38,7 +39,7 @@ class Resumption:
     """It holds the whole log only until `release_records`."""
 
     def __init__(self, records: list[Record], bodies: BodyReader, source: str) -> None:
-        self.bodies = bodies
+        self.bodies, self._source = bodies, source
         self.lacking: dict[int, str] = {}  # for each erased body, the event that it was of
         self._book = book = HistoryBook(bodies)
         self._histories, self._states = book.histories, book.states
@@ -115,7 +116,13 @@ class Resumption:
 
     def require_unerased(self, body: int) -> None:
         if body in self.lacking:
-            raise LogError(f"cannot go on from this log: {self.lacking[body]}")
+            raise LogError(f"cannot resume {self._source}: {self.lacking[body]}")
+
+    def require_whole(self) -> None:
+        """The agents must not go on from histories with holes, nor run a tool whose call is unknown."""
+        needed = [self._histories, self._states, self.client_states, self.tools.contents()]
+        if self.lacking and (erased := holds_erased(needed)):
+            self.require_unerased(erased.body)
 
     def take_state(self, owner: str) -> dict[str, list[Message]]:
         """The lists of a team's or an agent's saved state."""
@@ -141,6 +148,9 @@ def reopen(path: Path, options: Options) -> tuple[FileSink, Reopened | None]:
         _require_resumable(recording, options)
         records = recording.records
         resumption = Resumption(records, recording.bodies, recording.source) if records else None
+        if resumption:
+            resumption.lacking = {body: recording.lacks(body) for body in recording.verification.scan.erased}
+            resumption.require_whole()
         ending: Record = {} if recording.verification.sealed else {"after_crash": True}
         if side_file := sink.mend(recording.verification.scan.torn):
             ending["torn"] = side_file.name

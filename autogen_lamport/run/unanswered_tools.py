@@ -80,6 +80,9 @@ class UnansweredTools:
     def interrupted(self) -> list[InterruptedCall]:
         return [call for call, outcome in self._unanswered.values() if outcome is None]
 
+    def contents(self) -> list[Any]:
+        return [[call.arguments, outcome and outcome.body] for call, outcome in self._unanswered.values()]
+
     def find(
         self, agent: str, tool: str, arguments: Any, call_id: str | None, any_id: bool = False
     ) -> InterruptedCall | None:

@@ -14,6 +14,9 @@ from autogen_lamport.coordination import SharedState, Tasks
 
 HERE = Path(__file__).parent
 OWN_HOSTS = HERE / f"v1-{'autogen-0.14' if CLASSIC else 'autogen-agentchat-0.2'}.jsonl"
+OF_EACH_FORMAT = pytest.mark.parametrize(
+    "stored", [OWN_HOSTS, HERE / OWN_HOSTS.name.replace("v1", "v2")], ids=["v1", "v2"]
+)
 SAID = ["Add 1 and 2.", None, "3", "It is 3. 完成", "/stop enough", "Stopped."]
 
 
@@ -37,7 +40,7 @@ def chat(run, person, manager):
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("*.jsonl")), ids=lambda path: path.stem)
 def test_it_checks_and_reads_whole(path):
-    report = lamport.check(path, key=HERE / "v1.pub", strict=True)
+    report = lamport.check(path, key=HERE / f"{path.name[:2]}.pub", strict=True)
     assert (report.ok, report.integrity, report.notes, report.records) == (
         True,
         "signed",
@@ -49,15 +52,22 @@ def test_it_checks_and_reads_whole(path):
     assert log.events[0].data == {"bytes": b"\x00", "big": 2**70}
 
 
-def test_it_replays(model):
+@OF_EACH_FORMAT
+def test_it_replays_with_its_recorded_clocks(model, log, stored):
     team = build()
-    with lamport.replay(*team, log=OWN_HOSTS) as run:
+    with lamport.replay(*team, log=stored, out=log) as run:
         result = chat(run, *team)
     assert (contents(result.chat_history)[2:], run.stopped.reason, model.bodies) == (SAID[2:], "enough", [])
+    ours, theirs = (
+        [(event.kind, event.clock) for event in lamport.read(path).events] for path in (log, stored)
+    )
+    assert ours == theirs
+    assert lamport.check(log, strict=True).ok
 
 
-def test_it_resumes(log):
-    log.write_bytes(OWN_HOSTS.read_bytes())
+@OF_EACH_FORMAT
+def test_it_resumes(log, stored):
+    log.write_bytes(stored.read_bytes())
     person, manager = build()
     with lamport.attach(person, manager, log=log, resume=True):
         assert contents(manager.groupchat.messages)[2:] == SAID[2:5]
@@ -80,7 +90,7 @@ def test_the_log_of_coordination_checks_and_resumes(log):
 
 
 @fuzzed(150)
-@given(forged(OWN_HOSTS))
+@given(forged(OWN_HOSTS) | forged(HERE / OWN_HOSTS.name.replace("v1", "v2")))
 def test_a_forgery_of_it_crashes_no_replay_or_resume(model, log, forgery):
     rechain(log, forgery)
     team = build()

@@ -45,6 +45,9 @@ class Dumps:
         self._fields: list[Any] = []  # copies, which show an edit in place
         self._dumps: list[Message] = []
 
+    def __len__(self) -> int:
+        return len(self._dumps)
+
     def of(self, messages: Sequence[Any], fresh: dict[int, Any], only_grows: bool = False) -> Growing:
         """`fresh` has what other lists have just made of their new messages."""
         fields, dumps, self._fields, self._dumps = self._fields, self._dumps, [], []  # for Ctrl-C

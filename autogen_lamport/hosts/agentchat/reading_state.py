@@ -72,15 +72,14 @@ class StateReader:
             buffer = self._dumps((*path, name, "buffer"), container._message_buffer)
             states[name] = ChatAgentContainerState(agent_state=own).model_dump()
             states[name] |= {"message_buffer": buffer} | ({"agent_state": known} if known else {})
-        # Nothing reads a thread's old messages at each turn, so an edit in place waits for the chat's end.
-        thread = self._dumps((*path, "", "thread"), manager._message_thread, only_grows=self._in_mid_chat)
+        thread = self._dumps((*path, "", "thread"), manager._message_thread)
         rest = await copy_with(manager, _message_thread=[]).save_state()
         states[team._group_chat_manager_name] = dict(rest, message_thread=thread)
         return dict(TeamState().model_dump(), agent_states=states)
 
-    def _dumps(
-        self, path: tuple[str, ...], messages: list[Any], method: str = "dump", only_grows: bool = False
-    ) -> Growing:
+    def _dumps(self, path: tuple[str, ...], messages: list[Any], method: str = "dump") -> Growing:
+        """Only a context that has just been sent to a model is gone through before the chat's end."""
         if path not in self._lists:
             self._lists[path] = Dumps(methodcaller(method))
-        return self._lists[path].of(messages, self._fresh, only_grows)
+        was_sent = path[-1] == "context" and len(messages) != len(self._lists[path])
+        return self._lists[path].of(messages, self._fresh, only_grows=self._in_mid_chat and not was_sent)

@@ -254,7 +254,7 @@ def test_attaching_after_a_first_run_and_state_reset_and_components(model, log):
     assert [send.message["content"] for send in events(log, "send") if send.details.get("restored")] == [
         "reply 2"
     ]
-    assert "_lamport_member" not in vars(team)
+    assert not [name for name in vars(team) if "lamport" in name]
     assert_clean(run)
 
 

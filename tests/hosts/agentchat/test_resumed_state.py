@@ -8,10 +8,11 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from zoneinfo import ZoneInfo
 
 import pytest
+from autogen_agentchat.agents import SocietyOfMindAgent
 from autogen_agentchat.conditions import SourceMatchTermination
 from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, RoundRobinGroupChat
-from support.logs import ROOT, assert_clean
-from support.teams import Custom, assistant, finish, round_robin, saying
+from support.logs import ROOT, assert_clean, events
+from support.teams import Custom, assistant, client, finish, round_robin, saying
 
 import autogen_lamport as lamport
 
@@ -234,3 +235,75 @@ def test_a_recording_in_which_the_inner_team_lost_its_turn_still_replays():
     with lamport.replay(team := around_a_loop(1), log=log) as run:
         said = finish(stopped_within_and_run_again(run, team))
     assert said == ["user", "start", "keeper", "after0"]
+
+
+@pytest.mark.parametrize("by", ["resume", "clear_stop"])
+def test_a_loop_within_a_society_of_mind_keeps_its_turn(model, log, by):
+    def build():
+        mind = SocietyOfMindAgent("mind", around_a_loop(0), client())
+        return round_robin(mind, saying("after", "noted"), turns=2)
+
+    async def stop_and_go_on(run, team):
+        first = await team.run(task="go")
+        run.clear_stop()
+        return speakers_of(first, *([await team.run()] if by == "clear_stop" else []))
+
+    model.answer = lambda request: "Summary."
+    whole = speakers_of(finish(build().run(task="go")))
+
+    def stop_once(event):
+        if event.kind == "send" and event.agent.endswith("keeper") and not events(log, "stop"):
+            run.stop()
+
+    with lamport.attach(team := build(), log=log, on_event=stop_once) as run:
+        said = finish(stop_and_go_on(run, team))
+    if by == "resume":
+        with lamport.attach(team := build(), log=log, resume=True):
+            said += speakers_of(finish(team.run()))
+    assert said[-2:] == whole[-2:] == ["mind", "after"]
+    inner = [event.agent.rpartition("/")[2] for event in events(log, "send") if "/mind/" in event.agent]
+    assert inner == speakers_of(finish(around_a_loop(0).run(task="go")))[1:]
+
+
+@dataclasses.dataclass
+class Quiet:
+    count: int = dataclasses.field(compare=False, repr=False)
+
+
+def test_a_field_that_equality_and_repr_leave_out_is_restored(log):
+    class Counting(Custom):
+        def __init__(self):
+            super().__init__("counter", self.count)
+            self.state = Quiet(0)
+
+        async def count(self, messages):
+            self.state.count += 1
+            return str(self.state.count)
+
+        async def save_state(self):
+            return {"state": self.state}
+
+        async def load_state(self, state):
+            self.state = state["state"]
+
+    for last in ("3", "6"):
+        with lamport.attach(counter := Counting(), log=log, resume=True):
+            assert [finish(counter.run(task="go")).messages[-1].content for _ in range(3)][-1] == last
+
+
+def test_a_crash_at_any_line_repeats_no_message_in_the_state(log):
+    def build():
+        return round_robin(saying("a", "one"), saying("b", "two"), saying("c", "three"))
+
+    with lamport.attach(team := build(), log=log):
+        finish(team.run(task="go"))
+    lines = log.read_bytes().splitlines(keepends=True)
+    for count in range(1, len(lines)):
+        log.write_bytes(b"".join(lines[:count]))
+        with lamport.attach(team := build(), log=log, resume=True):
+            *members, manager = finish(team.save_state())["agent_states"].values()
+        thread = [message["id"] for message in manager["message_thread"]]
+        assert len(set(thread)) == len(thread), count
+        assert all(message["id"] in thread for member in members for message in member["message_buffer"]), (
+            count
+        )

@@ -11,6 +11,9 @@ from support.teams import assistant, finish, round_robin, said
 import autogen_lamport as lamport
 
 STORED = ROOT / "tests" / "stored_logs" / "agentchat" / "v1-autogen-agentchat-0.7.jsonl"
+OF_EACH_FORMAT = pytest.mark.parametrize(
+    "stored", [STORED, STORED.with_name(STORED.name.replace("v1", "v2"))], ids=["v1", "v2"]
+)
 LAST = ["3", "It is 3. 完成"]
 
 
@@ -23,10 +26,11 @@ def build():
     return round_robin(assistant("planner", tools=[add]), assistant("critic"))
 
 
-def test_it_checks_and_reads_whole():
-    report = lamport.check(STORED, key=STORED.parents[1] / "v1.pub", strict=True)
+@OF_EACH_FORMAT
+def test_it_checks_and_reads_whole(stored):
+    report = lamport.check(stored, key=stored.parents[1] / f"{stored.name[:2]}.pub", strict=True)
     assert (report.ok, report.integrity, report.notes) == (True, "signed", [])
-    assert [message["content"] for message in lamport.read(STORED).messages()] == [
+    assert [message["content"] for message in lamport.read(stored).messages()] == [
         "Add 1 and 2.",
         None,
         "3",
@@ -34,13 +38,15 @@ def test_it_checks_and_reads_whole():
     ]
 
 
-def test_it_replays(model):
-    with lamport.replay(team := build(), log=STORED):
+@OF_EACH_FORMAT
+def test_it_replays(model, stored):
+    with lamport.replay(team := build(), log=stored):
         assert (said(finish(team.run(task="Add 1 and 2.")))[-2:], model.bodies) == (LAST, [])
 
 
-def test_it_resumes(log):
-    log.write_bytes(STORED.read_bytes())
+@OF_EACH_FORMAT
+def test_it_resumes(log, stored):
+    log.write_bytes(stored.read_bytes())
     with lamport.attach(team := build(), log=log, resume=True):
         assert LAST[-1] in str(finish(team.save_state()))
     assert lamport.check(log, strict=True).ok

@@ -2,6 +2,7 @@
 
 import functools
 from contextlib import ExitStack
+from unittest import mock
 
 import pytest
 from support.any_host import CONVERSABLE, Team, bot, call, new_client, with_tool_calls
@@ -117,3 +118,22 @@ def test_a_direct_call_right_after_one_is_undone_is_recorded_and_served(model, l
             answers.append(call(client, "hi"))
     assert (len(model.bodies), kinds(log).count("model"), answers[0]) == (1, 1, answers[1])
     assert type(client).__getattribute__ is object.__getattribute__
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_undoing_a_patch_of_one_client_by_assignment_leaves_it_recorded(model, log):
+    original = (client := new_client()).create
+    with lamport.attach(bot(client=client), log=log):
+        client.create = original
+        call(client, "hi")
+    assert kinds(log).count("model") == 1
+
+
+def test_a_spy_with_an_autospec_keeps_its_count(model, log):
+    client = new_client()
+    kind = next(kind for kind in type(client).__mro__ if "create" in vars(kind))
+    with lamport.attach(bot(client=client), log=log):
+        with mock.patch.object(kind, "create", autospec=True, side_effect=kind.create):
+            call(client, "hi")
+            assert kind.create.call_count == 1
+    assert kinds(log).count("model") == 1

@@ -213,3 +213,19 @@ def test_each_process_runs_the_exit_handlers_that_it_lived_to_run(tmp_path):
     assert recorded.split()[2::3] == ["main", "first", "last", "main", "main", "first", "last"]
     replayed = command("replay", "run.jsonl", "app.py", PYTHONPATH=tests)
     assert (replayed.returncode, replayed.stdout) == (0, recorded), replayed.stderr
+
+
+def test_so_it_does_those_of_a_module_deep_in_the_project_and_its_finalizers(tmp_path):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src" / "helper.py").write_text("import atexit\natexit.register(print, 'helper')")
+    (tmp_path / "app.py").write_text(
+        "import sys, weakref\nsys.path.append(sys.path[0] + '/src')\nimport helper, autogen_lamport.bus\n"
+        "weakref.finalize(helper, print, 'finalizer')\n"
+        "from support.any_host import ask, custom\nprint(ask(custom('own', lambda: 'main'), 'hi'))"
+    )
+    tests = str(ROOT / "tests")
+    arguments = "record", "--resume", "-o", "run.jsonl", "app.py"
+    recorded = "".join(command(*arguments, PYTHONPATH=tests).stdout for _ in range(2)).split()
+    replayed = command("replay", "run.jsonl", "app.py", PYTHONPATH=tests).stdout.split()
+    assert sorted(recorded[:3]) == sorted(replayed[:3]) == ["finalizer", "helper", "main"]
+    assert sorted(recorded) == sorted(replayed)

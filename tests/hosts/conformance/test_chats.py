@@ -1,4 +1,6 @@
-"""The scenarios that all hosts share, on whichever is installed."""
+"""What any host must do with a chat: log it, replay it, stop it and resume it."""
+
+import functools
 
 import pytest
 from support.any_host import Team, with_tool_calls
@@ -101,3 +103,47 @@ def test_a_crash_at_any_record_of_a_chat_with_a_tool_resumes_clean(model, log, r
                 run.allow_rerun(call)
             team.talk(team.open_turns_answer() or "Go on.")
         assert codes(lamport.check(log)) == [], count
+
+
+def test_a_closing_reply_comes_after_the_stop(log):
+    with lamport.attach(
+        (team := Team(tool=lambda: run.stop(by="boss") or "3")).root, log=log, stop_reply="Bye."
+    ) as run:
+        for _ in range(50):
+            run.note("boss", "thinks")
+        team.talk("go")
+    assert_clean(run)
+    closing = next(event for event in events(log, "send") if event.message["content"] == "Bye.")
+    assert (lamport.read(log).relation(events(log, "stop")[0], closing), closing.clock) == ("before", 52)
+
+
+def test_on_event_is_told_what_the_log_holds(log):
+    told = []
+    with lamport.attach((team := Team()).root, log=log, on_event=told.append):
+        team.talk("go")
+
+    def essence(event):
+        return event.seq, event.kind, event.time, event.agent, event.clock, event.peer, event.message_id
+
+    assert list(map(essence, told)) == list(map(essence, lamport.read(log).events))
+
+
+def test_an_erased_text_is_nowhere_and_is_missed_by_a_replay_or_resume(log):
+    with lamport.attach((team := Team(tool=lambda: "Frau Müller owes 3")).root, log=log):
+        team.talk("Add 1 and 2.")
+    before = [(event.seq, event.kind, event.clock) for event in lamport.read(log).events]
+    lamport.erase(log, "Müller")
+    assert b"ller" not in log.read_bytes().replace(b"caller", b"")
+    assert (codes(report := lamport.check(log)), report.ok) == (["erased"], True)
+    assert [(event.seq, event.kind, event.clock) for event in lamport.read(log).events][:-1] == before
+    erased = log.read_bytes()
+    for opened in (lamport.replay, functools.partial(lamport.attach, resume=True)):
+        with pytest.raises(lamport.LogError, match=r"the text of event \d+ \(.*, line \d+\) was erased"):
+            opened(Team().root, log=log)
+    assert log.read_bytes() == erased
+
+
+def test_nothing_of_ours_stays_on_an_agent():
+    before = set(vars(root := Team().root))
+    lamport.attach(root).close()
+    assert set(vars(root)) == before

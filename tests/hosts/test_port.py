@@ -1,0 +1,19 @@
+"""import-linter keeps an adapter from importing the run. This keeps it from reaching in through an object."""
+
+import ast
+
+import pytest
+from support.logs import ROOT
+
+INSIDES = {"recorder", "_recorder", "journal", "lock", "outcomes", "resumption", "guard", "stop_signal"}
+FILES = [
+    path
+    for name in ("conversable", "agentchat")
+    for path in (ROOT / "autogen_lamport" / "hosts" / name).glob("*.py")
+]
+
+
+@pytest.mark.parametrize("path", sorted(FILES), ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_an_adapter_uses_none_of_the_runs_insides(path):
+    nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+    assert INSIDES & {node.attr for node in nodes if isinstance(node, ast.Attribute)} == set()

@@ -1,0 +1,8 @@
+"""A driver for each host. It gives:
+
+- `Team(job, tool)`: a planner with the tool `add`, and a critic, who take turns. It has the `root` to attach,
+  `talk(task)`, which gives the last thing said, and `open_turns_answer()` for a turn that a crash left open.
+- `bot(name, client)`: one agent on a model. `custom(name, answer)`: one whose reply is a function's.
+- `ask(agent, text)`: one reply.
+- `new_client(base_url)` and `a_call(client, text)`: a model call outside any chat.
+"""

@@ -1,0 +1,52 @@
+import asyncio
+import weakref
+
+from autogen_agentchat.agents import AssistantAgent
+from autogen_core.models import UserMessage
+from autogen_ext.models.openai import OpenAIChatCompletionClient
+
+from ..model import API_KEY, BASE_URL
+from ..teams import Custom, assistant, round_robin
+
+
+class Team:
+    def __init__(self, job="Plan.", tool=lambda: "3"):
+        def add(a: int, b: int) -> str:
+            """Adds."""
+            return tool()
+
+        self.root = round_robin(assistant("planner", system_message=job, tools=[add]), assistant("critic"))
+        self._loop = asyncio.new_event_loop()  # a team keeps to one
+        weakref.finalize(self, self._loop.close)
+
+    def talk(self, task):
+        said = self._loop.run_until_complete(self.root.run(task=task)).messages
+        return said[-1].model_dump()["content"] if said else None
+
+    def open_turns_answer(self):
+        """A team begins such a turn anew by itself."""
+
+
+def new_client(base_url=BASE_URL):
+    return OpenAIChatCompletionClient(
+        model="gpt-4o-mini-2024-07-18", base_url=base_url, api_key=API_KEY, max_retries=0
+    )
+
+
+async def a_call(client, text):
+    return (await client.create([UserMessage(content=text, source="user")])).content
+
+
+def bot(name="bot", client=None):
+    return AssistantAgent(name, client or new_client())
+
+
+def ask(agent, text):
+    return asyncio.run(agent.run(task=text)).messages[-1].content
+
+
+def custom(name, answer):
+    async def reply(messages):
+        return answer()
+
+    return Custom(name, reply)

@@ -1,0 +1,55 @@
+import autogen
+
+from ..agents import agent, assistant, manager_of
+from ..model import BASE_URL, llm_config
+
+
+class Team:
+    def __init__(self, job="Plan.", tool=lambda: "3"):
+        def add(a: int, b: int) -> str:
+            return tool()
+
+        planner, critic, user = assistant("planner", system_message=job), assistant("critic"), agent("user")
+        autogen.register_function(add, caller=planner, executor=user, description="Adds.")
+        after = {user: critic, planner: user, critic: planner}
+        self._user = user
+        self.root = manager_of(
+            [user, planner, critic],
+            rounds=4,
+            method=lambda last, group: (
+                after[last] if group.messages[-1]["role"] == "tool" or last is not user else planner
+            ),
+        )
+
+    def talk(self, task):
+        said = self._user.initiate_chat(self.root, message=task, clear_history=False).chat_history
+        return said[-1]["content"] if said else None
+
+    def open_turns_answer(self):
+        """As the manual has it."""
+        said = self.root.groupchat.messages
+        return self._user.generate_reply(sender=self.root) if said and said[-1].get("tool_calls") else None
+
+
+def new_client(base_url=BASE_URL):
+    return autogen.OpenAIWrapper(**llm_config(base_url=base_url))
+
+
+async def a_call(client, text):
+    return client.create(messages=[{"role": "user", "content": text}]).choices[0].message.content
+
+
+def bot(name="bot", client=None):
+    made = assistant(name)
+    made.client = client or made.client
+    return made
+
+
+def ask(agent, text):
+    return agent.generate_reply([{"role": "user", "content": text}])
+
+
+def custom(name, answer):
+    made = agent(name)
+    made.register_reply([object, None], lambda *_, **__: (True, answer()))
+    return made
