@@ -19,7 +19,7 @@ $(HOSTS:%=test-%): test-%: .venvs/%/ready
 	.venvs/$*/bin/python -m pytest $(PYTEST) $(SKIP_$*) $(ARGS)
 
 # These need no host, and so run in one environment only.
-HOSTLESS := bus coordination log protocol run faults/test_every_byte.py faults/test_fuzzed_logs.py faults/test_fuzzed_imports.py
+HOSTLESS := hosts/test_port.py bus coordination log protocol run faults/test_every_byte.py faults/test_fuzzed_logs.py faults/test_fuzzed_imports.py
 SKIP_autogen := $(HOSTLESS:%=--ignore tests/%)
 SKIP_ag2 := $(SKIP_autogen)
 

@@ -49,27 +49,10 @@ def attach(
         stop_reply: One closing reply to a stop.
         limits: Stop the run when any of these is reached.
         redact: Applied to stored content, never to IDs, names or the live chat. Must be idempotent.
-        key: An Ed25519 private key file, to sign the seal with.
+        key: An Ed25519 private key file, to sign the log with.
         fsync: Flush each record to the disk, to survive a power cut as well as a crash.
         metadata: Your own labels, for the header.
         on_event: Called with each event after it is logged.
     """
-    options = validated(
-        Options,
-        log=log,
-        overwrite=overwrite,
-        resume=resume,
-        allow_redacted=allow_redacted,
-        all_agents=all_agents,
-        on_violation=on_violation,
-        stop_on=stop_on,
-        stop_from=stop_from,
-        stop_reply=stop_reply,
-        limits=limits,
-        redact=redact,
-        key=key,
-        fsync=fsync,
-        metadata=metadata,
-        on_event=on_event,
-    )
+    options = validated(Options, **{name: value for name, value in locals().items() if name != "agents"})
     return start(agents, options, OutcomeSource())

@@ -1,7 +1,5 @@
 """All that an adapter may use of a run: `Scope` and `Call` to call, and `Host` to implement."""
 
-from __future__ import annotations
-
 from ..log.compare import own_name
 from ..run.call_log import LoggedCall
 from ..run.calls.call import Call, steps_of
@@ -20,50 +18,3 @@ from ..run.scope import Scope, current_scope, innermost, scope_for, scope_in, un
 from ..run.stops import Halted, NoSpeaker, Stop, Voice
 from ..run.threads import in_a_thread
 from ..run.typed_values import is_json, subclasses
-
-__all__ = [
-    "REMEMBERED_DELIVERIES",
-    "SEATS",
-    "STANDS_IN",
-    "Call",
-    "CannotLoad",
-    "Chat",
-    "CodeCall",
-    "DirectHost",
-    "DirectSeat",
-    "Growing",
-    "Halted",
-    "Host",
-    "LoggedCall",
-    "ModelCall",
-    "NoSpeaker",
-    "Outcome",
-    "Prompt",
-    "PublishingHost",
-    "PublishingSeat",
-    "ReplyChain",
-    "ReplyFunction",
-    "Scope",
-    "Seat",
-    "Sent",
-    "Stop",
-    "ToolCall",
-    "Turn",
-    "Voice",
-    "caller",
-    "current_scope",
-    "in_a_thread",
-    "in_own_thread",
-    "innermost",
-    "is_json",
-    "is_stand_in",
-    "own_name",
-    "provider_named",
-    "scope_for",
-    "scope_in",
-    "seat_of",
-    "steps_of",
-    "subclasses",
-    "unattached",
-    "until_stopped",
-]

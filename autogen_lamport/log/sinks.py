@@ -8,29 +8,10 @@ import itertools
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Protocol
 
 from ..protocol.errors import LogError
 from .files import PRIVATE, open_locked, unwritable, write_new
 from .sole_writer import release
-
-
-class Sink(Protocol):
-    path: Path | None
-
-    @property
-    def size(self) -> int:
-        """Zero until something has been written."""
-
-    def write(self, line: bytes) -> None: ...
-
-    def drop_unfinished_write(self) -> None: ...
-
-    def damage(self) -> str | None:
-        """Says so if somebody has deleted, cut or added to what was written."""
-
-    def contents(self) -> Iterable[bytes]: ...
-    def close(self) -> None: ...
 
 
 class MemorySink:
@@ -41,6 +22,7 @@ class MemorySink:
 
     @property
     def size(self) -> int:
+        """Zero until something has been written."""
         return len(self._lines)
 
     def write(self, line: bytes) -> None:
@@ -100,6 +82,7 @@ class FileSink:
             os.ftruncate(self._descriptor, self.size)
 
     def damage(self) -> str | None:
+        """Says so if somebody has deleted, cut or added to what was written."""
         status = os.fstat(self._descriptor)
         # Some file systems count no links at all.
         if not status.st_nlink and not self._is_at_its_path(status):
@@ -175,3 +158,6 @@ class FileSink:
                     release(descriptor)
             finally:
                 os.close(descriptor)
+
+
+Sink = MemorySink | FileSink

@@ -61,7 +61,7 @@ BODY_LAYOUT: Layout = {
     ),
     "thought": {},
 }
-# What work did besides. A client's state is IDs and counts.
+# What a call did besides. A client's state is IDs and counts.
 EFFECTS_LAYOUT: Layout = {
     "client": lambda state: True,
     "edits": {

@@ -7,7 +7,7 @@ from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 from ..log.bodies import BodyWriter
 from ..log.chain import GENESIS, Checkpoint
@@ -30,19 +30,13 @@ from .listener import Listener
 from .locks import new_lock
 
 
-class Position(Protocol):
+class Position(NamedTuple):
     """The chat, and the record of the call or turn, that the calling code is within."""
 
     chat_id: str | None
     within: int | None
 
 
-class _Nowhere:
-    chat_id: str | None = None
-    within: int | None = None
-
-
-NOWHERE = _Nowhere()
 CURRENT: ContextVar[Any] = ContextVar("autogen_lamport_scope", default=None)  # a `Scope`
 _MOST_BUS_FINDINGS = 1000  # an outage makes one for each message; the log has them all
 
@@ -86,7 +80,9 @@ class Journal:
 
     def place(self) -> Position:
         scope = CURRENT.get()
-        return scope if scope and scope.journal is self else NOWHERE
+        return (
+            Position(scope.chat_id, scope.within) if scope and scope.journal is self else Position(None, None)
+        )
 
     def __enter__(self) -> Journal:
         if self._in_doubt and not self.lock._is_owned():

@@ -59,7 +59,7 @@ class _Spans:
         return [root, *map(self._of, self._events.values())]
 
     def _parent(self, event: Event) -> int:
-        """Of the chat and the work that it is part of, whichever began later is the inner one."""
+        """Of the chat and the call that it is part of, whichever began later is the inner one."""
         chat = event.details.get("parent") if event.kind == "chat_start" else event.chat_id
         around = (self._chats.get(chat, _ROOT), event.details.get("within", _ROOT))
         return max((seq for seq in around if seq in self._events and seq < event.seq), default=_ROOT)

@@ -42,7 +42,7 @@ class ToolRun(ToolCall):
         return super().request() | ({"transparent": True} if self._runs_an_agent() else {})
 
     def _runs_an_agent(self) -> bool:
-        """An agent or team keeps state of its own, so a replay runs it, and serves the work within."""
+        """An agent or team keeps state of its own, so a replay runs it, and serves the calls within."""
         tools = getattr(self._bench, "_tools", ())
         return any(tool.name == self._name and hasattr(tool, "_task_runner") for tool in tools)
 

@@ -28,7 +28,7 @@ class RemoteCall(Call):
 
     def request(self) -> Record:
         fields: Record = {"peer": self._remote.name}
-        # An agent of this run logs its own work, which a replay must go through.
+        # An agent of this run logs its own calls, which a replay must go through.
         return fields | {"transparent": True} if self._remote.is_local else fields
 
     def note_in_turn(self, value: Any) -> None:

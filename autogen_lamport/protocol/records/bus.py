@@ -1,7 +1,7 @@
 """The records of a message bus, besides its sends and receives."""
 
 from .base import OPTIONAL, Act, Body, Bookkeeping, Count, Event, Flag, Id, Name, Volatile
-from .work import MayFail
+from .calls import MayFail
 
 
 class EndpointOpened(Bookkeeping, tag="endpoint"):

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import msgspec
 
-from . import bus, chat, coordination, log, work  # noqa: F401  (a class is found once it is defined)
+from . import bus, calls, chat, coordination, log  # noqa: F401  (a class is found once it is defined)
 from .base import FORMAT, OPTIONAL, VERSION, AnyRecord, Body, Mark, Record, Tick
 
 
@@ -20,7 +20,7 @@ class Kind:
         self.is_event = record.is_event
         self.is_tick = issubclass(record, Tick) and self.is_known
         self.is_step = issubclass(record, coordination.Step)
-        self.is_call = issubclass(record, work.CallBegins)
+        self.is_call = issubclass(record, calls.CallBegins)
         self.is_signed = "signature" in record.__struct_fields__
         marks = {field.name: set(_marks(field.type)) for field in msgspec.structs.fields(record)}
         self.texts = tuple(name for name in marks if str in marks[name])  # each is stored as a body
@@ -75,7 +75,7 @@ class _Kinds(dict[str, Kind]):
 
 _LATER = Kind(log.LaterRecord)
 KINDS = _Kinds()
-CALLS = frozenset(_classes(work.CallBegins))
+CALLS = frozenset(_classes(calls.CallBegins))
 STEPS = frozenset(_classes(coordination.Step))
 DEFINITIONS = frozenset(_classes(coordination.Definition))
 WITH_INNER_EVENTS = CALLS | {"turn"}

@@ -59,11 +59,11 @@ class Rules:
             "result": self._result,
             "stop": self._stopped,
             "stop_cleared": self._stopped,
-            **dict.fromkeys(CALLS, self._work),
+            **dict.fromkeys(CALLS, self._begun),
             "tool": self._tool,
             "endpoint": self.traffic.endpoint,
             "handled": self.traffic.handled,
-            "rerun": self._work,
+            "rerun": self._begun,
             "drop": self._drop,
             **dict.fromkeys(DEFINITIONS, self.pieces.define),
             **dict.fromkeys(STEPS, self.pieces.step),
@@ -200,7 +200,7 @@ class Rules:
         self.deliveries.send(record, findings)
         if "bus" in record:
             self.traffic.unfinished.discard(record.get("answers", ""))
-            return findings if "answers" in record else findings + self._work(record)
+            return findings if "answers" in record else findings + self._begun(record)
         if self._saved or "body" not in record:
             return findings + self._saved_message(record)
         parts = self._tool_parts(record)
@@ -220,7 +220,7 @@ class Rules:
             self.tool_calls.deliver(move)
         if "bus" in record and starts_a_handler(record):
             self.traffic.unfinished.add(record["message_id"])
-            return findings + self._work(record)
+            return findings + self._begun(record)
         return findings
 
     def _refusal(self, record: Record) -> list[Finding]:
@@ -259,7 +259,7 @@ class Rules:
         self._stopped_at = record["seq"] if record["kind"] == "stop" else None
         return []
 
-    def _work(self, record: Record) -> list[Finding]:
+    def _begun(self, record: Record) -> list[Finding]:
         if self._stopped_at is None:
             return []
         kind = "bus" if "bus" in record else record["kind"]
@@ -268,7 +268,7 @@ class Rules:
 
     def _tool(self, record: Record) -> list[Finding]:
         self.interrupted_tools.start(record)
-        return self._work(record)
+        return self._begun(record)
 
     def _result(self, record: Record) -> list[Finding]:
         if "verdict" in record:

@@ -1,4 +1,4 @@
-"""Writes what happened within served work into the replay's own log, since that work does not run."""
+"""Writes what happened within a served call into the replay's own log, since that call is not made."""
 
 from __future__ import annotations
 

@@ -56,7 +56,7 @@ class Replayer(OutcomeSource):
         self._stops = [record for record in recording.records[: self._until] if record["kind"] == "stop"]
         self._book = HistoryBook(self._actual.bodies)
         self._rebuilds_histories = any(self._script.inner.values())  # for chats within served call
-        self._calls: dict[int, int] = {}  # the seq of work in the replay, and in the recording
+        self._calls: dict[int, int] = {}  # the seq of a call in the replay, and in the recording
         self._to_copy: list[Record] = []
         self._changed: set[HistoryKey] = set()
         self._from_the_log = False
@@ -109,10 +109,10 @@ class Replayer(OutcomeSource):
     def _compare(self, actual: Record) -> None:
         script = self._script
         if actual["kind"] == "result":
-            work = self._calls.get(actual["of"], 0)
-            if work in script.inner:
+            call = self._calls.get(actual["of"], 0)
+            if call in script.inner:
                 return  # it was served
-            recorded = script.results.get(work)
+            recorded = script.results.get(call)
         else:
             recorded = script.next_in(self._strand(actual))
         if actual["kind"] == "turn":  # parallel ones begin in any order; their ticks still show a wrong one
@@ -124,7 +124,7 @@ class Replayer(OutcomeSource):
         if is_tick and not script.is_due(recorded) and self._pacer.alone():
             raise self._diverge(script.next_of_all, actual)
         if recorded is None:
-            if script.ends_in_a_crash and not self._pacer.alone():  # it was outrun by parallel work
+            if script.ends_in_a_crash and not self._pacer.alone():  # it was outrun by parallel calls
                 if actual["kind"] in CALLS:
                     self._cut_off_calls[actual["seq"]] = script.resumes[0]
                 return
@@ -391,7 +391,7 @@ class Replayer(OutcomeSource):
         return self._diverge(self._recording.records[self._calls[call["seq"]] - 1], call, why)
 
     def allows_request(self, call: Record | None) -> bool:
-        """In a fork, work that had not ended runs live, even while other chats are still replayed."""
+        """In a fork, a call that had not ended runs live, even while other chats are still replayed."""
         if call is None or call.get("transparent"):
             return self.is_live
         return self._forks and not (self._divergence or self._calls.get(call["seq"]) in self._script.results)

@@ -84,7 +84,7 @@ class Resumes:
 
     def cut_off(self) -> CutOff:
         error = CutOff()
-        if self._under_way:  # latched, since hosts and tools swallow exceptions
+        if self._under_way:  # kept, since hosts and tools swallow exceptions
             self._journal.failure = error
         return error
 

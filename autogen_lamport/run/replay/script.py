@@ -13,7 +13,7 @@ from ...protocol.records.kinds import CALLS, KINDS, WITH_INNER_EVENTS
 
 
 class Script:
-    """Covers the records up to `until`. Work that is served takes all that happened within it along.
+    """Covers the records up to `until`. A call that is served takes all that happened within it along.
 
     It shows nothing past the next `resume`, since what follows was done by another process.
     """
@@ -21,7 +21,7 @@ class Script:
     def __init__(self, recording: IntactLog, until: int, run_tools: bool) -> None:
         records = recording.records[:until]
         self.results = {record["of"]: record for record in records if record["kind"] == "result"}
-        self.inner: dict[int, list[Record]] = {}  # by the served work's seq
+        self.inner: dict[int, list[Record]] = {}  # by the served call's seq
         self._strands: dict[Hashable, deque[Record]] = {}
         self._chats: dict[tuple[str | None, int | None], list[Record]] = {}
         self._done: set[int] = set()
@@ -54,11 +54,11 @@ class Script:
                 served_by[record["seq"]], self.inner[record["seq"]] = record["seq"], []
         self.in_served_calls = served_by.keys()
 
-    def _is_served(self, work: Record, run_tools: bool, last_resume: int) -> bool:
-        """Work that a crash cut off is never run, and nor is a tool that a resumed run did not run."""
-        if (result := self.results.get(work["seq"])) is None:
-            return bool(work["seq"] < last_resume)
-        return not (work["kind"] == "tool" and run_tools) or "interrupted" in result
+    def _is_served(self, call: Record, run_tools: bool, last_resume: int) -> bool:
+        """A call that a crash cut off is never run, and nor is a tool that a resumed run did not run."""
+        if (result := self.results.get(call["seq"])) is None:
+            return bool(call["seq"] < last_resume)
+        return not (call["kind"] == "tool" and run_tools) or "interrupted" in result
 
     def _is_in_view(self, record: Record) -> bool:
         return not self.resumes or record["seq"] <= self.resumes[0]["seq"]
