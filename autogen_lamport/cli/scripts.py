@@ -20,7 +20,7 @@ from ..protocol.stop_commands import TERMINATE
 from ..run.limits import Limits
 from ..run.open_runs import seal_all
 from ..run.options import validated
-from ..run.outcomes import OutcomeSource
+from ..run.replay.replayer import Replayer
 from ..run.replay.resumes import ProcessEnded
 from ..run.replay.settings import Settings
 from ..run.run import Run
@@ -146,7 +146,7 @@ def _run_script(run: Run, script: str, arguments: list[str]) -> int:
     main = partial(_execute_as_main, script, arguments)
     with run:
         # A log that `record --resume` has continued holds one run of the script after another.
-        while outcomes.has_resumes_left:
+        while isinstance(outcomes, Replayer) and outcomes.has_resumes_left:
             records, status = run.checkpoint, _run_earlier_process(main, process, outcomes)
             if run.checkpoint == records or not outcomes.awaits_next_process:
                 break
@@ -161,7 +161,7 @@ def _run_script(run: Run, script: str, arguments: list[str]) -> int:
     return status
 
 
-def _run_earlier_process(main: Callable[[], None], process: ScriptProcess, outcomes: OutcomeSource) -> int:
+def _run_earlier_process(main: Callable[[], None], process: ScriptProcess, outcomes: Replayer) -> int:
     def is_over() -> bool:
         return outcomes.awaits_next_process or not outcomes.has_resumes_left
 

@@ -7,7 +7,7 @@ import os
 import re
 import unicodedata
 import warnings
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, unquote_plus
@@ -24,7 +24,8 @@ from .lines import open_lines
 from .signing import Signer, Verifier
 from .v2 import lines_of, outline_of
 
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|U(000[0-9a-fA-F]{5})|x([0-9a-fA-F]{2})|([nrtbf\\\"'/]))")
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\U(000[0-9a-fA-F]{5})|((?:\\x[0-9a-fA-F]{2})+)|\\([nrtbf\\\"'/])")
+_BYTE = re.compile("[\udc80-\udcff]")  # that is no part of UTF-8, and so stands for a character of Latin-1
 _CONTROLS = dict(zip("nrtbf", "\n\r\t\b\f", strict=True))
 _MOST_LAYERS = 6
 _NO_TEXT = frozenset({"kind", "hash", "signature", "bodies", "format", "writer", "digest"})
@@ -164,13 +165,9 @@ def _readings(text: str) -> set[str]:
 
 def _unescape(text: str) -> str:
     def character(found: re.Match[str]) -> str:
-        return (
-            _CONTROLS.get(found[4], found[4]) if found[4] else chr(int(found[1] or found[2] or found[3], 16))
-        )
+        if found[3]:  # the `repr` of bytes has an escape for each byte
+            data = bytes.fromhex(found[3].replace("\\x", ""))
+            return _BYTE.sub(lambda byte: chr(ord(byte[0]) - 0xDC00), data.decode(errors="surrogateescape"))
+        return _CONTROLS.get(found[4], found[4]) if found[4] else chr(int(found[1] or found[2], 16))
 
-    plain = _ESCAPE.sub(character, text)
-    if plain == text:
-        return text
-    with suppress(UnicodeError):  # the `repr` of bytes has an escape for each byte
-        return plain.encode("latin-1").decode()
-    return plain.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -23,6 +23,7 @@ REFORMATTED = (
     "the bytes as first written, so nothing here can be vouched for: check the original"
 )
 _MOST_BREAKS = 10
+_OF_AN_AGENTS_EVENT = frozenset({"agent", "clock", "peer", "message_id", "chat_id", "within"})
 _OTHER, _TEXT = range(2)
 _Waiting = tuple[int, bytes, Record]
 
@@ -87,6 +88,9 @@ class Scan:
                 self.torn = waiting[0][0] if waiting else number  # unless another line follows
                 unparsed, waiting, folded = (number, line, error), [], []
                 continue
+            self.ends_in_a_broadcast = record["kind"] == "erasure" and (
+                self.ends_in_a_broadcast or bool(folded)
+            )
             if folded:
                 yield from self._unfold(folded, seq - 1)
                 folded = []
@@ -100,7 +104,7 @@ class Scan:
             yield record if self.version > 1 else upgraded(record)
         if unparsed and (unparsed[2].field or claimed_hash(unparsed[1])):
             self._skip(*unparsed)
-        self.ends_in_a_broadcast = bool(folded)
+        self.ends_in_a_broadcast |= bool(folded)
         yield from self._unfold(folded, self._last_seq)
         self.torn = self.torn or (waiting[0][0] if waiting else None)
         if self.missing:
@@ -175,6 +179,8 @@ class Scan:
                 raise LogError(f"{self.source}:{number}: {newer_version(line)}")
             self._require_readable(number, record["metadata"])
         elif kind == "erasure":
+            if not _OF_AN_AGENTS_EVENT.isdisjoint(record):  # an earlier checkpoint may let it pass
+                self._break(number, "an erasure is no agent's event")
             for body in record["erased"]:
                 if body in self.missing:
                     self.erased[body] = self.missing.pop(body)
@@ -187,7 +193,7 @@ class Scan:
         if self.version == 1 and all(type(body) is dict for body in listed.values()) and not waiting:
             self._old_texts.learn(listed)
             for key, body in listed.items():
-                self._know(int(key), _OTHER)
+                self._know(int(key), _TEXT if is_text(body) else _OTHER)
                 self._require_readable(number, body if b'"$"' in line else None)
             return
         outlines, bodies = record.pop("outlines", {}), {}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..log.bodies import BodyReader
 from ..log.rebuilding import HistoryKey
 from ..protocol.messages import Message
-from ..protocol.records.base import Record
+from ..protocol.records.base import VERSION, Record
 from ..protocol.values import describe, safe_name
 from .stops import Stop
 
@@ -56,6 +56,7 @@ class OutcomeSource:
     """What a replay changes about a run. This base class is the live run, which knows no outcome."""
 
     paces = False  # whether `inspect` and the waits do anything, so that a live run can leave them out
+    version = VERSION  # the format of the part that is being replayed
     passes_resumes = False  # whether the run must keep all that a resume would need, even in memory
 
     def begin(self, recorder: Any) -> None:
@@ -141,20 +142,6 @@ class OutcomeSource:
     def outermost(self) -> AbstractContextManager[None]:
         """Around a chat or turn that no other holds. One that a recorded crash cuts off ends here."""
         return nullcontext()
-
-    @property
-    def has_resumes_left(self) -> bool:
-        return False
-
-    @property
-    def ends_in_a_crash(self) -> bool:
-        """Whether the process that recorded this part died, and another went on."""
-        return False
-
-    @property
-    def awaits_next_process(self) -> bool:
-        """Whether all so far is what one process has recorded, and another has added more."""
-        return False
 
     def end(self, interrupted: bool) -> Exception | None:
         """Called before the seal. Gives the error that closing the run must raise."""

@@ -47,6 +47,11 @@ class PublishingHost(Host, ABC):
     def goes_on_from_the_log(self) -> bool:
         return self.recorder.resumption is not None
 
+    @property
+    def saves_all_state(self) -> bool:
+        """Format 1 has only what the host itself saves, and its recordings went on from that."""
+        return self.recorder.outcomes.version > 1
+
     def add_stand_in(self, agent: Any) -> None:
         with self.journal as journal, journal.lock:
             seat: Any = self._new_seat(agent, self.recorder.roster.alias(agent, agent.name), None)

@@ -41,6 +41,8 @@ def record(log, said=NAME, **options):
         urllib.parse.quote(NAME),
         NAME.encode(),
         repr(NAME.encode()),
+        f"客户 — {NAME.encode() + bytes([255])!r}",
+        ascii(NAME),
     ],
 )
 def test_the_text_goes_in_any_escaping_and_the_log_stays_signed(log, public, said):
@@ -188,3 +190,13 @@ def test_the_command(log):
     done = command("erase", log, other, "--match", NAME)
     assert f"new checkpoint: {lamport.check(log).checkpoint}" in done.stdout
     assert (other.read_bytes(), "does not hold the text" in done.stdout) == (before[1], True)
+
+
+def test_an_erasure_cannot_bring_in_an_agents_event(log):
+    earlier = record(log)
+    lamport.erase(log, NAME)
+    *kept, erasure = log.read_bytes().splitlines(keepends=True)
+    forged = json.loads(erasure) | {"agent": "a", "clock": 3}
+    del forged["hash"]
+    log.write_bytes(b"".join(kept) + link(forged, json.loads(kept[-1])["hash"].encode(), b"\n")[0])
+    assert lamport.check(log, checkpoint=earlier, allow_erased=True).integrity == "broken"

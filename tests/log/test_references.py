@@ -89,3 +89,15 @@ def test_the_effects_of_a_result_are_a_body(log, effects, ok):
     rechain(log, forged)
     report = lamport.check(log)
     assert (report.ok, "refers to body 999" in str(report)) == (ok, not ok)
+
+
+@pytest.mark.parametrize("first", [TEXT, {"deep": [TEXT]}])
+def test_a_later_part_may_repeat_a_long_text_of_format_1(log, first):
+    as_format_1(log, first, {"again": {"$": "text", "value": DIGEST}})
+    later = [{"new": TEXT}, TEXT, first, {"again": TEXT}]
+    for _ in range(2):
+        with lamport.attach(log=log, resume=True) as run:
+            for value in later:
+                run.note("a", "note", value)
+    assert lamport.check(log, strict=True).ok
+    assert [event.data for event in lamport.read(log).events[-4:]] == later

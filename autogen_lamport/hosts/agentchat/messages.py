@@ -16,14 +16,11 @@ from ..port import Halted, Scope, Seat, Voice
 from .dumps import dumped
 
 
-def is_message(item: Any) -> bool:
-    """Of a conversation, which a streaming chunk is not."""
-    return isinstance(item, BaseMessage) and type(item).__name__ != "ModelClientStreamingChunkEvent"
-
-
 def to_message(message: Any) -> Message | None:
-    dump = dumped(methodcaller("dump"), message) if is_message(message) else None
-    return None if dump is None else as_chat_message({"content": None} | dict(dump))
+    """None for what is no message of a conversation, such as a streaming chunk."""
+    if not isinstance(message, BaseMessage) or type(message).__name__ == "ModelClientStreamingChunkEvent":
+        return None
+    return as_chat_message({"content": None} | dict(dumped(methodcaller("dump"), message)))
 
 
 def _key(message: Any) -> str:

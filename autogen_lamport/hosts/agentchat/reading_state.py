@@ -8,7 +8,7 @@ from functools import lru_cache
 from operator import methodcaller
 from typing import Any
 
-from autogen_agentchat.agents import AssistantAgent, SocietyOfMindAgent
+from autogen_agentchat.agents import AssistantAgent, MessageFilterAgent, SocietyOfMindAgent
 from autogen_agentchat.state import (
     AssistantAgentState,
     ChatAgentContainerState,
@@ -18,9 +18,11 @@ from autogen_agentchat.state import (
 from autogen_agentchat.teams import BaseGroupChat
 from autogen_core import AgentId, SingleThreadedAgentRuntime
 
-from ..port import Growing
+from ..port import Growing, PublishingHost
 from ..shared.patching import copy_with
 from .dumps import Dumps
+
+CONTEXT, WRAPPED = "own_context", "wrapped_agent"
 
 
 def _saves_as_the_host_does(owner: Any) -> bool:
@@ -38,7 +40,8 @@ async def agent_in(team: Any, topic: str) -> Any:
 
 
 class StateReader:
-    def __init__(self) -> None:
+    def __init__(self, host: PublishingHost) -> None:
+        self._host = host
         self._lists: dict[tuple[str, ...], Dumps] = {}
 
     async def read(self, runner: Any, in_mid_chat: bool) -> Mapping[str, Any]:
@@ -50,15 +53,30 @@ class StateReader:
         """None if only the runner itself can tell."""
         if not _saves_as_the_host_does(runner):
             return None
-        if isinstance(runner, AssistantAgent) and _saves_as_the_host_does(context := runner._model_context):
-            messages = self._dumps((*path, "context"), context._messages, "model_dump")
-            return dict(AssistantAgentState().model_dump(), llm_context={"messages": messages})
+        if isinstance(runner, AssistantAgent) and (context := self._context(runner, path)):
+            return dict(AssistantAgentState().model_dump(), llm_context=context)
+        adds = self._host.saves_all_state  # what the host's own leaves out
         if isinstance(runner, SocietyOfMindAgent) and (team := await self._known(runner._team, path)):
-            return dict(SocietyOfMindAgentState().model_dump(), inner_team_state=team)
+            own = (
+                {CONTEXT: self._context(runner, (*path, "")) or await runner._model_context.save_state()}
+                if adds
+                else {}
+            )
+            return dict(SocietyOfMindAgentState().model_dump(), inner_team_state=team, **own)
+        if isinstance(runner, MessageFilterAgent) and adds:
+            inner = runner._wrapped_agent
+            return dict(await runner.save_state()) | {
+                WRAPPED: await self._known(inner, path) or await inner.save_state()
+            }
         is_team = isinstance(runner, BaseGroupChat) and isinstance(
             runner._runtime, SingleThreadedAgentRuntime
         )
         return await self._of_a_team(runner, path) if is_team and runner._initialized else None
+
+    def _context(self, agent: Any, path: tuple[str, ...]) -> dict[str, Any] | None:
+        if not _saves_as_the_host_does(context := agent._model_context):
+            return None
+        return {"messages": self._dumps((*path, "context"), context._messages, "model_dump")}
 
     async def _of_a_team(self, team: Any, path: tuple[str, ...]) -> dict[str, Any] | None:
         manager = await agent_in(team, team._group_chat_manager_topic_type)

@@ -7,17 +7,19 @@ from contextvars import ContextVar
 from operator import methodcaller
 from typing import Any
 
+from autogen_agentchat.agents import MessageFilterAgent, SocietyOfMindAgent
+
 from ..port import scope_in
 from .dumps import dumped
 from .member import Member, member_of
-from .reading_state import StateReader
+from .reading_state import CONTEXT, WRAPPED, StateReader
 
 SAVING_FOR_THE_LOG = ContextVar("autogen_lamport_saving", default=False)
 LOADING_FROM_THE_LOG = ContextVar("autogen_lamport_loading", default=False)
 
 
 async def read_state(member: Member, in_mid_chat: bool) -> Any:
-    member.reader = member.reader or StateReader()
+    member.reader = member.reader or StateReader(member.host)
     saving = SAVING_FOR_THE_LOG.set(True)
     try:
         state = await member.reader.read(member.agent, in_mid_chat)
@@ -47,6 +49,11 @@ async def save_state(original: Callable[..., Any], runner: Any, /, *args: Any, *
 async def replace_state(original: Callable[..., Any], runner: Any, /, *args: Any, **kwargs: Any) -> Any:
     if (member := member_of(runner)) is None:
         return await original(*args, **kwargs)
+    state = args[0] if args and LOADING_FROM_THE_LOG.get() else {}
+    if isinstance(runner, SocietyOfMindAgent) and CONTEXT in state:
+        await runner._model_context.load_state(state[CONTEXT])
+    if isinstance(runner, MessageFilterAgent) and WRAPPED in state:
+        await runner._wrapped_agent.load_state(state[WRAPPED])
     scope_in(member.host).before_reset(member)
     result = await original(*args, **kwargs)
     await scope_in(member.host).save_state(member)

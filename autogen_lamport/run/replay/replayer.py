@@ -12,7 +12,7 @@ from ...log.intact import IntactLog
 from ...log.rebuilding import HistoryBook, HistoryKey
 from ...protocol.errors import LogError, ReplayDivergence
 from ...protocol.messages import CARRYOVER, Message
-from ...protocol.records.base import Record
+from ...protocol.records.base import VERSION, Record
 from ...protocol.records.kinds import CALLS, KINDS, WITH_INNER_EVENTS
 from ...protocol.stop_commands import BY_A_FUNCTION
 from ..options import Options
@@ -40,6 +40,7 @@ class Replayer(OutcomeSource):
         """`options_at` gives those to go on with after a `resume` record."""
         self._recording = recording
         self._settings = settings
+        self.version = recording.header["version"]
         self._has_own_commands = has_own_commands
         self._forks = settings.live_after is not None
         self._until = len(recording.records) if settings.live_after is None else max(settings.live_after, 1)
@@ -244,10 +245,12 @@ class Replayer(OutcomeSource):
 
     @property
     def ends_in_a_crash(self) -> bool:
+        """Whether the process that recorded this part died, and another went on."""
         return self._script.ends_in_a_crash
 
     @property
     def awaits_next_process(self) -> bool:
+        """Whether all so far is what one process has recorded, and another has added more."""
         return self._resumes.just_passed and self._script.next_of_all is not None and self._journal.usable
 
     def _go_on(self) -> None:
@@ -255,6 +258,7 @@ class Replayer(OutcomeSource):
         while self._journal.usable and not self._over:
             stop = self._script.next_in(STOPS)
             if self._resumes.is_due:
+                self.version = self._script.resumes[0].get("version", 1)
                 with self._unchecked():
                     self._resumes.write_resume()
                 self._resumes.restore()
@@ -265,7 +269,7 @@ class Replayer(OutcomeSource):
             else:
                 break
         if self.is_live and not (self._went_live or self._over):
-            self._went_live = True
+            self._went_live, self.version = True, VERSION
             self._recorder.stop_signal.start_timer()
 
     @contextmanager

@@ -12,7 +12,7 @@ from autogen_agentchat.agents import SocietyOfMindAgent
 from autogen_agentchat.conditions import SourceMatchTermination
 from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, RoundRobinGroupChat
 from support.logs import ROOT, assert_clean, events
-from support.teams import Custom, assistant, client, finish, round_robin, saying
+from support.teams import Custom, Zoo, assistant, client, finish, round_robin, saying
 
 import autogen_lamport as lamport
 
@@ -307,3 +307,39 @@ def test_a_crash_at_any_line_repeats_no_message_in_the_state(log):
         assert all(message["id"] in thread for member in members for message in member["message_buffer"]), (
             count
         )
+
+
+@pytest.mark.parametrize("kind", ["graph", "society"])
+@pytest.mark.parametrize("agents", ["the same", "new ones"])
+def test_what_the_hosts_own_state_leaves_out_is_restored_and_replayed(model, log, kind, agents):
+    def build():
+        return Zoo(model, kind, dice=lambda: "same").team
+
+    def asked():
+        return sorted(
+            str([message.get("content") for message in request["messages"]]) for request in model.requests
+        )
+
+    async def talk(team, times):
+        return [speakers_of(await team.run(task="go")) for _ in range(times)]
+
+    whole, requests = finish(talk(build(), 2)), asked()
+    model.bodies.clear()
+    for _ in range(2):
+        with lamport.attach(team := build(), log=log, resume=True):
+            finish(talk(team, 1))
+    assert asked() == requests
+    with lamport.replay(log=log, all_agents=True):
+        again = (
+            finish(talk(build(), 2))
+            if agents == "the same"
+            else [finish(talk(build(), 1))[0] for _ in range(2)]
+        )
+    assert again == whole
+
+
+def test_a_recording_of_format_1_goes_on_without_that(model):
+    log = ROOT / "tests" / "stored_logs" / "agentchat" / "v1-resumed-society.jsonl"
+    with lamport.replay(log=log, all_agents=True):
+        assert all(finish(Zoo(model, "society").team.run(task="go")).messages for _ in range(2))
+    assert model.bodies == []

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from autogen_agentchat.agents import UserProxyAgent
 from hypothesis import given
 from support.fuzzing import forged, fuzzed, refusal_allowed, refusal_to_resume
 from support.logs import ROOT, rechain, records
@@ -76,3 +77,10 @@ def test_an_opener_without_a_body_is_a_divergence(model, log):
     rechain(log, forgery)
     with pytest.raises(lamport.ReplayDivergence), lamport.replay(team := build(), log=log):
         finish(team.run(task="Add 1 and 2."))
+
+
+def test_a_request_for_input_is_no_event_of_its_own(log):
+    with lamport.attach(team := round_robin(UserProxyAgent("person", input_func=lambda _: "yes")), log=log):
+        finish(team.run(task="Well?"))
+    own = [event.kind for event in lamport.read(log).events if event.agent == "team/person"]
+    assert own == ["turn", "receive", "local", "human", "result", "reply", "send"]

@@ -63,7 +63,10 @@ def test_a_log_that_ends_in_one_says_that_it_may_not_have_arrived(log):
         members[0].initiate_chat(manager, message="go")
     text = log.read_text()
     log.write_text(text[: text.index("\n", text.index('"kind":"broadcast"')) + 1])
-    assert "may not have reached everybody" in str(lamport.check(log, allow_unclosed=True))
+    (erased := log.with_name("erased.jsonl")).write_bytes(log.read_bytes())
+    lamport.erase(erased, "go")
+    for path in (log, erased):
+        assert "may not have reached everybody" in str(lamport.check(path, allow_unclosed=True))
     members, manager = group()
     with lamport.attach(manager, log=log, resume=True):
         assert [len(member.chat_messages[manager]) for member in members] == [1, 1, 1, 1]
