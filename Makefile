@@ -2,7 +2,7 @@
 PYTHON ?= python3
 HOSTS := autogen ag2 agentchat
 PIP := $(PYTHON) .venvs/pip/pip --disable-pip-version-check
-PYTEST ?= --numprocesses=auto --dist=worksteal
+PYTEST ?= --numprocesses=3 --dist=worksteal
 # Many tests start Python anew, which must not compile the package each time.
 unexport PYTHONDONTWRITEBYTECODE
 UV := .venvs/uv/bin/uv --quiet
@@ -19,9 +19,11 @@ $(HOSTS:%=test-%): test-%: .venvs/%/ready
 	.venvs/$*/bin/python -m pytest $(PYTEST) $(SKIP_$*) $(ARGS)
 
 # These need no host, and so run in one environment only.
-HOSTLESS := hosts/test_port.py bus coordination log protocol run faults/test_every_byte.py faults/test_fuzzed_logs.py faults/test_fuzzed_imports.py
-SKIP_autogen := $(HOSTLESS:%=--ignore tests/%)
-SKIP_ag2 := $(SKIP_autogen)
+HOSTLESS := bus coordination log protocol run hosts/test_port.py audit/test_causality.py audit/test_growth.py \
+	$(patsubst %,faults/test_%.py,every_byte fuzzed_logs fuzzed_imports large_files)
+SKIP_ag2 := $(HOSTLESS:%=--ignore tests/%)
+# And these use a ConversableAgent only to have a chat.
+SKIP_autogen := $(SKIP_ag2) $(patsubst %,--ignore tests/%,audit/test_viewer.py cli/test_scripts.py test_pytest_plugin.py)
 
 OLDEST ?= python3.10
 test-oldest: $(HOSTS:%=test-oldest-%)
@@ -61,7 +63,7 @@ INSTALL_uv := uv  # pip cannot ask for the lowest versions
 INSTALL_demo := -e '.[autogen]'
 INSTALL_autogen := -e '.[autogen,nats,otel]' --group test
 INSTALL_ag2 := -e '.[ag2,nats,otel]' --group test
-INSTALL_agentchat := -e '.[agentchat,nats,otel]' 'autogen-ext[openai]>=0.7.5,<0.8' --group test
+INSTALL_agentchat := -e '.[agentchat,nats,otel]' 'autogen-ext[openai]>=0.7.5,<0.8' 'anthropic>=0.64' --group test
 INSTALL_lint := -e '.[nats,otel]' --group lint
 
 # Dependency groups need a newer pip than many systems have.
@@ -72,5 +74,5 @@ INSTALL_lint := -e '.[nats,otel]' --group lint
 # --without-pip, because Debian's Python cannot make any other kind without an extra package.
 .venvs/%/ready: pyproject.toml .venvs/pip/ready
 	$(PYTHON) -m venv --clear --without-pip .venvs/$*
-	$(PIP) --python .venvs/$*/bin/python install --quiet $(INSTALL_$*)
+	$(PIP) --python .venvs/$*/bin/python install --quiet --no-compile $(INSTALL_$*)
 	touch $@

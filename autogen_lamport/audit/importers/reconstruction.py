@@ -54,7 +54,8 @@ class _Builder:
                 self.add("agent", agent=name, name=name, type="name")
         record = {"seq": len(self.records) + 2, "kind": kind, "time": time, **fields}
         if self._bodies.unwritten:
-            record["bodies"], self._bodies.unwritten = self._bodies.unwritten, {}
+            record["bodies"] = self._bodies.unwritten
+            self._bodies.written_up_to(int(next(reversed(record["bodies"]))))
         self.records.append(record)
 
     def add_said(self, said: Said, number: int) -> None:

@@ -107,7 +107,8 @@ with lamport.replay(log="run.jsonl"):
 """
 
 
-@pytest.mark.parametrize("sdk", ["openai", "anthropic"])
+# Only the AgentChat environment has Anthropic's SDK, which would double the time of each `import autogen`.
+@pytest.mark.parametrize("sdk", ["openai"] if CONVERSABLE else ["openai", "anthropic"])
 def test_an_sdk_that_is_imported_within_the_replay(model_server, sdk):
     done = python("-c", LATE_IMPORT, sdk, model_server.base_url)
     assert ("ReplayDivergence" in done.stderr.splitlines()[-1], model_server.bodies) == (True, []), (
