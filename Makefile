@@ -21,9 +21,10 @@ $(HOSTS:%=test-%): test-%: .venvs/%/ready
 # These need no host, and so run in one environment only.
 HOSTLESS := bus coordination log protocol run hosts/test_port.py audit/test_causality.py audit/test_growth.py \
 	$(patsubst %,faults/test_%.py,every_byte fuzzed_logs fuzzed_imports large_files)
-SKIP_ag2 := $(HOSTLESS:%=--ignore tests/%)
+SKIP_ag2 := $(HOSTLESS:%=--ignore tests/%) $(patsubst %,--deselect tests/faults/test_interrupts.py::test_%,thousands one_that)
 # And these use a ConversableAgent only to have a chat.
-SKIP_autogen := $(SKIP_ag2) $(patsubst %,--ignore tests/%,audit/test_viewer.py cli/test_scripts.py test_pytest_plugin.py)
+SKIP_autogen := $(SKIP_ag2) $(patsubst %,--ignore tests/%,audit/test_viewer.py cli/test_scripts.py faults/test_forks.py test_pytest_plugin.py) \
+	$(patsubst %,--deselect tests/hosts/conformance/test_replay_past_a_resume.py::test_%,each_process so_it_does)
 
 OLDEST ?= python3.10
 test-oldest: $(HOSTS:%=test-oldest-%)

@@ -10,7 +10,7 @@ from ..run.calls.tool import CannotLoad, ToolCall
 from ..run.direct_host import REMEMBERED_DELIVERIES, STANDS_IN, DirectHost, DirectSeat, Sent, is_stand_in
 from ..run.host import SEATS, Host, Seat, seat_of
 from ..run.outcomes import Outcome
-from ..run.place import Chat, Turn
+from ..run.place import Chat, Turn, set_to
 from ..run.publishing import PublishingHost, PublishingSeat
 from ..run.reply_chain import ReplyChain, ReplyFunction
 from ..run.saved_state import Growing

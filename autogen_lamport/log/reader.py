@@ -6,6 +6,7 @@ import bisect
 import copy
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -92,7 +93,8 @@ class Log:
     def send_of(self, receive: Event) -> Event | None:
         """Or the latest event that a step or a closing reply has learnt of, such as a write."""
         if receive.kind != "receive" and 0 < (seq := max(causes_named_by(receive), default=0)) < receive.seq:
-            return self.event(seq)
+            with suppress(LamportError):  # a damaged log may lack it
+                return self.event(seq)
         return self._sends.get(receive.message_id or "")
 
     @property

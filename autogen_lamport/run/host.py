@@ -55,7 +55,7 @@ class Seat:
         )
 
 
-def seat_of(agent: object) -> Any:
+def seat_of(agent: object, closing_too: bool = False) -> Any:
     """In the run of the current scope, or else in the one open run that holds the agent."""
     seats = getattr(agent, "__dict__", _NOTHING).get(SEATS)
     if not seats:
@@ -63,7 +63,7 @@ def seat_of(agent: object) -> Any:
     scope = CURRENT.get()
     seat = seats[scope.host] if scope and scope.host in seats else next(reversed(seats.values()))
     # A copy made straight from `__dict__` carries the original's.
-    return seat if seat.agent is agent and not seat.host.journal.closed else None
+    return seat if seat.agent is agent and (closing_too or not seat.host.journal.closed) else None
 
 
 class Host:

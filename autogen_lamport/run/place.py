@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -57,7 +59,7 @@ class Place:
     within: int | None = None
     turn: Any = None
     call: LoggedCall | None = None
-    _previous: Place | None = None
+    _token: Any = None
 
     def inner(self: P) -> P:
         return self._derived(self.chat, self.within, self.turn, self.call)
@@ -117,9 +119,24 @@ class Place:
             CURRENT.set(previous)
 
     def __enter__(self: P) -> P:
-        self._previous = CURRENT.get()
-        CURRENT.set(self)
+        self._token = CURRENT.set(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        CURRENT.set(self._previous)  # not `reset`: an abandoned coroutine is closed in another context
+        undo(self._token)
+
+
+def undo(token: Token[Any]) -> None:
+    try:  # noqa: SIM105
+        token.var.reset(token)
+    except ValueError:  # an abandoned coroutine is closed in another context, which is none of its business
+        pass
+
+
+@contextmanager
+def set_to(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        undo(token)

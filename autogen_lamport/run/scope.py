@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from ..protocol.errors import ReplayDivergence
@@ -15,7 +15,7 @@ from .direct_messages import DirectMessages
 from .host import UNATTACHED, Host, Seat
 from .journal import CURRENT
 from .outcomes import failure
-from .place import Chat, Turn
+from .place import Chat, Turn, set_to
 from .publishing import PublishedMessages
 from .stops import Stop
 
@@ -195,12 +195,6 @@ def scope_for(seat: Seat) -> Scope:
     return scope_in(seat.host)
 
 
-@contextmanager
-def unattached() -> Iterator[None]:
+def unattached() -> AbstractContextManager[None]:
     """Around an agent that no run holds. Its calls are no run's, even on a client that it shares with one."""
-    previous = UNATTACHED.get()
-    try:
-        UNATTACHED.set(True)
-        yield
-    finally:
-        UNATTACHED.set(previous)
+    return set_to(UNATTACHED, True)

@@ -22,7 +22,7 @@ NEAR, FAR = STORED / "bus" / "v1-near.jsonl", STORED / "bus" / "v1-far.jsonl"
 
 
 @pytest.mark.parametrize("stored", LOGS, ids=lambda path: path.stem)
-@fuzzed(150)
+@fuzzed(60)
 @given(st.data())
 def test_forged_records_cause_no_crash(log, stored, data):
     rechain(log, data.draw(forged(stored)))

@@ -56,7 +56,10 @@ def rechain(path, forged):
     head, written = GENESIS, []
     for seq, record in enumerate(forged, 1):
         record = {key: value for key, value in (record | {"seq": seq}).items() if key != "hash"}
-        line, head = link(record, head, b"\n") if forged[0].get("version") == 1 else lines_of(record, head)
+        bodies = record.get("bodies", {})
+        fits_format_2 = type(bodies) is dict and all(type(body) is dict for body in bodies.values())
+        is_format_2 = forged[0].get("version") != 1 and fits_format_2
+        line, head = lines_of(record, head) if is_format_2 else link(record, head, b"\n")
         written.append(line)
     Path(path).write_bytes(b"".join(written))
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from autogen_agentchat.agents import MessageFilterAgent, SocietyOfMindAgent
 
-from ..port import scope_in
+from ..port import scope_in, set_to
 from .dumps import dumped
 from .member import Member, member_of
 from .reading_state import CONTEXT, WRAPPED, StateReader
@@ -20,11 +20,8 @@ LOADING_FROM_THE_LOG = ContextVar("autogen_lamport_loading", default=False)
 
 async def read_state(member: Member, in_mid_chat: bool) -> Any:
     member.reader = member.reader or StateReader(member.host)
-    saving = SAVING_FOR_THE_LOG.set(True)
-    try:
+    with set_to(SAVING_FOR_THE_LOG, True):
         state = await member.reader.read(member.agent, in_mid_chat)
-    finally:
-        SAVING_FOR_THE_LOG.reset(saving)
     for participant in state.get("agent_states", {}).values() if member.undelivered else ():
         if (buffer := participant.get("message_buffer")) is not None:
             held = {message.get("id") for message in buffer}
@@ -33,11 +30,8 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
 
 
 async def load_state(member: Member, state: Any) -> None:
-    loading = LOADING_FROM_THE_LOG.set(True)
-    try:
+    with set_to(LOADING_FROM_THE_LOG, True):
         await member.agent.load_state(state)
-    finally:
-        LOADING_FROM_THE_LOG.reset(loading)
 
 
 async def save_state(original: Callable[..., Any], runner: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from autogen import ChatResult, gather_usage_summary
 
 from ...protocol.messages import NO_TOOLS, tool_parts
 from ...protocol.rules.corrections import open_calls
-from ..port import STANDS_IN, Halted, Scope, innermost, is_stand_in, scope_in
+from ..port import STANDS_IN, Halted, Scope, innermost, is_stand_in, scope_in, set_to
 from .internals import Agent, can_be_attached, history_of, members_of
 from .member import ConversableHost, member_of
 from .sending import RESTORED
@@ -189,13 +189,8 @@ async def a_resume(original: Callable[..., Any], manager: Agent, /, *args: Any, 
 @contextmanager
 def _restoring(host: Any, manager: Agent) -> Iterator[None]:
     _join(host, manager)
-    previous = RESTORED.get()
-    try:
-        RESTORED.set([None])
-        with scope_in(host).inner():
-            yield
-    finally:
-        RESTORED.set(previous)
+    with set_to(RESTORED, cast(Any, [None])), scope_in(host).inner():
+        yield
 
 
 def _note_opener(host: ConversableHost, result: Any) -> Any:

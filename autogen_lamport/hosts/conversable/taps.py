@@ -41,7 +41,8 @@ def tap(member: Member) -> None:
     """Repeated before each reply: users replace methods and executors at any time."""
     agent = member.agent
     taps: dict[int, Taps] = vars(agent).get(TAPS, {})  # the agent's and its groups', by identity
-    find = partial(member_of if member.is_a_helper else seat_of, agent)
+    # A run that is just closing may still have to refuse a call.
+    find = partial(member_of, agent) if member.is_a_helper else partial(seat_of, agent, True)
     if id(agent) not in taps:
         own = Taps(agent, _as_unattached)
         taps = vars(agent)[TAPS] = {id(agent): own}

@@ -41,19 +41,19 @@ class _Tap:
             nonlocal last
             if around is None and self.active:
                 renew_class_patches(type(this), name)
+            seat = find() if find else None
+            is_idle = not self.active or (find is not None and seat is None)
             if prior is not _ABSENT:
                 original = prior
-            elif this is not target or not self.active:
+            elif this is not target or is_idle:
                 original = _from_class(this, name, False)
             else:
                 seen, original = last
                 if (found := getattr(type(this), name)) is not seen:
                     last = found, (original := _from_class(this, name, True))
-            if around and self.active and find is None:
-                return around(original, *args, **kwargs)
-            if around and self.active and find and (seat := find()):
-                return around(seat, original, *args, **kwargs)
-            return original(*args, **kwargs)
+            if around is None or is_idle:
+                return original(*args, **kwargs)
+            return around(seat, original, *args, **kwargs) if find else around(original, *args, **kwargs)
 
         async def a_call(this: Any, /, *args: Any, **kwargs: Any) -> Any:
             return await call(this, *args, **kwargs)

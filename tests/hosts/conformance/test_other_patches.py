@@ -99,7 +99,7 @@ def test_a_stop_holds_and_a_replay_stays_offline(model, log, expected):
 
 def test_a_stop_holds_for_a_direct_call_right_after_one_is_undone(model):
     undo, client = instrument(), new_client()
-    with lamport.attach(bot(client=client)) as run:
+    with lamport.attach(_kept := bot(client=client)) as run:
         undo()
         run.stop()
         with pytest.raises(lamport.LamportError, match="stop"):
@@ -113,7 +113,7 @@ def test_a_direct_call_right_after_one_is_undone_is_recorded_and_served(model, l
     answers = []
     for opened in (lamport.attach, lamport.replay):
         undo, client = instrument(), new_client()
-        with opened(bot(client=client if held else None), log=log, all_agents=not held):
+        with opened(_kept := bot(client=client if held else None), log=log, all_agents=not held):
             undo()
             answers.append(call(client, "hi"))
     assert (len(model.bodies), kinds(log).count("model"), answers[0]) == (1, 1, answers[1])
@@ -123,7 +123,7 @@ def test_a_direct_call_right_after_one_is_undone_is_recorded_and_served(model, l
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_undoing_a_patch_of_one_client_by_assignment_leaves_it_recorded(model, log):
     original = (client := new_client()).create
-    with lamport.attach(bot(client=client), log=log):
+    with lamport.attach(_kept := bot(client=client), log=log):
         client.create = original
         call(client, "hi")
     assert kinds(log).count("model") == 1
@@ -132,7 +132,7 @@ def test_undoing_a_patch_of_one_client_by_assignment_leaves_it_recorded(model, l
 def test_a_spy_with_an_autospec_keeps_its_count(model, log):
     client = new_client()
     kind = next(kind for kind in type(client).__mro__ if "create" in vars(kind))
-    with lamport.attach(bot(client=client), log=log):
+    with lamport.attach(_kept := bot(client=client), log=log):
         with mock.patch.object(kind, "create", autospec=True, side_effect=kind.create):
             call(client, "hi")
             assert kind.create.call_count == 1

@@ -9,6 +9,7 @@ from support.any_host import CONVERSABLE, a_call, ask, bot, call, custom, new_cl
 from support.messages import calls
 
 import autogen_lamport as lamport
+from autogen_lamport.hosts.port import scope_in, seat_of, unattached
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is not recorded")
 
@@ -63,7 +64,7 @@ def test_where_two_runs_could_own_it_neither_does_and_that_is_said(model, logs):
 
 def test_an_unattached_agent_on_the_same_client_is_left_alone(model, log):
     client = new_client()
-    with lamport.attach(bot(client=client), log=log) as run:
+    with lamport.attach(_kept := bot(client=client), log=log) as run:
         run.stop()
         assert ask(bot("stranger", client), "a stranger's words") == "reply 1"
     assert holders("a stranger's words", log) == []
@@ -83,7 +84,7 @@ def test_a_servers_other_tasks_do_not_see_a_conversations_run(model, log):
     client = new_client()
 
     async def alice():
-        async with lamport.attach(bot(client=client), log=log) as run:
+        async with lamport.attach(_kept := bot(client=client), log=log) as run:
             run.stop()
             await asyncio.sleep(0.1)
 
@@ -172,3 +173,16 @@ def test_another_threads_call_of_a_conversations_client_is_left_alone(model, log
         assert call(client, "bob's words") == "reply 1"
     run.close()
     assert holders("bob's words", log) == []
+
+
+def test_a_coroutine_that_is_abandoned_in_a_scope_leaves_other_contexts_alone():
+    async def wait_within(scope):
+        with scope.inner(), scope.inner(), unattached(), unattached():
+            await asyncio.sleep(0)
+
+    with lamport.attach(agent := bot()):
+        abandoned = wait_within(scope_in(seat_of(agent).host))
+        contextvars.copy_context().run(abandoned.send, None)
+        before = dict(contextvars.copy_context())
+        abandoned.close()
+        assert dict(contextvars.copy_context()) == before

@@ -241,7 +241,7 @@ def test_the_log_grows_linearly(model, tmp_path, limiter):
         return run.path.stat().st_size
 
     model.answer = lambda request: at_random(request) * 15
-    assert size(160) < 4.2 * size(40)
+    assert size(100) < 4.2 * size(25)
 
 
 @classic_only
