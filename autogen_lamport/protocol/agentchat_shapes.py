@@ -14,14 +14,14 @@ MODEL_ROLES = {
     "AssistantMessage": "assistant",
     "FunctionExecutionResultMessage": "tool",
 }
-_NOT_MESSAGES = ("ModelClientStreamingChunkEvent", "UserInputRequestedEvent", "SelectSpeakerEvent")
+NOT_MESSAGES = ("ModelClientStreamingChunkEvent", "UserInputRequestedEvent", "SelectSpeakerEvent")
 
 
 def as_chat_message(dumped: Message) -> Message | None:
     """None for an event that says nothing in the conversation."""
     kind = str(dumped.get("type"))
     content: Any = dumped.get("content")
-    if kind in _NOT_MESSAGES:
+    if kind in NOT_MESSAGES:
         return None
     message: Message = {"role": MODEL_ROLES.get(kind, "user"), "content": content}
     if _all_have(content, "arguments"):

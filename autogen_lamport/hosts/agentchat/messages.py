@@ -8,7 +8,7 @@ from typing import Any
 
 from autogen_agentchat.messages import BaseMessage, StopMessage
 
-from ...protocol.agentchat_shapes import as_chat_message, key_of
+from ...protocol.agentchat_shapes import NOT_MESSAGES, as_chat_message, key_of
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
 from ...protocol.values import safe_name
@@ -16,11 +16,14 @@ from ..port import Halted, Scope, Seat, Voice
 from .dumps import dumped
 
 
+def is_message(item: Any) -> bool:
+    """Of a conversation, which a streaming chunk or a request for input is not."""
+    return isinstance(item, BaseMessage) and getattr(item, "type", None) not in NOT_MESSAGES
+
+
 def to_message(message: Any) -> Message | None:
-    """None for what is no message of a conversation, such as a streaming chunk."""
-    if not isinstance(message, BaseMessage) or type(message).__name__ == "ModelClientStreamingChunkEvent":
-        return None
-    return as_chat_message({"content": None} | dict(dumped(methodcaller("dump"), message)))
+    dump = dumped(methodcaller("dump"), message) if is_message(message) else None
+    return None if dump is None else as_chat_message({"content": None} | dict(dump))
 
 
 def _key(message: Any) -> str:

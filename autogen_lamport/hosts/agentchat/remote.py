@@ -171,7 +171,7 @@ class _Server:
             self._host.from_the_bus -= theirs
         return {
             "message": response.chat_message.dump(),
-            "inner": [item.dump() for item in streamed if stamps.to_message(item) is not None],
+            "inner": [item.dump() for item in streamed if stamps.is_message(item)],
             "stopped": response.chat_message.id in self._host.placeholders,
         }
 

@@ -124,7 +124,7 @@ class _AgentsTurn(Turn):
         host, is_answer = self._host, isinstance(item, Response)
         for message in [*(item.inner_messages or ()), item.chat_message] if is_answer else [item]:
             own = isinstance(message, (ToolCallRequestEvent, ToolCallExecutionEvent))
-            if stamps.to_message(message) is None or not host.is_open or not self._is_new(message):
+            if not stamps.is_message(message) or not host.is_open or not self._is_new(message):
                 continue
             if own:
                 self._tools_running = isinstance(message, ToolCallRequestEvent)
