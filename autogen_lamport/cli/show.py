@@ -16,7 +16,7 @@ from .terminal import printable, progress, say, show_findings, show_verdict
 
 _COLOURS = {"model": "magenta", "tool": "cyan", "code": "yellow", "human": "green"}
 _COLOURS |= {"stop": "red", "error": "red", "refusal": "red", "chat": "dim", "note": "blue", "bus": "dim"}
-_COLOURS |= dict.fromkeys(("workflow", "task", "state", "arbitration"), "blue")
+_COLOURS |= dict.fromkeys(("workflow", "task", "state", "arbitration", "pattern"), "blue")
 _ALIASES = {"send": "message", "receive": "message", "local": "note"}
 _BRIEF_LINES = 4
 _WIDEST_NAME = 24

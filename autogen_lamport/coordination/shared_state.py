@@ -10,6 +10,7 @@ from typing import Any, Literal
 from ..protocol.errors import LamportError
 from ..protocol.rules.state import StateRules
 from ..protocol.stamps import MAX_CLOCK
+from ..protocol.values import encode
 from ..run.run import Run
 from .claims import Claim
 from .state_tools import tools_for
@@ -71,7 +72,11 @@ class SharedState:
                 return self._value(key)
         agent = steps.actor(by)
         with steps.journal as journal, journal.lock:
-            steps.take("read", agent, subject=key, version=self._rules.version(key).number)
+            # Whether a reviewer is independent depends on what it reads.
+            is_logged = journal.review_bodies() is not None and self._rules.is_visible_to(agent, key)
+            body = encode(self._value(key).value) if is_logged else NO_BODY
+            read = steps.take("read", agent, body, subject=key, version=self._rules.version(key).number)
+            steps.recorder.values.pop(read["seq"], None)
             return self._value(key)
 
     def write(

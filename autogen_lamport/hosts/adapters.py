@@ -10,6 +10,7 @@ from typing import Any
 from ..protocol.errors import LamportError
 from ..run import nearby
 from ..run.calls.model import heed_outer_runs
+from ..run.finished_calls import serve_finished
 from ..run.host import Host, seat_of
 from ..run.locks import new_lock
 from ..run.open_runs import writer_of
@@ -30,7 +31,7 @@ _STARTING = new_lock()
 _PATCHING = new_lock()
 
 
-def _adapter(generation: Generation) -> type[Host]:
+def adapter_of(generation: Generation) -> type[Host]:
     detect.host_of(generation)
     kind: type[Host] = importlib.import_module(f".{generation}.adapter", __package__).Adapter
     return kind
@@ -40,12 +41,12 @@ class Adapters:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         recorder.renew_wrappers = renew_class_patches
-        recorder.policies.append(heed_outer_runs)
+        recorder.policies += [heed_outer_runs, serve_finished]
 
     def host(self, generation: Generation) -> Host:
         hosts: dict[str, Host] = self._recorder.hosts
         if generation not in hosts:
-            host = _adapter(generation)(self._recorder)
+            host = adapter_of(generation)(self._recorder)
             with _PATCHING:
                 hosts[generation] = host
                 host.instrument_classes()
@@ -82,8 +83,10 @@ def start(given: Iterable[Any], options: Options, outcomes: OutcomeSource) -> Ru
         replaced = writer_of(options.path) if options.overwrite and options.path else None
         for generation in generations:
             own = [agent for kind, agent in agents if kind == generation]
-            _require_free(_adapter(generation), own, options.all_agents, replaced.path if replaced else None)
-        secrets = [secret for kind, agent in agents for secret in _adapter(kind).secrets_of(agent)]
+            _require_free(
+                adapter_of(generation), own, options.all_agents, replaced.path if replaced else None
+            )
+        secrets = [secret for kind, agent in agents for secret in adapter_of(kind).secrets_of(agent)]
         secrets += secrets_in_metadata(options.metadata)
         recorder = Recorder(
             options, detect.host_of(generations[0]) if generations else None, secrets, outcomes
@@ -123,7 +126,7 @@ def _agents_in(given: Iterable[Any]) -> list[tuple[Generation, Any]]:
             agents += _agents_in(item)
             continue
         generation = detect.generation_of(item)
-        found = _adapter(generation).agents_in(item) if generation else None
+        found = adapter_of(generation).agents_in(item) if generation else None
         if not (generation and found):
             raise LamportError(_not_an_agent(item))
         agents += [(generation, agent) for agent, _ in found]

@@ -1,6 +1,7 @@
 """All that an adapter may use of a run: `Scope` and `Call` to call, and `Host` to implement."""
 
 from ..log.compare import own_name
+from ..run.asking import MOST_TOOL_ROUNDS, StillCallingTools
 from ..run.call_log import LoggedCall
 from ..run.calls.call import Call, steps_of
 from ..run.calls.code import CodeCall
@@ -8,7 +9,7 @@ from ..run.calls.model import ModelCall, caller, provider_named
 from ..run.calls.prompt import Prompt, in_own_thread, until_stopped
 from ..run.calls.tool import CannotLoad, ToolCall
 from ..run.direct_host import REMEMBERED_DELIVERIES, STANDS_IN, DirectHost, DirectSeat, Sent, is_stand_in
-from ..run.host import SEATS, Host, Seat, seat_of
+from ..run.host import SEATS, Host, Profile, Seat, seat_of
 from ..run.outcomes import Outcome
 from ..run.place import Chat, Turn, set_to
 from ..run.publishing import PublishingHost, PublishingSeat

@@ -50,12 +50,16 @@ class BodyWriter:
     def store(self, body: Message, layout: Layout = BODY_LAYOUT) -> int:
         text = body.get("content") if len(body) == 1 else None
         if type(text) is not str:
-            return self._once(self._encoded(body, layout))
+            return self._once(self._encoded(body, layout), self._numbers)
         if text not in self._recent:
-            self._recent[text] = self._once(self._encoded(body))
+            self._recent[text] = self._once(self._encoded(body), self._numbers)
             if len(self._recent) > _RECENT_TEXTS:
                 del self._recent[next(iter(self._recent))]
         return self._recent[text]
+
+    def store_among(self, numbers: dict[bytes, int], body: Message) -> int:
+        """Shared only with the others in `numbers`, for rules that need to read them all."""
+        return self._once(self._encoded(body), numbers)
 
     def store_in_passing(self, body: Message) -> int:
         """For an endless stream of bodies: only the latest are remembered, so that memory stays flat."""
@@ -71,10 +75,10 @@ class BodyWriter:
         _digest(stored := self._encoded(body))
         return self._add(stored)
 
-    def _once(self, stored: Record) -> int:
-        if (digest := _digest(stored)) not in self._numbers:
-            self._numbers[digest] = self._add(stored if is_text(stored) else self._with_references(stored))
-        return self._numbers[digest]
+    def _once(self, stored: Record, numbers: dict[bytes, int]) -> int:
+        if (digest := _digest(stored)) not in numbers:
+            numbers[digest] = self._add(stored if is_text(stored) else self._with_references(stored, numbers))
+        return numbers[digest]
 
     def _add(self, stored: Record) -> int:
         """Nothing may remember a body before this, or Ctrl-C could lose what is referred to."""
@@ -87,16 +91,16 @@ class BodyWriter:
         stored: Record = encode(body, self._masks.cleaner(), layout)
         return stored
 
-    def _with_references(self, stored: Any) -> Any:
+    def _with_references(self, stored: Any, numbers: dict[bytes, int]) -> Any:
         if isinstance(stored, dict):
             return {
-                key: part if key in _IDENTIFIERS else self._with_references(part)
+                key: part if key in _IDENTIFIERS else self._with_references(part, numbers)
                 for key, part in stored.items()
             }
         if isinstance(stored, list):
-            return [self._with_references(part) for part in stored]
+            return [self._with_references(part, numbers) for part in stored]
         if isinstance(stored, str) and len(stored) >= LONG_TEXT and not stored.isspace():
-            return {TAG: "text", "value": self._once({"content": stored})}
+            return {TAG: "text", "value": self._once({"content": stored}, numbers)}
         return stored
 
 

@@ -23,6 +23,7 @@ SEVERITIES: dict[str, Severity] = {
     "stale-write": "error",
     "not-owner": "error",
     "wrong-verdict": "error",
+    "not-independent": "warning",
     "failed-dependency": "warning",
     "runaway": "warning",
     "unanswered-tool-call": "warning",

@@ -6,7 +6,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from contextvars import ContextVar
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from ..log.rebuilding import HistoryKey
 from ..protocol.errors import LamportError
@@ -25,6 +25,15 @@ _NOTHING: dict[Any, Any] = {}
 _CLAIMING = new_lock()
 
 H = TypeVar("H", bound="Host")
+
+
+class Profile(NamedTuple):
+    """Agents that agree in all of this only repeat each other."""
+
+    instructions: Any
+    description: Any
+    tools: Any
+    model: Any
 
 
 class Seat:
@@ -109,6 +118,20 @@ class Host:
     def caller_of(self, client: Any) -> Seat | None:
         """Whose call it is, if this client is called outside any chat."""
         return self.holder_of(client)
+
+    @staticmethod
+    def host_of_stand_in(agent: Any, /) -> Host | None:
+        """None for an agent of this process. Raises if it is something that cannot be asked afresh."""
+        return None
+
+    async def ask(self, seat: Seat, prompt: str, /) -> str | None:
+        """The agent's answer in a fresh context, after any tools. Its own conversations stay as they were."""
+        raise NotImplementedError
+
+    @staticmethod
+    def profile_of(agent: Any, /) -> Profile | None:
+        """None if there is no telling what it does."""
+        return None
 
     def reply_chain(self, name: str) -> ReplyChain | None:
         return None

@@ -38,6 +38,7 @@ class Position(NamedTuple):
 
 
 CURRENT: ContextVar[Any] = ContextVar("autogen_lamport_scope", default=None)  # a `Scope`
+_READ_BY_THE_RULES = ("arbitration", "pattern", "answer")
 _MOST_BUS_FINDINGS = 1000  # an outage makes one for each message; the log has them all
 
 
@@ -137,7 +138,7 @@ class Journal:
     def store(self, message: Message) -> Record:
         """The fields by which a record refers to this message."""
         body, envelope = split(message)
-        stored = {"body": self._bodies.store(body)}
+        stored = {"body": self.store_body(body)}
         return stored | self.masks.clean_envelope(envelope) if envelope else stored
 
     def store_effects(self, effects: Message) -> int:
@@ -149,10 +150,17 @@ class Journal:
         ]
 
     def store_body(self, body: Message, in_passing: bool = False) -> int:
+        if (numbers := self.review_bodies()) is not None:
+            return self._bodies.store_among(numbers, body)
         return self._bodies.store_in_passing(body) if in_passing else self._bodies.store(body)
 
+    def review_bodies(self) -> dict[bytes, int] | None:
+        """Those of the review that the caller is working for, if it is."""
+        scope = CURRENT.get()
+        return scope.ask.bodies if scope and scope.ask and scope.journal is self else None
+
     def store_body_for(self, kind: str, body: Message) -> int:
-        return self._bodies.store_afresh(body) if kind == "arbitration" else self._bodies.store(body)
+        return self._bodies.store_afresh(body) if kind in _READ_BY_THE_RULES else self.store_body(body)
 
     def draft(self, kind: str, **fields: Any) -> Record:
         return self.draft_in(None, kind, fields)

@@ -101,6 +101,10 @@ class OutcomeSource:
         """What the recording has in this place, for a choice that a replay must not make anew."""
         return None
 
+    def next_of_all(self) -> Record | None:
+        """The first record that a replay has yet to make."""
+        return None
+
     def knows_next(self, agent: str, chat_id: str | None) -> bool:
         """Whether the call that the agent is about to make will be served."""
         return False

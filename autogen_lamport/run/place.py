@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from .call_log import LoggedCall
+from .finished_calls import Finished
 from .journal import CURRENT, Journal
 from .recorder import Recorder
+from .requests import RequestSeries
 from .stops import Stop
 
 T = TypeVar("T")
@@ -47,6 +50,18 @@ class Turn:
 
 
 @dataclass(eq=False, slots=True)
+class Ask:
+    """A pattern's question to the agent in `seat`. A review has `bodies` of its own, which its rules read."""
+
+    asker: str
+    seat: Any
+    bodies: dict[bytes, int] | None
+    finished: Finished = field(default_factory=list)  # by an earlier process, for this very question
+    unfinished: set[int] = field(default_factory=set)  # the same, by their records
+    requests: defaultdict[Hashable, RequestSeries] = field(default_factory=lambda: defaultdict(RequestSeries))
+
+
+@dataclass(eq=False, slots=True)
 class Place:
     """Entered with `with`. `within` is the record of the call or turn that the caller is part of."""
 
@@ -59,6 +74,7 @@ class Place:
     within: int | None = None
     turn: Any = None
     call: LoggedCall | None = None
+    ask: Ask | None = None
     _token: Any = None
 
     def inner(self: P) -> P:
@@ -71,8 +87,9 @@ class Place:
         turn: Turn | None = None,
         call: LoggedCall | None = None,
     ) -> P:
+        chat_id = chat.id if chat else None
         return type(self)(
-            self.host, self.journal, self.recorder, self, chat, chat.id if chat else None, within, turn, call
+            self.host, self.journal, self.recorder, self, chat, chat_id, within, turn, call, self.ask
         )
 
     def keep(self, error: Exception) -> None:

@@ -57,6 +57,11 @@ class PublishingHost(Host, ABC):
             seat: Any = self._new_seat(agent, self.recorder.roster.alias(agent, agent.name), None)
             seat.stands_in, seat.keeps_own_state = True, False
 
+    def seat_twin(self, seat: Seat, twin: Any) -> None:
+        """A copy of the agent goes by its name, and its state is never saved."""
+        own: Any = self._new_seat(twin, seat.name, None)
+        own.named, own.keeps_own_state = True, False
+
     def restore(self, after_crash: bool) -> None:
         self.sends |= self.recorder.resumption.published if self.recorder.resumption else {}
         with self.journal as journal, journal.lock:  # no history holds the calls of a turn that crashed
@@ -83,6 +88,8 @@ class PublishedMessages(Place):
         """`key` is the message's `key_of`. Without a `voice`, it says nothing new."""
         with self.journal as journal, journal.lock:
             if not journal.closed:
+                if self.ask:  # the agent may be answering others meanwhile, each with tool calls of its own
+                    fields = fields | {"thread": self.chat_id}
                 record = self.recorder.guard.send(
                     sender, None, entry, self.chat_id, fields | {"via": "publish"}
                 )

@@ -18,6 +18,7 @@ from ..protocol.messages import Message
 from ..protocol.records.base import Record, outline
 from ..protocol.rules.traffic import MOST_STORED_REPLIES
 from ..protocol.values import holds_erased
+from .finished_calls import FinishedCalls
 from .options import Options
 from .outcomes import effects_of
 from .unanswered_tools import UnansweredTools
@@ -53,6 +54,9 @@ class Resumption:
         self.tools = UnansweredTools()
         self.broadcasts: dict[tuple[str, str], Broadcast] = {}  # by chat and receiver
         self.verdicts = [record for record in records if record["kind"] == "arbitration"]
+        self.finished_calls = FinishedCalls()
+        began = {record["piece"]: outline(record) for record in records if record["kind"] == "pattern"}
+        self.patterns = list(began.values())  # each is taken up by the first call that is like it
         self.published: dict[str, Record] = {}  # by `key_of`
         replies = [record for record in records if record["kind"] == "send" and record.keys() >= _OF_A_REPLY]
         self.bus_replies = list(map(outline, replies[-MOST_STORED_REPLIES:]))
@@ -70,6 +74,8 @@ class Resumption:
         kind, chat_id = record["kind"], record.get("chat_id")
         changed = self._book.add(record)
         self.tools.add(record, self.bodies, self._book)
+        if self.finished_calls.add(record, self.bodies):
+            self.tools.forget_started_at(record["of"])
         if "ref" in record:
             source = record.get("author", record["agent"].rpartition("/")[2])
             key = key_of(record["ref"], source, self.bodies.message(record).get("content"))
@@ -121,6 +127,7 @@ class Resumption:
     def require_whole(self) -> None:
         """The agents must not go on from histories with holes, nor run a tool whose call is unknown."""
         needed = [self._histories, self._states, self.client_states, self.tools.contents()]
+        needed += [outcome.body for calls in self.finished_calls.of.values() for _, outcome in calls]
         if self.lacking and (erased := holds_erased(needed)):
             self.require_unerased(erased.body)
 

@@ -10,6 +10,7 @@ from typing import Any
 from ..protocol.errors import ReplayDivergence
 from ..protocol.messages import Message, split
 from ..protocol.records.base import Record
+from .asking import Asking
 from .call_log import LoggedCall
 from .direct_messages import DirectMessages
 from .host import UNATTACHED, Host, Seat
@@ -22,7 +23,7 @@ from .stops import Stop
 _NO_CONTEXT = nullcontext()
 
 
-class Scope(DirectMessages, PublishedMessages):
+class Scope(DirectMessages, PublishedMessages, Asking):
     __slots__ = ()
 
     # Order

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+SHARED_LOOP = "autogen-lamport patterns"  # the name of its thread
+
 
 def start_thread(function: Callable[[], Any], daemon: bool = True) -> asyncio.Future[Any]:
     result: Future[Any] = Future()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +31,7 @@ class UnansweredTools:
     def __init__(self) -> None:
         # By the record of each start, with the outcome if it got as far as that.
         self._unanswered: dict[int, tuple[InterruptedCall, Outcome | None]] = {}
+        self._resumed_at = 0
 
     def add(self, record: Record, bodies: BodyReader, book: HistoryBook) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
@@ -38,15 +40,11 @@ class UnansweredTools:
             call = InterruptedCall(
                 record["agent"], record["tool"], arguments, record.get("call_id"), record["seq"]
             )
-            self.forget(
-                self.find(
-                    call.agent,
-                    call.tool,
-                    call.arguments,
-                    call.call_id,
-                    any_id="within" in record and bool(chat_id),
-                )
-            )
+            any_id = "within" in record and bool(chat_id)
+            alike = self.find(call.agent, call.tool, call.arguments, call.call_id, any_id)
+            # One of this process that has not ended is running beside this one.
+            if alike and (alike.seq < self._resumed_at or self._unanswered[alike.seq][1]):
+                self.forget(alike)
             self._unanswered[call.seq] = call, None
         elif (
             kind == "result"
@@ -55,6 +53,8 @@ class UnansweredTools:
         ):
             call = self._unanswered[record["of"]][0]
             self._unanswered[call.seq] = call, outcome_of(record, bodies)
+        elif kind == "resume":
+            self._resumed_at = record["seq"]
         elif kind == "saved_state":
             # A team goes on from its saved state, and so must not repeat the tools that it ran since.
             for call, outcome in list(self._unanswered.values()):
@@ -84,9 +84,15 @@ class UnansweredTools:
         return [[call.arguments, outcome and outcome.body] for call, outcome in self._unanswered.values()]
 
     def find(
-        self, agent: str, tool: str, arguments: Any, call_id: str | None, any_id: bool = False
+        self,
+        agent: str,
+        tool: str,
+        arguments: Any,
+        call_id: str | None,
+        any_id: bool,
+        among: Container[int] | None = None,
     ) -> InterruptedCall | None:
-        for call, _ in self._unanswered.values():
+        for call in (call for call, _ in self._unanswered.values() if among is None or call.seq in among):
             if (call.agent, call.tool, call.arguments) == (agent, tool, arguments) and (
                 any_id or call.call_id == call_id
             ):
@@ -100,6 +106,9 @@ class UnansweredTools:
         text = f"{call.tool} was interrupted, and is not run again: see run.interrupted_calls"
         warnings.warn(text, RuntimeWarning, stacklevel=2)
         return Outcome({"content": _INTERRUPTED}, {"failed": True, "interrupted": True})
+
+    def forget_started_at(self, seq: int) -> None:
+        self._unanswered.pop(seq, None)
 
     def forget(self, call: InterruptedCall | None) -> None:
         if call:

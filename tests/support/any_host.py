@@ -11,11 +11,31 @@ from .model import API_KEY, BASE_URL
 
 CONVERSABLE = bool(find_spec("autogen"))
 if CONVERSABLE:
-    from .drivers.conversable import Team, a_call, ask, bot, custom, new_client
+    from .drivers.conversable import (
+        Team,
+        a_call,
+        ask,
+        bot,
+        conversation_with,
+        custom,
+        expert,
+        new_client,
+        remind,
+    )
 else:
-    from .drivers.agentchat import Team, a_call, ask, bot, custom, new_client
+    from .drivers.agentchat import (
+        Team,
+        a_call,
+        ask,
+        bot,
+        conversation_with,
+        custom,
+        expert,
+        new_client,
+        remind,
+    )
 
-__all__ = ["Team", "a_call", "ask", "bot", "custom", "new_client"]
+__all__ = ["Team", "a_call", "ask", "bot", "conversation_with", "custom", "expert", "new_client", "remind"]
 
 
 def with_tool_calls(request):

@@ -17,7 +17,7 @@ from autogen_core.tools import FunctionTool, Workbench
 from ...protocol.records.base import Record
 from ..port import SEATS, PublishingHost, Seat
 from ..shared.patching import TAPS, Taps, renew_class_patches
-from . import chats, code_blocks, dumps, managers, models, people, state, tools, turns
+from . import asking, chats, code_blocks, dumps, managers, models, people, state, tools, turns
 from .classes import CLIENT_WRAPPERS, WRAPPERS, wrap_clients, wrap_subclasses
 from .internals import client_of, clients_of, everyone_in, kept_by, require_attachable, secrets_of
 from .member import PATCHES, AgentChatHost, Member
@@ -61,13 +61,16 @@ class Adapter(AgentChatHost, PublishingHost):
     require_attachable = staticmethod(require_attachable)
     secrets_of = staticmethod(secrets_of)
     may_hold = staticmethod(kept_by)
+    ask = staticmethod(asking.ask)
+    host_of_stand_in = staticmethod(asking.host_of_stand_in)
+    profile_of = staticmethod(asking.profile_of)
     read_state = staticmethod(state.read_state)
     load_state = staticmethod(state.load_state)
 
     def __init__(self, *run: Any) -> None:
         super().__init__(*run)
         self.placeholders: set[str] = set()
-        self.from_the_bus: set[str] = set()  # the IDs of the messages that served agents are answering
+        self.logged_elsewhere: set[str] = set()  # the IDs of messages from the bus, or from a pattern
         self._tapped: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
     @classmethod

@@ -41,7 +41,7 @@ def send_of(host: Any, message: Any) -> Record | None:
 
 def is_known(host: Any, message: Any) -> bool:
     identity = getattr(message, "id", None)
-    return identity in host.placeholders or identity in host.from_the_bus or _key(message) in host.sends
+    return identity in host.placeholders or identity in host.logged_elsewhere or _key(message) in host.sends
 
 
 def publish(scope: Scope, sender: str, message: Any, voice: Voice, **fields: Any) -> None:

@@ -88,6 +88,14 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
             yield message
         yield response
 
+    async def ask_afresh(self, seat: Seat, prompt: str) -> str | None:
+        scope = scope_in(self._host)
+        answer: str | None = await self._ask(seat, {"ask": prompt}, CancellationToken())
+        if answer is not None:
+            await scope.pace(seat)
+            scope.answer(seat, {"content": answer}, "agent", {"relay": True} if self._remote.is_local else {})
+        return answer
+
     async def on_reset(self, cancellation_token: Any) -> None:
         await self._ask(self._asker(scope_in(self._host)), {"reset": True}, cancellation_token)
 
@@ -152,6 +160,9 @@ class _Server:
             async with self._one_at_a_time:
                 if "reset" in question:
                     return await agent.on_reset(token)
+                if "ask" in question:
+                    asking = asyncio.ensure_future(self._host.ask(member_of(agent), question["ask"]))
+                    return await token.link_future(asking)
                 if "save" in question:
                     return to_jsonable_python(await agent.save_state())
                 if "load" in question:
@@ -164,11 +175,11 @@ class _Server:
         given = list(map(self._messages.load, dumped))
         # Their senders have their clocks elsewhere, and the request has brought what they know.
         theirs = {message.id for message in given}
-        self._host.from_the_bus |= theirs
+        self._host.logged_elsewhere |= theirs
         try:
             *streamed, response = [item async for item in self._agent.on_messages_stream(given, token)]
         finally:
-            self._host.from_the_bus -= theirs
+            self._host.logged_elsewhere -= theirs
         return {
             "message": response.chat_message.dump(),
             "inner": [item.dump() for item in streamed if stamps.is_message(item)],

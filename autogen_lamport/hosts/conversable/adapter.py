@@ -12,7 +12,7 @@ from ...protocol.records.base import Record
 from ...protocol.rules.corrections import Evidence
 from ..port import DirectHost, ReplyChain, innermost, is_stand_in, scope_in
 from ..shared.patching import Taps, renew_class_patches
-from . import chats, models
+from . import asking, chats, models
 from .chain import describe_chain
 from .contact import on_first_contact
 from .internals import (
@@ -63,6 +63,9 @@ class Adapter(ConversableHost, DirectHost):
     group_of = staticmethod(group_of)
     pass_on = staticmethod(pass_on)
     find_send = staticmethod(find_send)
+    ask = staticmethod(asking.ask)
+    host_of_stand_in = staticmethod(asking.host_of_stand_in)
+    profile_of = staticmethod(asking.profile_of)
     instrument = staticmethod(tap)
     uninstrument = staticmethod(untap)
 

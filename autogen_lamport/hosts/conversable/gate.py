@@ -9,6 +9,7 @@ from ...protocol.lists import same
 from ...protocol.messages import is_code_output, tool_parts
 from ...protocol.rules.corrections import Evidence
 from ..port import Scope, Turn, Voice, is_stand_in, scope_in
+from .clockless import Asker
 from .closing import last_reply
 from .internals import Agent, history_of, to_message
 from .member import Member, member_of
@@ -30,14 +31,14 @@ def lamport_gate(
         messages = history_of(recipient, sender)
     # A reply function that asks its own agent again is still answering the same message.
     is_asked = len(turns) < 2 and isinstance(messages, (list, Sequence)) and messages
-    if is_asked and not scope.has_received(member, sender, messages):
-        _stamp(member, messages, sender, scope)
+    if is_asked and type(sender) is not Asker and not scope.has_received(member, sender, messages):
+        stamp(member, messages, sender, scope)
     if scope.may_reply(member):
         return False, None
     return True, last_reply(member, scope, messages, sender)
 
 
-def _stamp(member: Member, messages: Sequence[Any], sender: Agent | None, scope: Scope) -> None:
+def stamp(member: Member, messages: Sequence[Any], sender: Agent | None, scope: Scope) -> None:
     last = messages[-1]
     if not isinstance(last, Mapping) or (entry := to_message(last)) is None:
         return

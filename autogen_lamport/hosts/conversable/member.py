@@ -52,6 +52,7 @@ class Member(DirectSeat):
         self.calls_seen: deque[Message] = deque(maxlen=REMEMBERED_DELIVERIES)  # outside any history
         self.async_turns: list[Scope] = []
         self.async_prompts = 0
+        self.executor: Agent = None  # of the tools that it only offers, when a pattern asks it
 
     def forget_unfinished(self) -> None:
         super().forget_unfinished()

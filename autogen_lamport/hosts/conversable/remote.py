@@ -7,30 +7,22 @@ restarted, says so and is sent the whole.
 from __future__ import annotations
 
 import copy
-import inspect
 import secrets
 import weakref
 from collections import OrderedDict
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from ...bus import Bus, BusError, Endpoint, Message
 from ...protocol.errors import LamportError
 from ...protocol.lists import same, snapshot
-from ..port import STANDS_IN, Halted, in_a_thread, is_stand_in
+from ..port import Halted, is_stand_in, scope_in
 from ..shared.remote import TOOL, TOPICS, RemoteAgent, RemoteCall
+from .asking import after_hooks, forget, reply_of
+from .clockless import Asker, Clockless
 from .internals import Agent, ConversableAgent, histories_of, history_of
 
 _MOST_CONVERSATIONS = 100
-
-
-class _Clockless(ConversableAgent):  # type: ignore[misc]
-    """Stands for an agent of another process. It is never attached, and so has no clock."""
-
-    def __init__(self, host: Any, name: str, **options: Any) -> None:
-        setattr(self, STANDS_IN, host)
-        super().__init__(name, llm_config=False, human_input_mode="NEVER", **options)
 
 
 @dataclass
@@ -40,7 +32,7 @@ class _Conversation:
     sender: Agent = None
 
 
-class StandIn(_Clockless):
+class StandIn(Clockless):
     def __init__(self, host: Any, remote: RemoteAgent) -> None:
         super().__init__(host, remote.name, description=remote.description)
         self._host, self._remote = host, remote
@@ -74,6 +66,8 @@ class StandIn(_Clockless):
     def _call(self, sender: Agent) -> RemoteCall:
         if not self._host.is_open:
             raise LamportError("this run is closed: attach again to record more")
+        if type(sender) is Asker and (ask := scope_in(self._host).ask):
+            return RemoteCall(ask.seat, self._remote)
         asker = self._host.meet(sender)[1] if sender is not None else None
         return RemoteCall(asker or self._host.program, self._remote)
 
@@ -122,40 +116,13 @@ class _Server:
         if question["start"] > len(known.messages):
             return {}
         known.messages[question["start"] :] = question["messages"]
-        known.sender = known.sender or _Clockless(self._host, question["from"])
+        known.sender = known.sender or Clockless(self._host, question["from"])
         self._conversations[known.id] = known
         if len(self._conversations) > _MOST_CONVERSATIONS:
-            self._forget(self._conversations.popitem(last=False)[1].sender)
+            forget(self._agent, self._conversations.popitem(last=False)[1].sender)
         history = histories_of(self._agent)[known.sender] = copy.deepcopy(known.messages)
-        return {"reply": await self._after_hooks(await self._reply(history, known.sender), known.sender)}
-
-    async def _after_hooks(self, reply: Any, recipient: Agent) -> Any:
-        """Those that the agent's `send` would have run. The class's methods stamp nothing."""
-        agent, kind = self._agent, type(self._agent)
-        if reply is not None and agent.hook_lists.get("process_message_before_send"):
-            reply = await in_a_thread(
-                partial(kind._process_message_before_send, agent, reply, recipient, False)
-            )
-        if reply is not None and agent.hook_lists.get("a_process_message_before_send"):
-            reply = await kind._a_process_message_before_send(agent, reply, recipient, False)
-        return reply
-
-    def _forget(self, sender: Agent) -> None:
-        for by_peer in vars(self._agent).values():
-            if isinstance(by_peer, dict):
-                by_peer.pop(sender, None)
-
-    async def _reply(self, messages: list[Any], sender: Agent) -> Any:
-        agent = self._agent
-        own = [
-            entry.get("reply_func")
-            for entry in agent._reply_func_list
-            if not entry.get("ignore_async_in_sync_chat")
-        ]
-        if any(map(inspect.iscoroutinefunction, [*own, *agent._function_map.values()])):
-            return await agent.a_generate_reply(messages=messages, sender=sender)
-        # The host's async chats run a sync tool on the event loop, where it would hold up every endpoint.
-        return await in_a_thread(partial(agent.generate_reply, messages=messages, sender=sender))
+        reply = await reply_of(self._agent, history, known.sender)
+        return {"reply": await after_hooks(self._agent, reply, known.sender)}
 
 
 async def serve(bus: Bus, host: Any, agent: Agent, can: list[str], message_types: list[type]) -> Endpoint:

@@ -61,7 +61,7 @@ def _stamp(member: Member, message: Any, before_hooks: Any, recipient: Agent) ->
         scope.follow_group(member, group.messages)
         others = _rest_of_the_broadcast(member, group, recipient) if "relay" in fields else []
     if not fields:
-        if reply := _take_reply(member, before_hooks):
+        if reply := take_reply(member, before_hooks):
             fields["reply"] = reply.seq
             if not same(reply.kept, entry):
                 fields["rewritten"] = True
@@ -94,7 +94,7 @@ def _rest_of_the_broadcast(manager: Member, group: Any, first: Agent) -> list[st
     return names[1:]
 
 
-def _take_reply(member: Member, message: Any) -> Reply | None:
+def take_reply(member: Member, message: Any) -> Reply | None:
     for reply in reversed(member.unsent.copy()):
         if reply.value is message:
             with suppress(ValueError):  # another thread has taken it, for the same text

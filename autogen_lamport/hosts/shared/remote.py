@@ -56,6 +56,10 @@ class RemoteAgent:
         return self.bus.run._adapters.host(generation)
 
     @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        return self.bus._station.loop
+
+    @property
     def is_local(self) -> bool:
         return self.name in self.bus._station.endpoint_names
 
@@ -88,6 +92,10 @@ class RemoteAgent:
     async def ask(self, asker: str, payload: Any) -> Any:
         """The asker needs no queue of its own, since a reply goes to its run."""
         bus = self.bus
+        if self.loop.is_running() and asyncio.get_running_loop() is not self.loop:
+            return await asyncio.wrap_future(
+                asyncio.run_coroutine_threadsafe(self.ask(asker, payload), self.loop)
+            )
         bus._station.require_open()
         bus._station.trust.own_names.add(asker)
         try:
@@ -102,7 +110,7 @@ class RemoteAgent:
 
     def wait_for(self, coroutine: Any) -> Any:
         """For a sync chat, which must be in another thread than the bus."""
-        loop = self.bus._station.loop
+        loop = self.loop
         try:
             running = asyncio.get_running_loop()
         except RuntimeError:

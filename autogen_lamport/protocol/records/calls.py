@@ -86,6 +86,12 @@ class SummaryAsked(CallBegins, tag="summary"):
     """The user's own summary function runs."""
 
 
+class FunctionAsked(CallBegins, tag="function"):
+    """A pattern runs the user's `verify` or `evidence`. The body is the draft."""
+
+    body: Body
+
+
 class RemoteAsked(CallBegins, tag="remote"):
     """A stand-in asks its `peer`."""
 

@@ -85,7 +85,8 @@ class Send(Delivery, tag="send"):
     Without a `peer`, any agents may receive it, each once. `ref` is the host's own ID for it, `author` the
     host's name for its source, `handoff` its target, and `claims` a source that its sender may not use. A
     `remote` one is for another process, last known as `run`. A team passes on the words of the served agent
-    that it `stands_for`. One that comes `after` a stop takes that one's clock as its `stamp`.
+    that it `stands_for`. One that comes `after` a stop takes that one's clock as its `stamp`. Its
+    `thread` is the history that it is part of, in an import or in the answer to a pattern's question.
     """
 
     message_id: Id

@@ -32,6 +32,7 @@ class Rules:
         self.traffic = Traffic()
         self.latest: dict[str, int] = {}  # each agent's last event
         self.pieces = Pieces(Cast(self.clocks, self.latest))
+        self._patterns = self.pieces.patterns
         self.redacted = False
         self.is_sealed = False
         self.body_count = 0
@@ -96,12 +97,15 @@ class Rules:
         kind = record["kind"]
         if judged is None:
             judged = self._judges[kind](record) if kind in self._judges else []
+        heard = self._patterns.hear(record) if self._patterns.chats else None
         if kind == "send":
             findings = self._send(record, judged)
         elif kind == "receive":
             findings = self._receive(record, judged)
         else:
             findings = self._handlers[kind](record) if kind in self._handlers else judged
+        if heard:
+            findings = findings + heard
         if "after" in record and kind not in STEPS and not self._comes_after_the_stop(record):
             text = f"{record['agent']}'s {kind} is not stamped by the stop that it says it comes after"
             findings = [*findings, finding("bad-stamp", text, record["seq"])]
@@ -148,7 +152,7 @@ class Rules:
         parts = self._tool_parts(record)
         if parts is NO_TOOLS and not self.tool_calls.open:
             return None
-        sender, recipient = record["agent"], record["peer"]
+        sender, recipient = record["agent"], record["peer"] or record.get("thread", record["peer"])
         if record["kind"] == "receive":
             sender, recipient = recipient, sender
             if send := self.deliveries.in_flight.get(record.get("message_id", "")):
@@ -189,7 +193,8 @@ class Rules:
 
     def _resume(self, record: Record) -> list[Finding]:
         self._stopped_at, self.is_sealed = None, False
-        self.pieces.end_claims()
+        self.tool_calls.forget(self._patterns.chats)
+        self.pieces.resume()
         self.interrupted_tools.resume()
         if record["redacted"]:  # different texts may have been redacted to the same
             self._runaways = None

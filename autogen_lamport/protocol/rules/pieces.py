@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..findings import Finding, finding
 from ..records.base import Record
+from .patterns import PatternRules
 from .state import StateRules
 from .steps import Breach, Cast
 from .tasks import TaskRules
@@ -11,6 +12,9 @@ from .verdicts import VerdictRules
 from .workflows import WorkflowRules
 
 _OF_A_WORKFLOW = ("move", "conclusion")
+_OF_A_PATTERN = ("pattern", "question", "answer", "outcome")
+_Rules = WorkflowRules | TaskRules | StateRules | VerdictRules | PatternRules
+_WITH_INPUTS = (TaskRules, VerdictRules, PatternRules)
 _DEFINED_BY = {"workflow": ("start", "table"), "state": ("owners", "unowned")}
 
 
@@ -20,6 +24,7 @@ class Pieces:
         self.states: dict[str, StateRules] = {}
         self.cast = cast
         self.verdicts = VerdictRules(self.cast)
+        self.patterns = PatternRules(self.cast, self.tasks)
         self._tasks: dict[str, TaskRules] = {}
         self._definitions: dict[tuple[str, str], Record] = {}
 
@@ -46,19 +51,21 @@ class Pieces:
             self.states[name] = StateRules(record, self.cast)
         return []
 
-    def _rules_of(self, record: Record) -> WorkflowRules | TaskRules | StateRules | VerdictRules | None:
+    def _rules_of(self, record: Record) -> _Rules | None:
         kind, name = record["kind"], record["piece"]
         if kind in ("task", "task_move"):
             return self.tasks(name)
         if kind == "arbitration":
             return self.verdicts
+        if kind in _OF_A_PATTERN:
+            return self.patterns
         return self.workflows.get(name) if kind in _OF_A_WORKFLOW else self.states.get(name)
 
     def links(self, record: Record, with_all: bool = True) -> Record:
         """The step that this one `follows`, and the others that it comes `after`, which format 1 left out."""
         rules = self._rules_of(record)
-        cause = rules.cause(record) if isinstance(rules, (TaskRules, StateRules)) else None
-        others = rules.inputs(record) if with_all and isinstance(rules, (TaskRules, VerdictRules)) else []
+        cause = rules.cause(record) if isinstance(rules, (TaskRules, StateRules, PatternRules)) else None
+        others = rules.inputs(record) if with_all and isinstance(rules, _WITH_INPUTS) else []
         links: Record = {"follows": cause.seq} if cause else {}
         if others:
             links["after"] = sorted({other.seq for other in others})
@@ -85,7 +92,8 @@ class Pieces:
         findings = [breach.at(record)] if breach else []
         return findings if rules is None or (breach and breach.senseless) else findings + rules.apply(record)
 
-    def end_claims(self) -> None:
-        """Their `with` blocks ended with their process."""
+    def resume(self) -> None:
+        """Claims and patterns' chats ended with their process."""
+        self.patterns.chats.clear()
         for state in self.states.values():
             state.claims.clear()

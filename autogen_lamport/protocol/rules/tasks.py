@@ -34,6 +34,7 @@ class TaskRules:
         self._cast = cast
         self.tasks: dict[str, TaskFacts] = {}
         self.ready: set[str] = set()
+        self.in_progress: set[str] = set()
         self.unfinished: set[str] = set()
 
     def unmet(self, task: TaskFacts) -> list[str]:
@@ -115,6 +116,7 @@ class TaskRules:
     def _index(self, name: str) -> None:
         task = self.tasks[name]
         (self.ready.add if task.status == "pending" and not task.unmet else self.ready.discard)(name)
+        (self.in_progress.add if task.status == "in_progress" else self.in_progress.discard)(name)
         (self.unfinished.add if LIFECYCLE[task.status] else self.unfinished.discard)(name)
 
     def _fail_dependents(self, name: str, record: Record) -> list[Finding]:

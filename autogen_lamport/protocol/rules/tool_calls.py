@@ -198,6 +198,10 @@ class ToolCalls:
             elif key in answered:
                 self._answered_at[between, key] = seq
 
+    def forget(self, threads: Iterable[str]) -> None:
+        """A pattern's questions that a crash cut off left no history for their calls to be open in."""
+        self.open = {between: calls for between, calls in self.open.items() if between.isdisjoint(threads)}
+
     def given_to(self, executor: str, keys: Iterable[CallKey], tool: str) -> OpenCall | None:
         """The call that the executor was last given under one of these keys."""
         sightings = filter(None, (self._sightings.get((executor, key)) for key in keys))

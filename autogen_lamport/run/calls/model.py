@@ -52,7 +52,8 @@ class ModelCall(Call):
 
     def request_of(self, series: Hashable, messages: Sequence[Any], parameters: Any, provider: str) -> Record:
         """For `request`. It is stored as its difference from an earlier one of the same `series`."""
-        self._series, journal = self.seat.requests[series], self._recorder.journal
+        ask, journal = self.scope.ask, self._recorder.journal
+        self._series = ask.requests[self.seat.name, series] if ask else self.seat.requests[series]
         journal.hide(self.new_secrets())
         return self._series.fields(journal, messages, parameters) | {"provider": provider}
 

@@ -61,7 +61,7 @@ class ToolCall(Call):
     def _begin(self) -> None:
         if (earlier := self._earlier()) and (resumption := self._recorder.resumption):
             self._in_its_place = resumption.tools.outcome_for(earlier)
-            if isinstance(self.seat.host, PublishingHost):
+            if self.scope.ask or isinstance(self.seat.host, PublishingHost):
                 resumption.tools.forget(earlier)
         super()._begin()
 
@@ -74,7 +74,8 @@ class ToolCall(Call):
             isinstance(self.seat.host, PublishingHost),
             decode(encode(self.arguments, journal.masks.cleaner())),
         )
-        earlier = resumption.tools.find(self.seat.name, self.tool, stored, self.call_id, any_id)
+        among = self.scope.ask.unfinished if self.scope.ask else None
+        earlier = resumption.tools.find(self.seat.name, self.tool, stored, self.call_id, any_id, among)
         if earlier is None or any_id or earlier in resumption.tools.interrupted:
             return earlier
         # Elsewhere it may make the same call, under the same ID, anew.

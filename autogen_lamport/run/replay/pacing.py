@@ -8,6 +8,8 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 
+from ..threads import SHARED_LOOP
+
 _PATIENCE = 10.0  # seconds without any progress
 _POLL = 0.0005
 
@@ -22,7 +24,9 @@ class Pacer:
     def alone(self) -> bool:
         """Whether no other thread or task could be about to do anything."""
         threads = threading.enumerate()
-        if len(threads) > 1 and set(threads) - self._bystanders - {threading.current_thread()}:
+        # The shared loop works only while some other thread waits for it.
+        others = set(threads) - self._bystanders - {threading.current_thread()} if len(threads) > 1 else ()
+        if any(thread.name != SHARED_LOOP for thread in others):
             return False
         return not _in_event_loop() or len(asyncio.all_tasks()) <= 1
 

@@ -164,6 +164,9 @@ class Replayer(OutcomeSource):
             self._strand({"kind": "", "agent": agent, "chat_id": chat_id, "within": within})
         )
 
+    def next_of_all(self) -> Record | None:
+        return self._script.next_of_all
+
     def _place(self, recorded: Record) -> str:
         return f"{self._recording.source}:{self._recording.line_of(recorded)}"
 
@@ -199,6 +202,7 @@ class Replayer(OutcomeSource):
     def chat_id(self, names: tuple[str, str], parent: str | None, opener: object) -> str | None:
         def opens_alike(send: Record) -> bool:
             said = self._recording.bodies.message(send).get("content")
+            said = said.get("task") if send["kind"] == "pattern" and isinstance(said, dict) else said
             if not (isinstance(said, str) and isinstance(opener, str)):
                 return opener is None
             return self._normalized(opener) == self._normalized(said.partition(CARRYOVER)[0])

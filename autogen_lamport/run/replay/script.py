@@ -11,6 +11,8 @@ from ...log.intact import IntactLog
 from ...protocol.records.base import Record
 from ...protocol.records.kinds import CALLS, KINDS, WITH_INNER_EVENTS
 
+_OPENERS = ("send", "pattern", "question")
+
 
 class Script:
     """Covers the records up to `until`. A call that is served takes all that happened within it along.
@@ -122,10 +124,11 @@ class Script:
             recorded = chat["sender"], chat["recipient"]
             if list(map(own_name, recorded)) != list(map(own_name, names)):
                 return False, False, False
-            steps = itertools.islice(self._strands[strand_of(chat, chat["chat_id"], within)], 1, 2)
+            steps = itertools.islice(self._strands[strand_of(chat, chat["chat_id"], within)], 1, 3)
+            opener = next((step for step in steps if step["kind"] != "task_move"), chat)
             return (
                 True,
-                any(step["kind"] == "send" and "body" in step and opens_alike(step) for step in steps),
+                opener["kind"] in _OPENERS and "body" in opener and opens_alike(opener),
                 recorded == names,
             )
 

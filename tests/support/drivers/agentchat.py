@@ -2,6 +2,7 @@ import asyncio
 import weakref
 
 from autogen_agentchat.agents import AssistantAgent
+from autogen_core.memory import ListMemory
 from autogen_core.models import UserMessage
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 
@@ -39,6 +40,24 @@ async def a_call(client, text):
 
 def bot(name="bot", client=None):
     return AssistantAgent(name, client or new_client())
+
+
+def expert(name, *tools, job=None, client=None):
+    options = {"tools": list(tools), "system_message": job or f"You are {name}.", "memory": []}
+    return AssistantAgent(name, client, **options) if client else assistant(name, **options)
+
+
+def remind(made, recall):
+    class Reminder(ListMemory):
+        async def update_context(self, context):
+            if text := recall():
+                await context.add_message(UserMessage(content=text, source="user"))
+
+    made._memory.append(Reminder())
+
+
+def conversation_with(made):
+    return lambda text: ask(made, text)
 
 
 def ask(agent, text):

@@ -45,6 +45,26 @@ def bot(name="bot", client=None):
     return made
 
 
+def expert(name, *tools, job=None, client=None):
+    made = assistant(name, system_message=job or f"You are {name}.")
+    made.client = client or made.client
+    for tool in tools:
+        autogen.register_function(tool, caller=made, executor=made, description="A tool.")
+    return made
+
+
+def remind(made, recall):
+    def hook(messages):
+        return [*messages, {"role": "user", "content": text}] if (text := recall()) else messages
+
+    made.register_hook("process_all_messages_before_reply", hook)
+
+
+def conversation_with(made):
+    user = agent("user")
+    return lambda text: user.initiate_chat(made, message=text, max_turns=1, clear_history=False, silent=True)
+
+
 def ask(agent, text):
     return agent.generate_reply([{"role": "user", "content": text}])
 

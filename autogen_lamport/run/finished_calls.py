@@ -1,0 +1,78 @@
+"""The calls that were finished for a pattern's question, which a crash or a stop then left unanswered."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from concurrent.futures import Future
+from typing import Any
+
+from ..log.bodies import BodyReader
+from ..log.compare import own_name
+from ..protocol.records.base import Record
+from ..protocol.records.kinds import CALLS, WITH_INNER_EVENTS
+from ..protocol.values import decode, encode
+from .outcomes import Outcome, outcome_of
+
+Question = tuple[str, str, int]  # its pattern's name, what is asked for, and which one
+Finished = list[tuple[Hashable, Outcome]]
+
+
+def _identity(kind: str, agent: str, tool: str | None, arguments: Any) -> Hashable:
+    """After the same outcomes, a question makes the same requests. Its tools may run in any order."""
+    return (tool, repr(arguments)) if kind == "tool" else (kind, own_name(agent))
+
+
+class FinishedCalls:
+    def __init__(self) -> None:
+        self.of: dict[Question, Finished] = {}
+        self._chats: dict[str | None, Question] = {}
+        self._begun: dict[int, tuple[Question, Hashable]] = {}
+        self._served: set[int | None] = set()  # calls that are served whole, and all within them
+
+    def add(self, record: Record, bodies: BodyReader) -> bool:
+        """Says whether it is the result of such a call."""
+        kind, chat_id = record["kind"], record.get("chat_id")
+        if kind in ("question", "answer"):
+            self._chats[chat_id] = question = record["piece"], record["what"], record["number"]
+            if kind == "answer":
+                self.of.pop(question, None)
+        elif kind == "chat_start" and record.get("parent") in self._chats:
+            self._chats[chat_id] = self._chats[record["parent"]]
+        elif kind in WITH_INNER_EVENTS and chat_id in self._chats:
+            if record.get("within") in self._served:
+                self._served.add(record["seq"])
+            elif kind in CALLS and not record.get("transparent"):
+                self._served.add(record["seq"])
+                arguments = bodies.message(record).get("content") if kind == "tool" else None
+                identity = _identity(kind, record["agent"], record.get("tool"), arguments)
+                self._begun[record["seq"]] = self._chats[chat_id], identity
+        elif kind == "result" and record["of"] in self._begun and "error" not in record:
+            question, identity = self._begun.pop(record["of"])
+            if "remembered" not in record:
+                outcome = outcome_of(record, bodies)
+                outcome.fields["remembered"] = True
+                self.of.setdefault(question, []).append((identity, outcome))
+            return True
+        return False
+
+    def take(self, question: Question) -> tuple[Finished, set[int]]:
+        """With the records of the calls that were begun for it, and never ended."""
+        return self.of.pop(question, []), {seq for seq, (its, _) in self._begun.items() if its == question}
+
+
+def serve_finished(call: Any) -> Future[Outcome | None] | None:
+    """A policy."""
+    ask = call.scope.ask
+    if not (ask and ask.finished):
+        return None
+    arguments = decode(encode(getattr(call, "arguments", None), call.scope.journal.masks.cleaner()))
+    identity = _identity(call.kind, call.seat.name, getattr(call, "tool", None), arguments)
+    with call.scope.journal.lock:
+        index = next((at for at, (known, _) in enumerate(ask.finished) if known == identity), None)
+        if index is None:
+            return None
+        served: Future[Outcome | None] = Future()
+        served.set_result(ask.finished.pop(index)[1])
+    if call.kind == "model":  # the earlier process has paid for it
+        call.add_usage({}, cached=True)
+    return served

@@ -1,0 +1,226 @@
+"""What all four patterns do alike: stop, replay, resume, and show."""
+
+import threading
+import warnings
+from collections import Counter
+
+import pytest
+from support.any_host import ask, expert
+from support.logs import assert_clean, codes, command, events, lines
+from support.messages import calls
+from support.patterns import SCENES, Scene, cast, critique, speaker
+
+import autogen_lamport as lamport
+from autogen_lamport import patterns
+
+every_pattern = pytest.mark.parametrize("name", SCENES)
+
+
+def expected(name):
+    return ["failed-dependency"] if name == "delegate" else []
+
+
+def clocks(path):
+    return [(e.agent, e.kind, e.clock) for e in lamport.read(path).events if e.agent and e.clock]
+
+
+@every_pattern
+def test_it_replays_with_no_model_tool_or_function(name, model, log):
+    scene = Scene(name, model, jitter=0.01)
+    for _ in range(3):
+        with lamport.attach(log=log, overwrite=True) as run:
+            live = scene.play(run)()
+        assert_clean(run, warnings=expected(name))
+        model.forget()
+        scene.effects.clear()
+        with lamport.replay(log=log, out="again.jsonl", overwrite=True) as again:
+            assert scene.play(again)() == live
+        assert_clean(again, warnings=expected(name))
+        assert (model.requests, scene.effects) == ([], [])
+        assert clocks("again.jsonl") == clocks(log)
+
+
+def test_a_changed_prompt_diverges_and_is_no_reviewers_failure(model, log):
+    cast(model, speed=critique(1))
+    with lamport.attach(log=log) as run:
+        patterns.review(run, "code", author="coder", reviewers=[expert("speed")])
+    with pytest.raises(lamport.ReplayDivergence, match="model call"), lamport.replay(log=log) as run:
+        patterns.review(run, "code", author="coder", reviewers=[expert("speed", job="You are slow.")])
+        pytest.fail("the review went on")
+
+
+@every_pattern
+def test_a_stop_at_any_request_returns_what_there_is_and_replays_and_resumes(name, model, log):
+    scene = Scene(name, model)
+    with lamport.attach() as run:
+        whole = scene.play(run)()
+    answer, total = model.answer, len(model.requests)
+
+    def stopping(run, last):
+        return lambda request: (len(model.bodies) >= last and run.stop("enough")) or answer(request)
+
+    for last in range(1, total + 1):
+        model.forget()
+        with lamport.attach(log=log, overwrite=True) as run:
+            model.answer = stopping(run, last)
+            partial = scene.play(run)()
+        assert set(codes(lamport.check(log))) <= {"failed-dependency", "unanswered-tool-call"}
+        assert partial == whole or getattr(partial, "stopped", None) or partial.cause == "stop"
+        assert len(model.requests) <= last + 1
+        with lamport.replay(log=log) as run:
+            assert scene.play(run)() == partial
+        model.answer = answer
+        with lamport.attach(log=log, resume=True) as run:
+            assert scene.play(run)() == whole
+        assert len(model.requests) in (
+            total,
+            total + (name == "delegate"),
+        )  # the one that fails is no finished call
+
+
+@every_pattern
+def test_a_limit_stops_it(name, model, log):
+    with lamport.attach(log=log, limits=lamport.Limits(tokens=100)) as run:
+        result = Scene(name, model).play(run)()
+    assert getattr(result, "stopped", None) or result.cause == "stop"
+    assert len(model.requests) <= 2 and lamport.check(log).ok
+    assert events(log, "chat_end")[-1].details["cause"] == "limit"
+
+
+@every_pattern
+def test_after_a_crash_at_any_record_it_goes_on_without_repeating_a_finished_call(name, model, log):
+    scene = Scene(name, model)
+    with lamport.attach(log=log) as run:
+        whole = scene.play(run)()
+    written, parsed = log.read_bytes().splitlines(keepends=True), lines(log)
+    kinds = {line["seq"]: line["kind"] for line in parsed if "seq" in line}
+    in_all = Counter(kinds.values())
+    cuts = [
+        at for at, line in enumerate(parsed, 1) if line.get("kind") not in (None, "local", "turn", "reply")
+    ]
+    for at in cuts:
+        log.write_bytes(b"".join(written[:at]))
+        results = [line for line in parsed[:at] if line.get("kind") == "result"]
+        ended = Counter(kinds[line["of"]] for line in results if "error" not in line)
+        ended["model"] += sum(line.get("error") == "failed" for line in parsed[:at])
+        tools_begun = sum(line.get("kind") == "tool" for line in parsed[:at])
+        model.forget()
+        scene.effects.clear()
+        with warnings.catch_warnings(), lamport.attach(log=log, resume=True) as run:
+            warnings.filterwarnings("ignore", "look was interrupted")
+            assert scene.play(run)() == whole, at
+        assert len(model.requests) == in_all["model"] - ended["model"], at
+        assert scene.effects.count("look") == in_all["tool"] - tools_begun, at
+        assert len(scene.effects) - scene.effects.count("look") == in_all["function"] - ended["function"], at
+        assert lamport.check(log).ok, at
+        if at in cuts[::3]:
+            model.forget()
+            with warnings.catch_warnings(), lamport.replay(log=log) as run:
+                warnings.filterwarnings("ignore", "look was interrupted")
+                assert scene.play(run)() == whole, at
+            assert not model.requests
+
+
+def test_like_calls_are_each_made_and_each_taken_up_once(model, log):
+    cast(model, speed=[critique(0.1), critique(0.2), critique(0.3)])
+
+    def scores(times):
+        with lamport.attach(log=log, resume=True) as run:
+            team = [expert("speed")]
+            return [
+                patterns.review(run, "x", author="a", reviewers=team).reviews[0].score for _ in range(times)
+            ]
+
+    assert scores(2) == [0.1, 0.2]
+    assert scores(3) == [0.1, 0.2, 0.3]
+
+
+@every_pattern
+def test_it_works_within_a_tool_and_a_replay_copies_it(name, model, log):
+    scene = Scene(name, model)
+    answer = model.answer
+
+    def boss(request):
+        if speaker(request) != "boss":
+            return answer(request)
+        return "good" if request["messages"][-1]["role"] == "tool" else calls("c9", tool="convene", at="it")
+
+    def program(run):
+        def convene(at: str) -> str:
+            """Convenes."""
+            return repr(scene.play(run)())
+
+        return patterns.reflect(run, "Lead.", author=expert("boss", convene), verify=lambda draft: [])
+
+    model.answer = boss
+    with lamport.attach(log=log) as run:
+        live = program(run)
+    assert live.best == "good" and len(events(log, "outcome")) == 2
+    assert_clean(run, warnings=expected(name))
+    with lamport.replay(log=log, out="again.jsonl") as again:
+        assert program(again) == live
+    assert_clean(again, warnings=expected(name))
+
+
+def test_patterns_in_several_threads_share_a_run_and_replay(model, log):
+    scenes = [Scene(name, model, jitter=0.005) for name in ("reflect", "review", "market")]
+
+    def program(run):
+        results = {}
+        plays = {scene.name: scene.play(run) for scene in scenes}
+        threads = [threading.Thread(target=lambda n=n: results.update({n: plays[n]()})) for n in plays]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        return results
+
+    with lamport.attach(log=log) as run:
+        live = program(run)
+    assert len(live) == 3
+    assert_clean(run)
+    with lamport.replay(log=log) as run:
+        assert program(run) == live
+
+
+def test_show_has_the_rounds_the_verdicts_and_the_reasons(model, log):
+    with lamport.attach(log=log) as run:
+        for name in SCENES:
+            Scene(name, model).play(run)()
+    shown = command("show", log, "--kind", "pattern").stdout
+    for text in (
+        "writer gives draft 2",
+        "finds 1 failure(s) for draft 1",
+        "a draft passed verification (verified); draft 2 is best",
+        "critical: The query is open to injection.",
+        "speed gives no usable review (2): it holds no JSON object",
+        "not approved",
+        "lead plans 5 task(s)",
+        "risk: the risk is so",
+        "the totals are 0.64, 0.675; proposal 2 is best",
+    ):
+        assert text in shown
+    for format in ("messages", "csv", "shiviz", "mermaid", "otlp"):
+        assert lamport.export(log, f"out.{format}", format).stat().st_size
+
+
+@every_pattern
+def test_its_texts_are_redacted_and_can_be_erased(name, model, log):
+    word = {"reflect": "short", "review": "injection", "delegate": "rows", "market": "leap"}[name]
+    with lamport.attach(log=log, redact=lambda text: text.replace(word, "*")) as run:
+        Scene(name, model).play(run)()
+    assert word not in log.read_text()
+    assert_clean(run, warnings=expected(name))
+    with lamport.attach(log=log, overwrite=True) as run:
+        Scene(name, model).play(run)()
+    lamport.erase(log, word)
+    assert word not in log.read_text()
+    assert codes(lamport.check(log)) == [*expected(name), "erased"]
+
+
+def test_an_agent_is_usable_after_a_pattern(model, log):
+    cast(model, writer="text")
+    with lamport.attach(writer := expert("writer"), log=log) as run:
+        patterns.reflect(run, "Write.", author=writer, verify=lambda draft: [])
+        assert ask(writer, "Again.") == "text"
+    assert_clean(run)
