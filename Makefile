@@ -52,6 +52,8 @@ bench: .venvs/ag2/ready .venvs/agentchat/ready
 	.venvs/ag2/bin/python benchmarks/checking.py
 	.venvs/agentchat/bin/python benchmarks/teams.py
 	.venvs/agentchat/bin/python benchmarks/bus.py
+	.venvs/ag2/bin/python benchmarks/reviews.py
+	.venvs/agentchat/bin/python benchmarks/reviews.py
 
 schema: .venvs/lint/ready
 	.venvs/lint/bin/python -c 'import json; from autogen_lamport.protocol.records.kinds import json_schema; \

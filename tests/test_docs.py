@@ -7,7 +7,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from support.any_host import expert
 from support.logs import ROOT, command, python
+from support.patterns import cast, critique, plan, scores
 
 import autogen_lamport as lamport
 from autogen_lamport.protocol.findings import SEVERITIES
@@ -69,6 +71,23 @@ def test_the_bus_page():
 def test_the_coordination_page():
     assert "by='engineer'" in run_program("\n".join(blocks("docs/coordination.md")))
     assert lamport.check("coordination.jsonl", strict=True).ok
+
+
+def test_the_patterns_page(model, capsys):
+    parts = {"coder": "SELECT 1", "lead": [plan(), "No sales."], "bold": "leap", "careful": "step"}
+    parts |= dict.fromkeys(["critic", "security", "speed"], critique(1)) | {"analyst": "", "writer": ""}
+    cast(model, **parts, judge=[scores(cost=1, risk=0), scores(cost=0, risk=1)])
+    exec(blocks("docs/patterns.md")[0], {name: expert(name) for name in [*parts, "judge"]})
+    assert capsys.readouterr().out == "verified True No sales. careful\n"
+    assert lamport.check("patterns.jsonl", strict=True).ok
+
+
+@pytest.mark.skipif(not CONVERSABLE, reason="its agents are ConversableAgents")
+def test_the_patterns_example():
+    printed = python(ROOT / "examples/team_patterns.py").stdout
+    for text in ("verified after 2 drafts", "approved is False", "1,200 euros", "careful wins with 0.78"):
+        assert text in printed
+    assert lamport.check("patterns.jsonl", strict=True).ok
 
 
 def test_each_finding_has_its_severity_cause_and_cure():

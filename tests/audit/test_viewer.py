@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from support.logs import command, events, sample_log
 from support.messages import results
+from support.patterns import SCENES, Scene
 from support.rich_chat import RichChat
 
 import autogen_lamport as lamport
@@ -94,6 +95,17 @@ def test_details_findings_search_and_keys(view, model, log):
     expect(details).to_contain_text("manager receives from person")
     page.keyboard.press("Escape")
     assert drawn(page, "selected") == []
+
+
+def test_a_pattern_shows_its_rounds_verdicts_and_reasons(view, model, log):
+    with lamport.attach(log=log) as run:
+        for name in SCENES:
+            Scene(name, model).play(run)()
+    page = view(log)
+    for text in ("gives draft 2", "critical: The query is open", "not approved", "risk: the risk is so"):
+        page.fill("#search", text)
+        page.press("#search", "Enter")
+        expect(page.locator("#rows")).to_contain_text(text)
 
 
 def test_light_and_dark(view, log):

@@ -114,7 +114,10 @@ def served_model():
         def log_message(self, *_):
             """Keeps the tests' output quiet."""
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 64  # at the default of 5, one of many parallel requests waits a second
+
+    with Server(("127.0.0.1", 0), Handler) as server:
         fake.base_url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

@@ -152,7 +152,7 @@ class Rules:
         parts = self._tool_parts(record)
         if parts is NO_TOOLS and not self.tool_calls.open:
             return None
-        sender, recipient = record["agent"], record["peer"] or record.get("thread", record["peer"])
+        sender, recipient = record["agent"], record["peer"] or record.get("thread", "")
         if record["kind"] == "receive":
             sender, recipient = recipient, sender
             if send := self.deliveries.in_flight.get(record.get("message_id", "")):
