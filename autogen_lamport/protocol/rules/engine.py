@@ -152,7 +152,9 @@ class Rules:
         parts = self._tool_parts(record)
         if parts is NO_TOOLS and not self.tool_calls.open:
             return None
-        sender, recipient = record["agent"], record["peer"] or record.get("thread", "")
+        sender, recipient = record["agent"], record["peer"]
+        if recipient is None and "thread" in record:
+            recipient = record["thread"]
         if record["kind"] == "receive":
             sender, recipient = recipient, sender
             if send := self.deliveries.in_flight.get(record.get("message_id", "")):
