@@ -1,4 +1,7 @@
-"""What the participants are asked. Each prompt can be replaced, by its name."""
+"""What the participants are asked. Each prompt can be replaced, by its name.
+
+Users' recordings hold these words, and would diverge from others: a default can never be reworded.
+"""
 
 from __future__ import annotations
 
@@ -18,8 +21,10 @@ CRITIQUE_FORMAT = (
     "If you find no flaw, give an empty list."
 )
 PLAN_FORMAT = (
-    _ONLY_JSON + '{"tasks": [{"id": <a short name>, "task": <what to do>, "needs": <one capability>, '
-    '"dependencies": [<the ids of the tasks whose results it needs>]}]}\n'
+    _ONLY_JSON + '{"tasks": [{"id": "a", "task": <what to do first>, "needs": <one capability>, '
+    '"dependencies": []}, {"id": "b", "task": <what to do with the result of a>, "needs": <one capability>, '
+    '"dependencies": ["a"]}]}\n'
+    "Give as many tasks as it takes. Dependencies are the ids of other tasks whose results a task needs. "
     "If the task is not worth splitting, give an empty list of tasks."
 )
 
