@@ -25,7 +25,7 @@ def _identity(kind: str, agent: str, tool: str | None, arguments: Any) -> Hashab
 class FinishedCalls:
     def __init__(self) -> None:
         self.of: dict[Question, Finished] = {}
-        self._chats: dict[str | None, Question] = {}
+        self._chats: dict[Any, Question] = {}
         self._begun: dict[int, tuple[Question, Hashable]] = {}
         self._served: set[int | None] = set()  # calls that are served whole, and all within them
 
@@ -33,7 +33,8 @@ class FinishedCalls:
         """Says whether it is the result of such a call."""
         kind, chat_id = record["kind"], record.get("chat_id")
         if kind in ("question", "answer"):
-            self._chats[chat_id] = question = record["piece"], record["what"], record["number"]
+            question = record["piece"], record["what"], record["number"]
+            self._chats |= {chat_id: question} if chat_id else {}
             if kind == "answer":
                 self.of.pop(question, None)
         elif kind == "chat_start" and record.get("parent") in self._chats:

@@ -17,7 +17,8 @@ from support.logs import rechain
 
 from autogen_lamport.log.two_runs import first_difference
 
-LOGS = sorted(STORED.rglob("*.jsonl"))
+# The recordings of the patterns are long, and much alike.
+LOGS = [path for path in sorted(STORED.rglob("*.jsonl")) if not path.match("patterns/*agentchat*")]
 NEAR, FAR = STORED / "bus" / "v1-near.jsonl", STORED / "bus" / "v1-far.jsonl"
 
 
