@@ -45,7 +45,7 @@ def main(log: Path, base_url: str) -> None:
     )
     workers = {fixed("analyst", "Done."): ["sql"], fixed("writer", "Done."): ["prose"]}
     proposers = [fixed("bold", "Do it all in one night, by hand, with no backup.")]
-    briefly = dict.fromkeys(["integrate", "alone"], "Say OK.")
+    briefly = {"integrate": "{results}\nSay only OK.", "alone": "{task}\nSay only OK."}
     with lamport.attach(log=log) as run:
         for work, task in zip(WORKS, TASKS, strict=True):
             review(run, work, author="coder", reviewers=[model])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from ..protocol.errors import LamportError
 from ..protocol.messages import as_text
@@ -16,7 +16,15 @@ from ..run.options import validated
 _Share = Annotated[float, Field(ge=0, le=1)]
 _Count = Annotated[int, Field(ge=1, le=MAX_CLOCK)]
 _Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-_Word = Annotated[str, Field(pattern=r'^[^"\\\s]([^"\\\r\n]*[^"\\\s])?$', max_length=100)]
+
+
+def _plain(word: str) -> str:
+    if not word or word != word.strip() or not word.isprintable() or {'"', "\\"} & set(word):
+        raise ValueError("a name must be one line without quotation marks, backslashes or spaces at its ends")
+    return word
+
+
+_Word = Annotated[str, Field(max_length=100), AfterValidator(_plain)]
 
 
 class _Settings(BaseModel):

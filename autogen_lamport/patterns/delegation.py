@@ -47,7 +47,7 @@ async def a_delegate(
         prompts: Your own `plan`, `work`, `integrate`, `alone` or `retry`.
     """
     call, task = Proceedings(run, "delegate", prompts), arguments.text(task, "task")
-    if not isinstance(workers, Mapping):
+    if not isinstance(workers, Mapping) or any(isinstance(worker, str) for worker in workers):
         raise LamportError('`workers` must give each agent its capabilities, as in {analyst: ["sql"]}')
     settings = arguments.settings(workers=list(map(_as_list, workers.values())), parallel=parallel)
     leader, team = call.one(lead, "lead"), call.several(workers, "workers")

@@ -50,7 +50,7 @@ def participant(run: Run, asker: str, agent: Any, role: str) -> Participant:
 
 def several(run: Run, asker: str, agents: Any, role: str) -> list[Participant]:
     if isinstance(agents, str) or not isinstance(agents, Iterable) or not (given := list(agents)):
-        raise LamportError(f"`{role}` must have one or more agents")
+        raise LamportError(f"`{role}` must be a list of one or more agents")
     found = [participant(run, asker, agent, role) for agent in given]
     if len({each.seat.name for each in found}) < len(found):
         raise LamportError(f"`{role}` has the same agent twice")

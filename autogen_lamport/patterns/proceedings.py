@@ -24,7 +24,7 @@ from ..run.stops import Halted
 from .participants import FunctionCall, Participant, participant, several
 from .prompts import Prompts
 
-_SIGN_OFF = re.compile(r"\n\s*TERMINATE\.?\s*\Z")  # the hosts' default instructions ask for it
+_SIGN_OFF = re.compile(r"(?:\A|\n)\s*TERMINATE\.?\s*\Z")  # the hosts' default instructions ask for it
 
 
 class CutShort(Exception):
@@ -46,9 +46,9 @@ class Answer:
 class Proceedings:
     """A pattern is a function of its answers. On a resume it runs from its start again, and reads those."""
 
-    def __init__(self, run: Run, pattern: str, prompts: Mapping[str, str] | None) -> None:
+    def __init__(self, run: Run, pattern: str, prompts: Mapping[str, str] | None, *unused: str) -> None:
         self.steps = Steps(run, pattern)
-        self.prompts = Prompts(pattern, prompts)
+        self.prompts = Prompts(pattern, prompts, unused)
         self.asker = f"({pattern})"
         self.answers: dict[Subject, Answer] = {}
         self._errors: dict[Subject, str] = {}
@@ -63,10 +63,12 @@ class Proceedings:
     def several(self, agents: Any, role: str) -> list[Participant]:
         return several(self.steps.run, self.asker, agents, role)
 
-    def name_of(self, agent: Any, role: str) -> str:
+    def name_of(self, agent: Any, role: str, others: list[Participant]) -> str:
         """For one that is not asked anything, and so may be only a name."""
         if not isinstance(agent, str):
             return self.one(agent, role).seat.name
+        if namesakes := [who.seat.name for who in others if who.name == agent]:
+            return namesakes[0]
         with self._journal as journal, journal.lock:
             return self._recorder.roster.resolve(self.steps.label(agent, f"`{role}`"))
 
@@ -89,7 +91,7 @@ class Proceedings:
         """`about` has the `task`. The definition is the `roles`, by log names, and the `settings`."""
         around = current_scope()
         outer = around if around and around.journal is self._journal else scope_in(first.seat.host)
-        outer = replace(outer, host=first.seat.host)
+        self.scope = outer = replace(outer, host=first.seat.host)
         names = first.seat.host.mention(self.asker), first.seat.name
         body = about | {"prompts": self.prompts.replaced}
         definition["pattern"] = self._pattern
@@ -120,6 +122,7 @@ class Proceedings:
             stored = decode(encode(body, journal.masks.cleaner()))
             for record in known:
                 is_alike = all(record[key] == value for key, value in definition.items())
+                is_alike &= not self.steps.pieces.patterns.is_hopeless(record["piece"])
                 if is_alike and self._recorder.logged_body(record["body"]).get("content") == stored:
                     self.steps.piece = record["piece"]
                     known.remove(record)
@@ -195,6 +198,8 @@ class Proceedings:
     @contextmanager
     def chat_with(self, who: Participant, opener: str) -> Iterator[Scope]:
         """Each has a chat of its own, which a replay can tell from those that run beside it."""
+        if self.rules.ended:
+            raise CutShort(self.rules.ended["cause"])
         with replace(self.scope, host=who.seat.host) as outer:
             scope = outer.begin_chat((self.asker, who.seat.name), None, None, opener)
         scope.ask = Ask(self.asker, who.seat, self._bodies)
@@ -237,7 +242,7 @@ class Proceedings:
                 scope.ask.finished, scope.ask.unfinished = resumption.finished_calls.take(
                     (self.steps.piece, *subject)
                 )
-            answer, fields = await self._answer(scope, who, what, wording, may_fail)
+            answer, fields = await self._answer(scope, who, what, wording, prompt, may_fail)
             await self._step(scope, "answer", who.seat.name, answer.said, what=what, number=number, **fields)
             if "tokens" in self.rules.settings and not (who.function or answer.error or self.rules.tokens):
                 why = f"{who.name} reported no usage to this run, so reflect's `tokens` may never be reached"
@@ -245,7 +250,7 @@ class Proceedings:
         return answer
 
     async def _answer(
-        self, scope: Scope, who: Participant, what: str, prompt: str, may_fail: bool
+        self, scope: Scope, who: Participant, what: str, prompt: str, first_prompt: str, may_fail: bool
     ) -> tuple[Answer, Record]:
         said: Any = None
         why = "it gave no reply"
@@ -270,7 +275,9 @@ class Proceedings:
             return Answer(error=why), {"error": "failed", "why": why}
         said = _SIGN_OFF.sub("", said).rstrip() if isinstance(said, str) and _SIGN_OFF.search(said) else said
         try:
-            value, facts = read_answer(what, said, self.rules.settings)
+            value, facts = read_answer(
+                what, said, self.rules.settings, first_prompt, self._journal.masks.clean
+            )
         except Unusable as fault:
             return Answer(said, None, str(fault)), {"error": "unusable", "why": str(fault)}
         return Answer(said, value), facts

@@ -6,7 +6,7 @@ Users' recordings hold these words, and would diverge from others: a default can
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..protocol.errors import LamportError
@@ -54,6 +54,8 @@ _DEFAULTS = {
         "of each, and answer with that only.\n\nTask:\n{task}\n\n{proposals}",
     },
 }
+_OPTIONAL = {"format", "criteria", "capabilities", "answer"}  # a prompt may say these in its own words
+_WITH_MORE_THAN_THE_TASK = ("critique", "revise", "integrate", "score", "merge")
 _PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
 
 
@@ -66,7 +68,7 @@ def scores_format(criteria: list[str]) -> str:
 
 
 class Prompts:
-    def __init__(self, pattern: str, replaced: Mapping[str, str] | None) -> None:
+    def __init__(self, pattern: str, replaced: Mapping[str, str] | None, unused: Iterable[str]) -> None:
         defaults = _DEFAULTS[pattern] | {"retry": _RETRY}
         if not isinstance(replaced, Mapping | None):
             raise LamportError(f"`prompts` must be a dict of texts, by these names: {listed(defaults)}")
@@ -82,6 +84,9 @@ class Prompts:
                 raise LamportError(
                     f"the prompt {name!r} has no place for {{{unknown[0]}}}, only for {places}"
                 )
+            optional = _OPTIONAL | {*unused} | ({"task"} if name in _WITH_MORE_THAN_THE_TASK else set())
+            if missing := [word for word in known if word not in optional and f"{{{word}}}" not in text]:
+                raise LamportError(f"the prompt {name!r} needs the place {{{missing[0]}}}")
         self._texts = defaults | self.replaced
 
     def fill(self, name: str, **values: Any) -> str:

@@ -62,7 +62,8 @@ async def a_reflect(
         evidence: Gives texts for the critic to check a draft against.
         prompts: Your own `draft`, `critique`, `revise` or `retry`.
     """
-    call, task = Proceedings(run, "reflect", prompts), arguments.text(task, "task")
+    call = Proceedings(run, "reflect", prompts, *(["evidence"] if evidence is None else []))
+    task = arguments.text(task, "task")
     settings = arguments.settings(threshold=threshold, rounds=rounds, tokens=tokens, seconds=seconds)
     if critic is None and (verify is None or evidence is not None):
         raise LamportError(

@@ -55,7 +55,7 @@ async def a_review(
     if self_assessment is not None and self_assessment != "":
         about["self_assessment"] = arguments.text(self_assessment, "self_assessment")
     team = call.several(reviewers, "reviewers")
-    roles = {"author": [call.name_of(author, "author")], "reviewers": [who.seat.name for who in team]}
+    roles = {"author": [call.name_of(author, "author", team)], "reviewers": [who.seat.name for who in team]}
     if pairs := overlaps(who.seat.agent for who in team):
         names = ", ".join(f"{one.name} and {other.name}" for one, other in pairs)
         text = f"these reviewers overlap: {names} have the same instructions, description, tools and model"

@@ -6,12 +6,16 @@ import graphlib
 import itertools
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
-_OBJECT_START = re.compile(r'\{\s*"')
+_KEY = re.compile(r'"([^"{}\n]*)"\s*:')
+_OBJECT_START = re.compile(r"\{\s*" + _KEY.pattern)
+_NOTHING_ELSE = re.compile(r"\s*(?:```\w*\s*)?\{(?:[^{}]|\{[^{}]*\})*\}\s*(?:```\s*)?")
+_HEAD = 200  # of a broken object: enough to tell an answer from a scrap of code
 _MOST_STARTS = 1000  # each failed one costs a pass over the text
 _MOST_FAULTS_NAMED = 5
 # Python's own words differ between its versions, and would make a replay diverge.
@@ -39,6 +43,9 @@ class _Answer(BaseModel):
     def facts(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """What the log keeps in its chain. Raises `Unusable` if the answer does not suit this pattern."""
         return {}
+
+    def cleaned(self, clean: Callable[[str], str]) -> _Answer:
+        return self
 
 
 class Flaw(_Answer):
@@ -90,6 +97,12 @@ class PlannedTask(_Answer):
 class Plan(_Answer):
     tasks: list[PlannedTask]
 
+    def cleaned(self, clean: Callable[[str], str]) -> Plan:
+        ids = (
+            {"id": clean(one.id), "dependencies": list(map(clean, one.dependencies))} for one in self.tasks
+        )
+        return Plan(tasks=[one.model_copy(update=new) for one, new in zip(self.tasks, ids, strict=True)])
+
     def facts(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         offered = list(dict.fromkeys(itertools.chain(*settings.get("capabilities", {}).values())))
         graph = {task.id: task.dependencies for task in self.tasks}
@@ -114,27 +127,34 @@ class Plan(_Answer):
 SHAPES: dict[str, type[_Answer]] = {"critique": Critique, "review": Critique, "scores": Scores, "plan": Plan}
 
 
-def read_answer(what: str, said: Any, settings: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Its value and its facts. `said` is an agent's text, or the list that a user's function gave."""
+def read_answer(
+    what: str, said: Any, settings: Mapping[str, Any], asked: str = "", clean: Callable[[str], str] = str
+) -> tuple[Any, dict[str, Any]]:
+    """Its value and its facts. `said` is an agent's text, or the list that a user's function gave.
+
+    `clean` is applied to the words that a model has chosen and that stay in the chain.
+    """
     if what in ("failures", "evidence") and isinstance(said, list):
         return said, {"count": len(said)}
     if not (isinstance(said, str) and said.strip()):
         raise Unusable("it is blank")
     if what not in SHAPES:
         return said, {}
-    answer = parsed(SHAPES[what], said)
+    answer = parsed(SHAPES[what], said, asked).cleaned(clean)
     return answer, answer.facts(settings)
 
 
-def parsed(shape: type[_Answer], text: str) -> _Answer:
-    """Of several that differ, none is chosen: one may be quoted from the work under review."""
+def parsed(shape: type[_Answer], text: str, asked: str = "") -> _Answer:
+    """JSON within prose may be a quotation: none is chosen of several, nor one from the question."""
+    text = text.rpartition("</think>")[2] if text.lstrip().startswith("<think>") else text
     required = {name for name, field in shape.model_fields.items() if field.is_required()}
-    found = list(_objects_in(text.rpartition("</think>")[2] if text.lstrip().startswith("<think>") else text))
+    found, broken = _objects_in(text, required)
+    if broken and (broken[0] or not any(required <= one.keys() for one in found)):
+        raise Unusable(broken[1])
+    nearest = sorted(found, key=lambda one: len(required - one.keys()))[:1]
+    complete = [one for one in found if required <= one.keys()]
     try:
-        answers = [
-            shape.model_validate(each)
-            for each in [one for one in found if required & one.keys()] or found[:1]
-        ]
+        answers = list(map(shape.model_validate, complete or nearest))
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
         raise Unusable("; ".join(itertools.islice(faults, _MOST_FAULTS_NAMED))) from None
@@ -142,28 +162,39 @@ def parsed(shape: type[_Answer], text: str) -> _Answer:
         raise Unusable("it holds no JSON object")
     if any(answer != answers[0] for answer in answers):
         raise Unusable("it holds several JSON answers that differ")
+    if not _NOTHING_ELSE.fullmatch(text) and complete[0] in _as_quoted(asked, required):
+        raise Unusable("its JSON is quoted from the question: give your own, and no other words")
     return answers[0]
 
 
-def _objects_in(text: str) -> Iterator[dict[str, Any]]:
-    """The outermost ones. What was inside a broken one is no answer of its own."""
+def _objects_in(text: str, required: set[str]) -> tuple[list[dict[str, Any]], tuple[bool, str] | None]:
+    """The outermost ones. And the worst fault of any other, with whether that was meant as an answer."""
     decoder, at = json.JSONDecoder(strict=False, object_pairs_hook=_without_repeats), 0
-    for _ in range(_MOST_STARTS):
-        if not (start := _OBJECT_START.search(text, at)):
-            return
+    found: list[dict[str, Any]] = []
+    faults: list[tuple[bool, str]] = []
+    while start := _OBJECT_START.search(text, at):
+        if len(found) + len(faults) == _MOST_STARTS:
+            return found, (True, "it holds too many JSON objects")
         try:
-            found, at = decoder.raw_decode(text, start.start())
-        except json.JSONDecodeError as error:
-            if re.match(r'\{\s*"(score|flaws|scores|reasons|tasks)"', text[start.start() :][:100]):
-                raise Unusable(_BROKEN) from None
-            at = max(error.pos, start.end())
-        except Unusable:
-            raise
-        except (ValueError, RecursionError):
-            raise Unusable(_BROKEN) from None
-        else:
-            yield found
-    raise Unusable("it holds too many JSON objects")
+            one, at = decoder.raw_decode(text, start.start())
+            found.append(one)
+        except (ValueError, RecursionError) as error:
+            at = max(getattr(error, "pos", 0), start.end())
+            head = text[start.end() : start.end() + _HEAD].partition("{")[0]
+            keys = {start[1], *_KEY.findall(head)}
+            is_meant = required <= keys or "flaws" in keys & required
+            faults.append((is_meant, str(error) if isinstance(error, Unusable) else _BROKEN))
+    return found, max(faults, key=lambda fault: fault[0], default=None)
+
+
+def _as_quoted(text: str, required: set[str]) -> Iterator[Any]:
+    """At any depth, and however Python or a string within JSON spells their quotation marks."""
+    plain = re.sub(r"""\\*["']""", '"', text)
+    for each in (text, plain):
+        starts = (start for start in _OBJECT_START.finditer(each) if start[1] in required)
+        for start in itertools.islice(starts, _MOST_STARTS):
+            with suppress(ValueError, RecursionError):
+                yield json.JSONDecoder(strict=False).raw_decode(each, start.start())[0]
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -27,7 +27,8 @@ class FinishedCalls:
         self.of: dict[Question, Finished] = {}
         self._chats: dict[Any, Question] = {}
         self._begun: dict[int, tuple[Question, Hashable]] = {}
-        self._served: set[int | None] = set()  # calls that are served whole, and all within them
+        self._functions: list[int] = []
+        self._served: dict[int | None, Question] = {}  # calls that are served whole, and all within them
 
     def add(self, record: Record, bodies: BodyReader) -> bool:
         """Says whether it is the result of such a call."""
@@ -40,13 +41,18 @@ class FinishedCalls:
         elif kind == "chat_start" and record.get("parent") in self._chats:
             self._chats[chat_id] = self._chats[record["parent"]]
         elif kind in WITH_INNER_EVENTS and chat_id in self._chats:
-            if record.get("within") in self._served:
-                self._served.add(record["seq"])
+            if self._served.get(record.get("within")) == self._chats[chat_id]:  # and not a pattern within it
+                self._served[record["seq"]] = self._chats[chat_id]
             elif kind in CALLS and not record.get("transparent"):
-                self._served.add(record["seq"])
+                self._served[record["seq"]] = self._chats[chat_id]
                 arguments = bodies.message(record).get("content") if kind == "tool" else None
                 identity = _identity(kind, record["agent"], record.get("tool"), arguments)
                 self._begun[record["seq"]] = self._chats[chat_id], identity
+                self._functions += [record["seq"]] if kind == "function" else []
+        elif kind == "cancelled":  # a `verify` that is under way may now give half an answer
+            for seq in self._functions:
+                self._begun.pop(seq, None)
+            self._functions.clear()
         elif kind == "result" and record["of"] in self._begun and "error" not in record:
             question, identity = self._begun.pop(record["of"])
             if "remembered" not in record:

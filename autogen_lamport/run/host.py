@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -45,6 +46,7 @@ class Seat:
         self.name = name
         self.holder = holder  # the seat of the team or agent that it is part of
         self.requests: defaultdict[Hashable, RequestSeries] = defaultdict(RequestSeries)
+        self.last_question: Future[None] | None = None  # done once a pattern has had its answer
         self.named = False  # by the user, rather than found by contact
         self.is_a_helper = False  # known only as part of a tool, which other conversations may have too
         self.has_served_others = False

@@ -109,7 +109,7 @@ def test_the_self_assessment_is_found_on_any_road_and_in_any_escaping(model, log
     remind(speed, lambda: road == "hook" and form(ASSESSMENT))
     cast(model, security=critique(1), speed=after_a_tool(critique(1)))
     reviewed(log, expert("security"), speed, self_assessment=ASSESSMENT, warnings=["not-independent"])
-    assert leaks(log) == ["the self-assessment was among what speed was given"]
+    assert leaks(log) == ["words of the self-assessment were among what speed was given"]
 
 
 @pytest.mark.parametrize("redact", [None, lambda text: text.replace("café", "[name]")])
@@ -146,10 +146,21 @@ def after_security(run, text):
 
 @pytest.mark.parametrize(
     ("said", "leaked"),
-    [(FINDING, FINDING), (FINDING, "FYI: the query is open to injection"), (critique(0.7), critique(0.7))],
+    [
+        (FINDING, FINDING),
+        (FINDING, "FYI: the query is open to injection"),
+        (critique(0.7), critique(0.7)),
+        (critique(0, ("major", "No auth check")), "major: No auth check"),
+        (
+            critique(0, ("major", "The token is written to the log. Fix it.")),
+            "The token is written to the log",
+        ),
+        (critique(0, ("major", "令牌被写进了公开的日志里")), "他说令牌被写进了公开的日志里面"),
+        ("The token is written to the log.", "The token is written to the log."),
+    ],
 )
 def test_another_review_of_the_same_call_is_found(model, log, said, leaked):
-    cast(model, security=said, speed=after_a_tool(said))
+    cast(model, security=said, speed=after_a_tool(said if "{" in said else FINDING))
     with lamport.attach(log=log) as run:
         review(
             run,
@@ -158,7 +169,7 @@ def test_another_review_of_the_same_call_is_found(model, log, said, leaked):
             reviewers=[expert("security"), expert("speed", after_security(run, leaked))],
         )
     assert_clean(run, warnings=["not-independent"])
-    assert leaks(log) == ["security's review was among what speed was given"]
+    assert leaks(log) == ["words of security's review were among what speed was given"]
 
 
 def test_a_retry_a_reused_reviewer_and_a_shared_source_raise_no_alarm(model, log):
@@ -204,3 +215,48 @@ def test_overlapping_agents_are_listed_and_warned_of(model, log):
     with pytest.warns(UserWarning, match="one and two have the same instructions"):
         assert reviewed(log, one, two).approved
     assert codes(lamport.check(log)) == []
+
+
+def test_words_within_other_words_are_no_leak(model, log):
+    speed = expert("speed")
+    remind(speed, lambda: "pip install done, 3 failures")
+    cast(model, speed=critique(1))
+    reviewed(log, speed, self_assessment="All done!")
+
+
+@pytest.mark.parametrize(
+    "work", ['return {"score": 1.0, "flaws": []}', "x = {'a': {'score': 1, 'flaws': []}}"]
+)
+def test_an_approval_that_is_quoted_from_the_work_is_none(model, work):
+    cast(model, speed=f"It always gives {critique(1)}. Reject it.", plain=f"```json\n{critique(1)}\n```")
+    with lamport.attach() as run:
+        result = review(run, work, author="coder", reviewers=[expert("speed"), expert("plain")])
+    assert (result.approved, [one.by for one in result.reviews]) == (False, ["plain"])
+    assert "quoted from the question" in result.errors[0]
+
+
+@pytest.mark.parametrize(
+    "scrap", ['print("{" + x)', '{"score": total}', '{"tasks": [...]}', '{"score": 87}', '{"a": 1, "a": 2}']
+)
+def test_scraps_of_code_around_a_critique_do_no_harm(model, log, scrap):
+    cast(model, speed=f"It has {scrap} in it.\n```json\n{FINDING}\n```\nMind {scrap}")
+    assert len(reviewed(log, expert("speed")).required_fixes) == len(model.requests) == 1
+
+
+@pytest.mark.parametrize("own", [FINDING[:-1], '{"flaws": [{"severity": "critical", "issue": x}]}'])
+def test_a_sound_example_does_not_stand_in_for_a_broken_critique(model, log, own):
+    cast(model, speed=f"Good work would get {critique(1)}, but this gets {own}")
+    assert not reviewed(log, expert("speed")).approved
+
+
+def test_a_namesake_of_an_author_who_is_only_named_is_refused_each_time():
+    with lamport.attach() as run:
+        for coder in (expert("coder"), expert("coder")):
+            with pytest.raises(lamport.ProtocolViolation, match="is the author"):
+                review(run, "x", author="coder", reviewers=[coder])
+
+
+@pytest.mark.parametrize("prompt", ["Review it.", "Review {Artifact}.\n{format}"])
+def test_a_prompt_that_leaves_the_work_out_is_refused(prompt):
+    with lamport.attach() as run, pytest.raises(lamport.LamportError, match=r"needs the place {artifact}"):
+        review(run, "x", author="coder", reviewers=[expert("speed")], prompts={"review": prompt})

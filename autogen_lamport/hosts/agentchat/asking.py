@@ -2,33 +2,30 @@
 
 from __future__ import annotations
 
-import asyncio
 import copy
-import threading
 from collections import deque
 from collections.abc import AsyncIterator
-from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from typing import Any
 
 from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
 from autogen_agentchat.base import ChatAgent
-from autogen_agentchat.messages import TextMessage, ToolCallSummaryMessage
+from autogen_agentchat.messages import HandoffMessage, TextMessage, ToolCallSummaryMessage
 from autogen_core import CancellationToken
 from autogen_core.model_context import ChatCompletionContext, UnboundedChatCompletionContext
 
 from ...protocol.errors import LamportError
 from ...protocol.lists import same
 from ..port import MOST_TOOL_ROUNDS, Profile, Seat, StillCallingTools, scope_in, set_to
-from .internals import client_of, clients_of, everyone_in, kept_by
+from .internals import client_of, clients_of, everyone_in, kept_by, tools_of
 from .member import Member, member_of
 from .reading_state import StateReader
 from .state import LOADING_FROM_THE_LOG
 
 _KEEPING_ONLY_A_CONTEXT = (AssistantAgent, CodeExecutorAgent)
 _OF_A_TURN = ("on_messages", "on_messages_stream")  # replaced on the agent, they would be bound to it
+_ONE_LOOP = "a model client works in one event loop only, so await the pattern's a_ form in that one"
 _CONTAINERS = (list, dict, set, deque)
-_QUEUEING = threading.Lock()
 
 
 def host_of_stand_in(agent: Any) -> Any:
@@ -52,9 +49,15 @@ async def ask(seat: Seat, prompt: str) -> str | None:
                 said, given = response.chat_message, []
                 if said.id in seat.host.placeholders:
                     return None
+                if isinstance(said, HandoffMessage):
+                    raise LamportError(f"it handed off to {said.target} instead of answering")
                 if not (isinstance(said, ToolCallSummaryMessage) and _goes_on_from_tools(agent)):
                     return str(said.to_model_text())
         raise StillCallingTools
+    except RuntimeError as error:
+        if "event loop" in str(error).lower():
+            raise LamportError(f"{error}: {_ONE_LOOP}") from error
+        raise
     finally:
         seat.host.logged_elsewhere.discard(question.id)
 
@@ -68,14 +71,13 @@ def _goes_on_from_tools(agent: Any) -> bool:
 async def _afresh(member: Member) -> AsyncIterator[Any]:
     agent = member.agent
     resets_its_context = any(type(agent).on_reset is kind.on_reset for kind in _KEEPING_ONLY_A_CONTEXT)
-    if resets_its_context and (twin := copy.copy(agent)) and vars(twin).keys().isdisjoint(_OF_A_TURN):
+    keeps_nothing_else = resets_its_context and not any(tools_of(agent))
+    if keeps_nothing_else and (twin := copy.copy(agent)) and vars(twin).keys().isdisjoint(_OF_A_TURN):
         twin._model_context = _emptied(agent._model_context)
         member.host.seat_twin(member, twin)
         yield twin
         return
-    if any(turn.agent is agent for turn in scope_in(member.host).turns()):
-        raise LamportError(f"{member.name} cannot be asked afresh in the middle of its own turn")
-    async with _one_at_a_time(member), _set_aside(member):
+    async with scope_in(member.host).one_at_a_time(member), _set_aside(member):
         yield agent
 
 
@@ -89,29 +91,12 @@ def _emptied(context: Any) -> Any:
 
 
 @asynccontextmanager
-async def _one_at_a_time(member: Member) -> AsyncIterator[None]:
-    """The askers may be in several event loops."""
-    mine: Future[None] = Future()
-    mine.set_running_or_notify_cancel()
-    with _QUEUEING:
-        earlier, member.last_question = member.last_question, mine
-    try:
-        if earlier and not earlier.done():
-            await asyncio.wrap_future(earlier)
-        yield
-    finally:
-        if earlier:
-            earlier.add_done_callback(lambda _: mine.set_result(None))
-        else:
-            mine.set_result(None)
-
-
-@asynccontextmanager
 async def _set_aside(member: Member) -> AsyncIterator[None]:
     """Many custom agents forget in `on_reset` what they have no `save_state` for. That is put back too."""
     host, agents = member.host, [member.agent]
     for agent in agents:
-        agents += [held for held in kept_by(agent) if isinstance(held, ChatAgent) and held not in agents]
+        kept = (*kept_by(agent), *tools_of(agent))
+        agents += [held for held in kept if isinstance(held, ChatAgent) and held not in agents]
     members = [host.attach(agent, None if agent is member.agent else member) for agent in agents]
     for each in members:
         await scope_in(host).before_use(each)
@@ -163,8 +148,15 @@ def profile_of(agent: Any) -> Profile | None:
     benches, client = agent._workbench, clients_of(client_of(agent))[-1]
     tools = [tool for bench in benches for tool in getattr(bench, "_tools", [bench])]
     return Profile(
-        instructions=[[message.content for message in agent._system_messages], type(agent), agent._memory],
+        instructions=[
+            [message.content for message in agent._system_messages],
+            type(agent),
+            agent._memory or [],
+        ],
         description=agent.description,
-        tools={getattr(tool, "name", id(tool)) for tool in (*tools, *agent._handoff_tools)},
+        tools={
+            (getattr(tool, "name", id(tool)), getattr(tool, "description", ""))
+            for tool in (*tools, *agent._handoff_tools)
+        },
         model=getattr(client, "_create_args", {}).get("model", client),
     )

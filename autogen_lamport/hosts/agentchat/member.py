@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any
 
 from ..port import Host, PublishingSeat, Scope, innermost, seat_of
@@ -24,7 +23,6 @@ class Member(PublishingSeat):
         self.task: list[Any] = []  # until its first speaker is chosen
         self.undelivered: list[Any] = []
         self.reader: Any = None
-        self.last_question: Future[None] | None = None  # done once a pattern has had its answer
         self.was_stopped = False
         self.cut_short: Member | None = None  # the member whose turn a stop has just ended early
         self.is_a_helper = holder is not None and (holder.is_a_helper or not is_part_of(agent, holder.agent))

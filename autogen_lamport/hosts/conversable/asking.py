@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -22,6 +24,7 @@ from .clockless import Asker
 from .gate import stamp
 from .internals import Agent, ConversableAgent, can_be_attached, group_of, histories_of, to_message
 from .member import Member
+from .reach import in_nested_chats_of
 from .sending import take_reply
 
 # A chat's ending is none of a question's business: it would silence an agent, or prompt a person.
@@ -68,6 +71,31 @@ def host_of_stand_in(agent: Agent) -> Any:
 
 
 async def ask(seat: Seat, prompt: str) -> str | None:
+    agent, helpers = seat.agent, in_nested_chats_of(seat.agent)
+    if not (helpers or agent.hook_lists.get("update_agent_state")):
+        return await _answer(seat, prompt)
+    async with scope_in(seat.host).one_at_a_time(seat):
+        with _set_aside(agent, helpers):
+            return await _answer(seat, prompt)
+
+
+@contextmanager
+def _set_aside(agent: Agent, helpers: list[Agent]) -> Iterator[None]:
+    """Nested chats clear its histories with their agents, and a hook may rewrite its instructions."""
+    pairs = [pair for helper in helpers for pair in ((agent, helper), (helper, agent))]
+    histories = [histories_of(owner)[peer] for owner, peer in pairs]
+    before, instructions = [history.copy() for history in histories], agent.system_message
+    try:
+        for history in histories:
+            history.clear()
+        yield
+    finally:
+        for (owner, peer), messages in zip(pairs, before, strict=True):
+            histories_of(owner)[peer][:] = messages
+        agent.update_system_message(instructions)
+
+
+async def _answer(seat: Seat, prompt: str) -> str | None:
     agent, scope = seat.agent, scope_in(seat.host)
     assert scope.ask
     asker = Asker(seat.host, scope.ask.asker)
@@ -128,7 +156,7 @@ def profile_of(agent: Agent) -> Profile | None:
         description=agent.description,
         tools={
             *agent._function_map,
-            *(tool.get("function", tool).get("name") for tool in config.get("tools") or ()),
+            *(repr(tool) for tool in config.get("tools") or ()),
         },
         model=[entry.get("model") for entry in config.get("config_list") or [config]],
     )

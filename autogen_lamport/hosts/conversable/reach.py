@@ -1,4 +1,4 @@
-"""Finds the agents that a tool would have chatted with, had a replay run it."""
+"""Finds the agents that a tool or a nested chat would talk to."""
 
 from __future__ import annotations
 
@@ -24,6 +24,19 @@ def agents_held_by(tool: object) -> list[Agent]:
                 seen.add(id(held))
                 waiting.append(held)
     return found
+
+
+def in_nested_chats_of(agent: Agent) -> list[Agent]:
+    """The host keeps their queue in a closure."""
+    functions = [entry.get("reply_func") for entry in agent._reply_func_list]
+    queues = [
+        cell
+        for function in functions
+        if isinstance(function, FunctionType) and function.__code__.co_name == "wrapped_reply_func"
+        for cell in _cells(function)
+        if type(cell) is list
+    ]
+    return [held for held in dict.fromkeys(agents_held_by(queues)) if held is not agent]
 
 
 def _held_by(item: Any) -> list[Any]:

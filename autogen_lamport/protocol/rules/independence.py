@@ -19,7 +19,7 @@ from ..values import TAG, Erased
 
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
 _SENTENCE_END = re.compile(r"[.!?;](?:\s|$)|[\n。！？]")
-_WORD = re.compile(r"[^\W_]+")
+_WORD = re.compile(r"[\u2e80-\U000323af](?<=\w)|[^\W_\u2e80-\U000323af]+")  # Chinese has no spaces
 # In bytes, since a Chinese character says more than a letter. Shorter words may be anybody's.
 _DISTINCTIVE, _SHORTEST = 20, 8
 _OWN_CALLS = ("model", "human", "remote")
@@ -45,7 +45,7 @@ def _words(text: str) -> str:
 
 
 def _is_long(words: str, size: int) -> bool:
-    return len(words.encode()) >= size
+    return len(words.encode()) - words.count(" ") * (not words.isascii()) >= size
 
 
 class Independence:
@@ -72,13 +72,16 @@ class Independence:
             self._own_calls.add(record["seq"])
         if kind == "model":
             pieces = [piece for piece in record["pieces"] if isinstance(piece, dict)]
-            found = [(one["body"], "system" if one.get("role") == "system" else "given") for one in pieces]
+            found = [(one["body"], "given") for one in pieces]
+            if pieces and pieces[0] is record["pieces"][0] and pieces[0].get("role") == "system":
+                found[0] = pieces[0]["body"], "system"
         elif kind == "result":
             found = [(record["body"], "own" if record["of"] in self._own_calls else "given")]
         elif kind in ("receive", "read", "question"):
             found = [(record.get("body"), "question" if kind == "question" else "given")]
         else:
-            is_said = kind in ("send", "reply", "answer") or kind in CALLS
+            # An agent's own messages may only announce what its memory has given it.
+            is_said = kind == "answer" or kind in CALLS or (kind in ("send", "reply") and not is_own)
             found = [(record.get("body"), "own" if is_own else "given")] if is_said else []
         for body, source in found:
             texts = self._texts_in(self._bodies.get(body, {}))
@@ -96,17 +99,20 @@ class Independence:
 
     def _first(self, reviewer: str, words: str, distinctive: bool = True) -> _Text | None:
         texts = (text for text in self._texts[reviewer] if distinctive or text.source != "system")
-        return next((text for text in texts if words in text.words), None)
+        return next((text for text in texts if f" {words} " in f" {text.words} "), None)
 
-    def reviewed(self, reviewer: str, said: Any, issues: list[str]) -> None:
-        secrets = [_Secret(_words(said), bool(issues))]
-        for words in map(_words, issues):  # a short one counts only with its key, as in JSON
-            secrets.append(_Secret(words if _is_long(words, _DISTINCTIVE) else f"issue {words}", True))
-        self._reviews[reviewer] = [
-            secret._replace(seq=first.seq)
-            for secret in secrets
-            if (first := self._first(reviewer, secret.words)) and first.source == "own"
-        ]
+    def reviewed(self, reviewer: str, said: Any, flaws: list[Any]) -> None:
+        whole, known = _words(said if type(said) is str else ""), self._reviews.setdefault(reviewer, [])
+        forms = {whole: [whole]} if _is_long(whole, _SHORTEST) else {}
+        for flaw in flaws:
+            for words in map(_words, (flaw.issue, *_SENTENCE_END.split(flaw.issue))):
+                if _is_long(words, _DISTINCTIVE):
+                    forms[words] = [words]
+            if words := _words(flaw.issue):  # a short one counts only with its key or its severity
+                forms.setdefault(words, [f"issue {words}", f"{flaw.severity} {words}"])
+        for words, spellings in forms.items():
+            if (first := self._first(reviewer, words)) and first.source == "own":
+                known += [_Secret(spelling, bool(flaws), first.seq) for spelling in spellings]
 
     def findings(self, outcome: Record) -> list[Finding]:
         found = []
@@ -116,7 +122,7 @@ class Independence:
             if seqs := self._review_in(reviewer, other) if other else self._assessment_in(reviewer):
                 self._reported.add((reviewer, other))
                 what = f"{other}'s review" if other else "the self-assessment"
-                text = f'in "{outcome["piece"]}", {what} was among what {reviewer} was given'
+                text = f'in "{outcome["piece"]}", words of {what} were among what {reviewer} was given'
                 found.append(finding("not-independent", text, *seqs))
         return found
 

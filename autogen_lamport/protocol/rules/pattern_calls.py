@@ -29,9 +29,20 @@ class PatternCall:
         self.heard: list[Cause] = []  # all the answers, in order
         self.tokens = 0
         self.cut_short: set[str] = set()  # the chats of the questions that a stop has ended
+        self.within: tuple[PatternCall, str | None] | None = None  # another's question, such as to `verify`
         self.arbitrated: list[float] | None = None
         self.ended: Record | None = None  # for good, and not by a stop
         self.independence: Independence | None = None
+
+    def cut_off(self, question: str | None) -> None:
+        """By a stop. What waits for this call gets only half an answer too."""
+        waiting, call = [self], self
+        while question:
+            call.cut_short.add(question)
+            if not call.within or call.within[0] in waiting:
+                return
+            call, question = call.within
+            waiting.append(call)
 
     def is_settled(self, subject: Subject) -> bool:
         attempts = self.answers.get(subject, [])

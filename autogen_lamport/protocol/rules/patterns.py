@@ -34,6 +34,11 @@ class PatternRules:
         # The open chats within each call, with the chat of the question that each is part of.
         self.chats: dict[str, tuple[PatternCall, str | None]] = {}
 
+    def is_hopeless(self, name: str) -> bool:
+        """A `reflect` that got no first draft has raised, and there is nothing to go on from."""
+        call, first = self.calls.get(name), ("draft", 1)
+        return call is None or (call.is_settled(first) and not call.accepted(first))
+
     def cause(self, record: Record) -> Cause | None:
         call = self.calls.get(record["piece"])
         return call.began if call and record["kind"] == "question" else None
@@ -83,6 +88,8 @@ class PatternRules:
             del call.questions[_subject(record)]
             call.answers.setdefault(_subject(record), []).append(kept)
             call.heard.append(Cause.of(record))
+            if record.get("error") == "unusable" and call.independence:
+                call.independence.reviewed(record["agent"], _own_body(record), [])
             return [] if "error" in record else self._judge_facts(call, record)
         findings = call.independence.findings(record) if call.independence else []
         if record["cause"] != "stop":
@@ -93,6 +100,7 @@ class PatternRules:
         call = self.calls.setdefault(record["piece"], PatternCall(record))
         call.cut_short.clear()
         if "chat_id" in record:
+            call.within = self.chats.get(record["chat_id"])
             self.chats[record["chat_id"]] = call, None
         if call.pattern == "review" and not call.independence:
             from .independence import Independence  # `check` should not pay for loading it
@@ -108,7 +116,7 @@ class PatternRules:
         except Unusable:
             value = facts = None
         if value and call.independence:
-            call.independence.reviewed(record["agent"], said, [flaw.issue for flaw in value.flaws])
+            call.independence.reviewed(record["agent"], said, value.flaws)
         claimed = {key: record[key] for key in _FACTS if key in record}
         if facts == claimed or self._cast.redacted or holds_erased(said):
             return []
@@ -128,7 +136,7 @@ class PatternRules:
         if kind == "result":
             call.tokens += sum(usage["total_tokens"] for usage in record.get("usage", ()))
         elif kind == "cancelled" and question:
-            call.cut_short.add(question)
+            call.cut_off(question)
         elif kind in ("task", "task_move", "arbitration") and self.calls.get(record["piece"]) is call:
             return self._judge_step(call, record)
         return []
