@@ -66,8 +66,8 @@ INSTALL_uv := uv  # pip cannot ask for the lowest versions
 INSTALL_demo := -e '.[autogen]'
 INSTALL_autogen := -e '.[autogen,nats,otel]' --group test
 INSTALL_ag2 := -e '.[ag2,nats,otel]' --group test
-INSTALL_agentchat := -e '.[agentchat,nats,otel]' 'autogen-ext[openai]>=0.7.5,<0.8' 'anthropic>=0.64' --group test
-INSTALL_lint := -e '.[nats,otel]' --group lint
+INSTALL_agentchat := -e '.[agentchat,embed,nats,otel,postgres]' 'autogen-ext[openai]>=0.7.5,<0.8' 'anthropic>=0.64' --group test
+INSTALL_lint := -e '.[nats,otel,postgres]' --group lint
 
 # Dependency groups need a newer pip than many systems have.
 .venvs/pip/ready:

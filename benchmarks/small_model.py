@@ -52,6 +52,8 @@ def main(log: Path, base_url: str) -> None:
             delegate(run, task, lead=model, workers=workers, prompts=briefly)
             market(run, task, proposers=proposers, evaluator=model, criteria={"cost": 0.3, "risk": 0.7})
     answers = [event.details for event in lamport.read(log).events if event.kind == "answer"]
+    if failed := [answer["why"] for answer in answers if answer.get("error") == "failed"]:
+        sys.exit(f"the model gave no answer: {failed[0]}")
     for what in ("review", "plan", "scores"):
         own = [answer for answer in answers if answer["what"] == what]
         tries = Counter(answer["piece"] for answer in own)

@@ -27,6 +27,7 @@ _COMMANDS = {
     "replay": ("scripts", "replay"),
     "diff": ("diff", "diff"),
     "erase": ("erasing", "erase"),
+    "memory": ("memory", "commands"),
     "demo": ("demo", "demo"),
     "keygen": ("verify", "keygen"),
 }
@@ -41,7 +42,11 @@ def _application(names: Iterable[str]) -> typer.Typer:
     for name in names:
         module, function = _COMMANDS[name]
         settings = {"allow_interspersed_args": name not in _RUN_A_SCRIPT}
-        app.command(name, context_settings=settings)(getattr(import_module(f".{module}", __name__), function))
+        command = getattr(import_module(f".{module}", __name__), function)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name, context_settings=settings)(command)
     return app
 
 

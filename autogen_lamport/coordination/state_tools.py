@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 from ..protocol.errors import LamportError, LogError, ProtocolViolation, ReplayDivergence
@@ -14,18 +15,22 @@ Key = Annotated[str, "The key, such as 'draft' or 'auth/config'."]
 Base = Annotated[int, "The version that you last read, or 0 for a new key."]
 
 
+def answered(recorder: Recorder, act: Callable[[str], Any]) -> str:
+    """What a tool tells the model, having acted as its caller."""
+    caller = _caller(recorder)
+    try:
+        result = act(caller)
+    except ProtocolViolation as refusal:
+        result = {"refused": refusal.finding.code, "reason": refusal.finding.message}
+    except (LogError, ReplayDivergence):
+        raise
+    except LamportError as mistake:
+        result = {"error": str(mistake)}
+    return result if isinstance(result, str) else json.dumps(encode(result), ensure_ascii=False)
+
+
 def tools_for(state: Any) -> list[Callable[..., str]]:
-    def answer(act: Callable[[str], Any]) -> str:
-        caller = _caller(state._steps.recorder)
-        try:
-            result = act(caller)
-        except ProtocolViolation as refusal:
-            result = {"refused": refusal.finding.code, "reason": refusal.finding.message}
-        except (LogError, ReplayDivergence):
-            raise
-        except LamportError as mistake:
-            result = {"error": str(mistake)}
-        return json.dumps(encode(result), ensure_ascii=False)
+    answer = partial(answered, state._steps.recorder)
 
     def read(key: Key) -> str:
         """Read a shared value, with its version and who wrote it. Version 0 means that it is new."""
@@ -64,7 +69,7 @@ def _caller(recorder: Recorder) -> str:
         if tool is None or tool["kind"] != "tool":
             raise LamportError(
                 "these tools work only when an agent attached to their run calls them: "
-                "in your own code, use the methods of SharedState"
+                "in your own code, use the methods of SharedState or Memory"
             )
         keys = [CallKey(tool.get("call_id", "")), CallKey(tool["tool"], legacy=True)]
         call = journal.rules.tool_calls.given_to(tool["agent"], keys, tool["tool"])

@@ -10,6 +10,7 @@ from ..run.calls.prompt import Prompt, in_own_thread, until_stopped
 from ..run.calls.tool import CannotLoad, ToolCall
 from ..run.direct_host import REMEMBERED_DELIVERIES, STANDS_IN, DirectHost, DirectSeat, Sent, is_stand_in
 from ..run.host import SEATS, Host, Profile, Seat, seat_of
+from ..run.notes import takes_notes, with_notes
 from ..run.outcomes import Outcome
 from ..run.place import Chat, Turn, set_to
 from ..run.publishing import PublishingHost, PublishingSeat

@@ -5,16 +5,20 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..protocol.answers import Flaw
 from ..protocol.errors import LamportError
 from ..run.run import Run
 from . import arguments
 from .blocking import blocking
+from .lessons import Lessons
 from .participants import users_function
-from .proceedings import Proceedings
+from .proceedings import CutShort, Proceedings
 from .prompts import CRITIQUE_FORMAT
+
+if TYPE_CHECKING:
+    from ..memory import Memory
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ async def a_reflect(
     tokens: int | None = None,
     seconds: float | None = None,
     evidence: Callable[[str], Any] | None = None,
+    memory: Memory | None = None,
     prompts: Mapping[str, str] | None = None,
 ) -> Reflection:
     """Has the author revise its work until it passes `verify` and the critic scores it at the `threshold`.
@@ -60,6 +65,7 @@ async def a_reflect(
         tokens: No agent is asked once this many are used.
         seconds: Nor after this long.
         evidence: Gives texts for the critic to check a draft against.
+        memory: The author is given its lessons first. The failures and serious flaws become new ones.
         prompts: Your own `draft`, `critique`, `revise` or `retry`.
     """
     call = Proceedings(run, "reflect", prompts, *(["evidence"] if evidence is None else []))
@@ -76,6 +82,8 @@ async def a_reflect(
         if function is not None:
             cast[role] = users_function(cast["author"].seat.host, function, role)
 
+    lessons = Lessons(call, memory, task, cast)
+
     async def judge(number: int, draft: str) -> None:
         if verify is not None:
             await call.ask(cast["verify"], ("failures", number), draft, may_fail=False)
@@ -89,7 +97,16 @@ async def a_reflect(
             await call.ask(cast["critic"], ("critique", number), prompt, CRITIQUE_FORMAT)
 
     async def work() -> None:
-        prompt = call.prompts.fill("draft", task=task)
+        recalled = await lessons.recalled()
+        try:
+            await revise(recalled)
+        except CutShort:
+            await lessons.leave()
+            raise
+        await lessons.leave()
+
+    async def revise(recalled: str) -> None:
+        prompt = recalled + call.prompts.fill("draft", task=task)
         for number in itertools.count(1):
             answer = await call.ask(cast["author"], ("draft", number), prompt, may_fail=number > 1)
             if answer.error and number == 1:
@@ -97,7 +114,9 @@ async def a_reflect(
             if not answer.error:
                 await judge(number, answer.value)
                 feedback = _feedback(_draft(call, number))
-                prompt = call.prompts.fill("revise", task=task, draft=answer.value, feedback=feedback)
+                prompt = recalled + call.prompts.fill(
+                    "revise", task=task, draft=answer.value, feedback=feedback
+                )
             if call.rules.cause_after(number):
                 return
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -46,6 +46,8 @@ class Seat:
         self.name = name
         self.holder = holder  # the seat of the team or agent that it is part of
         self.requests: defaultdict[Hashable, RequestSeries] = defaultdict(RequestSeries)
+        # One for each memory. It gets the prompt's texts, latest first, and what is quoted there already.
+        self.notes: dict[Hashable, Callable[[Iterable[str], str], str]] = {}
         self.last_question: Future[None] | None = None  # done once a pattern has had its answer
         self.named = False  # by the user, rather than found by contact
         self.is_a_helper = False  # known only as part of a tool, which other conversations may have too
@@ -113,6 +115,10 @@ class Host:
     def clients_of(self, agent: Any) -> Sequence[Any]:
         """Its model client, and those to which that may pass a call on."""
         return ()
+
+    def has_a_model(self, agent: Any) -> bool:
+        """Whether, as far as can be told, it asks one for its replies."""
+        return True
 
     def book_usage(self, clients: Sequence[Any], usages: list[Record]) -> None:
         """Counts a call that was not really made, as these clients would have."""

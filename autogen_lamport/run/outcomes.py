@@ -75,6 +75,17 @@ class OutcomeSource:
         """All that this run has stored, if that is kept."""
         return None
 
+    @property
+    def may_go_live(self) -> bool:
+        return True
+
+    def recorded_body(self, number: int) -> Message:
+        raise NotImplementedError
+
+    def take_lookup(self, what: str, subject: str) -> Record | None:
+        """The next time that the recorded program looked at this in a memory."""
+        return None
+
     def inspect(self, record: Record) -> None:
         """Sees each record before it is written, and may raise."""
 

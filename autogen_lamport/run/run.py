@@ -205,6 +205,9 @@ class Run:
         except KeyboardInterrupt:  # each step may be repeated
             self._seal_and_release(True)
             raise
+        finally:
+            for store in list(self._recorder.stores):  # without the journal's lock, which comes second
+                store.close()
 
     def _seal_and_release(self, interrupted: bool) -> Exception | None:
         with self._journal as journal, journal.lock:

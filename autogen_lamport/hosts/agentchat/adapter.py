@@ -111,6 +111,9 @@ class Adapter(AgentChatHost, PublishingHost):
     def clients_of(self, agent: Any) -> list[Any]:
         return clients_of(client_of(agent))
 
+    def has_a_model(self, agent: Any) -> bool:
+        return bool(client_of(agent)) if type(agent).__module__.startswith("autogen_") else True
+
     def book_usage(self, clients: Sequence[Any], usages: list[Record]) -> None:
         book_usage(clients, usages[-1])
 

@@ -8,12 +8,24 @@ from contextlib import aclosing
 from typing import Any, ClassVar
 
 from autogen_core import FunctionCall
-from autogen_core.models import CreateResult, RequestUsage
+from autogen_core.models import CreateResult, RequestUsage, UserMessage
 
-from ...protocol.agentchat_shapes import as_chat_message
+from ...protocol.agentchat_shapes import MODEL_ROLES, as_chat_message
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
-from ..port import Halted, ModelCall, Outcome, Seat, caller, provider_named
+from ..port import (
+    Halted,
+    ModelCall,
+    Outcome,
+    Scope,
+    Seat,
+    caller,
+    in_a_thread,
+    provider_named,
+    scope_in,
+    takes_notes,
+    with_notes,
+)
 from ..shared.parameters import parameters_in
 from .dumps import Dumps
 from .internals import clients_of, secrets_of_client
@@ -117,6 +129,7 @@ async def create(original: Callable[..., Any], client: Any, /, *args: Any, **kwa
     seat = caller(AgentChatHost, client)
     if seat is None:
         return await original(*args, **kwargs)
+    args, kwargs = await _noted(seat, args, kwargs)
     call = ClientCall(seat, client, *args[:1], **kwargs)
     return call.delivered(await call.a_perform(lambda: original(*args, **kwargs)))
 
@@ -125,10 +138,31 @@ def create_stream(original: Callable[..., Any], client: Any, /, *args: Any, **kw
     seat = caller(AgentChatHost, client)
     if seat is None:
         return original(*args, **kwargs)
-    return _streamed(ClientCall(seat, client, *args[:1], **kwargs), lambda: original(*args, **kwargs))
+    return _streamed(scope_in(seat.host), seat, original, client, args, kwargs)
 
 
-async def _streamed(call: ClientCall, start: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
-    async with aclosing(call.a_stream(start, CreateResult)) as items:
+async def _streamed(
+    scope: Scope, seat: Seat, original: Callable[..., Any], client: Any, args: Any, kwargs: Any
+) -> AsyncIterator[Any]:
+    with scope.inner():  # it may be consumed somewhere else
+        args, kwargs = await _noted(seat, args, kwargs)
+        call = ClientCall(seat, client, *args[:1], **kwargs)
+    async with aclosing(call.a_stream(lambda: original(*args, **kwargs), CreateResult)) as items:
         async for item in items:
             yield call.delivered(item) if isinstance(item, CreateResult) else item
+
+
+async def _noted(seat: Seat, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    def read(message: Any) -> tuple[object, str]:
+        parts = message.content if isinstance(message.content, list) else [message.content]
+        texts = (getattr(part, "content", part) for part in parts)
+        return MODEL_ROLES.get(message.type), "\n".join(text for text in texts if isinstance(text, str))
+
+    if not (seat.notes and takes_notes(seat)):
+        return args, kwargs
+    await scope_in(seat.host).pace(seat)
+    given = args[0] if args else kwargs["messages"]
+    noted = await in_a_thread(
+        lambda: with_notes(seat, given, read, lambda text: UserMessage(content=text, source="memory"))
+    )
+    return ((noted, *args[1:]), kwargs) if args else (args, kwargs | {"messages": noted})

@@ -106,6 +106,9 @@ class Adapter(ConversableHost, DirectHost):
         client = getattr(agent, "client", None)
         return clients_of(client) if client else []
 
+    def has_a_model(self, agent: Any) -> bool:
+        return bool(self.clients_of(agent)) and not isinstance(agent, GroupChatManager)
+
     def book_usage(self, clients: Sequence[Any], usages: list[Record]) -> None:
         book_usage(clients[0], usages)
 

@@ -11,9 +11,20 @@ from typing import Any, ClassVar
 from pydantic import BaseModel
 
 from ...protocol.lists import same
-from ...protocol.messages import Message
+from ...protocol.messages import Message, as_text
 from ...protocol.records.base import Record
-from ..port import Halted, ModelCall, Outcome, Scope, Seat, caller, innermost, provider_named, unattached
+from ..port import (
+    Halted,
+    ModelCall,
+    Outcome,
+    Scope,
+    Seat,
+    caller,
+    innermost,
+    provider_named,
+    unattached,
+    with_notes,
+)
 from ..shared.parameters import parameters_in
 from ..shared.secrets import secrets_in
 from .internals import book_usage, clients_of, show_streamed
@@ -189,7 +200,22 @@ def _as_message(choice: Any) -> Message | Any:
 
 
 def reply_from_client(seat: Seat, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if seat.notes and args[1:]:
+        args = args[0], _noted(seat, args[1]), *args[2:]
+    elif seat.notes and "messages" in kwargs:
+        kwargs["messages"] = _noted(seat, kwargs["messages"])
     return _call(seat, "reply", *args, **kwargs).perform(lambda: original(*args, **kwargs))
+
+
+def _noted(seat: Seat, messages: Any) -> Any:
+    def read(message: Any) -> tuple[object, str]:
+        return (
+            (message.get("role"), as_text(message.get("content")))
+            if isinstance(message, Mapping)
+            else (None, "")
+        )
+
+    return with_notes(seat, messages, read, lambda text: {"role": "user", "content": text})
 
 
 def speaker_from_client(
@@ -221,6 +247,8 @@ def create(original: Callable[..., Any], client: Any, /, **config: Any) -> Any:
     seat = caller(ConversableHost, client)
     if seat is None:
         return original(**config)
+    if seat.notes and config.get("messages"):
+        config["messages"] = _noted(seat, config["messages"])
     messages = config.get("messages") or config.get("prompt") or []
     return DirectModelCall(seat, client, messages, config, "direct").perform(lambda: original(**config))
 

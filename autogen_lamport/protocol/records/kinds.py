@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import msgspec
 
-from . import bus, calls, chat, coordination, log, patterns  # noqa: F401  (a class is found once it is defined)
+from . import bus, calls, chat, coordination, log, memory, patterns  # noqa: F401  (a class is found once it is defined)
 from .base import FORMAT, OPTIONAL, VERSION, AnyRecord, Body, Mark, Record, Tick
 
 

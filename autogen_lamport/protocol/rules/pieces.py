@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..findings import Finding, finding
 from ..records.base import Record
+from .memory import MemoryRules
 from .patterns import PatternRules
 from .state import StateRules
 from .steps import Breach, Cast
@@ -13,8 +14,8 @@ from .workflows import WorkflowRules
 
 _OF_A_WORKFLOW = ("move", "conclusion")
 _OF_A_PATTERN = ("pattern", "question", "answer", "outcome")
-_Rules = WorkflowRules | TaskRules | StateRules | VerdictRules | PatternRules
-_WITH_INPUTS = (TaskRules, VerdictRules, PatternRules)
+_Rules = WorkflowRules | TaskRules | StateRules | VerdictRules | PatternRules | MemoryRules
+_WITH_INPUTS = (TaskRules, VerdictRules, PatternRules, MemoryRules)
 _DEFINED_BY = {"workflow": ("start", "table"), "state": ("owners", "unowned")}
 
 
@@ -25,6 +26,7 @@ class Pieces:
         self.cast = cast
         self.verdicts = VerdictRules(self.cast)
         self.patterns = PatternRules(self.cast, self.tasks)
+        self._memory = MemoryRules(self.cast)
         self._tasks: dict[str, TaskRules] = {}
         self._definitions: dict[tuple[str, str], Record] = {}
 
@@ -57,6 +59,8 @@ class Pieces:
             return self.tasks(name)
         if kind == "arbitration":
             return self.verdicts
+        if kind in ("memory_write", "recall"):
+            return self._memory
         if kind in _OF_A_PATTERN:
             return self.patterns
         return self.workflows.get(name) if kind in _OF_A_WORKFLOW else self.states.get(name)

@@ -89,6 +89,17 @@ class Replayer(OutcomeSource):
     def bodies(self) -> BodyReader:
         return self._actual.bodies
 
+    @property
+    def may_go_live(self) -> bool:
+        return self._forks
+
+    def recorded_body(self, number: int) -> Message:
+        return self._recording.bodies.message({"body": number})
+
+    def take_lookup(self, what: str, subject: str) -> Record | None:
+        waiting = self._script.lookups.get((what, subject))
+        return waiting.popleft() if waiting and not self.is_live else None
+
     # Comparing
 
     def inspect(self, record: Record) -> None:

@@ -26,6 +26,7 @@ class Script:
         self.inner: dict[int, list[Record]] = {}  # by the served call's seq
         self._strands: dict[Hashable, deque[Record]] = {}
         self._chats: dict[tuple[str | None, int | None], list[Record]] = {}
+        self.lookups: dict[tuple[str, str], deque[Record]] = {}
         self._done: set[int] = set()
         self._ticks: deque[Record] = deque()
         self._all: deque[Record] = deque()
@@ -42,6 +43,8 @@ class Script:
                 if kind == "chat_start":
                     self._chats.setdefault((record.get("parent"), record.get("within")), []).append(record)
             else:
+                if kind == "memory_lookup":
+                    self.lookups.setdefault((record["what"], record["subject"]), deque()).append(record)
                 continue
             self._all.append(record)
             if KINDS[kind].is_tick:
