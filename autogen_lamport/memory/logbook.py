@@ -111,7 +111,7 @@ class Logbook:
         def unless_made_before(caller: Caller) -> Answer:
             if any(self._journal.place()):  # a chat goes on from where it was, and a tool is not run again
                 return operation(caller)
-            sequence = self._shared.sequences[self._space.store.name, self._space.name, caller.name]
+            sequence = self._shared.sequences[self._space.store.location, self._space.name, caller.name]
             if sequence.earlier is None:
                 sequence.earlier = self._earlier(caller) if self._recorder.resumption else []
             known, item = next(iter(sequence.earlier[sequence.position : sequence.position + 1]), ("", ""))

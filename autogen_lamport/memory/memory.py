@@ -324,7 +324,7 @@ class Memory:
             query = next(filter(telling_words, texts), None)
             return quoting.note(*self._recall(query, seat.name, k, budget, known)) if query else ""
 
-        seat.notes[self._store.name, self._space.name] = note
+        seat.notes[self._store.location, self._space.name] = note
 
     def tools(self) -> list[Callable[..., str]]:
         """`remember` and `recall`, for any agents of this run. Each acts as the agent whose call it is."""

@@ -51,8 +51,8 @@ class PostgresStore(Store):
         pieces = {
             piece for secret in given for piece in (secret, unquote(secret), *re.split("[@/:?]", secret))
         }
-        self._url, self._passwords = url, sorted(filter(None, pieces), key=len, reverse=True)
-        super().__init__(re.sub(r"(?<=//).*@|\?[^@]*$", "", url, flags=re.DOTALL), may_create)
+        self._passwords = sorted(filter(None, pieces), key=len, reverse=True)
+        super().__init__(url, re.sub(r"(?<=//).*@|\?[^@]*$", "", url, flags=re.DOTALL), may_create)
 
     def _cause(self, error: Exception) -> str:
         cause = str(error).strip().partition("\n")[0]  # the rest may quote an item
@@ -64,11 +64,15 @@ class PostgresStore(Store):
         return self._connection.execute(statement.replace("?", "%s"), values)
 
     def _is_usable(self) -> bool:
-        return self._connection is not None and not self._connection.closed
+        """The server may have closed it while it was idle."""
+        try:
+            return self._connection is not None and bool(self._connection.execute(""))
+        except psycopg.OperationalError:
+            return False
 
     def _connect(self) -> Any:
         settings: dict[str, Any] = {"connect_timeout": BUSY_SECONDS} | psycopg.conninfo.conninfo_to_dict(
-            self._url
+            self.location
         )
         settings["client_encoding"] = "utf8"
         connection = psycopg.connect(**settings, autocommit=True)

@@ -14,6 +14,7 @@ from .words import query_words, words_of
 
 _CANDIDATES = 100
 _LEAST_COSINE = 0.25
+_MEANING = 2 / 3  # its weight, beside 1 for the words
 _MONTH = 30 * 86400
 # An item of an episode lends these shares of its score to those around it. An answer follows its question.
 _SPREAD = {1: 0.5, -1: 0.25, 2: 0.3, -2: 0.15}
@@ -82,7 +83,7 @@ class Search:
         cosines = vectors.cosines(query, candidates)
         above = {n: cosine - _LEAST_COSINE for n, cosine in cosines.items() if cosine > _LEAST_COSINE}
         best = max(above.values(), default=1)
-        return {n: (scores.get(n, 0) + above.get(n, 0) / best) / 2 for n in scores.keys() | above.keys()}
+        return {n: scores.get(n, 0) + _MEANING * above.get(n, 0) / best for n in scores.keys() | above.keys()}
 
     def _with_neighbours(self, scores: dict[int, float]) -> dict[int, float]:
         best = sorted(scores, key=scores.__getitem__, reverse=True)

@@ -27,8 +27,8 @@ class SqliteStore(Store):
     errors = (sqlite3.Error, OSError)
 
     def __init__(self, path: str, may_create: bool, fsync: bool) -> None:
-        super().__init__(path, may_create)
         self._path, self._fsync = Path(path).absolute(), fsync
+        super().__init__(str(self._path), path, may_create)
 
     def _open(self, mode: str) -> sqlite3.Connection:
         address = f"{self._path.as_uri()}?mode={mode}"

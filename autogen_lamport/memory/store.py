@@ -50,7 +50,8 @@ class Store(ABC):
 
     errors: ClassVar[tuple[type[Exception], ...]]
 
-    def __init__(self, name: str, may_create: bool) -> None:
+    def __init__(self, location: str, name: str, may_create: bool) -> None:
+        self.location = location
         self.name = name  # for messages, and so without any password
         self._may_create = may_create
         self._connection: Any = None
@@ -106,7 +107,7 @@ class Store(ABC):
                 self._begin(namespace)
                 yield
             finally:
-                if self._is_usable():
+                if not getattr(self._connection, "closed", False):
                     self._connection.rollback()
 
     def commit(self) -> None:

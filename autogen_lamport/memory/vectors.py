@@ -19,11 +19,15 @@ Vector = Sequence[float]
 
 _BATCH = 64
 _SAME_MODEL = 0.995
-_LACKING = f"""SELECT n, text FROM lamport_items AS i WHERE namespace = ? AND n > ? AND state <> 'forgotten'
+# A question about an episode names a speaker, who does not name themselves.
+_TEXT = "CASE WHEN thread IS NULL THEN text ELSE author || ': ' || text END"
+_LACKING = f"""SELECT n, {_TEXT} FROM lamport_items AS i
+    WHERE namespace = ? AND n > ? AND state <> 'forgotten'
     AND NOT EXISTS (SELECT 1 FROM lamport_vectors WHERE item = i.n AND model = ?) ORDER BY n LIMIT {_BATCH}"""
 _ADD = """INSERT INTO lamport_vectors (namespace, model, item, signs, vector) SELECT namespace, ?, n, ?, ?
     FROM lamport_items WHERE n = ? AND state <> 'forgotten' ON CONFLICT DO NOTHING"""
-_ONE_OF_EACH = """SELECT model, text, vector FROM lamport_vectors AS v JOIN lamport_items AS i ON i.n = item
+_ONE_OF_EACH = f"""SELECT model, {_TEXT}, vector
+    FROM lamport_vectors AS v JOIN lamport_items AS i ON i.n = item
     WHERE v.n IN (SELECT min(n) FROM lamport_vectors WHERE namespace = ? GROUP BY model)"""
 
 

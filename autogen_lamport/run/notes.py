@@ -37,6 +37,6 @@ def with_notes(
     notes = []
     for note in list(seat.notes.values()):
         said = map(read, (*messages[place : place + 1], *reversed(messages[:place])))
-        notes.append(note((text for role, text in said if role in ("user", "assistant")), known))
+        notes.append(note((text for role, text in said if role == "user"), known))
     text = "\n\n".join(filter(None, notes))
     return [*messages[:place], write(text), *messages[place:]] if text else messages

@@ -60,7 +60,7 @@ class PublishingHost(Host, ABC):
     def seat_twin(self, seat: Seat, twin: Any) -> None:
         """A copy of the agent goes by its name, and its state is never saved."""
         own: Any = self._new_seat(twin, seat.name, None)
-        own.named, own.keeps_own_state = True, False
+        own.named, own.keeps_own_state, own.notes = True, False, seat.notes
 
     def restore(self, after_crash: bool) -> None:
         self.sends |= self.recorder.resumption.published if self.recorder.resumption else {}
