@@ -90,6 +90,24 @@ def test_the_patterns_example():
     assert lamport.check("patterns.jsonl", strict=True).ok
 
 
+def test_the_memory_page(capsys):
+    exec(blocks("docs/memory.md")[0], agents := {name: expert(name) for name in ("lead", "coder")})
+    assert capsys.readouterr().out == "Deploys are on Tuesdays\n"
+    for line in "".join(blocks("docs/memory.md", "sh")).replace("ID", agents["item"].id).splitlines():
+        assert "Tuesdays" in command(*shlex.split(line, comments=True)[1:]).stdout
+
+
+@pytest.mark.skipif(not CONVERSABLE, reason="its agents are ConversableAgents")
+def test_the_memory_example():
+    printed = python(ROOT / "examples/learning_team.py").stdout
+    assert re.findall(r"(\d) draft.s.. The (\w+)", printed) == [
+        ("2", "note"),
+        ("2", "note"),
+        ("2", "rule"),
+        ("1", "rule"),
+    ]
+
+
 def test_each_finding_has_its_severity_cause_and_cure():
     rows = re.findall(r"^\| `([a-z-]+)` \| (\w+) \| [^|]+ \| [^|]+ \|$", text_of("docs/findings.md"), re.M)
     assert sorted(rows) == sorted(SEVERITIES.items())

@@ -11,6 +11,7 @@ from support.patterns import SCENES, Scene
 from support.rich_chat import RichChat
 
 import autogen_lamport as lamport
+from autogen_lamport.memory import Memory
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +107,15 @@ def test_a_pattern_shows_its_rounds_verdicts_and_reasons(view, model, log):
         page.fill("#search", text)
         page.press("#search", "Enter")
         expect(page.locator("#rows")).to_contain_text(text)
+
+
+def test_a_memory_shows_its_writes_and_recalls_as_text(view, log):
+    with lamport.attach(log=log) as run:
+        (memory := Memory(run, "team.db")).remember("<b>Deploys</b> are on Tuesdays", by="lead")
+        memory.recall("deploys", by="coder")
+    rows = view(log).locator("#rows")
+    expect(rows).to_contain_text("(semantic, by lead): <b>Deploys</b> are on Tuesdays")
+    expect(rows).to_contain_text('recalls 1 item(s) for "deploys"')
 
 
 def test_light_and_dark(view, log):
