@@ -72,7 +72,7 @@ def _caller(recorder: Recorder) -> str:
                 "in your own code, use the methods of SharedState or Memory"
             )
         keys = [CallKey(tool.get("call_id", "")), CallKey(tool["tool"], legacy=True)]
-        call = journal.rules.tool_calls.given_to(tool["agent"], keys, tool["tool"])
+        call = journal.rules.tool_calls.given_to(tool["agent"], keys, tool["tool"], tool.get("chat_id"))
         if call is None or call.made.sender is None:
             raise LamportError("the run cannot tell who made this tool call: give `sender` to generate_reply")
         return call.made.sender

@@ -40,7 +40,7 @@ def _number_as_text(given: Any) -> Any:
 
 
 _Text = Annotated[str, Field(max_length=1_000_000), BeforeValidator(_storable)]
-_Name = Annotated[str, Field(max_length=500), BeforeValidator(_storable)]
+_Name = Annotated[str, Field(max_length=300), BeforeValidator(_storable)]
 _Count = Annotated[int, Field(ge=1, le=2**53)]
 
 

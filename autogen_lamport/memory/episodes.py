@@ -9,8 +9,10 @@ from ..protocol.errors import LamportError
 from ..protocol.events import description
 from ..protocol.messages import as_text
 from ..protocol.records.base import Event, listed
+from .quoting import quoted
 
 _WIDTH = 400
+_LEFT_OUT = "[a private item]"
 
 
 def _brief(text: str) -> str:
@@ -32,6 +34,10 @@ def told(log: Log, chat: str | None, around: str | None, outcome: str | None, le
     is_pattern = any(event.kind == "pattern" for event in own)
     task, names, last_words = _of_a_pattern(log, own) if is_pattern else _of_a_chat(log, end)
     verdict = next((event for event in own if event.kind == "outcome"), end)
+    for text in _restricted(log):
+        task, last_words = (
+            said.replace(quoted(text), _LEFT_OUT).replace(text, _LEFT_OUT) for said in (task, last_words)
+        )
     lines = [
         f"Task: {_brief(task)}",
         f"Participants: {listed(dict.fromkeys(name for name in names if not name.startswith('(')))}",
@@ -39,6 +45,16 @@ def told(log: Log, chat: str | None, around: str | None, outcome: str | None, le
         *(f"Lesson: {lesson}" for lesson in lessons),
     ]
     return "\n".join(lines)
+
+
+def _restricted(log: Log) -> list[str]:
+    """The texts of items that not everybody may read, and that a chat may have repeated."""
+    uses = (event.details for event in log.events if event.kind in ("recall", "memory_write"))
+    pairs = (pair for use in uses for pair in zip(use["items"], use.get("texts", ()), strict=False))
+    return sorted(
+        {texts[0] for item, texts in pairs if item["readers"] and texts[0]},
+        key=lambda text: (-len(text), text),
+    )
 
 
 def _of_a_chat(log: Log, end: Event) -> tuple[str, list[str], str]:

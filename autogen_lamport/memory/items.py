@@ -65,7 +65,7 @@ class Row:
     happened_at: float
     episode: str | None
     readers: str | None  # as JSON
-    confidence: float
+    stated: float  # the confidence, before any doubt
     ttl: float
     renewed_at: float
     used_at: float
@@ -78,7 +78,8 @@ class Row:
     tier: Tier | None = None
     held_back: str | None = None  # why a lesson cannot become a rule
     state: Status = "active"  # or archived, superseded or forgotten
-    doubted: int = 0
+    ended: int = 0  # the run of a working item has closed
+    doubted: int = 0  # these three count from the last confirmation
     correct: int = 0
     wrong: int = 0
     uses: int = 0
@@ -94,7 +95,11 @@ class Row:
         return "needs_review" if self.doubted else "active"
 
     def has_expired(self, now: float) -> bool:
-        return self.tier != "permanent" and now >= self.renewed_at + self.ttl
+        return self.tier != "permanent" and (bool(self.ended) or now >= self.renewed_at + self.ttl)
+
+    @property
+    def confidence(self) -> float:
+        return (1.0 if self.tier == "permanent" else self.stated) * 0.5**self.doubted
 
     @property
     def is_local(self) -> bool:

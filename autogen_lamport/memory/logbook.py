@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from ..coordination.steps import Steps
-from ..log.compare import own_name
 from ..protocol.errors import LamportError, LogError
 from ..protocol.records.base import Record
 from ..protocol.values import encode, safe_name
 from ..run.run import Run
+from ..run.scope import current_scope
 from .items import Entry, Item, Source, fingerprint, moment
-from .namespace import Answer, Caller, Namespace
+from .namespace import Answer, Caller, Namespace, open_store
+from .runs_store import RunsStore
 
 Operation = Callable[[Caller], Answer]
 
@@ -40,22 +41,30 @@ class _Sequence:
 class _OfARun:
     sequences: defaultdict[tuple[str, ...], _Sequence] = field(default_factory=lambda: defaultdict(_Sequence))
     replayed: set[str] = field(default_factory=set)
+    recallers: set[str] = field(default_factory=set)
+    stores: dict[str, RunsStore] = field(default_factory=dict)
 
 
 _RUNS: weakref.WeakKeyDictionary[object, _OfARun] = weakref.WeakKeyDictionary()
 
 
 class Logbook:
-    def __init__(self, run: Run, space: Namespace, now: Callable[[], float]) -> None:
-        self.steps = Steps(run, "memory")
-        self._space, self._now = space, now
+    def __init__(self, run: Run, location: object, namespace: str, now: Callable[[], float]) -> None:
+        self.steps, self._now = Steps(run, "memory"), now
         self._recorder, self._journal = self.steps.recorder, self.steps.journal
         self._shared = _RUNS.setdefault(self._recorder, _OfARun())
+        self._journal.require_open()
+        store = open_store(location, self._recorder.outcomes.may_go_live, self._recorder.options.fsync)
+        self._own = self._shared.stores.setdefault(store.location, RunsStore(store, self._recorder.run_id))
+        self.space = Namespace(self._own.store, namespace)
+        self._recorder.on_close[store.location] = self._own.close
+        if self._recorder.outcomes.is_live:
+            self._own.open(namespace, is_resumed=self._recorder.resumption is not None)
         self._log = safe_name(run.path.absolute()) if run.path else None
 
     def own_name(self, agent: str) -> str:
         """In a store, which other runs share, an agent goes by its own name and not by its log name."""
-        return str(own_name(agent)).rpartition("/")[2] if self._is_an_agent(agent) else agent
+        return self.steps.pieces.cast.objects.get(agent, agent)
 
     def _is_an_agent(self, agent: str) -> bool:
         return agent in self.steps.pieces.cast.objects
@@ -63,6 +72,9 @@ class Logbook:
     def _caller(self, agent: str) -> Caller:
         caller = Caller(self.own_name(agent), self._now(), self._recorder.run_id, log=self._log)
         caller.is_agent, caller.replayed = self._is_an_agent(agent), self._shared.replayed
+        caller.is_in_a_turn = bool(
+            (scope := current_scope()) and not scope.is_outermost and scope.host.is_open
+        )
         return caller
 
     def step(
@@ -71,7 +83,9 @@ class Logbook:
         """`prepare` does what is slow, without any lock. What it gives runs within one transaction."""
         caller, outcomes = self._caller(agent), self._recorder.outcomes
         fields |= {"by": caller.name}
-        request = encode({"namespace": self._space.name, **request})
+        self._shared.recallers.update([caller.name] if kind == "recall" else ())
+        caller.has_recalled = caller.name in self._shared.recallers
+        request = encode({"namespace": self.space.name, **request})
 
         def log(answer: Answer) -> Answer:
             answer.facts = ({"now": caller.now} if kind == "recall" else {}) | answer.facts
@@ -91,12 +105,14 @@ class Logbook:
         was_committed = False
         try:
             operation = prepare(caller)
-            with journal, self._space.store.writing(self._space.name), journal.lock:
+            with journal, self.space.store.writing(self.space.name), journal.lock:
                 journal.require_open()
                 caller.event = journal.count + 1
                 answer = operation(caller)
-                self._space.store.commit()
+                self.space.store.commit()
                 was_committed = True
+                if any(item.kind == "working" for item in answer.items):
+                    self._own.with_working_items.add(self.space.name)
                 return log(answer)
         except LamportError as error:
             with journal, journal.lock:
@@ -106,18 +122,18 @@ class Logbook:
 
     def once(self, request: object, operation: Operation) -> Operation:
         """For a write that a resumed run must not repeat. The store knows it, even if the log lacks it."""
-        digest = fingerprint(repr(request))
+        digest = fingerprint(encode(request, self._journal.masks.cleaner()))
 
         def unless_made_before(caller: Caller) -> Answer:
             if any(self._journal.place()):  # a chat goes on from where it was, and a tool is not run again
                 return operation(caller)
-            sequence = self._shared.sequences[self._space.store.location, self._space.name, caller.name]
+            sequence = self._shared.sequences[self.space.store.location, self.space.name, caller.name]
             if sequence.earlier is None:
                 sequence.earlier = self._earlier(caller) if self._recorder.resumption else []
             known, item = next(iter(sequence.earlier[sequence.position : sequence.position + 1]), ("", ""))
             if known == digest:
                 caller.sees_all = True
-                row = self._space.find(item, caller, even_forgotten=True)
+                row = self.space.find(item, caller, even_forgotten=True)
                 answer = Answer([row.item(caller.now)], facts={"effect": "resumed"})
             elif known is None:  # its item was forgotten, and all that could tell its text with it
                 answer = operation(caller)
@@ -131,8 +147,8 @@ class Logbook:
 
     def _earlier(self, caller: Caller) -> list[tuple[str | None, str]]:
         writes: list[tuple[str | None, str]] = []
-        for position, request, item in self._space.store.execute(
-            _EARLIER, caller.run, caller.name, self._space.name
+        for position, request, item in self.space.store.execute(
+            _EARLIER, caller.run, caller.name, self.space.name
         ):
             writes[position:] = [(request, item)]
         return writes
@@ -143,7 +159,7 @@ class Logbook:
             recorded = journal.usable and self._recorder.outcomes.take_lookup(what, item)
             if recorded:
                 return _unless_failed(self._log_lookup(what, item, self._served(recorded)))
-        space, caller = self._space, self._caller("(program)")
+        space, caller = self.space, self._caller("(program)")
         is_logged, caller.sees_all = journal.usable and self._recorder.outcomes.is_live, True
         lock: AbstractContextManager[object] = (
             space.store.writing(space.name) if is_logged else space.store.reading()

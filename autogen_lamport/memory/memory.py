@@ -15,20 +15,18 @@ from ..log.lines import numbered
 from ..log.reader import read_lines
 from ..protocol.errors import LamportError
 from ..protocol.records.memory import Kind
-from ..protocol.rules.steps import Breach
 from ..run.host import seat_of
 from ..run.run import Run
-from ..run.scope import current_scope
 from . import arguments, episodes, quoting
 from .arguments import checked, id_of
 from .items import Entry, Item
 from .logbook import Logbook, Operation
-from .namespace import Answer, Caller, Namespace, open_store
+from .namespace import Answer, Caller
 from .search import Search
 from .tools import tools_for
 from .vectors import Embed, Vectors
 from .words import telling_words
-from .writes import Draft, Writer
+from .writes import HIGH_RISK, Draft, Writer
 
 
 class Memory:
@@ -53,19 +51,10 @@ class Memory:
         max_items: int = 100_000,
     ) -> None:
         checked(namespace=namespace, embed=embed, now=now, max_items=max_items)
-        if not isinstance(run, Run):
-            raise LamportError(f"expected the Run that `attach()` returns, not {type(run).__name__}")
-        recorder, self._journal, self._max_items = run._recorder, run._journal, max_items
-        self._journal.require_open()
-        self._store = open_store(store, recorder.outcomes.may_go_live, recorder.options.fsync)
-        self._space = Namespace(self._store, namespace)
-        self._logbook = Logbook(run, self._space, partial(arguments.seconds_from, now))
-        self._steps = self._logbook.steps
+        self._logbook = Logbook(run, store, namespace, partial(arguments.seconds_from, now))
+        self._steps, self._space, self._max_items = self._logbook.steps, self._logbook.space, max_items
+        self._journal, self._store = self._steps.journal, self._space.store
         self._vectors = None if embed is None else Vectors(self._space, embed)
-        recorder.stores.add(self._store)
-        if recorder.outcomes.is_live:
-            with self._store.reading():
-                pass  # so that a wrong path or a foreign file shows itself now
 
     def __repr__(self) -> str:
         return f"<Memory {self._store.name}: {self._space.name}>"
@@ -112,15 +101,20 @@ class Memory:
         draft = self._draft(text, kind, key, [agent, *others] if private or shared_with is not None else None)
         draft.ttl, draft.confidence, draft.when = given.ttl, given.confidence, when
         draft.episode = given.episode and self._clean(given.episode)
-        request = {"text": text, "kind": kind, "key": key, "readers": draft.readers, "episode": given.episode}
-        request |= {
-            "ttl": given.ttl,
-            "confidence": given.confidence,
-        }  # but not `when`, which may be the present
+        # Without `when`, which may be the present, and so differ in a replay.
+        request = given.model_dump(include={"text", "kind", "key", "episode", "ttl", "confidence"})
+        request["readers"] = draft.readers
         return self._write("remember", agent, request, lambda writer: writer.remember(draft)).items[0]
 
     def remember_chat(
-        self, chat: str | None = None, *, by: Any, outcome: str | None = None, lessons: Iterable[str] = ()
+        self,
+        chat: str | None = None,
+        *,
+        by: Any,
+        outcome: str | None = None,
+        lessons: Iterable[str] = (),
+        private: bool = False,
+        shared_with: Any = None,
     ) -> Item:
         """Stores a finished chat or pattern as an episode: its task, participants, outcome and lessons.
 
@@ -135,7 +129,9 @@ class Memory:
             lines, around = journal.sink.contents(), journal.place().chat_id
         log = read_lines(numbered(lines), journal.source)
         text = episodes.told(log, chat, around, outcome, given.lessons)
-        return self.remember(arguments.query(text), by=by, kind="episodic")
+        return self.remember(
+            arguments.query(text), by=by, kind="episodic", private=private, shared_with=shared_with
+        )
 
     def learn(
         self,
@@ -158,7 +154,7 @@ class Memory:
         agent, task = self._actor(by), given.task
         draft = self._draft(lesson, "procedural", key, [agent] if private else None)
         draft.tier, cleaned = "note", self._clean(task)
-        reasons = {"of high risk": risk == "high", "private": private, "particular": particular}
+        reasons = {HIGH_RISK: risk == "high", "private": private, "particular": particular}
         held_back = next((reason for reason, holds in reasons.items() if holds), None)
         request = {"text": lesson, "task": task, "key": key, "held_back": held_back, "private": private}
         return self._write(
@@ -175,23 +171,11 @@ class Memory:
 
     def confirm(self, item: Item | str, *, by: Any) -> Item:
         """Makes it permanent. This is for people: it is refused for an agent, and within a chat or a tool."""
-        subject, agent, scope = id_of(item), self._actor(by), current_scope()
+        subject, agent = id_of(item), self._actor(by)
         with self._journal as journal, journal.lock:
-            fields = {
-                "by": self._logbook.own_name(agent),
-                "action": "confirm",
-                "items": [],
-                "piece": "memory",
-            }
+            fields = {"by": self._logbook.own_name(agent), "action": "confirm", "items": []}
             draft = journal.draft_tick("memory_write", agent, journal.place().chat_id, fields)
-            breach = self._steps.pieces.judge(draft)
-            if scope and not scope.is_outermost and scope.host.is_open and not breach:
-                breach = Breach(
-                    "not-owner",
-                    "only a person may confirm an item, and this was within another run's chat",
-                    senseless=True,
-                )
-            if breach:
+            if breach := self._steps.pieces.judge(draft | {"piece": self._steps.piece}):
                 self._steps.refuse(breach, draft)
         return self._judge("confirm", subject, agent).items[0]
 
@@ -331,6 +315,8 @@ class Memory:
         return tools_for(self)
 
     # The program's own view
+
+    __iter__ = None  # or Python would try `memory[0]`, `memory[1]`, ...
 
     def __getitem__(self, item: Item | str) -> Item:
         """Its present state, whoever may read it."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -31,6 +31,8 @@ class Caller:
     event: int = 0
     log: str | None = None
     is_agent: bool = False
+    is_in_a_turn: bool = False  # or in a chat or a tool, of any run
+    has_recalled: bool = False  # in this run, if only in vain
     sees_all: bool = False
     replayed: set[str] = field(default_factory=set)  # the items that a fork's recording has written
     position: int | None = None
@@ -53,8 +55,8 @@ def open_store(location: object, may_create: bool, fsync: bool = False) -> Store
         from .postgres import PostgresStore
 
         return PostgresStore(where, may_create)
-    if "://" in where or where == ":memory:":
-        raise LamportError("a memory's store must be the path of a file, or a postgresql:// URL")
+    if "://" in where or "\0" in where or where.startswith((":memory:", "postgresql:", "postgres:")):
+        raise LamportError("a memory's store must be the path of a file, or a str with a postgresql:// URL")
     from .sqlite import SqliteStore
 
     return SqliteStore(where, may_create, fsync)
@@ -79,6 +81,7 @@ class Namespace:
         return rows[0]
 
     def recallable(self, rows: Iterable[Row], caller: Caller) -> list[Row]:
+        rows = [replace(row, ended=0) if row.id in caller.replayed else row for row in rows]
         rows = [row for row in rows if row.status(caller.now) in RECALLED]
         if caller.sees_all:
             return rows
@@ -99,6 +102,21 @@ class Namespace:
             f"SELECT 1 FROM lamport_entries WHERE item = ? AND action IN ({marks(actions)}){condition}"
         )
         return bool(self.store.execute(f"{statement} LIMIT 1", row.n, *actions, *columns.values()).fetchall())
+
+    def last_write(self, row: Row, run: str | None) -> int:
+        """Its place among all entries, in one run or in any."""
+        writes = "action IN ('remember', 'learn', 'repeat', 'confirm') AND run = coalesce(?, run)"
+        statement = f"SELECT coalesce(max(n), 0) FROM lamport_entries WHERE item = ? AND {writes}"
+        return int(self.store.execute(statement, row.n, run).fetchone()[0])
+
+    def is_of_other_runs(self, row: Row, caller: Caller) -> bool:
+        statement = "SELECT 1 FROM lamport_entries WHERE item = ? AND action = 'learn' AND run <> ? LIMIT 1"
+        return bool(self.store.execute(statement, row.n, caller.run).fetchall())
+
+    def has_been_used_by(self, name: str) -> bool:
+        statement = """SELECT 1 FROM lamport_entries JOIN lamport_items AS i ON i.n = item
+            WHERE namespace = ? AND agent = ? AND action IN ('remember', 'repeat', 'recall') LIMIT 1"""
+        return bool(self.store.execute(statement, self.name, name).fetchall())
 
     def has_met(self, row: Row, caller: Caller) -> bool:
         return self.has_entry(row, ("recall", *_WRITES), agent=caller.name)

@@ -113,9 +113,9 @@ class Search:
 
     def _is_overridden(self, row: Row) -> bool:
         """In its own run, a note or a working item takes the place of an earlier value of its key."""
-        if not row.slot or row.is_local or row.tier == "permanent" or self._caller.sees_all:
+        if not row.slot or row.tier == "permanent" or self._caller.sees_all:
             return False
-        rivals = self._store.rows(
-            "slot = ? AND state = 'active' AND renewed_at >= ?", row.slot, row.renewed_at
-        )
-        return any(one.is_local for one in self._space.recallable(rivals, self._caller))
+        space, run = self._space, self._caller.run
+        rivals = space.recallable(self._store.rows("slot = ? AND state = 'active'", row.slot), self._caller)
+        later = [space.last_write(one, run) for one in rivals if one.is_local and one.n != row.n]
+        return bool(later) and max(later) > space.last_write(row, run if row.is_local else None)

@@ -27,7 +27,7 @@ class SqliteStore(Store):
     errors = (sqlite3.Error, OSError)
 
     def __init__(self, path: str, may_create: bool, fsync: bool) -> None:
-        self._path, self._fsync = Path(path).absolute(), fsync
+        self._path, self._fsync = Path(path).resolve(), fsync
         super().__init__(str(self._path), path, may_create)
 
     def _open(self, mode: str) -> sqlite3.Connection:
@@ -63,7 +63,8 @@ class SqliteStore(Store):
 
     def _is_new(self, connection: sqlite3.Connection) -> bool:
         [(application, version, tables)] = connection.execute(_FORMAT).fetchall()
-        if self._may_create and not (application or version or tables):
+        # SQLite takes a file of one byte for an empty one.
+        if self._may_create and not (application or version or tables or self._path.stat().st_size == 1):
             return True
         if application != _APPLICATION_ID:
             raise LamportError(f"{self.name} is no memory of autogen-lamport, and was left as it is")

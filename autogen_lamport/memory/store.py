@@ -21,10 +21,10 @@ TABLES = """
 CREATE TABLE lamport_items (
     n {serial}, id TEXT NOT NULL UNIQUE, namespace TEXT NOT NULL, text TEXT NOT NULL, kind TEXT NOT NULL,
     key TEXT, author TEXT NOT NULL, happened TEXT NOT NULL, happened_at {real}, episode TEXT, readers TEXT,
-    confidence {real}, ttl {real}, renewed_at {real}, used_at {real}, run TEXT NOT NULL,
+    stated {real}, ttl {real}, renewed_at {real}, used_at {real}, run TEXT NOT NULL,
     event BIGINT NOT NULL, identity TEXT UNIQUE, slot TEXT, thread TEXT, place BIGINT NOT NULL, tier TEXT,
     held_back TEXT, state TEXT NOT NULL, doubted BIGINT NOT NULL, correct BIGINT NOT NULL,
-    wrong BIGINT NOT NULL, uses BIGINT NOT NULL);
+    wrong BIGINT NOT NULL, ended BIGINT NOT NULL, uses BIGINT NOT NULL);
 CREATE INDEX lamport_items_by_namespace ON lamport_items (namespace, tier);
 CREATE INDEX lamport_items_by_slot ON lamport_items (slot) WHERE slot IS NOT NULL;
 CREATE INDEX lamport_items_by_thread ON lamport_items (thread, place) WHERE thread IS NOT NULL;

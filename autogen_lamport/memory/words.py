@@ -58,7 +58,8 @@ def telling_words(query: str) -> list[str]:
     """Without those that any text has. Of a long query, its start and its end."""
     found: list[str] = []
     for characters, word in _parts(query):
-        units = [characters] if len(characters) <= 2 else [*_pairs(characters), *characters]
+        is_one_word = len(characters) <= 2 and _FILLER_CHARACTERS.isdisjoint(characters)
+        units = [characters] if is_one_word else [*_pairs(characters), *characters]
         found += (
             [word[:_LONGEST_WORD]] if word else [unit for unit in units if set(unit) - _FILLER_CHARACTERS]
         )

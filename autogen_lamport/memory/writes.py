@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import secrets
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -20,6 +21,7 @@ LIFETIMES: dict[Kind, float] = {
     "semantic": 365 * _DAY,
     "procedural": 365 * _DAY,
 }
+HIGH_RISK = "of high risk"
 
 
 @dataclass
@@ -55,7 +57,7 @@ class Writer:
     def remember(self, draft: Draft) -> Answer:
         new = self._row_for(draft)
         row = self._known(new) or self._recalled_twin(new)
-        if row is None:
+        if row is None or row.tier == "note":  # which would end with the run
             return self._answer(self._add(new, "remember"))
         if self._is_an_echo(row):
             self._space.note(row, "echo", self._caller)
@@ -68,16 +70,16 @@ class Writer:
     def learn(self, draft: Draft, task: str, held_back: str | None) -> Answer:
         self._caller.is_agent = True
         new, task = self._row_for(draft), _plain(task)
-        row = self._known(new)
+        row = self._known(new) or self._recalled_twin(new)
         if row is None:
             new.held_back = held_back
             return self._answer(self._add(new, "learn", task))
         is_echo = self._is_an_echo(row)
         self._space.note(row, "echo" if is_echo else "learn", self._caller, task)
-        row.held_back = row.held_back or held_back
+        if row.tier == "note" or held_back == HIGH_RISK:
+            row.held_back = row.held_back or held_back
         if row.held_back and row.tier == "rule":
-            row.tier = "note"
-            self._space.note(row, "revoke", self._caller, f"it is {row.held_back}")
+            self._take_back(row, "note", "promote", f"it is {row.held_back}")
         if is_echo:
             self._space.save(row)
             return self._answer(row, effect="echo")
@@ -114,7 +116,7 @@ class Writer:
             happened_at=when.timestamp(),
             episode=draft.episode,
             readers=None if draft.readers is None else json.dumps(draft.readers),
-            confidence=draft.confidence,
+            stated=draft.confidence,
             ttl=draft.ttl or LIFETIMES[draft.kind],
             renewed_at=caller.now,
             used_at=caller.now,
@@ -161,11 +163,12 @@ class Writer:
         return row
 
     def _put_in_force(self, row: Row) -> None:
-        row.state = "active"
+        row.state, row.ended = "active", 0
         row.renewed_at = row.used_at = self._caller.now
         self._space.save(row)
         rivals = self._rivals(row)
         local = self._space.of_this_run([one for one in rivals if one.is_local], self._caller)
+        local -= {one.n for one in rivals if self._space.is_of_other_runs(one, self._caller)}
         # What holds for one run only must not take anything from the others.
         displaced = [one for one in rivals if (one.n in local if one.is_local else not row.is_local)]
         for rival in displaced:
@@ -199,7 +202,7 @@ class Writer:
 
     def doubt(self, item: str) -> Answer:
         row = self._space.find(item, self._caller)
-        row.doubted, row.confidence = 1, row.confidence / 2
+        row.doubted += 1
         self._store.save(row)
         self._space.note(row, "doubt", self._caller)
         return self._answer(row)
@@ -214,34 +217,62 @@ class Writer:
 
     def confirm(self, item: str) -> Answer:
         self._require_a_person("confirm an item")
-        self._caller.sees_all = True
-        row = self._space.find(item, self._caller)
+        row = self._find_for_a_person(item)
         self._space.note(
             row, "confirm", self._caller, "" if row.tier == "permanent" else row.tier or row.kind
         )
-        row.tier, row.confidence, row.doubted, row.correct, row.wrong = "permanent", 1.0, 0, 0, 0
+        row.tier, row.doubted, row.correct, row.wrong = "permanent", 0, 0, 0
         self._put_in_force(row)
         return self._answer(row)
 
     def revoke(self, item: str) -> Answer:
-        row = self._space.find(item, self._caller)
-        if row.tier not in ("rule", "permanent"):
-            raise LamportError(
-                f"the item {item} is neither a rule nor permanent, so there is nothing to revoke"
-            )
-        revoked, before = row.tier, "note"
-        if revoked == "permanent":
+        is_confirmed = self._space.rows("id = ? AND tier = 'permanent'", item)
+        row = self._find_for_a_person(item) if is_confirmed else self._space.find(item, self._caller)
+        if row.tier == "rule":
+            self._take_back(row, "note", "promote", "it was a rule")
+        elif row.tier == "permanent":
             self._require_a_person("revoke a confirmation")
-            before = self._space.entries("item = ? AND action = 'confirm' AND detail <> ''", row.n)[-1].detail
-        tiers: dict[str, Tier] = {"note": "note", "rule": "note" if row.held_back else "rule"}
-        row.tier = tiers.get(before)
+            entries = self._space.entries("item = ? AND action IN ('confirm', 'doubt', 'feedback')", row.n)
+            before = [each.detail for each in entries if each.action == "confirm" and each.detail][-1]
+            said = Counter(each.detail or each.action for each in entries)
+            row.doubted, row.correct, row.wrong = said["doubt"], said["correct"], said["wrong"]
+            tiers: dict[str, Tier] = {"note": "note", "rule": "note" if row.held_back else "rule"}
+            self._take_back(row, tiers.get(before), "confirm", "it was permanent")
+        else:
+            raise LamportError(f"the item {item} is neither a rule nor permanent: there is nothing to revoke")
+        return self._answer(self._space.find(item, self._caller))
+
+    def _take_back(self, row: Row, tier: Tier | None, promotion: str, why: str) -> None:
+        """The value that the promotion superseded holds again."""
+        row.tier = tier
         self._store.save(row)
-        self._space.note(row, "revoke", self._caller, f"it was {revoked}")
-        return self._answer(row)
+        self._space.note(row, "revoke", self._caller, why)
+        promoted = self._space.entries("item = ? AND action = ? AND detail <> ''", row.n, promotion)[-1]
+        for entry in self._space.history(row) if row.state == "active" else ():
+            is_its_doing = (entry.when, entry.run, entry.event) == (
+                promoted.when,
+                promoted.run,
+                promoted.event,
+            )
+            if is_its_doing and (entry.action, entry.detail) == ("supersede", f"by {row.id}"):
+                self._put_in_force(earlier := self._space.find(entry.item, self._caller))
+                self._space.note(earlier, "restore", self._caller, f"{row.id} is revoked")
+
+    def _find_for_a_person(self, item: str) -> Row:
+        """A person is among no item's readers. A name that remembers and recalls is bound by them."""
+        caller = self._caller
+        is_bound = self._why_no_person() or caller.has_recalled or self._space.has_been_used_by(caller.name)
+        caller.sees_all |= not is_bound
+        return self._space.find(item, caller)
+
+    def _why_no_person(self) -> str | None:
+        if self._caller.is_agent or self._space.is_an_agent(self._caller.name):
+            return f"{self._caller.name} is an agent"
+        return "this was within a chat, a turn or a tool" if self._caller.is_in_a_turn else None
 
     def _require_a_person(self, to: str) -> None:
-        if self._caller.is_agent or self._space.is_an_agent(self._caller.name):
-            raise LamportError(f"only a person may {to}, and {self._caller.name} is an agent")
+        if why := self._why_no_person():
+            raise LamportError(f"only a person may {to}, and {why}")
 
     # Forgetting
 
@@ -265,7 +296,9 @@ class Writer:
         rows, now = self._space.rows("state = 'active'"), self._caller.now
         expired = [row for row in rows if row.has_expired(now)]
         others = [row for row in rows if row.tier != "permanent" and not row.has_expired(now)]
-        others.sort(key=lambda row: (row.correct >= row.wrong, row.uses, row.used_at, row.n))
+        others.sort(
+            key=lambda row: (row.correct >= row.wrong, not row.is_local, row.uses, row.used_at, row.n)
+        )
         surplus = others[: max(0, len(rows) - len(expired) - max_items)]
         for chosen, why in ((expired, "it had expired"), (surplus, "it was among the least used")):
             for row in chosen:

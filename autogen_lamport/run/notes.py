@@ -29,14 +29,15 @@ def with_notes(
     """
     if not takes_notes(seat) or scope_in(seat.host).cancel_if_stopped("recall", seat):
         return messages
-    roles = (at for at in reversed(range(len(messages))) if read(messages[at])[0] == "user")
-    first = (at for at, message in enumerate(messages) if read(message)[0] not in ("system", "developer"))
-    if (place := next(roles, None)) is None:
-        place = next(first, len(messages))
-    known = "\n".join(read(message)[1] for message in messages[place:])
-    notes = []
-    for note in list(seat.notes.values()):
-        said = map(read, (*messages[place : place + 1], *reversed(messages[:place])))
-        notes.append(note((text for role, text in said if role == "user"), known))
-    text = "\n\n".join(filter(None, notes))
+    said = list(map(read, messages))
+    users = [at for at, (role, _) in enumerate(said) if role == "user"]
+    others = (at for at, (role, _) in enumerate(said) if role not in ("system", "developer"))
+    place = users[-1] if users else next(others, len(said))
+    # An agent that has begun the chat may have said all that tells of the task.
+    queries = [
+        *(said[at][1] for at in reversed(users)),
+        *(text for role, text in said if role == "assistant"),
+    ]
+    known = "\n".join(text for _, text in said)
+    text = "\n\n".join(filter(None, [note(queries, known) for note in list(seat.notes.values())]))
     return [*messages[:place], write(text), *messages[place:]] if text else messages

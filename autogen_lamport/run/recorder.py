@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import secrets
-import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -62,7 +61,7 @@ class Recorder:
         setting = _setting(options, host, masks)
         self.hosts: dict[str, Any] = {}  # each a `Host`, by its name
         self.renew_wrappers: Callable[[], None] = lambda: None  # those that another library took away
-        self.stores: weakref.WeakSet[Any] = weakref.WeakSet()  # of memories, which close with the run
+        self.on_close: dict[str, Callable[[], None]] = {}  # of memories, by their stores
         self.policies: list[Policy] = []
         self.after_last_chat: Callable[[], None] | None = None
         self._replayed_chats: set[object] = set()  # those under way

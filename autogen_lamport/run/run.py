@@ -206,8 +206,10 @@ class Run:
             self._seal_and_release(True)
             raise
         finally:
-            for store in list(self._recorder.stores):  # without the journal's lock, which comes second
-                store.close()
+            for close in list(
+                self._recorder.on_close.values()
+            ):  # without the journal's lock, which comes second
+                close()
 
     def _seal_and_release(self, interrupted: bool) -> Exception | None:
         with self._journal as journal, journal.lock:

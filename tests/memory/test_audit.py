@@ -140,7 +140,6 @@ def test_show_and_the_exports_have_it(store, log):
         ("now", lambda record: record["items"][0].update(readers=["lead"]), "not-owner"),
         ("now", lambda record: record["items"][0].update(status="unreliable"), "illegal-transition"),
         ("now", lambda record: record.update(after=[3]), "bad-stamp"),
-        ("supersedes", lambda record: record["items"][0].update(status="forgotten"), "illegal-transition"),
         ("evidence", lambda record: record["evidence"].pop(), "wrong-verdict"),
         ("subject", lambda record: record.update(action="confirm", within=3), "not-owner"),
     ],

@@ -1,3 +1,5 @@
+import sqlite3
+from contextlib import closing
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -141,6 +143,7 @@ def test_only_readers_learn_anything_of_an_item(memory):
         memory.doubt,
         memory.forget,
         memory.revoke,
+        memory.confirm,
         lambda item, by: memory.feedback(item, correct=False, by=by),
     ):
         for id_ in (own.id, "0" * 12):
@@ -250,3 +253,22 @@ def test_bad_input_is_named_and_stores_nothing(given, named, tmp_path):
         with pytest.raises(lamport.LamportError, match=named):
             memory.remember(**{"text": "word", "by": "a"} | given)
         assert memory.recall("word", by="a") == []
+
+
+def test_a_working_item_expires_when_its_run_closes_and_is_swept_first(opened, store):
+    with opened() as memory:
+        draft = memory.remember("a draft", by="a", kind="working")
+        fact = memory.remember(TUESDAY, by="a")
+        memory.learn("a note", by="a", task="x")
+    with opened(max_items=1) as memory:
+        assert (memory[draft].status, memory.sweep(), memory[fact].status) == ("expired", 2, "active")
+
+
+def test_the_store_keeps_no_checksum_of_what_was_redacted(tmp_path):
+    def requests(pin):
+        with lamport.attach(redact=lambda text: text.replace(pin, "#")) as run:
+            Memory(run, tmp_path / pin).remember(f"the pin is {pin}", by="a")
+        with closing(sqlite3.connect(tmp_path / pin)) as store:
+            return store.execute("SELECT request, identity FROM lamport_entries, lamport_items").fetchall()
+
+    assert requests("4711") == requests("4712")

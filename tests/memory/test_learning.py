@@ -93,3 +93,50 @@ def test_a_note_displaces_a_rule_of_its_key_only_once_it_is_one(memory, opened):
     assert memory.recall("merge", by="a") == [old]
     new = learnt_thrice(opened, "Merge on Fridays", "z", key="merging")
     assert memory.recall("merge", by="a") == [new] and memory[old].status == "superseded"
+    memory.revoke(new, by="alice")
+    assert memory.recall("merge", by="a") == [old]
+
+
+def test_revoking_a_confirmation_undoes_all_of_it(memory):
+    wrong = memory.feedback(
+        memory.doubt(memory.remember("Monday", by="a", key="day"), by="a"), correct=False, by="a"
+    )
+    right = memory.remember("Friday", by="a", key="day")
+    memory.confirm(wrong, by="alice")
+    revoked = memory.revoke(wrong, by="alice")
+    assert (revoked.status, revoked.confidence, memory[right]) == ("superseded", 0.5, right)
+    assert memory.remember("Monday", by="a", key="day").status == "unreliable"
+
+
+def test_a_person_may_confirm_and_revoke_a_private_item_and_another_user_of_the_memory_may_not(memory):
+    item = memory.learn(LESSON, by="coder", task="x", private=True)
+    memory.remember("I am here", by="eve")
+    with pytest.raises(lamport.LamportError, match="has no item"):
+        memory.confirm(item, by="eve")
+    assert memory.revoke(memory.confirm(item, by="alice"), by="alice") == item
+
+
+def test_a_note_of_two_runs_is_replaced_only_in_the_one_that_says_so(memory, opened):
+    with opened() as other:
+        for each in (memory, other):
+            each.learn("Merge on Mondays", by="coder", task="x", key="merging")
+        memory.learn("Merge on Fridays", by="coder", task="x", key="merging")
+        assert [texts(each.recall("merge", by="a")) for each in (memory, other)] == [
+            ["Merge on Fridays"],
+            ["Merge on Mondays"],
+        ]
+
+
+def test_a_recalled_procedure_is_no_lesson_and_a_recalled_note_can_be_kept(memory, opened):
+    item = memory.remember(LESSON, by="lead", kind="procedural")
+    memory.learn("Pull first", by="lead", task="x")
+    assert len(memory.recall("merging pull", by="coder")) == 2
+    assert [memory.learn(LESSON, by="coder", task=task) for task in "xyz"] == [item] * 3
+    kept = memory.remember("Pull first", by="coder", kind="procedural")
+    with opened() as other:
+        assert other.recall("pull", by="a") == [kept]
+
+
+def test_one_agents_particular_lesson_takes_no_rule_away(opened):
+    learnt_thrice(opened)
+    assert learnt_thrice(opened, tasks="w", particular=True).tier == "rule"

@@ -95,6 +95,7 @@ def newer(path):
         (lambda path: path.write_text("some notes of mine\n" * 50), "not a database"),
         (lambda path: sql(path, "CREATE TABLE t (x)"), "no memory of autogen-lamport"),
         (lambda path: sql(path, "PRAGMA journal_mode = WAL", "CREATE TABLE t (x)"), "no memory"),
+        (lambda path: path.write_text("x"), "no memory"),
         (killed_in_wal_mode, "no memory"),
         (newer, "has format 2.*upgrade"),
     ],
@@ -142,7 +143,19 @@ def test_no_error_shows_a_password(postgres_server, url):
     assert "hunter2" not in str(caught.value)
 
 
-@pytest.mark.parametrize("path", ["no/folder.db", ".", "", None, "mysql://127.0.0.1:9/x", ":memory:"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        "no/folder.db",
+        ".",
+        "",
+        None,
+        "mysql://127.0.0.1:9/x",
+        ":memory:",
+        "a\0b",
+        Path("postgresql://a:b@c/d"),
+    ],
+)
 def test_a_place_that_cannot_be_a_store_is_named(path):
     with lamport.attach() as run, pytest.raises(lamport.LamportError, match=r"memory|`store`"):
         Memory(run, path)

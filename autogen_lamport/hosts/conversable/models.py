@@ -201,13 +201,13 @@ def _as_message(choice: Any) -> Message | Any:
 
 def reply_from_client(seat: Seat, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if seat.notes and args[1:]:
-        args = args[0], _noted(seat, args[1]), *args[2:]
+        args = args[0], _noted(seat, args[0], args[1]), *args[2:]
     elif seat.notes and "messages" in kwargs:
-        kwargs["messages"] = _noted(seat, kwargs["messages"])
+        kwargs["messages"] = _noted(seat, kwargs.get("llm_client"), kwargs["messages"])
     return _call(seat, "reply", *args, **kwargs).perform(lambda: original(*args, **kwargs))
 
 
-def _noted(seat: Seat, messages: Any) -> Any:
+def _noted(seat: Seat, client: Any, messages: Any, extras: Mapping[str, Any] = {}) -> Any:
     def read(message: Any) -> tuple[object, str]:
         return (
             (message.get("role"), as_text(message.get("content")))
@@ -215,7 +215,15 @@ def _noted(seat: Seat, messages: Any) -> Any:
             else (None, "")
         )
 
-    return with_notes(seat, messages, read, lambda text: {"role": "user", "content": text})
+    def write(text: str) -> Message:
+        """The host may be about to take each message for a template."""
+        configs = [extras, *getattr(client, "_config_list", ())]
+        has_context = any(each.get("context") for each in (*configs, *messages[-1:]))
+        if has_context and any(config.get("allow_format_str_template") for config in configs):
+            text = text.replace("{", "{{").replace("}", "}}")
+        return {"role": "user", "content": text}
+
+    return with_notes(seat, messages, read, write)
 
 
 def speaker_from_client(
@@ -248,7 +256,7 @@ def create(original: Callable[..., Any], client: Any, /, **config: Any) -> Any:
     if seat is None:
         return original(**config)
     if seat.notes and config.get("messages"):
-        config["messages"] = _noted(seat, config["messages"])
+        config["messages"] = _noted(seat, client, config["messages"], config)
     messages = config.get("messages") or config.get("prompt") or []
     return DirectModelCall(seat, client, messages, config, "direct").perform(lambda: original(**config))
 

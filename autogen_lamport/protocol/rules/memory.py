@@ -1,4 +1,4 @@
-"""What a log shows of a memory. Other runs share the store, so only what no write can undo is judged."""
+"""What a log shows of a memory. Other runs share the store, so each record is judged by itself."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ from ..records.base import Record
 from ..records.memory import RECALLED, TASKS_FOR_A_RULE
 from .steps import Breach, Cast, Cause
 
+_OF_PEOPLE = ("confirm", "revoke")  # who are among no item's readers
+
 
 class MemoryRules:
     def __init__(self, cast: Cast) -> None:
         self._cast = cast
         self._writes: dict[str, Cause] = {}  # each item's latest
-        self._forgotten: dict[str, Cause] = {}
 
     def inputs(self, record: Record) -> list[Cause]:
         return [self._writes[item["id"]] for item in record["items"] if item["id"] in self._writes]
@@ -23,10 +24,12 @@ class MemoryRules:
             return Breach("not-owner", f"only a person may confirm an item, and {why}", senseless=True)
         for item in record["items"]:
             name = f"the item {item['id']}"
-            if action != "confirm" and item["readers"] is not None and record["by"] not in item["readers"]:
+            if (
+                action not in _OF_PEOPLE
+                and item["readers"] is not None
+                and record["by"] not in item["readers"]
+            ):
                 return Breach("not-owner", f"{agent} was given {name}, which it may not read")
-            if item["status"] != "forgotten" and (forgotten := self._forgotten.get(item["id"])):
-                return Breach("illegal-transition", f"{agent} was given {name}, once forgotten", forgotten)
             if action == "recall" and item["status"] not in RECALLED:
                 return Breach("illegal-transition", f"{agent} recalled {name}, which is {item['status']}")
             if "evidence" in record and (len(record["evidence"]) < TASKS_FOR_A_RULE or item["readers"]):
@@ -36,13 +39,11 @@ class MemoryRules:
         return None
 
     def why_no_person(self, record: Record) -> str | None:
-        if any(record["by"] in (name, name.rpartition("/")[2]) for name in self._cast.objects):
+        if record["agent"] in self._cast.objects or record["by"] in self._cast.objects.values():
             return f"{record['by']} is an agent"
         return "this was within a chat, a turn or a tool" if {"chat_id", "within"} & record.keys() else None
 
     def apply(self, record: Record) -> list[Finding]:
         for item in record["items"] if record["kind"] == "memory_write" else ():
             self._writes[item["id"]] = Cause.of(record)
-            if item["status"] == "forgotten":
-                self._forgotten.setdefault(item["id"], Cause.of(record))
         return []

@@ -38,7 +38,7 @@ class Pieces:
 
     def joined(self, record: Record) -> list[Finding]:
         if record["type"] != "name":
-            self.cast.objects.add(record["agent"])
+            self.cast.objects[record["agent"]] = record["name"]
         return []
 
     def define(self, record: Record) -> list[Finding]:

@@ -40,7 +40,7 @@ class Cast:
 
     def __init__(self, clocks: dict[str, int], latest: dict[str, int]) -> None:
         self._clocks, self._latest = clocks, latest
-        self.objects: set[str] = set()  # the log names of real agents, as against mere names
+        self.objects: dict[str, str] = {}  # real agents, as against mere names: their own names by log name
         self.redacted = False
 
     def last_events(self, names: Iterable[str]) -> list[Cause]:

@@ -202,8 +202,16 @@ class ToolCalls:
         """A pattern's questions that a crash cut off left no history for their calls to be open in."""
         self.open = {between: calls for between, calls in self.open.items() if between.isdisjoint(threads)}
 
-    def given_to(self, executor: str, keys: Iterable[CallKey], tool: str) -> OpenCall | None:
-        """The call that the executor was last given under one of these keys."""
+    def given_to(
+        self, executor: str, keys: list[CallKey], tool: str, chat_id: str | None = None
+    ) -> OpenCall | None:
+        """The call that the executor has under one of these keys. Other chats may give it the same keys."""
+        waiting = (
+            call for between, calls in self.open.items() if executor in between for call in reversed(calls)
+        )
+        for call in waiting if chat_id else ():
+            if call.key in keys and (call.tool, call.made.chat_id, call.answered) == (tool, chat_id, False):
+                return call
         sightings = filter(None, (self._sightings.get((executor, key)) for key in keys))
         return next((call for one in sightings for call in one.calls if call.tool == tool), None)
 
