@@ -7,24 +7,21 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 from ..coordination.steps import Steps
-from ..protocol.errors import LamportError, LogError
+from ..protocol.errors import LamportError
 from ..protocol.records.base import Record
 from ..protocol.values import encode, safe_name
 from ..run.run import Run
 from ..run.scope import current_scope
-from .items import Entry, Item, Source, fingerprint, moment
+from .items import fingerprint
 from .namespace import Answer, Caller, Namespace, open_store
+from .recorded import answer_in, fields_of
 from .runs_store import RunsStore
 
 Operation = Callable[[Caller], Answer]
 
-_FACTS = ("effect", "supersedes", "evidence", "count", "now", "transfers")
-_TEXTS = ("logs", "failure")
 _EARLIER = """SELECT position, request, id FROM lamport_entries AS e JOIN lamport_items AS i ON i.n = item
     WHERE e.run = ? AND agent = ? AND namespace = ? AND position IS NOT NULL ORDER BY e.n"""
 
@@ -89,7 +86,7 @@ class Logbook:
 
         def log(answer: Answer) -> Answer:
             answer.facts = ({"now": caller.now} if kind == "recall" else {}) | answer.facts
-            record = self.steps.take(kind, agent, request, **fields, **_fields_of(answer))
+            record = self.steps.take(kind, agent, request, **fields, **fields_of(answer))
             self._recorder.values.pop(record["seq"], None)
             return answer
 
@@ -184,25 +181,12 @@ class Logbook:
     def _log_lookup(self, what: str, item: str, answer: Answer) -> Answer:
         if self._journal.usable:
             self._journal.append(
-                self._journal.draft("memory_lookup", what=what, subject=item, **_fields_of(answer))
+                self._journal.draft("memory_lookup", what=what, subject=item, **fields_of(answer))
             )
         return answer
 
     def _served(self, record: Record) -> Answer:
-        def body(name: str) -> Any:
-            return self._recorder.outcomes.recorded_body(record[name])["content"]
-
-        try:
-            texts = body("texts") if "texts" in record else []
-            facts = {name: record[name] for name in _FACTS if name in record}
-            facts |= {name: body(name) for name in _TEXTS if name in record}
-            if "entries" in record:
-                return Answer(
-                    [], [_entry(*pair) for pair in zip(record["entries"], texts, strict=True)], facts
-                )
-            return Answer([_item(*pair) for pair in zip(record["items"], texts, strict=True)], [], facts)
-        except (KeyError, TypeError, ValueError) as error:
-            raise LogError(f"the recorded answer of a memory is malformed ({error!r:.100})") from None
+        return answer_in(record, self._recorder.outcomes.recorded_body)
 
 
 def _failed(why: object) -> Answer:
@@ -213,43 +197,3 @@ def _unless_failed(answer: Answer) -> Answer:
     if "failure" in answer.facts:
         raise LamportError(answer.facts["failure"])
     return answer
-
-
-def _fields_of(answer: Answer) -> Record:
-    """The texts are apart from the rest, which `redact` must not touch."""
-    fields: Record = {"items": list(map(_facts, answer.items)), **answer.facts}
-    if answer.items:
-        fields["texts"] = [[item.text, item.key, item.episode] for item in answer.items]
-    if answer.entries:
-        fields["texts"] = [[each.log and str(each.log), each.detail] for each in answer.entries]
-        fields["entries"] = [
-            {name: getattr(each, name) for name in ("action", "item", "by", "run", "event")}
-            | {"time": each.when.timestamp()}
-            for each in answer.entries
-        ]
-    return fields
-
-
-def _facts(item: Item) -> Record:
-    facts = {name: getattr(item, name) for name in ("id", "kind", "by", "confidence", "status", "tier")}
-    readers = None if item.readers is None else list(item.readers)
-    return facts | {"when": item.when.isoformat(), "readers": readers, **item.source._asdict()}
-
-
-def _item(facts: Record, texts: Any) -> Item:
-    text, key, episode = texts
-    return Item(
-        **{name: facts[name] for name in ("id", "kind", "by", "confidence", "status", "tier")},
-        text=str(text),
-        key=key,
-        episode=episode,
-        when=datetime.fromisoformat(facts["when"]),
-        source=Source(facts["run"], facts["event"]),
-        readers=None if facts["readers"] is None else tuple(facts["readers"]),
-    )
-
-
-def _entry(facts: Record, texts: Any) -> Entry:
-    log, detail = texts
-    named = {name: facts[name] for name in ("action", "item", "by", "run", "event")}
-    return Entry(**named, when=moment(facts["time"]), log=log and Path(log), detail=detail)

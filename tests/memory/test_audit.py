@@ -2,33 +2,10 @@ from pathlib import Path
 
 import pytest
 from support.logs import assert_clean, codes, command, events, rechain, records
-from support.memories import by_topic, contents, texts
+from support.memories import by_topic, contents, everything, texts
 
 import autogen_lamport as lamport
 from autogen_lamport.memory import Memory
-
-
-def everything(run, store, **options):
-    memory = Memory(run, store, **options)
-    old, new = (
-        memory.remember(f"Deploys are on {day}", by="lead", key="day") for day in ("Monday", "Friday")
-    )
-    seen = [old, new, memory.recall("deploy", by="coder"), memory.doubt(new, by="coder")]
-    seen += [
-        memory.feedback(new, correct=True, by="coder"),
-        memory[old.id],
-        memory.uses(new),
-        memory.history(new),
-    ]
-    seen += [memory.learn("Test first", by="coder", task=task) for task in "xyz"]
-    seen += [
-        memory.recall("test", by="lead"),
-        memory.confirm(seen[-1], by="alice"),
-        memory.revoke(seen[-1], by="alice"),
-    ]
-    with pytest.raises(lamport.LamportError, match="no item"):
-        memory.doubt("abc", by="lead")
-    return [*seen, memory.sweep(), memory.forget(memory.remember("a secret", by="lead"), by="lead")]
 
 
 def test_a_recall_has_the_write_in_its_past(memory, log):

@@ -1,6 +1,11 @@
-"""A clock for memories, and all that a store holds."""
+"""A clock for memories, all that a store holds, and a program that a stored log is of: never edit that."""
 
 from pathlib import Path
+
+import pytest
+
+import autogen_lamport as lamport
+from autogen_lamport.memory import Memory
 
 DAY = 86400
 
@@ -39,3 +44,26 @@ def by_topic(texts):
     """An `embed` that knows two topics."""
     topics = [("cat", "pet", "kitten"), ("deploy", "release", "ship")]
     return [[sum(word in text.lower() for word in topic) for topic in topics] for text in texts]
+
+
+def everything(run, store, **options):
+    memory = Memory(run, store, **options)
+    old, new = (
+        memory.remember(f"Deploys are on {day}", by="lead", key="day") for day in ("Monday", "Friday")
+    )
+    seen = [old, new, memory.recall("deploy", by="coder"), memory.doubt(new, by="coder")]
+    seen += [
+        memory.feedback(new, correct=True, by="coder"),
+        memory[old.id],
+        memory.uses(new),
+        memory.history(new),
+    ]
+    seen += [memory.learn("Test first", by="coder", task=task) for task in "xyz"]
+    seen += [
+        memory.recall("test", by="lead"),
+        memory.confirm(seen[-1], by="alice"),
+        memory.revoke(seen[-1], by="alice"),
+    ]
+    with pytest.raises(lamport.LamportError, match="no item"):
+        memory.doubt("abc", by="lead")
+    return [*seen, memory.sweep(), memory.forget(memory.remember("a secret", by="lead"), by="lead")]
