@@ -32,6 +32,11 @@ def _not_a_truth_value(given: Any) -> Any:
     return given
 
 
+def _alone(given: Any) -> Any:
+    """Small models put it in a list."""
+    return given[0] if isinstance(given, list) and len(given) == 1 else given
+
+
 _Score = Annotated[float, BeforeValidator(_not_a_truth_value), Field(ge=0, le=1)]
 _Text = Annotated[str, Field(pattern=r"\S")]
 _TaskId = Annotated[str, Field(pattern=r"\S", max_length=100, coerce_numbers_to_str=True)]
@@ -90,7 +95,7 @@ class Scores(_Answer):
 class PlannedTask(_Answer):
     id: _TaskId
     task: _Text
-    needs: str
+    needs: Annotated[str, BeforeValidator(_alone)]
     dependencies: list[_TaskId] = []
 
 

@@ -137,3 +137,10 @@ def test_a_timeout_cancels_the_workers_and_leaves_a_sound_log(model, log):
 def test_workers_need_capabilities(workers):
     with lamport.attach() as run, pytest.raises(lamport.LamportError, match="`workers`"):
         delegate(run, "Job.", lead=expert("lead"), workers=workers(expert("one")))
+
+
+def test_a_need_in_a_list_of_one_is_understood(model):
+    cast(model, lead=[plan(("a", ["sql"])), "done"], analyst="rows")
+    with lamport.attach() as run:
+        result = delegate(run, "Go.", lead=expert("lead"), workers={expert("analyst"): "sql"})
+    assert ([task.outputs for task in result.tasks], len(model.requests)) == (["rows"], 3)
