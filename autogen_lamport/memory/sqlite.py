@@ -18,9 +18,11 @@ _APPLICATION_ID = int.from_bytes(b"Lmpt", "big")
 _TYPES = {"serial": "INTEGER PRIMARY KEY AUTOINCREMENT", "real": "REAL NOT NULL", "blob": "BLOB"}
 _WORDS = "CREATE VIRTUAL TABLE lamport_words USING fts5(words, tokenize='porter ascii')"
 _FORMAT = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-# An item's rowid in the index is its number negated, so that of equal matches the newest comes first.
-_MATCHES = """SELECT n, -rank FROM lamport_words CROSS JOIN lamport_items ON n = -lamport_words.rowid
-    WHERE lamport_words MATCH ? AND namespace = ? ORDER BY rank"""
+# The LIMIT keeps the inner query apart, so that an item is looked up only when the caller gets that far.
+_MATCHES = """SELECT n, score FROM (
+    SELECT rowid, -bm25(lamport_words) AS score FROM lamport_words WHERE lamport_words MATCH ?
+    ORDER BY score DESC, rowid DESC LIMIT -1) AS found
+    CROSS JOIN lamport_items ON n = found.rowid WHERE namespace = ?"""
 
 
 class SqliteStore(Store):
@@ -85,10 +87,10 @@ class SqliteStore(Store):
         self.execute("BEGIN IMMEDIATE")
 
     def index(self, row: Row, words: list[str]) -> None:
-        self.execute("INSERT INTO lamport_words (rowid, words) VALUES (?, ?)", -row.n, " ".join(words))
+        self.execute("INSERT INTO lamport_words (rowid, words) VALUES (?, ?)", row.n, " ".join(words))
 
     def unindex(self, row: Row) -> None:
-        self.execute("DELETE FROM lamport_words WHERE rowid = ?", -row.n)
+        self.execute("DELETE FROM lamport_words WHERE rowid = ?", row.n)
 
     def matches(self, namespace: str, words: list[str]) -> Generator[tuple[int, float], None, None]:
         with closing(self.execute(_MATCHES, " OR ".join(f'"{word}"' for word in words), namespace)) as found:

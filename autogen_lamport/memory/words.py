@@ -76,18 +76,27 @@ def _some(words: list[str]) -> list[str]:
 
 
 def date_words(when: datetime) -> list[str]:
-    return [f"year0{when.year}", *_month_and_day(when.month, when.day)]
+    return [_date(when.year, 0, 0), *_within(0, when.month, when.day), *_within(when.year, when.month, when.day)]
 
 
-def _month_and_day(month: int, day: int) -> list[str]:
-    return [f"month0{month}", *([f"month0{month}day{day}"] if day else [])]
+def _date(year: object, month: int, day: int) -> str:
+    return f"0y{year}m{month}d{day}"
+
+
+def _within(year: object, month: int, day: int) -> list[str]:
+    return [_date(year, month, 0), *([_date(year, month, day)] if day else [])]
 
 
 def _dates_in(query: str) -> list[str]:
-    found = [f"year0{year}" for year in _YEAR.findall(query)]
-    for before, name, after in _MONTH.findall(query):
-        if name != "May" or before or after or not query.startswith("May"):
-            found += _month_and_day(_MONTHS.split("|").index(name) + 1, int(before or after or 0))
+    """As exact as the query is, since a whole year would match most of a store."""
+    days = [
+        (_MONTHS.split("|").index(name) + 1, int(before or after or 0))
+        for before, name, after in _MONTH.findall(query)
+        if name != "May" or before or after or not query.startswith("May")
+    ]
     for month, day, chinese_month, chinese_day in _IN_FIGURES.findall(query):
-        found += _month_and_day(int(month or chinese_month), int(day or chinese_day or 0))
-    return _some(found)
+        days.append((int(month or chinese_month), int(day or chinese_day or 0)))
+    years = _some(_YEAR.findall(query))
+    if not days:
+        return [_date(year, 0, 0) for year in years]
+    return _some([word for year in years or [0] for month, day in days for word in _within(year, month, day)])
