@@ -76,7 +76,11 @@ def _some(words: list[str]) -> list[str]:
 
 
 def date_words(when: datetime) -> list[str]:
-    return [_date(when.year, 0, 0), *_within(0, when.month, when.day), *_within(when.year, when.month, when.day)]
+    return [
+        _date(when.year, 0, 0),
+        *_within(0, when.month, when.day),
+        *_within(when.year, when.month, when.day),
+    ]
 
 
 def _date(year: object, month: int, day: int) -> str:

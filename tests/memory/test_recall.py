@@ -116,6 +116,22 @@ def test_an_episode_is_found_by_its_neighbours_speaker_and_date(memory):
         assert memory.recall(query, by="c")[0] == item, query
 
 
+@pytest.mark.parametrize(
+    ("asked", "date"),
+    [
+        ("in 2022", (2022, 5, 8)),
+        ("in May 2022", (2022, 5, 8)),
+        ("on 8 May, 2023", (2023, 5, 8)),
+        ("2023年5月9日", (2023, 5, 9)),
+        ("2023-05-08", (2023, 5, 8)),
+    ],
+)
+def test_a_date_is_matched_as_exactly_as_it_is_asked(memory, asked, date):
+    for episode, day in enumerate([(2022, 5, 8), (2023, 5, 8), (2023, 5, 9), (2023, 6, 8)]):
+        memory.remember("I bought shoes", by="Bo", kind="episodic", episode=episode, when=datetime(*day))
+    assert memory.recall(f"bought {asked}", by="c")[0].when.timetuple()[:3] == date
+
+
 def test_embed_finds_by_meaning_whoever_wrote_the_item(memory, opened):
     cat = memory.remember("The cat sleeps", by="a")
     memory.remember("The kitten is mine", by="a", private=True)
