@@ -103,4 +103,6 @@ def _dates_in(query: str) -> list[str]:
     years = _some(_YEAR.findall(query))
     if not days:
         return [_date(year, 0, 0) for year in years]
-    return _some([word for year in years or [0] for month, day in days for word in _within(year, month, day)])
+    return _some(
+        [word for year in years or ["0"] for month, day in days for word in _within(year, month, day)]
+    )
