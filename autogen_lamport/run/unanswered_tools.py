@@ -31,7 +31,7 @@ class UnansweredTools:
     def __init__(self) -> None:
         # By the record of each start, with the outcome if it got as far as that.
         self._unanswered: dict[int, tuple[InterruptedCall, Outcome | None]] = {}
-        self._resumed_at = 0
+        self._running: set[int] = set()
 
     def add(self, record: Record, bodies: BodyReader, book: HistoryBook) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
@@ -41,20 +41,17 @@ class UnansweredTools:
                 record["agent"], record["tool"], arguments, record.get("call_id"), record["seq"]
             )
             any_id = "within" in record and bool(chat_id)
-            alike = self.find(call.agent, call.tool, call.arguments, call.call_id, any_id)
-            # One of this process that has not ended is running beside this one.
-            if alike and (alike.seq < self._resumed_at or self._unanswered[alike.seq][1]):
-                self.forget(alike)
+            ended = self._unanswered.keys() - self._running  # it repeats none that runs beside it
+            self.forget(self.find(call.agent, call.tool, call.arguments, call.call_id, any_id, ended))
             self._unanswered[call.seq] = call, None
-        elif (
-            kind == "result"
-            and record["of"] in self._unanswered
-            and not {"error", "interrupted"} & record.keys()
-        ):
-            call = self._unanswered[record["of"]][0]
-            self._unanswered[call.seq] = call, outcome_of(record, bodies)
+            self._running.add(call.seq)
+        elif kind == "result":
+            self._running.discard(record["of"])
+            if record["of"] in self._unanswered and not {"error", "interrupted"} & record.keys():
+                call = self._unanswered[record["of"]][0]
+                self._unanswered[call.seq] = call, outcome_of(record, bodies)
         elif kind == "resume":
-            self._resumed_at = record["seq"]
+            self._running.clear()
         elif kind == "saved_state":
             # A team goes on from its saved state, and so must not repeat the tools that it ran since.
             for call, outcome in list(self._unanswered.values()):
