@@ -32,6 +32,7 @@ class UnansweredTools:
         # By the record of each start, with the outcome if it got as far as that.
         self._unanswered: dict[int, tuple[InterruptedCall, Outcome | None]] = {}
         self._running: set[int] = set()
+        self._open_chats: dict[int, str] = {}  # of the starts, until that chat or its process ends
 
     def add(self, record: Record, bodies: BodyReader, book: HistoryBook) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
@@ -41,10 +42,11 @@ class UnansweredTools:
                 record["agent"], record["tool"], arguments, record.get("call_id"), record["seq"]
             )
             any_id = "within" in record and bool(chat_id)
-            ended = self._unanswered.keys() - self._running  # it repeats none that runs beside it
+            ended = self._at_hand_in(chat_id) - self._running  # it repeats none that runs beside it
             self.forget(self.find(call.agent, call.tool, call.arguments, call.call_id, any_id, ended))
             self._unanswered[call.seq] = call, None
             self._running.add(call.seq)
+            self._open_chats |= {call.seq: chat_id} if chat_id else {}
         elif kind == "result":
             self._running.discard(record["of"])
             if record["of"] in self._unanswered and not {"error", "interrupted"} & record.keys():
@@ -52,23 +54,33 @@ class UnansweredTools:
                 self._unanswered[call.seq] = call, outcome_of(record, bodies)
         elif kind == "resume":
             self._running.clear()
+            self._open_chats.clear()
+        elif kind == "chat_end":
+            self._open_chats = {seq: chat for seq, chat in self._open_chats.items() if chat != chat_id}
         elif kind == "saved_state":
             # A team goes on from its saved state, and so must not repeat the tools that it ran since.
             for call, outcome in list(self._unanswered.values()):
                 if outcome and f"{call.agent}/".startswith(f"{record['owner']}/"):
                     self.forget(call)
         elif kind == "send" and self._unanswered and "body" in record and record.get("via") != "publish":
-            self.sent(record["agent"], bodies.message(record))
+            self.sent(record["agent"], bodies.message(record), chat_id)
         elif kind == "reply" and chat_id is None and self._unanswered:
             # The program itself has taken the results.
             finished = [call for call, outcome in self._unanswered.values() if outcome]
             for call in finished if not _ends_in_a_call(book, record["agent"]) else ():
                 self.forget(call)
 
-    def sent(self, agent: str, message: Message) -> None:
+    def _at_hand_in(self, chat_id: str | None) -> set[int]:
+        """Chats that run at once may use the same call IDs."""
+        return {
+            seq for seq in self._unanswered if not chat_id or self._open_chats.get(seq, chat_id) == chat_id
+        }
+
+    def sent(self, agent: str, message: Message, chat_id: str | None = None) -> None:
         """A call is dealt with only once its result has been sent."""
         for key in tool_parts(message).results:
-            for call, _ in list(self._unanswered.values()):
+            for seq in self._at_hand_in(chat_id):
+                call = self._unanswered[seq][0]
                 by_name = key.legacy and not call.call_id and key.id == call.tool
                 if by_name or (call.agent == agent and key.id == (call.call_id or "")):
                     self.forget(call)

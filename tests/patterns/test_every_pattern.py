@@ -8,7 +8,7 @@ import pytest
 from support.any_host import ask, expert
 from support.logs import assert_clean, codes, command, events, lines
 from support.messages import calls
-from support.patterns import SCENES, Scene, cast, critique, speaker
+from support.patterns import SCENES, Scene, cast, critique, plan, speaker, told
 
 import autogen_lamport as lamport
 from autogen_lamport import patterns
@@ -224,3 +224,37 @@ def test_an_agent_is_usable_after_a_pattern(model, log):
         patterns.reflect(run, "Write.", author=writer, verify=lambda draft: [])
         assert ask(writer, "Again.") == "text"
     assert_clean(run)
+
+
+def test_one_questions_result_does_not_settle_anothers_call_with_the_same_id(model, log):
+    both_began, one_answered, ran, at_the_crash = threading.Barrier(2), threading.Event(), [], []
+
+    def look(at: str) -> str:
+        """Looks."""
+        ran.append(at)
+        if not at_the_crash and both_began.wait(30):
+            assert one_answered.wait(30)
+            at_the_crash.append(log.read_bytes())
+        return "seen"
+
+    def analyst(request):
+        if request["messages"][-1]["role"] != "tool":
+            return calls("c1", tool="look", at="it")
+        one_answered.set()
+        return "rows"
+
+    def play():
+        with lamport.attach(log=log, resume=True) as run:
+            interrupted = len(run.interrupted_calls)
+            workers = {expert("analyst", look): ["sql"]}
+            assert patterns.delegate(run, "Go.", lead=expert("lead"), workers=workers).answer == "done"
+        return interrupted
+
+    two_tasks = plan(("a", "sql"), ("b", "sql"))
+    cast(
+        model, analyst=analyst, lead=lambda request: "done" if "final answer" in told(request) else two_tasks
+    )
+    play()
+    log.write_bytes(at_the_crash[0])
+    with pytest.warns(RuntimeWarning, match="look was interrupted"):
+        assert (play(), len(ran)) == (1, 2)
