@@ -62,6 +62,9 @@ class FinishedCalls:
             return True
         return False
 
+    def question_in(self, chat_id: str | None) -> Question | None:
+        return self._chats.get(chat_id)
+
     def take(self, question: Question) -> tuple[Finished, set[int]]:
         """With the records of the calls that were begun for it, and never ended."""
         return self.of.pop(question, []), {seq for seq, (its, _) in self._begun.items() if its == question}

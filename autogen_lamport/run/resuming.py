@@ -73,7 +73,7 @@ class Resumption:
     def add(self, record: Record) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
         changed = self._book.add(record)
-        self.tools.add(record, self.bodies, self._book)
+        self.tools.add(record, self.bodies, self._book, self.finished_calls.question_in(chat_id))
         if self.finished_calls.add(record, self.bodies):
             self.tools.forget_started_at(record["of"])
         if "ref" in record:

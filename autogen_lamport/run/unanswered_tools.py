@@ -11,6 +11,7 @@ from ..log.bodies import BodyReader
 from ..log.rebuilding import HistoryBook
 from ..protocol.messages import Message, tool_parts
 from ..protocol.records.base import Record
+from .finished_calls import Question
 from .outcomes import Outcome, outcome_of
 
 _INTERRUPTED = "Error: this call was interrupted by a crash and was not run again. It may have taken effect."
@@ -33,8 +34,9 @@ class UnansweredTools:
         self._unanswered: dict[int, tuple[InterruptedCall, Outcome | None]] = {}
         self._running: set[int] = set()
         self._open_chats: dict[int, str] = {}  # of the starts, until that chat or its process ends
+        self._questions: dict[int, Question] = {}  # of those in a pattern, whose chats a resume begins anew
 
-    def add(self, record: Record, bodies: BodyReader, book: HistoryBook) -> None:
+    def add(self, record: Record, bodies: BodyReader, book: HistoryBook, question: Question | None) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
         if kind == "tool" and not record.get("transparent"):
             arguments = bodies.message(record).get("content")
@@ -42,11 +44,12 @@ class UnansweredTools:
                 record["agent"], record["tool"], arguments, record.get("call_id"), record["seq"]
             )
             any_id = "within" in record and bool(chat_id)
-            ended = self._at_hand_in(chat_id) - self._running  # it repeats none that runs beside it
+            ended = self._at_hand_in(chat_id, question) - self._running  # it repeats none that still runs
             self.forget(self.find(call.agent, call.tool, call.arguments, call.call_id, any_id, ended))
             self._unanswered[call.seq] = call, None
             self._running.add(call.seq)
             self._open_chats |= {call.seq: chat_id} if chat_id else {}
+            self._questions |= {call.seq: question} if question else {}
         elif kind == "result":
             self._running.discard(record["of"])
             if record["of"] in self._unanswered and not {"error", "interrupted"} & record.keys():
@@ -63,23 +66,28 @@ class UnansweredTools:
                 if outcome and f"{call.agent}/".startswith(f"{record['owner']}/"):
                     self.forget(call)
         elif kind == "send" and self._unanswered and "body" in record and record.get("via") != "publish":
-            self.sent(record["agent"], bodies.message(record), chat_id)
+            self.sent(record["agent"], bodies.message(record), chat_id, question)
         elif kind == "reply" and chat_id is None and self._unanswered:
             # The program itself has taken the results.
             finished = [call for call, outcome in self._unanswered.values() if outcome]
             for call in finished if not _ends_in_a_call(book, record["agent"]) else ():
                 self.forget(call)
 
-    def _at_hand_in(self, chat_id: str | None) -> set[int]:
+    def _at_hand_in(self, chat_id: str | None, question: Question | None) -> set[int]:
         """Chats that run at once may use the same call IDs."""
         return {
-            seq for seq in self._unanswered if not chat_id or self._open_chats.get(seq, chat_id) == chat_id
+            seq
+            for seq in self._unanswered
+            if self._questions.get(seq) == question
+            if not chat_id or self._open_chats.get(seq, chat_id) == chat_id
         }
 
-    def sent(self, agent: str, message: Message, chat_id: str | None = None) -> None:
+    def sent(
+        self, agent: str, message: Message, chat_id: str | None = None, question: Question | None = None
+    ) -> None:
         """A call is dealt with only once its result has been sent."""
         for key in tool_parts(message).results:
-            for seq in self._at_hand_in(chat_id):
+            for seq in self._at_hand_in(chat_id, question):
                 call = self._unanswered[seq][0]
                 by_name = key.legacy and not call.call_id and key.id == call.tool
                 if by_name or (call.agent == agent and key.id == (call.call_id or "")):

@@ -258,3 +258,13 @@ def test_one_questions_result_does_not_settle_anothers_call_with_the_same_id(mod
     log.write_bytes(at_the_crash[0])
     with pytest.warns(RuntimeWarning, match="look was interrupted"):
         assert (play(), len(ran)) == (1, 2)
+
+    # Nor after a second crash.
+    written, parsed = log.read_bytes().splitlines(keepends=True), lines(log)
+    for at in range(at_the_crash[0].count(b"\n"), len(written)):
+        if parsed[at].get("kind") in ("tool", "send"):
+            log.write_bytes(b"".join(written[: at + 1]))
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "look was interrupted")
+                play()
+            assert len(ran) == 2, at
