@@ -38,8 +38,9 @@ def adapter_of(generation: Generation) -> type[Host]:
 
 
 class Adapters:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, given: list[Any]) -> None:
         self._recorder = recorder
+        self._given = given  # kept alive, or the garbage collector would decide whose their clients are
         recorder.renew_wrappers = renew_class_patches
         recorder.policies += [heed_outer_runs, serve_finished]
 
@@ -60,6 +61,7 @@ class Adapters:
 
     def release(self) -> None:
         recorder = self._recorder
+        self._given = []
         if recorder.is_outlived:
             nearby.OUTLIVED.add(recorder)
             recorder.after_last_chat = self.release
@@ -91,7 +93,7 @@ def start(given: Iterable[Any], options: Options, outcomes: OutcomeSource) -> Ru
         recorder = Recorder(
             options, detect.host_of(generations[0]) if generations else None, secrets, outcomes
         )
-        adapters = Adapters(recorder)
+        adapters = Adapters(recorder, agents)
         run = Run(recorder, adapters)
         try:
             guard_sdks()

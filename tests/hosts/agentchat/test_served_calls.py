@@ -1,5 +1,6 @@
 """A served call gives what the real one gave, and leaves what it left."""
 
+import gc
 import time
 
 import PIL.Image
@@ -90,6 +91,7 @@ def test_logprobs_are_given_and_the_scripted_client_moves_on(log):
 
     def scenario(begin):
         with begin(AssistantAgent("a", client := ReplayChatCompletionClient([first, "second"]))):
+            gc.collect()  # only the run still has the agent
             return finish(client.create(QUESTION)), finish(client.create(QUESTION)).content
 
     assert both_ways(log, scenario) == (first, "second")
