@@ -28,77 +28,78 @@ class InterruptedCall:
     seq: int
 
 
+@dataclass(slots=True)
+class _Start:
+    call: InterruptedCall
+    question: Question | None  # in a pattern, whose chats a resume begins anew
+    open_chat: str | None  # until that chat or its process ends
+    is_running: bool = True
+    outcome: Outcome | None = None
+
+    def is_at_hand_in(self, chat_id: str | None, question: Question | None) -> bool:
+        """Chats that run at once may use the same call IDs."""
+        return self.question == question and (not chat_id or self.open_chat in (None, chat_id))
+
+
 class UnansweredTools:
     def __init__(self) -> None:
-        # By the record of each start, with the outcome if it got as far as that.
-        self._unanswered: dict[int, tuple[InterruptedCall, Outcome | None]] = {}
-        self._running: set[int] = set()
-        self._open_chats: dict[int, str] = {}  # of the starts, until that chat or its process ends
-        self._questions: dict[int, Question] = {}  # of those in a pattern, whose chats a resume begins anew
+        self._unanswered: dict[int, _Start] = {}  # by its record
 
     def add(self, record: Record, bodies: BodyReader, book: HistoryBook, question: Question | None) -> None:
-        kind, chat_id = record["kind"], record.get("chat_id")
+        kind, chat_id, starts = record["kind"], record.get("chat_id"), self._unanswered.values()
         if kind == "tool" and not record.get("transparent"):
             arguments = bodies.message(record).get("content")
             call = InterruptedCall(
                 record["agent"], record["tool"], arguments, record.get("call_id"), record["seq"]
             )
             any_id = "within" in record and bool(chat_id)
-            ended = self._at_hand_in(chat_id, question) - self._running  # it repeats none that still runs
+            ended = {
+                one.call.seq for one in starts if one.is_at_hand_in(chat_id, question) and not one.is_running
+            }
             self.forget(self.find(call.agent, call.tool, call.arguments, call.call_id, any_id, ended))
-            self._unanswered[call.seq] = call, None
-            self._running.add(call.seq)
-            self._open_chats |= {call.seq: chat_id} if chat_id else {}
-            self._questions |= {call.seq: question} if question else {}
-        elif kind == "result":
-            self._running.discard(record["of"])
-            if record["of"] in self._unanswered and not {"error", "interrupted"} & record.keys():
-                call = self._unanswered[record["of"]][0]
-                self._unanswered[call.seq] = call, outcome_of(record, bodies)
+            self._unanswered[call.seq] = _Start(call, question, chat_id)
+        elif kind == "result" and (start := self._unanswered.get(record["of"])):
+            start.is_running = False
+            if not {"error", "interrupted"} & record.keys():
+                start.outcome = outcome_of(record, bodies)
         elif kind == "resume":
-            self._running.clear()
-            self._open_chats.clear()
+            for start in starts:
+                start.is_running, start.open_chat = False, None
         elif kind == "chat_end":
-            self._open_chats = {seq: chat for seq, chat in self._open_chats.items() if chat != chat_id}
+            for start in starts:
+                if start.open_chat == chat_id:
+                    start.open_chat = None
         elif kind == "saved_state":
             # A team goes on from its saved state, and so must not repeat the tools that it ran since.
-            for call, outcome in list(self._unanswered.values()):
-                if outcome and f"{call.agent}/".startswith(f"{record['owner']}/"):
-                    self.forget(call)
+            for start in list(starts):
+                if start.outcome and f"{start.call.agent}/".startswith(f"{record['owner']}/"):
+                    self.forget(start.call)
         elif kind == "send" and self._unanswered and "body" in record and record.get("via") != "publish":
             self.sent(record["agent"], bodies.message(record), chat_id, question)
         elif kind == "reply" and chat_id is None and self._unanswered:
             # The program itself has taken the results.
-            finished = [call for call, outcome in self._unanswered.values() if outcome]
+            finished = [start.call for start in starts if start.outcome]
             for call in finished if not _ends_in_a_call(book, record["agent"]) else ():
                 self.forget(call)
-
-    def _at_hand_in(self, chat_id: str | None, question: Question | None) -> set[int]:
-        """Chats that run at once may use the same call IDs."""
-        return {
-            seq
-            for seq in self._unanswered
-            if self._questions.get(seq) == question
-            if not chat_id or self._open_chats.get(seq, chat_id) == chat_id
-        }
 
     def sent(
         self, agent: str, message: Message, chat_id: str | None = None, question: Question | None = None
     ) -> None:
         """A call is dealt with only once its result has been sent."""
         for key in tool_parts(message).results:
-            for seq in self._at_hand_in(chat_id, question):
-                call = self._unanswered[seq][0]
+            for call in [
+                one.call for one in self._unanswered.values() if one.is_at_hand_in(chat_id, question)
+            ]:
                 by_name = key.legacy and not call.call_id and key.id == call.tool
                 if by_name or (call.agent == agent and key.id == (call.call_id or "")):
                     self.forget(call)
 
     @property
     def interrupted(self) -> list[InterruptedCall]:
-        return [call for call, outcome in self._unanswered.values() if outcome is None]
+        return [start.call for start in self._unanswered.values() if start.outcome is None]
 
     def contents(self) -> list[Any]:
-        return [[call.arguments, outcome and outcome.body] for call, outcome in self._unanswered.values()]
+        return [[one.call.arguments, one.outcome and one.outcome.body] for one in self._unanswered.values()]
 
     def find(
         self,
@@ -109,7 +110,7 @@ class UnansweredTools:
         any_id: bool,
         among: Container[int] | None = None,
     ) -> InterruptedCall | None:
-        for call in (call for call, _ in self._unanswered.values() if among is None or call.seq in among):
+        for call in (one.call for seq, one in self._unanswered.items() if among is None or seq in among):
             if (call.agent, call.tool, call.arguments) == (agent, tool, arguments) and (
                 any_id or call.call_id == call_id
             ):
@@ -118,7 +119,7 @@ class UnansweredTools:
 
     def outcome_for(self, call: InterruptedCall) -> Outcome:
         """What stands in for running the tool a second time."""
-        if outcome := self._unanswered[call.seq][1]:
+        if outcome := self._unanswered[call.seq].outcome:
             return outcome
         text = f"{call.tool} was interrupted, and is not run again: see run.interrupted_calls"
         warnings.warn(text, RuntimeWarning, stacklevel=2)
