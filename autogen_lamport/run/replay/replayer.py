@@ -14,14 +14,13 @@ from ...protocol.errors import LogError, ReplayDivergence
 from ...protocol.messages import CARRYOVER, Message
 from ...protocol.records.base import VERSION, Record
 from ...protocol.records.kinds import CALLS, KINDS, WITH_INNER_EVENTS
-from ...protocol.stop_commands import BY_A_FUNCTION
 from ..options import Options
 from ..outcomes import Outcome, OutcomeSource, effects_of, outcome_of
 from ..recorder import Recorder
-from ..stop_signal import REDACTED_COMMAND
 from ..stops import Stop
 from .copying import Copier
 from .pacing import Pacer
+from .recorded_stops import RecordedStops
 from .resumes import Resumes
 from .script import Script
 from .settings import Settings
@@ -41,7 +40,6 @@ class Replayer(OutcomeSource):
         self._recording = recording
         self._settings = settings
         self.version = recording.header["version"]
-        self._has_own_commands = has_own_commands
         self._forks = settings.live_after is not None
         self._until = len(recording.records) if settings.live_after is None else max(settings.live_after, 1)
         self._script = Script(recording, self._until, settings.run_tools)
@@ -54,7 +52,13 @@ class Replayer(OutcomeSource):
         self._cut_off_calls: dict[int, Record] = {}  # by its seq in the replay, with the resume that follows
         for record in recording.records:
             self._recorded.requests.add(record)
-        self._stops = [record for record in recording.records[: self._until] if record["kind"] == "stop"]
+        self._stops = RecordedStops(
+            recording.records[: self._until],
+            recording.bodies,
+            self._script,
+            has_own_commands,
+            self._unchecked,
+        )
         self._book = HistoryBook(self._actual.bodies)
         self._rebuilds_histories = any(self._script.inner.values())  # for chats within served call
         self._calls: dict[int, int] = {}  # the seq of a call in the replay, and in the recording
@@ -67,6 +71,7 @@ class Replayer(OutcomeSource):
     def begin(self, recorder: Recorder) -> None:
         self._recorder, self._journal = recorder, recorder.journal
         self._resumes.begin(recorder)
+        self._stops.begin(recorder)
         self._copier = Copier(recorder, self._recorded)
         self._pacer = Pacer(lambda: self._journal.count)
         recorder.chats = sum(record["kind"] == "chat_start" for record in self._recording.records)
@@ -115,7 +120,9 @@ class Replayer(OutcomeSource):
             self._resumes.add(record)
         if self._rebuilds_histories and (changed := self._book.add(record)) and self._from_the_log:
             self._changed.add(changed)
-        if not self._from_the_log and (self._to_copy or self._stops or self._forks or self._script.resumes):
+        if not self._from_the_log and (
+            self._to_copy or self._stops.records or self._forks or self._script.resumes
+        ):
             self._journal.when_idle(self._go_on)
 
     def _compare(self, actual: Record) -> None:
@@ -277,8 +284,8 @@ class Replayer(OutcomeSource):
                 with self._unchecked():
                     self._resumes.write_resume()
                 self._resumes.restore()
-            elif stop and stop is self._script.next_of_all and self._came_from_outside(stop):
-                self._enact(stop)
+            elif stop and stop is self._script.next_of_all and self._stops.came_from_outside(stop):
+                self._stops.enact(stop)
             elif self._to_copy and self._script.is_due(self._to_copy[0]):
                 self._copy(self._to_copy.pop(0))
             else:
@@ -297,38 +304,6 @@ class Replayer(OutcomeSource):
 
     # Stops
 
-    def _came_from_outside(self, record: Record) -> bool:
-        """Whether nothing in the replay would bring this stop about."""
-        if record["kind"] != "stop":
-            return record["kind"] != "resume" and record.get("within") in self._script.in_served_calls
-        if record["source"] == "command":
-            reason = self._stop_of(record).reason
-            by_function = reason.startswith(BY_A_FUNCTION) and not self._has_own_commands
-            in_served_calls = record.get("within") in self._script.in_served_calls
-            return by_function or in_served_calls or reason == REDACTED_COMMAND
-        return bool(record["source"] in ("call", "bus") or record.get("limit") == "seconds")
-
-    def _stop_of(self, record: Record) -> Stop:
-        reason = str(self._recording.bodies.message(record).get("content"))
-        return Stop(reason, record.get("agent", record.get("by")), record["source"], record.get("limit"))
-
-    def _enact(self, record: Record) -> None:
-        self._script.mark_done(record)
-        stop_signal = self._recorder.stop_signal
-        with self._unchecked():
-            if record["kind"] != "stop":
-                stop_signal.clear()
-                return
-            if "agent" in record:
-                self._recorder.roster.enrol_name(record["agent"])
-            stop_signal.stop(self._stop_of(record), record.get("message_id"))
-
-    def _enact_stops_before(self, recorded: Record) -> None:
-        while (stop := self._script.next_in(STOPS)) and stop["seq"] < recorded["seq"]:
-            if not self._came_from_outside(stop):
-                return
-            self._enact(stop)
-
     def stop_for(self, what: str, agent: str, chat_id: str | None, current: Stop | None) -> Stop | None:
         """The log decides, for a stop may have fallen between any two steps."""
         recorded = self.recorded_next(agent, chat_id)
@@ -336,15 +311,14 @@ class Replayer(OutcomeSource):
             return current
         if recorded["kind"] != "cancelled" or recorded["what"] != what:
             return None
-        self._enact_stops_before(recorded)
+        self._stops.enact_before(recorded)
         if not self._recorder.stop_signal.current and self._pacer.alone():
             return None  # the command or limit of the recording has not come about
-        earlier = [stop for stop in self._stops if stop["seq"] < recorded["seq"]]
-        return self._stop_of(earlier[-1]) if earlier else None
+        return self._stops.last_before(recorded)
 
     def obeys_stop_call(self) -> bool:
         """A recorded call takes effect at its recorded place, not when a timer fires this time."""
-        pending = (stop for stop in self._stops if not self._script.is_done(stop))
+        pending = (stop for stop in self._stops.records if not self._script.is_done(stop))
         return not any(stop["source"] == "call" for stop in pending)
 
     # Serving
@@ -380,7 +354,7 @@ class Replayer(OutcomeSource):
             return not journal.usable or all(map(self._script.is_done, self.records_within(call)[-1:]))
 
     def _copy(self, recorded: Record) -> None:
-        self._enact_stops_before(recorded)
+        self._stops.enact_before(recorded)
         self._script.mark_done(recorded)
         with self._unchecked():
             self._copier.copy(recorded)
