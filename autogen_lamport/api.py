@@ -1,6 +1,7 @@
 """The public names. Import them from `autogen_lamport`."""
 
 from .audit.export import export
+from .audit.repairing import Repaired, repair
 from .audit.sources import check, read
 from .hosts.attach import attach
 from .hosts.remote import serve, stand_in
@@ -30,6 +31,7 @@ __all__ = [
     "Log",
     "LogError",
     "ProtocolViolation",
+    "Repaired",
     "ReplayDivergence",
     "ReplyChain",
     "ReplyFunction",
@@ -44,6 +46,7 @@ __all__ = [
     "erase",
     "export",
     "read",
+    "repair",
     "replay",
     "serve",
     "stand_in",

@@ -89,7 +89,9 @@ def _as_log(log: Log) -> bytes:
 def _to_resume(log: Log, chat: str | None) -> list[Message]:
     """A manager would reject the agents of a nested chat, and of messages that were in no chat."""
     starts = [event for event in log.events if event.kind == "chat_start"]
-    several = sorted({event.chat_id for event in log.events if event.chat_id})
+    several = sorted(
+        {event.chat_id for event in log.events if event.chat_id and not event.details.get("relay")}
+    )
     if log.reconstructed and several and chat is None:
         raise LamportError(
             f"{log.source} holds several histories: choose the chat, one of {', '.join(several)}"

@@ -19,13 +19,17 @@ ROW_KINDS = tuple(dict.fromkeys(("message", *ORIGINS, "refusal", *row_kinds(), "
 
 @dataclass
 class ToolLine:
-    """A call or a result. `partner` is the `seq` of the row that holds its other half."""
+    """A call or a result. `partner` is the `seq` of the row that holds its other half.
+
+    A result that `repeats` comes after its call has been answered.
+    """
 
     is_call: bool
     call_id: str
     tool: str
     text: str
     partner: int | None = None
+    repeats: bool = False
 
 
 @dataclass
@@ -66,6 +70,7 @@ class Transcript:
         self._last_said: dict[str | None, Row] = {}
         self._work: dict[str | None, list[int]] = {}  # the events that lead up to each agent's next row
         self._open_calls: dict[CallKey, list[tuple[Row, ToolLine]]] = {}
+        self._last_calls: dict[CallKey, tuple[Row, ToolLine]] = {}
         for event in log.events:
             self._add(event)
         for found in log.placed(list(findings)):
@@ -146,6 +151,8 @@ class Transcript:
         is_output = self._reconstructed and is_code_output(message)
         guessed = "tool" if is_results else "code" if is_output else None
         row.origin = row.reply.get("origin", guessed)
+        if self._reconstructed and row.sender and str(message.get("role")).startswith(f"{row.sender} ("):
+            row.tags.append(message["role"].removeprefix(f"{row.sender} (").removesuffix(")"))
         self._pair_tools(row, message)
         return row
 
@@ -165,10 +172,14 @@ class Transcript:
                     next(index for index, (held, _) in enumerate(waiting) if held is latest)
                 )
                 call.partner, line.partner, line.tool = row.event.seq, asked.event.seq, call.tool
+            elif key in self._last_calls:
+                asked, call = self._last_calls[key]
+                line.partner, line.tool, line.repeats = asked.event.seq, call.tool, call.partner is not None
         for (key, tool), arguments in zip(parts.calls, _arguments_in(message), strict=False):
             row.tools.append(line := ToolLine(True, key.id, tool, arguments))
             if delivered:
                 self._open_calls.setdefault(key, []).append((row, line))
+                self._last_calls[key] = row, line
 
 
 def _traffic_tags(event: Event) -> list[str]:

@@ -17,6 +17,7 @@ from .terminal import CANNOT_RUN, complain, say
 # Each command's module and function. Only the one that is run is imported.
 _COMMANDS = {
     "check": ("verify", "check"),
+    "repair": ("repairing", "repair"),
     "show": ("show", "show"),
     "view": ("explain", "view"),
     "why": ("explain", "why"),

@@ -22,8 +22,7 @@ Ignore = Annotated[
     list[str] | None,
     typer.Option(metavar="REGEX", help="Text to leave out of the comparison, such as a date."),
 ]
-
-
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output file if it exists.")]
 AllowErased = Annotated[
     bool, typer.Option("--allow-erased", help="Accept a checkpoint from before an erasure.")
 ]

@@ -10,10 +10,8 @@ from ..audit import sources
 from ..audit.export import FORMATS, rendered, save
 from ..log.verify import describe_import
 from ..protocol.errors import LamportError
-from .arguments import File
+from .arguments import File, Overwrite
 from .terminal import progress, say, warnings_shown
-
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output file if it exists.")]
 
 
 @warnings_shown()

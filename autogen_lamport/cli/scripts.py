@@ -60,6 +60,9 @@ def record(
     arguments: Arguments = None,
     overwrite: Overwrite = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the log if it exists.")] = False,
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Repair each model request on its way out.")
+    ] = False,
     key: Annotated[
         str | None, typer.Option(metavar="FILE", help="Sign the log with this private key.")
     ] = None,
@@ -72,7 +75,9 @@ def record(
     """Run a script, and record every agent that it creates. Its exit status passes through."""
     _require_script(script, output)
     options = _stop_options(stop_on, no_stop_commands, stop_from, stop_reply, limit)
-    run = attach(log=output, overwrite=overwrite, resume=resume, key=key, all_agents=True, **options)
+    run = attach(
+        log=output, overwrite=overwrite, resume=resume, key=key, repair=repair, all_agents=True, **options
+    )
     status = _run_script(run, script, arguments or [])
     stopped = f"; it was stopped: {run.stopped.reason}" if run.stopped else ""
     say(f"autogen-lamport: recorded {run.path}, checkpoint {run.checkpoint}{stopped}", stderr=True)

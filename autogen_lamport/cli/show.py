@@ -15,7 +15,15 @@ from .arguments import Files
 from .terminal import printable, progress, say, show_findings, show_verdict
 
 _COLOURS = {"model": "magenta", "tool": "cyan", "code": "yellow", "human": "green"}
-_COLOURS |= {"stop": "red", "error": "red", "refusal": "red", "chat": "dim", "note": "blue", "bus": "dim"}
+_COLOURS |= {
+    "repair": "yellow",
+    "stop": "red",
+    "error": "red",
+    "refusal": "red",
+    "chat": "dim",
+    "note": "blue",
+    "bus": "dim",
+}
 _COLOURS |= dict.fromkeys(("workflow", "task", "state", "arbitration", "pattern"), "blue")
 _ALIASES = {"send": "message", "receive": "message", "local": "note"}
 _BRIEF_LINES = 4
@@ -136,4 +144,4 @@ def _tool_text(line: ToolLine) -> str:
         if line.partner
         else f"{line.call_id}, which nobody called"
     )
-    return f"result of {call}: {line.text}"
+    return f"{'repeat of the ' if line.repeats else ''}result of {call}: {line.text}"

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from ..log.lines import PROGRESS
-from ..log.report import Report
+from ..log.report import Report, verdict_lines
 from ..protocol.findings import Finding
 
 FAILED = 1
@@ -94,6 +94,7 @@ def show_report(report: Report) -> None:
 
 
 def show_verdict(report: Report) -> None:
-    say(report.summary(), "bold green" if report.ok else "bold red")
-    for line in report.details():
-        say(line)
+    summary = report.summary()
+    colour = "green" if summary.startswith("ok") else "yellow" if report.ok else "red"
+    for line in verdict_lines(report):
+        say(line, f"bold {colour}" if line == summary else "")

@@ -23,6 +23,7 @@ def attach(
     allow_redacted: bool = False,
     all_agents: bool = False,
     on_violation: OnViolation = "raise",
+    repair: bool = False,
     stop_on: Matcher | Iterable[Matcher] | None = None,
     stop_from: Any = None,
     stop_reply: str | None = None,
@@ -43,6 +44,7 @@ def attach(
         allow_redacted: Resume even though the restored histories are redacted.
         all_agents: Also attach every agent that this process creates until `close()`.
         on_violation: "raise" refuses a bad message; "record" logs the finding and lets it through.
+        repair: Pair the tool calls and results of each model request on its way out, as `repair` does.
         stop_on: The stop commands: texts, compiled patterns, functions of the message, `TERMINATE`, or `()`
             for none. By default `/stop` from any agent, and `stop`, `停止` and `请停止` from a person.
         stop_from: The agents whose commands count. By default all.

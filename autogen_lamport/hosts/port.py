@@ -5,7 +5,7 @@ from ..run.asking import MOST_TOOL_ROUNDS, StillCallingTools
 from ..run.call_log import LoggedCall
 from ..run.calls.call import Call, steps_of
 from ..run.calls.code import CodeCall
-from ..run.calls.model import ModelCall, caller, provider_named
+from ..run.calls.model import ModelCall, caller, provider_named, rules_of
 from ..run.calls.prompt import Prompt, in_own_thread, until_stopped
 from ..run.calls.tool import CannotLoad, ToolCall
 from ..run.direct_host import REMEMBERED_DELIVERIES, STANDS_IN, DirectHost, DirectSeat, Sent, is_stand_in

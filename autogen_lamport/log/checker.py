@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ..protocol.errors import LamportError
+from ..protocol.findings import REJECTION
 from .anchors import require_checkpoint, require_signature
 from .between import join
 from .chain import Checkpoint
@@ -64,7 +65,7 @@ def verdict(
         for log in logs
         if log.integrity not in ("broken", "none") and log.rules_applied and log.count
     }
-    return Report(
+    report = Report(
         ok=not any(strict or found.severity == "error" for found in findings),
         integrity=min((log.integrity for log in logs), key=list(MEANINGS).index),
         findings=findings,
@@ -73,6 +74,9 @@ def verdict(
         checkpoint=checkpoints.get(logs[0].source) if len(logs) == 1 else None,
         checkpoints=checkpoints,
     )
+    rejected = (log for log in logs if any(REJECTION in found.message for found in log.findings))
+    report._cure = next((log.cure for log in rejected), "")
+    return report
 
 
 def _checkpoint_for(log: Verification, checkpoints: list[Checkpoint]) -> Checkpoint | None:

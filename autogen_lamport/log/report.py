@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PrivateAttr
 
 from ..protocol.findings import Finding
 
@@ -35,6 +35,7 @@ class Report(BaseModel):
     records: int
     checkpoint: str | None
     checkpoints: dict[str, str]
+    _cure: str = PrivateAttr("")  # for the 400 that a finding predicts
 
     def __bool__(self) -> bool:
         return self.ok
@@ -43,6 +44,8 @@ class Report(BaseModel):
         errors = sum(found.severity == "error" for found in self.findings)
         counts = [(self.records, "record"), (errors, "error"), (len(self.findings) - errors, "warning")]
         listed = ", ".join(f"{count} {noun}{'' if count == 1 else 's'}" for count, noun in counts)
+        if self._cure:
+            return f"{'WARNING' if self.ok else 'FAILED'}: {listed}; a provider may answer 400: {self._cure}"
         return f"{'ok' if self.ok else 'FAILED'}: {listed}"
 
     def details(self) -> list[str]:
@@ -56,4 +59,9 @@ class Report(BaseModel):
         ]
 
     def __str__(self) -> str:
-        return "\n".join([*map(str, self.findings), self.summary(), *self.details()])
+        return "\n".join([*map(str, self.findings), *verdict_lines(self)])
+
+
+def verdict_lines(report: Report) -> list[str]:
+    """A summary that asks for action comes last, where it is read."""
+    return [*report.details(), report.summary()] if report._cure else [report.summary(), *report.details()]

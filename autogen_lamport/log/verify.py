@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 from collections.abc import Callable, Iterable
 from hashlib import sha256
 from typing import Any
@@ -34,6 +35,7 @@ class Verification:
         self.rules = Rules()
         self.findings: list[Finding] = []
         self.notes: list[str] = []
+        self.cure = "attach with repair=True, or run `autogen-lamport repair FILE -o OUT` on a saved history"
         self.integrity: Integrity = "self-consistent"
         self.last: Record = {}  # erasures aside
         self.signature: Signature | None = None  # the writers' latest
@@ -90,7 +92,7 @@ class Verification:
         if record["kind"] == "header":
             if "reconstructed" in record:
                 self.integrity = "none"
-                self.notes.append(describe_import(self.source, record))
+                self._take_import(record)
             return
         self.resumes.append((record["seq"], self.last["seq"], self.signature))
         if self.last["kind"] != "seal":
@@ -98,6 +100,23 @@ class Verification:
             self.notes.append(
                 f"{self.source} was resumed at line {self.scan.line}, after a run that left no seal{kept}"
             )
+
+    def _take_import(self, header: Record) -> None:
+        made, source = header["reconstructed"], shlex.quote(self.source)
+        self.notes.append(describe_import(self.source, header))
+        if made.get("mostly_skipped"):
+            text = "most of it was not understood, so it cannot be called ok: cut it down to the chat"
+            self.findings.append(
+                Finding(code="mostly-skipped", severity="error", message=text, source=self.source)
+            )
+        if self._source_lines is None or not made["format"].endswith("messages"):
+            self.cure = (
+                "export it with `--format messages -o FILE`, and run `autogen-lamport repair FILE -o OUT`"
+            )
+        elif self.source.startswith("<"):  # a value
+            self.cure = "call lamport.repair(history), or run `autogen-lamport repair FILE -o OUT`"
+        else:
+            self.cure = f"run `autogen-lamport repair {source} -o OUT`"
 
     def _report_damage(self) -> None:
         scan = self.scan
@@ -126,6 +145,14 @@ class Verification:
             self.notes.append(
                 f"{self.source} ends in a broadcast, which is logged before it is made: "
                 "it may not have reached everybody"
+            )
+        if count := self.rules.requests.repaired:
+            self.notes.append(
+                f"{count} request(s) of {self.source} were repaired, and are judged as they left"
+            )
+        if count := self.rules.requests.unjudged:
+            self.notes.append(
+                f"{count} request(s) of {self.source} were not judged: they build on one too far back"
             )
         if self._later_kinds:
             kinds = ", ".join(sorted(self._later_kinds))

@@ -18,6 +18,7 @@ SEVERITIES: dict[str, Severity] = {
     "torn-tail": "error",
     "unclosed": "error",
     "unsigned-tail": "error",
+    "mostly-skipped": "error",
     "after-stop": "error",
     "illegal-transition": "error",
     "stale-write": "error",
@@ -28,6 +29,7 @@ SEVERITIES: dict[str, Severity] = {
     "runaway": "warning",
     "unanswered-tool-call": "warning",
     "ambiguous-tool-call-id": "warning",
+    "provider-rule": "warning",
     "tool-not-executable": "warning",
     "erased": "warning",
     "altered": "warning",
@@ -35,6 +37,8 @@ SEVERITIES: dict[str, Severity] = {
     "undelivered": "warning",
     "unstamped": "warning",
 }
+# How a finding says that it predicts one.
+REJECTION = "such a history with a 400"
 
 
 class Finding(BaseModel):

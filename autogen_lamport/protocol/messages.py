@@ -76,7 +76,7 @@ EFFECTS_LAYOUT: Layout = {
 _MESSAGE_KEYS = frozenset({"content", "function_call", "tool_calls", "tool_responses"})
 
 # AG2's stand-in for structured output. It is answered with plain text, never with a result.
-_PSEUDO_TOOL = "__structured_output"
+PSEUDO_TOOL = "__structured_output"
 
 
 def as_message(content: Any) -> Message:
@@ -145,7 +145,7 @@ def tool_parts(message: Mapping[str, Any]) -> ToolParts:
     if not calls and not responses:
         return NO_TOOLS
     return ToolParts(
-        tuple(call for call in calls if call[1] != _PSEUDO_TOOL),
+        tuple(call for call in calls if call[1] != PSEUDO_TOOL),
         tuple(result_key(response) for response in responses),
     )
 
@@ -213,5 +213,12 @@ def as_text(content: Any) -> str:
         and content
         and all(isinstance(part, Mapping) and "type" in part for part in content)
     ):
-        return "\n".join(as_text(part["text"]) if "text" in part else f"[{part['type']}]" for part in content)
+        return "\n".join(map(_part_as_text, content))
     return json.dumps(encode(content), ensure_ascii=False)
+
+
+def _part_as_text(part: Mapping[str, Any]) -> str:
+    if "text" in part:
+        return as_text(part["text"])
+    said = part.get("thinking") or (part.get("name") if "input" in part else None)  # a server's own tool
+    return f"[{part['type']}] {said}" if isinstance(said, str) else f"[{part['type']}]"

@@ -21,6 +21,10 @@ class LoggedCall:
         self.has_asked = False  # a request has gone out for it
         self.answered_by = ""  # the model, as the server named it
 
+    def evidence(self) -> Record:
+        """More fields for its record, if the rules find fault with that."""
+        return {}
+
     def add_usage(self, usage: Record, cached: bool) -> None:
         numbers = {
             key: usage.get(key) for key in ("prompt_tokens", "completion_tokens", "total_tokens", "cost")
@@ -44,9 +48,10 @@ class CallLog:
         self._under_way: dict[LoggedCall, None] = {}
 
     def begin(self, call: LoggedCall, agent: str, chat_id: str | None, fields: Record) -> None:
-        call.record = self._journal.append(
-            self._journal.draft_in(chat_id, call.kind, {"agent": agent, **fields})
-        )
+        record = self._journal.draft_in(chat_id, call.kind, {"agent": agent, **fields})
+        if findings := self._journal.rules.judge(record):
+            record |= call.evidence()
+        call.record = self._journal.append(record, None if findings else [])
         self._under_way[call] = None
 
     def under_way(self, seq: int | None) -> Record | None:

@@ -30,6 +30,7 @@ class Options(BaseModel):
     all_agents: bool = False
     all_chats: bool = False  # the pytest plugin's: also chats between agents made before the run
     on_violation: OnViolation = "raise"
+    repair: bool = False
     stop_on: tuple[Any, ...] | None = None
     stop_from: tuple[Any, ...] | None = None
     stop_reply: str | None = None
@@ -84,6 +85,7 @@ class Options(BaseModel):
             "on_violation": self.on_violation,
             "all_agents": self.all_agents,
             "fsync": self.fsync,
+            "repair": self.repair,
         }
         if self.stop_on is not None:
             recorded["stop_on"] = [_describe_matcher(matcher, clean) for matcher in self.stop_on]

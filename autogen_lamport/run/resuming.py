@@ -12,11 +12,11 @@ from ..log.intact import IntactLog
 from ..log.rebuilding import HistoryBook, HistoryKey
 from ..log.signing import Verifier
 from ..log.sinks import FileSink
-from ..protocol.agentchat_shapes import key_of
 from ..protocol.errors import LamportError, LogError
 from ..protocol.messages import Message
 from ..protocol.records.base import Record, outline
 from ..protocol.rules.traffic import MOST_STORED_REPLIES
+from ..protocol.shapes.agentchat import key_of
 from ..protocol.values import holds_erased
 from .finished_calls import FinishedCalls
 from .options import Options

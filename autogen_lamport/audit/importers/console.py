@@ -7,18 +7,13 @@ from dataclasses import dataclass, field
 
 from ...protocol.messages import CallKey, Message, tool_message, tool_parts
 from ...protocol.rules.saved_histories import UNJUDGED
-from .found import Found, Said, pair_thread
+from .found import Found, Said, count_lines, pair_thread
+from .separators import CALL, RESULT, SEPARATOR, header_in, with_separators
 
-_HEADER = re.compile(r"(\S.{0,200}?) \(to (.{1,200})\):")
-# With piped input, the next output follows a prompt on the same line.
-_PROMPT = re.compile(r"^(?:(?:Replying as|Provide feedback|Please give feedback) .*?conversation: |>(?!>))+")
-_SEPARATOR = "-" * 80
 _RESUMED = "Prepared group chat with "
 _EXECUTED = ">>>>>>>> EXECUTED FUNCTION"
 _NEXT_SPEAKER = "Next speaker: "
 _HOSTS_OWN = re.compile(r">>>>>>>> |Next speaker: |\*{80}$|Starting a new chat|Call ID: |Input arguments: ")
-_CALL = re.compile(r"\*{5} Suggested (?:tool [cC]all \((.*)\)|function [cC]all): (.*) \*{5}")
-_RESULT = re.compile(r"\*{5} Response from calling (tool|function) [(\"](.*)[)\"] \*{5}")
 _STARS = re.compile(r"\*{20,}")
 
 
@@ -37,7 +32,7 @@ class _Block:
 
     @property
     def is_results(self) -> bool:
-        return bool(_RESULT.fullmatch(self.first))
+        return bool(RESULT.fullmatch(self.first))
 
 
 @dataclass
@@ -58,14 +53,13 @@ class _Gap:
 
 
 def read(lines: list[str]) -> Found | None:
-    if not any(line.strip() == _SEPARATOR for line in lines):
-        return None
-    blocks, skipped = _blocks(lines)
+    blocks, skipped = _blocks(with_separators(lines))
     if not blocks:
         return None
     senders = {block.sender for block in blocks}
     managers = {block.recipient for block in blocks if block.selected or block.recipient not in senders}
-    found = Found("console", skipped=skipped)
+    found = Found("console", read_lines=count_lines(lines) - skipped)
+    found.skip_lines(skipped)
     for block in blocks:
         manager = next((name for name in (block.recipient, block.sender) if name in managers), None)
         thread = manager or pair_thread(block.sender, block.recipient)
@@ -90,21 +84,22 @@ def _pair_within_groups(said: list[Said], managers: set[str], resumed: bool) -> 
             each.thread = threads.get(parts.results[0], UNJUDGED if resumed else each.thread)
 
 
-def _blocks(lines: list[str]) -> tuple[list[_Block], int]:
+def _blocks(numbered: list[tuple[int, str]]) -> tuple[list[_Block], int]:
+    lines = [line for _, line in numbered]
     blocks: list[_Block] = []
     gap, inside, closing, echoing, skipped = _Gap(), False, "", False, 0
     for number, line in enumerate(lines, 1):
         bare = line.strip()
-        header = _HEADER.fullmatch(_PROMPT.sub("", bare))
+        header = header_in(bare)
         after_results = bool(blocks and not inside and not gap.last and blocks[-1].is_results)
         if closing:  # within a call or a result, nothing but its own last line ends it
             blocks[-1].add(line)
             closing = "" if bare == closing else closing
-        elif (inside and _CALL.fullmatch(bare)) or ((inside or after_results) and _RESULT.fullmatch(bare)):
+        elif (inside and CALL.fullmatch(bare)) or ((inside or after_results) and RESULT.fullmatch(bare)):
             blocks[-1].add(line)
             inside, closing = True, "*" * len(bare)
         elif inside:
-            inside = bare != _SEPARATOR
+            inside = bare != SEPARATOR
             # 0.2 prints the header again for each result of one message.
             is_repeat = header and _repeats(blocks[-1], header) and not blocks[-1].first
             if inside and not is_repeat:
@@ -113,11 +108,11 @@ def _blocks(lines: list[str]) -> tuple[list[_Block], int]:
         elif header and (_result_follows(lines, number) or not echoing or _HOSTS_OWN.match(gap.last)):
             if not (after_results and _repeats(blocks[-1], header) and _result_follows(lines, number)):
                 selected = f"{_NEXT_SPEAKER}{header[1]}" in map(str.strip, gap.lines)
-                blocks.append(_Block(header[1], header[2], number, selected))
+                blocks.append(_Block(header[1], header[2], numbered[number - 1][0], selected))
             inside, echoing, skipped, gap = True, False, skipped + gap.foreign, _Gap()
-        elif bare == _SEPARATOR and blocks and not gap.host_spoke:
+        elif bare == SEPARATOR and blocks and not gap.host_spoke:
             # No header came, so this is more of the last message: a person's words, or text with a rule.
-            blocks[-1].add(*(gap.lines if blocks[-1].is_results else [_SEPARATOR, *gap.lines]))
+            blocks[-1].add(*(gap.lines if blocks[-1].is_results else [SEPARATOR, *gap.lines]))
             gap = _Gap()
         else:
             # AG2 prints a tool's output before the message that holds it.
@@ -127,7 +122,7 @@ def _blocks(lines: list[str]) -> tuple[list[_Block], int]:
 
 
 def _result_follows(lines: list[str], start: int) -> bool:
-    return bool(_RESULT.fullmatch(next(filter(None, map(str.strip, lines[start : start + 4])), "")))
+    return bool(RESULT.fullmatch(next(filter(None, map(str.strip, lines[start : start + 4])), "")))
 
 
 def _repeats(block: _Block, header: re.Match[str]) -> bool:
@@ -139,7 +134,7 @@ def _message(lines: list[str]) -> Message:
     sections: list[tuple[re.Match[str], list[str]]] = []
     target = text
     for line in lines:
-        if target is text and (opening := _CALL.fullmatch(line.strip()) or _RESULT.fullmatch(line.strip())):
+        if target is text and (opening := CALL.fullmatch(line.strip()) or RESULT.fullmatch(line.strip())):
             sections.append((opening, target := []))
         elif (
             target is not text
@@ -154,9 +149,9 @@ def _message(lines: list[str]) -> Message:
     results = []
     for opening, body in sections:
         inner = "\n".join(body).strip("\n")
-        if opening.re is _RESULT and opening[1] == "function":
+        if opening.re is RESULT and opening[1] == "function":
             return {"role": "function", "name": opening[2], "content": inner}
-        if opening.re is _RESULT:
+        if opening.re is RESULT:
             results.append(("" if opening[2] == "No id found" else opening[2], inner))
             continue
         function = {"name": opening[2], "arguments": inner.removeprefix("Arguments:").strip()}

@@ -7,33 +7,101 @@ import re
 from pathlib import Path
 
 from ...log.lines import holds_chain_record
-from . import agentchat_console, console, event_table, runtime_log
-from .found import Found, Unreadable, require_within_limit
+from . import agentchat_console, console, databases, event_table, notebooks, prefixes, runtime_log
+from .found import Found, Unreadable, count_lines, require_within_limit
 from .histories import found_in
+from .separators import SEPARATOR
 from .values import values_in
 
-_SQLITE = b"SQLite format 3\0"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_LIKE_A_CHAT = re.compile(r"content['\"]?[:=]| \(to ")
+_LINE_LENGTH = 80  # a value on one long line counts as if it were wrapped
 
 
 def read_file(path: Path) -> Found:
+    return databases.read(path) if is_a_database(path) else read_lines(lines_of(path))
+
+
+def is_a_database(path: Path) -> bool:
     with path.open("rb") as file:
-        if file.read(len(_SQLITE)) == _SQLITE:
-            return runtime_log.from_database(path)
+        return file.read(len(databases.SQLITE)) == databases.SQLITE
+
+
+def lines_of(path: Path) -> list[str]:
+    with path.open("rb") as file:
         require_within_limit(file.seek(0, 2), "it is")
         file.seek(0)
-        text = _decoded(file.read())
-    lines = re.split(r"\n|(?<!\r)\r+\n|\r", _COLOUR.sub("", text))
+        lines = _split(_decoded(file.read()))
     if any(holds_chain_record(line.encode()) for line in lines if '"hash"' in line):
         raise Unreadable("it holds chained records of a log among other text: check the log itself")
-    for read in (console.read, agentchat_console.read, event_table.read):
-        if found := read(lines):
-            return found
-    values, skipped = values_in("\n".join(lines))
+    return lines
+
+
+def _split(text: str) -> list[str]:
+    return re.split(r"\n|(?<!\r)\r+\n|\r", _COLOUR.sub("", text))
+
+
+def read_lines(lines: list[str]) -> Found:
+    if (outputs := prefixes.outputs_in(lines)) and (found := _from_programs(outputs)):
+        return found
+    if found := _from_a_console(lines) or event_table.read(lines):
+        return found
+    values, skipped = values_in(text := "\n".join(lines))
+    if len(values) == 1 and notebooks.is_a_notebook(values[0].value):
+        return _from_a_notebook(values[0].value)
     found = runtime_log.from_records(values) or found_in(values)
-    found.skipped += skipped
+    spans = (text[value.span] for value in values)
+    found.read_lines = sum(1 + max(span.count("\n"), len(span) // _LINE_LENGTH) for span in spans)
+    if found.format == "runtime log":  # where each line stands for an event, however long
+        found.read_lines = len(values)
+    found.skip_lines(skipped)
     found.logger_errors = sum(line.startswith(runtime_log.LOGGERS_OWN_ERROR) for line in lines)
     return found
+
+
+def _from_a_console(lines: list[str]) -> Found | None:
+    """Each kind of console may quote the other. A separator outweighs a header that has none."""
+    readers = [console.read, agentchat_console.read]
+    if not any(line.strip() == SEPARATOR for line in lines):
+        readers.reverse()
+    return next(filter(None, (read(lines) for read in readers)), None)
+
+
+def _from_programs(outputs: dict[str, dict[int, str]]) -> Found | None:
+    chats = {name: found for name, lines in outputs.items() if (found := _from_a_console([*lines.values()]))}
+    if not chats:
+        return None
+    whole = Found(next(iter(chats.values())).format)
+    for name, lines in outputs.items():
+        if name not in chats:
+            whole.skip_lines(count_lines(lines.values()))
+            continue
+        indexes = list(lines)
+        for said in chats[name].said:
+            said.line = said.line and indexes[said.line - 1] + 1
+        whole.include(chats[name], name if len(chats) > 1 else None)
+    return whole
+
+
+def _from_a_notebook(notebook: dict[str, object]) -> Found:
+    """A cell that prints a chat often gives its result too, which is the same chat."""
+    whole, chats, errors = Found("notebook"), {}, []
+    for cell, outputs in notebooks.outputs_of(notebook):
+        for text in outputs:
+            try:
+                chats[cell] = read_lines(lines := _split(text))
+                break
+            except Unreadable as error:
+                if _LIKE_A_CHAT.search(text):
+                    whole.skip_lines(max(count_lines(lines), len(text) // _LINE_LENGTH))
+                    errors.append(Unreadable(f"in {cell}, {error}"))
+    for cell, found in chats.items():
+        for said in found.said:
+            said.line = None
+        whole.include(found, cell if len(chats) > 1 else None)
+    if not whole.said:
+        raise next(iter(errors), Unreadable("it is a notebook, and no cell's saved output holds a chat"))
+    return whole
 
 
 def _decoded(data: bytes) -> str:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import datetime
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...log.lines import MAX_LOADED_BYTES
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
+from ...protocol.rules.saved_histories import UNJUDGED
 
+_TITLE_LINES = 5  # a title, a command and a prompt may be longer than a short chat
 _PRINTED_TIME = re.compile(
     r"datetime\.datetime\((\d+(?:, \d+){2,6}), tzinfo=(?:datetime\.timezone\.utc|TzInfo\((?:UTC|0)\))\)"
 )
@@ -37,17 +40,45 @@ class Said:
     line: int | None = None
     time: float = 0
     relay: bool = False
+    rules: str = ""  # of its provider
 
 
 @dataclass
 class Found:
-    """Either messages, or the `events` of a table, which have their own clocks."""
+    """Either messages, or the `events` of a table, which have their own clocks.
+
+    Of all that was `skipped`, the `unread` lines and entries were not understood.
+    """
 
     format: str
     said: list[Said] = field(default_factory=list)
     events: list[Record] = field(default_factory=list)
     skipped: int = 0
     logger_errors: int = 0  # skipped lines in which the host's logger says that it lost something
+    read_lines: int = 0
+    unread_lines: int = 0
+    unread_entries: int = 0
+
+    @property
+    def is_mostly_skipped(self) -> bool:
+        return self.unread_entries > len(self.said) or self.unread_lines > self.read_lines + _TITLE_LINES
+
+    def skip_lines(self, count: int) -> None:
+        self.skipped += count
+        self.unread_lines += count
+
+    def include(self, part: Found, chat: str | None) -> None:
+        """Takes in what a cell or a container printed. Its calls are paired apart from all others."""
+        for said in part.said:
+            said.chat = "/".join(filter(None, (chat, said.chat))) or None
+            said.thread = said.thread if said.thread == UNJUDGED else repr((chat, said.thread))
+        self.said += part.said
+        for count in ("skipped", "logger_errors", "read_lines", "unread_lines", "unread_entries"):
+            setattr(self, count, getattr(self, count) + getattr(part, count))
+
+
+def count_lines(lines: Iterable[str]) -> int:
+    return sum(bool(line.strip()) for line in lines)
 
 
 def require_within_limit(size: int, subject: str) -> None:

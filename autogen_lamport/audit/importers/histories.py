@@ -1,113 +1,94 @@
-"""Lists of messages, in either generation's shape and in whatever they are wrapped."""
+"""Lists of messages, in a host's or a provider's shape."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel
-
-from ...protocol.messages import Message
-from .agentchat_messages import is_agentchat, said_in_agentchat
-from .found import Found, Said, Unreadable
+from ...protocol.messages import ROLES, Message
+from ...protocol.providers import provider_for
+from ...protocol.repair import faults_in
+from ...protocol.shapes.agentchat import AgentChat
+from ...protocol.shapes.base import Shape
+from ...protocol.shapes.detect import OF_PROVIDERS
+from ...protocol.shapes.objects import plain
+from .found import Found, Said, Unreadable, seconds_of
 from .values import Value
+from .wrappers import History, fields_of, histories_in, is_message
 
-_WRAPPERS = (
-    "chat_history",
-    "history",
-    "message_thread",
-    "messages",
-    "llm_context",
-    "agent_state",
-    "task_result",
-)
-_MESSAGE_KEYS = ("content", "tool_calls", "function_call", "tool_responses")
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-_MAX_WRAPPING = 8
-NOTHING_KNOWN = (
+_NOTHING_KNOWN = (
     "it is not an autogen-lamport log, nor a chat history, console transcript, runtime log or event table"
 )
+_AGENTCHAT = AgentChat([], {})
+# As in Magentic-One's "Orchestrator (thought)" and "Orchestrator (-> WebSurfer)".
+_SPEAKER = re.compile(r"(.+?)(?: \((?:-> *(.+)|.*)\))?")
 
 
 def found_in(values: Sequence[Value]) -> Found:
-    found = Found("messages")
-    if any(_is_message(value) for value, _ in values):  # JSON Lines
-        _add(found, [value for value, _ in values], None, [line for _, line in values])
-    else:
-        histories = [history for value, _ in values for history in _histories_in(value, None, _MAX_WRAPPING)]
-        uses = Counter(name for name, _ in histories)
-        for number, (name, messages) in enumerate(histories, 1):
-            unique = name and uses[name] == 1
-            _add(found, messages, None if len(histories) == 1 else name if unique else f"chat-{number}")
+    found, histories = Found("messages"), histories_in([each.value for each in values])
+    for number, history in enumerate(histories):
+        shape = history.shape()
+        if history.is_copy and not faults_in(history.entries, shape, provider_for(shape.rules)):
+            continue
+        if history.is_studios or isinstance(shape, OF_PROVIDERS):
+            found.format = "AutoGen Studio rows" if history.is_studios else f"{shape.name} messages"
+        is_json_lines = history.path == () and not history.is_studios
+        _add(found, history, shape, number, [each.line for each in values] if is_json_lines else ())
+    if all(history.path for history in histories):
+        unused = len(values) - len({history.path[0] for history in histories})
+        found.skipped, found.unread_entries = found.skipped + unused, found.unread_entries + unused
     if not found.said:
-        raise Unreadable("it holds no messages" if any(not value for value, _ in values) else NOTHING_KNOWN)
+        raise Unreadable("it holds no messages" if any(not each.value for each in values) else _NOTHING_KNOWN)
     return found
 
 
 def found_in_memory(chat: Any) -> Found:
-    """A `ChatResult`, `GroupChat`, manager, `TaskResult`, or a list or dict of messages."""
-    group = getattr(chat, "groupchat", chat)
-    value = getattr(chat, "chat_history", getattr(group, "messages", chat))
-    if not isinstance(value, (list, tuple, dict)):
+    """A `ChatResult`, `GroupChat`, manager, `TaskResult` or state, or a list or dict of messages."""
+    value = getattr(chat, "groupchat", chat)
+    if not (isinstance(value, (list, tuple, dict)) or fields_of(value)):
         raise Unreadable("it is not a path, a Log, a finished chat or a list of messages")
-    return found_in([Value(_plain(value), 0)])
+    return found_in([Value(value, 0)])
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict) and not _is_message(value):
-        return {str(getattr(key, "name", key)): _plain(part) for key, part in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_plain(item) for item in value]
-    if isinstance(value, BaseModel):
-        return value.model_dump()
-    return getattr(value, "chat_history", value)
+def _add(found: Found, history: History, shape: Shape, number: int, lines: Sequence[int]) -> None:
+    for index, message in enumerate(map(plain, history.entries)):
+        if not is_message(message):
+            found.unread_entries += 1
+            sayings = []
+        elif AgentChat.claims(message):
+            sayings = list(filter(None, [said_in_agentchat(message)]))
+        else:
+            sayings = list(
+                map(_said, shape.to_chat(message) if isinstance(shape, OF_PROVIDERS) else [message])
+            )
+        found.skipped += not sayings
+        for said in sayings:
+            said.chat, said.thread = history.name, repr((number, said.thread))
+            said.number, said.line = index + 1, lines[index] if lines else None
+            said.relay, said.rules = history.is_copy, shape.rules
+            found.said.append(said)
 
 
-def _is_message(value: Any) -> bool:
-    if not isinstance(value, dict):
-        return False
-    wraps = any(isinstance(value.get(key), list) for key in _WRAPPERS)
-    return not wraps and (value.get("role") in _ROLES or any(key in value for key in _MESSAGE_KEYS))
-
-
-def _histories_in(value: Any, name: str | None, depth: int) -> Iterator[tuple[str | None, list[Any]]]:
-    if isinstance(value, list) and any(map(_is_message, value)):
-        yield name, value
-    elif isinstance(value, list) and depth:
-        for item in value:
-            yield from _histories_in(item, name, depth - 1)
-    elif isinstance(value, dict) and depth:
-        # A team's state repeats its thread in each agent's context.
-        states = value.get("agent_states")
-        threads = (
-            [s for s in states.values() if isinstance(s, dict) and s.get("message_thread")]
-            if isinstance(states, dict)
-            else []
-        )
-        parts = [(name if key in _WRAPPERS and name else key, part) for key, part in value.items()]
-        for inner_name, inner in [(name, thread) for thread in threads] or parts:
-            yield from _histories_in(inner, inner_name, depth - 1)
-
-
-def _add(found: Found, messages: list[Any], chat: str | None, lines: Sequence[int] = ()) -> None:
-    for index, message in enumerate(messages):
-        said = None
-        if _is_message(message):
-            said = said_in_agentchat(message) if is_agentchat(message) else _said(message)
-        if said is None:
-            found.skipped += 1
-            continue
-        said.chat, said.thread = chat, repr((chat, said.thread))
-        said.number = index + 1
-        said.line = lines[index] if lines else None
-        found.said.append(said)
+def said_in_agentchat(dumped: Message) -> Said | None:
+    source = dumped.get("source")
+    sender, time = (
+        source if source and isinstance(source, str) else None,
+        seconds_of(dumped.get("created_at")),
+    )
+    sayings = (
+        Said(each, sender, thread=_AGENTCHAT.thread_of(dumped), time=time)
+        for each in _AGENTCHAT.to_chat(dumped)
+    )
+    return next(sayings, None)
 
 
 def _said(message: Message) -> Said:
+    role, name = message.get("role"), message.get("name")
     # The name in a result is the tool's, except where a group has written its speaker there.
-    names_a_tool = message.get("role") == "function" or (
-        message.get("role") == "tool" and "tool_responses" not in message
-    )
-    name = message.get("name")
-    return Said(message, name if name and isinstance(name, str) and not names_a_tool else None)
+    names_a_tool = role == "function" or (role == "tool" and "tool_responses" not in message)
+    if name and isinstance(name, str):
+        return Said(message, None if names_a_tool else name)
+    if isinstance(role, str) and role not in ROLES and (speaker := _SPEAKER.fullmatch(role.strip())):
+        return Said(message, speaker[1], speaker[2])
+    return Said(message)

@@ -31,7 +31,8 @@ def reconstruct(found: Found, source: str) -> list[bytes]:
         **{"writer": f"{FORMAT} {__version__}", "host": None, "host_version": None, "options": {}},
         **{"redacted": False, "metadata": None},
         "reconstructed": {"format": found.format, "source": safe_name(source), "skipped": found.skipped}
-        | ({"logger_errors": found.logger_errors} if found.logger_errors else {}),
+        | ({"logger_errors": found.logger_errors} if found.logger_errors else {})
+        | ({"mostly_skipped": True} if found.is_mostly_skipped else {}),
     }
     head, lines = GENESIS, []
     for record in (header, *log.records):
@@ -67,13 +68,12 @@ class _Builder:
             "thread": said.thread,
             "number": said.number or number,
         }
+        fields |= {key: value for key, value in (("relay", said.relay), ("rules", said.rules)) if value}
         if said.sender is None or said.recipient is None:  # no delivery is known, and so no clock
             self.add(
                 "message", said.time, **({"agent": said.sender} if said.sender else {}), **fields, **place
             )
             return
-        if said.relay:
-            fields["relay"] = True
         sender, recipient, identity = safe_name(said.sender), safe_name(said.recipient), f"m{number}"
         stamp = next_clock(self._clocks.get(sender, 0))
         self.add(

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import json
-import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 from ...protocol.messages import Message, as_message
 from ...protocol.records.base import Record
-from .found import Found, Said, Unreadable, pair_thread, require_within_limit, seconds_of
+from .found import Found, Said, Unreadable, pair_thread, seconds_of
 from .values import Value
 
 LOGGERS_OWN_ERROR = "[file_logger] Failed"
@@ -20,29 +17,14 @@ _KEPT = ("content", "function_call", "tool_calls", "tool_responses", "tool_call_
 
 
 def from_records(values: Sequence[Value]) -> Found | None:
-    rows = [(value, line) for value, line in values if isinstance(value, dict)]
+    rows = [(each.value, each.line) for each in values if isinstance(each.value, dict)]
     if not any("thread_id" in row and "timestamp" in row for row, _ in rows):
         return None
     return _found("runtime log", rows, len(values) - len(rows))
 
 
-def from_database(path: Path) -> Found:
-    query = "SELECT event_name, source_name, json_state, timestamp FROM events ORDER BY rowid"
-    try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
-            database.row_factory = sqlite3.Row
-            # A view could run without end.
-            if not database.execute(
-                "SELECT 1 FROM sqlite_master WHERE type='table' AND name='events'"
-            ).fetchone():
-                raise Unreadable("it is a SQLite database without the `events` table of runtime_logging")
-            size = 0
-            for (length,) in database.execute("SELECT length(CAST(json_state AS BLOB)) FROM events"):
-                require_within_limit(size := size + (length or 0), "its events are")
-            rows = [(dict(row), None) for row in database.execute(query)]
-    except (sqlite3.Error, UnicodeDecodeError) as error:  # its message may quote the damaged bytes
-        raise Unreadable(f"it is not a sound runtime_logging database ({error})") from None
-    return _found("runtime database", rows, 0)
+def from_database(rows: Sequence[Record]) -> Found:
+    return _found("runtime database", [(row, None) for row in rows], 0)
 
 
 def _found(kind: str, rows: Sequence[tuple[Record, int | None]], skipped: int) -> Found:

@@ -28,6 +28,7 @@ _JSON = json.JSONDecoder(strict=False)
 class Value(NamedTuple):
     value: Any
     line: int
+    span: slice = slice(0)  # of the text
 
 
 def values_in(text: str) -> tuple[list[Value], int]:
@@ -53,7 +54,7 @@ def values_in(text: str) -> tuple[list[Value], int]:
         one_a_line = one_a_line or (not values and isinstance(value, dict) and position <= line_end)
         if isinstance(value, str):  # JSON that was encoded twice
             value = _value_at(value, 0, line)[0]
-        values.append(Value(value, line))
+        values.append(Value(value, line, slice(start, position)))
         skipped, end = skipped + _count_lines(text[end : match.start()]), position
     return values, skipped + _count_lines(text[end:])
 

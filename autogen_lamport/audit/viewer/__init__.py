@@ -95,6 +95,7 @@ def _row(row: Row, event: int, row_number: Any) -> dict[str, Any]:
             "tool": line.tool,
             "text": line.text,
             "partner": row_number(line.partner),
+            "repeats": line.repeats,
         }
         for line in row.tools
     ]

@@ -77,7 +77,7 @@ function redraw() {
 
 document.title = byId("title").textContent = data.title;
 byId("verdict").textContent = data.summary;
-byId("verdict").classList.add(data.ok ? "good" : "error");
+byId("verdict").classList.add(data.summary.startsWith("ok") ? "good" : data.ok ? "warning" : "error");
 byId("integrity").textContent = `integrity: ${data.integrity}`;
 byId("integrity").classList.add({ broken: "error", anchored: "good", signed: "good" }[data.integrity] ?? "plain");
 byId("meaning").textContent = data.meaning;

@@ -93,7 +93,7 @@ function toolDetails(line) {
     : element("button", "link", `Go to its ${line.call ? "result" : "call"}, event ${rows[line.partner].seq}`);
   if (line.partner >= 0) pairing.addEventListener("click", () => selectRow(line.partner));
   const name = element("div", "", [line.tool, line.id].filter(Boolean).join(" · "));
-  return [element("h2", "", line.call ? "Tool call" : "Tool result"), name, longText(line.text), pairing];
+  return [element("h2", "", line.call ? "Tool call" : line.repeats ? "Repeated tool result" : "Tool result"), name, longText(line.text), pairing];
 }
 
 function longText(text) {

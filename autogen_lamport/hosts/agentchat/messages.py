@@ -8,9 +8,9 @@ from typing import Any
 
 from autogen_agentchat.messages import BaseMessage, StopMessage
 
-from ...protocol.agentchat_shapes import NOT_MESSAGES, as_chat_message, key_of
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
+from ...protocol.shapes.agentchat import NOT_MESSAGES, as_chat_message, key_of
 from ...protocol.values import safe_name
 from ..port import Halted, Scope, Seat, Voice
 from .dumps import dumped

@@ -8,11 +8,12 @@ from contextlib import aclosing
 from typing import Any, ClassVar
 
 from autogen_core import FunctionCall
+from autogen_core.model_context import ChatCompletionContext
 from autogen_core.models import CreateResult, RequestUsage, UserMessage
 
-from ...protocol.agentchat_shapes import MODEL_ROLES, as_chat_message
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
+from ...protocol.shapes.agentchat import MODEL_ROLES, AgentChat, as_chat_message
 from ..port import (
     Halted,
     ModelCall,
@@ -22,11 +23,13 @@ from ..port import (
     caller,
     in_a_thread,
     provider_named,
+    rules_of,
     scope_in,
     takes_notes,
     with_notes,
 )
 from ..shared.parameters import parameters_in
+from ..shared.patching import with_argument
 from .dumps import Dumps
 from .internals import clients_of, secrets_of_client
 from .member import AgentChatHost
@@ -40,16 +43,28 @@ class ClientCall(ModelCall):
         "tokens": 'for a stream, give the client stream_options={"include_usage": True}; or limit `messages`',
         "cost": "AgentChat's clients know no prices, so limit `tokens`",
     }
+    shape = AgentChat
 
     def __init__(self, seat: Seat, client: Any, /, messages: Any, **options: Any) -> None:
-        super().__init__(seat, client)
-        self._messages, self._options = messages, options
+        super().__init__(seat, client, messages)
+        self._options = options
 
     def clients(self) -> list[Any]:
         return clients_of(self.client)
 
     def new_secrets(self) -> Iterable[str]:
         return (secret for client in self.clients() for secret in secrets_of_client(client))
+
+    def _provider(self) -> str:
+        return provider_named(type(self.clients()[-1]).__name__)
+
+    def rules(self) -> str:
+        return rules_of(self._provider(), getattr(self.clients()[-1], "_client", None))
+
+    def stored_histories(self) -> list[Any]:
+        """`get_messages` gives only what the context lets through."""
+        held = [] if self.is_a_tools_own() else list(getattr(self.seat.agent, "__dict__", {}).values())
+        return [each._messages for each in held if isinstance(each, ChatCompletionContext)]
 
     def request(self) -> Record:
         options, configured = self._options, getattr(self.client, "_create_args", None)
@@ -60,9 +75,8 @@ class ClientCall(ModelCall):
             "tool_choice": getattr(options.get("tool_choice"), "name", options.get("tool_choice")),
             "response_format": options.get("json_output"),
         }
-        messages = _REQUESTS.setdefault(self.seat, Dumps(_as_message)).of(list(self._messages), {})
-        provider = provider_named(type(self.clients()[-1]).__name__)
-        return self.request_of("reply", messages, [parameters_in(given)], provider)
+        messages = _REQUESTS.setdefault(self.seat, Dumps(_as_message)).of(list(self.messages), {})
+        return self.request_of("reply", messages, [parameters_in(given)], self._provider())
 
     def dump(self, value: Any) -> Outcome:
         body = as_chat_message(value.model_dump() | {"type": "AssistantMessage"}) or {}
@@ -129,8 +143,7 @@ async def create(original: Callable[..., Any], client: Any, /, *args: Any, **kwa
     seat = caller(AgentChatHost, client)
     if seat is None:
         return await original(*args, **kwargs)
-    args, kwargs = await _noted(seat, args, kwargs)
-    call = ClientCall(seat, client, *args[:1], **kwargs)
+    call, args, kwargs = await _prepared(seat, client, args, kwargs)
     return call.delivered(await call.a_perform(lambda: original(*args, **kwargs)))
 
 
@@ -145,11 +158,18 @@ async def _streamed(
     scope: Scope, seat: Seat, original: Callable[..., Any], client: Any, args: Any, kwargs: Any
 ) -> AsyncIterator[Any]:
     with scope.inner():  # it may be consumed somewhere else
-        args, kwargs = await _noted(seat, args, kwargs)
-        call = ClientCall(seat, client, *args[:1], **kwargs)
+        call, args, kwargs = await _prepared(seat, client, args, kwargs)
     async with aclosing(call.a_stream(lambda: original(*args, **kwargs), CreateResult)) as items:
         async for item in items:
             yield call.delivered(item) if isinstance(item, CreateResult) else item
+
+
+async def _prepared(seat: Seat, client: Any, args: Any, kwargs: Any) -> tuple[ClientCall, Any, Any]:
+    args, kwargs = await _noted(seat, args, kwargs)
+    call = ClientCall(seat, client, *args[:1], **kwargs)
+    if call.is_repaired():
+        args, kwargs = with_argument(args, kwargs, 0, "messages", call.messages)
+    return call, args, kwargs
 
 
 async def _noted(seat: Seat, args: Any, kwargs: Any) -> tuple[Any, Any]:
@@ -165,4 +185,4 @@ async def _noted(seat: Seat, args: Any, kwargs: Any) -> tuple[Any, Any]:
     noted = await in_a_thread(
         lambda: with_notes(seat, given, read, lambda text: UserMessage(content=text, source="memory"))
     )
-    return ((noted, *args[1:]), kwargs) if args else (args, kwargs | {"messages": noted})
+    return with_argument(args, kwargs, 0, "messages", noted)

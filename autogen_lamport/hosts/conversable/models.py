@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from ...protocol.lists import same
 from ...protocol.messages import Message, as_text
 from ...protocol.records.base import Record
+from ...protocol.shapes.chat import Chat
 from ..port import (
     Halted,
     ModelCall,
@@ -22,12 +23,14 @@ from ..port import (
     caller,
     innermost,
     provider_named,
+    rules_of,
     unattached,
     with_notes,
 )
 from ..shared.parameters import parameters_in
+from ..shared.patching import with_argument
 from ..shared.secrets import secrets_in
-from .internals import book_usage, clients_of, show_streamed
+from .internals import book_usage, clients_of, group_of, histories_of, history_of, show_streamed
 from .member import ConversableHost, member_of
 
 _RETRIEVAL = "message_retrieval_function"
@@ -40,12 +43,12 @@ class ReplyCall(ModelCall):
         "or limit `messages`",
         "cost": "give `price` in llm_config",
     }
+    shape = Chat
 
     def __init__(
         self, seat: Seat, client: Any, messages: Any, extras: Mapping[str, Any], purpose: str
     ) -> None:
-        super().__init__(seat, client)
-        self._messages = messages if isinstance(messages, (list, tuple)) else [messages]
+        super().__init__(seat, client, messages if isinstance(messages, (list, tuple)) else [messages])
         self._extras = extras
         self._purpose = purpose
 
@@ -56,18 +59,41 @@ class ReplyCall(ModelCall):
         configs = getattr(self.client, "_config_list", None)
         return [{**self._extras, **config} for config in configs] if isinstance(configs, list) else []
 
+    def rules(self) -> str:
+        """These are about what the host's client makes of the messages."""
+        first, provider = _first_of(self.client), _provider_of(self.client)
+        if "Responses" in type(first).__name__:
+            states = (self._extras, *self._configs()[:1], vars(first))
+            keys = ("previous_response_id", "_previous_response_id", "conversation")
+            return (
+                "responses-continued" if any(any(map(state.get, keys)) for state in states) else "responses"
+            )
+        if provider in ("anthropic", "aws.bedrock") and not any("tools" in each for each in self._configs()):
+            return "none"
+        return rules_of(provider, getattr(first, "_oai_client", None) or getattr(first, "client", None))
+
+    def stored_histories(self) -> list[Any]:
+        agent, turn = self.seat.agent, self.scope.turn
+        if self.is_a_tools_own():
+            return []
+        if group := group_of(agent):
+            return [group.messages]
+        if turn and turn.agent is agent:
+            return [history_of(agent, turn.sender) if turn.messages is None else turn.messages]
+        return list(histories_of(agent).values()) if self._purpose == "reply" else []
+
     def request(self) -> Record:
         # One agent may be in several chats at once, each with a history of its own.
         series = self._purpose, id(self.scope.turn and self.scope.turn.sender)
         parameters = list(map(parameters_in, self._configs()))
-        fields = self.request_of(series, self._messages, parameters, _provider_of(self.client))
+        fields = self.request_of(series, self.messages, parameters, _provider_of(self.client))
         return fields if self._purpose == "reply" else fields | {"purpose": self._purpose}
 
     def effects(self, value: Any) -> Message:
         """Some clients edit the request's messages, which are the very ones in the history."""
         effects, before = super().effects(value), self.logged_messages
-        if len(before) == len(self._messages) and not same(self._messages, before):
-            edits = [_edit(at, *pair) for at, pair in enumerate(zip(before, self._messages, strict=True))]
+        if len(before) == len(self.messages) and not same(self.messages, before):
+            edits = [_edit(at, *pair) for at, pair in enumerate(zip(before, self.messages, strict=True))]
             if edits := list(filter(None, edits)):
                 effects["edits"] = edits
         return effects
@@ -75,7 +101,7 @@ class ReplyCall(ModelCall):
     def repeat_effects(self, effects: Message) -> None:
         super().repeat_effects(effects)
         for edit in effects.get("edits", ()):
-            message = self._messages[edit["at"]]
+            message = self.messages[edit["at"]]
             message.update(edit["set"])
             for key in edit["unset"]:
                 message.pop(key, None)
@@ -90,8 +116,8 @@ class ReplyCall(ModelCall):
 
     def load(self, outcome: Outcome) -> Any:
         book_usage(self.client, self.usage)
-        if self._messages and isinstance(self._messages[-1], dict):
-            self._messages[-1].pop("context", None)  # as the host does
+        if self.messages and isinstance(self.messages[-1], dict):
+            self.messages[-1].pop("context", None)  # as the host does
         self._show_as_streamed(outcome.body.get("content"))
         return outcome.body if outcome.fields.get("whole") else outcome.body.get("content")
 
@@ -181,8 +207,12 @@ class DirectModelCall(ReplyCall):
         super().note_in_turn(getattr(getattr(first, "message", None), "content", None))
 
 
+def _first_of(wrapper: Any) -> Any:
+    return next(iter(clients_of(wrapper)[1:]), wrapper)
+
+
 def _provider_of(wrapper: Any) -> str:
-    first = next(iter(clients_of(wrapper)[1:]), wrapper)
+    first = _first_of(wrapper)
     return provider_named(type(getattr(first, "_oai_client", first)).__name__)
 
 
@@ -200,19 +230,25 @@ def _as_message(choice: Any) -> Message | Any:
 
 
 def reply_from_client(seat: Seat, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    if seat.notes and args[1:]:
-        args = args[0], _noted(seat, args[0], args[1]), *args[2:]
-    elif seat.notes and "messages" in kwargs:
-        kwargs["messages"] = _noted(seat, kwargs.get("llm_client"), kwargs["messages"])
-    return _call(seat, "reply", *args, **kwargs).perform(lambda: original(*args, **kwargs))
+    if seat.notes:
+        asked = _call(seat, "reply", *args, **kwargs)
+        args, kwargs = with_argument(args, kwargs, 1, "messages", _noted(seat, asked.client, asked.messages))
+    return _perform(_call(seat, "reply", *args, **kwargs), original, args, kwargs)
+
+
+def _perform(call: ReplyCall, original: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    if call.is_repaired():
+        args, kwargs = with_argument(args, kwargs, 1, "messages", call.messages)
+    return call.perform(lambda: original(*args, **kwargs))
 
 
 def _noted(seat: Seat, client: Any, messages: Any, extras: Mapping[str, Any] = {}) -> Any:
     def read(message: Any) -> tuple[object, str]:
-        return (
-            (message.get("role"), as_text(message.get("content")))
-            if isinstance(message, Mapping)
-            else (None, "")
+        if not isinstance(message, Mapping):
+            return None, ""
+        # A person's interruption has the role "user", and begins with results.
+        return "tool" if message.get("tool_responses") else message.get("role"), as_text(
+            message.get("content")
         )
 
     def write(text: str) -> Message:
@@ -231,7 +267,7 @@ def speaker_from_client(
 ) -> Any:
     """The call of a throwaway selection agent is its manager's, in whatever thread it is made."""
     with scope.inner():
-        return _call(seat, "speaker", *args, **kwargs).perform(lambda: original(*args, **kwargs))
+        return _perform(_call(seat, "speaker", *args, **kwargs), original, args, kwargs)
 
 
 def _call(
@@ -258,7 +294,7 @@ def create(original: Callable[..., Any], client: Any, /, **config: Any) -> Any:
     if seat.notes and config.get("messages"):
         config["messages"] = _noted(seat, client, config["messages"], config)
     messages = config.get("messages") or config.get("prompt") or []
-    return DirectModelCall(seat, client, messages, config, "direct").perform(lambda: original(**config))
+    return _perform(DirectModelCall(seat, client, messages, config, "direct"), original, (), config)
 
 
 def update_usage(original: Callable[..., Any], client: Any, /, actual_usage: Any, total_usage: Any) -> Any:

@@ -293,3 +293,10 @@ def copy_with(original: Any, **attributes: Any) -> Any:
     changed = object.__new__(type(original))
     vars(changed).update(vars(original), **attributes)
     return changed
+
+
+def with_argument(args: Any, kwargs: Any, position: int, name: str, value: Any) -> tuple[Any, Any]:
+    """A tap passes each argument on in the way that it was given."""
+    if len(args) > position:
+        return (*args[:position], value, *args[position + 1 :]), kwargs
+    return args, kwargs | {name: value}

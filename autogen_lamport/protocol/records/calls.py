@@ -1,5 +1,7 @@
 """The records of what agents do between deliveries: replies, calls, choices and stops."""
 
+from typing import ClassVar
+
 from msgspec import Struct
 
 from .base import (
@@ -22,7 +24,7 @@ from .base import (
 class Folded(Act):
     """It is shown as part of the message that it leads up to."""
 
-    row = None
+    row: ClassVar[str | None] = None
 
 
 class TurnBegins(Folded, tag="turn"):
@@ -52,13 +54,28 @@ class CallBegins(Folded, kw_only=True):
 
 
 class ModelAsked(CallBegins, tag="model"):
-    """The body is the parameters. The messages are `pieces`: new ones, and slices of request `base`."""
+    """The body is the parameters. The messages are `pieces`: new ones, and slices of request `base`.
+
+    `rules` names a provider whose own rules apply. `repairs` lists what was changed before it left. Of the
+    calls that it has a fault with, the stored history has one with those in `faulty_in_history`.
+    """
+
+    row = "repair"
 
     body: Body
     pieces: ListPieces
     base: Volatile[Count] = OPTIONAL
     purpose: Name = OPTIONAL
     provider: Id = OPTIONAL
+    rules: Id = OPTIONAL
+    repairs: list[str] = OPTIONAL
+    faulty_in_history: Volatile[list[Name]] = OPTIONAL
+
+    @classmethod
+    def describe(cls, event: Event) -> str:
+        repairs = event.details.get("repairs", [])
+        listed = repairs if isinstance(repairs, list) else [repairs]  # it may be erased
+        return "\n".join(["has its request repaired:", *map(str, listed)]) if repairs else ""
 
 
 class ToolAsked(CallBegins, tag="tool"):

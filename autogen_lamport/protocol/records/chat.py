@@ -147,10 +147,15 @@ class WithMessage(AnyRecord, kw_only=True):
 
 
 class ImportedMessage(WithMessage, tag="message"):
-    """Its delivery is not known. It is the `number`th of its source."""
+    """Its delivery is not known. It is the `number`th of its source, and judged by the `rules` of a provider.
+
+    A `relay` is an agent's own copy of what its team said.
+    """
 
     thread: Id
     number: Volatile[Count]
+    rules: Id = OPTIONAL
+    relay: Flag = OPTIONAL
     agent: Name = OPTIONAL
 
 

@@ -31,12 +31,16 @@ class Parent(Struct):
 
 
 class Reconstructed(Struct):
-    """The log was imported from a file of this format, of which `skipped` lines or entries were not used."""
+    """The log was imported from a file of this format, of which `skipped` lines or entries were not used.
+
+    With `mostly_skipped`, less of it was read than was not understood.
+    """
 
     format: str
     source: str
     skipped: Index
     logger_errors: Count = OPTIONAL
+    mostly_skipped: bool = OPTIONAL
 
 
 class Setting(AnyRecord, kw_only=True):

@@ -12,7 +12,10 @@ from ..records.kinds import CALLS, DEFINITIONS, KINDS, STEPS
 from ..stamps import next_clock
 from .deliveries import Deliveries, judge_dead_end
 from .interrupted_tools import InterruptedTools
+from .older_requests import OlderRequests
+from .pairing import Outline, outline
 from .pieces import Pieces
+from .requests import Requests
 from .runaway import Runaways
 from .saved_histories import SavedHistories
 from .steps import Cast, Cause
@@ -29,6 +32,7 @@ class Rules:
         self.deliveries = Deliveries()
         self.tool_calls = ToolCalls()
         self.interrupted_tools = InterruptedTools(self.tool_calls)
+        self.requests = Requests(self._outline)
         self.traffic = Traffic()
         self.latest: dict[str, int] = {}  # each agent's last event
         self.pieces = Pieces(Cast(self.clocks, self.latest))
@@ -37,6 +41,7 @@ class Rules:
         self.is_sealed = False
         self.body_count = 0
         self._runaways: Runaways | None = Runaways()
+        self._repairs = False  # each request
         self._stopped_at: int | None = None
         self._saved: SavedHistories | None = None
         self._blank_bodies: set[int] = set()
@@ -48,6 +53,7 @@ class Rules:
             "send": self._judge_send,
             "receive": self._judge_receive,
             "dead_end": judge_dead_end,
+            "model": self.requests.judge,
         }
         self._handlers: dict[str, Callable[[Record], list[Finding]]] = {
             "header": self._header,
@@ -82,10 +88,12 @@ class Rules:
                 self._parts[number] = parts
             elif "tool_call_id" in body:
                 self._call_ids[number] = body["tool_call_id"]
+        if self.requests.older:
+            self.requests.older.learn(number, body)
         self.body_count = max(self.body_count, number)
 
     def judge(self, record: Record) -> list[Finding]:
-        """What is wrong with a record that a guard may refuse. Changes nothing."""
+        """What is wrong with a record, for a guard that must know before it is written. Changes nothing."""
         judge = self._judges.get(record["kind"])
         return judge(record) if judge else []
 
@@ -98,8 +106,18 @@ class Rules:
         if judged is None:
             judged = self._judges[kind](record) if kind in self._judges else []
         heard = self._patterns.hear(record) if self._patterns.chats else None
+        if older := self.requests.older:
+            older.add(
+                record,
+                self.deliveries.in_flight.get(record["message_id"])
+                if kind == "receive" and "message_id" in record
+                else None,
+            )
         if kind == "send":
             findings = self._send(record, judged)
+        elif kind == "model":
+            self.requests.add(record, bool(judged))
+            findings = judged + self._begun(record)
         elif kind == "receive":
             findings = self._receive(record, judged)
         else:
@@ -135,11 +153,21 @@ class Rules:
 
     def _judge_send(self, record: Record) -> list[Finding]:
         findings = self.deliveries.judge_send(record)
-        return findings + self.tool_calls.judge(move) if (move := self.move(record)) else findings
+        return findings + self._judge_tools(move) if (move := self.move(record)) else findings
 
     def _judge_receive(self, record: Record) -> list[Finding]:
         findings, move = self.deliveries.judge_receive(record), "body" in record and self.move(record)
-        return findings + self.tool_calls.judge(move) if move else findings
+        return findings + self._judge_tools(move) if move else findings
+
+    def _judge_tools(self, move: Move) -> list[Finding]:
+        """A history that is handed to `generate_reply` is not refused for what a repair is about to cure."""
+        findings = self.tool_calls.judge(move)
+        if move.gate and self._repairs:
+            return [found.model_copy(update={"severity": "warning"}) for found in findings]
+        return findings
+
+    def _outline(self, stored: Record) -> Outline:
+        return outline(stored.get("role"), self._tool_parts(stored))
 
     def move(self, record: Record) -> Move | None:
         """The message as the tool-call rules see it, or None if it cannot concern them.
@@ -195,6 +223,9 @@ class Rules:
 
     def _resume(self, record: Record) -> list[Finding]:
         self._stopped_at, self.is_sealed = None, False
+        self._repairs = record["options"].get("repair") is True
+        is_older = "repair" not in record["options"] and self._saved is None
+        self.requests.older = (self.requests.older or OlderRequests(self._outline)) if is_older else None
         self.tool_calls.forget(self._patterns.chats)
         self.pieces.resume()
         self.interrupted_tools.resume()

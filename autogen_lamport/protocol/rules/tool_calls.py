@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..findings import Finding, finding
+from ..findings import REJECTION, Finding, finding
 from ..messages import CallKey, ToolParts
 from ..records.base import Record
 
@@ -247,7 +247,7 @@ def _unreported(calls: Iterable[OpenCall]) -> list[OpenCall]:
 
 
 def _unanswered(call: OpenCall, why: str, seq: int) -> Finding:
-    text = f"{call}, got no result before {why}; providers answer such a history with a 400"
+    text = f"{call}, got no result before {why}; providers answer {REJECTION}"
     return finding("unanswered-tool-call", text, seq, call.made.seq)
 
 

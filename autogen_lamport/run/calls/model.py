@@ -7,7 +7,10 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, ClassVar
 
 from ...protocol.messages import Message
+from ...protocol.providers import provider_for, rules_of_server
 from ...protocol.records.base import Record
+from ...protocol.repair import faults_in, repair_of
+from ...protocol.shapes.base import Shape, Unsupported
 from ...run import nearby
 from .. import client_state
 from ..host import UNATTACHED, Host, Seat, seat_of
@@ -26,6 +29,12 @@ _PROVIDERS = {
     "responses": "openai",
     "openai": "openai",
 }
+_RULES = {
+    "anthropic": "anthropic",
+    "aws.bedrock": "bedrock",
+    "mistral_ai": "mistral",
+    "azure.ai.openai": "openai",
+}
 
 
 def provider_named(client: str) -> str:
@@ -34,13 +43,30 @@ def provider_named(client: str) -> str:
     return next(known, None) or name.removesuffix("client").removesuffix("chatcompletion") or "unknown"
 
 
+def rules_of(provider: str, sdk: Any) -> str:
+    """OpenAI's SDK is used for all kinds of server, and so only its address tells."""
+    return _RULES.get(provider) or rules_of_server(getattr(getattr(sdk, "base_url", None), "host", None))
+
+
 class ModelCall(Call):
     kind = "model"
     cures: ClassVar[dict[str, str]]  # how to get each limit counted on this host
 
-    def __init__(self, seat: Seat, client: Any) -> None:
+    shape: ClassVar[type[Shape]]
+
+    def __init__(self, seat: Seat, client: Any, messages: Sequence[Any]) -> None:
         super().__init__(seat)
         self.client = client
+        self.messages = messages
+        self.repairs: list[str] = []
+
+    @abstractmethod
+    def rules(self) -> str:
+        """The name in `protocol/providers.py` of those that its provider is known to have, if any."""
+
+    @abstractmethod
+    def stored_histories(self) -> Sequence[Sequence[Any]]:
+        """Those that the request may have been made from, as they are kept."""
 
     @abstractmethod
     def clients(self) -> Sequence[Any]:
@@ -50,12 +76,37 @@ class ModelCall(Call):
         """Those of an agent's own client have been known since it was attached."""
         return ()
 
+    def is_repaired(self) -> bool:
+        """Call it first. If it says so, `messages` is a new list, which is the one to send."""
+        if not self._recorder.options.repair or self.is_passed_over():
+            return False
+        provider, shape = provider_for(self.rules()), self.shape(list(self.messages), {})
+        if provider.is_judged and any(fault.rejection for fault in faults_in(self.messages, shape, provider)):
+            try:
+                repair = repair_of(self.messages, shape, provider)
+            except Unsupported as error:
+                self.warn_once(f"a request of {self.seat.name} is sent unrepaired: {error}")
+            else:
+                self.messages, self.repairs = repair.applied_to(self.messages), repair.changes
+        return bool(self.repairs)
+
+    def is_a_tools_own(self) -> bool:
+        """Whether a tool asks, with messages of its own, rather than an agent within that tool."""
+        outer = self.scope.call
+        return isinstance(outer, Call) and outer.kind == "tool" and outer.seat is self.seat
+
+    def evidence(self) -> Record:
+        provider, histories = provider_for(self.rules()), self.stored_histories()
+        faults = (fault for each in histories for fault in faults_in(each, self.shape([], {}), provider))
+        return {"faulty_in_history": sorted({fault.part.key.id for fault in faults})} if histories else {}
+
     def request_of(self, series: Hashable, messages: Sequence[Any], parameters: Any, provider: str) -> Record:
         """For `request`. It is stored as its difference from an earlier one of the same `series`."""
         ask, journal = self.scope.ask, self._recorder.journal
         self._series = ask.requests[self.seat.name, series] if ask else self.seat.requests[series]
         journal.hide(self.new_secrets())
-        return self._series.fields(journal, messages, parameters) | {"provider": provider}
+        known = {"provider": provider, "rules": self.rules(), "repairs": self.repairs}
+        return self._series.fields(journal, messages, parameters) | {k: v for k, v in known.items() if v}
 
     def _begin(self) -> None:
         super()._begin()

@@ -36,7 +36,7 @@ def recorded_options(recording: IntactLog, setting: Record) -> dict[str, Any]:
         stored = decode(setting["options"])
         options = {
             key: stored[key]
-            for key in ("on_violation", "all_agents", "stop_from", "stop_reply")
+            for key in ("on_violation", "repair", "all_agents", "stop_from", "stop_reply")
             if key in stored
         }
         if "limits" in stored:

@@ -1,0 +1,126 @@
+"""Finds the lists of messages in a value, in whatever they are wrapped."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from ...protocol.messages import ROLES, Message
+from ...protocol.shapes.base import Shape, Unsupported
+from ...protocol.shapes.blocks import Gemini
+from ...protocol.shapes.detect import foreign_shape, shape_of
+from ...protocol.shapes.objects import outwardly
+from ...protocol.shapes.responses import Responses
+from .found import Unreadable
+
+LISTS = ("chat_history", "history", "message_thread", "messages", "contents", "input")
+_WRAPPERS = (*LISTS, "llm_context", "agent_state", "task_result", "message_buffer")
+_DECLARATIONS = ("tools", "toolConfig", "functions")
+_MESSAGE_KEYS = ("content", "tool_calls", "function_call", "tool_responses")
+_MAX_WRAPPING = 24
+
+
+class History(NamedTuple):
+    """`path` has the keys that lead to it. A team's state has its thread, and a copy for each agent."""
+
+    name: str | None
+    path: tuple[Any, ...]
+    entries: Sequence[Any]
+    holder: Message
+    is_copy: bool = False
+    is_studios: bool = False
+
+    def shape(self) -> Shape:
+        try:
+            return shape_of(
+                [entry for entry in map(outwardly, self.entries) if is_message(entry)], self.holder
+            )
+        except Unsupported as error:
+            raise Unreadable(str(error)) from None
+
+
+def is_message(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    if name := foreign_shape(value):
+        raise Unreadable(f"it holds messages of {name}, which are not read: convert them to OpenAI's shape")
+    if Responses.claims(value):
+        return True
+    wraps = any(isinstance(value.get(key), list) for key in LISTS)
+    has_role = isinstance(value.get("role"), str) and value["role"] in ROLES
+    return not wraps and (has_role or Gemini.claims(value) or any(key in value for key in _MESSAGE_KEYS))
+
+
+def histories_in(values: Sequence[Any]) -> list[History]:
+    """Each has the name of its chat, or None if it is the only one. Copies come last."""
+    found = list(_walk(values, History(None, (), (), {}), _MAX_WRAPPING))
+    own = [history for history in found if not history.is_copy]
+    uses = Counter(history.name for history in own)
+    for number, history in enumerate(own, 1):
+        unique = history.name and uses[history.name] == 1
+        own[number - 1] = history._replace(
+            name=None if len(own) == 1 else history.name if unique else f"chat-{number}"
+        )
+    return [*own, *(history for history in found if history.is_copy)]
+
+
+def fields_of(value: Any) -> dict[Any, Any]:
+    """Those of a dict, or of a host's result, state or group."""
+    if isinstance(value, (dict, BaseModel)):
+        return dict(value)
+    return {key: getattr(value, key) for key in ("chat_history", "messages") if hasattr(value, key)}
+
+
+def _walk(value: Any, place: History, depth: int) -> Iterator[History]:
+    if not depth or isinstance(value, str):
+        return
+    if not isinstance(value, (list, tuple)):
+        yield from _walk_fields(fields_of(value), place, depth)
+    elif any([is_message(outwardly(entry)) for entry in value]):  # noqa: C419  (any of them may be foreign)
+        yield place._replace(entries=value)
+    elif any(map(_is_studios, value)):
+        runs = defaultdict(list)
+        for row in value:
+            runs[str(row.get("run_id")) if _is_studios(row) else ""].append(
+                row["config"] if _is_studios(row) else row
+            )
+        for run, entries in runs.items():
+            yield place._replace(name=f"run-{run}", entries=entries, is_studios=True)
+    else:
+        for index, item in enumerate(value):
+            yield from _walk(item, place._replace(path=(*place.path, index)), depth - 1)
+
+
+def _walk_fields(fields: dict[Any, Any], place: History, depth: int) -> Iterator[History]:
+    if isinstance(rows := fields.get("messages"), list) and any(map(_is_studios, rows)):
+        fields.pop("team_result", None)  # which repeats them
+    states = fields.get("agent_states")
+    if isinstance(states, dict) and any(map(_has_a_thread, states.values())):
+        for key, state in states.items():
+            inner = place._replace(path=(*place.path, "agent_states", key))
+            copy = inner._replace(name=str(key).partition("/")[0], is_copy=True)
+            yield from _walk(state, inner if _has_a_thread(state) else copy, depth - 1)
+        return
+    is_request = any(key in fields for key in LISTS)
+    for key, part in fields.items():
+        if not (is_request and key in _DECLARATIONS):
+            name = place.name if key in _WRAPPERS and place.name else str(getattr(key, "name", key))
+            yield from _walk(
+                part, place._replace(name=name, path=(*place.path, key), holder=fields), depth - 1
+            )
+
+
+def _has_a_thread(state: Any) -> bool:
+    return isinstance(state, dict) and bool(state.get("message_thread"))
+
+
+def _is_studios(row: Any) -> bool:
+    """A row of AutoGen Studio's `message` table."""
+    return (
+        isinstance(row, dict)
+        and isinstance(row.get("config"), dict)
+        and {"source", "content"} <= row["config"].keys()
+    )

@@ -1,0 +1,194 @@
+"""`repair`: a saved history, request or state, with its tool calls and results paired."""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from ..log.lines import NotALog, open_lines
+from ..log.reader import Log
+from ..protocol.errors import LogError
+from ..protocol.lists import snapshot
+from ..protocol.providers import provider_for
+from ..protocol.repair import Repair, repair_of
+from ..protocol.shapes.base import Unsupported
+from .importers import detect, histories
+from .importers.found import Found, Unreadable
+from .importers.values import Value, values_in
+from .importers.wrappers import LISTS, History, fields_of, histories_in
+
+_EXPORT = (
+    "save its messages with `autogen-lamport export FILE --format messages -o HISTORY`, and repair those"
+)
+_DEEPEST_STATE = 4
+_JSON_START = re.compile(r"""\s*(\[\s*[\[{\]]|\{\s*["'])""")
+_IS_A_LOG = f"it is a log, which must stay as it was written: attach with repair=True, or {_EXPORT}"
+
+
+@dataclass(frozen=True)
+class Repaired:
+    """`history` has the input's whole shape. `messages` is its first list, or its team's thread.
+
+    `changes` says in a line each what was done. Messages are numbered from 1, as they were before.
+    """
+
+    history: Any
+    messages: list[Any]
+    changes: list[str]
+
+
+def repair(history: Any) -> Repaired:
+    """Pairs the tool calls and results of a history, so that a provider takes it. The input stays as it is.
+
+    A displaced result moves back to its call. An unanswered call gets a result which says that its outcome is
+    unknown. An orphaned result becomes plain text, and a duplicate goes.
+
+    Args:
+        history: A list of messages, a request, a saved state, a `ChatResult`, `GroupChat` or `TaskResult`,
+            the JSON text of one, or the path of a file that holds one.
+    """
+    is_text = isinstance(history, str) and bool(_JSON_START.match(history))
+    if isinstance(history, (str, os.PathLike)) and not is_text:
+        return repair_file(Path(history))[0]
+    try:
+        if is_text:
+            fixed, text = _from_text(history.split("\n"))
+            return Repaired(text or history, fixed.messages, fixed.changes)
+        return _from_a_value(history)
+    except (Unreadable, Unsupported) as error:
+        raise LogError(f"cannot repair this {type(history).__name__}: {error}") from None
+
+
+def repair_file(path: Path) -> tuple[Repaired, bytes]:
+    """Also the file's new content. All that is not a changed value keeps its text."""
+    try:
+        _require_a_history(path)
+        fixed, text = _from_text(detect.lines_of(path))
+        return fixed, path.read_bytes() if text is None else text.encode(errors="backslashreplace")
+    except (Unreadable, Unsupported) as error:
+        line = getattr(error, "line", None)
+        raise LogError(f"cannot repair {path}{f':{line}' if line else ''}: {error}") from None
+    except OSError as error:
+        raise LogError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _require_a_history(path: Path) -> None:
+    try:
+        with open_lines(path):
+            raise Unreadable(_IS_A_LOG)
+    except NotALog:
+        if detect.is_a_database(path):
+            raise Unreadable(f"it is a database: {_EXPORT}") from None
+
+
+def _require_repairable(found: Found) -> None:
+    if not found.format.endswith("messages"):
+        raise Unreadable(f"no provider is sent its form ({found.format}): {_EXPORT}")
+    if found.is_mostly_skipped:
+        raise Unreadable("most of it was not understood: cut it down to the history")
+
+
+def _from_a_value(value: Any) -> Repaired:
+    if isinstance(value, Log):
+        raise Unreadable(_IS_A_LOG)
+    if hasattr(value, "groupchat"):
+        raise Unreadable("a manager is not copied: give its `groupchat.messages`")
+    if _is_yet_to_begin(value):
+        return Repaired(snapshot(value), [], [])
+    _require_repairable(histories.found_in_memory(value))
+    (history,), messages, repairs = _repaired([value])
+    return Repaired(history, messages, [change for _, each in repairs for change in each.changes])
+
+
+def _is_yet_to_begin(value: Any) -> bool:
+    """An empty list, or a request or a state that has only such."""
+
+    def has_an_empty_list(part: Any, depth: int) -> bool:
+        fields = fields_of(part) if depth else {}
+        is_here = any(isinstance(fields.get(key), list) and not fields[key] for key in LISTS)
+        return is_here or any(has_an_empty_list(inner, depth - 1) for inner in fields.values())
+
+    if isinstance(value, (list, tuple)):
+        return not value
+    return has_an_empty_list(value, _DEEPEST_STATE) and not histories_in([value])
+
+
+def _repaired(values: list[Any]) -> tuple[list[Any], list[Any], list[tuple[History, Repair]]]:
+    values, repairs, lists = snapshot(values), [], []
+    for history in histories_in(values):
+        shape, of_chat = history.shape(), f' of "{history.name}"' if history.name else ""
+        repairs.append(
+            (history, done := repair_of(history.entries, shape, provider_for(shape.rules), of_chat))
+        )
+        lists.append(done.applied_to(history.entries))
+        values = _with(values, history.path, lists[-1])
+    return values, lists[0], repairs
+
+
+def _with(value: Any, path: tuple[Any, ...], messages: list[Any]) -> Any:
+    """A copy that has the messages at that path."""
+    if not path:
+        return tuple(messages) if isinstance(value, tuple) else messages
+    key, is_list = path[0], isinstance(value, (list, tuple))
+    part = _with(value[key] if is_list else fields_of(value)[key], path[1:], messages)
+    if isinstance(value, tuple):
+        return (*value[:key], part, *value[key + 1 :])
+    if isinstance(value, BaseModel):
+        return value.model_copy(update={key: part})
+    made = copy.copy(value)
+    if isinstance(value, (list, dict)):
+        made[key] = part
+    else:
+        vars(made)[key] = part
+    return made
+
+
+def _from_text(lines: list[str]) -> tuple[Repaired, str | None]:
+    """The new text is None if nothing has changed."""
+    text = "\n".join(lines)
+    try:
+        found = detect.read_lines(lines)
+    except Unreadable:
+        values = values_in(text)[0]
+        if len(values) == 1 and _is_yet_to_begin(values[0].value):
+            return Repaired(values[0].value, [], []), None
+        raise
+    _require_repairable(found)
+    values = values_in(text)[0]
+    fixed, messages, repairs = _repaired([each.value for each in values])
+    changes = [change for _, each in repairs for change in each.changes]
+    is_json_lines = repairs[0][0].path == ()
+    if is_json_lines:
+        replacements = repairs[0][1].replacements
+    else:
+        replacements = {
+            history.path[0]: [fixed[history.path[0]]] for history, each in repairs if each.changes
+        }
+    whole = fixed if is_json_lines or len(fixed) > 1 else fixed[0]
+    return Repaired(whole, messages, changes), _spliced(text, values, replacements) if changes else None
+
+
+def _spliced(text: str, values: list[Value], replacements: dict[int, list[Any]]) -> str:
+    pieces, copied = [], 0
+    for index, new in sorted(replacements.items()):
+        span = values[index].span
+        pieces += [text[copied : span.start], "\n".join(_written_like(text[span], each) for each in new)]
+        copied = span.stop + (not new and text.startswith("\n", span.stop))
+    return "".join([*pieces, text[copied:]])
+
+
+def _written_like(old: str, value: Any) -> str:
+    try:
+        is_encoded_twice = isinstance(json.loads(old, strict=False), str)
+    except ValueError:
+        return repr(value)
+    indent = re.search(r"\n([ \t]+)", old)
+    text = json.dumps(value, ensure_ascii=old.isascii(), indent=indent[1] if indent else None)
+    return json.dumps(text) if is_encoded_twice else text

@@ -1,0 +1,79 @@
+"""What a log from before `repair=` does not say of its requests, worked out from its other records.
+
+A later writer looks at the real history and the real client, and puts both answers in the request's record.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from ..lists import patched
+from ..messages import NO_TOOLS, CallKey, tool_parts
+from ..records.base import Record
+from ..shapes.agentchat import MODEL_ROLES, as_chat_message
+from .pairing import Outline, outline, paired
+
+_MOST_MESSAGES = 1_000_000
+
+
+class OlderRequests:
+    def __init__(self, outline_of: Callable[[Record], Outline]) -> None:
+        self._outline_of = outline_of
+        self._lists: defaultdict[str, dict[Hashable, list[Outline]]] = defaultdict(dict)  # by their owner
+        self._in_a_context: dict[int, Outline] = {}  # the bodies that are AgentChat's calls and results
+        self._of_responses: set[int] = set()  # those that only the Responses API gives
+        self._on_responses: set[str] = set()
+
+    def learn(self, number: int, body: Record) -> None:
+        state = body.get("client")
+        if {"id", "tool_calls"} <= body.keys() or (
+            isinstance(state, dict) and any(key.endswith("response_id") for key in state)
+        ):
+            self._of_responses.add(number)
+        elif str(body.get("type")) in MODEL_ROLES:
+            message = as_chat_message(body) or {}
+            if (parts := tool_parts(message)) is not NO_TOOLS:
+                self._in_a_context[number] = outline(message["role"], parts)
+
+    def add(self, record: Record, send: Record | None) -> None:
+        """`send` is that of a receive."""
+        kind = record["kind"]
+        if kind == "history":
+            self._patch(record["owner"], (record["peer"], "group" in record), record["pieces"])
+        elif kind == "saved_state":
+            for name, pieces in record["lists"].items():
+                self._patch(record["owner"], name, pieces)
+        elif kind == "result" and not self._of_responses.isdisjoint((record["body"], record.get("effects"))):
+            self._on_responses.add(record["agent"])
+        elif kind == "send" or (kind == "receive" and "via" not in record):
+            holder = record if "body" in record else send or {}
+            if "body" in holder and record.get("via", "publish") == "publish":
+                history = self._lists[record["agent"]].setdefault((record["peer"], False), [])
+                history.append(self._outline_of(holder))
+
+    def _patch(self, owner: str, name: Hashable, pieces: list[Any]) -> None:
+        items = [
+            self._in_a_context.get(piece["body"]) or self._outline_of(piece)
+            if type(piece) is dict
+            else slice(*piece)
+            for piece in pieces
+        ]
+        old = self._lists[owner].get(name, [])
+        if items[:1] == [slice(0, len(old))] and not any(isinstance(item, slice) for item in items[1:]):
+            items = items[1:]
+            self._lists[owner].setdefault(name, old).extend(patched(old, items))
+        else:
+            self._lists[owner][name] = patched(old, items)[:_MOST_MESSAGES]
+
+    def rules_for(self, request: Record) -> str:
+        return "responses-continued" if request["agent"] in self._on_responses else ""
+
+    def is_faulty_in_history(self, request: Record, key: CallKey) -> bool | None:
+        """None if no history of the agent, or state of its team, holds the call or its result."""
+        owners = {request["agent"], request["agent"].partition("/")[0]}
+        pairings = [paired(history) for owner in owners for history in self._lists[owner].values()]
+        if any(fault.part.key == key for pairing in pairings for fault in pairing.faults):
+            return True
+        return False if any(call.key == key for pairing in pairings for call in pairing.calls) else None
