@@ -6,13 +6,14 @@ import copy
 import json
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from ..log.lines import NotALog, open_lines
+from ..log.lines import NotALog, holds_chain_record, open_lines
 from ..log.reader import Log
 from ..protocol.errors import LogError
 from ..protocol.lists import snapshot
@@ -80,12 +81,11 @@ def repair_file(path: Path) -> tuple[Repaired, bytes]:
 
 
 def _require_a_history(path: Path) -> None:
-    try:
-        with open_lines(path):
+    if detect.is_a_database(path):
+        raise Unreadable(f"it is a database: {_EXPORT}")
+    with suppress(NotALog), open_lines(path) as lines:
+        if any(holds_chain_record(line) for _, line in lines):
             raise Unreadable(_IS_A_LOG)
-    except NotALog:
-        if detect.is_a_database(path):
-            raise Unreadable(f"it is a database: {_EXPORT}") from None
 
 
 def _require_repairable(found: Found) -> None:

@@ -31,7 +31,7 @@ def saved(tmp_path, data):
         ("model_context_handoff.json", 6, 1, 1, []),
         ("console_ag2_swarm.txt", 13, 6, 6, []),
         ("runtime_tools.log", 20, 4, 4, []),
-        ("runtime_logger_errors.log", 1, 0, 0, []),
+        ("runtime_logger_errors.log", 1, 0, 0, ["mostly-skipped"]),
         ("team_state.json", 4, 0, 0, []),
         ("team_history.json", 4, 0, 0, []),
         ("captain_terminate_ignored.json", 7, 0, 0, []),
@@ -46,7 +46,7 @@ def test_published_histories(name, messages, made, answered, found):
         made,
         answered,
     )
-    assert (report.ok, report.integrity, codes(report)) == (True, "none", found)
+    assert (report.ok, report.integrity, codes(report)) == ("mostly-skipped" not in found, "none", found)
 
 
 def test_the_particulars_of_published_histories():

@@ -106,7 +106,9 @@ def test_the_self_assessment_is_found_on_any_road_and_in_any_escaping(model, log
         return form(ASSESSMENT) if road == "tool" else "nothing"
 
     speed = expert("speed", look, job=f"You are speed. {form(ASSESSMENT) if road == 'instructions' else ''}")
-    remind(speed, lambda: road == "hook" and form(ASSESSMENT))
+    # Only once: after a tool call, the reminder would part that from its result.
+    reminders = iter([form(ASSESSMENT)] if road == "hook" else [])
+    remind(speed, lambda: next(reminders, None))
     cast(model, security=critique(1), speed=after_a_tool(critique(1)))
     reviewed(log, expert("security"), speed, self_assessment=ASSESSMENT, warnings=["not-independent"])
     assert leaks(log) == ["words of the self-assessment were among what speed was given"]

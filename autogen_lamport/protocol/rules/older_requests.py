@@ -16,6 +16,7 @@ from ..shapes.agentchat import MODEL_ROLES, as_chat_message
 from .pairing import Outline, outline, paired
 
 _MOST_MESSAGES = 1_000_000
+_PUBLISHED = (None, False)  # all that an agent has said to its team, which its context holds too
 
 
 class OlderRequests:
@@ -72,8 +73,12 @@ class OlderRequests:
 
     def is_faulty_in_history(self, request: Record, key: CallKey) -> bool | None:
         """None if no history of the agent, or state of its team, holds the call or its result."""
-        owners = {request["agent"], request["agent"].partition("/")[0]}
-        pairings = [paired(history) for owner in owners for history in self._lists[owner].values()]
-        if any(fault.part.key == key for pairing in pairings for fault in pairing.faults):
-            return True
-        return False if any(call.key == key for pairing in pairings for call in pairing.calls) else None
+        verdict = None
+        for owner in {request["agent"], request["agent"].partition("/")[0]}:
+            for name, history in self._lists[owner].items():
+                pairing = paired(history)
+                faults = (fault for fault in pairing.faults if fault.part.key == key)
+                if any(name == _PUBLISHED or not fault.is_pending_in(history) for fault in faults):
+                    return True
+                verdict = False if any(call.key == key for call in pairing.calls) else verdict
+        return verdict

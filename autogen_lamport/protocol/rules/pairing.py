@@ -5,7 +5,7 @@ Saved histories, model requests and `repair` all go by this.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sized
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -65,6 +65,10 @@ class Fault(NamedTuple):
     @property
     def code(self) -> str:
         return _CODES.get(self.kind, "provider-rule")
+
+    def is_pending_in(self, history: Sized) -> bool:
+        """A history may end in a call. That is only a fault of one that is sent so."""
+        return self.kind == "unanswered" and self.part.at == len(history) - 1
 
     def describe(self, name_of: Callable[[int], str]) -> str:
         text = self.text.format(*map(name_of, self.places), call=self.part.key, tool=self.part.tool)

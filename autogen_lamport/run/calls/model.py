@@ -96,9 +96,15 @@ class ModelCall(Call):
         return isinstance(outer, Call) and outer.kind == "tool" and outer.seat is self.seat
 
     def evidence(self) -> Record:
-        provider, histories = provider_for(self.rules()), self.stored_histories()
-        faults = (fault for each in histories for fault in faults_in(each, self.shape([], {}), provider))
-        return {"faulty_in_history": sorted({fault.part.key.id for fault in faults})} if histories else {}
+        provider, shape, histories = provider_for(self.rules()), self.shape([], {}), self.stored_histories()
+        due = {fault.part.key for fault in faults_in(self.messages[-1:], shape, provider)}
+        faulty = {
+            fault.part.key.id
+            for history in histories
+            for fault in faults_in(history, shape, provider)
+            if fault.part.key in due or not fault.is_pending_in(history)
+        }
+        return {"faulty_in_history": sorted(faulty)} if histories else {}
 
     def request_of(self, series: Hashable, messages: Sequence[Any], parameters: Any, provider: str) -> Record:
         """For `request`. It is stored as its difference from an earlier one of the same `series`."""
