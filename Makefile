@@ -19,7 +19,8 @@ $(HOSTS:%=test-%): test-%: .venvs/%/ready
 	.venvs/$*/bin/python -m pytest $(PYTEST) $(SKIP_$*) $(ARGS)
 
 # These need no host, and so run in one environment only.
-HOSTLESS := bus coordination log memory protocol run hosts/test_port.py audit/test_causality.py audit/test_growth.py \
+HOSTLESS := bus coordination log memory protocol run hosts/test_port.py \
+	$(patsubst %,audit/test_%.py,causality growth repair saved_output shapes) \
 	$(patsubst %,faults/test_%.py,every_byte fuzzed_logs fuzzed_imports large_files)
 SKIP_ag2 := $(HOSTLESS:%=--ignore tests/%) $(patsubst %,--deselect tests/faults/test_interrupts.py::test_%,thousands one_that)
 # And these use a ConversableAgent only to have a chat.

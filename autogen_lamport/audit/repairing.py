@@ -124,10 +124,12 @@ def _repaired(values: list[Any]) -> tuple[list[Any], list[Any], list[tuple[Histo
     values, repairs, lists = snapshot(values), [], []
     for history in histories_in(values):
         shape, of_chat = history.shape(), f' of "{history.name}"' if history.name else ""
-        repairs.append(
-            (history, done := repair_of(history.entries, shape, provider_for(shape.rules), of_chat))
-        )
+        done = repair_of(history.messages(), shape, provider_for(shape.rules), of_chat)
+        repairs.append((history, done))
         lists.append(done.applied_to(history.entries))
+        for fault in history._replace(entries=lists[-1]).faults():
+            if fault.rejection:
+                raise Unreadable(f"{fault.part.key}{of_chat} or its result is not in {shape.name}'s shape")
         values = _with(values, history.path, lists[-1])
     return values, lists[0], repairs
 

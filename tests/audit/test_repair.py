@@ -7,7 +7,7 @@ import pprint
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from openai.types.chat import ChatCompletionMessage
 from support.fuzzing import fuzzed, reshaped
@@ -82,7 +82,7 @@ def test_a_displaced_result_moves_back_to_its_call(shape):
     assert "unknown" not in json.dumps(fixed.messages)
     if shape != "responses":  # which does not mind
         assert ids_in(fixed.messages[at], "results") == ids_in(messages[at], "results")
-        assert f"message {at + 2}: moved the result of call" in fixed.changes[0]
+        assert f"message {at + 2}: moved the result of call" in "\n".join(fixed.changes)
 
 
 @EACH_SHAPE
@@ -159,6 +159,10 @@ def test_bedrocks_roles_still_alternate():
     for broken in ([ask, call, ask, said, result, said], [ask, call, ask], [result, said]):
         roles = [message["role"] for message in repaired(broken).messages]
         assert roles == ["user", "assistant"] * (len(roles) // 2) + ["user"] * (len(roles) % 2)
+
+
+def test_an_entry_that_is_no_message_is_left_alone():
+    assert repaired([calls("a"), {"event": "started"}, results("a")]).changes == []
 
 
 def test_an_sdks_objects_stay_objects():
@@ -251,6 +255,7 @@ def test_what_no_provider_is_sent_is_refused_with_a_way_out(tmp_path, log):
 @given(st.data())
 def test_malformed_messages_are_repaired_or_refused(shape, data):
     history = wrapped(shape, data.draw(reshaped(healthy(shape))))
+    assume(not re.search(r'"\$"|0{30}', json.dumps(history)))  # a log stores these in another form
     try:
         fixed = lamport.repair(history)
     except lamport.LogError as error:

@@ -3,7 +3,7 @@ import json
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from support import histories
+from support import histories, shapes
 from support.fuzzing import fuzzed, mangled, read_in_every_way, reshaped
 
 import autogen_lamport as lamport
@@ -19,6 +19,10 @@ TEXTS = {
     "team state": json.dumps(histories.team_state(histories.AGENTCHAT_MESSAGES)),
     "runtime log": histories.runtime_log(histories.HISTORY),
     "event table": "agent,kind,message_id,send_clock,receive_clock\n" + "\n".join(histories.TABLE),
+    "compose": "".join(f"app-1 | 10:00:00 {line}\n" for line in histories.CONSOLE.splitlines()),
+    "notebook": json.dumps(
+        {"nbformat": 4, "cells": [{"outputs": [{"name": "stdout", "text": [histories.CONSOLE]}]}]}
+    ),
 }
 SHAPES = {
     "history": (histories.HISTORY, json.dumps),
@@ -26,6 +30,8 @@ SHAPES = {
     "agentchat messages": (histories.AGENTCHAT_MESSAGES, json.dumps),
     "team state": (histories.AGENTCHAT_MESSAGES, lambda messages: json.dumps(histories.team_state(messages))),
     "runtime log": (histories.HISTORY, histories.runtime_log),
+    "studio": ([{"run_id": 1, "config": each} for each in histories.AGENTCHAT_MESSAGES], json.dumps),
+    **{name: (shapes.healthy(name), json.dumps) for name in ("anthropic", "bedrock", "gemini", "responses")},
 }
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ...protocol.messages import CallKey, Message, tool_message, tool_parts
 from ...protocol.rules.saved_histories import UNJUDGED
 from .found import Found, Said, count_lines, pair_thread
-from .separators import CALL, RESULT, SEPARATOR, header_in, with_separators
+from .separators import CALL, RESULT, SEPARATOR, header_in, result_follows, with_separators
 
 _RESUMED = "Prepared group chat with "
 _EXECUTED = ">>>>>>>> EXECUTED FUNCTION"
@@ -101,12 +101,12 @@ def _blocks(numbered: list[tuple[int, str]]) -> tuple[list[_Block], int]:
         elif inside:
             inside = bare != SEPARATOR
             # 0.2 prints the header again for each result of one message.
-            is_repeat = header and _repeats(blocks[-1], header) and not blocks[-1].first
-            if inside and not is_repeat:
+            is_repeat = header and _repeats(blocks[-1], header)
+            if inside and not (is_repeat and (not blocks[-1].first or result_follows(lines, number))):
                 blocks[-1].add(line)
         # Once the host speaks again an echo is over, even if the results were sent silently.
-        elif header and (_result_follows(lines, number) or not echoing or _HOSTS_OWN.match(gap.last)):
-            if not (after_results and _repeats(blocks[-1], header) and _result_follows(lines, number)):
+        elif header and (result_follows(lines, number) or not echoing or _HOSTS_OWN.match(gap.last)):
+            if not (after_results and _repeats(blocks[-1], header) and result_follows(lines, number)):
                 selected = f"{_NEXT_SPEAKER}{header[1]}" in map(str.strip, gap.lines)
                 blocks.append(_Block(header[1], header[2], numbered[number - 1][0], selected))
             inside, echoing, skipped, gap = True, False, skipped + gap.foreign, _Gap()
@@ -119,10 +119,6 @@ def _blocks(numbered: list[tuple[int, str]]) -> tuple[list[_Block], int]:
             echoing = echoing or bare.startswith(_EXECUTED)
             gap.add(line)
     return blocks, skipped + gap.foreign
-
-
-def _result_follows(lines: list[str], start: int) -> bool:
-    return bool(RESULT.fullmatch(next(filter(None, map(str.strip, lines[start : start + 4])), "")))
 
 
 def _repeats(block: _Block, header: re.Match[str]) -> bool:

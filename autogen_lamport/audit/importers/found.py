@@ -69,7 +69,8 @@ class Found:
 
     def include(self, part: Found, chat: str | None) -> None:
         """Takes in what a cell or a container printed. Its calls are paired apart from all others."""
-        for said in part.said:
+        for number, said in enumerate(part.said, 1):
+            said.number = said.number or number
             said.chat = "/".join(filter(None, (chat, said.chat))) or None
             said.thread = said.thread if said.thread == UNJUDGED else repr((chat, said.thread))
         self.said += part.said

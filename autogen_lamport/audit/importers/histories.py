@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...protocol.messages import ROLES, Message
-from ...protocol.providers import provider_for
-from ...protocol.repair import faults_in
 from ...protocol.shapes.agentchat import AgentChat
 from ...protocol.shapes.base import Shape
 from ...protocol.shapes.detect import OF_PROVIDERS
@@ -29,7 +27,7 @@ def found_in(values: Sequence[Value]) -> Found:
     found, histories = Found("messages"), histories_in([each.value for each in values])
     for number, history in enumerate(histories):
         shape = history.shape()
-        if history.is_copy and not faults_in(history.entries, shape, provider_for(shape.rules)):
+        if history.is_copy and not history.faults():
             continue
         if history.is_studios or isinstance(shape, OF_PROVIDERS):
             found.format = "AutoGen Studio rows" if history.is_studios else f"{shape.name} messages"
@@ -56,7 +54,7 @@ def _add(found: Found, history: History, shape: Shape, number: int, lines: Seque
         if not is_message(message):
             found.unread_entries += 1
             sayings = []
-        elif AgentChat.claims(message):
+        elif AgentChat.claims(message) or (isinstance(shape, AgentChat) and "role" not in message):
             sayings = list(filter(None, [said_in_agentchat(message)]))
         else:
             sayings = list(

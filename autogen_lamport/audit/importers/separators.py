@@ -21,6 +21,10 @@ def header_in(bare: str) -> re.Match[str] | None:
     return _HEADER.fullmatch(_PROMPT.sub("", bare)) if bare.endswith("):") else None
 
 
+def result_follows(lines: list[str], start: int) -> bool:
+    return bool(RESULT.fullmatch(next(filter(None, map(str.strip, lines[start : start + 4])), "")))
+
+
 def with_separators(lines: list[str]) -> list[tuple[int, str]]:
     """Each line with its number. Nothing, if they are no console's."""
     bare = [line.strip() for line in lines]
@@ -46,6 +50,7 @@ def _missing(bare: list[str], headers: dict[int, re.Match[str]], has_some: bool)
     names = {name for at in sure for name in headers[at].groups()}
     missing: set[int] = set()
     current: re.Match[str] | None = None
+    ended = current
     host_spoke, closing, upcoming = 0, "", sorted(sure, reverse=True)
     for at, line in enumerate(bare):
         while upcoming and upcoming[-1] <= at:
@@ -53,20 +58,16 @@ def _missing(bare: list[str], headers: dict[int, re.Match[str]], has_some: bool)
         if closing:  # a tool may give any text
             closing = "" if line == closing else closing
         elif CALL.fullmatch(line) or RESULT.fullmatch(line):
-            closing = "*" * len(line)
+            closing, current = "*" * len(line), current or ended  # the results of one message are set apart
         elif line == SEPARATOR:
-            current, host_spoke = None, 0
+            ended, current, host_spoke = current, None, 0
         elif at in headers:
-            header = headers[at]
-            if (
-                current
-                and has_some
-                and not _is_no_quotation(
-                    header, current, headers[upcoming[-1]] if upcoming else None, names, bool(host_spoke)
-                )
-            ):
-                continue
+            header, following = headers[at], headers[upcoming[-1]] if upcoming else None
             if current:
+                if not host_spoke and header.groups() == current.groups() and result_follows(bare, at + 1):
+                    continue
+                if has_some and not _is_no_quotation(header, current, following, names, bool(host_spoke)):
+                    continue
                 missing.add(host_spoke or at)
             current, host_spoke = header, 0
         elif current and not host_spoke and _BETWEEN_MESSAGES.match(line):

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from ...protocol.messages import ROLES, Message
+from ...protocol.providers import provider_for
+from ...protocol.repair import faults_in
+from ...protocol.rules.pairing import Fault
 from ...protocol.shapes.base import Shape, Unsupported
 from ...protocol.shapes.blocks import Gemini
 from ...protocol.shapes.detect import foreign_shape, shape_of
@@ -33,13 +36,18 @@ class History(NamedTuple):
     is_copy: bool = False
     is_studios: bool = False
 
+    def messages(self) -> list[Any]:
+        """With None in the place of each entry that is no message."""
+        return [entry if is_message(outwardly(entry)) else None for entry in self.entries]
+
     def shape(self) -> Shape:
         try:
-            return shape_of(
-                [entry for entry in map(outwardly, self.entries) if is_message(entry)], self.holder
-            )
+            return shape_of([outwardly(each) for each in self.messages() if each is not None], self.holder)
         except Unsupported as error:
             raise Unreadable(str(error)) from None
+
+    def faults(self) -> list[Fault]:
+        return faults_in(self.messages(), shape := self.shape(), provider_for(shape.rules))
 
 
 def is_message(value: Any) -> bool:
