@@ -76,7 +76,8 @@ def test_separators_may_be_missing_or_short(source):
     text = published_history(source) if source.endswith(".txt") else source
     parts = text.split(f"\n{RULE}\n")
     without_one = [
-        f"\n{RULE}\n".join(parts[:at]) + "\n" + f"\n{RULE}\n".join(parts[at:]) for at in range(1, len(parts) - 1)
+        f"\n{RULE}\n".join(parts[:at]) + "\n" + f"\n{RULE}\n".join(parts[at:])
+        for at in range(1, len(parts) - 1)
     ]
     # Without the last one, whatever follows the chat is part of its last message.
     for lacking in ["\n".join(parts[:-1]), text.replace(RULE, "-" * 40), *without_one]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from importlib import import_module
 from importlib.util import find_spec
 
 import openai
@@ -10,32 +11,11 @@ from .messages import calls
 from .model import API_KEY, BASE_URL
 
 CONVERSABLE = bool(find_spec("autogen"))
-if CONVERSABLE:
-    from .drivers.conversable import (
-        Team,
-        a_call,
-        ask,
-        bot,
-        conversation_with,
-        custom,
-        expert,
-        new_client,
-        remind,
-    )
-else:
-    from .drivers.agentchat import (
-        Team,
-        a_call,
-        ask,
-        bot,
-        conversation_with,
-        custom,
-        expert,
-        new_client,
-        remind,
-    )
+_DRIVER = import_module(f".drivers.{'conversable' if CONVERSABLE else 'agentchat'}", __package__)
 
-__all__ = ["Team", "a_call", "ask", "bot", "conversation_with", "custom", "expert", "new_client", "remind"]
+
+def __getattr__(name):
+    return getattr(_DRIVER, name)
 
 
 def with_tool_calls(request):
@@ -43,7 +23,7 @@ def with_tool_calls(request):
 
 
 def call(client, text):
-    return asyncio.run(a_call(client, text))
+    return asyncio.run(_DRIVER.a_call(client, text))
 
 
 def call_the_sdk(base_url=BASE_URL):

@@ -42,10 +42,11 @@ class OlderRequests:
         """`send` is that of a receive."""
         kind = record["kind"]
         if kind == "history":
-            self._patch(record["owner"], (record["peer"], "group" in record), record["pieces"])
+            name = record["peer"], "group" in record
+            self._patch(record["owner"], name, record["pieces"], self._outline_of)
         elif kind == "saved_state":
-            for name, pieces in record["lists"].items():
-                self._patch(record["owner"], name, pieces)
+            for key, pieces in record["lists"].items():
+                self._patch(record["owner"], key, pieces, self._outline_in_a_state)
         elif kind == "result" and not self._of_responses.isdisjoint((record["body"], record.get("effects"))):
             self._on_responses.add(record["agent"])
         elif kind == "send" or (kind == "receive" and "via" not in record):
@@ -54,13 +55,13 @@ class OlderRequests:
                 history = self._lists[record["agent"]].setdefault((record["peer"], False), [])
                 history.append(self._outline_of(holder))
 
-    def _patch(self, owner: str, name: Hashable, pieces: list[Any]) -> None:
-        items = [
-            self._in_a_context.get(piece["body"]) or self._outline_of(piece)
-            if type(piece) is dict
-            else slice(*piece)
-            for piece in pieces
-        ]
+    def _outline_in_a_state(self, piece: Record) -> Outline:
+        return self._in_a_context.get(piece["body"], Outline("user"))
+
+    def _patch(
+        self, owner: str, name: Hashable, pieces: list[Any], read: Callable[[Record], Outline]
+    ) -> None:
+        items = [read(piece) if type(piece) is dict else slice(*piece) for piece in pieces]
         old = self._lists[owner].get(name, [])
         if items[:1] == [slice(0, len(old))] and not any(isinstance(item, slice) for item in items[1:]):
             items = items[1:]

@@ -9,6 +9,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from ..findings import Finding
 from ..messages import CallKey
@@ -34,6 +35,7 @@ class _Request:
     messages: list[Outline] = field(default_factory=list)
     reported: frozenset[_Mark] = frozenset()
     ids: set[CallKey] = field(default_factory=set)  # shared with all that build on it
+    is_scattered: bool = False
 
 
 class _Pieces:
@@ -58,6 +60,12 @@ class _Pieces:
     def new_calls(self) -> Iterator[CallKey]:
         return (key for piece in self.pieces if isinstance(piece, Outline) for key, _ in piece.parts.calls)
 
+    def may_reuse_an_id(self, used: set[CallKey]) -> bool:
+        new = list(self.new_calls())
+        kept = sorted((piece.start, piece.stop) for piece in self.pieces if isinstance(piece, range))
+        is_kept_twice = any(second[0] < first[1] for first, second in pairwise(kept))
+        return is_kept_twice or len(set(new)) < len(new) or not used.isdisjoint(new)
+
     def around(self, seams: list[int]) -> list[range]:
         """Each reaches back to the call of any results before its seam, and on past any results after it."""
         windows: list[range] = []
@@ -72,6 +80,21 @@ class _Pieces:
                 last += 1
             windows.append(range(windows.pop().start if first < done else first, min(last + 1, self.count)))
         return windows
+
+    def faults_within(self, window: range, pairing: Pairing) -> list[Fault]:
+        for at in window:
+            pairing.add(at, self[at])
+        if window.stop == self.count:
+            pairing.end()
+        return pairing.faults
+
+
+def _is_scattered(request: _Pieces, base: _Request, provider: Provider) -> bool:
+    """Whether a result may be far from its call, for a provider that allows that. Then nothing is local."""
+    if provider.results_follow_at_once:
+        return False
+    windows = request.around([*request.starts, request.count])
+    return base.is_scattered or any(request.faults_within(window, Pairing()) for window in windows)
 
 
 class Requests:
@@ -95,7 +118,9 @@ class Requests:
             return
         reported = frozenset(self._faults(record, base) if has_findings or base.reported else ())
         old, request = base.messages, _Pieces(record, base.messages, self._outline_of)
-        if self._provider(record).never_reuses_ids:
+        provider = self._provider(record)
+        is_scattered = _is_scattered(request, base, provider)
+        if provider.never_reuses_ids:
             base.ids.update(request.new_calls())
         pieces, messages = request.pieces, []
         if old and pieces[:1] == [range(len(old))]:  # no writer builds again on one that it has continued
@@ -103,7 +128,7 @@ class Requests:
             pieces, messages = pieces[1:], old
         for piece in pieces:
             messages += old[piece.start : piece.stop] if isinstance(piece, range) else [piece]
-        self._requests[record["seq"]] = _Request(messages, reported, base.ids)
+        self._requests[record["seq"]] = _Request(messages, reported, base.ids, is_scattered)
         self._kept += len(messages) + _OVERHEAD
         while self._kept > _MOST_MESSAGES_KEPT and len(self._requests) > 1:
             self._forget(next(iter(self._requests)))
@@ -131,18 +156,15 @@ class Requests:
             opening = next(openers, -1)
         if not (provider.is_judged and request.count):
             windows = []
-        elif provider.never_reuses_ids and not base.ids.isdisjoint(request.new_calls()):
+        elif _is_scattered(request, base, provider) or (
+            provider.never_reuses_ids and request.may_reuse_an_id(base.ids)
+        ):
             windows = [range(request.count)]
         else:
             windows = request.around(sorted({*request.starts, max(opening, 0), request.count}))
         faults: dict[_Mark, Fault] = {}
         for window in windows:
-            pairing = Pairing(provider, from_the_start=window.start <= opening)
-            for at in window:
-                pairing.add(at, request[at])
-            if window.stop == request.count:
-                pairing.end()
-            for fault in pairing.faults:
+            for fault in request.faults_within(window, Pairing(provider, window.start <= opening)):
                 if fault.rejection:
                     faults.setdefault((fault.kind, fault.part.key), fault)
         return faults

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..messages import NO_TOOLS, PSEUDO_TOOL, Message, as_text, tool_parts
 from ..providers import rules_of_model
+from .agentchat import AgentChat
 from .base import Block, Shape, Unsupported, under_heading
 
 
@@ -16,7 +17,8 @@ class Chat(Shape):
 
     @staticmethod
     def claims(message: Message) -> bool:
-        return tool_parts(message) is not NO_TOOLS
+        """AgentChat's summary of a turn has `tool_calls` too."""
+        return tool_parts(message) is not NO_TOOLS and not AgentChat.claims(message)
 
     def to_chat(self, message: Message) -> list[Message]:
         return [message]

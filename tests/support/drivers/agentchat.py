@@ -1,9 +1,11 @@
 import asyncio
 import weakref
+from contextlib import suppress
 
 from autogen_agentchat.agents import AssistantAgent
 from autogen_core.memory import ListMemory
-from autogen_core.models import UserMessage
+from autogen_core.model_context import UnboundedChatCompletionContext
+from autogen_core.models import FunctionExecutionResultMessage, UserMessage
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 
 from ..model import API_KEY, BASE_URL
@@ -16,7 +18,8 @@ class Team:
             """Adds."""
             return tool()
 
-        self.root = round_robin(assistant("planner", system_message=job, tools=[add]), assistant("critic"))
+        self.planner = assistant("planner", system_message=job, tools=[add])
+        self.root = round_robin(self.planner, assistant("critic"))
         self._loop = asyncio.new_event_loop()  # a team keeps to one
         weakref.finalize(self, self._loop.close)
 
@@ -54,6 +57,39 @@ def remind(made, recall):
                 await context.add_message(UserMessage(content=text, source="user"))
 
     made._memory.append(Reminder())
+
+
+def leave_out_results(made):
+    class Forgetful(UnboundedChatCompletionContext):
+        async def get_messages(self):
+            return [each for each in self._messages if not isinstance(each, FunctionExecutionResultMessage)]
+
+    made._model_context = Forgetful()
+
+
+class Cancelled:
+    def __init__(self, **options):
+        async def add(a: int, b: int) -> str:
+            """Adds."""
+            self._task.cancel()
+            await asyncio.sleep(5)
+
+        self.agent = assistant("bot", tools=[add], **options)
+        self.everyone = (self.agent,)
+
+    def cancel(self):
+        async def run():
+            self._task = asyncio.current_task()
+            await self.agent.run(task="Add.")
+
+        with suppress(asyncio.CancelledError):
+            asyncio.run(run())
+
+    def say(self, text):
+        return ask(self.agent, text)
+
+    def history(self):
+        return asyncio.run(self.agent.save_state())["llm_context"]["messages"]
 
 
 def conversation_with(made):

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import autogen
 
 from ..agents import agent, assistant, manager_of
@@ -12,7 +14,7 @@ class Team:
         planner, critic, user = assistant("planner", system_message=job), assistant("critic"), agent("user")
         autogen.register_function(add, caller=planner, executor=user, description="Adds.")
         after = {user: critic, planner: user, critic: planner}
-        self._user = user
+        self.planner, self._user = planner, user
         self.root = manager_of(
             [user, planner, critic],
             rounds=4,
@@ -58,6 +60,32 @@ def remind(made, recall):
         return [*messages, {"role": "user", "content": text}] if (text := recall()) else messages
 
     made.register_hook("process_all_messages_before_reply", hook)
+
+
+def leave_out_results(made):
+    made.register_hook(
+        "process_all_messages_before_reply", lambda messages: [m for m in messages if m["role"] != "tool"]
+    )
+
+
+class Cancelled:
+    def __init__(self):
+        def add(a: int, b: int) -> str:
+            raise KeyboardInterrupt
+
+        self.agent, self._user = assistant("bot"), agent("user")
+        self.everyone = self.agent, self._user
+        autogen.register_function(add, caller=self.agent, executor=self._user, description="Adds.")
+
+    def cancel(self):
+        with suppress(KeyboardInterrupt):
+            self._user.initiate_chat(self.agent, message="Add.", max_turns=2)
+
+    def say(self, text):
+        return self._user.initiate_chat(self.agent, message=text, max_turns=1, clear_history=False).summary
+
+    def history(self):
+        return self.agent.chat_messages[self._user]
 
 
 def conversation_with(made):
