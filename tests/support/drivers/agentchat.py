@@ -3,6 +3,7 @@ import weakref
 from contextlib import suppress
 
 from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.messages import ToolCallRequestEvent
 from autogen_core.memory import ListMemory
 from autogen_core.model_context import UnboundedChatCompletionContext
 from autogen_core.models import FunctionExecutionResultMessage, UserMessage
@@ -71,7 +72,6 @@ class Cancelled:
     def __init__(self, **options):
         async def add(a: int, b: int) -> str:
             """Adds."""
-            self._task.cancel()
             await asyncio.sleep(5)
 
         self.agent = assistant("bot", tools=[add], **options)
@@ -79,8 +79,9 @@ class Cancelled:
 
     def cancel(self):
         async def run():
-            self._task = asyncio.current_task()
-            await self.agent.run(task="Add.")
+            async for event in self.agent.run_stream(task="Add."):
+                if isinstance(event, ToolCallRequestEvent):
+                    asyncio.get_running_loop().call_later(0.1, asyncio.current_task().cancel)
 
         with suppress(asyncio.CancelledError):
             asyncio.run(run())
