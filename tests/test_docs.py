@@ -1,5 +1,6 @@
 """The manual's programs run, its links lead somewhere, and it covers what the code has."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -61,6 +62,14 @@ def test_the_readme(model_server, endpoint, page):
     for arguments in commands:
         assert (done := command(*arguments, **endpoint)).returncode == 0, done.stderr
     assert Path("run.html").exists()
+
+
+def test_the_repairing_page(capsys):
+    exec(program := blocks("docs/repairing.md")[0], names := {})
+    assert f"# {capsys.readouterr().out}" in program
+    Path("history.json").write_text(json.dumps(names["history"]))
+    for line in blocks("docs/repairing.md", "sh")[0].splitlines():
+        assert "call_7" in command(*shlex.split(line, comments=True)[1:]).stdout
 
 
 def test_the_bus_page():

@@ -155,7 +155,7 @@ def test_a_persons_interruption_keeps_its_words():
 
 
 def test_bedrocks_roles_still_alternate():
-    ask, call, result, said, *rest = healthy("bedrock")
+    ask, call, result, said, *_ = healthy("bedrock")
     for broken in ([ask, call, ask, said, result, said], [ask, call, ask], [result, said]):
         roles = [message["role"] for message in repaired(broken).messages]
         assert roles == ["user", "assistant"] * (len(roles) // 2) + ["user"] * (len(roles) % 2)

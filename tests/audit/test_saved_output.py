@@ -120,7 +120,7 @@ def test_each_cells_chat_is_read_and_judged_by_itself():
 def test_a_notebook_without_a_chat_says_so():
     with pytest.raises(lamport.LogError, match="no cell's saved output holds a chat"):
         reading(notebook(["3\n"], []))
-    with pytest.raises(lamport.LogError, match="in cell-2, .*never closed"):
+    with pytest.raises(lamport.LogError, match=r"in cell-2, .*never closed"):
         reading(notebook([FORMS["printed"][:-2]]))
 
 

@@ -42,6 +42,12 @@ def test_a_lost_half_is_named(shape, lost, code):
     assert ("tool1" if "without" in shape else "callAAAA1") in report.findings[0].message
 
 
+def test_a_repeated_result_is_not_shown_as_an_orphan(tmp_path):
+    (tmp_path / "h.json").write_text(json.dumps([*exchange("c1"), exchange("c1")[1]]))
+    shown = command("show", "h.json").stdout
+    assert (shown.count("repeat of the result of add"), "nobody called" in shown) == (1, False)
+
+
 @pytest.mark.parametrize("name", ["anthropic", "bedrock", "gemini", "responses"])
 def test_published_requests(name):
     said = lamport.read(path := published_path(f"{name}_request.json")).messages()

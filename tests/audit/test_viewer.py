@@ -1,14 +1,17 @@
 """The page, in a real browser."""
 
+import json
 import os
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from support.any_host import bot
 from support.logs import command, events, sample_log
 from support.messages import results
 from support.patterns import SCENES, Scene
 from support.rich_chat import RichChat
+from support.shapes import healthy
 
 import autogen_lamport as lamport
 from autogen_lamport.memory import Memory
@@ -65,6 +68,15 @@ def test_selecting_an_event_lights_what_relation_says(view, log):
             assert drawn(page, shown) == [
                 e.seq for e in recorded.events if e != chosen and recorded.relation(e, chosen) == relation
             ]
+
+
+def test_a_repair_and_a_providers_own_shape_are_shown(view, model, log):
+    with lamport.attach(made := bot(), log=log, repair=True):
+        made.generate_reply([results("<b>7</b>")])
+    expect(view(log).locator("body")).to_contain_text('made plain text of the result of call "<b>7</b>"')
+    log.write_text(json.dumps(healthy("anthropic")[:2]))
+    for text in ("[thinking] ponder", "unanswered-tool-call", "autogen-lamport repair"):
+        expect(view(log).locator("body")).to_contain_text(text)
 
 
 def test_details_findings_search_and_keys(view, model, log):

@@ -56,9 +56,8 @@ def test_the_request_that_chooses_a_speaker_is_repaired_too(model):
 
 def test_a_repaired_group_chat_resumes(model):
     _, manager = group(rounds=2)
-    saved = [USER, results("c0"), calls("c1"), USER]
-    saved = [message | {"name": name} for message, name in zip(saved, ["user", "runner", "planner", "user"])]
-    saved[2]["role"] = "assistant"
+    asked, call = USER | {"name": "user"}, calls("c1") | {"role": "assistant", "name": "planner"}
+    saved = [asked, results("c0") | {"name": "runner"}, call, asked]
     with lamport.attach(manager) as run:
         last, message = manager.resume(lamport.repair(manager.messages_to_string(saved)).history)
         assert last.initiate_chat(manager, message=message, clear_history=False).summary == "reply 1"

@@ -1,12 +1,12 @@
 """A driver for each host. It gives:
 
-- `Team(job, tool)`: a `planner` with the tool `add`, and a critic, who take turns. It has the `root` to attach,
-  `talk(task)`, which gives the last thing said, and `open_turns_answer()` for a turn that a crash left open.
+- `Team(job, tool)`: a `planner` with the tool `add`, and a critic, who take turns. It has the `root` to
+  attach, `talk(task)`, which gives the last thing said, and `open_turns_answer()` for a turn left open.
 - `bot(name, client)`: one agent on a model. `custom(name, answer)`: one whose reply is a function's.
 - `expert(name, *tools)`: one that runs its own tools. `remind(agent, recall)` adds a text to its requests.
 - `conversation_with(agent)`: a function that says one more thing to it, in one history.
-- `leave_out_results(agent)`: its requests lack them. `Cancelled()`: an `agent` whose stored `history()` holds a
-  call that was cut short, once it has been through `cancel()`. `say(text)` goes on with it.
+- `leave_out_results(agent)`: its requests lack them.
+- `Cancelled()`: `cancel()` leaves an unanswered call in its stored `history()`, and `say(text)` goes on.
 - `ask(agent, text)`: one reply.
 - `new_client(base_url)` and `a_call(client, text)`: a model call outside any chat.
 """
