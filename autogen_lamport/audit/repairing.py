@@ -93,6 +93,8 @@ def _require_repairable(found: Found) -> None:
         raise Unreadable(f"no provider is sent its form ({found.format}): {_EXPORT}")
     if found.is_mostly_skipped:
         raise Unreadable("most of it was not understood: cut it down to the history")
+    if found.unread:
+        raise Unreadable(found.unread)
 
 
 def _from_a_value(value: Any) -> Repaired:
@@ -123,6 +125,8 @@ def _is_yet_to_begin(value: Any) -> bool:
 def _repaired(values: list[Any]) -> tuple[list[Any], list[Any], list[tuple[History, Repair]]]:
     values, repairs, lists = snapshot(values), [], []
     for history in histories_in(values):
+        if history.is_a_response():
+            continue
         shape, of_chat = history.shape(), f' of "{history.name}"' if history.name else ""
         done = repair_of(history.messages(), shape, provider_for(shape.rules), of_chat)
         repairs.append((history, done))
@@ -131,6 +135,8 @@ def _repaired(values: list[Any]) -> tuple[list[Any], list[Any], list[tuple[Histo
             if fault.rejection:
                 raise Unreadable(f"{fault.part.key}{of_chat} or its result is not in {shape.name}'s shape")
         values = _with(values, history.path, lists[-1])
+    if not lists:
+        raise Unreadable("it is a response: give the request that follows it")
     return values, lists[0], repairs
 
 

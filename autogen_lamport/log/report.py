@@ -46,6 +46,8 @@ class Report(BaseModel):
         listed = ", ".join(f"{count} {noun}{'' if count == 1 else 's'}" for count, noun in counts)
         if self._cure:
             return f"{'WARNING' if self.ok else 'FAILED'}: {listed}; a provider may answer 400: {self._cure}"
+        if self.ok and any(found.code == "partly-read" for found in self.findings):
+            return f"WARNING: {listed}; not all was judged"
         return f"{'ok' if self.ok else 'FAILED'}: {listed}"
 
     def details(self) -> list[str]:

@@ -109,6 +109,11 @@ class Verification:
             self.findings.append(
                 Finding(code="mostly-skipped", severity="error", message=text, source=self.source)
             )
+        elif unread := made.get("unread"):
+            text = f"not all of it was judged: {unread}"
+            self.findings.append(
+                Finding(code="partly-read", severity="warning", message=text, source=self.source)
+            )
         if self._source_lines is None or not made["format"].endswith("messages"):
             self.cure = (
                 "export it with `--format messages -o FILE`, and run `autogen-lamport repair FILE -o OUT`"

@@ -30,6 +30,7 @@ SEVERITIES: dict[str, Severity] = {
     "unanswered-tool-call": "warning",
     "ambiguous-tool-call-id": "warning",
     "provider-rule": "warning",
+    "partly-read": "warning",
     "tool-not-executable": "warning",
     "erased": "warning",
     "altered": "warning",

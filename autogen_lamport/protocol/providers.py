@@ -14,6 +14,7 @@ class Provider(NamedTuple):
     is_judged: bool = True
     id_pattern: str = ""
     id_rule: str = ""  # the same in words
+    some_models_take_any_id: bool = False
     never_reuses_ids: bool = False
     pairs_by_name: bool = False  # where there are no IDs
     results_follow_at_once: bool = True
@@ -21,7 +22,6 @@ class Provider(NamedTuple):
     joins_call_messages: bool = False  # those in a row are one turn
     holds_earlier_calls: bool = False  # on its server, so that any result may answer one
     user_speaks_first: bool = False
-    model_follows_results: bool = False
 
     def takes_id(self, call_id: str) -> bool:
         return not self.id_pattern or bool(re.fullmatch(self.id_pattern, call_id, re.DOTALL))
@@ -44,7 +44,7 @@ _PROVIDERS = {
     "bedrock": _BEDROCK,
     "gemini": _GEMINI,
     "mistral": Provider(
-        "Mistral", id_pattern="[a-zA-Z0-9]{9}", id_rule="nine letters or digits", model_follows_results=True
+        "Mistral", id_pattern="[a-zA-Z0-9]{9}", id_rule="nine letters or digits", some_models_take_any_id=True
     ),
     "none": Provider(is_judged=False),  # the client sends calls and results as plain text
     # Of messages in the provider's own shape

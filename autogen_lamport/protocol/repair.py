@@ -15,11 +15,7 @@ from .shapes.base import Block, Shape, Unsupported
 from .shapes.objects import like, outwardly
 
 UNKNOWN = "The outcome of this call is unknown: no result was recorded. It may or may not have been run."
-# Where a provider insists on one more speaker.
-_FILLERS = {
-    "calls-first": ("user", "(The conversation so far is not shown.)"),
-    "speaks-after-results": ("assistant", "(The tool results are above.)"),
-}
+_OPENING = "(The conversation so far is not shown.)"
 _ID_LENGTH = 9  # which every provider takes
 
 
@@ -89,7 +85,7 @@ class _Mending:
         for fault in self._pairing.faults:
             self._heed(fault)
         self._rewrite([stray for stray in strays if stray.partner is None])
-        self._add_fillers()
+        self._let_a_user_begin()
         self._join_neighbours()
         return self._out
 
@@ -140,7 +136,7 @@ class _Mending:
 
     def _heed(self, fault: Fault) -> None:
         part = fault.part
-        if fault.kind in _FILLERS:
+        if fault.kind == "calls-first":
             return
         for turn in (part.turn, part.partner and part.partner.turn):
             if turn:
@@ -237,24 +233,15 @@ class _Mending:
     def _listed(self) -> list[tuple[int, Message]]:
         return [(at, message) for at, messages in self._out.items() for message in messages]
 
-    def _add_fillers(self) -> None:
+    def _let_a_user_begin(self) -> None:
         listed = self._listed()
-        faults = _paired(enumerate(message for _, message in listed), self._shape, self._provider).faults
-        for fault in reversed([fault for fault in faults if fault.kind in _FILLERS]):
-            at, message = listed[fault.places[0]]
-            role, text = _FILLERS[fault.kind]
-            index = next(index for index, each in enumerate(self._out[at]) if each is message)
-            filler, results = self._shape.saying(role, text), self._shape.results_in(message)
-            if results:  # a person's interruption, which is its results and then their words
-                rest = self._shape.with_results(message, [], {})
-                self._out[at][index : index + 1] = [
-                    *self._shape.with_results(None, results, {}),
-                    filler,
-                    *rest,
-                ]
-            else:
-                self._out[at].insert(index, filler)
-            self._changed(at, f"put a short {role} message before it, which {self._provider.name} insists on")
+        for fault in _paired(enumerate(each for _, each in listed), self._shape, self._provider).faults:
+            if fault.kind == "calls-first":
+                at = listed[fault.part.at][0]
+                self._out[at].insert(0, self._shape.from_a_user(_OPENING))
+                self._changed(
+                    at, f"put a short user message before it, which {self._provider.name} insists on"
+                )
 
     def _join_neighbours(self) -> None:
         were_neighbours = set(pairwise(map(id, self._messages.values())))
@@ -273,6 +260,8 @@ def _swapped(message: Message, old: Block, new: Block) -> Message:
     if message is old:
         return new
     for key, value in message.items():
+        if value is old:
+            return message | {key: new}
         if isinstance(value, (list, tuple)) and any(item is old for item in value):
             index = next(index for index, item in enumerate(value) if item is old)
             return message | {key: [*value[:index], new, *value[index + 1 :]]}

@@ -27,6 +27,9 @@ PREFIXES = [
     "2025-03-01T10:00:00+0100 host.lan app.sh[812]: ",
     "Sat 2025-03-01 10:00:00 CET host python[812]: ",
     "[ 1234.567890] host python[812]: ",
+    "2025-03-01T10:00:00Z\t",
+    "2025-03-01T10:00:00Z app-1  | ",
+    "Mar  1 10:00:00 host docker[12]: app-1  | 2025-03-01 10:00:00,123 - INFO - ",
 ]
 TALK = "".join(
     f"{sender} (to {recipient}):\n\n{text}\n\n{RULE}\n\n>>>>>>>> USING AUTO REPLY...\n"
@@ -64,9 +67,10 @@ def test_containers_are_read_apart_and_findings_name_the_files_lines():
 
 
 @pytest.mark.parametrize("text", [CONSOLE, AGENTCHAT_CONSOLE], ids=range(2))
-def test_a_prefix_that_is_not_known_is_named(text):
-    with pytest.raises(lamport.LogError, match=r"prefix that is not known \('<7> x '\)"):
-        reading("".join(f"<7> x {line}\n" for line in text.splitlines()))
+@pytest.mark.parametrize("known", ["", "2025-03-01T10:00:00Z "])
+def test_a_prefix_that_is_not_known_is_named(text, known):
+    with pytest.raises(lamport.LogError, match=r"prefix that is not known \('.*<7> x '\)"):
+        reading("".join(f"{known}<7> x {line}\n" for line in text.splitlines()))
 
 
 @pytest.mark.parametrize(
@@ -117,6 +121,31 @@ def test_each_cells_chat_is_read_and_judged_by_itself():
     assert 'in message 2 of "cell-6" has no result' in found.message
 
 
+def test_a_cell_may_show_another_history_than_it_printed():
+    cut = f"ChatResult(chat_history={HISTORY[:2]})"
+    (found,) = lamport.check(saved(notebook([CONSOLE, cut]))).findings
+    assert 'in message 2 of "cell-2-output-2" has no result' in found.message
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        (notebook([CONSOLE], ["[HumanMessage(content='Hi')]"]), "in cell-3, it holds messages of LangChain"),
+        (f"{CONSOLE}\n{json.dumps(HISTORY[:2])}", "the line '[{"),
+        (f"{FORMS['json lines']}\n{json.dumps(HISTORY[1])[:-9]}", "the line '{"),
+    ],
+    ids=range(3),
+)
+def test_a_chat_or_a_call_that_was_passed_over_is_named(text, place):
+    report = lamport.check(saved(text))
+    assert (codes(report), place in report.findings[0].message) == (["partly-read"], True)
+    assert (report.summary()[:8], lamport.check("saved", strict=True).ok) == ("WARNING:", False)
+
+
+def test_a_chats_own_result_may_be_printed_after_it():
+    assert reading(f"{CONSOLE}\n{FORMS['chat result']}") == (reading(CONSOLE)[0], [])
+
+
 def test_a_notebook_without_a_chat_says_so():
     with pytest.raises(lamport.LogError, match="no cell's saved output holds a chat"):
         reading(notebook(["3\n"], []))
@@ -133,6 +162,8 @@ def test_studios_rows_from_its_api_and_its_database():
     rows = [{"id": n, "run_id": 1, "config": message} for n, message in enumerate(AGENTCHAT_MESSAGES)]
     run = {"messages": rows, "team_result": {"task_result": {"messages": AGENTCHAT_MESSAGES}}}
     assert reading({"data": {"runs": [run]}}) == reading(rows) == reading(AGENTCHAT_MESSAGES)
+    newest_first = [row | {"config": json.dumps(row["config"])} for row in reversed(rows)]
+    assert reading(newest_first) == reading(rows)
     with closing(sqlite3.connect("studio.db")) as database, database:
         database.executescript("CREATE TABLE run (id); CREATE TABLE message (run_id, config)")
         stored = [

@@ -94,10 +94,90 @@ def test_gemini_wants_a_user_before_the_first_call():
     assert found(healthy("anthropic")[1:]) == []
 
 
-@pytest.mark.parametrize(("model", "count"), [("mistral-small-2503", 2), ("mistral:7b", 0), ("gpt-4o", 0)])
+@pytest.mark.parametrize(("model", "count"), [("mistral-small-2503", 1), ("mistral:7b", 0), ("gpt-4o", 0)])
 def test_mistrals_rules_hold_only_for_its_own_models(model, count):
     texts = found({"model": model, "messages": [USER, *exchange("call_7"), USER]})
-    assert ["Mistral" in text for text in texts] == [True] * count
+    assert ["Mistral may" in text for text in texts] == [True] * count
+
+
+def test_mistral_takes_a_user_after_a_result():
+    assert found({"model": "mistral-small-latest", "messages": [USER, *exchange("abcdefgh9"), USER]}) == []
+
+
+@pytest.mark.parametrize("role", ["tool", "function"])
+def test_geminis_results_may_have_a_tools_role(role):
+    history = [each | {"role": role} if ids_in(each, "results") else each for each in healthy("gemini")]
+    history[2]["parts"].append({"text": "a remark"})
+    assert found(history) == []
+    assert [text[:6] for text in found([history[0], *history[2:]])] == ["orphan"] * 2
+
+
+def test_geminis_parts_may_be_one_object():
+    history = [each | {"parts": each["parts"][-1]} for each in healthy("gemini")]
+    assert found(history) == []
+    assert lamport.read({"contents": history}).messages()[0]["content"] == [
+        {"type": "text", "text": "ask one"}
+    ]
+    assert [text[:6] for text in (*found(history[:2]), *found(history[2:4]))] == ["unansw", "orphan"]
+
+
+ANTHROPIC_CALL = {"type": "tool_use", "id": "c", "name": "f", "input": {}}
+RESPONSES_CALL = {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"}
+GEMINI_CALL = {"role": "model", "parts": [{"functionCall": {"name": "f", "args": {}}}]}
+UNREAD = [
+    {"id": "chatcmpl-1", "choices": [{"message": calls("c")}]},
+    {"message": calls("c"), "finish_reason": "tool_calls"},
+    {"object": "response", "output": [RESPONSES_CALL]},
+    [RESPONSES_CALL],
+    {"candidates": [{"content": GEMINI_CALL}]},
+    {"content": GEMINI_CALL, "finishReason": "STOP"},
+    {"output": {"message": {"role": "assistant", "content": [{"toolUse": {"toolUseId": "c"}}]}}},
+    "ChatCompletionMessage(content=None, tool_calls=[ChatCompletionMessageToolCall(id='c')])",
+    {"role": "assistant", "content": ["ToolUseBlock(id='c', input={}, name='f', type='tool_use')"]},
+    {"role": "assistant", "tool_calls": ["ChatCompletionMessageToolCall(id='c')"]},
+    {"role": "assistant", "tool_calls": json.dumps(calls("c")["tool_calls"])},
+    {"role": "assistant", "content": ANTHROPIC_CALL},
+    {"role": "assistant", "content": [[ANTHROPIC_CALL]]},
+    {"role": "assistant", "content": [{"type": "tool_call", "id": "c"}]},
+    {"role": "assistant", "content": [{"type": "toolCall", "id": "c"}]},
+    {"type": "function.call", "tool_call_id": "c", "name": "f"},
+    {"role": "TOOL", "tool_call_id": "c", "content": "3"},
+]
+
+
+@pytest.mark.parametrize("entry", UNREAD, ids=range(len(UNREAD)))
+def test_a_call_in_a_form_that_is_not_read_is_neither_passed_nor_blamed_nor_repaired(entry):
+    for history in ([USER, entry, USER], [USER, entry, exchange("c")[1]]):
+        report = lamport.check(history)
+        assert (codes(report), report.summary()[:8]) == (["partly-read"], "WARNING:")
+        with pytest.raises(lamport.LogError, match="entry 2 holds a tool call or a result in a form"):
+            lamport.repair(history)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"choices": [{"message": {"content": "Hi", "tool_calls": None, "function_call": None}}]},
+        {"role": "user", "content": json.dumps([ANTHROPIC_CALL])},
+        {"role": "assistant", "content": [{"type": "tool_call", "role": "tool_call", "name": "web_search"}]},
+        {"role": "assistant", "content": [{"type": "mcp_tool_use", "id": "c"}]},
+        {"type": "StructuredMessage", "source": "bot", "content": {"call_id": "c"}},
+    ],
+    ids=range(5),
+)
+def test_what_only_looks_like_a_call_raises_no_alarm(entry):
+    assert found([USER, entry, USER]) == []
+
+
+def test_responses_that_are_logged_with_their_requests_are_left_alone():
+    logged = {"request": {"input": [USER]}, "response": {"output": [RESPONSES_CALL]}}
+    assert (found(logged), lamport.repair(logged).history) == ([], logged)
+    with pytest.raises(lamport.LogError, match="it is a response"):
+        lamport.repair(logged["response"])
+    ask, call, result, *_ = healthy("anthropic")
+    lines = [{"messages": [ask]}, call | {"stop_reason": "tool_use"}, {"messages": [ask, call, result]}]
+    assert found(lines) == []
+    assert [text[:6] for text in found([*lines[:2], {"messages": [ask, result]}])] == ["orphan"] * 2
 
 
 FOREIGN = {

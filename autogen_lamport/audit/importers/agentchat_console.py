@@ -27,11 +27,11 @@ def read(lines: list[str]) -> Found | None:
     if not headers or (len(headers) == 1 and headers[0][1][1] is None):
         return None
     found = Found("AgentChat console")
-    found.skip_lines(count_lines(lines[: headers[0][0]]))
+    found.skip_lines(lines[: headers[0][0]])
     for (start, header), end in zip(headers, [*(index for index, _ in headers[1:]), len(lines)], strict=True):
         body = [line for line in lines[start + 1 : end] if not _STATISTICS.fullmatch(line.strip())]
         if header[3] == "Summary":
-            found.skip_lines(count_lines(line for line in body if not _SUMMARY_LINE.match(line)))
+            found.skip_lines(line for line in body if not _SUMMARY_LINE.match(line))
             continue
         # A notebook prints the result of the cell after the last message.
         result = next((index for index, line in enumerate(body) if line.startswith("TaskResult(")), len(body))

@@ -41,14 +41,14 @@ class _Gap:
 
     lines: list[str] = field(default_factory=list)
     last: str = ""  # the last line that is not blank
-    foreign: int = 0
+    foreign: list[str] = field(default_factory=list)
     host_spoke: bool = False
 
     def add(self, line: str) -> None:
         self.lines.append(line)
         if bare := line.strip():
             self.last, is_hosts = bare, bool(_HOSTS_OWN.match(bare))
-            self.foreign += not is_hosts
+            self.foreign += [] if is_hosts else [bare]
             self.host_spoke |= is_hosts
 
 
@@ -58,7 +58,7 @@ def read(lines: list[str]) -> Found | None:
         return None
     senders = {block.sender for block in blocks}
     managers = {block.recipient for block in blocks if block.selected or block.recipient not in senders}
-    found = Found("console", read_lines=count_lines(lines) - skipped)
+    found = Found("console", read_lines=count_lines(lines) - len(skipped))
     found.skip_lines(skipped)
     for block in blocks:
         manager = next((name for name in (block.recipient, block.sender) if name in managers), None)
@@ -84,10 +84,11 @@ def _pair_within_groups(said: list[Said], managers: set[str], resumed: bool) -> 
             each.thread = threads.get(parts.results[0], UNJUDGED if resumed else each.thread)
 
 
-def _blocks(numbered: list[tuple[int, str]]) -> tuple[list[_Block], int]:
+def _blocks(numbered: list[tuple[int, str]]) -> tuple[list[_Block], list[str]]:
     lines = [line for _, line in numbered]
     blocks: list[_Block] = []
-    gap, inside, closing, echoing, skipped = _Gap(), False, "", False, 0
+    skipped: list[str] = []
+    gap, inside, closing, echoing = _Gap(), False, "", False
     for number, line in enumerate(lines, 1):
         bare = line.strip()
         header = header_in(bare)
@@ -109,7 +110,8 @@ def _blocks(numbered: list[tuple[int, str]]) -> tuple[list[_Block], int]:
             if not (after_results and _repeats(blocks[-1], header) and result_follows(lines, number)):
                 selected = f"{_NEXT_SPEAKER}{header[1]}" in map(str.strip, gap.lines)
                 blocks.append(_Block(header[1], header[2], numbered[number - 1][0], selected))
-            inside, echoing, skipped, gap = True, False, skipped + gap.foreign, _Gap()
+            skipped += gap.foreign
+            inside, echoing, gap = True, False, _Gap()
         elif bare == SEPARATOR and blocks and not gap.host_spoke:
             # No header came, so this is more of the last message: a person's words, or text with a rule.
             blocks[-1].add(*(gap.lines if blocks[-1].is_results else [SEPARATOR, *gap.lines]))

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import codecs
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from ...log.lines import holds_chain_record
+from ...protocol.messages import ToolParts, tool_parts
 from . import agentchat_console, console, databases, event_table, notebooks, prefixes, runtime_log
-from .found import Found, Unreadable, count_lines, require_within_limit
+from .found import Found, NoChat, Unreadable, count_lines, require_within_limit
 from .histories import found_in
 from .separators import SEPARATOR
+from .unread import spells_a_call
 from .values import values_in
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -46,6 +49,10 @@ def read_lines(lines: list[str]) -> Found:
         return found
     if found := _from_a_console(lines) or event_table.read(lines):
         return found
+    return _from_values(lines)
+
+
+def _from_values(lines: list[str]) -> Found:
     values, skipped = values_in(text := "\n".join(lines))
     if len(values) == 1 and notebooks.is_a_notebook(values[0].value):
         return _from_a_notebook(values[0].value)
@@ -64,7 +71,13 @@ def _from_a_console(lines: list[str]) -> Found | None:
     readers = [console.read, agentchat_console.read]
     if not any(line.strip() == SEPARATOR for line in lines):
         readers.reverse()
-    return next(filter(None, (read(lines) for read in readers)), None)
+    found = next(filter(None, (read(lines) for read in readers)), None)
+    if found and found.unread:
+        with suppress(Unreadable):  # then it stays unread
+            result = _from_values(found.other_lines)  # which is often printed after its chat
+            if not result.unread and _tool_use_in(result) == _tool_use_in(found):
+                found.unread = ""
+    return found
 
 
 def _from_programs(outputs: dict[str, dict[int, str]]) -> Found | None:
@@ -74,7 +87,7 @@ def _from_programs(outputs: dict[str, dict[int, str]]) -> Found | None:
     whole = Found(next(iter(chats.values())).format)
     for name, lines in outputs.items():
         if name not in chats:
-            whole.skip_lines(count_lines(lines.values()))
+            whole.skip_lines(lines.values())
             continue
         indexes = list(lines)
         for said in chats[name].said:
@@ -84,17 +97,25 @@ def _from_programs(outputs: dict[str, dict[int, str]]) -> Found | None:
 
 
 def _from_a_notebook(notebook: dict[str, object]) -> Found:
-    """A cell that prints a chat often gives its result too, which is the same chat."""
-    whole, chats, errors = Found("notebook"), {}, []
+    whole, errors = Found("notebook"), []
+    chats: dict[str, Found] = {}
     for cell, outputs in notebooks.outputs_of(notebook):
-        for text in outputs:
+        for number, text in enumerate(outputs, 1):
             try:
-                chats[cell] = read_lines(lines := _split(text))
-                break
+                found = read_lines(lines := _split(text))
             except Unreadable as error:
-                if _LIKE_A_CHAT.search(text):
-                    whole.skip_lines(max(count_lines(lines), len(text) // _LINE_LENGTH))
+                if cell not in chats and (_LIKE_A_CHAT.search(text) or spells_a_call(text)):
+                    count = max(count_lines(lines), len(text) // _LINE_LENGTH)
+                    whole.skipped, whole.unread_lines = whole.skipped + count, whole.unread_lines + count
                     errors.append(Unreadable(f"in {cell}, {error}"))
+                    if spells_a_call(text) or not isinstance(error, NoChat):
+                        whole.unread = whole.unread or str(errors[-1])
+                continue
+            # A cell that prints a chat often gives its result too, which is the same chat.
+            if cell not in chats:
+                chats[cell] = found
+            elif found.unread or _tool_use_in(found) not in ([], _tool_use_in(chats[cell])):
+                chats[f"{cell}-output-{number}"] = found
     for cell, found in chats.items():
         for said in found.said:
             said.line = None
@@ -102,6 +123,10 @@ def _from_a_notebook(notebook: dict[str, object]) -> Found:
     if not whole.said:
         raise next(iter(errors), Unreadable("it is a notebook, and no cell's saved output holds a chat"))
     return whole
+
+
+def _tool_use_in(found: Found) -> list[ToolParts]:
+    return [parts for said in found.said if any(parts := tool_parts(said.message))]
 
 
 def _decoded(data: bytes) -> str:

@@ -12,7 +12,9 @@ from ...log.lines import MAX_LOADED_BYTES
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
 from ...protocol.rules.saved_histories import UNJUDGED
+from .unread import spells_a_call
 
+_QUOTED = 40
 _TITLE_LINES = 5  # a title, a command and a prompt may be longer than a short chat
 _PRINTED_TIME = re.compile(
     r"datetime\.datetime\((\d+(?:, \d+){2,6}), tzinfo=(?:datetime\.timezone\.utc|TzInfo\((?:UTC|0)\))\)"
@@ -25,6 +27,10 @@ class Unreadable(Exception):
     def __init__(self, why: str, line: int | None = None) -> None:
         super().__init__(why)
         self.line = line
+
+
+class NoChat(Unreadable):
+    """Nothing in it looks like a message."""
 
 
 @dataclass
@@ -47,7 +53,8 @@ class Said:
 class Found:
     """Either messages, or the `events` of a table, which have their own clocks.
 
-    Of all that was `skipped`, the `unread` lines and entries were not understood.
+    Of all that was `skipped`, the `unread` lines and entries were not understood. `unread` is the first
+    such place that holds a chat, a tool call or a result.
     """
 
     format: str
@@ -58,14 +65,22 @@ class Found:
     read_lines: int = 0
     unread_lines: int = 0
     unread_entries: int = 0
+    unread: str = ""
+    other_lines: list[str] = field(default_factory=list)  # those that `skip_lines` was given
 
     @property
     def is_mostly_skipped(self) -> bool:
         return self.unread_entries > len(self.said) or self.unread_lines > self.read_lines + _TITLE_LINES
 
-    def skip_lines(self, count: int) -> None:
-        self.skipped += count
-        self.unread_lines += count
+    def skip_lines(self, lines: Iterable[str]) -> None:
+        for line in filter(None, map(str.strip, lines)):
+            self.other_lines.append(line)
+            self.skipped += 1
+            self.unread_lines += 1
+            if not self.unread and spells_a_call(line):
+                self.unread = (
+                    f"the line {line[:_QUOTED]!r} holds a tool call or a result, and was not understood"
+                )
 
     def include(self, part: Found, chat: str | None) -> None:
         """Takes in what a cell or a container printed. Its calls are paired apart from all others."""
@@ -74,6 +89,7 @@ class Found:
             said.chat = "/".join(filter(None, (chat, said.chat))) or None
             said.thread = said.thread if said.thread == UNJUDGED else repr((chat, said.thread))
         self.said += part.said
+        self.unread = self.unread or (part.unread and chat and f"in {chat}, {part.unread}") or part.unread
         for count in ("skipped", "logger_errors", "read_lines", "unread_lines", "unread_entries"):
             setattr(self, count, getattr(self, count) + getattr(part, count))
 

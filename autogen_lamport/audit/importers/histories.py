@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...protocol.messages import ROLES, Message
+from ...protocol.rules.saved_histories import UNJUDGED
 from ...protocol.shapes.agentchat import AgentChat
 from ...protocol.shapes.base import Shape
 from ...protocol.shapes.detect import OF_PROVIDERS
 from ...protocol.shapes.objects import plain
-from .found import Found, Said, Unreadable, seconds_of
+from .found import Found, NoChat, Said, Unreadable, seconds_of
 from .values import Value
 from .wrappers import History, fields_of, histories_in, is_message
 
@@ -27,7 +28,7 @@ def found_in(values: Sequence[Value]) -> Found:
     found, histories = Found("messages"), histories_in([each.value for each in values])
     for number, history in enumerate(histories):
         shape = history.shape()
-        if history.is_copy and not history.faults():
+        if history.is_copy and history.first_unread() is None and not history.faults():
             continue
         if history.is_studios or isinstance(shape, OF_PROVIDERS):
             found.format = "AutoGen Studio rows" if history.is_studios else f"{shape.name} messages"
@@ -37,7 +38,8 @@ def found_in(values: Sequence[Value]) -> Found:
         unused = len(values) - len({history.path[0] for history in histories})
         found.skipped, found.unread_entries = found.skipped + unused, found.unread_entries + unused
     if not found.said:
-        raise Unreadable("it holds no messages" if any(not each.value for each in values) else _NOTHING_KNOWN)
+        is_empty = any(not each.value for each in values)
+        raise NoChat("it holds no messages, in JSON or as a printed value" if is_empty else _NOTHING_KNOWN)
     return found
 
 
@@ -50,6 +52,14 @@ def found_in_memory(chat: Any) -> Found:
 
 
 def _add(found: Found, history: History, shape: Shape, number: int, lines: Sequence[int]) -> None:
+    unread = history.first_unread()
+    if unread is not None and not found.unread:
+        of_chat = f' of "{history.name}"' if history.name else ""
+        found.unread = (
+            f"entry {unread + 1}{of_chat} holds a tool call or a result in a form that is not read, "
+            "such as a whole response or an object that was saved with str()"
+        )
+    is_judged = unread is None and not history.is_a_response()
     for index, message in enumerate(map(plain, history.entries)):
         if not is_message(message):
             found.unread_entries += 1
@@ -62,7 +72,7 @@ def _add(found: Found, history: History, shape: Shape, number: int, lines: Seque
             )
         found.skipped += not sayings
         for said in sayings:
-            said.chat, said.thread = history.name, repr((number, said.thread))
+            said.chat, said.thread = history.name, repr((number, said.thread)) if is_judged else UNJUDGED
             said.number, said.line = index + 1, lines[index] if lines else None
             said.relay, said.rules = history.is_copy, shape.rules
             found.said.append(said)

@@ -24,25 +24,31 @@ _AFTER_THE_TIME = (
     r"(?: [-|])?(?: \[?(?:DEBUG|INFO|WARNING)\]?:?(?: +[-|])?)?:?",
 )
 _PREFIX = re.compile(
-    rf"(?:(?:{_CONTAINER})(?: |$))?(?:(?:{_TIME}|{_SINCE_BOOT})(?:{'|'.join(_AFTER_THE_TIME)})(?: |$))?"
+    rf"(?:(?:{_CONTAINER})(?: |$))?(?:(?:{_TIME}|{_SINCE_BOOT})(?:{'|'.join(_AFTER_THE_TIME)})(?:[ \t]|$))?"
 )
+_MOST_LAYERS = 3  # such as journalctl's, before compose's, before a logger's
 _OF_THE_RUNNER = re.compile(r"Attaching to |[\w.-]+ exited with code \d+$|-- (Logs|Journal|Boot) ")
 
 
-def outputs_in(lines: list[str]) -> dict[str, dict[int, str]] | None:
+def outputs_in(lines: list[str], layers: int = _MOST_LAYERS) -> dict[str, dict[int, str]] | None:
     """Each program's lines, by their index in the file. None if the headers have no prefix."""
     marked = [line for line in lines if line.rstrip().endswith(("):", "-" * 10))]
-    prefixed = [line for line in marked if _is_a_mark(_split(line)[1]) and _split(line)[1] != line]
-    if 2 * len(prefixed) <= sum(_is_a_mark(_split(line)[1]) for line in marked):
+    marks = [line for line in marked if _is_a_mark(line)]
+    if not layers or 2 * sum(_split(line)[1] != line for line in marks) <= len(marks):
         _refuse_other_prefixes(marked)
         return None
-    outputs: defaultdict[str, dict[int, str]] = defaultdict(dict)
+    outer: defaultdict[str, dict[int, str]] = defaultdict(dict)
     program = ""
     for at, line in enumerate(lines):
         named, rest = _split(line)
         program = named if rest != line else program  # only the first line of a print may have a timestamp
         if not (rest == line and _OF_THE_RUNNER.match(line)):
-            outputs[program][at] = rest
+            outer[program][at] = rest
+    outputs: dict[str, dict[int, str]] = {}
+    for program, own in outer.items():
+        indexes, texts = list(own), list(own.values())
+        for name, inner in (outputs_in(texts, layers - 1) or {"": dict(enumerate(texts))}).items():
+            outputs["/".join(filter(None, (program, name)))] = {indexes[at]: inner[at] for at in inner}
     return outputs
 
 
@@ -53,6 +59,8 @@ def _split(line: str) -> tuple[str, str]:
 
 
 def _is_a_mark(line: str) -> bool:
+    for _ in range(_MOST_LAYERS):
+        line = _split(line)[1]
     bare = line.strip()
     return bool(bare == SEPARATOR or header_in(bare) or agentchat_console.HEADER.fullmatch(bare))
 

@@ -32,7 +32,8 @@ def reconstruct(found: Found, source: str) -> list[bytes]:
         **{"redacted": False, "metadata": None},
         "reconstructed": {"format": found.format, "source": safe_name(source), "skipped": found.skipped}
         | ({"logger_errors": found.logger_errors} if found.logger_errors else {})
-        | ({"mostly_skipped": True} if found.is_mostly_skipped else {}),
+        | ({"mostly_skipped": True} if found.is_mostly_skipped else {})
+        | ({"unread": safe_name(found.unread)} if found.unread else {}),
     }
     head, lines = GENESIS, []
     for record in (header, *log.records):

@@ -31,10 +31,11 @@ class Value(NamedTuple):
     span: slice = slice(0)  # of the text
 
 
-def values_in(text: str) -> tuple[list[Value], int]:
-    """The values, and how many other lines there are that are not blank."""
+def values_in(text: str) -> tuple[list[Value], list[str]]:
+    """The values, and the other lines."""
     values: list[Value] = []
-    skipped = end = counted = 0
+    skipped: list[str] = []
+    end = counted = 0
     line, position, one_a_line = 1, 0, False
     while match := _START.search(text, position):
         start = match.end()
@@ -55,12 +56,13 @@ def values_in(text: str) -> tuple[list[Value], int]:
         if isinstance(value, str):  # JSON that was encoded twice
             value = _value_at(value, 0, line)[0]
         values.append(Value(value, line, slice(start, position)))
-        skipped, end = skipped + _count_lines(text[end : match.start()]), position
-    return values, skipped + _count_lines(text[end:])
+        skipped += _lines_of(text[end : match.start()])
+        end = position
+    return values, skipped + _lines_of(text[end:])
 
 
-def _count_lines(text: str) -> int:
-    return sum(bool(line.strip(" \t,")) for line in text.split("\n"))
+def _lines_of(text: str) -> list[str]:
+    return [line for line in text.split("\n") if line.strip(" \t,")]
 
 
 def _value_at(text: str, start: int, line: int) -> tuple[Any, int]:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -18,6 +21,7 @@ from ...protocol.shapes.detect import foreign_shape, shape_of
 from ...protocol.shapes.objects import outwardly
 from ...protocol.shapes.responses import Responses
 from .found import Unreadable
+from .unread import hides_a_call, spells_a_call
 
 LISTS = ("chat_history", "history", "message_thread", "messages", "contents", "input")
 _WRAPPERS = (*LISTS, "llm_context", "agent_state", "task_result", "message_buffer")
@@ -49,6 +53,20 @@ class History(NamedTuple):
     def faults(self) -> list[Fault]:
         return faults_in(self.messages(), shape := self.shape(), provider_for(shape.rules))
 
+    def first_unread(self) -> int | None:
+        """The index of an entry whose call or result goes unseen, so that its other half cannot be judged."""
+        shape = self.shape()
+        for index, entry in enumerate(map(outwardly, self.entries)):
+            if hides_a_call(entry, shape) if is_message(entry) else spells_a_call(str(entry)):
+                return index
+        return None
+
+    def is_a_response(self) -> bool:
+        """The `output` of the Responses API, whose calls are answered in the next request."""
+        shape, messages = self.shape(), filter(None, map(outwardly, self.messages()))
+        said = (each for message in messages for each in shape.to_chat(message))
+        return self.path[-1:] == ("output",) and all(each.get("role") == "assistant" for each in said)
+
 
 def is_message(value: Any) -> bool:
     if not isinstance(value, dict):
@@ -57,9 +75,22 @@ def is_message(value: Any) -> bool:
         raise Unreadable(f"it holds messages of {name}, which are not read: convert them to OpenAI's shape")
     if Responses.claims(value):
         return True
-    wraps = any(isinstance(value.get(key), list) for key in LISTS)
     has_role = isinstance(value.get("role"), str) and value["role"] in ROLES
-    return not wraps and (has_role or Gemini.claims(value) or any(key in value for key in _MESSAGE_KEYS))
+    return not _wraps(value) and (
+        has_role or Gemini.claims(value) or any(key in value for key in _MESSAGE_KEYS)
+    )
+
+
+def _wraps(value: Any) -> bool:
+    return isinstance(value, dict) and any(isinstance(value.get(key), list) for key in LISTS)
+
+
+def _is_a_history(entries: Sequence[Any]) -> bool:
+    """Not a log of requests and responses, although Anthropic's response is a message."""
+    messages = [entry for entry in map(outwardly, entries) if is_message(entry)]
+    return bool(messages) and not (
+        all("stop_reason" in each for each in messages) and any(map(_wraps, entries))
+    )
 
 
 def histories_in(values: Sequence[Any]) -> list[History]:
@@ -87,23 +118,24 @@ def _walk(value: Any, place: History, depth: int) -> Iterator[History]:
         return
     if not isinstance(value, (list, tuple)):
         yield from _walk_fields(fields_of(value), place, depth)
-    elif any([is_message(outwardly(entry)) for entry in value]):  # noqa: C419  (any of them may be foreign)
+    elif _is_a_history(value):
         yield place._replace(entries=value)
-    elif any(map(_is_studios, value)):
+    elif any(map(_studios_message, value)):
         runs = defaultdict(list)
-        for row in value:
-            runs[str(row.get("run_id")) if _is_studios(row) else ""].append(
-                row["config"] if _is_studios(row) else row
-            )
+        is_numbered = all(isinstance(row, dict) and isinstance(row.get("id"), int) for row in value)
+        for row in sorted(value, key=itemgetter("id")) if is_numbered else value:
+            message = _studios_message(row)
+            runs[str(row.get("run_id")) if message else ""].append(message or row)
         for run, entries in runs.items():
             yield place._replace(name=f"run-{run}", entries=entries, is_studios=True)
     else:
         for index, item in enumerate(value):
-            yield from _walk(item, place._replace(path=(*place.path, index)), depth - 1)
+            if not is_message(outwardly(item)):
+                yield from _walk(item, place._replace(path=(*place.path, index)), depth - 1)
 
 
 def _walk_fields(fields: dict[Any, Any], place: History, depth: int) -> Iterator[History]:
-    if isinstance(rows := fields.get("messages"), list) and any(map(_is_studios, rows)):
+    if isinstance(rows := fields.get("messages"), list) and any(map(_studios_message, rows)):
         fields.pop("team_result", None)  # which repeats them
     states = fields.get("agent_states")
     if isinstance(states, dict) and any(map(_has_a_thread, states.values())):
@@ -125,10 +157,10 @@ def _has_a_thread(state: Any) -> bool:
     return isinstance(state, dict) and bool(state.get("message_thread"))
 
 
-def _is_studios(row: Any) -> bool:
-    """A row of AutoGen Studio's `message` table."""
-    return (
-        isinstance(row, dict)
-        and isinstance(row.get("config"), dict)
-        and {"source", "content"} <= row["config"].keys()
-    )
+def _studios_message(row: Any) -> Message | None:
+    """From a row of AutoGen Studio's `message` table, where it is stored as JSON text."""
+    config = row.get("config") if isinstance(row, dict) else None
+    if isinstance(config, str):
+        with suppress(ValueError, RecursionError):  # some other program's row
+            config = json.loads(config)
+    return config if isinstance(config, dict) and {"source", "content"} <= config.keys() else None

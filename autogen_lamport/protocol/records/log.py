@@ -33,7 +33,8 @@ class Parent(Struct):
 class Reconstructed(Struct):
     """The log was imported from a file of this format, of which `skipped` lines or entries were not used.
 
-    With `mostly_skipped`, less of it was read than was not understood.
+    With `mostly_skipped`, less of it was read than was not understood. `unread` says where a chat, a
+    tool call or a result was first passed over.
     """
 
     format: str
@@ -41,6 +42,7 @@ class Reconstructed(Struct):
     skipped: Index
     logger_errors: Count = OPTIONAL
     mostly_skipped: bool = OPTIONAL
+    unread: str = OPTIONAL
 
 
 class Setting(AnyRecord, kw_only=True):

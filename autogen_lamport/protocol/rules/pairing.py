@@ -97,20 +97,12 @@ class Pairing:
         self._given_up: dict[CallKey, Part] = {}
         self._first_use: dict[CallKey, Part] = {}
         self._user_has_spoken = not from_the_start
-        self._last_role = ""
 
     def add(self, at: int, message: Outline) -> None:
         role, (calls, results) = message
         provider = self._provider
         for key in results:
             self._answer(Part(at, key, self._turn))
-        if (
-            provider.model_follows_results
-            and role in ("user", "system")
-            and (results or self._last_role == "tool")
-        ):
-            text = "{0} comes directly after the result of {call}, where only the model may speak"
-            self._own_fault("speaks-after-results", self.results[-1], text, at, may=True)
         turn = self._turn
         joins = calls and turn and provider.joins_call_messages and turn.first_result is None
         if role != "tool" and not joins:
@@ -123,7 +115,6 @@ class Pairing:
             self._turn.end = at
             self._call(Part(at, key, self._turn, tool), self._turn)
         self._user_has_spoken |= role in ("user", "tool")
-        self._last_role = role
 
     def end(self) -> None:
         self._give_up("the history ends")
@@ -139,7 +130,8 @@ class Pairing:
             text = "{0} makes {call} to {tool} with the ID of another open call"
             self._fault("ambiguous", call, text, at, may=True)
         elif not provider.takes_id(key.id):
-            self._own_fault("bad-id", call, "{0} makes {call}, but an ID must be " + provider.id_rule, at)
+            text = "{0} makes {call}, but an ID must be " + provider.id_rule
+            self._own_fault("bad-id", call, text, at, may=provider.some_models_take_any_id)
         elif not key.id:
             text = "{0} calls {tool} with no ID; results are paired by position"
             self.faults.append(Fault("ambiguous", call, text, (at,), ""))

@@ -86,11 +86,11 @@ class AgentChat(Shape):
     def as_text(self, result: Block, heading: str, holder: Message) -> Message:
         text = f"{heading}\n{spelt_out(result.get('content'))}"
         if _is_for_a_model(holder):
-            return self.saying("user", text)
+            return self.from_a_user(text)
         return {"source": holder.get("source"), "content": text, "type": "TextMessage"}
 
-    def saying(self, role: str, text: str) -> Message:
-        return {"content": text, "source": role, "type": f"{role.capitalize()}Message"}
+    def from_a_user(self, text: str) -> Message:
+        return {"content": text, "source": "user", "type": "UserMessage"}
 
 
 def _is_for_a_model(message: Message) -> bool:

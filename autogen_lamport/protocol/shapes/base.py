@@ -59,8 +59,8 @@ class Shape(ABC):
     def as_text(self, result: Block, heading: str, holder: Message) -> Message:
         """A user's message that says what the result said."""
 
-    def saying(self, role: str, text: str) -> Message:
-        return {"role": role, "content": text}
+    def from_a_user(self, text: str) -> Message:
+        return {"role": "user", "content": text}
 
     def joined(self, first: Message, second: Message) -> Message | None:
         """One message for two that a repair has made neighbours, where roles must alternate."""
@@ -69,6 +69,8 @@ class Shape(ABC):
 
 def blocks_in(message: Message, key: str = "content") -> list[Block]:
     blocks = message.get(key)
+    if key == "parts" and isinstance(blocks, dict):  # Gemini takes one part for a list of one
+        return [blocks]
     return [block for block in blocks if isinstance(block, dict)] if isinstance(blocks, list) else []
 
 

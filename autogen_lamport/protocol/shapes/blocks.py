@@ -26,19 +26,21 @@ class _Blocks(Shape):
     def _read_other(self, block: Any) -> Any:
         return block
 
-    def _others(self, blocks: list[Any], message: Message) -> list[Any]:
+    def _others(self, message: Message) -> list[Any]:
+        blocks = message[self.key] if isinstance(message[self.key], list) else blocks_in(message, self.key)
         taken = {id(block) for block in (*self.calls_in(message), *self.results_in(message))}
         return [block for block in blocks if id(block) not in taken]
 
     def to_chat(self, message: Message) -> list[Message]:
-        blocks = message.get(self.key)
-        if not isinstance(blocks, list):
+        if not (isinstance(message.get(self.key), list) or blocks_in(message, self.key)):
             return [message]
         said: Message = {key: value for key, value in message.items() if key != self.key}
         said |= {"role": message.get("role") or "user"}
-        said["content"] = list(map(self._read_other, self._others(blocks, message))) or None
+        said["content"] = list(map(self._read_other, self._others(message))) or None
         if said["role"] == "model":
             said["role"] = "assistant"
+        elif said["role"] in ("tool", "function") and self.key == "parts":  # Gemini's SDKs write these too
+            said["role"] = "user"
         if calls := self.calls_in(message):
             said["tool_calls"] = list(map(self._read_call, calls))
         if results := [self._read_result(block) for block in self.results_in(message)]:
@@ -48,7 +50,7 @@ class _Blocks(Shape):
         return [said]
 
     def with_results(self, message: Message | None, results: list[Block], calling: Message) -> list[Message]:
-        others = self._others(message[self.key], message) if message else []
+        others = self._others(message) if message else []
         return [(message or {"role": "user"}) | {self.key: [*results, *others]}] if results or others else []
 
 
@@ -198,7 +200,7 @@ class Gemini(_Blocks):
 
     @staticmethod
     def claims(message: Message) -> bool:
-        return isinstance(message.get("parts"), list) and "content" not in message
+        return isinstance(message.get("parts"), (list, dict)) and "content" not in message
 
     def calls_in(self, message: Message) -> list[Block]:
         return [part for part in blocks_in(message, "parts") if _inner(part, *_CALL) is not None]
@@ -229,5 +231,5 @@ class Gemini(_Blocks):
         media = blocks_in(_inner(result, *_RESPONSE) or {}, "parts")
         return {"role": "user", "parts": [{"text": f"{heading}\n{self._read_result(result)[1]}"}, *media]}
 
-    def saying(self, role: str, text: str) -> Message:
-        return {"role": role, "parts": [{"text": text}]}
+    def from_a_user(self, text: str) -> Message:
+        return {"role": "user", "parts": [{"text": text}]}

@@ -6,6 +6,7 @@ from ..messages import NO_TOOLS, PSEUDO_TOOL, Message, as_text, tool_parts
 from ..providers import rules_of_model
 from .agentchat import AgentChat
 from .base import Block, Shape, Unsupported, under_heading
+from .blocks import Gemini
 
 
 class Chat(Shape):
@@ -17,8 +18,10 @@ class Chat(Shape):
 
     @staticmethod
     def claims(message: Message) -> bool:
-        """AgentChat's summary of a turn has `tool_calls` too."""
-        return tool_parts(message) is not NO_TOOLS and not AgentChat.claims(message)
+        """AgentChat's summary of a turn has `tool_calls` too, and Gemini's results may have a tool's role."""
+        return tool_parts(message) is not NO_TOOLS and not (
+            AgentChat.claims(message) or Gemini.claims(message)
+        )
 
     def to_chat(self, message: Message) -> list[Message]:
         return [message]

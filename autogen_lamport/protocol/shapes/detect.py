@@ -55,6 +55,6 @@ def foreign_shape(entry: Any) -> str | None:
         "A2A": has_role and any("kind" in block for block in blocks_in(entry, "parts")),
         "ShareGPT": entry.get("from") in ("human", "gpt") and "value" in entry,
         "a JavaScript SDK (toolCalls, toolCallId)": has_role
-        and ("toolCalls" in entry or "toolCallId" in entry),
+        and not entry.keys().isdisjoint(("toolCalls", "toolCallId", "callId")),
     }
     return next((name for name, is_shown in signs.items() if is_shown), None)

@@ -18,6 +18,7 @@ _CALLS = (
 )
 _RESULTS = tuple(f"{kind}_output" for kind in _CALLS)
 _OTHER_ITEMS = ("_call", "_output", "reasoning", "item_reference", "compaction", "mcp_list_tools")
+_ITEM_KEYS = ("id", "call_id", "summary", "approval_request_id")
 _APPROVALS = ("mcp_approval_request", "mcp_approval_response")
 
 
@@ -33,9 +34,7 @@ class Responses(Shape):
     def claims(message: Message) -> bool:
         kind = message.get("type")
         is_item = isinstance(kind, str) and (kind.endswith(_OTHER_ITEMS) or kind in _APPROVALS)
-        return (
-            is_item and "role" not in message and not message.keys().isdisjoint(("id", "call_id", "summary"))
-        )
+        return is_item and "role" not in message and not message.keys().isdisjoint(_ITEM_KEYS)
 
     def to_chat(self, message: Message) -> list[Message]:
         kind = message.get("type")
