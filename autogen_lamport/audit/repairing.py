@@ -8,6 +8,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -104,6 +105,8 @@ def _from_a_value(value: Any) -> Repaired:
         raise Unreadable("a manager is not copied: give its `groupchat.messages`")
     if _is_yet_to_begin(value):
         return Repaired(snapshot(value), [], [])
+    if not (isinstance(value, (list, tuple, dict)) or fields_of(value)):
+        raise Unreadable("it is not a list of messages, a request, a saved state, a finished chat or a path")
     _require_repairable(histories.found_in_memory(value))
     (history,), messages, repairs = _repaired([value])
     return Repaired(history, messages, [change for _, each in repairs for change in each.changes])
@@ -123,29 +126,33 @@ def _is_yet_to_begin(value: Any) -> bool:
 
 
 def _repaired(values: list[Any]) -> tuple[list[Any], list[Any], list[tuple[History, Repair]]]:
-    values, repairs, lists = snapshot(values), [], []
-    for history in histories_in(values):
-        if history.is_a_response():
-            continue
+    values, repairs = snapshot(values), {}
+    found = [history for history in histories_in(values) if not history.is_a_response()]
+    if not found:
+        raise Unreadable("it is a response: give the request that follows it")
+    # A list within a message comes first, while that message is still in its place.
+    for history in sorted(found, key=lambda each: -len(each.path)):
+        history = history._replace(entries=reduce(_part, history.path, values))
         shape, of_chat = history.shape(), f' of "{history.name}"' if history.name else ""
         done = repair_of(history.messages(), shape, provider_for(shape.rules), of_chat)
-        repairs.append((history, done))
-        lists.append(done.applied_to(history.entries))
-        for fault in history._replace(entries=lists[-1]).faults():
+        repairs[history.path], messages = (history, done), done.applied_to(history.entries)
+        for fault in history._replace(entries=messages).faults():
             if fault.rejection:
                 raise Unreadable(f"{fault.part.key}{of_chat} or its result is not in {shape.name}'s shape")
-        values = _with(values, history.path, lists[-1])
-    if not lists:
-        raise Unreadable("it is a response: give the request that follows it")
-    return values, lists[0], repairs
+        values = _with(values, history.path, messages)
+    return values, list(reduce(_part, found[0].path, values)), [repairs[each.path] for each in found]
+
+
+def _part(value: Any, key: Any) -> Any:
+    return value[key] if isinstance(value, (list, tuple)) else fields_of(value)[key]
 
 
 def _with(value: Any, path: tuple[Any, ...], messages: list[Any]) -> Any:
     """A copy that has the messages at that path."""
     if not path:
         return tuple(messages) if isinstance(value, tuple) else messages
-    key, is_list = path[0], isinstance(value, (list, tuple))
-    part = _with(value[key] if is_list else fields_of(value)[key], path[1:], messages)
+    key = path[0]
+    part = _with(_part(value, key), path[1:], messages)
     if isinstance(value, tuple):
         return (*value[:key], part, *value[key + 1 :])
     if isinstance(value, BaseModel):
@@ -174,7 +181,9 @@ def _from_text(lines: list[str]) -> tuple[Repaired, str | None]:
     changes = [change for _, each in repairs for change in each.changes]
     is_json_lines = repairs[0][0].path == ()
     if is_json_lines:
-        replacements = repairs[0][1].replacements
+        (outer, done), *inner = repairs
+        handoffs = {each.path[0]: [outer.entries[each.path[0]]] for each, its in inner if its.changes}
+        replacements = handoffs | done.replacements
     else:
         replacements = {
             history.path[0]: [fixed[history.path[0]]] for history, each in repairs if each.changes

@@ -120,7 +120,7 @@ class Views:
         }
         for key in filter(record.__contains__, _compared_bodies(record)):
             body = self._normalized({"body": record[key]})
-            name = "parameters" if record["kind"] == "model" else key
+            name = "parameters" if (record["kind"], key) == ("model", "body") else key
             view |= body if name == "body" else {name: body.get("content")}
         if record["kind"] == "model":
             view["messages"] = [self._normalized(piece) for piece in self.requests.messages(record["seq"])]

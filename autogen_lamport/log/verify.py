@@ -152,6 +152,7 @@ class Verification:
                 "it may not have reached everybody"
             )
         if count := self.rules.requests.repaired:
+            self.cure = "keep repair=True, or run `autogen-lamport repair FILE -o OUT` on the saved history"
             self.notes.append(
                 f"{count} request(s) of {self.source} were repaired, and are judged as they left"
             )

@@ -21,6 +21,7 @@ class Provider(NamedTuple):
     results_share_a_message: bool = False
     joins_call_messages: bool = False  # those in a row are one turn
     holds_earlier_calls: bool = False  # on its server, so that any result may answer one
+    sends_no_calls: bool = False  # the client leaves them out, so only those on the server count
     user_speaks_first: bool = False
 
     def takes_id(self, call_id: str) -> bool:
@@ -47,6 +48,8 @@ _PROVIDERS = {
         "Mistral", id_pattern="[a-zA-Z0-9]{9}", id_rule="nine letters or digits", some_models_take_any_id=True
     ),
     "none": Provider(is_judged=False),  # the client sends calls and results as plain text
+    "responses-client": _RESPONSES._replace(sends_no_calls=True),
+    "responses-client-continued": _RESPONSES._replace(sends_no_calls=True, holds_earlier_calls=True),
     # Of messages in the provider's own shape
     "anthropic-messages": _ANTHROPIC._replace(joins_call_messages=True),
     "bedrock-converse": _BEDROCK._replace(results_share_a_message=True),

@@ -36,7 +36,19 @@ def judged(requests, seq, pieces, rules=""):
     return findings
 
 
-@pytest.mark.parametrize("rules", ["", "anthropic", "gemini", "mistral", "responses", "responses-continued"])
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "",
+        "anthropic",
+        "gemini",
+        "mistral",
+        "responses",
+        "responses-continued",
+        "responses-client",
+        "responses-client-continued",
+    ],
+)
 @fuzzed(200)
 @given(st.data())
 def test_no_fault_is_missed_and_none_is_made_up(rules, data):

@@ -24,7 +24,7 @@ _AFTER_THE_TIME = (
     r"(?: [-|])?(?: \[?(?:DEBUG|INFO|WARNING)\]?:?(?: +[-|])?)?:?",
 )
 _PREFIX = re.compile(
-    rf"(?:(?:{_CONTAINER})(?: |$))?(?:(?:{_TIME}|{_SINCE_BOOT})(?:{'|'.join(_AFTER_THE_TIME)})(?:[ \t]|$))?"
+    rf"(?:(?:{_CONTAINER})(?: |$))?(?:(?:{_TIME}|{_SINCE_BOOT})(?:{'|'.join(_AFTER_THE_TIME)})(?:\s|$))?"
 )
 _MOST_LAYERS = 3  # such as journalctl's, before compose's, before a logger's
 _OF_THE_RUNNER = re.compile(r"Attaching to |[\w.-]+ exited with code \d+$|-- (Logs|Journal|Boot) ")

@@ -120,6 +120,11 @@ def _walk(value: Any, place: History, depth: int) -> Iterator[History]:
         yield from _walk_fields(fields_of(value), place, depth)
     elif _is_a_history(value):
         yield place._replace(entries=value)
+        for index, fields in enumerate(map(fields_of, value)):
+            if "target" in fields and isinstance(fields.get("context"), list):  # a handoff brings it along
+                name = "/".join(filter(None, (place.name if place.is_copy else None, f"handoff-{index + 1}")))
+                inner = place._replace(name=name, path=(*place.path, index, "context"), is_copy=True)
+                yield from _walk(fields["context"], inner, depth - 1)
     elif any(map(_studios_message, value)):
         runs = defaultdict(list)
         is_numbered = all(isinstance(row, dict) and isinstance(row.get("id"), int) for row in value)

@@ -62,9 +62,9 @@ class ClientCall(ModelCall):
         return rules_of(self._provider(), getattr(self.clients()[-1], "_client", None))
 
     def stored_histories(self) -> list[Any]:
-        """`get_messages` gives only what the context lets through."""
+        """`get_messages` gives only what the context lets through. One may have a store of its own."""
         held = [] if self.is_a_tools_own() else list(getattr(self.seat.agent, "__dict__", {}).values())
-        return [each._messages for each in held if isinstance(each, ChatCompletionContext)]
+        return [each._messages for each in held if isinstance(each, ChatCompletionContext) and each._messages]
 
     def request(self) -> Record:
         options, configured = self._options, getattr(self.client, "_create_args", None)

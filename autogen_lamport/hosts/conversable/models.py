@@ -65,9 +65,8 @@ class ReplyCall(ModelCall):
         if "Responses" in type(first).__name__:
             states = (self._extras, *self._configs()[:1], vars(first))
             keys = ("previous_response_id", "_previous_response_id", "conversation")
-            return (
-                "responses-continued" if any(any(map(state.get, keys)) for state in states) else "responses"
-            )
+            goes_on = any(any(map(state.get, keys)) for state in states)
+            return "responses-client-continued" if goes_on else "responses-client"
         if provider in ("anthropic", "aws.bedrock") and not any("tools" in each for each in self._configs()):
             return "none"
         return rules_of(provider, getattr(first, "_oai_client", None) or getattr(first, "client", None))

@@ -13,7 +13,7 @@ from ..stamps import next_clock
 from .deliveries import Deliveries, judge_dead_end
 from .interrupted_tools import InterruptedTools
 from .older_requests import OlderRequests
-from .pairing import Outline, outline
+from .pairing import UNKNOWN, Outline, outline
 from .pieces import Pieces
 from .requests import Requests
 from .runaway import Runaways
@@ -32,7 +32,7 @@ class Rules:
         self.deliveries = Deliveries()
         self.tool_calls = ToolCalls()
         self.interrupted_tools = InterruptedTools(self.tool_calls)
-        self.requests = Requests(self._outline)
+        self.requests = Requests(self._outline_in_a_request)
         self.traffic = Traffic()
         self.latest: dict[str, int] = {}  # each agent's last event
         self.pieces = Pieces(Cast(self.clocks, self.latest))
@@ -45,6 +45,7 @@ class Rules:
         self._stopped_at: int | None = None
         self._saved: SavedHistories | None = None
         self._blank_bodies: set[int] = set()
+        self._sdk_messages: dict[int, Outline] = {}
         # Only the IDs in a body are kept, so that memory does not grow with the text.
         self._parts: dict[int, ToolParts] = {}
         self._call_ids: dict[int, Any] = {}
@@ -88,6 +89,8 @@ class Rules:
                 self._parts[number] = parts
             elif "tool_call_id" in body:
                 self._call_ids[number] = body["tool_call_id"]
+        elif isinstance(dumped := body["content"], dict) and dumped.get("role") == "assistant":
+            self._sdk_messages[number] = outline("assistant", tool_parts(dumped))
         if self.requests.older:
             self.requests.older.learn(number, body)
         self.body_count = max(self.body_count, number)
@@ -168,6 +171,13 @@ class Rules:
 
     def _outline(self, stored: Record) -> Outline:
         return outline(stored.get("role"), self._tool_parts(stored))
+
+    def _outline_in_a_request(self, piece: Record) -> Outline:
+        """An SDK's object is stored as a content with no role, and may have been erased."""
+        known = self._outline(piece)
+        return (
+            known if "role" in piece or any(known.parts) else self._sdk_messages.get(piece["body"], UNKNOWN)
+        )
 
     def move(self, record: Record) -> Move | None:
         """The message as the tool-call rules see it, or None if it cannot concern them.

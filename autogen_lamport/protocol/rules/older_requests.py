@@ -70,7 +70,7 @@ class OlderRequests:
             self._lists[owner][name] = patched(old, items)[:_MOST_MESSAGES]
 
     def rules_for(self, request: Record) -> str:
-        return "responses-continued" if request["agent"] in self._on_responses else ""
+        return "responses-client-continued" if request["agent"] in self._on_responses else ""
 
     def is_faulty_in_history(self, request: Record, key: CallKey) -> bool | None:
         """None if no history of the agent, or state of its team, holds the call or its result."""

@@ -21,6 +21,7 @@ class Outline(NamedTuple):
     parts: ToolParts = NO_TOOLS
 
 
+UNKNOWN = Outline("unknown")  # which may have made any call
 _PLAIN = {role: Outline(role) for role in ("system", "user", "assistant")}
 _ROLES: dict[object, str] = {"system": "system", "developer": "system", "assistant": "assistant"}
 
@@ -97,10 +98,14 @@ class Pairing:
         self._given_up: dict[CallKey, Part] = {}
         self._first_use: dict[CallKey, Part] = {}
         self._user_has_spoken = not from_the_start
+        self._follows_unknown = False
 
     def add(self, at: int, message: Outline) -> None:
         role, (calls, results) = message
         provider = self._provider
+        if provider.sends_no_calls and role == "assistant":
+            self._open.clear()  # the model has spoken since, so its server does not wait for them
+            calls = calls if provider.holds_earlier_calls else ()
         for key in results:
             self._answer(Part(at, key, self._turn))
         turn = self._turn
@@ -115,6 +120,7 @@ class Pairing:
             self._turn.end = at
             self._call(Part(at, key, self._turn, tool), self._turn)
         self._user_has_spoken |= role in ("user", "tool")
+        self._follows_unknown = message is UNKNOWN or (self._follows_unknown and role == "tool")
 
     def end(self) -> None:
         self._give_up("the history ends")
@@ -157,8 +163,11 @@ class Pairing:
         elif call := self._given_up.pop(key, None):
             text = "{0} answers {call} of {1}, but other content stands between them"
             self._fault("orphan", result, text, at, call.at)
-        elif provider.holds_earlier_calls:
+        elif provider.holds_earlier_calls or self._follows_unknown:
             self._answered[key] = result.partner = result
+        elif provider.sends_no_calls:
+            text = "{0} answers {call}, but this client sends no calls, and has no previous response"
+            self._fault("orphan", result, text, at)
         else:
             self._fault("orphan", result, "{0} answers {call}, but no such call is open before it", at)
         if self._turn and self._turn.first_result is None:

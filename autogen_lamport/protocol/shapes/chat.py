@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from ..messages import NO_TOOLS, PSEUDO_TOOL, Message, as_text, tool_parts
 from ..providers import rules_of_model
 from .agentchat import AgentChat
@@ -14,7 +16,7 @@ class Chat(Shape):
 
     def __init__(self, messages: list[Message], request: Message) -> None:
         self.rules = rules_of_model(request.get("model"))
-        self._messages = messages
+        self._messages, self._is_a_request = messages, "model" in request
 
     @staticmethod
     def claims(message: Message) -> bool:
@@ -22,6 +24,16 @@ class Chat(Shape):
         return tool_parts(message) is not NO_TOOLS and not (
             AgentChat.claims(message) or Gemini.claims(message)
         )
+
+    @cached_property
+    def _bundles_results(self) -> bool:
+        """AG2 resumes from no other kind. Only in an agent's own history has each speaker a name."""
+        messages = [each for each in self._messages if isinstance(each, dict)]
+        if any(each.get("tool_responses") for each in messages):
+            return True
+        said = [each for each in messages if not tool_parts(each).calls]
+        is_an_agents = bool(said) and all("name" in each and tool_parts(each) is NO_TOOLS for each in said)
+        return is_an_agents and not self._is_a_request
 
     def to_chat(self, message: Message) -> list[Message]:
         return [message]
@@ -45,7 +57,7 @@ class Chat(Shape):
         return {"role": "tool", "tool_call_id": call.get("id"), "content": text}
 
     def with_results(self, message: Message | None, results: list[Block], calling: Message) -> list[Message]:
-        if message is None and any(each.get("tool_responses") for each in self._messages):
+        if message is None and self._bundles_results:
             message = {"role": "tool"}
         elif message is None or not message.get("tool_responses"):
             return [result if "role" in result else result | {"role": "tool"} for result in results]

@@ -80,7 +80,7 @@ class ModelCall(Call):
         """Call it first. If it says so, `messages` is a new list, which is the one to send."""
         if not self._recorder.options.repair or self.is_passed_over():
             return False
-        provider, shape = provider_for(self.rules()), self.shape(list(self.messages), {})
+        provider, shape = provider_for(self.rules()), self.shape(list(self.messages), {"model": None})
         if provider.is_judged and any(fault.rejection for fault in faults_in(self.messages, shape, provider)):
             try:
                 repair = repair_of(self.messages, shape, provider)
@@ -96,8 +96,13 @@ class ModelCall(Call):
         return isinstance(outer, Call) and outer.kind == "tool" and outer.seat is self.seat
 
     def evidence(self) -> Record:
-        provider, shape, histories = provider_for(self.rules()), self.shape([], {}), self.stored_histories()
-        due = {fault.part.key for fault in faults_in(self.messages[-1:], shape, provider)}
+        provider = provider_for(self.rules())._replace(sends_no_calls=False)  # that is no history's fault
+        shape, histories = self.shape([], {}), self.stored_histories()
+        due = {
+            fault.part.key
+            for fault in faults_in(self.messages, shape, provider)
+            if fault.kind == "unanswered"
+        }
         faulty = {
             fault.part.key.id
             for history in histories

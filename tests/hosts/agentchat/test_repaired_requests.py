@@ -6,9 +6,13 @@ import json
 import openai
 import pytest
 from autogen_agentchat.base import TaskResult
-from autogen_agentchat.messages import TextMessage, ToolCallExecutionEvent
+from autogen_agentchat.messages import HandoffMessage, TextMessage, ToolCallExecutionEvent
 from autogen_core import FunctionCall, Image
-from autogen_core.model_context import BufferedChatCompletionContext, HeadAndTailChatCompletionContext
+from autogen_core.model_context import (
+    BufferedChatCompletionContext,
+    ChatCompletionContext,
+    HeadAndTailChatCompletionContext,
+)
 from autogen_core.models import (
     AssistantMessage,
     FunctionExecutionResult,
@@ -91,6 +95,33 @@ def test_a_repaired_state_loads_into_its_team(model, tmp_path):
     assert json.loads((tmp_path / "out").read_text()) == fixed.history
     assert fixed.messages == fixed.history["agent_states"]["RoundRobinGroupChatManager"]["message_thread"]
     assert asyncio.run(go_on(fixed.history)) == "fine"
+
+
+def test_the_context_that_a_handoff_brings_is_repaired_too(tmp_path):
+    context = [exchange("a")[0]]
+    handoff = HandoffMessage(source="a", target="b", content="Yours.", context=context).dump()
+    orphan = ToolCallExecutionEvent(source="a", content=exchange("b")[1].content).dump()
+    lines = [json.dumps(each, default=str) for each in (orphan, orphan, handoff)]
+    (tmp_path / "h").write_text("\n".join(lines))
+    assert 'message 1 of "handoff-3" has no result' in str(lamport.check("h"))
+    assert command("repair", "h", "-o", "out").stdout.endswith("3 changes\n")
+    fixed = HandoffMessage.load(json.loads((tmp_path / "out").read_text().splitlines()[-1]))
+    assert [type(each) for each in fixed.context] == [AssistantMessage, FunctionExecutionResultMessage]
+    assert lamport.check("out", strict=True).ok
+
+
+def test_a_context_with_a_store_of_its_own_is_not_called_sound(model):
+    class Elsewhere(ChatCompletionContext):
+        async def add_message(self, message):
+            pass
+
+        async def get_messages(self):
+            return [USER, exchange("a")[0], USER]
+
+    made = assistant("bot", model_context=Elsewhere())
+    with lamport.attach(made) as run, pytest.raises(openai.BadRequestError):
+        ask(made, "Add.")
+    assert "The log does not show" in run.findings[0].message
 
 
 def test_objects_come_back_as_objects(model):

@@ -98,6 +98,7 @@ def test_a_cancelled_conversation_goes_on_however_many_messages_follow(model, lo
     report = lamport.check(log)
     assert (of_requests(run), of_requests(report), report.ok) == ([], [], True)
     assert f"40 request(s) of {log} were repaired" in str(report)
+    assert "attach with repair" not in report.summary()
     assert events(log, "model")[-1].details["repairs"] == [
         'message 3: gave call "c1" a result which says that its outcome is unknown'
     ]
@@ -115,6 +116,8 @@ def test_a_repaired_run_replays(model, log):
     model.bodies.clear()
     assert (scenario(lambda root: lamport.replay(root, log=log, out="out")), model.bodies) == (recorded, [])
     assert command("diff", log, "out").returncode == 0
+    with pytest.raises(lamport.ReplayDivergence, match="in repairs"):
+        scenario(lambda root: lamport.replay(root, log=log, repair=False))
 
 
 def test_a_conversation_that_has_already_failed_resumes_with_a_repair(model, log):
