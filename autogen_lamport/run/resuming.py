@@ -76,7 +76,7 @@ class Resumption:
         self.tools.add(record, self.bodies, self._book, self.finished_calls.question_in(chat_id))
         if self.finished_calls.add(record, self.bodies):
             self.tools.forget_started_at(record["of"])
-        if "ref" in record:
+        if "ref" in record and record.keys() >= {"agent", "body"}:
             source = record.get("author", record["agent"].rpartition("/")[2])
             key = key_of(record["ref"], source, self.bodies.message(record).get("content"))
             self.published[key] = self.published[record["ref"]] = outline(record)
