@@ -24,7 +24,7 @@ from ..protocol.shapes.base import Unsupported
 from .importers import detect, histories
 from .importers.found import Found, Unreadable
 from .importers.values import Value, values_in
-from .importers.wrappers import LISTS, History, fields_of, histories_in
+from .importers.wrappers import LISTS, History, fields_of, histories_in, may_hold_messages
 
 _EXPORT = (
     "save its messages with `autogen-lamport export FILE --format messages -o HISTORY`, and repair those"
@@ -105,7 +105,7 @@ def _from_a_value(value: Any) -> Repaired:
         raise Unreadable("a manager is not copied: give its `groupchat.messages`")
     if _is_yet_to_begin(value):
         return Repaired(snapshot(value), [], [])
-    if not (isinstance(value, (list, tuple, dict)) or fields_of(value)):
+    if not may_hold_messages(value):
         raise Unreadable("it is not a list of messages, a request, a saved state, a finished chat or a path")
     _require_repairable(histories.found_in_memory(value))
     (history,), messages, repairs = _repaired([value])
@@ -133,7 +133,7 @@ def _repaired(values: list[Any]) -> tuple[list[Any], list[Any], list[tuple[Histo
     # A list within a message comes first, while that message is still in its place.
     for history in sorted(found, key=lambda each: -len(each.path)):
         history = history._replace(entries=reduce(_part, history.path, values))
-        shape, of_chat = history.shape(), f' of "{history.name}"' if history.name else ""
+        shape, of_chat = history.shape(), history.of_chat
         done = repair_of(history.messages(), shape, provider_for(shape.rules), of_chat)
         repairs[history.path], messages = (history, done), done.applied_to(history.entries)
         for fault in history._replace(entries=messages).faults():

@@ -69,7 +69,7 @@ def test_containers_are_read_apart_and_findings_name_the_files_lines():
 @pytest.mark.parametrize("text", [CONSOLE, AGENTCHAT_CONSOLE], ids=range(2))
 @pytest.mark.parametrize("known", ["", "2025-03-01T10:00:00Z "])
 def test_a_prefix_that_is_not_known_is_named(text, known):
-    with pytest.raises(lamport.LogError, match=r"prefix that is not known \('.*<7> x '\)"):
+    with pytest.raises(lamport.LogError, match=rf"prefix that is not known \('({known})?<7> x '\)"):
         reading("".join(f"{known}<7> x {line}\n" for line in text.splitlines()))
 
 

@@ -105,8 +105,7 @@ def _from_a_notebook(notebook: dict[str, object]) -> Found:
                 found = read_lines(lines := _split(text))
             except Unreadable as error:
                 if cell not in chats and (_LIKE_A_CHAT.search(text) or spells_a_call(text)):
-                    count = max(count_lines(lines), len(text) // _LINE_LENGTH)
-                    whole.skipped, whole.unread_lines = whole.skipped + count, whole.unread_lines + count
+                    whole.count_unread_lines(max(count_lines(lines), len(text) // _LINE_LENGTH))
                     errors.append(Unreadable(f"in {cell}, {error}"))
                     if spells_a_call(text) or not isinstance(error, NoChat):
                         whole.unread = whole.unread or str(errors[-1])

@@ -72,11 +72,14 @@ class Found:
     def is_mostly_skipped(self) -> bool:
         return self.unread_entries > len(self.said) or self.unread_lines > self.read_lines + _TITLE_LINES
 
+    def count_unread_lines(self, count: int) -> None:
+        self.skipped += count
+        self.unread_lines += count
+
     def skip_lines(self, lines: Iterable[str]) -> None:
         for line in filter(None, map(str.strip, lines)):
             self.other_lines.append(line)
-            self.skipped += 1
-            self.unread_lines += 1
+            self.count_unread_lines(1)
             if not self.unread and spells_a_call(line):
                 self.unread = (
                     f"the line {line[:_QUOTED]!r} holds a tool call or a result, and was not understood"

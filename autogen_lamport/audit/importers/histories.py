@@ -14,7 +14,7 @@ from ...protocol.shapes.detect import OF_PROVIDERS
 from ...protocol.shapes.objects import plain
 from .found import Found, NoChat, Said, Unreadable, seconds_of
 from .values import Value
-from .wrappers import History, fields_of, histories_in, is_message
+from .wrappers import History, histories_in, is_message, may_hold_messages
 
 _NOTHING_KNOWN = (
     "it is not an autogen-lamport log, nor a chat history, console transcript, runtime log or event table"
@@ -28,7 +28,7 @@ def found_in(values: Sequence[Value]) -> Found:
     found, histories = Found("messages"), histories_in([each.value for each in values])
     for number, history in enumerate(histories):
         shape = history.shape()
-        if history.is_copy and history.first_unread() is None and not history.faults():
+        if history.is_copy and history.first_unread(shape) is None and not history.faults():
             continue
         if history.is_studios or isinstance(shape, OF_PROVIDERS):
             found.format = "AutoGen Studio rows" if history.is_studios else f"{shape.name} messages"
@@ -46,17 +46,16 @@ def found_in(values: Sequence[Value]) -> Found:
 def found_in_memory(chat: Any) -> Found:
     """A `ChatResult`, `GroupChat`, manager, `TaskResult` or state, or a list or dict of messages."""
     value = getattr(chat, "groupchat", chat)
-    if not (isinstance(value, (list, tuple, dict)) or fields_of(value)):
+    if not may_hold_messages(value):
         raise Unreadable("it is not a path, a Log, a finished chat or a list of messages")
     return found_in([Value(value, 0)])
 
 
 def _add(found: Found, history: History, shape: Shape, number: int, lines: Sequence[int]) -> None:
-    unread = history.first_unread()
+    unread = history.first_unread(shape)
     if unread is not None and not found.unread:
-        of_chat = f' of "{history.name}"' if history.name else ""
         found.unread = (
-            f"entry {unread + 1}{of_chat} holds a tool call or a result in a form that is not read, "
+            f"entry {unread + 1}{history.of_chat} holds a tool call or a result in a form that is not read, "
             "such as a whole response or an object that was saved with str()"
         )
     is_judged = unread is None and not history.is_a_response()

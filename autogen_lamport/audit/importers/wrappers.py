@@ -40,6 +40,10 @@ class History(NamedTuple):
     is_copy: bool = False
     is_studios: bool = False
 
+    @property
+    def of_chat(self) -> str:
+        return f' of "{self.name}"' if self.name else ""
+
     def messages(self) -> list[Any]:
         """With None in the place of each entry that is no message."""
         return [entry if is_message(outwardly(entry)) else None for entry in self.entries]
@@ -53,9 +57,8 @@ class History(NamedTuple):
     def faults(self) -> list[Fault]:
         return faults_in(self.messages(), shape := self.shape(), provider_for(shape.rules))
 
-    def first_unread(self) -> int | None:
+    def first_unread(self, shape: Shape) -> int | None:
         """The index of an entry whose call or result goes unseen, so that its other half cannot be judged."""
-        shape = self.shape()
         for index, entry in enumerate(map(outwardly, self.entries)):
             if hides_a_call(entry, shape) if is_message(entry) else spells_a_call(str(entry)):
                 return index
@@ -63,9 +66,11 @@ class History(NamedTuple):
 
     def is_a_response(self) -> bool:
         """The `output` of the Responses API, whose calls are answered in the next request."""
+        if self.path[-1:] != ("output",):
+            return False
         shape, messages = self.shape(), filter(None, map(outwardly, self.messages()))
         said = (each for message in messages for each in shape.to_chat(message))
-        return self.path[-1:] == ("output",) and all(each.get("role") == "assistant" for each in said)
+        return all(each.get("role") == "assistant" for each in said)
 
 
 def is_message(value: Any) -> bool:
@@ -111,6 +116,10 @@ def fields_of(value: Any) -> dict[Any, Any]:
     if isinstance(value, (dict, BaseModel)):
         return dict(value)
     return {key: getattr(value, key) for key in ("chat_history", "messages") if hasattr(value, key)}
+
+
+def may_hold_messages(value: Any) -> bool:
+    return isinstance(value, (list, tuple, dict)) or bool(fields_of(value))
 
 
 def _walk(value: Any, place: History, depth: int) -> Iterator[History]:

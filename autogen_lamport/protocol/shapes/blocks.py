@@ -15,6 +15,7 @@ from .base import Block, Shape, blocks_in, chat_call, spelt_out, under_heading
 
 class _Blocks(Shape):
     key: ClassVar[str] = "content"
+    roles: ClassVar[dict[str, str]] = {"model": "assistant"}  # those that the chat shape names otherwise
 
     @abstractmethod
     def _read_call(self, block: Block) -> Block: ...
@@ -37,10 +38,7 @@ class _Blocks(Shape):
         said: Message = {key: value for key, value in message.items() if key != self.key}
         said |= {"role": message.get("role") or "user"}
         said["content"] = list(map(self._read_other, self._others(message))) or None
-        if said["role"] == "model":
-            said["role"] = "assistant"
-        elif said["role"] in ("tool", "function") and self.key == "parts":  # Gemini's SDKs write these too
-            said["role"] = "user"
+        said["role"] = self.roles.get(str(said["role"]), said["role"])
         if calls := self.calls_in(message):
             said["tool_calls"] = list(map(self._read_call, calls))
         if results := [self._read_result(block) for block in self.results_in(message)]:
@@ -189,6 +187,7 @@ _CALL, _RESPONSE = ("functionCall", "function_call"), ("functionResponse", "func
 class Gemini(_Blocks):
     name = "Gemini"
     key = "parts"
+    roles = _Blocks.roles | {"tool": "user", "function": "user"}  # its SDKs write these too
 
     def __init__(self, messages: list[Message], request: Message) -> None:
         self.rules = "gemini-contents"

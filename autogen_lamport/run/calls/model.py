@@ -80,6 +80,7 @@ class ModelCall(Call):
         """Call it first. If it says so, `messages` is a new list, which is the one to send."""
         if not self._recorder.options.repair or self.is_passed_over():
             return False
+        # The key marks the list as a request's, which may reach the provider with no bundle unrolled.
         provider, shape = provider_for(self.rules()), self.shape(list(self.messages), {"model": None})
         if provider.is_judged and any(fault.rejection for fault in faults_in(self.messages, shape, provider)):
             try:

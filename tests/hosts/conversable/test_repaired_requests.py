@@ -65,6 +65,7 @@ def test_a_repaired_group_chat_resumes(model, ends_in_its_first_call):
         last, message = manager.resume(lamport.repair(manager.messages_to_string(saved)).history)
         last.initiate_chat(manager, message=message, clear_history=False)
     assert "outcome of this call is unknown" in str(model.requests[0])
+    assert "reply 1" in [each["content"] for each in manager.groupchat.messages]
     assert_clean(run)
 
 
