@@ -9,11 +9,20 @@ from .hosts.replay import replay
 from .log.erase import erase
 from .log.reader import Log
 from .log.report import Report
-from .protocol.errors import LamportError, LogError, ProtocolViolation, ReplayDivergence, UnsupportedHost
+from .protocol.errors import (
+    LamportError,
+    LogError,
+    LogInUse,
+    ProtocolViolation,
+    ReplayDivergence,
+    UnsupportedHost,
+)
 from .protocol.findings import Finding
 from .protocol.records.base import Event
 from .protocol.stamps import Stamp
 from .protocol.stop_commands import TERMINATE
+from .protocol.usage import Usage
+from .run.approvals import PendingApproval
 from .run.limits import Limits
 from .run.reply_chain import ReplyChain, ReplyFunction
 from .run.run import Run
@@ -30,6 +39,8 @@ __all__ = [
     "Limits",
     "Log",
     "LogError",
+    "LogInUse",
+    "PendingApproval",
     "ProtocolViolation",
     "Repaired",
     "ReplayDivergence",
@@ -40,6 +51,7 @@ __all__ = [
     "Stamp",
     "Stop",
     "UnsupportedHost",
+    "Usage",
     "__version__",
     "attach",
     "check",

@@ -26,6 +26,7 @@ from ..run.replay.settings import Settings
 from ..run.run import Run
 from .arguments import Ignore, ignoring
 from .script_process import ScriptProcess
+from .sigterm import TERMINATED, stopping_at_sigterm
 from .terminal import FAILED, complain, say
 
 Script = Annotated[str, typer.Argument(metavar="SCRIPT", help="A Python file.")]
@@ -51,6 +52,12 @@ LimitList = Annotated[
         help=f"Stop at this limit. NAME is one of {', '.join(Limits.model_fields)}.",
     ),
 ]
+Approve = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="TOOL", help="Ask at the console before this tool, or `code`, runs; may be repeated."
+    ),
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the log if it exists.")]
 
 
@@ -61,8 +68,9 @@ def record(
     overwrite: Overwrite = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the log if it exists.")] = False,
     repair: Annotated[
-        bool, typer.Option("--repair", help="Repair each model request on its way out.")
-    ] = False,
+        bool | None, typer.Option("--repair/--no-repair", help="Repair each model request on its way out.")
+    ] = None,
+    approve: Approve = None,
     key: Annotated[
         str | None, typer.Option(metavar="FILE", help="Sign the log with this private key.")
     ] = None,
@@ -75,13 +83,19 @@ def record(
     """Run a script, and record every agent that it creates. Its exit status passes through."""
     _require_script(script, output)
     options = _stop_options(stop_on, no_stop_commands, stop_from, stop_reply, limit)
+    options |= {"approve": approve or None, "approver": "console"} if approve or resume else {}
     run = attach(
         log=output, overwrite=overwrite, resume=resume, key=key, repair=repair, all_agents=True, **options
     )
-    status = _run_script(run, script, arguments or [])
-    stopped = f"; it was stopped: {run.stopped.reason}" if run.stopped else ""
-    say(f"autogen-lamport: recorded {run.path}, checkpoint {run.checkpoint}{stopped}", stderr=True)
-    raise typer.Exit(status)
+
+    def report() -> None:
+        stopped = f"; it was stopped: {run.stopped.reason}" if run.stopped else ""
+        say(f"autogen-lamport: recorded {run.path}, checkpoint {run.checkpoint}{stopped}", stderr=True)
+
+    with stopping_at_sigterm(run, report) as terminated:
+        status = _run_script(run, script, arguments or [])
+    report()
+    raise typer.Exit(status or (TERMINATED if terminated.is_set() else 0))
 
 
 def replay(
@@ -100,6 +114,7 @@ def replay(
     allow_redacted: Annotated[
         bool, typer.Option("--allow-redacted", help="Go live from a redacted log.")
     ] = False,
+    approve: Approve = None,
     stop_on: StopOn = None,
     no_stop_commands: NoStop = False,
     stop_from: StopFrom = None,
@@ -114,8 +129,9 @@ def replay(
     settings = validated(
         Settings, normalize=ignoring(ignore), run_tools=run_tools, live_after=live_after, reruns_program=True
     )
-    options = {"overwrite": overwrite, "allow_redacted": allow_redacted, "all_agents": True}
+    options: dict[str, Any] = {"overwrite": overwrite, "allow_redacted": allow_redacted, "all_agents": True}
     options |= _stop_options(stop_on, no_stop_commands, stop_from, stop_reply, limit)
+    options |= {"approve": approve or None, "approver": "console"}
     run = start_replay((), log, output, settings, options)
     try:
         status = _run_script(run, script, arguments or [])
@@ -226,8 +242,10 @@ def _stop_options(
     return options
 
 
-def _limit(text: str) -> tuple[str, float]:
+def _limit(text: str) -> tuple[str, float | str]:
     name, _, value = text.partition("=")
+    if name == "scope":
+        return name, value
     try:
         return name, int(value) if value.isdecimal() else float(value)
     except ValueError:

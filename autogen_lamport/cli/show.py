@@ -22,6 +22,7 @@ _COLOURS |= {
     "refusal": "red",
     "chat": "dim",
     "note": "blue",
+    "approval": "magenta",
     "bus": "dim",
 }
 _COLOURS |= dict.fromkeys(("workflow", "task", "state", "arbitration", "pattern"), "blue")

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from typing import Any
 
 from ..protocol.errors import LamportError
 from ..protocol.records.base import Record
 from ..protocol.rules.verdicts import PERSON
-from ..protocol.values import decode, encode
+from ..protocol.values import decode, encode, on_one_line
 from ..run.call_log import LoggedCall
 from ..run.calls.prompt import Prompt
 from ..run.host import Host, Seat
@@ -46,18 +45,12 @@ def ask_a_person(
 
 
 def _prompt(name: str, facts: list[Record], body: list[Record]) -> str:
-    lines = [f"Which is right? ({_shown(name)})"]
+    lines = [f"Which is right? ({on_one_line(name)})"]
     for number, (fact, said) in enumerate(zip(facts, body, strict=True), 1):
         confidence = "" if fact["confidence"] is None else f", confidence {fact['confidence']:g}"
-        lines.append(f"{number}. {_shown(said['result'])} (by {_shown(fact['by'])}{confidence})")
-        lines += [f"     evidence: {_shown(item)}" for item in said["evidence"]]
+        lines.append(f"{number}. {on_one_line(said['result'])} (by {on_one_line(fact['by'])}{confidence})")
+        lines += [f"     evidence: {on_one_line(item)}" for item in said["evidence"]]
     return "\n".join([*lines, "Type its number, or 0 for a tie: "])
-
-
-def _shown(value: Any) -> str:
-    """On one line and without controls, so that no result can pass for another option."""
-    text = json.dumps(value, ensure_ascii=False)
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def _answer(ask: Callable[[str], str], prompt: str, count: int) -> Outcome:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 import importlib
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..protocol.errors import LamportError
+from ..protocol.errors import LamportError, LogInUse
 from ..run import nearby
 from ..run.calls.model import heed_outer_runs
 from ..run.finished_calls import serve_finished
-from ..run.host import Host, seat_of
+from ..run.host import Host
 from ..run.locks import new_lock
 from ..run.open_runs import writer_of
 from ..run.options import Options
@@ -26,9 +28,8 @@ from .shared.secrets import secrets_in_metadata
 
 # Two threads must not both find one agent free.
 _STARTING = new_lock()
-
-
 _PATCHING = new_lock()
+_POLL = 0.02  # seconds; no lock on a file can be waited for with a timeout
 
 
 def adapter_of(generation: Generation) -> type[Host]:
@@ -76,7 +77,20 @@ class Adapters:
 
 
 def start(given: Iterable[Any], options: Options, outcomes: OutcomeSource) -> Run:
-    agents = _agents_in(given)
+    agents, deadline = _agents_in(given), time.monotonic() + options.wait
+    while True:
+        try:
+            return _start(agents, options, outcomes)
+        except LogInUse as error:
+            if time.monotonic() >= deadline:
+                raise
+            if asyncio._get_running_loop():
+                cure = "to wait in async code, call `await asyncio.to_thread(lamport.attach, ...)`"
+                raise LogInUse(f"{error}. `wait` would block this event loop: {cure}") from None
+        time.sleep(_POLL)
+
+
+def _start(agents: list[tuple[Generation, Any]], options: Options, outcomes: OutcomeSource) -> Run:
     everything = options.all_agents or options.all_chats
     generations = list(
         dict.fromkeys([*(kind for kind, _ in agents), *(detect.installed() if everything else ())])
@@ -115,8 +129,7 @@ def _require_free(adapter: type[Host], agents: list[Any], all_agents: bool, repl
 
     for agent in agents:
         adapter.require_attachable(agent)
-        if (seat := seat_of(agent)) and stays(seat.host):
-            raise seat.taken()
+        adapter.require_free(agent, stays)
     if all_agents and (other := next(filter(stays, adapter.collectors()), None)):
         raise LamportError(f"another open run ({other.journal.source}) has all_agents=True: close it first")
 

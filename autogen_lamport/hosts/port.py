@@ -9,14 +9,16 @@ from ..run.calls.model import ModelCall, caller, provider_named, rules_of
 from ..run.calls.prompt import Prompt, in_own_thread, until_stopped
 from ..run.calls.tool import CannotLoad, ToolCall
 from ..run.direct_host import REMEMBERED_DELIVERIES, STANDS_IN, DirectHost, DirectSeat, Sent, is_stand_in
-from ..run.host import SEATS, Host, Profile, Seat, seat_of
+from ..run.host import SEATS, Host, Profile, Seat, open_seats, seat_of
+from ..run.interrupter import Interrupter
 from ..run.notes import takes_notes, with_notes
 from ..run.outcomes import Outcome
 from ..run.place import Chat, Turn, set_to
 from ..run.publishing import PublishingHost, PublishingSeat
 from ..run.reply_chain import ReplyChain, ReplyFunction
 from ..run.saved_state import Growing
-from ..run.scope import Scope, current_scope, innermost, scope_for, scope_in, unattached
+from ..run.scope import Scope, current_scope, innermost, scope_in, unattached
+from ..run.sharing import run_for
 from ..run.stops import Halted, NoSpeaker, Stop, Voice
 from ..run.threads import in_a_thread
 from ..run.typed_values import is_json, subclasses

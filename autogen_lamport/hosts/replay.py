@@ -10,7 +10,7 @@ from ..log.files import StrPath, checked_path
 from ..log.intact import IntactLog
 from ..protocol.errors import LamportError
 from ..protocol.records.base import Record
-from ..run.options import Options, validated
+from ..run.options import LostFunction, Options, validated
 from ..run.replay.replayer import Replayer
 from ..run.replay.settings import Settings, recorded_options
 from ..run.run import Run
@@ -45,7 +45,7 @@ def replay(
         options: Any of `attach`'s but `resume`. They default to the recorded ones.
     """
     settings = validated(Settings, normalize=normalize, run_tools=run_tools, live_after=live_after)
-    if unknown := options.keys() - (Options.model_fields.keys() - {"resume", "all_chats"}):
+    if unknown := options.keys() - (Options.model_fields.keys() - {"resume", "all_chats", "fits_state"}):
         raise LamportError(f"replay has no option `{min(unknown)}`")
     return start_replay(agents, log, out, settings, options)
 
@@ -58,6 +58,10 @@ def start_replay(
     if out is not None and os.path.exists(checked_path(out, "out")) and os.path.samefile(out, log):  # noqa: PTH110, PTH121
         raise LamportError(f"`out` must be another file than the recording, {recording.source}")
 
+    options = {
+        key: value for key, value in options.items() if value is not None or key not in ("approve", "repair")
+    }
+
     def options_at(setting: Record) -> Options:
         return validated(Options, **(recorded_options(recording, setting) | options), log=out)
 
@@ -68,6 +72,9 @@ def start_replay(
             raise LamportError(
                 f"live_after is {live_after}, but {recording.source} ends at {len(recording.records)}"
             )
+        last = next(one for one in reversed(recording.records[: max(live_after, 1)]) if "writer" in one)
+        if isinstance(lost := options_at(last).approve, LostFunction):
+            raise lost.needed(recording.source)
         if recording.redacted and not chosen.allow_redacted:
             raise LamportError(
                 f"{recording.source} is redacted, so the model would be sent redacted histories: "

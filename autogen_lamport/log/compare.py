@@ -27,7 +27,8 @@ STOPS = "stops"
 
 
 def is_compared(record: Record) -> bool:
-    return KINDS[record["kind"]].is_event and record["kind"] != "erasure"
+    """A decision comes from outside at any time. What follows from it is compared."""
+    return KINDS[record["kind"]].is_event and record["kind"] not in ("erasure", "approval_decision")
 
 
 def strand_of(record: Record, chat: Hashable, within: Hashable) -> Hashable:

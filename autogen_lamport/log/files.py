@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..protocol.errors import LamportError, LogError
+from ..protocol.errors import LamportError, LogError, LogInUse
 from .sole_writer import CannotLock, Taken, open_alone
 
 StrPath = str | os.PathLike[str]
@@ -99,7 +99,7 @@ def open_locked(path: Path, may_exist: bool) -> int:
             os.close(descriptor)
             raise
     except Taken:
-        raise LogError(
+        raise LogInUse(
             f"{path} is being written by another run: close that run or choose another file "
             "(overwrite=True closes it, if it is in this process)"
         ) from None

@@ -18,6 +18,7 @@ from ..protocol.findings import Finding
 from ..protocol.messages import Message, history_entry
 from ..protocol.records.base import Event, Record
 from ..protocol.records.kinds import KINDS
+from ..protocol.usage import Spending, Usage
 from ..protocol.values import decode
 from .bodies import BodyReader
 from .lines import Line, one_record_a_line, open_lines
@@ -79,6 +80,19 @@ class Log:
             raise LamportError(f"{self.source} has no chat {chat!r}: give the `chat_id` of one of its events")
         wanted = (event for event in self.events if chat in (None, event.chat_id))
         return [self.as_said(event) for event in wanted if self.says_something_new(event)]
+
+    @property
+    def usage(self) -> Usage:
+        """The tokens and cost of all its model calls."""
+        if self.reconstructed:
+            raise LamportError(f"{self.source} is a saved history, which does not show its model calls")
+        spending = Spending()
+        for event in self.events:
+            if event.kind == "model":
+                spending.asked(event.seq)
+            elif event.kind == "result":
+                spending.ended(event.agent or "", event.details)
+        return spending.usage()
 
     def says_something_new(self, event: Event) -> bool:
         """Whether the event brings a message into the conversation, rather than passing one along."""

@@ -160,6 +160,11 @@ class Verification:
             self.notes.append(
                 f"{count} request(s) of {self.source} were not judged: they build on one too far back"
             )
+        if self.rules.approvals.chosen_by_a_function:
+            self.notes.append(
+                f"a function chose the calls of {self.source} that need approval: "
+                "only those that it held are judged"
+            )
         if self._later_kinds:
             kinds = ", ".join(sorted(self._later_kinds))
             self.notes.append(

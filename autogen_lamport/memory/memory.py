@@ -15,7 +15,7 @@ from ..log.lines import numbered
 from ..log.reader import read_lines
 from ..protocol.errors import LamportError
 from ..protocol.records.memory import Kind
-from ..run.host import seat_of
+from ..run.host import open_seats
 from ..run.run import Run
 from . import arguments, episodes, quoting
 from .arguments import checked, id_of
@@ -299,7 +299,7 @@ class Memory:
         if isinstance(agent, str):
             raise LamportError("equip takes an agent, not its name")
         self._steps.run._adapters.attach(agent)
-        seat = seat_of(agent)
+        seat = next(seat for host, seat in open_seats(agent).items() if host.journal is self._journal)
         if not seat.host.has_a_model(agent):
             text = f"{agent.name} asks no model for its replies, so it has no prompts for a memory to enter"
             warnings.warn(f"{text}: equip the agents that do, or use `recall`", stacklevel=2)

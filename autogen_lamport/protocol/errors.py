@@ -42,6 +42,10 @@ class LogError(LamportError):
     """A log or a key cannot be read or written."""
 
 
+class LogInUse(LogError):
+    """Another run, in this process or another, has the log open."""
+
+
 class UnsupportedHost(LamportError):
     """AutoGen is missing, damaged or of a version that is not supported."""
 

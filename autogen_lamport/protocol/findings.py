@@ -20,6 +20,7 @@ SEVERITIES: dict[str, Severity] = {
     "unsigned-tail": "error",
     "mostly-skipped": "error",
     "after-stop": "error",
+    "unapproved-call": "error",
     "illegal-transition": "error",
     "stale-write": "error",
     "not-owner": "error",

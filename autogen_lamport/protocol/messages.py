@@ -150,6 +150,14 @@ def tool_parts(message: Mapping[str, Any]) -> ToolParts:
     )
 
 
+def parsed_arguments(arguments: Any) -> Any:
+    """A model may write anything, so what is no JSON stays a text."""
+    try:
+        return json.loads(arguments, strict=False) if isinstance(arguments, str) else arguments
+    except (ValueError, RecursionError):
+        return arguments
+
+
 def tool_message(results: list[tuple[Any, Any]]) -> Message:
     responses = [
         {"tool_call_id": call_id, "role": "tool", "content": content} for call_id, content in results

@@ -10,6 +10,7 @@ import base64
 import dataclasses
 import datetime
 import enum
+import json
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path, PurePath
@@ -191,6 +192,12 @@ def _hashable(key: Any) -> Any:
     if isinstance(key, dict):
         return tuple((name, _hashable(item)) for name, item in key.items())
     return key
+
+
+def on_one_line(value: Any) -> str:
+    """For a prompt. Without controls, so that no value can pass for the prompt's own words."""
+    text = json.dumps(value, ensure_ascii=False, default=describe)
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def safe_name(text: object) -> str:

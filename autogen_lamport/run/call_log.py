@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ..protocol.errors import LamportError
 from ..protocol.records.base import Record
@@ -15,11 +15,17 @@ from .stop_signal import StopSignal
 class LoggedCall:
     kind: ClassVar[str]
     record: Record  # of its start
+    arguments: Any = None  # of a tool, or code's blocks
+    outer: LoggedCall | None = None
+    can_be_cut = False
 
     def __init__(self) -> None:
         self.usage: list[Record] = []
         self.has_asked = False  # a request has gone out for it
         self.answered_by = ""  # the model, as the server named it
+
+    def cut_short(self) -> None:
+        """Called under the lock, from any thread."""
 
     def evidence(self) -> Record:
         """More fields for its record, if the rules find fault with that."""
@@ -62,6 +68,12 @@ class CallLog:
         for call in list(self._under_way):
             self.finish(call, failure(LamportError("the run was closed before this ended")))
 
+    def cut_short(self) -> None:
+        """Only the innermost, so that those around them can make use of what they give."""
+        around = {call.outer for call in self._under_way}
+        for call in [call for call in self._under_way if call.can_be_cut and call not in around]:
+            call.cut_short()
+
     @property
     def has_opaque_calls(self) -> bool:
         """Whether any call is under way that a replay would serve instead of running."""
@@ -86,3 +98,5 @@ class CallLog:
         )
         for usage in call.usage:
             self._stop_signal.spent(usage["total_tokens"], usage["cost"])
+        if call.kind == "tool":
+            self._stop_signal.tool_ran(start, call.arguments, outcome.body)

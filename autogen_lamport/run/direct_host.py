@@ -20,6 +20,7 @@ from .histories import Histories
 from .host import Host, Seat
 from .place import Chat
 from .recorder import Recorder
+from .shared_histories import SharedHistories
 
 STANDS_IN = "_lamport_stands_in"  # on a stand-in for an agent of another process: its `Host`
 REMEMBERED_DELIVERIES = 256  # one side of the longest two-agent chat that fits on the stack
@@ -83,10 +84,22 @@ class DirectHost(Host, ABC):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__(recorder)
         self._stand_ins: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+        self.shared = SharedHistories()
         self._offer_resumed(replace=False)
 
     def history(self, agent: Any, peer: Any) -> list[Any]:
         return self.histories_of(agent).get(peer) or []
+
+    def own_histories(self, agent: Any) -> list[list[Any]]:
+        """Without those that a shared agent has with other runs' agents."""
+        seat, histories = self.seat(agent), self.histories_of(agent)
+        if not (seat and seat.is_shared):
+            return list(histories.values())
+        peers = [peer for peer in self._known_peers() if self.shared.is_ours(seat, self.seat(peer))]
+        return [histories[peer] for peer in peers if peer in histories]
+
+    def _known_peers(self) -> list[Any]:
+        return [*self.agents.values(), *self._stand_ins.values()]
 
     def meet(self, peer: Any) -> tuple[str, Any]:
         """The peer's log name, and its seat unless it cannot be attached."""
@@ -114,8 +127,30 @@ class DirectHost(Host, ABC):
         for seat in self.seats():
             if not seat.has_served_others:
                 known = filter(None, map(self._peer_named, seat.histories.peers()))
-                self._compare(seat.agent, {*self.histories_of(seat.agent), *known})
+                histories = self.histories_of(seat.agent)
+                # A shared agent has one for each conversation that it was ever in.
+                peers = filter(histories.__contains__, self._known_peers()) if seat.is_shared else histories
+                self._compare(seat.agent, {*peers, *known})
         self._reconcile_open_calls(None)
+        self.report_unmatched()
+
+    def report_unmatched(self) -> None:
+        """An agent may yet be met by contact, so it takes a sign: a newcomer, or a group without it."""
+        if not (self._waiting and (resumption := self.recorder.resumption)):
+            return
+        has_newcomers = any(name not in resumption.agents for name in self.agents)
+        pairs = [
+            key
+            for waiting in list(self._waiting.values())
+            for key, (history, _) in waiting.items()
+            if history
+        ]
+        self.recorder.report_unmatched(
+            name
+            for name, peer in pairs
+            if peer and self._peer_named(name) is None
+            if (has_newcomers if name in resumption.top_level else self.group_of(self.agents.get(peer)))
+        )
 
     def settle_chat(self, chat: Chat) -> None:
         for agent, peer in ((chat.sender, chat.recipient), (chat.recipient, chat.sender)):
@@ -133,7 +168,8 @@ class DirectHost(Host, ABC):
             seat.histories.compare(None, group.messages)
         named = [(name, peer) for peer in peers if (name := self.log_name(peer)) is not None]
         for name, peer in sorted(named, key=lambda pair: pair[0]):
-            seat.histories.compare(name, self.history(agent, peer))
+            if self.shared.is_ours(seat, self.seat(peer)):
+                seat.histories.compare(name, self.history(agent, peer))
 
     def _reconcile_open_calls(self, chat_id: str | None) -> None:
         """A call that the user has answered or removed by hand must not be reported as unanswered."""
@@ -200,6 +236,8 @@ class DirectHost(Host, ABC):
             self._waiting.setdefault((missing or names)[0], {})[key] = history, replace
             return
         if seat := self.seat(agents[0]):
+            if key[1] is not None and not self.shared.may_restore(seat, self.seat(agents[1])):
+                return
             seat.histories.assume(key[1], copy.deepcopy(history))
         if not (history or replace):
             return

@@ -44,6 +44,8 @@ class DirectMessages(Place):
             if journal.closed:
                 return None
             peer, addressee = host.meet(recipient)
+            if seat.is_shared:
+                host.shared.claim(seat, addressee)
             history = host.history(seat.agent, recipient)
             seat.histories.sync_if_resized(peer, history)
             if addressee is None:
@@ -90,6 +92,8 @@ class DirectMessages(Place):
             if journal.closed:
                 return True
             peer, origin = host.meet(sender)
+            if seat.is_shared:
+                host.shared.claim(seat, origin)
             seat.histories.sync_if_resized(peer, host.history(seat.agent, sender))
             witness = partial(host.evidence, sender, seat.agent)
             if origin is None:
@@ -169,7 +173,11 @@ class DirectMessages(Place):
             if journal.closed:
                 return True
             peer, is_own = self.host.meet(sender)[0] if hasattr(sender, "name") else None, False
-            if peer is not None:
+            if peer is not None and seat.is_shared and messages is self.host.history(seat.agent, sender):
+                self.host.shared.claim(seat, self.host.seat(sender))
+            if peer is not None and (
+                not seat.is_shared or self.host.shared.is_ours(seat, self.host.seat(sender))
+            ):
                 seat.histories.sync_if_resized(peer, history := self.host.history(seat.agent, sender))
                 if (is_own := messages is history) and seat.histories.ends_in_a_delivery(peer):
                     return True

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from concurrent.futures import Future
 from typing import Any
 
 from ..log.bodies import BodyReader
 from ..log.compare import own_name
 from ..protocol.records.base import Record
 from ..protocol.records.kinds import CALLS, WITH_INNER_EVENTS
-from ..protocol.values import decode, encode
+from ..protocol.values import decode, encode, holds_erased
 from .outcomes import Outcome, outcome_of
 
 Question = tuple[str, str, int]  # its pattern's name, what is asked for, and which one
@@ -70,19 +69,28 @@ class FinishedCalls:
         return self.of.pop(question, []), {seq for seq, (its, _) in self._begun.items() if its == question}
 
 
-def serve_finished(call: Any) -> Future[Outcome | None] | None:
+def finished_model_calls(agent: str, results: list[Record], bodies: BodyReader) -> Finished:
+    outcomes = [outcome_of(result | {"remembered": True}, bodies) for result in results]
+    return (
+        []
+        if holds_erased([one.body for one in outcomes])
+        else [(_identity("model", agent, None, None), one) for one in outcomes]
+    )
+
+
+def serve_finished(call: Any) -> Outcome | None:
     """A policy."""
-    ask = call.scope.ask
-    if not (ask and ask.finished):
+    scope = call.scope
+    finished = scope.ask.finished if scope.ask else scope.turn and not scope.call and scope.turn.finished
+    if not finished:
         return None
-    arguments = decode(encode(getattr(call, "arguments", None), call.scope.journal.masks.cleaner()))
+    arguments = decode(encode(call.arguments, call.scope.journal.masks.cleaner()))
     identity = _identity(call.kind, call.seat.name, getattr(call, "tool", None), arguments)
     with call.scope.journal.lock:
-        index = next((at for at, (known, _) in enumerate(ask.finished) if known == identity), None)
+        index = next((at for at, (known, _) in enumerate(finished) if known == identity), None)
         if index is None:
             return None
-        served: Future[Outcome | None] = Future()
-        served.set_result(ask.finished.pop(index)[1])
+        served: Outcome = finished.pop(index)[1]
     if call.kind == "model":  # the earlier process has paid for it
         call.add_usage({}, cached=True)
     return served

@@ -35,6 +35,9 @@ class Histories:
     def peers(self) -> list[str]:
         return [peer for peer in self._logged if peer is not None]
 
+    def has_any(self, peer: str) -> bool:
+        return bool(self._logged.get(peer))
+
     def assume(self, peer: str | None, history: list[Message]) -> None:
         """Takes a history that the log holds already."""
         self._is_in_doubt(peer)

@@ -23,7 +23,7 @@ from .requests import RequestSeries
 SEATS = "_lamport_seats"  # on an agent, so that they go when it does
 UNATTACHED = ContextVar("autogen_lamport_unattached", default=False)
 _NOTHING: dict[Any, Any] = {}
-_CLAIMING = new_lock()
+CLAIMING = new_lock()
 
 H = TypeVar("H", bound="Host")
 
@@ -52,6 +52,7 @@ class Seat:
         self.named = False  # by the user, rather than found by contact
         self.is_a_helper = False  # known only as part of a tool, which other conversations may have too
         self.has_served_others = False
+        self.is_shared = False  # with another run, at any time since it was attached
 
     def is_serving_others(self) -> bool:
         """Whether the caller is a conversation that no run holds, and only shares a tool with this one."""
@@ -61,22 +62,27 @@ class Seat:
         self.has_served_others |= is_elsewhere
         return is_elsewhere
 
-    def taken(self) -> LamportError:
-        return LamportError(
-            f'the agent "{self.agent.name}" belongs to another open run ({self.host.journal.source}): '
-            "close that run first, or give each run agents of its own"
-        )
+    def taken(self, why: str) -> LamportError:
+        source = self.host.journal.source
+        return LamportError(f'the agent "{self.agent.name}" belongs to another open run ({source}): {why}')
 
 
-def seat_of(agent: object, closing_too: bool = False) -> Any:
-    """In the run of the current scope, or else in the one open run that holds the agent."""
+def open_seats(agent: object) -> dict[Host, Seat]:
+    seats = getattr(agent, "__dict__", _NOTHING).get(SEATS, _NOTHING)
+    # A copy made straight from `__dict__` carries the original's.
+    return {host: seat for host, seat in seats.items() if seat.agent is agent and not host.journal.closed}
+
+
+def seat_of(agent: object) -> Any:
+    """In the run of the current scope, or else in the only open run that holds the agent."""
     seats = getattr(agent, "__dict__", _NOTHING).get(SEATS)
     if not seats:
         return None
     scope = CURRENT.get()
-    seat = seats[scope.host] if scope and scope.host in seats else next(reversed(seats.values()))
-    # A copy made straight from `__dict__` carries the original's.
-    return seat if seat.agent is agent and (closing_too or not seat.host.journal.closed) else None
+    if scope and (seat := seats.get(scope.host)):
+        return seat if seat.agent is agent and not scope.journal.closed else None
+    held = list(open_seats(agent).values())
+    return held[0] if len(held) == 1 else None
 
 
 class Host:
@@ -96,6 +102,16 @@ class Host:
 
     @staticmethod
     def secrets_of(agent: Any, /) -> Iterable[str]:
+        return ()
+
+    @staticmethod
+    def why_not_shared(agent: Any, /) -> str | None:
+        """What keeps it from being in two runs at once, if anything."""
+        return None
+
+    @staticmethod
+    def sharing_state_with(agent: Any, /) -> Sequence[Any]:
+        """Other agents that it cannot be told from."""
         return ()
 
     @classmethod
@@ -183,6 +199,10 @@ class Host:
     def is_in_force(self) -> bool:
         """As `is_open`, but raises if the run is closed and its chats must not go on without it."""
         if self.journal.closed and self.recorder.is_outlived:
+            if self.recorder.outcomes.is_live:
+                raise LamportError(
+                    "this chat's run has been closed, so its calls would go unguarded: stop it first"
+                )
             raise LamportError("this chat's replay has been closed: let the chat end before the replay does")
         return not self.journal.closed
 
@@ -208,6 +228,9 @@ class Host:
         seat = getattr(agent, "__dict__", _NOTHING).get(SEATS, _NOTHING).get(self)
         return seat if seat and seat.agent is agent else None
 
+    def has_held(self, agent: object) -> bool:
+        return id(agent) in self._seated
+
     def seats(self) -> list[Any]:
         return list(filter(None, map(self.seat, list(self.agents.values()))))
 
@@ -231,9 +254,22 @@ class Host:
 
     # The run's own
 
+    @classmethod
+    def require_free(cls, agent: Any, counts: Callable[[Host], bool]) -> None:
+        """Raises if a run that `counts` has it, and cannot share it."""
+        why, taking_all = cls.why_not_shared(agent), cls.among(nearby.taking_all())
+        for each in (agent, *cls.sharing_state_with(agent)) if why or taking_all else ():
+            for host, seat in open_seats(each).items():
+                if counts(host) and host in taking_all:
+                    raise seat.taken("that run takes all agents, so close it first")
+                if counts(host) and why:
+                    raise seat.taken(
+                        f"{why}, so it cannot be shared. Close that run first, or build one for each"
+                    )
+
     def _require_free(self, agent: Any) -> None:
-        if (seat := seat_of(agent)) and seat.host is not self:
-            raise seat.taken()
+        if self.seat(agent) is None:
+            self.require_free(agent, lambda host: host is not self)
 
     def _seat(self, agent: Any, holder: Seat | None) -> Seat:
         self.journal.hide(self.secrets_of(agent))
@@ -243,16 +279,19 @@ class Host:
             name = self.recorder.roster.enrol(agent, f"{holder.name}/{agent.name}" if holder else None)
             seat, self.agents[name] = self._new_seat(agent, name, holder), agent
         self.recorder.roster.keep(seat.name)
-        self.instrument(seat)
+        with CLAIMING:  # another run may be tapping it too
+            self.instrument(seat)
         return seat
 
     def _new_seat(self, agent: Any, name: str, holder: Seat | None) -> Seat:
         seat = self.seat_class(self, agent, name, holder)
-        with _CLAIMING:
+        with CLAIMING:
             self._require_free(agent)
             self._seated[id(agent)] = agent
             others = {host: each for host, each in vars(agent).get(SEATS, {}).items() if each.agent is agent}
             vars(agent)[SEATS] = others | {self: seat}
+            if other := next((each for host, each in others.items() if not host.journal.closed), None):
+                seat.is_shared = other.is_shared = True  # any more were shared already
         return seat
 
     def _attached(self, seats: list[Any]) -> None:
@@ -261,13 +300,16 @@ class Host:
     def release(self) -> None:
         """Ctrl-C may cut it short, so it can be repeated."""
         for seat in filter(None, map(self.seat, list(self._seated.values()))):
-            with _CLAIMING:
+            with CLAIMING:
                 attributes = vars(seat.agent)
                 if others := {host: each for host, each in attributes[SEATS].items() if host is not self}:
                     attributes[SEATS] = others
                 else:
                     self.uninstrument(seat)
                     del attributes[SEATS]
+
+    def report_unmatched(self) -> None:
+        """Warns of what a resumed log holds for agents that are not there."""
 
     def settle(self) -> None:
         """Logs the changes to agents that no delivery has shown yet."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from typing import Annotated, Any
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..protocol.errors import invalid_argument
 from ..protocol.messages import NO_TOOLS, Message, is_blank, tool_parts
+from ..protocol.records.base import Record
 from ..protocol.rules.runaway import Repetition, describe_cycle
 from ..protocol.stamps import digest
 
@@ -23,9 +25,11 @@ class Limits(BaseModel):
         messages: Messages in all chats. A broadcast counts once.
         seconds: Wall time.
         tokens: Prompt and completion tokens, as the model reports them.
-        cost: In the unit of the host's prices.
+        cost: In the unit of `prices`, or else of the host's.
         repeats: Times in a row that one text, or a cycle of up to eight, may come in a chat.
         empty: Blank messages in a row, in a chat or from one of its agents.
+        tool_repeats: Times in a row that an agent's same tool call may give the same result in a chat.
+        scope: With "log", `messages`, `tokens` and `cost` count over the whole log instead.
     """
 
     model_config = ConfigDict(frozen=True, strict=True, extra="forbid", defer_build=True)
@@ -36,6 +40,8 @@ class Limits(BaseModel):
     cost: _Amount | None = None
     repeats: Annotated[int, Field(ge=2)] | None = None
     empty: _Count | None = None
+    tool_repeats: Annotated[int, Field(ge=2)] | None = None
+    scope: Literal["run", "log"] = "run"
 
     def __init__(self, **limits: Any) -> None:
         try:
@@ -44,20 +50,38 @@ class Limits(BaseModel):
             raise invalid_argument(error) from None
 
 
+class Spent(NamedTuple):
+    messages: int = 0
+    tokens: int = 0
+    cost: float = 0.0
+
+
+def messages_in(records: Iterable[Record]) -> int:
+    """As many as a meter would have counted."""
+    chats: dict[str | None, Repetition] = {}
+    count = 0
+    for record in records:
+        is_sent = record["kind"] == "send" or (record["kind"] == "receive" and "message_id" not in record)
+        if is_sent and "body" in record and not ({"relay", "restored", "stand_in"} & record.keys()):
+            chat = chats.setdefault(record.get("chat_id"), Repetition())
+            count += chat.add(record["body"], False, record["agent"], record["peer"])
+    return count
+
+
 class Meter:
     """Each method gives the name of the limit that has been reached, and how, or None."""
 
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
-        self._messages = self._tokens = 0
-        self._cost = 0.0
+    def __init__(self, limits: Limits, earlier: Spent) -> None:
+        self.limits = limits
+        self._messages, self._tokens, self._cost = earlier if limits.scope == "log" else Spent()
+        self._last_tools: dict[str | None, dict[str, tuple[str, int]]] = {}  # by chat and agent
         self._chats: dict[str | None, Repetition] = {}
         self._warned_of: set[str] = set()
 
     def message(
         self, message: Message, chat_id: str | None, sender: str | None, recipient: str | None
     ) -> tuple[str, str] | None:
-        limits = self._limits
+        limits = self.limits
         chat, plain = self._chats.setdefault(chat_id, Repetition()), tool_parts(message) is NO_TOOLS
         text = digest(message.get("content")) if plain else None
         if not chat.add(text, plain and is_blank(message), sender, recipient):
@@ -69,14 +93,34 @@ class Meter:
             return "empty", f"{sender} sent {limits.empty} blank messages in a row"
         if limits.repeats and (period := chat.cycle(limits.repeats)):
             return "repeats", describe_cycle(period, limits.repeats)
-        if limits.messages and self._messages >= limits.messages:
-            return "messages", f"{self._messages} were sent"
-        return None
+        return self.used_up()
+
+    def tool(self, start: Record, arguments: Any, result: Any) -> tuple[str, str] | None:
+        if not (most := self.limits.tool_repeats):
+            return None
+        last, this = (
+            self._last_tools.setdefault(start.get("chat_id"), {}),
+            digest([start["tool"], arguments, result]),
+        )
+        earlier, times = last.get(start["agent"], ("", 0))
+        last[start["agent"]] = this, (times := times + 1 if this == earlier else 1)
+        return (
+            ("tool_repeats", f"{start['tool']} gave the same result {times} times") if times >= most else None
+        )
 
     def usage(self, tokens: int, cost: float) -> tuple[str, str] | None:
-        limits = self._limits
         self._tokens += tokens
         self._cost += cost
+        return self.used_up()
+
+    @property
+    def spent(self) -> Spent:
+        return Spent(self._messages, self._tokens, self._cost)
+
+    def used_up(self) -> tuple[str, str] | None:
+        limits = self.limits
+        if limits.messages and self._messages >= limits.messages:
+            return "messages", f"{self._messages} were sent"
         if limits.tokens and self._tokens >= limits.tokens:
             return "tokens", f"{self._tokens} were used"
         if limits.cost and round(self._cost, 12) >= limits.cost:
@@ -85,10 +129,11 @@ class Meter:
 
     def cannot_count(self, limit: str, why: str, cure: str) -> None:
         """Warns once for each cause."""
-        if getattr(self._limits, limit) and f"{limit} {why}" not in self._warned_of:
+        if getattr(self.limits, limit) and f"{limit} {why}" not in self._warned_of:
             self._warned_of.add(f"{limit} {why}")
             text = f"{why}, so Limits({limit}=...) may never be reached: {cure}"
             warnings.warn(text, RuntimeWarning, stacklevel=2)
 
     def forget(self, chat_id: str) -> None:
         self._chats.pop(chat_id, None)
+        self._last_tools.pop(chat_id, None)

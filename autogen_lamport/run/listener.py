@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections import deque
 from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 
 from ..log.bodies import BodyReader
@@ -14,10 +15,15 @@ from ..protocol.records.base import Event, Record
 from ..protocol.records.kinds import KINDS
 from .locks import new_lock
 
+# The scope that `on_event` was called in. The handler is the program's, and no part of that turn.
+TELLING: ContextVar[object] = ContextVar("autogen_lamport_telling", default=None)
+
 
 class Listener:
-    def __init__(self, on_event: Callable[[Event], object], log: Path | None) -> None:
-        self._on_event = on_event
+    def __init__(
+        self, on_event: Callable[[Event], object], log: Path | None, scope: Callable[[], object]
+    ) -> None:
+        self._on_event, self._scope = on_event, scope
         self._waiting: deque[tuple[Record, Record | None]] = deque()
         self._telling = new_lock()
         self._bodies = BodiesOnDisk(log) if log else BodyReader()
@@ -56,8 +62,12 @@ class Listener:
             event = event_of({key: record[key] for key in record if key not in unread}, self._bodies.message)
             text = f"on_event gets event {record['seq']} without its message: {error}"
             warnings.warn(text, RuntimeWarning, stacklevel=2)
+        outer = TELLING.get()
         try:
+            TELLING.set(self._scope())
             self._on_event(event)
         except Exception as error:
             text = f"on_event raised {error!r} at event {event.seq}; the chat goes on"
             warnings.warn(text, RuntimeWarning, stacklevel=2)
+        finally:
+            TELLING.set(outer)

@@ -14,6 +14,7 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from .journal import CURRENT
 from .locks import new_lock
 from .recorder import Recorder
 
@@ -26,6 +27,7 @@ _ATTACHED: _Chain = ContextVar("autogen_lamport_attached", default=())
 class _Origin:
     on_main_thread: bool
     in_a_task: bool
+    within: weakref.ref[Recorder] | None  # the run in whose chat or call it was attached
     warned_of: set[str] = field(default_factory=set)
 
 
@@ -37,7 +39,8 @@ _LOCK = new_lock()
 
 def attached_here(recorder: Recorder) -> None:
     with _LOCK:
-        _OPEN[recorder] = _Origin(threading.current_thread() is threading.main_thread(), _in_a_task())
+        on_main_thread, scope = threading.current_thread() is threading.main_thread(), CURRENT.get()
+        _OPEN[recorder] = _Origin(on_main_thread, _in_a_task(), scope and weakref.ref(scope.recorder))
         if recorder.options.all_agents or recorder.options.all_chats:
             _TAKING_ALL.add(recorder)
     _extend(_ATTACHED, recorder)
@@ -78,9 +81,26 @@ def taking_all() -> list[Recorder]:
         return list(_TAKING_ALL)
 
 
+def entered() -> list[Recorder]:
+    """The runs whose `with` blocks are around the calling code, innermost first."""
+    return _open_in(_ENTERED)
+
+
+def began_within(recorder: Recorder, outer: Recorder) -> bool:
+    origin = _OPEN.get(recorder)
+    return bool(origin and origin.within and origin.within() is outer)
+
+
+def is_near(recorder: Recorder) -> bool:
+    """As against another conversation's, which a server's other task or thread has opened."""
+    origin = _OPEN.get(recorder)
+    is_the_programs = bool(origin and origin.on_main_thread and not origin.in_a_task)
+    return is_the_programs or recorder in entered() or recorder in _open_in(_ATTACHED)
+
+
 def around() -> list[Recorder]:
     """The runs that the calling code is plainly a part of, innermost first."""
-    return _open_in(_ENTERED) or _open_in(_ATTACHED)
+    return entered() or _open_in(_ATTACHED)
 
 
 def in_sight() -> list[Recorder]:

@@ -6,17 +6,19 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, SkipValidation, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError, field_validator
 
 from ..log.files import StrPath, checked_path
 from ..protocol.errors import LamportError, invalid_argument
 from ..protocol.records.base import Event, Record
 from ..protocol.stop_commands import Matcher
+from ..protocol.values import decode
 from .limits import Limits
 
 OnViolation = Literal["raise", "record"]
+_Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -26,15 +28,22 @@ class Options(BaseModel):
     log: SkipValidation[Any] = None
     overwrite: bool = False
     resume: bool = False
+    renamed: dict[str, str | None] | None = None
+    wait: Annotated[float, Field(ge=0)] = 0
     allow_redacted: bool = False
+    fits_state: bool = True  # to a team's present members, which recordings of earlier releases did not
     all_agents: bool = False
     all_chats: bool = False  # the pytest plugin's: also chats between agents made before the run
     on_violation: OnViolation = "raise"
-    repair: bool = False
+    repair: bool | None = None  # None, here and in `approve`, is what the log has recorded
+    approve: Any = None
+    approver: Any = None
+    approval_timeout: Annotated[float, Field(gt=0, le=1e9)] | None = None
     stop_on: tuple[Any, ...] | None = None
     stop_from: tuple[Any, ...] | None = None
     stop_reply: str | None = None
     limits: Limits | None = None
+    prices: dict[str, tuple[_Price, _Price]] | None = None
     redact: Callable[[str], str] | None = None
     key: SkipValidation[Any] = None
     fsync: bool = False
@@ -71,6 +80,46 @@ class Options(BaseModel):
             raise ValueError("give agents, or their names")
         return agents
 
+    @field_validator("approve", mode="before")
+    @classmethod
+    def _guarded_tools(cls, given: Any) -> Any:
+        if given is None or (callable(given) and not inspect.iscoroutinefunction(given)):
+            return given
+        names = _one_or_many(given) or ()
+        if not all(isinstance(name, str) and name and name == name.strip() for name in names):
+            raise ValueError(
+                "give tools' names or patterns such as delete_*, or one sync function of the call"
+            )
+        return names
+
+    @field_validator("approver", mode="before")
+    @classmethod
+    def _an_approver(cls, given: Any) -> Any:
+        if not (given is None or callable(given) or (isinstance(given, str) and given == "console")):
+            raise ValueError('give a function of the call, or "console"')
+        return given
+
+    @field_validator("renamed", mode="before")
+    @classmethod
+    def _new_names(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        names = [name for name in given.values() if isinstance(name, str)]
+        if any(name in given for name in names):
+            raise ValueError("a new name cannot be another agent's old one")
+        return dict(given)
+
+    @field_validator("prices", mode="before")
+    @classmethod
+    def _pairs(cls, given: Any) -> Any:
+        if given is None:
+            return None
+        if not isinstance(given, Mapping) or not all(
+            isinstance(pair, (list, tuple)) and len(pair) == 2 for pair in given.values()
+        ):
+            raise ValueError("give each model's prices for a million tokens, as {name: (prompt, completion)}")
+        return {name: tuple(pair) for name, pair in given.items()}
+
     @property
     def path(self) -> StrPath | None:
         path = None if self.log is None else checked_path(self.log, "log")
@@ -85,8 +134,14 @@ class Options(BaseModel):
             "on_violation": self.on_violation,
             "all_agents": self.all_agents,
             "fsync": self.fsync,
-            "repair": self.repair,
+            "repair": bool(self.repair),
         }
+        if self.fits_state:
+            recorded["renamed"] = self.renamed or {}
+        if self.approve:
+            recorded["approve"] = (
+                _describe_matcher(self.approve, clean) if callable(self.approve) else list(self.approve)
+            )
         if self.stop_on is not None:
             recorded["stop_on"] = [_describe_matcher(matcher, clean) for matcher in self.stop_on]
         if self.stop_from is not None:
@@ -94,8 +149,35 @@ class Options(BaseModel):
         if self.stop_reply is not None:
             recorded["stop_reply"] = clean(self.stop_reply)
         if self.limits:
-            recorded["limits"] = self.limits.model_dump(exclude_none=True)
+            recorded["limits"] = self.limits.model_dump(exclude_defaults=True)
+        if self.prices:
+            recorded["prices"] = {name: list(pair) for name, pair in self.prices.items()}
         return recorded
+
+
+class LostFunction:
+    """Stands for the function that `approve` was, which no log holds. Only a replay can do without."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __call__(self, call: object) -> bool:
+        return False
+
+    def needed(self, source: str) -> LamportError:
+        return LamportError(
+            f"the function {self.__name__} chose which calls of {source} need approval: "
+            "pass `approve` again to go live, or approve=() to guard none"
+        )
+
+
+def recorded_guards(setting: Record) -> dict[str, Any]:
+    """The options of a header or a `resume` that are not dropped by leaving them out."""
+    stored = decode(setting["options"])
+    approve = stored.get("approve")
+    if isinstance(approve, dict):
+        approve = LostFunction(str(approve.get("function")))
+    return {"repair": stored.get("repair") is True, "approve": approve}
 
 
 def _one_or_many(given: Any) -> tuple[Any, ...] | None:

@@ -22,6 +22,7 @@ _OUTCOME_FIELDS = (
     "choice",
     "remembered",
     "interrupted",
+    "cancelled",
     "verdict",
 )
 
@@ -123,6 +124,14 @@ class OutcomeSource:
     def serves(self, call: Record) -> bool:
         """Whether the outcome comes from a log. If so, wait for it and then take it."""
         return False
+
+    def serve_decision(self, request: Record) -> bool:
+        """Logs the recorded one, if it was acted on. Says whether the recording tells how this wait ends."""
+        return False
+
+    def lacks_decision(self, request: Record) -> Exception:
+        """The error for a recorded wait that nothing ended."""
+        raise NotImplementedError
 
     def wait_for(self, call: Record) -> None:
         """Returns when all that happened within the call has been applied."""

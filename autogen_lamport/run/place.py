@@ -33,7 +33,8 @@ class Chat:
     cause: str | None = None
     stopped_by: Stop | None = None
     error: Exception | None = None  # ours, where the host will raise only its text
-    has_ended: bool = False
+    has_ended: bool = False  # in the log
+    is_over: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -47,6 +48,9 @@ class Turn:
     origin: str | None = None  # the kind of its last call
     produced: Any = None  # and what that gave
     echoes: list[Any] = field(default_factory=list)  # what chats and agents within this turn came up with
+    is_over: bool = False
+    finished: Finished | None = None  # its model calls, as an earlier process made them
+    abandoned: Exception | None = None  # why it must not go on, where the host would swallow that
 
 
 @dataclass(eq=False, slots=True)
@@ -115,6 +119,12 @@ class Place:
     @property
     def is_outermost(self) -> bool:
         return not (self.chat or self.turn or self.call)
+
+    @property
+    def is_under_way(self) -> bool:
+        """A task that was started within a chat or a turn may live on in its scope."""
+        is_own = (self.chat and not self.chat.is_over) or (self.turn and not (self.chat or self.turn.is_over))
+        return bool(is_own or (self.parent and self.parent.is_under_way))
 
     def turns(self) -> list[Any]:
         """The turns under way, innermost first."""

@@ -10,12 +10,14 @@ from typing import Any
 from ..protocol.messages import Message
 from ..protocol.records.base import Record, outline, stored_message
 from ..protocol.rules.corrections import Evidence
+from .finished_calls import finished_model_calls
 from .guard import stamp_of
-from .host import Host, Seat, seat_of
+from .host import Host, Seat, open_seats
 from .place import Place
 from .recorder import Recorder
 from .saved_state import SavedState
 from .stops import Voice
+from .waiting_turns import WaitingTurn
 
 
 class PublishingSeat(Seat):
@@ -48,6 +50,11 @@ class PublishingHost(Host, ABC):
         return self.recorder.resumption is not None
 
     @property
+    def fits_state(self) -> bool:
+        """To the members that a team has now. Recordings of earlier releases went on without that."""
+        return self.recorder.options.fits_state
+
+    @property
     def saves_all_state(self) -> bool:
         """Format 1 has only what the host itself saves, and its recordings went on from that."""
         return self.recorder.outcomes.version > 1
@@ -77,7 +84,7 @@ class PublishingHost(Host, ABC):
         resumed = self.recorder.resumption.agents if self.recorder.resumption else {}
         for seat in seats if resumed else ():
             for inner in self.may_hold(seat.agent):
-                if seat_of(inner) is None and f"{seat.name}/{inner.name}" in resumed:
+                if not open_seats(inner) and f"{seat.name}/{inner.name}" in resumed:
                     self.attach(inner, seat)
 
 
@@ -104,10 +111,32 @@ class PublishedMessages(Place):
                 if send["agent"] != seat.name and not journal.rules.deliveries.has_taken(
                     send["message_id"], seat.name
                 ):
+                    if self.recorder.resumption:  # its model has something new to answer
+                        self.recorder.resumption.waiting_turns.forget(seat.name)
                     stamp = stamp_of(send, via="publish")
                     self.recorder.guard.receive(
                         seat.name, send["agent"], stored_message(send), self.chat_id, stamp
                     )
+
+    def _waiting_turn(self, seat: Seat) -> WaitingTurn | None:
+        resumption = self.recorder.resumption
+        return (
+            resumption.waiting_turns.of(seat.name, self.journal.rules.approvals.open) if resumption else None
+        )
+
+    def messages_of_waiting_turn(self, seat: Seat) -> list[tuple[Record, Message]]:
+        """Each with its send, if the log that was resumed left the agent's turn waiting for approval."""
+        if not (turn := self._waiting_turn(seat)):
+            return []
+        sends = {send["message_id"]: send for send in self.host.sends.values() if "message_id" in send}
+        return [
+            (sends[key], self.recorder.logged_body(sends[key]["body"])) for key in turn.given if key in sends
+        ]
+
+    def go_on_with_waiting_turn(self, seat: Seat) -> None:
+        """Call it once the agent has taken its messages."""
+        if (turn := self._waiting_turn(seat)) and (resumption := self.recorder.resumption):
+            self.turn.finished = finished_model_calls(seat.name, turn.results, resumption.bodies)
 
     def dead_end(self, key: str) -> None:
         """Logs that this handoff leads to nobody, or refuses it by raising `ProtocolViolation`."""
@@ -119,6 +148,15 @@ class PublishedMessages(Place):
         """Gives the agent the state that the log holds, since `attach` could not await that."""
         if seat.keeps_own_state:
             await self._state_of(seat).restore()
+        if (
+            (resumption := self.recorder.resumption)
+            and seat.holder is None
+            and seat.name not in resumption.agents
+        ):
+            owners = resumption.owners_of_states()
+            self.recorder.report_unmatched(
+                name for name in owners if "/" not in name and name not in self.host.agents
+            )
 
     def before_reset(self, seat: PublishingSeat) -> None:
         """What the program resets or loads itself replaces what the log holds."""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import secrets
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,9 +22,10 @@ from ..protocol.events import event_of
 from ..protocol.records.base import FORMAT, VERSION, Record
 from ..protocol.values import encode
 from ..version import __version__
+from .approvals import Approvals
 from .call_log import CallLog
 from .guard import Guard, stamp_of
-from .journal import Journal
+from .journal import CURRENT, Journal
 from .listener import Listener
 from .open_runs import close_writer_of
 from .options import Options
@@ -33,9 +34,9 @@ from .resuming import Reopened, Resumption, reopen
 from .roster import Roster
 from .stop_signal import StopSignal
 
-# Asked before each call whose outcome is not known yet, without the journal's lock. It may raise, or have
-# the call wait for a future. An outcome in that future takes the place of making the call.
-Policy = Callable[[Any], "Future[Outcome | None] | None"]
+# Asked before each call whose outcome is not known yet, without the journal's lock. It may raise, or give
+# an outcome that takes the place of making the call.
+Policy = Callable[[Any], Outcome | None]
 
 
 class HostInfo(NamedTuple):
@@ -64,10 +65,15 @@ class Recorder:
         self.on_close: dict[str, Callable[[], None]] = {}  # of memories, by their stores
         self.policies: list[Policy] = []
         self.after_last_chat: Callable[[], None] | None = None
-        self._replayed_chats: set[object] = set()  # those under way
+        self._held_chats: set[object] = set()  # those under way
         sink, reopened = self._open_sink()
         try:
-            listener = Listener(options.on_event, sink.path) if options.on_event else None
+            if reopened:
+                options = self.options = reopened.options
+                setting = _setting(options, host, masks)
+            # Such a chat must fail if it outlives the run, rather than go on live or unguarded.
+            self.holds_chats = outcomes.paces or bool(options.approve)
+            listener = Listener(options.on_event, sink.path, CURRENT.get) if options.on_event else None
             self.journal = Journal(
                 sink, masks, signer, listener, outcomes.inspect if outcomes.paces else None
             )
@@ -75,9 +81,12 @@ class Recorder:
             if reopened:
                 self.resumption, self.run_id = reopened.resumption, reopened.resumption.run_id
             self.roster = Roster(self.journal)
+            self.roster.renamed = options.renamed or {}
+            self._unmatched: set[str] = set()
             self.guard = Guard(self.journal, self.run_id, options.on_violation, outcomes)
             self.stop_signal = StopSignal(self.journal, self.roster, options, outcomes)
             self.calls = CallLog(self.journal, self.stop_signal)
+            self.approvals = Approvals(self.journal, outcomes, self.logged_body)
             outcomes.begin(self)
             with self.journal as journal, journal.lock:
                 if reopened:
@@ -113,6 +122,7 @@ class Recorder:
                     deliveries.keep_digest(send["message_id"], details["digest"])
         journal.append(journal.draft("resume", version=VERSION, **setting, **reopened.ending))
         self.complete_deliveries(resumption)
+        self.stop_signal.count_the_log(resumption.count_messages)
         resumption.release_records(Path(reopened.recording.source).absolute())
 
     def complete_deliveries(self, resumption: Resumption) -> None:
@@ -133,6 +143,7 @@ class Recorder:
             journal.draft("resume", version=VERSION, **_setting(options, self._host, journal.masks), **ending)
         )
         self.options, self.guard.refuses = options, options.on_violation == "raise"
+        self.roster.renamed = options.renamed or {}
         self.stop_signal.begin_anew(options)
         self.calls.forget_all()
 
@@ -151,28 +162,49 @@ class Recorder:
         except ValueError as error:
             raise LogError(f"cannot read a value of {self.journal.source}: {error}") from None
 
+    def report_unmatched(self, names: Iterable[str]) -> None:
+        """Each once. They are log names, of agents that have state in the resumed log and are not there."""
+        new = sorted(name for name in set(names) - self._unmatched if not self.roster.is_gone(name))
+        self._unmatched.update(new)
+        if new and self.outcomes.is_live:
+            old = self.roster.own_name(new[0])
+            text = (
+                f"{self.journal.source} holds the state of {', '.join(new)}, which matches no agent and stays unused: "
+                f'pass renamed={{"{old}": "its new name"}}, or renamed={{"{old}": None}} if it is gone'
+            )
+            warnings.warn(text, RuntimeWarning, stacklevel=2)
+
     def settle(self) -> None:
         """Logs the edits to histories that no delivery has shown."""
         for host in list(self.hosts.values()):
             host.settle()
 
     @contextmanager
-    def replayed_chat(self) -> Iterator[None]:
-        chat = object()
+    def held_chat(self) -> Iterator[None]:
+        let_go = self.hold()
         try:
-            self._replayed_chats.add(chat)
             with self.outcomes.outermost():
                 yield
         finally:
+            let_go()
+
+    def hold(self) -> Callable[[], None]:
+        def let_go() -> None:
             with self.journal.lock:
-                self._replayed_chats.discard(chat)
-                if self.after_last_chat and not self._replayed_chats:
+                self._held_chats.discard(let_go)
+                if self.after_last_chat and not self._held_chats:
                     self.after_last_chat()
+
+        if self.holds_chats:
+            self._held_chats.add(let_go)
+        return let_go
 
     @property
     def is_outlived(self) -> bool:
-        """Whether this is a closed replay, one of whose chats goes on in a thread or a task."""
-        return self.journal.closed and bool(self._replayed_chats) and not self.outcomes.is_live
+        """Whether this is a closed replay or guarded run, one of whose chats still goes on."""
+        if not (self.journal.closed and self._held_chats):
+            return False
+        return bool(self.options.approve) or not self.outcomes.is_live
 
 
 def _setting(options: Options, host: HostInfo | None, masks: Masks) -> Record:

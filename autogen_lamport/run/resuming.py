@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -12,16 +13,19 @@ from ..log.intact import IntactLog
 from ..log.rebuilding import HistoryBook, HistoryKey
 from ..log.signing import Verifier
 from ..log.sinks import FileSink
-from ..protocol.errors import LamportError, LogError
+from ..protocol.errors import LamportError, LogError, LogInUse
 from ..protocol.messages import Message
 from ..protocol.records.base import Record, outline
+from ..protocol.rules.approvals import Request
 from ..protocol.rules.traffic import MOST_STORED_REPLIES
 from ..protocol.shapes.agentchat import key_of
 from ..protocol.values import holds_erased
 from .finished_calls import FinishedCalls
-from .options import Options
+from .limits import messages_in
+from .options import LostFunction, Options, recorded_guards, validated
 from .outcomes import effects_of
 from .unanswered_tools import UnansweredTools
+from .waiting_turns import WaitingTurns
 
 _OF_A_REPLY = {"answers", "bus", "topic", "body"}
 
@@ -40,7 +44,7 @@ class Resumption:
     """It holds the whole log only until `release_records`."""
 
     def __init__(self, records: list[Record], bodies: BodyReader, source: str) -> None:
-        self.bodies, self._source = bodies, source
+        self.bodies, self._source, self._records = bodies, source, records
         self.lacking: dict[int, str] = {}  # for each erased body, the event that it was of
         self._book = book = HistoryBook(bodies)
         self._histories, self._states = book.histories, book.states
@@ -50,11 +54,13 @@ class Resumption:
         self.run_id: str = records[0]["run_id"]
         self.last_seq = len(records)
         self.agents = book.agents
+        self.top_level: set[str] = set()  # those who had a chat of their own, as against one within another
         self.client_states: dict[str, Record] = {}  # what each agent's calls have changed in its client
         self.tools = UnansweredTools()
         self.broadcasts: dict[tuple[str, str], Broadcast] = {}  # by chat and receiver
         self.verdicts = [record for record in records if record["kind"] == "arbitration"]
         self.finished_calls = FinishedCalls()
+        self.waiting_turns = WaitingTurns()
         began = {record["piece"]: outline(record) for record in records if record["kind"] == "pattern"}
         self.patterns = list(began.values())  # each is taken up by the first call that is like it
         self.published: dict[str, Record] = {}  # by `key_of`
@@ -73,6 +79,7 @@ class Resumption:
     def add(self, record: Record) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
         changed = self._book.add(record)
+        self.waiting_turns.add(record)
         self.tools.add(record, self.bodies, self._book, self.finished_calls.question_in(chat_id))
         if self.finished_calls.add(record, self.bodies):
             self.tools.forget_started_at(record["of"])
@@ -80,6 +87,8 @@ class Resumption:
             source = record.get("author", record["agent"].rpartition("/")[2])
             key = key_of(record["ref"], source, self.bodies.message(record).get("content"))
             self.published[key] = self.published[record["ref"]] = outline(record)
+        if kind == "chat_start" and not {"parent", "within"} & record.keys():
+            self.top_level |= {record["sender"], record["recipient"]}
         if kind == "chat_end":
             self._last_ticks.pop(record["chat_id"], None)
             self.broadcasts = {key: value for key, value in self.broadcasts.items() if key[0] != chat_id}
@@ -115,21 +124,29 @@ class Resumption:
             send for send in self._last_ticks.values() if in_flight.get(send.get("message_id", "")) is send
         ]
 
+    def count_messages(self) -> int:
+        return messages_in(self._records)
+
     def release_records(self, path: Path) -> None:
         self.bodies = BodiesOnDisk(path)
-        del self._book
+        del self._book, self._records
         self._last_ticks.clear()
 
     def require_unerased(self, body: int) -> None:
         if body in self.lacking:
             raise LogError(f"cannot resume {self._source}: {self.lacking[body]}")
 
-    def require_whole(self) -> None:
+    def require_whole(self, waiting: Iterable[Request]) -> None:
         """The agents must not go on from histories with holes, nor run a tool whose call is unknown."""
         needed = [self._histories, self._states, self.client_states, self.tools.contents()]
         needed += [outcome.body for calls in self.finished_calls.of.values() for _, outcome in calls]
+        needed += [self.bodies.message(request.record) for request in waiting]
         if self.lacking and (erased := holds_erased(needed)):
             self.require_unerased(erased.body)
+
+    def owners_of_states(self) -> list[str]:
+        """Of those that nobody has taken."""
+        return list(self._states)
 
     def take_state(self, owner: str) -> dict[str, list[Message]]:
         """The lists of a team's or an agent's saved state."""
@@ -143,28 +160,45 @@ class Reopened(NamedTuple):
     recording: IntactLog
     resumption: Resumption
     ending: Record  # the fields that say how the last writer ended
+    options: Options  # with those that it passes on
 
 
 def reopen(path: Path, options: Options) -> tuple[FileSink, Reopened | None]:
     """The locked file, and what it holds, if anything. It is unchanged on an error."""
-    sink = FileSink(path, keep=True, fsync=options.fsync)
+    try:
+        sink = FileSink(path, keep=True, fsync=options.fsync)
+    except LogInUse:
+        raise LogInUse(
+            f"{path} is being written by another run, and a conversation has one at a time: "
+            "try again once that is closed, or pass wait=SECONDS"
+        ) from None
     try:
         if not path.stat().st_size:
             return sink, None
         recording = IntactLog(path, "resume")
         _require_resumable(recording, options)
         records = recording.records
+        options = _with_recorded_guards(recording, options)
         resumption = Resumption(records, recording.bodies, recording.source) if records else None
         if resumption:
             resumption.lacking = {body: recording.lacks(body) for body in recording.verification.scan.erased}
-            resumption.require_whole()
+            resumption.require_whole(recording.verification.rules.approvals.open.values())
         ending: Record = {} if recording.verification.sealed else {"after_crash": True}
         if side_file := sink.mend(recording.verification.scan.torn):
             ending["torn"] = side_file.name
     except BaseException:
         sink.close()
         raise
-    return sink, Reopened(recording, resumption, ending) if resumption else None
+    return sink, Reopened(recording, resumption, ending, options) if resumption else None
+
+
+def _with_recorded_guards(recording: IntactLog, options: Options) -> Options:
+    setting = next((record for record in reversed(recording.records) if "writer" in record), None)
+    recorded = validated(Options, **recorded_guards(setting)) if setting else options
+    left_out = {key: getattr(recorded, key) for key in ("approve", "repair") if getattr(options, key) is None}
+    if isinstance(lost := left_out.get("approve"), LostFunction):
+        raise lost.needed(recording.source)
+    return options.model_copy(update=left_out)
 
 
 def _require_resumable(recording: IntactLog, options: Options) -> None:

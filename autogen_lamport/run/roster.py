@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..log.compare import own_name
 from ..protocol.errors import LamportError
 from ..protocol.values import safe_name
 from .journal import Journal
@@ -15,7 +16,9 @@ class Roster:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._by_identity: dict[int, tuple[Callable[[], object], str]] = {}
-        self._logged: set[str] = set()
+        self._logged: dict[str, str] = {}  # with each one's own name, which it may have changed
+        self._has_new_names = False
+        self.renamed: Mapping[str, str | None] = {}
         self._taken: set[str] = set()
         self._last_suffix: dict[str, int] = {}
         self.reserved: set[str] = set()
@@ -26,6 +29,7 @@ class Roster:
     def know(self, names: Mapping[str, str]) -> None:
         """Names in a log that is being resumed. Objects take them over in the order of attaching."""
         self._logged.update(names)
+        self._has_new_names = any(own_name(name).rpartition("/")[2] != own for name, own in names.items())
         self._journal.masks.names.update(names.values())
 
     def vacate(self) -> None:
@@ -49,13 +53,37 @@ class Roster:
             return name
         own = safe_name(getattr(agent, "name", type(agent).__name__))
         name = wanted = safe_name(path) if path else own
+        if self.renamed or self._has_new_names:
+            name = self._earlier_name(wanted, own) or wanted
         while name in self._taken or name in self.reserved:
             self._last_suffix[wanted] = self._last_suffix.get(wanted, 1) + 1
             name = f"{wanted}#{self._last_suffix[wanted]}"
         return self.bind(agent, name, own)
 
+    def _earlier_name(self, wanted: str, own: str) -> str | None:
+        """A renamed agent keeps its name in the log, and with that its clock and all else."""
+        if self.renamed.get(own):
+            raise LamportError(f'`renamed` says that "{own}" has a new name, but an agent still has this one')
+        team = wanted.removesuffix(own)
+        free = [
+            name for name in self._logged if name not in self._taken and name.rpartition("/")[0] == team[:-1]
+        ]
+        told = (name for name in free if own in map(self.renamed.get, (name, self._logged[name])))
+        known = (name for name in free if self._logged[name] == own and own_name(name) != wanted)
+        return next(told, None) or next(known, None)
+
+    def own_name(self, name: str) -> str:
+        return self._logged.get(name, name.rpartition("/")[2])
+
+    def new_name(self, name: str) -> str | None:
+        own = self.own_name(name)
+        return None if own == own_name(name).rpartition("/")[2] else own
+
+    def is_gone(self, name: str) -> bool:
+        return any(self.renamed.get(each, "") is None for each in (name, self.own_name(name)))
+
     def has(self, name: str) -> bool:
-        return any(name in (logged, logged.rpartition("/")[2]) for logged in self._logged)
+        return any(name in (logged, logged.rpartition("/")[2], own) for logged, own in self._logged.items())
 
     def resolve(self, name: str) -> str:
         """The path of the one team member of this name, unless that is somebody's log name as it is."""
@@ -100,10 +128,12 @@ class Roster:
         return self.find(agent) or (self.enrol_name(own) if self.is_free(own) else self.enrol(agent))
 
     def log_name(self, name: str, own: str, kind: str) -> None:
-        if name not in self._logged:
+        is_renamed = kind not in ("name", "stand-in") and self._logged.get(name, own) != own
+        if name not in self._logged or is_renamed:
             self._journal.masks.names.add(own)
             self._journal.append(self._journal.draft("agent", agent=name, name=own, type=kind))
-            self._logged.add(name)
+            self._logged[name] = own
+            self._has_new_names |= is_renamed
 
 
 def _weakly(agent: object) -> Callable[[], object]:

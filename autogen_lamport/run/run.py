@@ -12,8 +12,10 @@ from ..log.report import Report
 from ..protocol.errors import LamportError, LogError
 from ..protocol.findings import Finding
 from ..protocol.stamps import Stamp
+from ..protocol.usage import Usage
 from ..protocol.values import safe_name
 from . import nearby, transport
+from .approvals import PendingApproval
 from .open_runs import OPEN_RUNS
 from .recorder import Recorder
 from .reply_chain import ReplyChain
@@ -70,6 +72,12 @@ class Run:
         with self._journal as journal, journal.lock:
             return list(self._journal.findings)
 
+    @property
+    def usage(self) -> Usage:
+        """The tokens and cost of the whole log, earlier processes included."""
+        with self._journal as journal, journal.lock:
+            return journal.rules.spending.usage()
+
     def clock(self, agent: Any) -> int:
         """The agent's Lamport clock, which is 0 before its first event."""
         if not isinstance(agent, str) and not isinstance(getattr(agent, "name", None), str):
@@ -108,13 +116,21 @@ class Run:
         with self._journal as journal, journal.lock:
             return transport.receive(self._recorder, self._name(recipient), stamp, content)
 
-    def stop(self, reason: str = "", by: Any = None) -> None:
+    def stop(self, reason: str = "", by: Any = None, *, cancel: bool = False) -> None:
         """From now on no model call, tool, code or prompt starts. Safe in any thread, tool or signal handler.
 
         `by` is any agent, attached or not, or a name. The first stop holds until `clear_stop()`.
+        With `cancel`, streams and async calls that are under way are cut short too.
         """
         if not isinstance(reason, str):
             raise LamportError(f"a stop's reason must be a str, not {type(reason).__name__}")
+
+        def stop_and_cancel() -> None:
+            try:
+                stop()
+            finally:
+                if cancel and self.stopped and self._journal.usable and self._recorder.outcomes.is_live:
+                    self._recorder.calls.cut_short()
 
         def stop() -> None:
             recorder, name = self._recorder, None
@@ -130,7 +146,7 @@ class Run:
                 recorder.stop_signal.stop(Stop(reason, name))
                 recorder.renew_wrappers()
 
-        self._journal.when_idle(stop)
+        self._journal.when_idle(stop_and_cancel)
 
     @property
     def stopped(self) -> Stop | None:
@@ -138,9 +154,25 @@ class Run:
         return self._recorder.stop_signal.current
 
     def clear_stop(self) -> None:
-        """Ends a stop, if there is one: chats can go on, and the limits count afresh."""
+        """Ends a stop, if there is one: chats can go on, and limits of the run's scope count afresh."""
         with self._journal as journal, journal.lock:
             self._recorder.stop_signal.clear()
+
+    @property
+    def pending_approvals(self) -> list[PendingApproval]:
+        """The guarded calls that wait for a decision, and those that a resumed log left waiting."""
+        with self._journal as journal, journal.lock:
+            return self._recorder.approvals.pending()
+
+    def approve(self, id: str, *, by: str) -> None:
+        """Lets that one call run. Safe in any thread or task. `by` is a claim, and is not authenticated."""
+        with self._journal as journal, journal.lock:
+            self._recorder.approvals.decide(id, True, by)
+
+    def deny(self, id: str, *, by: str, reason: str = "") -> None:
+        """The call gets the denial and its reason as its result, and the chat goes on."""
+        with self._journal as journal, journal.lock:
+            self._recorder.approvals.decide(id, False, by, reason)
 
     def reply_chain(self, agent: Any) -> ReplyChain:
         """The agent's reply functions in order, with how often each was asked and answered in this run."""
@@ -244,6 +276,7 @@ class Run:
         nearby.closed(self._recorder)
         self._recorder.stop_signal.cancel_timer()
         self._journal.close()
+        self._recorder.approvals.wake_the_ended()
         self._adapters.release()
 
     def _await_turn(self, agent: object) -> None:

@@ -111,8 +111,12 @@ class SavedState:
             try:
                 await self._load(state)
             except (ValueError, LookupError) as error:
+                self.to_restore = state  # or the next run would start afresh, and save that over it
                 if not self._recorder.journal.masks.redacts:
-                    raise
+                    raise LogError(
+                        f"cannot restore the state of {self._name} ({type(error).__name__}: {error}): if an agent "
+                        "is of another kind now, give it another name; or call reset() to start afresh"
+                    ) from error
                 raise LogError(
                     f"cannot restore the state of {self._name}: redact changed a part that it needs, "
                     f"such as a date, a name or a type ({type(error).__name__})"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from ..protocol.errors import ReplayDivergence
 from ..protocol.messages import Message, split
 from ..protocol.records.base import Record
+from ..protocol.rules.approvals import matches
 from .asking import Asking
 from .call_log import LoggedCall
 from .direct_messages import DirectMessages
@@ -38,11 +38,15 @@ class Scope(DirectMessages, PublishedMessages, Asking):
 
     def outermost(self) -> AbstractContextManager[None]:
         """Around a chat or a turn. It may end that early and silently, where a recorded crash did."""
-        return (
-            self.recorder.replayed_chat()
-            if self.recorder.outcomes.paces and self.is_outermost
-            else _NO_CONTEXT
-        )
+        return self.recorder.held_chat() if self.recorder.holds_chats and self.is_outermost else _NO_CONTEXT
+
+    def held(self) -> Callable[[], None]:
+        """For work that the host goes on with after its chat. Call what it gives once that is over."""
+        return self.recorder.hold()
+
+    def may_guard(self, tool: str) -> bool:
+        approve = self.recorder.options.approve
+        return callable(approve) or matches(tool, approve or ())
 
     # Stops
 
@@ -80,8 +84,12 @@ class Scope(DirectMessages, PublishedMessages, Asking):
 
     def begin_chat(self, names: tuple[str, str], sender: Any, recipient: Any, opener: object) -> Scope:
         recorder, nested = self.recorder, bool(self.chat or self.turn)
+        if self.call:
+            self.call.can_be_cut = False
+        if recorder.resumption and not nested:
+            self.host.report_unmatched()
         if self.stop and not nested:
-            warnings.warn(self.stop.warning, RuntimeWarning, stacklevel=6)
+            recorder.stop_signal.warn_of_the_stop()
         with self.journal as journal, journal.lock:
             chat_id = recorder.outcomes.chat_id(names, self.chat_id, opener)
             if chat_id is None:
@@ -109,6 +117,7 @@ class Scope(DirectMessages, PublishedMessages, Asking):
                 raise
 
     def _end(self, chat: Chat, fields: Record, body: Message | None) -> None:
+        chat.is_over = True
         with self.inner(), self.journal as journal, journal.lock:
             if journal.usable and not chat.has_ended:
                 chat.has_ended = True
@@ -116,6 +125,7 @@ class Scope(DirectMessages, PublishedMessages, Asking):
                 self.recorder.stop_signal.chat_ended(chat.id)
                 stored = {"body": journal.store_body(body)} if body else {}
                 journal.append(journal.draft("chat_end", chat_id=chat.id, **fields, **stored))
+                self.recorder.approvals.wake_the_ended()
 
     def select_speakers(self, manager: Seat, names: list[Any], by_chance: bool = False) -> list[Any]:
         """Gives the log names to go on with, or None for nobody. Chance is not asked twice in a replay."""
@@ -146,10 +156,15 @@ class Scope(DirectMessages, PublishedMessages, Asking):
                 )["seq"]
 
     def for_turn(self, turn: Turn) -> Scope:
+        if self.call:  # it ends by itself once its agents have stopped, and with their histories whole
+            self.call.can_be_cut = False
         return self._derived(self.chat, turn.record or self.within, turn)
 
     def for_call(self, call: LoggedCall) -> Scope:
         return self._derived(self.chat, call.record["seq"], self.turn, call)
+
+    def for_record(self, record: Record) -> Scope:
+        return self._derived(self.chat, record["seq"], self.turn, self.call)
 
     def may_reply(self, seat: Seat) -> bool:
         """Ticks the agent's clock, and says whether it may go on to work out its reply."""
@@ -174,7 +189,7 @@ current_scope: Callable[[], Scope | None] = CURRENT.get
 
 
 def innermost() -> Scope | None:
-    """Raises within a chat that has outlived its replay, and so would go live."""
+    """Raises within a chat that has outlived its run, and so would go live or unguarded."""
     scope = current_scope()
     return scope if scope and scope.host.is_in_force() else None
 
@@ -186,14 +201,6 @@ def scope_in(host: Host) -> Scope:
     top: Scope = host.top or Scope(host, host.journal, host.recorder)
     host.top = top
     return top
-
-
-def scope_for(seat: Seat) -> Scope:
-    """A helper that one run merely came across must not bring another run's words into its log."""
-    scope = innermost()
-    if scope and scope.journal is not seat.host.journal and not seat.named:
-        raise seat.taken()
-    return scope_in(seat.host)
 
 
 def unattached() -> AbstractContextManager[None]:

@@ -9,13 +9,14 @@ import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
-from ..protocol.messages import CARRYOVER, Message, texts_of
+from ..protocol.messages import CARRYOVER, Message, parsed_arguments, texts_of
 from ..protocol.records.base import Record
 from ..protocol.stamps import message_id
 from ..protocol.stop_commands import BY_A_FUNCTION, StopCommands
 from .journal import Journal
-from .limits import Meter
+from .limits import Meter, Spent
 from .options import Options
 from .outcomes import OutcomeSource
 from .roster import Roster
@@ -45,10 +46,18 @@ class StopSignal:
         self._options = options
         self._commands = StopCommands(options.stop_on)
         self.current = self._closing_reply = None
-        self.reset_meter()
+        self._meter = Meter(options.limits, Spent()) if options.limits else None
 
-    def reset_meter(self) -> None:
-        self._meter = Meter(self._options.limits) if self._options.limits else None
+    def count_from(self, earlier: Spent) -> None:
+        """A budget that is used up stops the run at once."""
+        if self._options.limits:
+            self._meter = Meter(self._options.limits, earlier)
+            self._reached(self._meter.used_up())
+
+    def count_the_log(self, messages: Callable[[], int]) -> None:
+        if self._options.limits and self._options.limits.scope == "log":
+            spending = self._journal.rules.spending
+            self.count_from(Spent(messages(), spending.tokens.total(), sum(spending.known_cost.values())))
 
     def start_timer(self) -> None:
         self.cancel_timer()
@@ -111,10 +120,10 @@ class StopSignal:
         if self.current:
             self._journal.append(self._journal.draft("stop_cleared"))
             self.current = self._closing_reply = None
-            self.reset_meter()
             self.start_timer()
             self.ended.update(self.stop_ids)
             self._tell_watchers()
+            self.count_from(self._meter.spent if self._meter else Spent())
 
     def end(self, stop_id: str) -> None:
         """Another run has cleared this stop, which may not even have come yet."""
@@ -142,11 +151,9 @@ class StopSignal:
         recipient: str | None = None,
     ) -> None:
         """Takes note of a new message, which may be a command or reach a limit."""
-        if self.current:
-            return
         is_output = voice == "other" or message.get("role") in ("tool", "function")
         said = _without_carryover(message) if voice == "person" else message
-        counts = not is_output and self._may_stop(sender)
+        counts = not (is_output or self.current) and self._may_stop(sender)
         if counts and (reason := self._commands.reason(said, voice == "person")):
             self.stop(Stop(reason, sender, "command"), None, self._fit_to_log(reason, said, voice))
         if self._meter:
@@ -168,6 +175,10 @@ class StopSignal:
         if self._meter:
             self._reached(self._meter.usage(tokens, cost))
 
+    def tool_ran(self, start: Record, arguments: Any, result: Message) -> None:
+        if self._meter:
+            self._reached(self._meter.tool(start, parsed_arguments(arguments), result.get("content")))
+
     def chat_ended(self, chat_id: str) -> None:
         if self._meter:
             self._meter.forget(chat_id)
@@ -183,13 +194,23 @@ class StopSignal:
         if allowed is None:
             return True
         names = (agent if isinstance(agent, str) else self._roster.find(agent) for agent in allowed)
-        return sender is not None and any(name in (sender, sender.rpartition("/")[2]) for name in names)
+        known = () if sender is None else (sender, sender.rpartition("/")[2], self._roster.new_name(sender))
+        return any(name is not None and name in known for name in names)
 
     def _reached(self, reached: tuple[str, str] | None) -> None:
-        if reached:
+        if reached and not self.is_logged:
             name, how = reached
             value = getattr(self._options.limits, name)
             self.stop(Stop(f"limit reached: {name}={value:.15g} ({how})", None, "limit", name))
+
+    def warn_of_the_stop(self) -> None:
+        """For a chat that begins while it is in force."""
+        assert self.current
+        is_final = self._meter and self._meter.limits.scope == "log" and self._meter.used_up()
+        text = self.current.warning
+        if is_final:
+            text = f"the log's budget is used up ({is_final[1]}), so this chat gets no reply: raise the limit"
+        warnings.warn(text, RuntimeWarning, stacklevel=7)
 
 
 def _without_carryover(message: Message) -> Message:

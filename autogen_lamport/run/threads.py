@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import builtins
 import contextvars
+import inspect
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -24,6 +27,12 @@ def start_thread(function: Callable[[], Any], daemon: bool = True) -> asyncio.Fu
 
     threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=daemon).start()
     return asyncio.wrap_future(result)
+
+
+def console_reader_may_be_daemon() -> bool:
+    """A daemon thread that is reading a piped stdin makes the interpreter abort at exit."""
+    is_a_terminal = sys.stdin is not None and not sys.stdin.closed and sys.stdin.isatty()
+    return is_a_terminal or not (inspect.isbuiltin(builtins.input) and sys.stdin is sys.__stdin__)
 
 
 async def in_a_thread(function: Callable[[], Any]) -> Any:

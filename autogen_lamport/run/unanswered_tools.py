@@ -44,6 +44,7 @@ class _Start:
 class UnansweredTools:
     def __init__(self) -> None:
         self._unanswered: dict[int, _Start] = {}  # by its record
+        self._around: dict[int | None, int | None] = {}  # what each request for approval is within
 
     def add(self, record: Record, bodies: BodyReader, book: HistoryBook, question: Question | None) -> None:
         kind, chat_id, starts = record["kind"], record.get("chat_id"), self._unanswered.values()
@@ -52,12 +53,14 @@ class UnansweredTools:
             call = InterruptedCall(
                 record["agent"], record["tool"], arguments, record.get("call_id"), record["seq"]
             )
-            any_id = "within" in record and bool(chat_id)
+            any_id = self._around.get(within := record.get("within"), within) is not None and bool(chat_id)
             ended = {
                 one.call.seq for one in starts if one.is_at_hand_in(chat_id, question) and not one.is_running
             }
             self.forget(self.find(call.agent, call.tool, call.arguments, call.call_id, any_id, ended))
             self._unanswered[call.seq] = _Start(call, question, chat_id)
+        elif kind == "approval_request":
+            self._around[record["seq"]] = record.get("within")
         elif kind == "result" and (start := self._unanswered.get(record["of"])):
             start.is_running = False
             if not {"error", "interrupted"} & record.keys():

@@ -24,6 +24,7 @@ from . import genai
 
 _SPAN_KINDS = {"send": SpanKind.PRODUCER, "receive": SpanKind.CONSUMER, "model": SpanKind.CLIENT}
 _SHOWN = WITH_INNER_EVENTS | {"chat_start", "send", "receive", "message", "local", "stop", "refusal"}
+_SHOWN |= {"approval_decision"}
 _ROOT = 0  # no event has this number
 _LAST_NANOSECOND = 2**63 - 1
 

@@ -12,7 +12,7 @@ from autogen_agentchat.teams import BaseGroupChat
 from autogen_agentchat.teams._group_chat._base_group_chat_manager import BaseGroupChatManager
 from autogen_core import Image
 from autogen_core.models import ChatCompletionClient
-from autogen_core.tools import FunctionTool, Workbench
+from autogen_core.tools import BaseTool, FunctionTool, Workbench
 
 from ...protocol.records.base import Record
 from ..port import SEATS, PublishingHost, Seat
@@ -76,6 +76,7 @@ class Adapter(AgentChatHost, PublishingHost):
     @classmethod
     def instrument_classes(cls) -> None:
         PATCHES.add(Image, "to_base64", dumps.to_base64)
+        PATCHES.add(BaseTool, "run_json", tools.run_json)
         PATCHES.add(FunctionTool, "run", tools.run_function)
         # Not their overrides, which must see the task as the user gave it.
         PATCHES.add(BaseChatAgent, "run", chats.run)

@@ -57,6 +57,8 @@ class _RecordedRun:
         task = options.get("task")
         if isinstance(task, str):  # as the host would, but here the message can be stamped
             options = options | {"task": (task := TextMessage(content=task, source="user"))}
+        if task is None and not self._is_team and (again := stamps.of_waiting_turn(self._outer, member)):
+            options = options | {"task": (task := again)}
         self._in_a_team = self._member_in_a_team() if self._is_team else None
         if (
             task == []
@@ -125,6 +127,8 @@ class _RecordedRun:
             raise cause from None
         finally:
             member.scope = None
+            if self._is_team:
+                managers.hold_until_idle(member.agent, self._outer)
 
     def _begin(self) -> Scope:
         host, member = self._host, self._member

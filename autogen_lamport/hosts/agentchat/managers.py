@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import random
 from collections.abc import Callable
 from typing import Any
@@ -123,6 +124,23 @@ def _groups_that_fired(manager: Any, node: str) -> set[str]:
         for group, needs in manager._activation.get(node, {}).items()
         if (manager._enqueued_any[node][group] if needs == "any" else manager._remaining[node][group] <= 0)
     }
+
+
+def hold_until_idle(team: Any, scope: Scope) -> None:
+    """A team whose run was cancelled twice, as web frameworks do, finishes its turn in the background."""
+    at_work = getattr(team._runtime, "_background_tasks", ())
+    if not (team._embedded_runtime and any(not task.done() for task in at_work)):
+        return
+
+    def look(_: object = None) -> None:
+        if task := next((task for task in at_work if not task.done()), None):
+            # The next step takes a moment to begin.
+            task.add_done_callback(lambda _: asyncio.get_running_loop().call_later(0.01, look))
+        else:
+            let_go()
+
+    let_go = scope.held()
+    look()
 
 
 async def tidy_up(member: Member) -> None:

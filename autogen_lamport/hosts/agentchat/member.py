@@ -10,6 +10,7 @@ from ..shared.patching import ClassPatches
 from .internals import everyone_in, is_part_of, kept_by, tools_of
 
 PATCHES = ClassPatches()
+ONE_CONTEXT = "in AgentChat an agent or a team has one context for all its conversations"
 
 
 class Member(PublishingSeat):
@@ -23,6 +24,7 @@ class Member(PublishingSeat):
         self.task: list[Any] = []  # until its first speaker is chosen
         self.undelivered: list[Any] = []
         self.reader: Any = None
+        self.unmatched: dict[str, Any] = {}  # the states of members that a team no longer has
         self.was_stopped = False
         self.cut_short: Member | None = None  # the member whose turn a stop has just ended early
         self.is_a_helper = holder is not None and (holder.is_a_helper or not is_part_of(agent, holder.agent))
@@ -40,6 +42,10 @@ class AgentChatHost(Host):
     name = "agentchat"
     seat_class = Member
 
+    @staticmethod
+    def why_not_shared(agent: Any) -> str:
+        return ONE_CONTEXT
+
 
 def meet(runner: Any) -> Member | None:
     """Its member. It is attached now if it is run from within a run, or while one takes all agents."""
@@ -47,7 +53,7 @@ def meet(runner: Any) -> Member | None:
     host = scope.host if scope and isinstance(scope.host, AgentChatHost) else None
     if member:
         if host and host is not member.host and not member.named:
-            raise member.taken()
+            raise member.taken(f"{ONE_CONTEXT}, so it cannot be shared. Build one for each run")
         return None if member.is_serving_others() else member
     members = (member_of(each) for each, _ in everyone_in(runner))
     inner = next((one for one in members if one and not one.is_a_helper), None)

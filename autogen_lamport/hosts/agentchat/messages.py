@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import methodcaller
 from typing import Any
 
-from autogen_agentchat.messages import BaseMessage, StopMessage
+from autogen_agentchat.messages import BaseMessage, StopMessage, TextMessage
 
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
@@ -76,6 +76,15 @@ def publish_task(scope: Scope, messages: Iterable[Any], voice: Voice, **fields: 
 
 def receive(scope: Scope, seat: Seat, messages: Iterable[Any]) -> None:
     scope.take(seat, list(map(_key, messages)))
+
+
+def of_waiting_turn(scope: Scope, seat: Seat) -> list[Any]:
+    """A lone agent's state is saved only once it has answered, and so lacks them."""
+    return [
+        TextMessage(id=send["ref"], source=send.get("author", send["agent"].rpartition("/")[2]), content=text)
+        for send, message in scope.messages_of_waiting_turn(seat)
+        if isinstance(text := message.get("content"), str)
+    ]
 
 
 def dead_end(scope: Scope, handoff: Any) -> None:

@@ -41,7 +41,7 @@ _REQUESTS: weakref.WeakKeyDictionary[Seat, Dumps] = weakref.WeakKeyDictionary()
 class ClientCall(ModelCall):
     cures: ClassVar = {
         "tokens": 'for a stream, give the client stream_options={"include_usage": True}; or limit `messages`',
-        "cost": "AgentChat's clients know no prices, so limit `tokens`",
+        "cost": "AgentChat's clients know none, so give attach `prices`, or limit `tokens`",
     }
     shape = AgentChat
 
@@ -54,6 +54,11 @@ class ClientCall(ModelCall):
 
     def new_secrets(self) -> Iterable[str]:
         return (secret for client in self.clients() for secret in secrets_of_client(client))
+
+    def configured_models(self) -> list[Any]:
+        configured = getattr(self.clients()[-1], "_create_args", None)
+        given = [self._options.get("extra_create_args"), configured]
+        return [each["model"] for each in given if isinstance(each, Mapping) and "model" in each][:1]
 
     def _provider(self) -> str:
         return provider_named(type(self.clients()[-1]).__name__)
@@ -82,6 +87,12 @@ class ClientCall(ModelCall):
         body = as_chat_message(value.model_dump() | {"type": "AssistantMessage"}) or {}
         body.pop("role", None)
         return Outcome(body | {"thought": value.thought, "finish_reasons": [value.finish_reason]}, {})
+
+    def as_answer(self, text: str) -> Outcome | None:
+        if self._options.get("json_output"):
+            return None
+        self.add_usage({"model": self.answered_by}, cached=False)  # a provider reports that last
+        return Outcome({"content": text, "thought": None, "finish_reasons": ["unknown"]}, {})
 
     def add_usage_of(self, value: Any) -> None:
         tokens = value.usage.prompt_tokens, value.usage.completion_tokens

@@ -18,7 +18,7 @@ from autogen_agentchat.state import (
 from autogen_agentchat.teams import BaseGroupChat
 from autogen_core import AgentId, SingleThreadedAgentRuntime
 
-from ..port import Growing, PublishingHost
+from ..port import Growing, PublishingHost, own_name
 from ..shared.patching import copy_with
 from .dumps import Dumps
 
@@ -37,6 +37,12 @@ def _is_the_hosts(function: Any) -> bool:
 
 async def agent_in(team: Any, topic: str) -> Any:
     return await team._runtime._get_agent(AgentId(topic, team._team_id))
+
+
+def key_in_state(host: PublishingHost, participant: Any) -> str:
+    """A renamed member goes by its name in the log."""
+    name: str = own_name(host.log_name(participant) or participant.name)
+    return name.rpartition("/")[2]
 
 
 class StateReader:
@@ -88,8 +94,10 @@ class StateReader:
             known = await self._known(container._agent, (*path, name))
             own = {} if known else await container._agent.save_state()
             buffer = self._dumps((*path, name, "buffer"), container._message_buffer)
-            states[name] = ChatAgentContainerState(agent_state=own).model_dump()
-            states[name] |= {"message_buffer": buffer} | ({"agent_state": known} if known else {})
+            key = key_in_state(self._host, container._agent)
+            states[key] = ChatAgentContainerState(agent_state=own).model_dump()
+            states[key] |= {"message_buffer": buffer} | ({"agent_state": known} if known else {})
+        states |= getattr(self._host.seat(team), "unmatched", {})
         thread = self._dumps((*path, "", "thread"), manager._message_thread)
         rest = await copy_with(manager, _message_thread=[]).save_state()
         states[team._group_chat_manager_name] = dict(rest, message_thread=thread)

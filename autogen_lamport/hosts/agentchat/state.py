@@ -13,6 +13,7 @@ from ..port import scope_in, set_to
 from .dumps import dumped
 from .member import Member, member_of
 from .reading_state import CONTEXT, WRAPPED, StateReader
+from .redeploys import fitted
 
 SAVING_FOR_THE_LOG = ContextVar("autogen_lamport_saving", default=False)
 LOADING_FROM_THE_LOG = ContextVar("autogen_lamport_loading", default=False)
@@ -22,8 +23,8 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
     member.reader = member.reader or StateReader(member.host)
     with set_to(SAVING_FOR_THE_LOG, True):
         state = await member.reader.read(member.agent, in_mid_chat)
-    for participant in state.get("agent_states", {}).values() if member.undelivered else ():
-        if (buffer := participant.get("message_buffer")) is not None:
+    for name, participant in state.get("agent_states", {}).items() if member.undelivered else ():
+        if name not in member.unmatched and (buffer := participant.get("message_buffer")) is not None:
             held = {message.get("id") for message in buffer}
             buffer += [dumped(methodcaller("dump"), one) for one in member.undelivered if one.id not in held]
     return state
@@ -31,7 +32,8 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
 
 async def load_state(member: Member, state: Any) -> None:
     with set_to(LOADING_FROM_THE_LOG, True):
-        await member.agent.load_state(state)
+        host, runner = member.host, member.agent
+        await runner.load_state(await fitted(host, runner, state) if host.fits_state else state)
 
 
 async def save_state(original: Callable[..., Any], runner: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -48,6 +50,8 @@ async def replace_state(original: Callable[..., Any], runner: Any, /, *args: Any
         await runner._model_context.load_state(state[CONTEXT])
     if isinstance(runner, MessageFilterAgent) and WRAPPED in state:
         await runner._wrapped_agent.load_state(state[WRAPPED])
+    if not LOADING_FROM_THE_LOG.get():
+        member.unmatched = {}
     scope_in(member.host).before_reset(member)
     result = await original(*args, **kwargs)
     await scope_in(member.host).save_state(member)

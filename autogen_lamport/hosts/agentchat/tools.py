@@ -14,7 +14,7 @@ from ...protocol.errors import LamportError
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
 from ...protocol.values import encode
-from ..port import LoggedCall, Outcome, Seat, ToolCall, caller, innermost
+from ..port import Halted, LoggedCall, Outcome, Seat, ToolCall, caller, innermost, is_json
 from ..shared.patching import copy_with
 from .member import AgentChatHost
 
@@ -27,12 +27,15 @@ class ToolRun(ToolCall):
         /,
         name: str,
         arguments: Any = None,
+        cancellation_token: Any = None,
         *_: Any,
         call_id: Any = None,
         **__: Any,
     ) -> None:
-        super().__init__(seat, name, json.dumps(encode(arguments), ensure_ascii=False), call_id)
+        super().__init__(seat, name, _as_json(arguments), call_id)
         self._bench, self._name = bench, name
+        if cancellation_token and self.scope.may_guard(self.tool):
+            cancellation_token.add_callback(self.withdraw)
 
     def is_part_of(self, outer: LoggedCall) -> bool:
         """A workbench may call its base class, or hand the call to another."""
@@ -106,11 +109,43 @@ async def call_tool_stream(
         yield item
 
 
+class _DirectRun(ToolCall):
+    """Of a tool that an agent calls without a workbench. It is the agent's own code, unless it is guarded."""
+
+    def effects(self, value: Any) -> Message:
+        return {} if is_json(value) else self.with_types(value)
+
+    def load(self, outcome: Outcome) -> Any:
+        return self.exactly(outcome, outcome.body["content"])
+
+    def returned(self, content: Any, failed: bool) -> Any:
+        return content
+
+    def refused(self) -> Any:
+        raise Halted
+
+
+async def run_json(original: Callable[..., Any], tool: Any, /, args: Any, *more: Any, **kwargs: Any) -> Any:
+    scope = innermost()
+    if scope and scope.turn and not scope.call and scope.may_guard(tool.name):
+        is_a_handoff = any(tool is each for each in getattr(scope.turn.agent, "_handoff_tools", ()))
+        if not is_a_handoff and (seat := caller(AgentChatHost)):
+            run = _DirectRun(seat, tool.name, _as_json(args), kwargs.get("call_id"))
+            if run.is_guarded:
+                return await run.a_perform(lambda: original(args, *more, **kwargs))
+    return await original(args, *more, **kwargs)
+
+
+def _as_json(arguments: Any) -> str:
+    return json.dumps(encode(arguments), ensure_ascii=False)
+
+
 async def run_function(original: Callable[..., Any], tool: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The host runs a sync function in a thread that would not know which call it is part of."""
     scope, function = innermost(), tool._func
     if scope is None or scope.call is None or asyncio.iscoroutinefunction(function):
         return await original(*args, **kwargs)
+    scope.call.can_be_cut = False  # its thread would run on, and its result be lost
 
     def in_scope(**arguments: Any) -> Any:
         with scope.inner():

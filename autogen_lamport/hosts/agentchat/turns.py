@@ -117,10 +117,13 @@ class _AgentsTurn(Turn):
             origin = {"restored": True} if outer.chat else {}
             stamps.publish_task(scope, self._given, "other" if outer.turn else "agent", **origin)
             stamps.receive(scope, member, self._given)
+            scope.go_on_with_waiting_turn(member)
             if not scope.may_reply(member):
                 raise Halted
 
     async def _log(self, item: Any) -> None:
+        if self.abandoned:
+            raise self.abandoned
         host, is_answer = self._host, isinstance(item, Response)
         for message in [*(item.inner_messages or ()), item.chat_message] if is_answer else [item]:
             own = isinstance(message, (ToolCallRequestEvent, ToolCallExecutionEvent))

@@ -113,14 +113,14 @@ class Adapter(ConversableHost, DirectHost):
         book_usage(clients[0], usages)
 
     def reply_chain(self, name: str) -> ReplyChain | None:
-        agent = self.agents.get(name)
-        return describe_chain(agent) if self.is_open and agent is not None else self._final_chains.get(name)
+        member = self.seat(self.agents.get(name))
+        return describe_chain(member) if self.is_open and member else self._final_chains.get(name)
 
     def evidence(self, sender: Agent, recipient: Agent) -> Evidence:
         """A nested chat may pass on what the agents around it were given, so their histories count."""
         own, turns = history_of(sender, recipient), scope_in(self).turns()
         around = [sender, *(turn.agent for turn in turns if turn.agent is not recipient)]
-        elsewhere = [history for agent in around for history in list(histories_of(agent).values())]
+        elsewhere = [history for agent in around for history in self.own_histories(agent)]
         elsewhere += [turn.messages for turn in turns if isinstance(turn.messages, list)]
         return Evidence(
             history_of(recipient, sender), own, [other for other in elsewhere if other is not own]
@@ -128,7 +128,7 @@ class Adapter(ConversableHost, DirectHost):
 
     def release(self) -> None:
         for member in self.seats():
-            self._final_chains[member.name] = describe_chain(member.agent)
+            self._final_chains[member.name] = describe_chain(member)
             if member.async_turns:
                 self.closed_in_mid_turn.append(member)
         super().release()

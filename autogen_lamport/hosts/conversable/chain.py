@@ -12,6 +12,7 @@ from typing import Any
 from ...protocol.values import safe_name
 from ..port import ReplyChain, ReplyFunction, current_scope
 from .internals import Agent
+from .member import Member
 
 
 class Link(dict[str, Any]):
@@ -27,18 +28,19 @@ class Link(dict[str, Any]):
         self.name = safe_name(getattr(named, "__name__", type(named).__name__))
         package = (getattr(named, "__module__", None) or "").partition(".")[0]
         self.is_users = package not in ("autogen", "autogen_lamport") or "nested_chats" in self.name
-        self.asked = self.answered = 0
-        self.beaten_by: dict[str, None] = {}
+        self.key = object()  # of its tally in each run
 
     def __getitem__(self, key: str) -> Any:
         if (scope := current_scope()) and (turn := scope.turn) and turn.agent is self.agent:
             if key == "reply_func":
                 turn.visited = self
+                if turn.in_place_of and not self.is_users:
+                    return turn.in_place_of.get(self.function, self.function)
             elif key == "trigger":
                 turn.considered = self
             elif key == "config" and turn.considered is self:
                 turn.asked, turn.considered, turn.origin = self, None, None
-                self.asked += 1
+                turn.tallies[self.key].asked += 1
         return dict.__getitem__(self, key)
 
     def __setitem__(self, key: str, value: Any) -> None:
@@ -62,17 +64,17 @@ def unwatched(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [entry.entry if isinstance(entry, Link) else entry for entry in entries]
 
 
-def credit(agent: Agent, answerer: Link, sender: Agent | None) -> int | None:
+def credit(member: Member, answerer: Link, sender: Agent | None) -> int | None:
     """Counts an answer, and gives the position that it came from."""
-    answerer.answered += 1
+    member.tallies[answerer.key].answered += 1
     position = None
-    for index, link in enumerate(agent._reply_func_list):
+    for index, link in enumerate(member.agent._reply_func_list):
         if link is answerer:
             position = index
         elif (
             position and isinstance(link, Link) and link.is_users and _may_match(link.get("trigger"), sender)
         ):
-            link.beaten_by[answerer.name] = None
+            member.tallies[link.key].beaten_by[answerer.name] = None
     return position
 
 
@@ -87,18 +89,19 @@ def _may_match(trigger: Any, sender: Agent | None) -> bool:
     return trigger is sender or callable(trigger)
 
 
-def describe_chain(agent: Agent) -> ReplyChain:
-    watch(agent)
+def describe_chain(member: Member) -> ReplyChain:
+    watch(agent := member.agent)
     return ReplyChain(
         ReplyFunction(
             position,
             link.name,
             _describe_trigger(link.get("trigger")),
-            link.asked,
-            link.answered,
-            () if link.asked else tuple(link.beaten_by),
+            tally.asked,
+            tally.answered,
+            () if tally.asked else tuple(tally.beaten_by),
         )
         for position, link in enumerate(agent._reply_func_list)
+        for tally in [member.tallies[link.key]]
     )
 
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, cast
 
 from autogen import ChatResult, gather_usage_summary
 
 from ...protocol.messages import NO_TOOLS, tool_parts
 from ...protocol.rules.corrections import open_calls
-from ..port import STANDS_IN, Halted, Scope, innermost, is_stand_in, scope_in, set_to
+from ..port import STANDS_IN, Halted, Scope, innermost, is_stand_in, run_for, scope_in, set_to
 from .internals import Agent, can_be_attached, history_of, members_of
-from .member import ConversableHost, member_of
+from .member import ConversableHost
 from .sending import RESTORED
 
 HELPER = "_lamport_helper"
@@ -33,7 +33,7 @@ def initiate_chat(original: Callable[..., Any], sender: Agent, /, *args: Any, **
             chat.scope.fail_chat(error)
             raise
 
-    with chat.outer.outermost():
+    with closing(chat), chat.outer.outermost():
         return chat.begin(kwargs.get("message")).run(talk)
     return chat.so_far("")
 
@@ -42,7 +42,7 @@ async def a_initiate_chat(original: Callable[..., Any], sender: Agent, /, *args:
     chat = _RecordedChat.of(sender, *args, **kwargs)
     if chat is None:
         return await original(*args, **kwargs)
-    with chat.outer.outermost(), chat.begin(kwargs.get("message")) as scope:
+    with closing(chat), chat.outer.outermost(), chat.begin(kwargs.get("message")) as scope:
         try:
             await scope.pace()
             return chat.end(await original(*args, **kwargs))
@@ -85,10 +85,15 @@ class _RecordedChat:
         opener = message.get("content") if isinstance(message, dict) else message
         # Before the host clears any history, so that contact with another run does no harm.
         names = _join(self._host, self._sender), _join(self._host, self._recipient)
-        if not (self.outer.chat or self.outer.turn) and self._host.goes_on_from_the_log(*names):
+        host = self._host
+        host.shared.chat_begins(self, host.seat(self._sender), host.seat(self._recipient), bool(self._clears))
+        if not (self.outer.chat or self.outer.turn) and host.goes_on_from_the_log(*names):
             self._warn_if_spoilt(names, message)
         self.scope = self.outer.begin_chat(names, self._sender, self._recipient, opener)
         return self.scope
+
+    def close(self) -> None:
+        self._host.shared.chat_ends(self)
 
     def _warn_if_spoilt(self, names: tuple[str, str], opener: Any) -> None:
         whose = "the history of {} and {} that resume=True restored".format(*names)
@@ -148,26 +153,22 @@ def _host_for(sender: Agent, recipient: Agent) -> Any:
         return None
     scope = innermost()
     in_groups = [*members_of(sender), *members_of(recipient)]
-    members = list(filter(None, map(member_of, [sender, recipient, *in_groups])))
-    if not members:
-        for agent in filter(is_stand_in, [sender, recipient, *in_groups]):
-            if (host := vars(agent)[STANDS_IN]).is_open:
-                return host
-        if scope and isinstance(scope.host, ConversableHost):
-            return scope.host
-        hosts: list[Any] = ConversableHost.open_ones()
-        return next(
-            (
-                one
-                for one in hosts
-                if one.takes_all_chats or id(sender) in one.newcomers or id(recipient) in one.newcomers
-            ),
-            None,
-        )
-    # Helpers that another user's run merely came across must not put this user's chat in its log.
-    if scope and scope.host is not members[0].host and not any(member.named for member in members):
-        raise members[0].taken()
-    return members[0].host
+    if host := run_for(ConversableHost, sender, recipient, *in_groups):
+        return host
+    for agent in filter(is_stand_in, [sender, recipient, *in_groups]):
+        if (host := vars(agent)[STANDS_IN]).is_open:
+            return host
+    if scope and isinstance(scope.host, ConversableHost):
+        return scope.host
+    hosts: list[Any] = ConversableHost.open_ones()
+    return next(
+        (
+            one
+            for one in hosts
+            if one.takes_all_chats or id(sender) in one.newcomers or id(recipient) in one.newcomers
+        ),
+        None,
+    )
 
 
 def resume(original: Callable[..., Any], manager: Agent, /, *args: Any, **kwargs: Any) -> Any:

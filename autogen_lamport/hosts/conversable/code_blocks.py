@@ -9,9 +9,11 @@ from typing import Any
 from autogen.coding import CodeResult
 
 from ...protocol.messages import Message
-from ..port import CodeCall, Outcome, innermost
+from ..port import CodeCall, Outcome, in_a_thread, innermost
 from .closing import CANCELLED
 from .member import Member, member_of
+
+_CODE_REPLIES = ("generate_code_execution_reply", "_generate_code_execution_reply_using_executor")
 
 
 class CodeRun(CodeCall):
@@ -60,6 +62,20 @@ def executor_blocks(original: Callable[..., Any], executor: Any, /, *args: Any, 
     """On the executor's class, since agents and runs may share one executor."""
     scope = innermost()
     return _run(member_of(scope.turn.agent) if scope and scope.turn else None, True, original, args, kwargs)
+
+
+def code_replies_off_the_loop(agent: Any, excluded: Any) -> dict[Any, Any]:
+    """The hosts run code in sync functions even in an async chat, where a wait would block the loop."""
+
+    def off_the_loop(function: Callable[..., Any]) -> Callable[..., Any]:
+        async def reply(*args: Any, **kwargs: Any) -> Any:
+            return await in_a_thread(lambda: function(*args, **kwargs))
+
+        return reply
+
+    functions = [entry.get("reply_func") for entry in agent._reply_func_list]
+    running_code = (one for one in functions if getattr(one, "__name__", None) in _CODE_REPLIES)
+    return {function: off_the_loop(function) for function in running_code if function not in excluded}
 
 
 def _run(

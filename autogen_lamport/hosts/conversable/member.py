@@ -2,16 +2,33 @@
 
 from __future__ import annotations
 
-from collections import deque
-from dataclasses import dataclass
+import weakref
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...protocol.messages import Message
-from ..port import REMEMBERED_DELIVERIES, DirectSeat, Host, Scope, Turn, Voice, scope_in, seat_of
+from ..port import (
+    REMEMBERED_DELIVERIES,
+    SEATS,
+    DirectSeat,
+    Host,
+    Interrupter,
+    Scope,
+    Turn,
+    Voice,
+    current_scope,
+    open_seats,
+    run_for,
+    scope_in,
+)
 from ..shared.patching import ClassPatches
-from .internals import Agent, GroupChatManager
+from .internals import Agent, ConversableAgent, GroupChatManager, group_of
 
 PATCHES = ClassPatches()
+MANAGERS: weakref.WeakValueDictionary[int, Agent] = weakref.WeakValueDictionary()  # by their groups' messages
+_NONE: dict[Any, Any] = {}
 
 
 @dataclass(eq=False, slots=True)
@@ -26,15 +43,25 @@ class Reply:
 
 
 @dataclass(eq=False, slots=True)
+class Tally:
+    asked: int = 0
+    answered: int = 0
+    beaten_by: dict[str, None] = field(default_factory=dict)
+
+
+@dataclass(eq=False, slots=True)
 class ReplyTurn(Turn):
     """With the reply function that the host has last `visited`, `considered` and `asked`."""
 
+    tallies: Any = None
     after_hooks: Any = None
     visited: Any = None
     considered: Any = None
     asked: Any = None
     terminated: bool = False
     no_speaker: bool = False
+    interrupter: Interrupter | None = None  # an async one's
+    in_place_of: dict[Any, Any] | None = None  # reply functions that the host is given instead of its own
 
 
 class Member(DirectSeat):
@@ -52,6 +79,9 @@ class Member(DirectSeat):
         self.calls_seen: deque[Message] = deque(maxlen=REMEMBERED_DELIVERIES)  # outside any history
         self.async_turns: list[Scope] = []
         self.async_prompts = 0
+        self.tallies: defaultdict[object, Tally] = defaultdict(Tally)  # of its reply functions
+        if group := group_of(agent):
+            MANAGERS[id(group.messages)] = agent
         self.executor: Agent = None  # of the tools that it only offers, when a pattern asks it
 
     def forget_unfinished(self) -> None:
@@ -60,9 +90,17 @@ class Member(DirectSeat):
         self.owes_no_reply_to = self.own_broadcast = None
 
 
-def member_of(agent: object) -> Member | None:
-    """None also for a helper, while it serves another conversation."""
-    member: Member | None = seat_of(agent)
+def member_of(agent: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] = _NONE) -> Member | None:
+    """In the caller's run, which it joins if need be. The agents among the arguments help to tell which."""
+    seats, scope = getattr(agent, "__dict__", _NONE).get(SEATS), current_scope()
+    if not seats:
+        return None
+    member: Member | None = seats.get(scope.host) if scope else None
+    if member:  # even of a run that is just closing, which may still have to refuse a call
+        return member if member.agent is agent else None
+    peers = (each for each in (*args, *kwargs.values()) if isinstance(each, ConversableAgent))
+    host = run_for(ConversableHost, agent, *peers) if open_seats(agent) else None
+    member = host and (host.seat(agent) or host.attach(agent))
     return None if member and member.is_a_helper and member.is_serving_others() else member
 
 
@@ -72,3 +110,13 @@ class ConversableHost(Host):
     name = "conversable"
     seat_class = Member
     restored_opener: object = None
+
+    @staticmethod
+    def why_not_shared(agent: Agent) -> str | None:
+        is_manager = isinstance(agent, GroupChatManager)
+        return "a group's manager has one list of messages for all its conversations" if is_manager else None
+
+    @staticmethod
+    def sharing_state_with(agent: Agent) -> list[Agent]:
+        other = MANAGERS.get(id(group.messages)) if (group := group_of(agent)) else None
+        return [other] if other and group_of(other).messages is group.messages else []

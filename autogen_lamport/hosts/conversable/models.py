@@ -30,7 +30,7 @@ from ..port import (
 from ..shared.parameters import parameters_in
 from ..shared.patching import with_argument
 from ..shared.secrets import secrets_in
-from .internals import book_usage, clients_of, group_of, histories_of, history_of, show_streamed
+from .internals import book_usage, clients_of, group_of, history_of, show_streamed
 from .member import ConversableHost, member_of
 
 _RETRIEVAL = "message_retrieval_function"
@@ -38,10 +38,11 @@ _CURE = "return a pydantic model, a dataclass or a SimpleNamespace"
 
 
 class ReplyCall(ModelCall):
+    seat: Any
     cures: ClassVar = {
         "tokens": "have the server and the client's `get_usage` report it, if need be without `stream`, "
         "or limit `messages`",
-        "cost": "give `price` in llm_config",
+        "cost": "give `price` in llm_config, or give attach `prices`",
     }
     shape = Chat
 
@@ -59,6 +60,13 @@ class ReplyCall(ModelCall):
         configs = getattr(self.client, "_config_list", None)
         return [{**self._extras, **config} for config in configs] if isinstance(configs, list) else []
 
+    def configured_models(self) -> list[Any]:
+        return [config.get("model") for config in self._configs()]
+
+    def is_priced_by_the_user(self) -> bool:
+        configs = self._configs()
+        return bool(configs) and all(config.get("price") is not None for config in configs)
+
     def rules(self) -> str:
         """These are about what the host's client makes of the messages."""
         first, provider = _first_of(self.client), _provider_of(self.client)
@@ -71,7 +79,7 @@ class ReplyCall(ModelCall):
             return "none"
         return rules_of(provider, getattr(first, "_oai_client", None) or getattr(first, "client", None))
 
-    def stored_histories(self) -> list[Any]:
+    def stored_histories(self) -> Any:
         agent, turn = self.seat.agent, self.scope.turn
         if self.is_a_tools_own():
             return []
@@ -79,7 +87,7 @@ class ReplyCall(ModelCall):
             return [group.messages]
         if turn and turn.agent is agent:
             return [history_of(agent, turn.sender) if turn.messages is None else turn.messages]
-        return list(histories_of(agent).values()) if self._purpose == "reply" else []
+        return self.seat.host.own_histories(agent) if self._purpose == "reply" else []
 
     def request(self) -> Record:
         # One agent may be in several chats at once, each with a history of its own.
@@ -107,11 +115,25 @@ class ReplyCall(ModelCall):
 
     def _show_as_streamed(self, text: Any) -> None:
         configs, was_cached = self._configs(), any(usage.get("cached") for usage in self.usage)
-        if text and isinstance(text, str) and configs and configs[0].get("stream") and not was_cached:
+        is_streamed = configs and configs[0].get("stream") and not was_cached
+        if text and isinstance(text, str) and is_streamed and not self.is_cut:
             show_streamed(text)
 
     def dump(self, value: Any) -> Outcome:
         return Outcome(value, {"whole": True}) if isinstance(value, dict) else Outcome({"content": value}, {})
+
+    def as_answer(self, text: str) -> Outcome | None:
+        is_structured = any(config.get("response_format") for config in self._configs())
+        return self.dump(text) if self._purpose == "reply" and not is_structured else None
+
+    def cut_short(self) -> None:
+        """An async turn need not wait for the host's thread. A stream ends at its next chunk."""
+        super().cut_short()
+        turn = self.scope.turn
+        is_awaited = turn and turn.interrupter and turn.asked and turn.asked.name == "a_generate_oai_reply"
+        if self.is_cut and is_awaited and not (self.outer or any(self.chunks)):
+            self.abandon()
+            turn.interrupter.interrupt()
 
     def load(self, outcome: Outcome) -> Any:
         book_usage(self.client, self.usage)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..port import SEATS, seat_of
+from ..port import SEATS
 from ..shared.patching import TAPS, Taps, renew_class_patches
 from . import chain, code_blocks, gate, models, people, receiving, sending, speakers, summaries, tools, turns
 from .internals import GroupChat
@@ -18,7 +18,6 @@ AGENT_TAPS: dict[str, Callable[..., Any]] = {
     "_process_received_message": receiving.before_receive,
     "generate_reply": turns.generate_reply,
     "a_generate_reply": turns.a_generate_reply,
-    "generate_oai_reply": turns.generate_oai_reply,
     "_run_async_in_thread": turns.run_async_in_thread,
     "_is_termination_msg": turns.is_termination_msg,
     "_generate_oai_reply_from_client": models.reply_from_client,
@@ -41,12 +40,12 @@ def tap(member: Member) -> None:
     """Repeated before each reply: users replace methods and executors at any time."""
     agent = member.agent
     taps: dict[int, Taps] = vars(agent).get(TAPS, {})  # the agent's and its groups', by identity
-    # A run that is just closing may still have to refuse a call.
-    find = partial(member_of, agent) if member.is_a_helper else partial(seat_of, agent, True)
+    find = partial(member_of, agent)
     if id(agent) not in taps:
         own = Taps(agent, _as_unattached)
         taps = vars(agent)[TAPS] = {id(agent): own}
         own.add("register_reply", partial(gate.register_reply, agent))
+        own.add("generate_oai_reply", partial(turns.generate_oai_reply, agent))
         for name, around in AGENT_TAPS.items():
             own.add(name, around, find)
         for name in _ON_THE_CLASS:

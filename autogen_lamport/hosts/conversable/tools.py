@@ -10,6 +10,7 @@ from ...protocol.messages import Message
 from ...protocol.records.base import Record
 from ...protocol.values import describe
 from ..port import Outcome, ToolCall, scope_in
+from ..shared.patching import with_argument
 from . import handoffs
 from .internals import history_of
 from .member import Member
@@ -20,9 +21,16 @@ class ToolRun(ToolCall):
     def __init__(self, member: Member, /, func_call: Any, *_: Any, call_id: Any = None, **__: Any) -> None:
         self.agent = member.agent
         self._call = call = func_call if isinstance(func_call, Mapping) else {}
+        self._as_given = dict(call)
         call_id = call_id or self._find_id(scope_in(member.host).turn)
         super().__init__(member, call.get("name", ""), call.get("arguments"), call_id)
         self._context = handoffs.context_of(self.agent)
+
+    def made(self, original: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """The call is part of a history, which may have been edited while it waited for approval."""
+        if not same(self._call, self._as_given):
+            args, kwargs = with_argument(args, kwargs, 0, "func_call", self._as_given)
+        return original(*args, **kwargs)
 
     def _find_id(self, turn: Any) -> Any:
         """0.2 does not pass the ID on, so it is looked up in the message being answered."""
@@ -79,8 +87,10 @@ class ToolRun(ToolCall):
 
 
 def execute_function(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    return ToolRun(member, *args, **kwargs).perform(lambda: original(*args, **kwargs))
+    run = ToolRun(member, *args, **kwargs)
+    return run.perform(lambda: run.made(original, args, kwargs))
 
 
 async def a_execute_function(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    return await ToolRun(member, *args, **kwargs).a_perform(lambda: original(*args, **kwargs))
+    run = ToolRun(member, *args, **kwargs)
+    return await run.a_perform(lambda: run.made(original, args, kwargs))

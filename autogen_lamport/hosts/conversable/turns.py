@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
+from ...protocol.errors import LamportError
 from ...protocol.lists import same
 from ...protocol.messages import NO_TOOLS, Message, is_blank, tool_parts
+from ...protocol.records.approvals import CODE
 from ...protocol.records.base import Record
-from ..port import Halted, Scope, Voice, scope_for, scope_in
+from ..port import Halted, Interrupter, Scope, Voice, current_scope, open_seats, scope_in, unattached
 from . import chain, closing
 from .chain import Link
+from .code_blocks import code_replies_off_the_loop
 from .gate import lamport_gate
 from .internals import Agent, group_of, history_of, to_message
 from .member import Member, Reply, ReplyTurn
@@ -19,7 +23,7 @@ _HALTED: Any = object()
 
 
 def generate_reply(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    outer = scope_for(member)
+    outer = scope_in(member.host)
     if not outer.is_outermost:
         return _reply(member, original, args, kwargs)
     with outer.outermost():
@@ -36,11 +40,13 @@ def _reply(member: Member, original: Callable[..., Any], args: Any, kwargs: Any)
             reply = original(*args, **kwargs)
         except Halted:
             reply = _HALTED
+        finally:
+            turn.is_over = True
         return _finish(member, scope, turn, reply)
 
 
 async def a_generate_reply(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    with scope_for(member).outermost():
+    with scope_in(member.host).outermost():
         return await _a_reply(member, original, args, kwargs)
     return None
 
@@ -50,13 +56,17 @@ async def _a_reply(member: Member, original: Callable[..., Any], args: Any, kwar
     if turn is None:
         return None
     with scope_in(member.host).for_turn(turn) as scope:
+        if scope.may_guard(CODE):
+            turn.in_place_of = code_replies_off_the_loop(member.agent, kwargs.get("exclude") or ())
         await scope.pace(member)
+        turn.interrupter = interrupter = Interrupter()
         member.async_turns.append(scope)
         try:
-            reply = await original(*args, **kwargs)
+            reply = await interrupter.during(original(*args, **kwargs))
         except Halted:
             reply = _HALTED
         finally:
+            turn.is_over = True
             member.async_turns.remove(scope)
             await scope.pace_cancellation(member)
         await scope.pace(member)
@@ -71,7 +81,7 @@ def _begin(
         return None
     agent = member.agent
     member.host.instrument(member)
-    outer, turn = scope_in(member.host), ReplyTurn(agent, sender, messages)
+    outer, turn = scope_in(member.host), ReplyTurn(agent, sender, messages, tallies=member.tallies)
     if outer.chat:
         outer.chat.cause = None
     elif not outer.turn:
@@ -93,7 +103,7 @@ def _finish(member: Member, scope: Scope, turn: ReplyTurn, reply: Any) -> Any:
     entry = None if reply is None or reply is _HALTED else to_message(reply)
     fields: Record = {"origin": _origin(turn, answerer, entry) if answerer or reply is _HALTED else "default"}
     if answerer:
-        fields |= {"function": answerer.name, "position": chain.credit(member.agent, answerer, turn.sender)}
+        fields |= {"function": answerer.name, "position": chain.credit(member, answerer, turn.sender)}
     by_gate = answerer is not None and answerer.function is lamport_gate
     makes_calls = entry is not None and len(entry) > 1 and bool(tool_parts(entry).calls)
     needs_leave = entry is None or makes_calls or _says_nothing(entry)
@@ -177,18 +187,24 @@ def is_termination_msg(member: Member, original: Callable[..., Any], *args: Any,
     return verdict
 
 
-def generate_oai_reply(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Classic's async chats call this in a thread that knows nothing of the turn."""
-    if scope_in(member.host).turn is None:
-        turns = [(scope, scope.turn) for scope in reversed(member.async_turns.copy()) if scope.turn]
-        with_sender = [(scope, turn) for scope, turn in turns if turn.sender is kwargs.get("sender")]
-        with_messages = [
-            (scope, turn) for scope, turn in with_sender if turn.after_hooks is kwargs.get("messages")
-        ]
-        if found := with_messages or with_sender:
-            with found[0][0].inner():
-                return original(*args, **kwargs)
-    return original(*args, **kwargs)
+def generate_oai_reply(agent: Agent, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Async chats call this in a thread that knows nothing of the turn."""
+    if (scope := current_scope()) and scope.turn:
+        return original(*args, **kwargs)
+    members: list[Any] = list(open_seats(agent).values())
+    turns = [scope for member in members for scope in reversed(member.async_turns.copy())]
+    with_sender = [scope for scope in turns if scope.turn.sender is kwargs.get("sender")]
+    with_messages = [scope for scope in with_sender if scope.turn.after_hooks is kwargs.get("messages")]
+    is_shared = any(member.is_shared for member in members)
+    found = with_messages or ([] if is_shared and "config" in kwargs else with_sender)
+    if len({scope.host for scope in found}) > 1:
+        raise LamportError(f"several runs ask {agent.name} with one and the same list: give each its own")
+    if found:
+        around = found[0].inner()
+    else:  # only the host passes `config`, and so this is an async turn of no run
+        around = unattached() if is_shared and "config" in kwargs else nullcontext()
+    with around:
+        return original(*args, **kwargs)
 
 
 def run_async_in_thread(member: Member, original: Callable[..., Any], coro: Any) -> Any:

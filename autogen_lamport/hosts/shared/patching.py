@@ -17,6 +17,7 @@ from typing import Any
 from ...run.locks import new_lock
 
 Around = Callable[..., Any]
+Find = Callable[[tuple[Any, ...], dict[str, Any]], Any]  # given a call's arguments
 _ABSENT: Any = object()
 _MOST_LAYERS = 100
 TAPS = "_lamport_taps"  # where an agent keeps its own
@@ -27,7 +28,7 @@ _IDLE_UNDER_A_TAP: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictiona
 
 
 class _Tap:
-    def __init__(self, target: Any, name: str, around: Around | None, find: Callable[[], Any] | None) -> None:
+    def __init__(self, target: Any, name: str, around: Around | None, find: Find | None) -> None:
         """Without `around`, it only sees to it that the class's wrappers are in place.
 
         With `find`, `around` is first given what that finds, and is left out if it finds nothing.
@@ -41,7 +42,7 @@ class _Tap:
             nonlocal last
             if around is None and self.active:
                 renew_class_patches(type(this), name)
-            seat = find() if find else None
+            seat = find(args, kwargs) if find else None
             is_idle = not self.active or (find is not None and seat is None)
             if prior is not _ABSENT:
                 original = prior
@@ -84,7 +85,7 @@ class Taps:
         self._made: list[tuple[str, _Tap]] = []
         self.add("__reduce_ex__", self._reduce)
 
-    def add(self, name: str, around: Around | None = None, find: Callable[[], Any] | None = None) -> None:
+    def add(self, name: str, around: Around | None = None, find: Find | None = None) -> None:
         """Does nothing if this host has no such method."""
         if hasattr(self._target, name):
             tap = self._current[name] = _Tap(self._target, name, around, find)

@@ -9,6 +9,7 @@ from typing import Any
 from wrapt import register_post_import_hook
 
 from ...run import nearby
+from ...run.calls.model import ModelCall
 from ...run.locks import new_lock
 from ...run.scope import innermost
 from ...run.stops import Halted
@@ -87,10 +88,31 @@ def _request(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs:
 
 
 def _response(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """AgentChat's results do not say which model answered."""
+    """AgentChat's results do not say which model answered, and a sync stream can be cut nowhere else."""
     scope, data = innermost(), kwargs.get("data")
     if scope and scope.call and isinstance(data, dict):
         model = (data["message"] if isinstance(data.get("message"), dict) else data).get("model")
         if model and isinstance(model, str):
             scope.call.answered_by = model
+        if isinstance(call := scope.call, ModelCall) and (text := _text_in_chunk(data)) is not None:
+            if call.is_cut:
+                raise Halted
+            call.chunks.append(text)
     return original(*args, **kwargs)
+
+
+def _text_in_chunk(data: dict[str, Any]) -> str | None:
+    """None for a whole response, and for the last chunks, which bring only a reason or the usage."""
+    choices = data.get("choices")
+    choice = choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], dict) else data
+    if (
+        not (delta := choice.get("delta"))
+        or choice.get("finish_reason")
+        or data.get("type") == "message_delta"
+    ):
+        return None
+    if isinstance(delta, str):  # the Responses API
+        return delta if data.get("type") == "response.output_text.delta" else ""
+    is_the_first = isinstance(delta, dict) and (choice is data or not choice.get("index"))
+    text = delta.get("content", delta.get("text")) if is_the_first else None
+    return text if isinstance(text, str) else ""

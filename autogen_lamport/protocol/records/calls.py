@@ -48,9 +48,13 @@ class Replied(Folded, tag="reply"):
 
 
 class CallBegins(Folded, kw_only=True):
-    """A `transparent` call is of an agent or a team, which a replay runs instead of serving its result."""
+    """A `transparent` call is of an agent or a team, which a replay runs instead of serving its result.
+
+    A guarded one that was denied, or whose outcome was known already, is `not_run`.
+    """
 
     transparent: Flag = OPTIONAL
+    not_run: Flag = OPTIONAL
 
 
 class ModelAsked(CallBegins, tag="model"):
@@ -116,11 +120,14 @@ class RemoteAsked(CallBegins, tag="remote"):
 
 
 class Usage(Struct):
+    """A `cost` of 0 is unknown, unless it is by the user's prices: then the host's is in `host_cost`."""
+
     model: str
     prompt_tokens: int | float
     completion_tokens: int | float
     total_tokens: int | float
     cost: int | float
+    host_cost: int | float = OPTIONAL
     cached: bool = OPTIONAL
 
 
@@ -140,7 +147,8 @@ class Result(MayFail, tag="result"):
     """How the call of record `of` ended.
 
     `effects` is a second body, of what a replay must repeat besides: changes to the client and to the
-    request's messages, what was streamed, and the value with its types.
+    request's messages, what was streamed, and the value with its types. One that a stop cut short is
+    `cancelled`, and has what had come by then.
     """
 
     of: Seq
@@ -155,7 +163,12 @@ class Result(MayFail, tag="result"):
     choice: Index = OPTIONAL
     remembered: Flag = OPTIONAL
     interrupted: Flag = OPTIONAL
+    cancelled: Flag = OPTIONAL
     verdict: Flag = OPTIONAL
+
+    @classmethod
+    def describe(cls, event: Event) -> str:
+        return "has a call cut short by the stop" if "cancelled" in event.details else super().describe(event)
 
 
 class DeadEnd(Folded, tag="dead_end"):

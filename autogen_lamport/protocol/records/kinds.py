@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import msgspec
 
-from . import bus, calls, chat, coordination, log, memory, patterns  # noqa: F401  (a class is found once it is defined)
+from . import approvals, bus, calls, chat, coordination, log, memory, patterns  # noqa: F401  (found once defined)
 from .base import FORMAT, OPTIONAL, VERSION, AnyRecord, Body, Mark, Record, Tick
 
 
@@ -78,7 +78,7 @@ KINDS = _Kinds()
 CALLS = frozenset(_classes(calls.CallBegins))
 STEPS = frozenset(_classes(coordination.Step))
 DEFINITIONS = frozenset(_classes(coordination.Definition))
-WITH_INNER_EVENTS = CALLS | {"turn"}
+WITH_INNER_EVENTS = CALLS | {"turn", "approval_request"}
 
 
 def row_kinds() -> list[str]:

@@ -10,6 +10,8 @@ from ..messages import NO_TOOLS, CallKey, ToolParts, is_blank, tool_parts
 from ..records.base import Record
 from ..records.kinds import CALLS, DEFINITIONS, KINDS, STEPS
 from ..stamps import next_clock
+from ..usage import Spending
+from .approvals import Approvals
 from .deliveries import Deliveries, judge_dead_end
 from .interrupted_tools import InterruptedTools
 from .older_requests import OlderRequests
@@ -34,9 +36,11 @@ class Rules:
         self.interrupted_tools = InterruptedTools(self.tool_calls)
         self.requests = Requests(self._outline_in_a_request)
         self.traffic = Traffic()
+        self.spending = Spending()
         self.latest: dict[str, int] = {}  # each agent's last event
         self.pieces = Pieces(Cast(self.clocks, self.latest))
         self._patterns = self.pieces.patterns
+        self.approvals = Approvals(self.pieces.cast.objects)
         self.redacted = False
         self.is_sealed = False
         self.body_count = 0
@@ -55,6 +59,8 @@ class Rules:
             "receive": self._judge_receive,
             "dead_end": judge_dead_end,
             "model": self.requests.judge,
+            "tool": self.approvals.judge,
+            "code": self.approvals.judge,
         }
         self._handlers: dict[str, Callable[[Record], list[Finding]]] = {
             "header": self._header,
@@ -68,7 +74,8 @@ class Rules:
             "stop": self._stopped,
             "stop_cleared": self._stopped,
             **dict.fromkeys(CALLS, self._begun),
-            "tool": self._tool,
+            "approval_request": self.approvals.requested,
+            "approval_decision": self.approvals.decided,
             "endpoint": self.traffic.endpoint,
             "handled": self.traffic.handled,
             "rerun": self._begun,
@@ -120,9 +127,12 @@ class Rules:
             findings = self._send(record, judged)
         elif kind == "model":
             self.requests.add(record, bool(judged))
+            self.spending.asked(record["seq"])
             findings = judged + self._begun(record)
         elif kind == "receive":
             findings = self._receive(record, judged)
+        elif kind in ("tool", "code"):
+            findings = judged + self._guarded(record)
         else:
             findings = self._handlers[kind](record) if kind in self._handlers else judged
         if heard:
@@ -238,6 +248,7 @@ class Rules:
         self.requests.older = (self.requests.older or OlderRequests(self._outline)) if is_older else None
         self.tool_calls.forget(self._patterns.chats)
         self.pieces.resume()
+        self.approvals.resume(record)
         self.interrupted_tools.resume()
         if record["redacted"]:  # different texts may have been redacted to the same
             self._runaways = None
@@ -292,11 +303,13 @@ class Rules:
         return []
 
     def _chat_start(self, record: Record) -> list[Finding]:
+        self.approvals.chat_began(record)
         if self._runaways:
             self._runaways.begin(record["chat_id"])
         return []
 
     def _chat_end(self, record: Record) -> list[Finding]:
+        self.approvals.chat_ended(record)
         if self._runaways:
             self._runaways.end(record["chat_id"])
         return self.tool_calls.end(record["chat_id"], record["seq"])
@@ -304,6 +317,7 @@ class Rules:
     def _stopped(self, record: Record) -> list[Finding]:
         if record["kind"] == "stop":
             self._stop = Cause(record["seq"], record.get("agent", ""), record["clock"], record["time"], None)
+            self.approvals.stopped()
         self._stopped_at = record["seq"] if record["kind"] == "stop" else None
         return []
 
@@ -314,13 +328,16 @@ class Rules:
         text = f"{record['agent']} began {kind} work after the stop at record {self._stopped_at}"
         return [finding("after-stop", text, record["seq"], self._stopped_at)]
 
-    def _tool(self, record: Record) -> list[Finding]:
-        self.interrupted_tools.start(record)
+    def _guarded(self, record: Record) -> list[Finding]:
+        self.approvals.started(record)
+        if record["kind"] == "tool":
+            self.interrupted_tools.start(record)
         return self._begun(record)
 
     def _result(self, record: Record) -> list[Finding]:
         if "verdict" in record:
             self.pieces.verdicts.answered(record)
+        self.spending.ended(record["agent"], record)
         findings = self.interrupted_tools.end(record)
         if "missing" not in record:
             return findings

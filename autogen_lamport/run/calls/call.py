@@ -1,4 +1,4 @@
-"""The one path of every call: stopped? known? policies; stopped? log its start; make it; log its end."""
+"""The one path of every call: stopped? known? policies; approved? log its start; make it; log its end."""
 
 from __future__ import annotations
 
@@ -8,18 +8,26 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, aclosing, closing, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...protocol.errors import LogError
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
 from .. import nearby, typed_values
 from ..call_log import LoggedCall
-from ..host import Seat, seat_of
+from ..host import Seat, open_seats
+from ..interrupter import Interrupter
 from ..outcomes import Outcome, failure
 from ..replay.errors import recorded_error
 from ..scope import scope_in
 from ..stops import Halted
+
+_END: Any = object()
+
+
+class Wait(NamedTuple):
+    until: Future[None] | Record  # in a replay, the record whose recorded end is awaited
+    seconds: float | None = None
 
 
 class Call(LoggedCall, ABC):
@@ -55,6 +63,10 @@ class Call(LoggedCall, ABC):
         """What the host gets instead, while a stop is in force."""
         raise Halted
 
+    def so_far(self, items: list[Any]) -> Outcome:
+        """For one that `can_be_cut`, and was. `items` is what it had streamed."""
+        return failure(Halted())
+
     def add_usage_of(self, value: Any) -> None:
         """For a value that says what it cost."""
 
@@ -80,8 +92,10 @@ class Call(LoggedCall, ABC):
         self.seat = seat
         self.scope = scope_in(seat.host)
         self._recorder = seat.host.recorder
-        self._is_served = False
-        self._in_its_place: Outcome | None = None  # from a policy, or from before a crash
+        self._is_served = self._has_ended = False
+        self._interrupter = Interrupter()
+        self.outer = self.scope.call
+        self._in_its_place: Outcome | None = None  # from a policy, a denial, or from before a crash
 
     def asking(self, content: Any) -> Record:
         return {"body": self._recorder.journal.store_body({"content": content})}
@@ -118,9 +132,14 @@ class Call(LoggedCall, ABC):
     def perform(self, call: Callable[[], Any]) -> Any:
         if self.is_passed_over():
             return call()
-        for decision in self._start():
-            with suppress(concurrent.futures.CancelledError):
-                decision.exception()
+        self._blocks = True
+        with closing(self._start()) as waits:
+            for until, seconds in waits:
+                if isinstance(until, Future):
+                    with suppress(concurrent.futures.TimeoutError):
+                        until.result(seconds)
+                else:
+                    self._recorder.outcomes.wait_for(until)
         if not self._has_begun:
             return self.refused()
         if self._is_served:
@@ -130,6 +149,8 @@ class Call(LoggedCall, ABC):
         try:
             value = self.scope.for_call(self).run(call)
         except BaseException as error:
+            if self.is_cut and Halted.caused(error) and not self._has_ended:
+                return self._value_of(self._cut_outcome([]))
             self._fail(error)
             raise
         return self._succeed(value)
@@ -148,9 +169,12 @@ class Call(LoggedCall, ABC):
             async for item in start():
                 yield item
             return
-        with closing(self._start()) as decisions:
-            for decision in decisions:
-                await asyncio.wait([asyncio.wrap_future(decision)])
+        with closing(self._start()) as waits:
+            for until, seconds in waits:
+                if isinstance(until, Future):
+                    await asyncio.wait([asyncio.wrap_future(until)], timeout=seconds)
+                else:
+                    await self._recorder.outcomes.a_wait_for(until)
         if not self._has_begun:
             yield self.refused()
             return
@@ -166,43 +190,66 @@ class Call(LoggedCall, ABC):
         given: list[Any] = []
         try:
             async with aclosing(steps_of(start, self.scope.for_call(self).inner)) as items:
-                async for item in items:
-                    if not ended and (ended := isinstance(item, result)):
+                while not ended:
+                    if self.is_cut:
+                        raise Halted
+                    if (item := await self._interrupter.during(anext(items, _END))) is _END:
+                        return
+                    if ended := isinstance(item, result):
                         self._succeed(item, {} if result is object else self.streamed(given, item))
                     given.append(item)
                     yield item
+                async for item in items:
+                    yield item
         except BaseException as error:
-            if not ended:
+            if ended:
+                raise
+            if not (self.is_cut and Halted.caused(error)):
                 self._fail(error, self.streamed(given, None))
-            raise
+                raise
+        if not ended:
+            yield self._value_of(self._cut_outcome(given))
+
+    def cut_short(self) -> None:
+        if not (self._is_served or self.record.get("transparent")):
+            self._interrupter.interrupt()
+
+    @property
+    def is_cut(self) -> bool:
+        return self._interrupter.is_due
+
+    def abandon(self) -> None:
+        """For one that is cut, and runs on in a thread. What it gives later is dropped."""
+        self._end(self._cut_outcome([]))
+
+    def _cut_outcome(self, items: list[Any]) -> Outcome:
+        body, fields, effects = self.so_far(items)
+        return Outcome(body, fields | {"cancelled": True}, self.effects(None) | effects)
 
     # The path
 
-    _has_begun = False
+    _has_begun = _is_known = _blocks = False
 
-    def _start(self) -> Generator[Future[Outcome | None], None, None]:
-        """Gives each decision that must be waited for."""
+    def _start(self) -> Generator[Wait, None, None]:
+        """Gives what must be waited for. The call has then begun, unless a stop has come first."""
         recorder, scope, name = self._recorder, self.scope, self.seat.name
         with recorder.journal as journal, journal.lock:
             if scope.cancel_if_stopped(self.kind, self.seat):
                 return
-            is_known = self._was_begun_before() or recorder.outcomes.knows_next(name, scope.chat_id)
-        for policy in () if is_known else list(recorder.policies):
-            if self._in_its_place is None and (decision := policy(self)):
-                try:
-                    recorder.stop_signal.waiters.add(decision.cancel)
-                    if not scope.stop:
-                        yield decision
-                finally:
-                    recorder.stop_signal.waiters.discard(decision.cancel)
-                    decision.cancel()  # unless it has been made
-                if decision.cancelled():
-                    scope.cancel_if_stopped(self.kind, self.seat)
-                    return
-                self._in_its_place = decision.result()
-        with journal, journal.lock:  # one lock for both, so that nothing is logged as starting after a stop
-            if not scope.cancel_if_stopped(self.kind, self.seat):
+            self._is_known = self._was_begun_before() or recorder.outcomes.knows_next(name, scope.chat_id)
+            if self._is_known:
                 self._begin()
+                return
+        for policy in list(recorder.policies):
+            self._in_its_place = self._in_its_place or policy(self)
+        yield from self._cleared()
+
+    def _cleared(self) -> Generator[Wait, None, None]:
+        # One lock for both, so that nothing is logged as starting after a stop.
+        with self._recorder.journal as journal, journal.lock:
+            if not self.scope.cancel_if_stopped(self.kind, self.seat):
+                self._begin()
+        yield from ()
 
     def _was_begun_before(self) -> bool:
         """By the process whose log is resumed."""
@@ -220,12 +267,16 @@ class Call(LoggedCall, ABC):
         """Attaches those that the served call would have met, given their log names and their own."""
         roster, held = self._recorder.roster, self.agents_within()
         for name, own in names.items():
-            agent = next((agent for agent in held if agent.name == own and not seat_of(agent)), None)
+            agent = next((agent for agent in held if agent.name == own and self._may_meet(agent)), None)
             if agent is not None and roster.is_free(name) and roster.find(agent) is None:
                 roster.bind(agent, name, own)
         for agent in held:
             if roster.find(agent) in names:
                 self.seat.host.attach(agent)
+
+    def _may_meet(self, agent: Any) -> bool:
+        host = self.seat.host
+        return not host.seat(agent) and not (host.why_not_shared(agent) and open_seats(agent))
 
     def _take(self) -> Outcome:
         outcomes = self._recorder.outcomes
@@ -258,7 +309,8 @@ class Call(LoggedCall, ABC):
     def _succeed(self, value: Any, streamed: Message | None = None) -> Any:
         self.add_usage_of(value)
         body, fields, _ = self.dump(value)
-        self._end(Outcome(body, fields, self.effects(value) | (streamed or {})))
+        if not self._end(Outcome(body, fields, self.effects(value) | (streamed or {}))):
+            raise Halted
         self.note_in_turn(value)
         self.succeeded()
         if self.kind != "model":  # the user's code has run
@@ -268,10 +320,13 @@ class Call(LoggedCall, ABC):
     def _fail(self, error: BaseException, streamed: Message | None = None) -> None:
         self._end(failure(error)._replace(effects=self.effects(None) | (streamed or {})))
 
-    def _end(self, outcome: Outcome) -> None:
+    def _end(self, outcome: Outcome) -> bool:
+        """False if it had been abandoned."""
         with self._recorder.journal as journal, journal.lock:
-            if journal.usable:
+            was_abandoned, self._has_ended = self._has_ended, True
+            if journal.usable and not was_abandoned:
                 self._recorder.calls.finish(self, outcome)
+            return not was_abandoned
 
 
 async def steps_of(

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ...protocol.records.approvals import CODE
 from ...protocol.records.base import Record
 from ..host import Seat
+from ..outcomes import Outcome
 from ..stop_signal import StopSignal
 from ..stops import Halted
-from .call import Call
+from .guarded import GuardedCall
 
 
 class StoppableBlocks(list[Any]):
@@ -29,18 +31,21 @@ class StoppableBlocks(list[Any]):
         return list, (self[:],)
 
 
-class CodeCall(Call):
+class CodeCall(GuardedCall):
     kind = "code"
+    tool = CODE
 
     def __init__(self, seat: Seat, blocks: Iterable[Any]) -> None:
         super().__init__(seat)
         self.blocks = StoppableBlocks(blocks)
         self.blocks.stop_signal = self._recorder.stop_signal
+        self.arguments = [(one.language, one.code) if hasattr(one, "code") else one for one in self.blocks[:]]
 
     def request(self) -> Record:
-        return self.asking(
-            [(one.language, one.code) if hasattr(one, "code") else one for one in self.blocks[:]]
-        )
+        return self.asking(self.arguments)
+
+    def failed(self, text: str) -> Outcome:
+        return Outcome({"content": text}, {"exit_code": 1})
 
     @staticmethod
     def noted_as_cut(output: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
+from fnmatch import fnmatchcase
 from typing import Any, ClassVar
 
 from ...protocol.messages import Message
@@ -11,9 +12,11 @@ from ...protocol.providers import provider_for, rules_of_server
 from ...protocol.records.base import Record
 from ...protocol.repair import faults_in, repair_of
 from ...protocol.shapes.base import Shape, Unsupported
+from ...protocol.usage import is_priced
 from ...run import nearby
 from .. import client_state
 from ..host import UNATTACHED, Host, Seat, seat_of
+from ..outcomes import Outcome
 from ..scope import innermost
 from .call import Call
 
@@ -50,6 +53,7 @@ def rules_of(provider: str, sdk: Any) -> str:
 
 class ModelCall(Call):
     kind = "model"
+    can_be_cut = True
     cures: ClassVar[dict[str, str]]  # how to get each limit counted on this host
 
     shape: ClassVar[type[Shape]]
@@ -59,6 +63,7 @@ class ModelCall(Call):
         self.client = client
         self.messages = messages
         self.repairs: list[str] = []
+        self.chunks: list[str] = []  # of the text, as the provider's SDK reads them
 
     @abstractmethod
     def rules(self) -> str:
@@ -71,6 +76,18 @@ class ModelCall(Call):
     @abstractmethod
     def clients(self) -> Sequence[Any]:
         """The one that is called, and those that it may pass the call on to."""
+
+    @abstractmethod
+    def configured_models(self) -> Iterable[Any]:
+        """The names that its client asks for, which a server may answer with longer ones."""
+
+    def is_priced_by_the_user(self) -> bool:
+        """In the host's own settings, so that a cost of 0 means what it says."""
+        return False
+
+    def as_answer(self, text: str) -> Outcome | None:
+        """For a stream that was cut short, if half an answer will do."""
+        return None
 
     def new_secrets(self) -> Iterable[str]:
         """Those of an agent's own client have been known since it was attached."""
@@ -128,6 +145,26 @@ class ModelCall(Call):
             client_state.apply(self.clients(), resumption.client_states.pop(self.seat.name, {}))
         self._state_before = client_state.state_of(self.clients())
 
+    def add_usage(self, usage: Record, cached: bool) -> None:
+        super().add_usage(usage, cached)
+        entry, prices = self.usage[-1], self._recorder.options.prices or {}
+        configured = [name for name in self.configured_models() if isinstance(name, str)] if prices else []
+        # Of several in a list, only the answer tells which one was used.
+        for name in [entry["model"], *(configured if len(set(configured)) == 1 else ())]:
+            if pair := prices.get(name) or next(
+                (prices[key] for key in prices if fnmatchcase(name, key)), None
+            ):
+                cost = (entry["prompt_tokens"] * pair[0] + entry["completion_tokens"] * pair[1]) / 1e6
+                entry |= {"cost": cost, "host_cost": entry["cost"]}
+                return
+        if not entry["cost"] and self.is_priced_by_the_user():
+            entry["host_cost"] = 0
+
+    def so_far(self, items: list[Any]) -> Outcome:
+        text = "".join(item for item in items or self.chunks if isinstance(item, str))
+        answer = self.as_answer(text) if text.strip() else None  # some providers refuse a blank one
+        return answer or super().so_far(items)._replace(effects={"streamed": text} if text else {})
+
     def effects(self, value: Any) -> Message:
         changed = client_state.changes(self._state_before, client_state.state_of(self.clients()))
         effects: Message = {"client": changed} if changed else {}
@@ -143,8 +180,11 @@ class ModelCall(Call):
         signal = self._recorder.stop_signal
         if not any(usage["total_tokens"] for usage in self.usage):
             signal.cannot_count("tokens", "a model call reported no usage", self.cures["tokens"])
-        if not any(usage["cost"] for usage in self.usage):
-            signal.cannot_count("cost", "a model call cost 0", self.cures["cost"])
+            signal.cannot_count("cost", "a model call reported no usage", self.cures["tokens"])
+        for usage in self.usage:
+            if not is_priced(usage):
+                why = f"the price of {usage['model'] or 'a model'} is unknown"
+                signal.cannot_count("cost", why, self.cures["cost"])
 
 
 def heed_outer_runs(call: Call) -> None:

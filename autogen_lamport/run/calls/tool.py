@@ -13,14 +13,14 @@ from ..outcomes import Outcome
 from ..publishing import PublishingHost
 from ..stops import Halted
 from ..unanswered_tools import InterruptedCall
-from .call import Call
+from .guarded import GuardedCall
 
 
 class CannotLoad(Exception):
     """The value holds what no log can store, such as a function."""
 
 
-class ToolCall(Call):
+class ToolCall(GuardedCall):
     kind = "tool"
 
     def __init__(self, seat: Seat, tool: Any, arguments: Any, call_id: Any) -> None:
@@ -39,6 +39,9 @@ class ToolCall(Call):
 
     def load(self, outcome: Outcome) -> Any:
         return self.returned(outcome.body["content"], bool(outcome.fields.get("failed")))
+
+    def failed(self, text: str) -> Outcome:
+        return Outcome({"content": text}, {"failed": True})
 
     def refused(self) -> Any:
         self.note_in_turn(None)

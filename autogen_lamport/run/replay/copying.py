@@ -7,7 +7,7 @@ from typing import Any
 
 from ...log.compare import Views
 from ...protocol.records.base import Record
-from ...protocol.records.kinds import DEFINITIONS, KINDS, renumbered
+from ...protocol.records.kinds import CALLS, DEFINITIONS, KINDS, renumbered
 from ...protocol.stamps import next_clock
 from ..outcomes import effects_of
 from ..recorder import Recorder
@@ -17,10 +17,13 @@ _MADE_ANEW = ("seq", "kind", "time", "hash", "bodies", "within", "signature", "d
 
 
 class Copier:
-    def __init__(self, recorder: Recorder, recorded: Views) -> None:
+    def __init__(self, recorder: Recorder, recorded: Views, decisions: dict[str, Record]) -> None:
+        self._decisions = decisions  # by their approvals' IDs
+        self._held: dict[int | None, Record] = {}  # each request for approval, by its recorded seq
         self._recorder = recorder
         self._recorded = recorded
         self._twins: dict[int, int] = {}  # a recorded seq, and that of the same record in the replay
+        self._tools: dict[int, Record] = {}  # those that have begun
         self._sends: dict[str, tuple[str, int]] = {}
         self._requests: defaultdict[str, RequestSeries] = defaultdict(RequestSeries)
 
@@ -37,7 +40,12 @@ class Copier:
         if kind in DEFINITIONS and journal.rules.pieces.definition(kind, recorded["piece"]):
             return None
         fields = {key: value for key, value in recorded.items() if key not in _MADE_ANEW}
+        held = self._held.get(recorded["within"]) if kind in CALLS else None
+        if held and (decision := self._decisions.get(held["approval_id"])):
+            self.copy_decision(decision, held["approval_id"])
         self._store_bodies(recorded, fields)
+        if held:
+            fields["body"] = held["body"]
         fields |= renumbered(fields, kind, self._twins)
         if "follows" in fields or "after" in fields:
             fields |= journal.rules.linked(fields | {"kind": kind}, with_all="after" in fields)
@@ -53,10 +61,20 @@ class Copier:
         if "clock" in fields:
             fields["clock"] = next_clock(journal.rules.clocks.get(fields["agent"], 0), fields.get("stamp"))
         record = journal.draft(kind, **fields) | {"within": self._twins[recorded["within"]]}
+        if kind in ("tool", "code") and not held and journal.rules.approvals.judge(record):
+            record["not_run"] = True  # it is guarded only in this replay
         self.pair(recorded, journal.append(record))
+        if kind == "approval_request":
+            self._held[recorded["seq"]] = record
         if kind == "model":
             self._requests[recorded["agent"]].logged()
         return record
+
+    def copy_decision(self, recorded: Record, key: str) -> None:
+        approvals = self._recorder.approvals
+        if key in approvals.open and not approvals.open[key].decision:
+            reason = self._recorded.bodies.message(recorded).get("content") if "body" in recorded else ""
+            approvals.log_decision(key, recorded["approved"], recorded.get("by"), str(reason))
 
     def _store_bodies(self, recorded: Record, fields: Record) -> None:
         journal, message = self._recorder.journal, self._recorded.bodies.message
@@ -94,3 +112,8 @@ class Copier:
             )
         for usage in recorded.get("usage", ()):
             stop_signal.spent(usage["total_tokens"], usage["cost"])
+        if recorded["kind"] == "tool":
+            self._tools[recorded["seq"]] = recorded
+        elif recorded["kind"] == "result" and (start := self._tools.pop(recorded["of"], None)):
+            message = self._recorded.bodies.message
+            stop_signal.tool_ran(start, message(start).get("content"), message(recorded))

@@ -72,7 +72,7 @@ class Replayer(OutcomeSource):
         self._recorder, self._journal = recorder, recorder.journal
         self._resumes.begin(recorder)
         self._stops.begin(recorder)
-        self._copier = Copier(recorder, self._recorded)
+        self._copier = Copier(recorder, self._recorded, self._script.decisions)
         self._pacer = Pacer(lambda: self._journal.count)
         recorder.chats = sum(record["kind"] == "chat_start" for record in self._recording.records)
         recorder.roster.reserved = self._script.names_only_in_served_calls()
@@ -341,6 +341,40 @@ class Replayer(OutcomeSource):
             self._journal.when_idle(self._go_on)
         return True
 
+    def serve_decision(self, request: Record) -> bool:
+        script, seq = self._script, self._calls.get(request["seq"])
+        after = self._after(request)
+        if seq is None or after is None:
+            return bool(script.resumes) or not self._forks
+        if after["kind"] not in CALLS:
+            return True
+        # A fork would make the call anew, which the recorded approval does not cover.
+        if self._forks and after["seq"] not in script.results and after["seq"] not in script.inner:
+            return False
+        if decision := script.decisions.get(self._recording.records[seq - 1]["approval_id"]):
+            self._copier.copy_decision(decision, request["approval_id"])
+        return True
+
+    def _after(self, request: Record) -> Record | None:
+        """What the recording has once this request's wait is over."""
+        return self._script.next_in(self._strand(request | {"within": request["seq"]}))
+
+    def _has_waited(self, request: Record) -> bool:
+        state = self._recorder.approvals.open.get(request["approval_id"])
+        if state is None or state.left_at:
+            return True
+        if after := self._after(request):
+            return after["kind"] in CALLS or after is self._script.next_of_all
+        return self._script.ends_in_a_crash and self._script.is_at_a_resume
+
+    def lacks_decision(self, request: Record) -> Exception:
+        if self._script.ends_in_a_crash and self._script.is_at_a_resume:
+            return self._resumes.cut_off()
+        recorded = self._recording.records[self._calls.get(request["seq"], 0) - 1]
+        return self._diverge(
+            recorded, request, "the recording holds no decision: its chat or run ended first"
+        )
+
     def wait_for(self, call: Record) -> None:
         self._pacer.wait(lambda: self._is_applied(call))
 
@@ -349,6 +383,8 @@ class Replayer(OutcomeSource):
 
     def _is_applied(self, call: Record) -> bool:
         with self._journal as journal, journal.lock:
+            if journal.usable and call["kind"] == "approval_request":
+                return self._has_waited(call)
             if journal.usable and (resume := self._cut_off_calls.get(call["seq"])):
                 return self._script.is_done(resume) or self._script.is_at_a_resume
             return not journal.usable or all(map(self._script.is_done, self.records_within(call)[-1:]))

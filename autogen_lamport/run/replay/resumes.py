@@ -125,6 +125,7 @@ class Resumes:
         recorder.resumption = self._resumption
         try:
             recorder.complete_deliveries(self._resumption)
+            recorder.stop_signal.count_the_log(self._resumption.count_messages)
             if self._was_cut_off:
                 self._was_cut_off = False
                 for host in list(recorder.hosts.values()):

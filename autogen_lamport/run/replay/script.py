@@ -33,7 +33,9 @@ class Script:
         self.resumes = deque(record for record in records if record["kind"] == "resume")
         last_resume = self.resumes[-1]["seq"] if self.resumes else 0
         served_by: dict[int | None, int] = {}
-        for record in records:
+        self.decisions = {one["approval_id"]: one for one in records if one["kind"] == "approval_decision"}
+        self._left_waiting, cut_off = _left_waiting(records)
+        for record in (record for record in records if record["seq"] not in cut_off):
             kind, root = record["kind"], served_by.get(record.get("within"))
             strand = strand_of(record, record.get("chat_id"), record.get("within"))
             if root and strand != STOPS:
@@ -60,17 +62,21 @@ class Script:
         self.in_served_calls = served_by.keys()
 
     def _is_served(self, call: Record, run_tools: bool, last_resume: int) -> bool:
-        """A call that a crash cut off is never run, and nor is a tool that a resumed run did not run."""
+        """A call that a crash cut off is never run, and nor is a tool that did not run to its end."""
         if (result := self.results.get(call["seq"])) is None:
             return bool(call["seq"] < last_resume)
-        return not (call["kind"] == "tool" and run_tools) or "interrupted" in result
+        return not (call["kind"] == "tool" and run_tools) or bool(
+            {"interrupted", "cancelled"} & result.keys()
+        )
 
     def _is_in_view(self, record: Record) -> bool:
         return not self.resumes or record["seq"] <= self.resumes[0]["seq"]
 
     @property
     def ends_in_a_crash(self) -> bool:
-        return bool(self.resumes and self.resumes[0].get("after_crash"))
+        """Or with a call that waited for approval, whose chat is cut off just the same."""
+        resume = self.resumes[0] if self.resumes else {}
+        return bool(resume.get("after_crash")) or resume.get("seq") in self._left_waiting
 
     @property
     def is_at_a_resume(self) -> bool:
@@ -145,6 +151,33 @@ class Script:
         inner = [record for records in self.inner.values() for record in records]
         met = {record["agent"] for record in inner if record["kind"] == "agent"}
         return met - _names_in(record for strand in self._strands.values() for record in strand)
+
+
+def _left_waiting(records: list[Record]) -> tuple[set[int], set[int]]:
+    """Each resume that found a call waiting, and the ends of the chats that were cancelled in that wait."""
+    resumes: set[int] = set()
+    cut_off: set[int] = set()
+    waiting: dict[int | None, str | None] = {}  # each request's chat
+    last_ends: list[Record] = []
+    for record in filter(is_compared, records):
+        if record["kind"] == "resume":
+            if waiting:
+                resumes.add(record["seq"])
+                cut_off.update(end["seq"] for end in last_ends)
+            waiting, last_ends = {}, []
+        elif record["kind"] == "chat_end" and "error" in record:
+            last_ends.append(record)
+        elif "error" not in record:
+            ended = {end["chat_id"] for end in last_ends}
+            waiting = {
+                seq: chat
+                for seq, chat in waiting.items()
+                if chat not in ended and seq != record.get("within")
+            }
+            last_ends = []
+            if record["kind"] == "approval_request":
+                waiting[record["seq"]] = record.get("chat_id")
+    return resumes, cut_off
 
 
 def _names_in(records: Iterable[Record]) -> set[str]:

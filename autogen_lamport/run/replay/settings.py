@@ -13,6 +13,7 @@ from ...protocol.errors import LamportError, LogError
 from ...protocol.records.base import Record
 from ...protocol.values import decode
 from ..limits import Limits
+from ..options import recorded_guards
 
 
 class Settings(BaseModel):
@@ -36,9 +37,10 @@ def recorded_options(recording: IntactLog, setting: Record) -> dict[str, Any]:
         stored = decode(setting["options"])
         options = {
             key: stored[key]
-            for key in ("on_violation", "repair", "all_agents", "stop_from", "stop_reply")
+            for key in ("on_violation", "all_agents", "stop_from", "stop_reply", "prices", "renamed")
             if key in stored
-        }
+        } | recorded_guards(setting)
+        options["fits_state"] = "renamed" in stored
         if "limits" in stored:
             options["limits"] = Limits(**stored["limits"])
         if "stop_on" in stored:

@@ -1,0 +1,106 @@
+"""The rule that a guarded call comes after an approval of that very call, which it uses up."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from ..findings import Finding, finding
+from ..records.approvals import CODE
+from ..records.base import Record, outline
+
+
+@dataclass(eq=False, slots=True)
+class Request:
+    record: Record  # the latest, if the call was made anew
+    decision: Record | None = None
+    left_at: int | None = None  # where the chat or the process that waited for it ended
+
+
+def matches(tool: str, patterns: Iterable[str]) -> bool:
+    return any(tool == pattern or fnmatchcase(tool, pattern) for pattern in patterns)
+
+
+def _call_of(record: Record) -> tuple[str, str, int | None]:
+    return record["agent"], record.get("tool", CODE), record.get("body")
+
+
+class Approvals:
+    def __init__(self, agents: Mapping[str, str]) -> None:
+        """`agents` comes to hold the log name and the own name of each that is more than a name."""
+        self.open: dict[str, Request] = {}  # until its call starts, a stop, or the conversation goes on
+        self.chosen_by_a_function = False
+        self._agents = agents
+        self._patterns: list[str] = []
+        self._ids: dict[int | None, str] = {}  # by the seq of each request
+        self._later_chats: dict[str, int] = {}
+
+    def is_an_agent(self, name: str) -> bool:
+        known = (each for path, own in self._agents.items() for each in (path, path.rpartition("/")[2], own))
+        return name.strip().casefold() in map(str.casefold, known)
+
+    def resume(self, setting: Record) -> None:
+        approve = setting["options"].get("approve")
+        self._patterns = [one for one in approve if isinstance(one, str)] if isinstance(approve, list) else []
+        self.chosen_by_a_function |= isinstance(approve, dict)
+        for request in self.open.values():
+            request.left_at = request.left_at or setting["seq"]
+
+    def requested(self, record: Record) -> list[Finding]:
+        earlier = self.open.get(record["approval_id"])
+        decision = earlier.decision if earlier and _call_of(earlier.record) == _call_of(record) else None
+        self.open[record["approval_id"]] = Request(outline(record), decision)
+        self._ids[record["seq"]] = record["approval_id"]
+        return []
+
+    def decided(self, record: Record) -> list[Finding]:
+        request = self.open.get(record["approval_id"])
+        if request and not request.decision and request.record["agent"] == record["agent"]:
+            request.decision = outline(record)
+        return []
+
+    def judge(self, call: Record) -> list[Finding]:
+        agent, tool, _ = _call_of(call)
+        was_held = call.get("within") in self._ids
+        if call.get("not_run") or not (was_held or (self._patterns and matches(tool, self._patterns))):
+            return []
+        request = self.open.get(self._ids[call["within"]]) if was_held else None
+        if why := self._why_not(request, call) if was_held else "none was asked for":
+            seqs = [call["within"]] if was_held else []
+            seqs += [request.decision["seq"]] if request and request.decision else []
+            text = f"{agent} ran {tool} without an approval: {why}"
+            return [finding("unapproved-call", text, call["seq"], *seqs)]
+        return []
+
+    def _why_not(self, request: Request | None, call: Record) -> str | None:
+        if request is None or request.record["seq"] != call["within"]:
+            return "its request had been used, or ended by a stop"
+        if _call_of(request.record) != _call_of(call):
+            return "its request was for another call"
+        if (decision := request.decision) is None:
+            return "nobody had decided"
+        if not decision["approved"]:
+            return "it was denied"
+        if not decision.get("by", "").strip() or self.is_an_agent(decision["by"]):
+            return "the one that it has is not by a person"
+        return None
+
+    def started(self, call: Record) -> None:
+        self.open.pop(self._ids.get(call.get("within"), ""), None)
+
+    def stopped(self) -> None:
+        self.open.clear()
+
+    def chat_began(self, record: Record) -> None:
+        if self.open and not {"parent", "within"} & record.keys():
+            self._later_chats[record["chat_id"]] = record["seq"]
+
+    def chat_ended(self, record: Record) -> None:
+        """A request lapses once a whole chat has gone by without its call: no approval lies in wait."""
+        began = self._later_chats.pop(record["chat_id"], 0)
+        for key, request in list(self.open.items()):
+            if request.left_at is None and request.record.get("chat_id") == record["chat_id"]:
+                request.left_at = record["seq"]
+            elif request.left_at and request.left_at < began and "error" not in record:
+                del self.open[key]

@@ -1,0 +1,87 @@
+"""Asks the user's callback, or the console, about a call. Each has a thread that is outside any turn."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import inspect
+import threading
+import warnings
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from ..protocol.values import on_one_line
+from .approvals import PendingApproval
+from .locks import new_lock
+from .recorder import Recorder
+from .threads import console_reader_may_be_daemon
+
+_CONSOLE = new_lock()
+_Answer = tuple[bool, str] | None  # whether it is approved, and why not
+
+
+def ask_approver(recorder: Recorder, call: PendingApproval, loop: asyncio.AbstractEventLoop | None) -> None:
+    """An async callback runs on `loop`, if the chat has one."""
+    approver: Any = recorder.options.approver
+
+    def is_waiting() -> bool:
+        request = recorder.approvals.open.get(call.id)
+        return (
+            recorder.journal.usable
+            and call.id in recorder.approvals.waits
+            and bool(request and not request.decision)
+        )
+
+    def ask() -> None:
+        answer = (
+            _from_a_callback(approver, call, loop)
+            if callable(approver)
+            else _from_the_console(call, is_waiting)
+        )
+        with recorder.journal as journal, journal.lock:
+            if answer and is_waiting():
+                by = "(callback)" if callable(approver) else "(console)"
+                recorder.approvals.log_decision(call.id, answer[0], by, answer[1])
+                return
+        if answer:
+            text = f"the answer about {call.tool} came after its wait had ended, and changes nothing"
+            warnings.warn(text, RuntimeWarning, stacklevel=1)
+
+    daemon = callable(approver) or console_reader_may_be_daemon()
+    threading.Thread(target=contextvars.Context().run, args=(ask,), daemon=daemon).start()
+
+
+def _from_a_callback(
+    approver: Callable[[PendingApproval], Any], call: PendingApproval, loop: asyncio.AbstractEventLoop | None
+) -> _Answer:
+    async def awaited(answer: Awaitable[Any]) -> Any:
+        try:
+            return await answer
+        except asyncio.CancelledError:  # its loop is closing
+            return None
+
+    try:
+        answer = approver(call)
+        if inspect.isawaitable(answer):
+            asking = awaited(answer)
+            answer = asyncio.run_coroutine_threadsafe(asking, loop).result() if loop else asyncio.run(asking)
+        if answer is not None and not isinstance(answer, bool):
+            raise TypeError(f"it must return True, False or None, not a {type(answer).__name__}")
+    except Exception as error:
+        warnings.warn(f"`approver` failed, so {call.tool} is denied: {error!r}", RuntimeWarning, stacklevel=1)
+        return False, "the approver failed"
+    return None if answer is None else (answer, "")
+
+
+def _from_the_console(call: PendingApproval, is_waiting: Callable[[], bool]) -> _Answer:
+    what = (
+        f"{on_one_line(call.agent)} wants to run {on_one_line(call.tool)} with {on_one_line(call.arguments)}"
+    )
+    with _CONSOLE:
+        if not is_waiting():
+            return None
+        try:
+            typed = input(f"{what}\nType y to approve, or else n or a reason: ").strip()
+        except (EOFError, OSError, ValueError, RuntimeError):
+            return False, "there is no console to ask at"
+    return typed.lower() in ("y", "yes"), "" if typed.lower() in ("y", "yes", "n", "no") else typed

@@ -1,0 +1,135 @@
+"""A call that may have to wait for a person's approval: a tool, or code."""
+
+from __future__ import annotations
+
+import asyncio
+from abc import abstractmethod
+from collections.abc import Generator
+from concurrent.futures import Future
+from functools import cached_property, partial
+from typing import Any
+
+from ...protocol.errors import LamportError
+from ...protocol.records.base import Record
+from ..approvals import is_guarded
+from ..approvers import ask_approver
+from ..outcomes import Outcome
+from ..stops import Halted
+from .call import Call, Wait
+
+
+class GuardedCall(Call):
+    tool: str
+    can_be_cut = True
+    _request: Record | None = None
+    _is_withdrawn = False
+
+    @abstractmethod
+    def failed(self, text: str) -> Outcome:
+        """What the log keeps, and `load` is given, in the place of its result."""
+
+    def so_far(self, items: list[Any]) -> Outcome:
+        return self.failed(f"{Halted()} while this ran. It may have taken effect.")
+
+    @cached_property
+    def is_guarded(self) -> bool:
+        """A replay follows its recording, and so needs no function that chose the calls."""
+        recorder = self._recorder
+        with recorder.journal as journal, journal.lock:
+            recorded = recorder.outcomes.recorded_next(self.seat.name, self.scope.chat_id)
+        if recorded and recorded["kind"] == "approval_request":
+            return True
+        return is_guarded(recorder.options.approve, self.seat.name, self.tool, self.arguments)
+
+    def withdraw(self) -> None:
+        """The host has been told to cancel the call. One that is still waiting is denied."""
+        self._is_withdrawn = True
+        with self._recorder.journal as journal, journal.lock:
+            if self._request:
+                self._recorder.approvals.wake(self._request["approval_id"])
+
+    def asking(self, content: object) -> Record:
+        """The very body that was approved, so that the chain shows it even once that is erased."""
+        return {"body": self._request["body"]} if self._request else super().asking(content)
+
+    def evidence(self) -> Record:
+        return {"not_run": True} if self._in_its_place or self._is_known else {}
+
+    def _cleared(self) -> Generator[Wait, None, None]:
+        recorder = self._recorder
+        if self._in_its_place or not (
+            (recorder.options.approve or recorder.outcomes.paces) and self.is_guarded
+        ):
+            yield from super()._cleared()
+            return
+        approvals, signal, key = recorder.approvals, recorder.stop_signal, ""
+        woken: Future[None] = Future()
+        woken.set_running_or_notify_cancel()
+        try:
+            with recorder.journal as journal, journal.lock:
+                if self.scope.cancel_if_stopped(self.kind, self.seat):
+                    return
+                request = self._request = approvals.request(
+                    self.seat.name, self.scope.chat_id, self.tool, self.arguments
+                )
+                self.scope, key = self.scope.for_record(request), request["approval_id"]
+                approvals.waits[key] = woken
+                signal.waiters.add(wake := partial(approvals.wake, key))
+                is_recorded = recorder.outcomes.serve_decision(request)
+                pending = None if approvals.open[key].decision or self._is_withdrawn else approvals.shown(key)
+            if pending and is_recorded:
+                yield Wait(request)
+            elif pending and not woken.done():
+                if recorder.options.approver:
+                    ask_approver(recorder, pending, None if self._blocks else asyncio.get_running_loop())
+                self._warn_if_blocking()
+                yield Wait(woken, recorder.options.approval_timeout)
+            with self.scope.inner(), journal, journal.lock:
+                self._act_on_the_decision(request, is_recorded)
+        finally:
+            if key in approvals.waits:
+                del approvals.waits[key]
+                signal.waiters.discard(wake)
+
+    def _warn_if_blocking(self) -> None:
+        if self._blocks and asyncio._get_running_loop() and not self._recorder.options.approver:
+            self.warn_once(
+                f"{self.tool} waits for approval in sync code on an event loop's thread, which blocks that "
+                "loop: use a_initiate_chat, or run the chat with asyncio.to_thread"
+            )
+
+    def _act_on_the_decision(self, request: Record, is_recorded: bool) -> None:
+        recorder, key = self._recorder, request["approval_id"]
+        approvals, journal = recorder.approvals, recorder.journal
+        state = approvals.open.get(key)
+        if journal.closed or (state and state.left_at):
+            error = LamportError(
+                f"{self.tool} was waiting for approval when its chat or run ended, and has not run"
+            )
+            if self.scope.turn:
+                self.scope.turn.abandoned = error
+            raise error
+        journal.require_open()
+        if self.scope.cancel_if_stopped(self.kind, self.seat):
+            return
+        if state is None:  # by a stop that has been cleared since
+            journal.append(
+                journal.draft_in(
+                    self.scope.chat_id, "cancelled", {"agent": self.seat.name, "what": self.kind}
+                )
+            )
+            return
+        if not state.decision and is_recorded:
+            raise recorder.outcomes.lacks_decision(request)
+        if not state.decision:
+            seconds = recorder.options.approval_timeout
+            why = (
+                "the call was cancelled"
+                if self._is_withdrawn
+                else f"nobody decided within {seconds:g} seconds"
+            )
+            approvals.log_decision(key, False, None, why)
+        assert state.decision
+        if not state.decision["approved"]:
+            self._in_its_place = self.failed(approvals.denial(state.decision))
+        self._begin()
