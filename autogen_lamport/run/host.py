@@ -24,6 +24,7 @@ SEATS = "_lamport_seats"  # on an agent, so that they go when it does
 UNATTACHED = ContextVar("autogen_lamport_unattached", default=False)
 _NOTHING: dict[Any, Any] = {}
 CLAIMING = new_lock()
+_SHARED: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 H = TypeVar("H", bound="Host")
 
@@ -52,7 +53,7 @@ class Seat:
         self.named = False  # by the user, rather than found by contact
         self.is_a_helper = False  # known only as part of a tool, which other conversations may have too
         self.has_served_others = False
-        self.is_shared = False  # with another run, at any time since it was attached
+        self.is_shared = False  # between runs, now or ever before: it may hold other conversations
 
     def is_serving_others(self) -> bool:
         """Whether the caller is a conversation that no run holds, and only shares a tool with this one."""
@@ -291,7 +292,8 @@ class Host:
             others = {host: each for host, each in vars(agent).get(SEATS, {}).items() if each.agent is agent}
             vars(agent)[SEATS] = others | {self: seat}
             if other := next((each for host, each in others.items() if not host.journal.closed), None):
-                seat.is_shared = other.is_shared = True  # any more were shared already
+                other.is_shared, _SHARED[id(agent)] = True, agent  # any more were shared already
+            seat.is_shared = id(agent) in _SHARED
         return seat
 
     def _attached(self, seats: list[Any]) -> None:

@@ -169,7 +169,7 @@ class Recorder:
         if new and self.outcomes.is_live:
             old = self.roster.own_name(new[0])
             text = (
-                f"{self.journal.source} holds the state of {', '.join(new)}, which matches no agent and stays unused: "
+                f"{self.journal.source} holds the state of {', '.join(new)}, which matches no agent: "
                 f'pass renamed={{"{old}": "its new name"}}, or renamed={{"{old}": None}} if it is gone'
             )
             warnings.warn(text, RuntimeWarning, stacklevel=2)

@@ -114,8 +114,8 @@ class SavedState:
                 self.to_restore = state  # or the next run would start afresh, and save that over it
                 if not self._recorder.journal.masks.redacts:
                     raise LogError(
-                        f"cannot restore the state of {self._name} ({type(error).__name__}: {error}): if an agent "
-                        "is of another kind now, give it another name; or call reset() to start afresh"
+                        f"cannot restore the state of {self._name} ({type(error).__name__}: {error}): "
+                        "give an agent of another kind another name, or call reset() to start afresh"
                     ) from error
                 raise LogError(
                     f"cannot restore the state of {self._name}: redact changed a part that it needs, "

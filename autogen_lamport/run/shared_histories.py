@@ -34,6 +34,18 @@ class SharedHistories:
     def chat_ends(self, chat: object) -> None:
         self._chats.pop(chat, None)
 
+    def may_restore(self, seat: Any, peer: Any) -> bool:
+        """Not over another conversation's, such as that of a nested chat, which begins by clearing it."""
+        if self.is_ours(seat, peer):
+            return True
+        if seat.host.history(seat.agent, peer.agent) or seat.host.history(peer.agent, seat.agent):
+            return False
+        try:
+            self.claim(seat, peer)
+        except LamportError:  # its first use will say so
+            return False
+        return True
+
     def claim(self, seat: Any, peer: Any, clears: bool = False) -> None:
         """Raises if another run is using it, or has left messages there that this one would see."""
         if self.is_ours(seat, peer):
@@ -50,8 +62,8 @@ class SharedHistories:
                 pair = frozenset((theirs.name, their_peer.name))
                 if pair in list(other.shared._chats.values()) or not (clears or is_empty):
                     raise LamportError(
-                        f'AutoGen keeps one history for "{seat.agent.name}" and "{peer.agent.name}", which cannot be '
-                        f"shared, and another open run ({host.journal.source}) is using it: "
+                        f'AutoGen keeps one history for "{seat.agent.name}" and "{peer.agent.name}", '
+                        f"which cannot be shared, and another open run ({host.journal.source}) is using it: "
                         "give each conversation its own agent on at least one side"
                     )
                 other.shared._is_ours[pair] = False

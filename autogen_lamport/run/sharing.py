@@ -1,4 +1,4 @@
-"""Which run an agent is acting in, now that several may hold it. Where that leaves two, nobody guesses."""
+"""Which run an agent is acting in, of all that hold it. Where that leaves two, nobody guesses."""
 
 from __future__ import annotations
 
@@ -31,8 +31,8 @@ def run_for(kind: type[Host], *parties: Any) -> Any:
     near = common if len(common) == 1 else [host for host in kind.among(nearby.around()) if host in common]
     if len(near) != 1:
         raise LamportError(
-            f'the agent "{held[0][common[0]].agent.name}" is in several open runs, and nothing says which one '
-            "this is: use it within that run's `with` block, or with an agent that only that run has"
+            f'the agent "{held[0][common[0]].agent.name}" is in several open runs, and this could be any: '
+            "use it within its run's `with` block, or with an agent that only that run has"
         )
     return near[0]
 

@@ -73,7 +73,7 @@ def _of_a_manager(saved: Record, fresh: Record, now: dict[str, str | None], name
     thread = {"message_thread": _retargeted(saved.get("message_thread", []), now, names[0])}
     if saved.get("type") != fresh.get("type"):  # another kind of team
         return fresh | thread
-    state = saved | thread
+    state: Record = saved | thread
     if "next_speaker_index" in state:
         in_turn = [*list(now.values())[state["next_speaker_index"] :], *now.values(), names[0]]
         state["next_speaker_index"] = names.index(next(filter(None, in_turn)))

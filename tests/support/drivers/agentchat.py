@@ -2,15 +2,18 @@ import asyncio
 import weakref
 from contextlib import suppress
 
-from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
 from autogen_agentchat.messages import ToolCallRequestEvent
+from autogen_agentchat.teams import RoundRobinGroupChat
 from autogen_core.memory import ListMemory
 from autogen_core.model_context import UnboundedChatCompletionContext
 from autogen_core.models import FunctionExecutionResultMessage, UserMessage
+from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 
 from ..model import API_KEY, BASE_URL
 from ..teams import Custom, assistant, round_robin
+from ..teams import client as shared_client
 
 
 class Team:
@@ -106,3 +109,31 @@ def custom(name, answer):
         return answer()
 
     return Custom(name, reply)
+
+
+class Helpdesk:
+    """An async conversation in which a bot runs its tools, and then answers in its own words."""
+
+    def __init__(self, *tools, name="bot", stream=False, client=None, alone=False):
+        options = {"tools": list(tools), "reflect_on_tool_use": True, "model_client_stream": stream}
+        self.bot = AssistantAgent(name, client or shared_client(), system_message="Help.", **options)
+        self.root = self.bot if alone else RoundRobinGroupChat([self.bot], name="team", max_turns=1)
+        self.everyone = (self.root,)
+        self.runs_tools = name if alone else f"team/{name}"
+
+    async def say(self, text):
+        return (await self.root.run(task=text)).messages[-1].content
+
+    async def go_on(self):
+        return await self.say(None)
+
+
+class Coder:
+    """Runs the code blocks that it is given."""
+
+    def __init__(self):
+        self.agent = CodeExecutorAgent("runner", code_executor=LocalCommandLineCodeExecutor())
+        self.everyone = (self.agent,)
+
+    async def run(self, text):
+        return (await self.agent.run(task=text)).messages[-1].content

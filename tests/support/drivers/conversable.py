@@ -1,6 +1,7 @@
 from contextlib import suppress
 
 import autogen
+from autogen.coding import LocalCommandLineCodeExecutor
 
 from ..agents import agent, assistant, manager_of
 from ..model import BASE_URL, llm_config
@@ -101,3 +102,36 @@ def custom(name, answer):
     made = agent(name)
     made.register_reply([object, None], lambda *_, **__: (True, answer()))
     return made
+
+
+class Helpdesk:
+    """An async conversation in which a bot has its tools run, and then answers in its own words."""
+
+    runs_tools = "customer"
+
+    def __init__(self, *tools, name="bot", stream=False, client=None):
+        config = llm_config(**{"stream": True} if stream else {})
+        self.bot = assistant(name, system_message="Help.", llm_config=config)
+        self.customer = agent("customer", is_termination_msg=lambda message: not message.get("tool_calls"))
+        for tool in tools:
+            autogen.register_function(tool, caller=self.bot, executor=self.customer, description="A tool.")
+        self.bot.client = client or self.bot.client
+        self.everyone = self.customer, self.bot
+
+    async def say(self, text):
+        chat = await self.customer.a_initiate_chat(self.bot, message=text, clear_history=False, silent=True)
+        return chat.chat_history[-1]["content"]
+
+    async def go_on(self):
+        return await self.say(await self.customer.a_generate_reply(sender=self.bot))
+
+
+class Coder:
+    """Runs the code blocks that it is given."""
+
+    def __init__(self):
+        self.agent = agent("runner", code_execution_config={"executor": LocalCommandLineCodeExecutor()})
+        self.everyone = (self.agent,)
+
+    async def run(self, text):
+        return await self.agent.a_generate_reply([{"role": "user", "content": text}])

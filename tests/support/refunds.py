@@ -1,0 +1,54 @@
+"""A shop whose model asks for a refund whenever the customer does."""
+
+import asyncio
+import json
+import uuid
+
+from .any_host import Helpdesk
+from .messages import calls
+
+
+def answer(request):
+    last = request["messages"][-1]
+    if last["role"] == "tool":
+        return f"The tool said: {last['content']}"
+    amounts = [int(word) for word in last["content"].split() if word.isdecimal()]
+    made = [calls(uuid.uuid4().hex, tool="refund", amount=amount)["tool_calls"][0] for amount in amounts]
+    return {"content": None, "tool_calls": made} if made else f"You said: {last['content']}"
+
+
+class Shop(Helpdesk):
+    def __init__(self, during=lambda: None, **options):
+        self.refunds = []
+
+        def refund(amount: int) -> str:
+            """Refunds."""
+            self.refunds.append(amount)
+            during()
+            return f"refunded {amount}"
+
+        super().__init__(refund, **options)
+
+
+async def until(condition):
+    for _ in range(2000):
+        if found := condition():
+            return found
+        await asyncio.sleep(0.005)
+    raise AssertionError("it never came about")
+
+
+async def pending(run, count=1):
+    await until(lambda: len(run.pending_approvals) == count)
+    return run.pending_approvals[0] if count == 1 else run.pending_approvals
+
+
+def finish(coroutine):
+    return asyncio.run(asyncio.wait_for(coroutine, 30))
+
+
+def cut_after(log, kind):
+    """As a crash just after the first record of this kind would leave it."""
+    lines = log.read_bytes().splitlines(keepends=True)
+    last = next(at for at, line in enumerate(lines) if json.loads(line).get("kind") == kind)
+    log.write_bytes(b"".join(lines[: last + 1]))
