@@ -52,6 +52,8 @@ bench: .venvs/ag2/ready .venvs/agentchat/ready
 	.venvs/ag2/bin/python benchmarks/recording.py
 	.venvs/ag2/bin/python benchmarks/checking.py
 	.venvs/agentchat/bin/python benchmarks/teams.py
+	.venvs/agentchat/bin/python benchmarks/service.py
+	.venvs/ag2/bin/python benchmarks/service.py
 	.venvs/agentchat/bin/python benchmarks/bus.py
 	.venvs/agentchat/bin/python benchmarks/recall.py $(LOCOMO)
 	.venvs/agentchat/bin/python benchmarks/recall.py $(LOCOMO) --embed

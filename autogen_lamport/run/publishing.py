@@ -59,6 +59,9 @@ class PublishingHost(Host, ABC):
         """Format 1 has only what the host itself saves, and its recordings went on from that."""
         return self.recorder.outcomes.version > 1
 
+    def report_unmatched_members(self, team: Seat, names: Iterable[str]) -> None:
+        self.recorder.report_unmatched(f"{team.name}/{name}" for name in names)
+
     def add_stand_in(self, agent: Any) -> None:
         with self.journal as journal, journal.lock:
             seat: Any = self._new_seat(agent, self.recorder.roster.alias(agent, agent.name), None)

@@ -80,7 +80,12 @@ class Roster:
         return None if own == own_name(name).rpartition("/")[2] else own
 
     def is_gone(self, name: str) -> bool:
-        return any(self.renamed.get(each, "") is None for each in (name, self.own_name(name)))
+        """As the user says, or because an agent from before it has been given its name."""
+        team, own = name.rpartition("/")[0], self.own_name(name)
+        taken = (other for other in self._taken if self.new_name(other) == own)
+        return any(self.renamed.get(each, "") is None for each in (name, own)) or any(
+            other.rpartition("/")[0] == team for other in taken
+        )
 
     def has(self, name: str) -> bool:
         return any(name in (logged, logged.rpartition("/")[2], own) for logged, own in self._logged.items())

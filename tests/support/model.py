@@ -3,7 +3,8 @@
 import json
 import re
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
@@ -40,6 +41,8 @@ class FakeModel:
     def __init__(self):
         self.base_url = BASE_URL
         self.bodies = []
+        self.pause = 0  # over loopback: seconds before the answer, or before each chunk
+        self.chunks_sent = 0
         self.answer = lambda request: f"reply {len(self.bodies)}"
 
     @property
@@ -105,11 +108,16 @@ def served_model():
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            status, payload = fake.respond(self.rfile.read(int(self.headers["Content-Length"])))
+            status, payload = fake.respond(body := self.rfile.read(int(self.headers["Content-Length"])))
+            streams = status == 200 and json.loads(body).get("stream")
             self.send_response(status)
-            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Type", "text/event-stream" if streams else "application/json")
             self.end_headers()
-            self.wfile.write(json.dumps(payload).encode())
+            with suppress(ConnectionError):  # the client has hung up
+                for chunk in re.findall(r".+\n\n", as_chunks(payload)) if streams else [json.dumps(payload)]:
+                    time.sleep(fake.pause)
+                    self.wfile.write(chunk.encode())
+                    fake.chunks_sent += 1
 
         def log_message(self, *_):
             """Keeps the tests' output quiet."""

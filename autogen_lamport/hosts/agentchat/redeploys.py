@@ -48,7 +48,7 @@ async def _of_a_team(host: Any, team: Any, saved: dict[str, Any]) -> dict[str, A
         states[one.name] = own | {"message_buffer": _retargeted(own.get("message_buffer", []), now, None)}
     if member := host.seat(team):
         member.unmatched = {key: own for key, own in saved.items() if key not in keys}
-        host.recorder.report_unmatched(f"{member.name}/{key}" for key in member.unmatched)
+        host.report_unmatched_members(member, member.unmatched)
     fresh = await (await agent_in(team, team._group_chat_manager_topic_type)).save_state()
     return states | {manager_name: _of_a_manager(managing, dict(fresh), now, list(keys))}
 

@@ -286,7 +286,7 @@ def test_a_team_on_the_users_own_runtime(model, log):
 def test_an_agent_belongs_to_one_open_run():
     with (
         lamport.attach(bot := saying("bot", "hello")),
-        pytest.raises(lamport.LamportError, match="another open run"),
+        pytest.raises(lamport.LamportError, match=r"another open run.*one context.*cannot be shared"),
     ):
         lamport.attach(round_robin(bot))
 

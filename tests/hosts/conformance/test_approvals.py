@@ -114,7 +114,7 @@ def test_a_stop_ends_the_wait_and_a_later_approval_runs_nothing(model, log, orde
             approve(run, call)
         run.stop("enough")
         assert run.pending_approvals == []
-        with pytest.raises(lamport.LamportError, match="the run was stopped. Nothing was run"):
+        with pytest.raises(lamport.LamportError, match=r"the run was stopped\. Nothing was run"):
             approve(run, call)
         if "clear" in order:
             run.clear_stop()
@@ -155,7 +155,7 @@ def test_no_agent_may_decide(log):
     def decide(run, calls):
         runs.append(run)
         for by in ("bot", " BOT ", shop.runs_tools, shop.bot, "", None):
-            with pytest.raises(lamport.LamportError, match="agent|person"):
+            with pytest.raises(lamport.LamportError, match=r"agent|person"):
                 run.approve(calls[0].id, by=by)
         with pytest.raises(lamport.LamportError, match="no call waits"):
             run.approve("another", by="alice")
@@ -218,8 +218,15 @@ def test_the_console_decides(log, monkeypatch, typed, result):
 
 @pytest.mark.parametrize(
     "options",
-    [{"approve": True}, {"approve": [""]}, {"approve": [print]}, {"approve": slowly}, {"approver": print}]
-    + [{"approve": "*", "approver": "alice"}, {"approve": "*", "approval_timeout": 0}],
+    [
+        {"approve": True},
+        {"approve": [""]},
+        {"approve": [print]},
+        {"approve": slowly},
+        {"approver": print},
+        {"approve": "*", "approver": "alice"},
+        {"approve": "*", "approval_timeout": 0},
+    ],
 )
 def test_bad_options_are_refused(log, options):
     with pytest.raises(lamport.LamportError, match="approv"):
@@ -297,7 +304,7 @@ def test_a_call_that_was_waiting_is_pending_again_after_a_resume(model, log, how
 def test_an_approval_from_before_a_crash_serves_once(log):
     talk(log, approve, approve="refund")
     cut_after(log, "approval_decision")
-    shop, run, _ = talk(log, None, None, resume=True)
+    shop, _, _ = talk(log, None, None, resume=True)
     assert shop.refunds == [40]
     assert talk(log, approve, resume=True)[0].refunds == [40]
     assert (len(events(log, "approval_decision")), lamport.check(log).ok) == (2, True)
@@ -349,7 +356,7 @@ def test_a_function_must_be_given_again_to_go_live(log):
     talk(log, approve, approve=large)
     before = log.read_bytes()
     for opened, options in ((lamport.attach, {"resume": True}), (lamport.replay, {"live_after": 3})):
-        with pytest.raises(lamport.LamportError, match="the function large .* pass `approve` again"):
+        with pytest.raises(lamport.LamportError, match=r"the function large .* pass `approve` again"):
             opened(*Shop().everyone, log=log, **options)
     assert log.read_bytes() == before
     assert "a function chose" in str(lamport.check(log))

@@ -123,7 +123,7 @@ def test_a_repaired_run_replays(model, log):
 def test_a_conversation_that_has_already_failed_resumes_with_a_repair(model, log):
     go_on(lambda *team: lamport.attach(*team, log=log, repair=True))
     with (
-        lamport.attach(*(made := Cancelled()).everyone, log=log, resume=True) as run,
+        lamport.attach(*(made := Cancelled()).everyone, log=log, resume=True, repair=False) as run,
         pytest.raises(openai.BadRequestError),
     ):
         made.say("And now?")

@@ -100,9 +100,8 @@ def test_a_helper_that_one_run_has_met_does_not_log_anothers_words(model, logs):
     asking = custom("bob", lambda: ask(helper, "bob's words"))
     with lamport.attach(alice := bot("alice"), log=logs[0]), lamport.attach(asking, log=logs[1]):
         alice.send("hello", helper, request_reply=False)
-        with pytest.raises(lamport.LamportError, match="belongs to another open run"):
-            ask(asking, "hi")
-    assert holders("bob's words", *logs) == []
+        assert ask(asking, "hi") == "reply 1"
+    assert holders("bob's words", *logs) == ["bob"]
 
 
 def test_one_supervisor_stops_many_runs_and_stays_free(model, logs):

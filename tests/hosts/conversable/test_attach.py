@@ -3,7 +3,7 @@ import weakref
 
 import autogen
 import pytest
-from support.agents import CLASSIC, agent, agents, assistant, histories, manager_of, scripted
+from support.agents import CLASSIC, agent, agents, assistant, histories, scripted
 from support.logs import assert_clean, events, python
 from support.model import API_KEY, llm_config
 
@@ -52,10 +52,11 @@ def test_something_that_is_no_agent_is_refused_before_the_log_is_touched(log, th
     assert log.read_text() == "precious"
 
 
-def test_an_agent_belongs_to_one_open_run(log):
-    a, b = agents("ab")
-    with lamport.attach(a), pytest.raises(lamport.LamportError, match=r'"a" belongs to another open run'):
-        lamport.attach(manager_of([b, a]), log=log)
+def test_an_agent_of_a_run_that_takes_all_belongs_to_no_other(log):
+    with lamport.attach(all_agents=True):
+        a, b = agents("ab")
+        with pytest.raises(lamport.LamportError, match=r'"a" belongs to another open run'):
+            lamport.attach(a, log=log)
     assert not log.exists()
     with lamport.attach(a, b) as run:
         a.send("free again", b)

@@ -114,9 +114,10 @@ def custom(name, answer):
 class Helpdesk:
     """An async conversation in which a bot runs its tools, and then answers in its own words."""
 
-    def __init__(self, *tools, name="bot", stream=False, client=None, alone=False):
+    def __init__(self, *tools, name="bot", stream=False, base_url=None, alone=False):
         options = {"tools": list(tools), "reflect_on_tool_use": True, "model_client_stream": stream}
-        self.bot = AssistantAgent(name, client or shared_client(), system_message="Help.", **options)
+        client = new_client(base_url) if base_url else shared_client()
+        self.bot = AssistantAgent(name, client, system_message="Help.", **options)
         self.root = self.bot if alone else RoundRobinGroupChat([self.bot], name="team", max_turns=1)
         self.everyone = (self.root,)
         self.runs_tools = name if alone else f"team/{name}"
@@ -137,3 +138,13 @@ class Coder:
 
     async def run(self, text):
         return (await self.agent.run(task=text)).messages[-1].content
+
+
+class Roundtable:
+    """Each of the agents speaks once to a task. `say` gives their names."""
+
+    def __init__(self, names):
+        self.root = RoundRobinGroupChat(list(map(assistant, names)), name="team", max_turns=len(names))
+
+    async def say(self, text):
+        return [message.source for message in (await self.root.run(task=text)).messages[1:]]

@@ -109,13 +109,12 @@ class Helpdesk:
 
     runs_tools = "customer"
 
-    def __init__(self, *tools, name="bot", stream=False, client=None):
-        config = llm_config(**{"stream": True} if stream else {})
+    def __init__(self, *tools, name="bot", stream=False, base_url=BASE_URL):
+        config = llm_config(base_url=base_url, **{"stream": True} if stream else {})
         self.bot = assistant(name, system_message="Help.", llm_config=config)
         self.customer = agent("customer", is_termination_msg=lambda message: not message.get("tool_calls"))
         for tool in tools:
             autogen.register_function(tool, caller=self.bot, executor=self.customer, description="A tool.")
-        self.bot.client = client or self.bot.client
         self.everyone = self.customer, self.bot
 
     async def say(self, text):
@@ -135,3 +134,15 @@ class Coder:
 
     async def run(self, text):
         return await self.agent.a_generate_reply([{"role": "user", "content": text}])
+
+
+class Roundtable:
+    """Each of the agents speaks once to a task. `say` gives their names."""
+
+    def __init__(self, names):
+        self._user, self._count = agent("user"), len(names)
+        self.root = manager_of([self._user, *map(assistant, names)], rounds=len(names) + 1)
+
+    async def say(self, text):
+        self._user.initiate_chat(self.root, message=text, clear_history=False)
+        return [message["name"] for message in self.root.groupchat.messages[-self._count :]]

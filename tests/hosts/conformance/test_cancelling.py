@@ -1,0 +1,163 @@
+"""`stop(cancel=True)` and SIGTERM cut what is under way, and leave histories that a provider accepts."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from support.any_host import CONVERSABLE, Helpdesk
+from support.logs import ROOT, assert_clean, command, events
+from support.messages import calls
+from support.refunds import finish, until
+
+import autogen_lamport as lamport
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+TEXT = " ".join(f"word{number}" for number in range(60))
+
+
+@pytest.fixture(autouse=True)
+def _no_tokenizer(monkeypatch):
+    """0.2 would download one to count a stream's prompt."""
+    if CONVERSABLE:
+        monkeypatch.setattr("autogen.oai.client.count_token", lambda *_: 1, raising=False)
+
+
+def stopped(log, desk, is_time, stops=({"cancel": True},)):
+    """Gives what was said last, and the seconds from the stop to the chat's end. Then the chat goes on."""
+
+    async def main():
+        async with lamport.attach(*desk.everyone, log=log) as run:
+            chat = asyncio.ensure_future(desk.say("go"))
+            await until(is_time)
+            began = time.monotonic()
+            for options in stops:
+                await asyncio.to_thread(run.stop, "now", **options)
+            return run, await chat, time.monotonic() - began
+
+    run, said, seconds = finish(main())
+    assert_clean(run)
+    return said, seconds
+
+
+def assert_goes_on_and_replays(log, server, said, new_desk):
+    requests = len(server.bodies)
+    with lamport.replay(*(desk := new_desk()).everyone, log=log, run_tools=True):
+        assert finish(desk.say("go")) == said
+    assert len(server.bodies) == requests
+    server.pause, server.answer = 0, lambda request: "Next."
+    with lamport.attach(*(desk := new_desk()).everyone, log=log, resume=True):
+        assert finish(desk.say("and now?")) == "Next."
+    assert lamport.check(log, strict=True).ok
+
+
+@pytest.mark.parametrize("stops", [[{"cancel": True}], [{}, {"cancel": True}]])
+def test_a_stream_is_cut_and_its_text_so_far_is_kept(model_server, log, stops):
+    def new_desk():
+        return Helpdesk(stream=True, base_url=model_server.base_url)
+
+    model_server.pause, model_server.answer = 0.05, lambda request: TEXT
+    said, seconds = stopped(log, new_desk(), lambda: model_server.chunks_sent >= 6, stops)
+    assert (TEXT.startswith(said), 1 <= len(said.split()) < 30, seconds < 1.5) == (True, True, True)
+    assert events(log, "result")[0].details["cancelled"]
+    assert "cut short by the stop" in command("show", log).stdout
+    assert model_server.chunks_sent < 50
+    assert_goes_on_and_replays(log, model_server, said, new_desk)
+    assert said in [message["content"] for message in model_server.requests[-1]["messages"]]
+
+
+def test_without_cancel_it_finishes(model_server, log):
+    model_server.pause, model_server.answer = 0.01, lambda request: TEXT
+    desk = Helpdesk(stream=True, base_url=model_server.base_url)
+    assert stopped(log, desk, lambda: model_server.chunks_sent >= 3, [{}])[0] == TEXT
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_model_call_that_has_said_nothing_is_not_waited_for(model_server, log, stream):
+    def new_desk():
+        return Helpdesk(stream=stream, base_url=model_server.base_url)
+
+    model_server.pause = 2
+    said, seconds = stopped(log, new_desk(), lambda: model_server.bodies)
+    assert (said, seconds < 1) == ("go", True)
+    assert_goes_on_and_replays(log, model_server, said, new_desk)
+
+
+def test_an_async_tool_is_cancelled_and_gets_a_result(model_server, log):
+    steps = []
+
+    async def slow() -> str:
+        """Takes long."""
+        steps.append("began")
+        try:
+            await asyncio.sleep(20)
+        finally:
+            steps.append("ended")
+
+    def new_desk():
+        return Helpdesk(slow, base_url=model_server.base_url)
+
+    model_server.script(
+        {
+            "content": None,
+            "tool_calls": [{"id": "c", "type": "function", "function": {"name": "slow", "arguments": "{}"}}],
+        }
+    )
+    said, seconds = stopped(log, new_desk(), lambda: steps)
+    assert (steps, seconds < 1) == (["began", "ended"], True)
+    assert_goes_on_and_replays(log, model_server, said, new_desk)
+    assert (len(steps), "It may have taken effect" in str(model_server.requests[-1])) == (2, True)
+
+
+def test_a_sync_tool_finishes_and_keeps_its_result(model, log):
+    def add(a: int, b: int) -> str:
+        """Adds."""
+        run.stop(cancel=True)
+        time.sleep(0.1)
+        return "three"
+
+    model.script(calls("c"))
+    with lamport.attach(*(desk := Helpdesk(add)).everyone, log=log) as run:
+        finish(desk.say("go"))
+    assert events(log, "result")[-1].data == "three"
+    assert_clean(run)
+
+
+SCRIPT = """
+import asyncio, sys, time
+from support.any_host import Helpdesk
+print(asyncio.run(Helpdesk(stream=True, base_url=sys.argv[1]).say("go")), flush=True)
+time.sleep(float(sys.argv[2]))
+"""
+
+
+@pytest.mark.parametrize("lingers", [0, 60])
+def test_sigterm_under_record_stops_and_seals(model_server, log, lingers):
+    model_server.pause, model_server.answer = 0.1, lambda request: TEXT
+    Path("app.py").write_text(SCRIPT)
+    path = {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}
+    arguments = ["record", "-o", log, "app.py", model_server.base_url, lingers]
+    with subprocess.Popen(
+        [sys.executable, "-m", "autogen_lamport", *map(str, arguments)],
+        env=os.environ | path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        while model_server.chunks_sent < 4 and process.poll() is None:
+            time.sleep(0.02)
+        process.send_signal(signal.SIGTERM)
+        printed, complaints = process.communicate(timeout=20)
+    assert (process.returncode, "it was stopped: SIGTERM" in complaints) == (143, True), complaints
+    assert ("word0" in printed, "word59" in printed, lamport.check(log, strict=True).ok) == (
+        True,
+        False,
+        True,
+    )
+    if not lingers:
+        assert command("replay", log, "app.py", model_server.base_url, 0, **path).returncode == 0
