@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import itertools
 import json
+import logging
 import multiprocessing
 import shutil
 import socket
@@ -47,7 +48,11 @@ def serve(listener: socket.socket) -> None:
                 }
                 if request["messages"][-1]["role"] == "tool":
                     message = {"content": f"Answer {number} ".ljust(400, "x")}
-                choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", **message}}
+                choice = {
+                    "index": 0,
+                    "finish_reason": "stop" if message["content"] else "tool_calls",
+                    "message": {"role": "assistant", **message},
+                }
                 usage = {"prompt_tokens": 70, "completion_tokens": 30, "total_tokens": 100}
                 body = json.dumps(
                     {"id": "c", "model": request["model"], "choices": [choice], "usage": usage}
@@ -65,7 +70,7 @@ def serve(listener: socket.socket) -> None:
 
 
 def agents_for(url: str) -> Any:
-    """A function that builds one conversation's agents, and gives them with the way to ask them."""
+    """A function that builds one conversation's agents, with the way to ask them; and one that cleans up."""
     config = {"model": "gpt-4o-mini-2024-07-18", "base_url": url, "api_key": "none"}
     if find_spec("autogen"):
         from autogen import ConversableAgent
@@ -81,7 +86,7 @@ def agents_for(url: str) -> Any:
                 bot, message=text, max_turns=2, clear_history=False
             )
 
-        return with_a_shared_bot
+        return with_a_shared_bot, partial(asyncio.sleep, 0)
     from autogen_agentchat.agents import AssistantAgent
     from autogen_agentchat.teams import RoundRobinGroupChat
     from autogen_ext.models.openai import OpenAIChatCompletionClient
@@ -93,7 +98,7 @@ def agents_for(url: str) -> Any:
         team = RoundRobinGroupChat([bot], name="team", max_turns=1)
         return [team], lambda text: team.run(task=text)
 
-    return with_a_shared_client
+    return with_a_shared_client, client.close
 
 
 async def request(build: Any, log: Path | None) -> None:
@@ -103,7 +108,7 @@ async def request(build: Any, log: Path | None) -> None:
 
 
 def rate(url: str, at_once: int, folder: Path | None) -> float:
-    each = max(2, 40 // at_once // 2)
+    each = max(3, 10 // at_once)
 
     async def customer(build: Any, times: int) -> None:
         for _ in range(times):
@@ -111,10 +116,13 @@ def rate(url: str, at_once: int, folder: Path | None) -> float:
 
     async def main() -> float:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(at_once))
-        await customer(build := agents_for(url), 1)
+        build, close = agents_for(url)
+        await customer(build, 1)
         began = time.perf_counter()
         await asyncio.gather(*(customer(build, each) for _ in range(at_once)))
-        return at_once * each / (time.perf_counter() - began)
+        seconds = time.perf_counter() - began
+        await close()
+        return at_once * each / seconds
 
     return asyncio.run(main())
 
@@ -129,31 +137,26 @@ def resume(build: Any, stored: Path) -> Sample:
 
 
 def main(url: str, folder: Path) -> None:
-    results = []
-    for at_once in (1, 20, 200):
-        rates = interleaved(
-            {"ours": partial(rate, url, at_once, folder), "bare": partial(rate, url, at_once, None)}, 5
-        )
-        ours, bare = median(rates["ours"]), median(rates["bare"])
-        results.append(
-            (f"Conversations a second, {at_once} at once", f"{ours:.1f}", f"{bare:.1f}", ours / bare)
-        )
+    logging.disable()  # classic prints through a logger
+    for at_once in (1, 10, 50):
+        sides = {"ours": partial(rate, url, at_once, folder), "bare": partial(rate, url, at_once, None)}
+        ours, bare = map(median, interleaved(sides, 7).values())
+        row(f"Conversations a second, {at_once} at once", f"{ours:.1f}", f"{bare:.1f}", ours / bare)
 
     async def grow() -> None:
         for count in range(1, 201):
             await request(build, folder / "long.jsonl")
             if count in (20, 200):
                 shutil.copy(folder / "long.jsonl", folder / f"after-{count}.jsonl")
+        await close()
 
-    build = agents_for(url)
+    build, close = agents_for(url)
     asyncio.run(grow())
     samples = interleaved(
         {str(n): partial(resume, build, folder / f"after-{n}.jsonl") for n in (200, 20)}, 11
     )
     long, short = (median(one.seconds for one in samples[count]) * 1000 for count in ("200", "20"))
     sizes = [samples[count][0].log_bytes for count in ("200", "20")]
-    for result in results:
-        row(*result)
     row(
         "attach(resume=True) after 200 requests, vs 20", f"{long:.1f} ms", f"{short:.1f} ms", long / short, 10
     )

@@ -11,6 +11,7 @@ from ..protocol.records.base import Record
 from .journal import Journal
 
 _MOST_HISTORIES = 16
+_UNKNOWN = object()
 
 
 class _Request(NamedTuple):
@@ -30,6 +31,14 @@ class RequestSeries:
     def __init__(self) -> None:
         self._recent: list[_Request] = []
         self._drafted: _Request | None = None
+
+    @property
+    def is_new(self) -> bool:
+        return not self._recent
+
+    def go_on_from(self, seq: int, messages: list[Message]) -> None:
+        """A request of an earlier process."""
+        self._recent.append(_Request(seq, messages, _UNKNOWN, 0))
 
     def fields(self, journal: Journal, messages: Sequence[Any], parameters: Any) -> Record:
         """The request must be the next record. Call `logged` once it is."""

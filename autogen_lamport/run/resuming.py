@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from ..protocol.rules.traffic import MOST_STORED_REPLIES
 from ..protocol.shapes.agentchat import key_of
 from ..protocol.values import holds_erased
 from .finished_calls import FinishedCalls
+from .last_requests import LastRequests
 from .limits import messages_in
 from .options import LostFunction, Options, recorded_guards, validated
 from .outcomes import effects_of
@@ -61,6 +62,7 @@ class Resumption:
         self.verdicts = [record for record in records if record["kind"] == "arbitration"]
         self.finished_calls = FinishedCalls()
         self.waiting_turns = WaitingTurns()
+        self.last_requests = LastRequests()
         began = {record["piece"]: outline(record) for record in records if record["kind"] == "pattern"}
         self.patterns = list(began.values())  # each is taken up by the first call that is like it
         self.published: dict[str, Record] = {}  # by `key_of`
@@ -124,6 +126,14 @@ class Resumption:
             send for send in self._last_ticks.values() if in_flight.get(send.get("message_id", "")) is send
         ]
 
+    def find_last_requests(self, is_kept: Callable[[int], bool]) -> None:
+        for record in self._records:
+            self.last_requests.add(record)
+        try:
+            self.last_requests.read(self.bodies, is_kept)
+        except ValueError as error:
+            raise LogError(f"cannot resume {self._source}: {error}") from None
+
     def count_messages(self) -> int:
         return messages_in(self._records)
 
@@ -183,6 +193,7 @@ def reopen(path: Path, options: Options) -> tuple[FileSink, Reopened | None]:
         if resumption:
             resumption.lacking = {body: recording.lacks(body) for body in recording.verification.scan.erased}
             resumption.require_whole(recording.verification.rules.approvals.open.values())
+            resumption.find_last_requests(recording.verification.rules.requests.is_kept)
         ending: Record = {} if recording.verification.sealed else {"after_crash": True}
         if side_file := sink.mend(recording.verification.scan.torn):
             ending["torn"] = side_file.name

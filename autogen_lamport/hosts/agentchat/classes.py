@@ -18,7 +18,8 @@ CLIENT_WRAPPERS: Wrappers = {}
 def wrap_subclasses(runner: Any = None) -> None:
     """Safe to repeat, and repeated for each chat: a class may be given a method after its definition."""
     for base, wrappers in WRAPPERS.items():
-        PATCHES.on_subclass(base, partial(_wrap, wrappers))
+        if not PATCHES.has(base, "__init_subclass__"):
+            PATCHES.on_subclass(base, partial(_wrap, wrappers))
         for kind in subclasses(base):
             _wrap(wrappers, kind)
     for each, _ in everyone_in(runner):
@@ -33,8 +34,12 @@ def wrap_clients(runner: Any) -> None:
 
 def _wrap(wrappers: Wrappers, kind: type) -> None:
     """A client may have a method from a mixin, which is no subclass of the host's."""
+    owners = kind.__mro__ if wrappers is CLIENT_WRAPPERS else (kind,)
     for name, around in wrappers.items():
-        owners = kind.__mro__ if wrappers is CLIENT_WRAPPERS else [kind]
-        owner = next((owner for owner in owners if name in vars(owner)), None)
-        if owner and not getattr(vars(owner)[name], "__isabstractmethod__", False):
-            PATCHES.add(owner, name, around)
+        for owner in owners:
+            if name in owner.__dict__:
+                if not (
+                    PATCHES.has(owner, name) or getattr(owner.__dict__[name], "__isabstractmethod__", False)
+                ):
+                    PATCHES.add(owner, name, around)
+                break

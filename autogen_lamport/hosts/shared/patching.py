@@ -164,6 +164,9 @@ class ClassPatches:
                 self._watched.append((vars(kind), name, kind, patch))
                 self._put_on_top(kind, name, patch)
 
+    def has(self, kind: type, name: str) -> bool:
+        return (kind, name) in self._installed or (kind, name) in self._hooked
+
     def on_subclass(self, base: type, tell: Callable[[type], None]) -> None:
         """Calls `tell` with each class that is derived from `base` from now on."""
 

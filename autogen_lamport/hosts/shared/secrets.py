@@ -85,6 +85,7 @@ def _words(name: str) -> str:
     return " ".join(_WORD_IN_A_NAME.findall(name)).lower()
 
 
+@lru_cache(maxsize=1024)
 def _names_a_secret(name: str) -> bool:
     return any(map(_SECRET_WORD.fullmatch, _ORDINARY_NAME.sub("", _words(name)).split()))
 

@@ -133,6 +133,10 @@ class Requests:
         while self._kept > _MOST_MESSAGES_KEPT and len(self._requests) > 1:
             self._forget(next(iter(self._requests)))
 
+    def is_kept(self, seq: int) -> bool:
+        """Whether one that builds on it would be judged as if it stood alone."""
+        return self.older is None and seq in self._requests and not self._requests[seq].reported
+
     def _forget(self, seq: int) -> None:
         self._kept -= len(self._requests.pop(seq).messages) + _OVERHEAD
 

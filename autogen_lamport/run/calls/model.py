@@ -135,6 +135,11 @@ class ModelCall(Call):
         self._series = ask.requests[self.seat.name, series] if ask else self.seat.requests[series]
         journal.hide(self.new_secrets())
         known = {"provider": provider, "rules": self.rules(), "repairs": self.repairs}
+        earlier = self._recorder.resumption if self._series.is_new and not ask else None
+        if earlier and (
+            last := earlier.last_requests.take(self.seat.name, self.rules() or None, list(messages))
+        ):
+            self._series.go_on_from(last.seq, last.messages)
         return self._series.fields(journal, messages, parameters) | {k: v for k, v in known.items() if v}
 
     def _begin(self) -> None:

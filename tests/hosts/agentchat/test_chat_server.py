@@ -8,6 +8,7 @@ import re
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -129,6 +130,9 @@ def test_200_conversations_with_stops_disconnects_and_kills(service):
                 if call := event.get("approval"):
                     if fate == "stop":
                         service.ask(f"{name}/stop", {})
+                    elif dice.random() < 0.3:  # a slow reviewer
+                        next_kill.wait()
+                        break
                     decide(name, call, dice.random() < 0.7)
                 if "end" in event:
                     return
@@ -162,14 +166,18 @@ def test_200_conversations_with_stops_disconnects_and_kills(service):
             time.sleep(0.2)
         return f"You said: Hello secret{number}x9" in text_of(events) and events[-1]["end"]["stopped"] is None
 
-    approved, seen = set(), Counter()
+    approved, seen, next_kill = set(), Counter(), threading.Event()
     with ThreadPoolExecutor(200) as pool:
         talks = [pool.submit(converse, number) for number in range(200)]
-        for turns in (260, 450, 640):
-            while seen["turns"] < turns and not all(talk.done() for talk in talks):
+        for turns in (330, 500, 650):
+            deadline = time.monotonic() + 30
+            while seen["turns"] < turns and time.monotonic() < deadline:
                 time.sleep(0.01)
             service.kill()
+            next_kill.set()
             service.start()
+            if turns < 650:
+                next_kill.clear()
         for talk in talks:
             talk.result()
         assert all(pool.map(goes_on, range(200)))
