@@ -6,6 +6,7 @@ Only these attributes are ever logged or set, so that a log cannot point a clien
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from ..protocol.lists import same
@@ -25,6 +26,7 @@ _OF_THE_HOSTS = frozenset(
 _CONVERSATION_IDS = ("response_id", "conversation_id", "thread_id", "session_id")
 
 
+@lru_cache(maxsize=1024)
 def _is_state(name: str) -> bool:
     return name in _OF_THE_HOSTS or name.endswith(_CONVERSATION_IDS)
 

@@ -17,8 +17,9 @@ from support.logs import rechain
 
 from autogen_lamport.log.two_runs import first_difference
 
-# The recordings of the patterns are long, and much alike.
+# Some recordings are long, and much alike.
 LOGS = [path for path in sorted(STORED.rglob("*.jsonl")) if not path.match("patterns/*agentchat*")]
+LOGS = [path for path in LOGS if not path.match("approvals/*0.2*")]
 NEAR, FAR = STORED / "bus" / "v1-near.jsonl", STORED / "bus" / "v1-far.jsonl"
 
 

@@ -57,8 +57,11 @@ class _RecordedRun:
         task = options.get("task")
         if isinstance(task, str):  # as the host would, but here the message can be stamped
             options = options | {"task": (task := TextMessage(content=task, source="user"))}
-        if task is None and not self._is_team and (again := stamps.of_waiting_turn(self._outer, member)):
-            options = options | {"task": (task := again)}
+        self._again = (
+            stamps.of_waiting_turn(self._outer, member) if task is None and not self._is_team else []
+        )
+        if self._again:
+            options = options | {"task": (task := self._again)}
         self._in_a_team = self._member_in_a_team() if self._is_team else None
         if (
             task == []
@@ -145,7 +148,7 @@ class _RecordedRun:
 
     async def _open(self) -> None:
         host, member, chat = self._host, self._member, self._chat
-        voice: Voice = "other" if chat.nested else "person"
+        voice: Voice = "other" if chat.nested or self._again else "person"
         # To wait with nothing to log would be to wait for the chat's own end.
         if any(stamps.unpublished(host, self._task, voice)) or managers.speaks_itself(member.agent):
             await self._scope.pace()

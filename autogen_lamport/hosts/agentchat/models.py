@@ -47,10 +47,10 @@ class ClientCall(ModelCall):
 
     def __init__(self, seat: Seat, client: Any, /, messages: Any, **options: Any) -> None:
         super().__init__(seat, client, messages)
-        self._options = options
+        self._options, self._clients = options, clients_of(client)
 
     def clients(self) -> list[Any]:
-        return clients_of(self.client)
+        return self._clients
 
     def new_secrets(self) -> Iterable[str]:
         return (secret for client in self.clients() for secret in secrets_of_client(client))

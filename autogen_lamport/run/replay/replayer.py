@@ -218,7 +218,9 @@ class Replayer(OutcomeSource):
             yield "The log is redacted: pass the same `redact`, so that both sides are compared redacted."
 
     def chat_id(self, names: tuple[str, str], parent: str | None, opener: object) -> str | None:
-        def opens_alike(send: Record) -> bool:
+        def opens_alike(send: Record | None) -> bool:
+            if send is None:  # a team that goes on without a task
+                return opener is None
             said = self._recording.bodies.message(send).get("content")
             said = said.get("task") if send["kind"] == "pattern" and isinstance(said, dict) else said
             if not (isinstance(said, str) and isinstance(opener, str)):

@@ -122,7 +122,7 @@ class Script:
         names: tuple[str, str],
         parent: str | None,
         within: int | None,
-        opens_alike: Callable[[Record], bool],
+        opens_alike: Callable[[Record | None], bool],
     ) -> str | None:
         """The recorded chat that is most like this one. The comparison shows any difference."""
         waiting = self._chats.get((parent, within))
@@ -137,7 +137,7 @@ class Script:
             opener = next((step for step in steps if step["kind"] != "task_move"), chat)
             return (
                 True,
-                opener["kind"] in _OPENERS and "body" in opener and opens_alike(opener),
+                opens_alike(opener if opener["kind"] in _OPENERS and "body" in opener else None),
                 recorded == names,
             )
 

@@ -116,3 +116,13 @@ def test_a_second_worker_gets_an_error_or_waits(log):
     with lamport.attach(log=log, resume=True, wait=20) as run:
         assert run.note("a", "second") == 2
     assert lamport.check(log, strict=True).ok
+
+
+def test_a_log_grows_linearly_with_its_resumes(model, log):
+    sizes = []
+    for number in range(12):
+        request(log, "ab", f"words {number}")
+        sizes.append(log.stat().st_size)
+    assert sizes[11] - sizes[10] < 1.1 * (sizes[2] - sizes[1])
+    last = lamport.read(log).request(events(log, "model")[-1])
+    assert [one["content"] for one in last] == [one["content"] for one in model.requests[-1]["messages"]]

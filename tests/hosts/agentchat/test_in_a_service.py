@@ -1,0 +1,176 @@
+"""Approvals, cancelling and redeploys, where they are particular to AgentChat."""
+
+import asyncio
+
+import pytest
+from autogen_agentchat.agents import SocietyOfMindAgent
+from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, SelectorGroupChat, Swarm
+from autogen_core import CancellationToken
+from autogen_core.tools import FunctionTool
+from support.fuzzing import STORED
+from support.logs import assert_clean, events
+from support.messages import calls
+from support.refunds import Shop, answer, cut_after, pending
+from support.teams import KINDS, Custom, Zoo, assistant, client, finish, round_robin, saying, told
+
+import autogen_lamport as lamport
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore:.*matches no agent")
+
+
+@pytest.mark.parametrize("approves", [True, False])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "swarm"])
+def test_every_kind_of_team_waits_and_replays(model, log, kind, approves):
+    with lamport.attach(
+        (zoo := Zoo(model, kind)).team, log=log, approve="*", approver=lambda call: approves
+    ) as run:
+        recorded = told(zoo.run())
+    assert_clean(run)
+    assert (bool({"tool", "code"} & set(zoo.started)), bool(events(log, "approval_request"))) == (
+        approves,
+        True,
+    )
+    with lamport.replay((zoo := Zoo(model, kind)).team, log=log) as run:
+        assert (told(zoo.run()), zoo.started) == (recorded, [])
+    assert_clean(run)
+
+
+def test_a_lone_agent_goes_on_with_its_task_and_its_models_call(model, log):
+    model.answer = answer
+    with lamport.attach(
+        (shop := Shop(alone=True)).bot, log=log, approve="refund", approver=lambda call: True
+    ):
+        finish(shop.say("Refund 40"))
+    for _ in range(2):
+        cut_after(log, "approval_request")
+        with lamport.attach((shop := Shop(alone=True)).bot, log=log, resume=True, approver=lambda call: True):
+            model.bodies.clear()
+            assert finish(shop.go_on()) == "The tool said: refunded 40"
+        assert [message["role"] for message in model.requests[0]["messages"]] == [
+            "system",
+            "user",
+            "assistant",
+            "tool",
+        ]
+    assert lamport.check(log).ok
+
+
+def test_a_cancellation_token_ends_the_wait(model, log):
+    async def main():
+        chat = asyncio.ensure_future(
+            shop.root.run(task="Refund 40", cancellation_token=(token := CancellationToken()))
+        )
+        await pending(run)
+        token.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await chat
+
+    model.answer = answer
+    with lamport.attach((shop := Shop()).root, log=log, approve="refund") as run:
+        finish(main())
+    assert (shop.refunds, run.pending_approvals) == ([], [])
+
+
+def test_a_team_that_is_left_at_work_in_the_background_stays_guarded(model, log):
+    async def late(messages):
+        await asyncio.sleep(0.2)
+        return (await shop.bot.run(task="Refund 40")).messages[-1].content
+
+    async def main():
+        async with lamport.attach(team := round_robin(Custom("slow", late)), log=log, approve="refund"):
+            chat = asyncio.ensure_future(team.run(task="go"))
+            while not chat.done():
+                await asyncio.sleep(0.03)
+                chat.cancel()
+        await asyncio.sleep(0.5)
+
+    model.answer, shop = answer, Shop(alone=True)
+    finish(main())
+    assert (shop.refunds, model.bodies) == ([], [])
+
+
+@pytest.mark.parametrize("approves", [True, False])
+def test_a_tool_that_an_agent_calls_without_a_workbench_is_guarded(log, approves):
+    def refund(amount: int) -> str:
+        ran.append(amount)
+        return "refunded"
+
+    async def call_it(messages):
+        return await FunctionTool(refund, "Refunds.").run_json({"amount": 40}, CancellationToken())
+
+    ran = []
+    for opened in (lamport.attach, lamport.replay):
+        with opened(
+            agent := Custom("own", call_it), log=log, approve="refund", approver=lambda call: approves
+        ):
+            said = finish(agent.run(task="go")).messages[-1].content
+        assert (ran, said) == (([40], "refunded") if approves else ([], "Denied by (callback), and not run."))
+
+
+def team_of(kind, names):
+    members = [
+        assistant(name, handoffs=[names[-1]] if kind == "swarm" and name == names[0] else [])
+        for name in names
+    ]
+    if kind == "selector":
+        after = dict(zip(["user", *names], [*names, names[0]], strict=True))
+        return SelectorGroupChat(
+            members,
+            client(),
+            name="team",
+            max_turns=len(names),
+            selector_func=lambda said: after[said[-1].source],
+        )
+    if kind == "swarm":
+        return Swarm(members, name="team", max_turns=2)
+    if kind == "graph":
+        builder = DiGraphBuilder()
+        for at, member in enumerate(members):
+            builder.add_node(member)
+            if at:
+                builder.add_edge(members[at - 1], member)
+        return GraphFlow(members, builder.build(), name="team")
+    inner = round_robin(*members, name="inner")
+    return round_robin(inner if kind == "nested" else SocietyOfMindAgent("society", inner, client()))
+
+
+@pytest.mark.parametrize(("names", "renamed"), [("abcd", {}), ("ab", {}), ("abz", {"c": "z"})])
+@pytest.mark.parametrize("kind", ["selector", "swarm", "graph", "nested", "society"])
+def test_every_kind_of_team_resumes_with_other_members(model, log, kind, names, renamed):
+    def hand_over(request):
+        return (
+            calls("h", tool=request["tools"][0]["function"]["name"], to="") if "tools" in request else "Fine."
+        )
+
+    model.answer, requests = hand_over, [("abc", "first words", {}), (names, "second words", renamed)]
+    for members, task, mapping in requests:
+        with lamport.attach(team := team_of(kind, members), log=log, resume=True, renamed=mapping):
+            model.bodies.clear()
+            finish(team.run(task=task))
+    assert ("first words" in str(model.requests[0]), "second words" in str(model.requests[0])) == (True, True)
+    assert lamport.check(log, strict=True).ok
+    with lamport.replay(log=log):
+        for members, task, _ in requests:
+            finish(team_of(kind, members).run(task=task))
+
+
+def test_a_recording_from_before_state_was_fitted_replays():
+    with lamport.replay(log=STORED / "agentchat" / "v2-member-removed.jsonl"):
+        teams = [
+            round_robin(*(saying(name, f"I am {name}.") for name in names), turns=1)
+            for names in ("abc", "bc")
+        ]
+        assert [finish(team.run(task="Who?")).messages[-1].source for team in teams] == ["a", "c"]
+
+
+def test_a_state_that_cannot_be_loaded_is_an_error_and_is_not_overwritten(model, log):
+    with lamport.attach(
+        team := round_robin(SocietyOfMindAgent("a", round_robin(assistant("b")), client())), log=log
+    ):
+        finish(team.run(task="hi"))
+    saved = log.read_text().count('"saved_state"')
+    with lamport.attach(team := round_robin(round_robin(assistant("b"), name="a")), log=log, resume=True):
+        for _ in range(2):
+            with pytest.raises(lamport.LogError, match="cannot restore the state of team"):
+                finish(team.run(task="hi"))
+    assert log.read_text().count('"saved_state"') == saved
