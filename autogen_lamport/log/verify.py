@@ -160,6 +160,8 @@ class Verification:
             self.notes.append(
                 f"{count} request(s) of {self.source} were not judged: they build on one too far back"
             )
+        if count := sum(not request.decision for request in self.rules.approvals.open.values()):
+            self.notes.append(f"{count} call(s) of {self.source} wait for approval, and have not run")
         if self.rules.approvals.chosen_by_a_function:
             self.notes.append(
                 f"a function chose the calls of {self.source} that need approval: "

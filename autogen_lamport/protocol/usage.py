@@ -42,7 +42,7 @@ class Spending:
         usages = result.get("usage", ())
         self.tokens[agent] += sum(int(usage["total_tokens"]) for usage in usages)
         self.known_cost[agent] = self.known_cost.get(agent, 0.0) + sum(usage["cost"] for usage in usages)
-        if not all(map(is_priced, usages)) or not (usages or {"error", "cancelled"} & result.keys()):
+        if not all(map(is_priced, usages)) or not (usages or "error" in result):
             self._unpriced.add(agent)
 
     def usage(self) -> Usage:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import json
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ from ..protocol.messages import parsed_arguments
 from ..protocol.records.base import Record
 from ..protocol.rules.approvals import Request, matches
 from ..protocol.stamps import message_id
-from ..protocol.values import safe_name
+from ..protocol.values import encode, safe_name
 from .journal import CURRENT, Journal
 from .listener import TELLING
 from .outcomes import OutcomeSource
@@ -74,25 +74,42 @@ class Approvals:
             self._texts[key] = self._logged_body(self.open[key].record["body"]).get("content")
         return self._texts[key]
 
-    def request(self, agent: str, chat_id: str | None, tool: str, arguments: Any) -> Record:
-        """It takes over from the same call, if that was left waiting."""
-        journal, wanted = self._journal, (agent, tool, _canonical(arguments))
+    def left_waiting(self, agent: str, tool: str, arguments: Any) -> str | None:
+        """The ID of a request for this very call, which nobody is waiting on any more."""
         for key, request in self.open.items():
-            earlier = request.record
-            if (
-                key not in self.waits
-                and (earlier["agent"], earlier["tool"], _canonical(self._arguments(key))) == wanted
-            ):
-                body = earlier["body"]
-                break
+            is_like = key not in self.waits and (request.record["agent"], request.record["tool"]) == (
+                agent,
+                tool,
+            )
+            if is_like and _canonical(self._arguments(key)) == _canonical(arguments):
+                return key
+        return None
+
+    def request(
+        self, agent: str, chat_id: str | None, tool: str, arguments: Any, call_id: str | None
+    ) -> Record:
+        journal, fields = (
+            self._journal,
+            {"agent": agent, "tool": tool} | ({"call_id": call_id} if call_id else {}),
+        )
+        if key := self.left_waiting(agent, tool, arguments):
+            body = self.open[key].record["body"]
         else:
             key = message_id(journal.rules.deliveries.run_id, journal.count + 1)
             body = journal.store_body({"content": arguments})
         self._texts = {each: text for each, text in self._texts.items() if each in self.open} | {
             key: arguments
         }
-        fields = {"agent": agent, "approval_id": key, "tool": tool, "body": body}
-        return journal.append(journal.draft_in(chat_id, "approval_request", fields))
+        record = journal.draft_in(chat_id, "approval_request", {**fields, "approval_id": key, "body": body})
+        if encode(arguments, journal.masks.cleaner()) != encode(arguments):
+            record["masked"] = True
+        return journal.append(record)
+
+    def is_left_unanswered(self, call_ids: Container[str]) -> bool:
+        """Whether one of these calls was held, and neither runs nor waits."""
+        waiting = [self.open[key].call for key in self.waits if key in self.open]
+        calls = (call for calls in self._journal.rules.tool_calls.open.values() for call in calls)
+        return any(call.is_held and call.key.id in call_ids and call not in waiting for call in calls)
 
     def decide(self, key: object, approved: bool, by: object, reason: object = "") -> None:
         """For the program's own call."""

@@ -65,7 +65,7 @@ class DirectMessages(Place):
             sent = None
             if addressee:
                 seat.in_flight.append(sent := Sent(record, message, entry, recipient, len(history)))
-            if has_results and self.recorder.resumption:
+            if self.recorder.resumption:
                 self.recorder.resumption.tools.sent(seat.name, entry)
             if voice:
                 self.recorder.stop_signal.observe_message(seat.name, entry, voice, self.chat_id, peer)

@@ -68,13 +68,28 @@ def messages_in(records: Iterable[Record]) -> int:
     return count
 
 
+class _Streaks:
+    """Of one agent's tools. The parallel calls of one message are a round, and break no other's streak."""
+
+    def __init__(self) -> None:
+        self.is_round_over = False
+        self._last: dict[str, int] = {}
+        self._this: dict[str, int] = {}
+
+    def add(self, call: str) -> int:
+        if self.is_round_over:
+            self._last, self._this, self.is_round_over = self._this, {}, False
+        self._this[call] = self._this.get(call, self._last.get(call, 0)) + 1
+        return self._this[call]
+
+
 class Meter:
     """Each method gives the name of the limit that has been reached, and how, or None."""
 
     def __init__(self, limits: Limits, earlier: Spent) -> None:
         self.limits = limits
         self._messages, self._tokens, self._cost = earlier if limits.scope == "log" else Spent()
-        self._last_tools: dict[str | None, dict[str, tuple[str, int]]] = {}  # by chat and agent
+        self._tools: dict[str | None, dict[str, _Streaks]] = {}  # by chat and agent
         self._chats: dict[str | None, Repetition] = {}
         self._warned_of: set[str] = set()
 
@@ -87,6 +102,10 @@ class Meter:
         if not chat.add(text, plain and is_blank(message), sender, recipient):
             return None
         self._messages += 1
+        for streaks in (
+            self._tools.get(chat_id, {}).values() if not plain and tool_parts(message).calls else ()
+        ):
+            streaks.is_round_over = True
         if limits.empty and chat.blanks >= limits.empty:
             return "empty", f"{chat.blanks} blank messages came in a row"
         if limits.empty and chat.blanks_of[sender] >= limits.empty:
@@ -98,12 +117,8 @@ class Meter:
     def tool(self, start: Record, arguments: Any, result: Any) -> tuple[str, str] | None:
         if not (most := self.limits.tool_repeats):
             return None
-        last, this = (
-            self._last_tools.setdefault(start.get("chat_id"), {}),
-            digest([start["tool"], arguments, result]),
-        )
-        earlier, times = last.get(start["agent"], ("", 0))
-        last[start["agent"]] = this, (times := times + 1 if this == earlier else 1)
+        streaks = self._tools.setdefault(start.get("chat_id"), {}).setdefault(start["agent"], _Streaks())
+        times = streaks.add(digest([start["tool"], arguments, result]))
         return (
             ("tool_repeats", f"{start['tool']} gave the same result {times} times") if times >= most else None
         )
@@ -136,4 +151,4 @@ class Meter:
 
     def forget(self, chat_id: str) -> None:
         self._chats.pop(chat_id, None)
-        self._last_tools.pop(chat_id, None)
+        self._tools.pop(chat_id, None)

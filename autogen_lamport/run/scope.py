@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from ..protocol.errors import ReplayDivergence
-from ..protocol.messages import Message, split
+from ..protocol.messages import CallKey, Message, split
 from ..protocol.records.base import Record
 from ..protocol.rules.approvals import matches
 from .asking import Asking
@@ -21,6 +21,7 @@ from .publishing import PublishedMessages
 from .stops import Stop
 
 _NO_CONTEXT = nullcontext()
+_NOT_RUN = "Not run: the conversation went on while this waited for approval."
 
 
 class Scope(DirectMessages, PublishedMessages, Asking):
@@ -46,7 +47,23 @@ class Scope(DirectMessages, PublishedMessages, Asking):
 
     def may_guard(self, tool: str) -> bool:
         approve = self.recorder.options.approve
-        return callable(approve) or matches(tool, approve or ())
+        held = (request.record["tool"] for request in list(self.recorder.approvals.open.values()))
+        return callable(approve) or matches(tool, approve or ()) or tool in held
+
+    def maker_of(self, key: CallKey) -> str | None:
+        """The log name of whoever made this open call."""
+        with self.journal as journal, journal.lock:
+            calls = (call for calls in journal.rules.tool_calls.open.values() for call in calls)
+            return next((call.made.sender for call in calls if call.key == key), None)
+
+    def results_of_held_calls(self, call_ids: list[str]) -> list[str] | None:
+        """For a message's open calls, if the chat goes on without one left waiting for approval."""
+        with self.journal as journal, journal.lock:
+            if journal.closed or not self.recorder.approvals.is_left_unanswered(call_ids):
+                return None
+            resumption = self.recorder.resumption
+            known = [resumption.tools.text_for(each) if resumption else None for each in call_ids]
+        return [_NOT_RUN if text is None else text for text in known]
 
     # Stops
 

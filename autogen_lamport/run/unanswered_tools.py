@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from typing import Any
 
 from ..log.bodies import BodyReader
 from ..log.rebuilding import HistoryBook
-from ..protocol.messages import Message, tool_parts
+from ..protocol.messages import Message, as_text, tool_parts
+from ..protocol.records.approvals import CODE
 from ..protocol.records.base import Record
 from .finished_calls import Question
 from .outcomes import Outcome, outcome_of
@@ -33,6 +34,7 @@ class _Start:
     call: InterruptedCall
     question: Question | None  # in a pattern, whose chats a resume begins anew
     open_chat: str | None  # until that chat or its process ends
+    is_code: bool
     is_running: bool = True
     outcome: Outcome | None = None
 
@@ -48,17 +50,18 @@ class UnansweredTools:
 
     def add(self, record: Record, bodies: BodyReader, book: HistoryBook, question: Question | None) -> None:
         kind, chat_id, starts = record["kind"], record.get("chat_id"), self._unanswered.values()
-        if kind == "tool" and not record.get("transparent"):
+        is_guarded_code = kind == "code" and record.get("within") in self._around
+        if is_guarded_code or (kind == "tool" and not record.get("transparent")):
             arguments = bodies.message(record).get("content")
             call = InterruptedCall(
-                record["agent"], record["tool"], arguments, record.get("call_id"), record["seq"]
+                record["agent"], record.get("tool", CODE), arguments, record.get("call_id"), record["seq"]
             )
             any_id = self._around.get(within := record.get("within"), within) is not None and bool(chat_id)
             ended = {
                 one.call.seq for one in starts if one.is_at_hand_in(chat_id, question) and not one.is_running
             }
             self.forget(self.find(call.agent, call.tool, call.arguments, call.call_id, any_id, ended))
-            self._unanswered[call.seq] = _Start(call, question, chat_id)
+            self._unanswered[call.seq] = _Start(call, question, chat_id, is_guarded_code)
         elif kind == "approval_request":
             self._around[record["seq"]] = record.get("within")
         elif kind == "result" and (start := self._unanswered.get(record["of"])):
@@ -89,6 +92,8 @@ class UnansweredTools:
         self, agent: str, message: Message, chat_id: str | None = None, question: Question | None = None
     ) -> None:
         """A call is dealt with only once its result has been sent."""
+        for start in [one for one in self._unanswered.values() if one.is_code and not one.is_running]:
+            self.forget(start.call if start.call.agent == agent else None)
         for key in tool_parts(message).results:
             for call in [
                 one.call for one in self._unanswered.values() if one.is_at_hand_in(chat_id, question)
@@ -120,13 +125,23 @@ class UnansweredTools:
                 return call
         return None
 
-    def outcome_for(self, call: InterruptedCall) -> Outcome:
+    def outcome_for(self, call: InterruptedCall, failed: Callable[[str], Outcome]) -> Outcome:
         """What stands in for running the tool a second time."""
         if outcome := self._unanswered[call.seq].outcome:
             return outcome
         text = f"{call.tool} was interrupted, and is not run again: see run.interrupted_calls"
         warnings.warn(text, RuntimeWarning, stacklevel=2)
-        return Outcome({"content": _INTERRUPTED}, {"failed": True, "interrupted": True})
+        body, fields, _ = failed(_INTERRUPTED)
+        return Outcome(body, fields | {"interrupted": True})
+
+    def text_for(self, call_id: str) -> str | None:
+        """None if that call was never started."""
+        start = next(
+            (one for one in reversed(self._unanswered.values()) if one.call.call_id == call_id), None
+        )
+        if start is None:
+            return None
+        return as_text(start.outcome.body.get("content")) if start.outcome else _INTERRUPTED
 
     def forget_started_at(self, seq: int) -> None:
         self._unanswered.pop(seq, None)

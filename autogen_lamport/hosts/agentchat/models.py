@@ -91,7 +91,6 @@ class ClientCall(ModelCall):
     def as_answer(self, text: str) -> Outcome | None:
         if self._options.get("json_output"):
             return None
-        self.add_usage({"model": self.answered_by}, cached=False)  # a provider reports that last
         return Outcome({"content": text, "thought": None, "finish_reasons": ["unknown"]}, {})
 
     def add_usage_of(self, value: Any) -> None:

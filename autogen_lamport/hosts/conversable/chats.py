@@ -12,6 +12,7 @@ from autogen import ChatResult, gather_usage_summary
 from ...protocol.messages import NO_TOOLS, tool_parts
 from ...protocol.rules.corrections import open_calls
 from ..port import STANDS_IN, Halted, Scope, innermost, is_stand_in, run_for, scope_in, set_to
+from .closing import close_held_calls
 from .internals import Agent, can_be_attached, history_of, members_of
 from .member import ConversableHost
 from .sending import RESTORED
@@ -87,6 +88,8 @@ class _RecordedChat:
         names = _join(self._host, self._sender), _join(self._host, self._recipient)
         host = self._host
         host.shared.chat_begins(self, host.seat(self._sender), host.seat(self._recipient), bool(self._clears))
+        if not (self._clears or _is_about_tools(message)):
+            self.outer.run(lambda: close_held_calls(self.outer, self._sender, self._recipient))
         if not (self.outer.chat or self.outer.turn) and host.goes_on_from_the_log(*names):
             self._warn_if_spoilt(names, message)
         self.scope = self.outer.begin_chat(names, self._sender, self._recipient, opener)
@@ -97,11 +100,10 @@ class _RecordedChat:
 
     def _warn_if_spoilt(self, names: tuple[str, str], opener: Any) -> None:
         whose = "the history of {} and {} that resume=True restored".format(*names)
-        is_about_tools = isinstance(opener, dict) and tool_parts(opener) is not NO_TOOLS
         if self._clears:
             text = f"initiate_chat clears {whose}: pass clear_history=False to go on from it"
             warnings.warn(text, RuntimeWarning, stacklevel=6)
-        elif open_calls(history_of(self._sender, self._recipient)[-1:]) and not is_about_tools:
+        elif open_calls(history_of(self._sender, self._recipient)[-1:]) and not _is_about_tools(opener):
             text = f"{whose} ends in a tool call, and providers answer anything but its result with a 400: "
             warnings.warn(
                 text + "open the chat with the executor's generate_reply()", RuntimeWarning, stacklevel=6
@@ -139,6 +141,10 @@ class _RecordedChat:
         if chat.sends_of_sender >= self._max_turns:
             return "max_turns"
         return "auto_reply_limit" if chat.sends_of_sender else "no_reply"  # classic's loop gives up by itself
+
+
+def _is_about_tools(opener: Any) -> bool:
+    return isinstance(opener, dict) and tool_parts(opener) is not NO_TOOLS
 
 
 def _join(host: Any, agent: Agent) -> str:

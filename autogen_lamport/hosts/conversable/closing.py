@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...protocol.messages import Message, tool_message, tool_parts
@@ -12,6 +12,7 @@ from .internals import Agent, group_of, history_of, members_of, pass_on
 from .member import Member, member_of
 
 CANCELLED = str(Halted())
+_Results = Callable[[Any], Message | None]  # for the open calls of a history
 
 
 def last_reply(member: Member, scope: Scope, messages: Any, sender: Agent | None) -> Message | str | None:
@@ -52,11 +53,16 @@ def close_group(manager: Member, scope: Scope) -> None:
         return
     if not scope.cancel_if_stopped("tool", manager):
         return
-    if results := _cancellation(group.messages):
+    _answer_in_group(manager, _cancellation)
+
+
+def _answer_in_group(manager: Member, results_for: _Results) -> None:
+    group = group_of(manager.agent)
+    if results := results_for(group.messages):
         group.append(results, manager.agent)
         manager.own_broadcast = results
     for agent in group.agents:
-        if theirs := _cancellation(history_of(agent, manager.agent)):
+        if theirs := results_for(history_of(agent, manager.agent)):
             # The group's own object, where it fits, so that the log has one message and its relays.
             pass_on(
                 manager.agent,
@@ -73,6 +79,24 @@ def _answered(results: Message) -> object:
     return tool_parts(results).results
 
 
+def close_held_calls(scope: Scope, sender: Agent, recipient: Agent) -> None:
+    """Before a chat goes on with other words, from a call that was left waiting for approval."""
+    texts: dict[tuple[str, ...], list[str] | None] = {}  # asked once: the first answer closes the calls
+
+    def results_for(history: Any) -> Message | None:
+        calls = _open_at_the_end(history)
+        if (ids := tuple(call.key.id for call in calls)) and ids not in texts:
+            texts[ids] = scope.results_of_held_calls(list(ids))
+        return _results(calls, found) if (found := texts.get(ids)) else None
+
+    if group_of(recipient) and (manager := scope.host.seat(recipient)):
+        _answer_in_group(manager, results_for)
+    if results := results_for(history_of(sender, recipient)):
+        is_senders_call = scope.maker_of(tool_parts(results).results[0]) == scope.host.log_name(sender)
+        caller, other = (sender, recipient) if is_senders_call else (recipient, sender)
+        pass_on(other, results, caller)
+
+
 def close_pair(first: Agent, second: Agent) -> None:
     """For a call that was the last message of a chat."""
     for caller, other in ((first, second), (second, first)):
@@ -83,15 +107,21 @@ def close_pair(first: Agent, second: Agent) -> None:
 
 
 def _cancellation(history: Any) -> Message | None:
-    """The results for the calls that are open at the history's end, where an answer can still follow."""
+    calls = _open_at_the_end(history)
+    return _results(calls, [CANCELLED] * len(calls)) if calls else None
+
+
+def _open_at_the_end(history: Any) -> list[Any]:
+    """Only there can an answer still follow."""
     if not isinstance(history, Sequence):
-        return None
+        return []
     start = len(history) - 1
     while start > 0 and isinstance(history[start], Mapping) and history[start].get("role") == "tool":
         start -= 1
-    calls = open_calls(history[start:])
-    if not calls:
-        return None
+    return list(open_calls(history[start:]))
+
+
+def _results(calls: list[Any], texts: list[str]) -> Message:
     if calls[0].key.legacy:
-        return {"role": "function", "name": calls[0].tool, "content": CANCELLED}
-    return tool_message([(call.key.id, CANCELLED) for call in calls])
+        return {"role": "function", "name": calls[0].tool, "content": texts[0]}
+    return tool_message([(call.key.id, text) for call, text in zip(calls, texts, strict=True)])

@@ -156,6 +156,8 @@ def show_streamed(text: str) -> None:
 def book_usage(client: Any, usages: Sequence[Record]) -> None:
     """For calls that were not really made, so that `ChatResult.cost` is as it was."""
     for logged in usages if client else ():
+        if "estimated" in logged:
+            continue
         usage = logged | {"cost": logged.get("host_cost", logged["cost"])}
         client._update_usage(actual_usage=None if usage.get("cached") else usage, total_usage=usage)
 

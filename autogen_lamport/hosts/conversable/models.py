@@ -122,6 +122,13 @@ class ReplyCall(ModelCall):
     def dump(self, value: Any) -> Outcome:
         return Outcome(value, {"whole": True}) if isinstance(value, dict) else Outcome({"content": value}, {})
 
+    def hosts_cost_of(self, usage: Record) -> float:
+        first, price = _first_of(self.client), [*self._configs(), {}][0].get("price")
+        if isinstance(price, (list, tuple)):
+            return float(usage["prompt_tokens"] * price[0] + usage["completion_tokens"] * price[1]) / 1000
+        response = SimpleNamespace(model=usage["model"], usage=SimpleNamespace(**usage))
+        return float(first.cost(response)) if type(first).__name__ == "OpenAIClient" else 0
+
     def as_answer(self, text: str) -> Outcome | None:
         is_structured = any(config.get("response_format") for config in self._configs())
         return self.dump(text) if self._purpose == "reply" and not is_structured else None

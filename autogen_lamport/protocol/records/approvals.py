@@ -1,7 +1,7 @@
 """The records of a guarded call's wait for a person."""
 
 from ..messages import as_text
-from .base import OPTIONAL, Act, Body, Event, Id, Name, said
+from .base import OPTIONAL, Act, Body, Event, Flag, Id, Name, said
 
 CODE = "code"  # the tool that code blocks go by
 
@@ -9,7 +9,8 @@ CODE = "code"  # the tool that code blocks go by
 class ApprovalRequested(Act, tag="approval_request"):
     """The body is the arguments. The call, or the `cancelled` that takes its place, is `within` this record.
 
-    A call that is made anew, as after a resume, repeats its `approval_id`.
+    A call that is made anew, as after a resume, repeats its `approval_id`. If the body is `masked`, a
+    resume cannot make the call that was approved.
     """
 
     row = "approval"
@@ -17,6 +18,8 @@ class ApprovalRequested(Act, tag="approval_request"):
     approval_id: Id
     tool: Name
     body: Body
+    call_id: Id = OPTIONAL
+    masked: Flag = OPTIONAL
 
     @classmethod
     def describe(cls, event: Event) -> str:

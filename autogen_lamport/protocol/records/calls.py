@@ -120,7 +120,10 @@ class RemoteAsked(CallBegins, tag="remote"):
 
 
 class Usage(Struct):
-    """A `cost` of 0 is unknown, unless it is by the user's prices: then the host's is in `host_cost`."""
+    """A `cost` of 0 is unknown, unless it is by the user's prices: then the host's is in `host_cost`.
+
+    That of a call which was cut short is `estimated` from its texts.
+    """
 
     model: str
     prompt_tokens: int | float
@@ -129,6 +132,7 @@ class Usage(Struct):
     cost: int | float
     host_cost: int | float = OPTIONAL
     cached: bool = OPTIONAL
+    estimated: bool = OPTIONAL
 
 
 class MayFail(Act, kw_only=True):

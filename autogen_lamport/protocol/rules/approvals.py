@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from ..findings import Finding, finding
+from ..messages import CallKey
 from ..records.approvals import CODE
 from ..records.base import Record, outline
+from .tool_calls import OpenCall, ToolCalls
 
 
 @dataclass(eq=False, slots=True)
 class Request:
     record: Record  # the latest, if the call was made anew
+    call: OpenCall | None
     decision: Record | None = None
     left_at: int | None = None  # where the chat or the process that waited for it ended
 
@@ -27,11 +30,11 @@ def _call_of(record: Record) -> tuple[str, str, int | None]:
 
 
 class Approvals:
-    def __init__(self, agents: Mapping[str, str]) -> None:
+    def __init__(self, agents: Mapping[str, str], tool_calls: ToolCalls) -> None:
         """`agents` comes to hold the log name and the own name of each that is more than a name."""
         self.open: dict[str, Request] = {}  # until its call starts, a stop, or the conversation goes on
         self.chosen_by_a_function = False
-        self._agents = agents
+        self._agents, self._tool_calls = agents, tool_calls
         self._patterns: list[str] = []
         self._ids: dict[int | None, str] = {}  # by the seq of each request
         self._later_chats: dict[str, int] = {}
@@ -46,11 +49,16 @@ class Approvals:
         self.chosen_by_a_function |= isinstance(approve, dict)
         for request in self.open.values():
             request.left_at = request.left_at or setting["seq"]
+            if "masked" in request.record and request.decision and request.decision["approved"]:
+                request.decision = None
 
     def requested(self, record: Record) -> list[Finding]:
         earlier = self.open.get(record["approval_id"])
         decision = earlier.decision if earlier and _call_of(earlier.record) == _call_of(record) else None
-        self.open[record["approval_id"]] = Request(outline(record), decision)
+        keys = [CallKey(record.get("call_id", "")), CallKey(record["tool"], legacy=True)]
+        if call := self._tool_calls.given_to(record["agent"], keys, record["tool"], record.get("chat_id")):
+            call.is_held = True
+        self.open[record["approval_id"]] = Request(outline(record), call, decision)
         self._ids[record["seq"]] = record["approval_id"]
         return []
 
@@ -87,7 +95,8 @@ class Approvals:
         return None
 
     def started(self, call: Record) -> None:
-        self.open.pop(self._ids.get(call.get("within"), ""), None)
+        if (request := self.open.pop(self._ids.get(call.get("within"), ""), None)) and request.call:
+            request.call.is_held = False
 
     def stopped(self) -> None:
         self.open.clear()

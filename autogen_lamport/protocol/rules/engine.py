@@ -40,7 +40,7 @@ class Rules:
         self.latest: dict[str, int] = {}  # each agent's last event
         self.pieces = Pieces(Cast(self.clocks, self.latest))
         self._patterns = self.pieces.patterns
-        self.approvals = Approvals(self.pieces.cast.objects)
+        self.approvals = Approvals(self.pieces.cast.objects, self.tool_calls)
         self.redacted = False
         self.is_sealed = False
         self.body_count = 0

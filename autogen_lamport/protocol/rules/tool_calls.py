@@ -46,6 +46,7 @@ class OpenCall:
     made: Move
     answered: bool = False
     reported: bool = False
+    is_held: bool = False  # for approval, and never started
 
     def __str__(self) -> str:
         if not self.made.clock:
@@ -224,7 +225,10 @@ class ToolCalls:
         return {between: calls for between, calls in found.items() if calls}
 
     def end(self, chat_id: str | None, seq: int) -> list[Finding]:
-        calls = dict.fromkeys(call for calls in self.unanswered(chat_id).values() for call in calls)
+        """A message with a call that is held gets its results when the conversation goes on."""
+        unanswered = dict.fromkeys(call for calls in self.unanswered(chat_id).values() for call in calls)
+        held = {call.made.seq for call in unanswered if call.is_held}
+        calls = [call for call in unanswered if call.made.seq not in held]
         for call in calls:
             call.reported = True
         return [_unanswered(call, f"the {'chat' if chat_id else 'run'} ended", seq) for call in calls]

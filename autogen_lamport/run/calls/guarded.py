@@ -1,4 +1,4 @@
-"""A call that may have to wait for a person's approval: a tool, or code."""
+"""A tool, or code. It may wait for approval, and is never run a second time unasked after a crash."""
 
 from __future__ import annotations
 
@@ -6,23 +6,28 @@ import asyncio
 from abc import abstractmethod
 from collections.abc import Generator
 from concurrent.futures import Future
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from ...protocol.errors import LamportError
 from ...protocol.records.base import Record
+from ...protocol.values import decode, encode
 from ..approvals import is_guarded
 from ..approvers import ask_approver
 from ..outcomes import Outcome
-from ..stops import Halted
+from ..publishing import PublishingHost
+from ..stops import Halted, Stop
+from ..unanswered_tools import InterruptedCall
 from .call import Call, Wait
 
 
 class GuardedCall(Call):
     tool: str
+    call_id: str | None = None
     can_be_cut = True
     _request: Record | None = None
     _is_withdrawn = False
+    _stopped_by: Stop | None = None
 
     @abstractmethod
     def failed(self, text: str) -> Outcome:
@@ -33,11 +38,12 @@ class GuardedCall(Call):
 
     @cached_property
     def is_guarded(self) -> bool:
-        """A replay follows its recording, and so needs no function that chose the calls."""
+        """A replay follows its recording, and needs no function. A call that was held stays so."""
         recorder = self._recorder
         with recorder.journal as journal, journal.lock:
             recorded = recorder.outcomes.recorded_next(self.seat.name, self.scope.chat_id)
-        if recorded and recorded["kind"] == "approval_request":
+            was_held = recorder.approvals.left_waiting(self.seat.name, self.tool, self.arguments)
+        if was_held or (recorded and recorded["kind"] == "approval_request"):
             return True
         return is_guarded(recorder.options.approve, self.seat.name, self.tool, self.arguments)
 
@@ -55,10 +61,45 @@ class GuardedCall(Call):
     def evidence(self) -> Record:
         return {"not_run": True} if self._in_its_place or self._is_known else {}
 
+    def _was_begun_before(self) -> bool:
+        return self._earlier() is not None
+
+    def _begin(self) -> None:
+        if (earlier := self._earlier()) and (resumption := self._recorder.resumption):
+            self._in_its_place = resumption.tools.outcome_for(earlier, self.failed)
+            if self.scope.ask or self.kind == "code" or isinstance(self.seat.host, PublishingHost):
+                resumption.tools.forget(earlier)
+        super()._begin()
+
+    def _earlier(self) -> InterruptedCall | None:
+        resumption, journal = self._recorder.resumption, self._recorder.journal
+        if resumption is None:
+            return None
+        # Where the turn that crashed begins anew, the model gives the same call another ID.
+        any_id, stored = (
+            isinstance(self.seat.host, PublishingHost),
+            decode(encode(self.arguments, journal.masks.cleaner())),
+        )
+        among = self.scope.ask.unfinished if self.scope.ask else None
+        earlier = resumption.tools.find(self.seat.name, self.tool, stored, self.call_id, any_id, among)
+        if earlier is None or any_id or earlier in resumption.tools.interrupted:
+            return earlier
+        # Elsewhere it may make the same call, under the same ID, anew.
+        made = [
+            call
+            for calls in journal.rules.tool_calls.open.values()
+            for call in calls
+            if call.key.id == self.call_id
+        ]
+        return (
+            None if any(call.made.clock and call.made.seq > resumption.last_seq for call in made) else earlier
+        )
+
     def _cleared(self) -> Generator[Wait, None, None]:
         recorder = self._recorder
         if self._in_its_place or not (
-            (recorder.options.approve or recorder.outcomes.paces) and self.is_guarded
+            (recorder.options.approve or recorder.outcomes.paces or recorder.approvals.open)
+            and self.is_guarded
         ):
             yield from super()._cleared()
             return
@@ -70,11 +111,11 @@ class GuardedCall(Call):
                 if self.scope.cancel_if_stopped(self.kind, self.seat):
                     return
                 request = self._request = approvals.request(
-                    self.seat.name, self.scope.chat_id, self.tool, self.arguments
+                    self.seat.name, self.scope.chat_id, self.tool, self.arguments, self.call_id
                 )
                 self.scope, key = self.scope.for_record(request), request["approval_id"]
                 approvals.waits[key] = woken
-                signal.waiters.add(wake := partial(approvals.wake, key))
+                signal.waiters.add(self._stop_the_wait)
                 is_recorded = recorder.outcomes.serve_decision(request)
                 pending = None if approvals.open[key].decision or self._is_withdrawn else approvals.shown(key)
             if pending and is_recorded:
@@ -89,13 +130,18 @@ class GuardedCall(Call):
         finally:
             if key in approvals.waits:
                 del approvals.waits[key]
-                signal.waiters.discard(wake)
+                signal.waiters.discard(self._stop_the_wait)
+
+    def _stop_the_wait(self) -> None:
+        assert self._request
+        self._stopped_by = self._recorder.stop_signal.current
+        self._recorder.approvals.wake(self._request["approval_id"])
 
     def _warn_if_blocking(self) -> None:
         if self._blocks and asyncio._get_running_loop() and not self._recorder.options.approver:
             self.warn_once(
                 f"{self.tool} waits for approval in sync code on an event loop's thread, which blocks that "
-                "loop: use a_initiate_chat, or run the chat with asyncio.to_thread"
+                "loop: use a_initiate_chat and async nested chats, or run the chat with asyncio.to_thread"
             )
 
     def _act_on_the_decision(self, request: Record, is_recorded: bool) -> None:
@@ -113,6 +159,8 @@ class GuardedCall(Call):
         if self.scope.cancel_if_stopped(self.kind, self.seat):
             return
         if state is None:  # by a stop that has been cleared since
+            if self.scope.chat:
+                self.scope.chat.stopped_by = self._stopped_by
             journal.append(
                 journal.draft_in(
                     self.scope.chat_id, "cancelled", {"agent": self.seat.name, "what": self.kind}

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, ClassVar
 
-from ...protocol.messages import Message
+from ...protocol.messages import Message, as_text
 from ...protocol.providers import provider_for, rules_of_server
 from ...protocol.records.base import Record
 from ...protocol.repair import faults_in, repair_of
@@ -32,6 +32,7 @@ _PROVIDERS = {
     "responses": "openai",
     "openai": "openai",
 }
+_BYTES_A_TOKEN = 4
 _RULES = {
     "anthropic": "anthropic",
     "aws.bedrock": "bedrock",
@@ -84,6 +85,9 @@ class ModelCall(Call):
     def is_priced_by_the_user(self) -> bool:
         """In the host's own settings, so that a cost of 0 means what it says."""
         return False
+
+    def hosts_cost_of(self, usage: Record) -> float:
+        return 0
 
     def as_answer(self, text: str) -> Outcome | None:
         """For a stream that was cut short, if half an answer will do."""
@@ -167,8 +171,19 @@ class ModelCall(Call):
 
     def so_far(self, items: list[Any]) -> Outcome:
         text = "".join(item for item in items or self.chunks if isinstance(item, str))
+        if not self.usage:
+            self._estimate_usage(text)
         answer = self.as_answer(text) if text.strip() else None  # some providers refuse a blank one
         return answer or super().so_far(items)._replace(effects={"streamed": text} if text else {})
+
+    def _estimate_usage(self, answer: str) -> None:
+        """A provider reports it last. To count nothing would let each Stop get round a budget."""
+        prompt = "".join(as_text(message.get("content")) for message in self.logged_messages)
+        tokens = [-(-len(text.encode(errors="replace")) // _BYTES_A_TOKEN) for text in (prompt, answer)]
+        model = self.answered_by or next(iter(self.configured_models()), "")
+        usage = {"model": model, "prompt_tokens": tokens[0], "completion_tokens": tokens[1]}
+        self.add_usage(usage | {"cost": self.hosts_cost_of(usage)}, cached=False)
+        self.usage[-1]["estimated"] = True
 
     def effects(self, value: Any) -> Message:
         changed = client_state.changes(self._state_before, client_state.state_of(self.clients()))

@@ -367,7 +367,7 @@ class Replayer(OutcomeSource):
             return True
         if after := self._after(request):
             return after["kind"] in CALLS or after is self._script.next_of_all
-        return self._script.ends_in_a_crash and self._script.is_at_a_resume
+        return self._script.next_of_all is None or self._script.is_at_a_resume
 
     def lacks_decision(self, request: Record) -> Exception:
         if self._script.ends_in_a_crash and self._script.is_at_a_resume:

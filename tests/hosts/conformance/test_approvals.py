@@ -290,7 +290,7 @@ def test_a_call_that_was_waiting_is_pending_again_after_a_resume(model, log, how
 
     with lamport.attach(*shop.everyone, log=log, resume=True) as run:
         assert finish(main(run, shop)) == "The tool said: refunded 40"
-    assert (shop.refunds, len(model.bodies), lamport.check(log).ok) == ([40], 2, True)
+    assert (shop.refunds, len(model.bodies), codes(lamport.check(log))) == ([40], 2, [])
 
     async def again():
         async with lamport.replay(*(first := Shop()).everyone, log=log, out="again.jsonl"):
@@ -334,10 +334,68 @@ def test_a_crash_after_its_start_makes_it_interrupted(log, rerun):
 
 def test_an_approval_lapses_if_the_conversation_goes_on_without_its_call(log):
     call = leave_waiting(log, "crash", approve="refund")
-    with lamport.attach(*(shop := Shop()).everyone, log=log, resume=True, repair=True) as run:
+    with lamport.attach(*(shop := Shop()).everyone, log=log, resume=True) as run:
         approve(run, call)
         assert finish(shop.say("Never mind")) == "You said: Never mind"
     assert talk(log, lambda run, call: run.deny(call.id, by="bob"), resume=True)[0].refunds == []
+
+
+@pytest.mark.parametrize("how", ["crash", "close"])
+def test_the_chat_goes_on_after_a_stop_has_voided_a_call_that_was_left_waiting(log, how):
+    leave_waiting(log, how, approve="refund")
+    assert "1 call(s) of" in str(lamport.check(log, allow_unclosed=True))
+    with lamport.attach(*(shop := Shop()).everyone, log=log, resume=True) as run:
+        run.stop()
+        run.clear_stop()
+        assert (run.pending_approvals, finish(shop.say("Hello"))) == ([], "You said: Hello")
+    assert (shop.refunds, codes(lamport.check(log))) == ([], [])
+    with lamport.replay(*(shop := Shop()).everyone, log=log) as run:
+
+        async def again():
+            await shop.say("Refund 40")
+            run.clear_stop()
+            return await shop.say("Hello")
+
+        assert finish(again()) == "You said: Hello"
+
+
+def test_a_group_goes_on_with_other_words(model, log):
+    model.answer = with_tool_calls
+    with lamport.attach((team := Team()).root, log=log, approve="add", approver=lambda call: True):
+        team.talk("go")
+    cut_after(log, "approval_request")
+    model.answer = lambda request: "Fine."
+    with lamport.attach((team := Team(tool=pytest.fail)).root, log=log, resume=True):
+        assert team.talk("Never mind") == "Fine."
+    assert codes(lamport.check(log)) == []
+
+
+def test_a_call_that_was_held_stays_so_under_another_guard(log):
+    call = leave_waiting(log, "crash", approve="refund")
+    shop, _, said = talk(log, lambda run, _: run.deny(call.id, by="bob"), None, resume=True, approve=())
+    assert (shop.refunds, "Denied by bob" in said) == ([], True)
+
+
+def test_an_approval_does_not_cover_the_arguments_that_redact_has_left(log):
+    options = {"redact": lambda text: text.replace("40", "99"), "approve": "refund"}
+    talk(log, approve, **options)
+    cut_after(log, "approval_decision")
+    with lamport.attach(*Shop().everyone, log=log, resume=True, allow_redacted=True, **options) as run:
+        assert [call.arguments for call in run.pending_approvals] == [{"amount": 99}]
+
+
+@pytest.mark.filterwarnings("ignore:code was interrupted")
+@pytest.mark.parametrize(("last", "output"), [("code", "interrupted by a crash"), ("result", "done")])
+def test_approved_code_is_not_run_again_after_a_crash(log, last, output):
+    ledger = Path("ledger").absolute()
+    code = f"```python\nopen({str(ledger)!r}, 'a').write('x'); print('done')\n```"
+    with lamport.attach((coder := Coder()).agent, log=log, approve="code", approver=lambda call: True):
+        finish(coder.run(code))
+    cut_after(log, last)
+    with lamport.attach((coder := Coder()).agent, log=log, resume=True, approver=lambda call: True) as run:
+        assert [call.tool for call in run.interrupted_calls] == (["code"] if last == "code" else [])
+        assert (output in finish(coder.run(code)), ledger.read_text()) == (True, "x")
+    assert lamport.check(log).ok
 
 
 def test_guards_are_not_dropped_by_leaving_them_out(log):

@@ -4,7 +4,7 @@ import pytest
 from support.any_host import CONVERSABLE, Helpdesk, Team, ask, bot, with_tool_calls
 from support.logs import assert_clean, events
 from support.messages import calls
-from support.refunds import finish
+from support.refunds import answer, finish
 
 import autogen_lamport as lamport
 
@@ -101,6 +101,18 @@ def test_prices_leave_the_hosts_own_figure_alone(log):
 def test_bad_prices_are_refused(prices):
     with pytest.raises(lamport.LamportError, match="`prices` is not valid"):
         lamport.attach(prices=prices)
+
+
+def test_a_loop_of_parallel_calls_is_stopped_too(model, log):
+    def refund(amount: int) -> str:
+        """Refuses."""
+        return "no"
+
+    model.answer = lambda request: answer({"messages": [{"role": "user", "content": "1 2"}]})
+    (desk := Helpdesk(refund)).bot._max_tool_iterations = 10
+    with lamport.attach(*desk.everyone, log=log, limits=lamport.Limits(tool_repeats=3)) as run:
+        finish(desk.say("go"))
+    assert (len(model.bodies), run.stopped.limit) == (3, "tool_repeats")
 
 
 @pytest.mark.parametrize(

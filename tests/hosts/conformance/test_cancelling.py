@@ -65,6 +65,8 @@ def test_a_stream_is_cut_and_its_text_so_far_is_kept(model_server, log, stops):
     said, seconds = stopped(log, new_desk(), lambda: model_server.chunks_sent >= 6, stops)
     assert (TEXT.startswith(said), 1 <= len(said.split()) < 30, seconds < 1.5) == (True, True, True)
     assert events(log, "result")[0].details["cancelled"]
+    assert lamport.read(log).usage.tokens >= len(said.split())
+    assert lamport.read(log).usage.cost > 0 if CONVERSABLE else lamport.read(log).usage.cost is None
     assert "cut short by the stop" in command("show", log).stdout
     assert model_server.chunks_sent < 50
     assert_goes_on_and_replays(log, model_server, said, new_desk)
