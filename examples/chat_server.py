@@ -159,7 +159,7 @@ app = fastapi.FastAPI(lifespan=lifespan)
 
 
 class Message(BaseModel):
-    text: str | None = None  # None goes on with a turn that a crash cut short
+    text: str | None  # None goes on with a turn that a crash cut short
 
 
 class Decision(BaseModel):
@@ -180,9 +180,11 @@ async def send(name: Name, message: Message) -> StreamingResponse:
 
 @app.post("/conversations/{name}/stop")
 async def stop(name: Name) -> dict[str, bool]:
-    if conversation := AT_WORK.get(name):
-        conversation.run.stop("the customer pressed Stop", cancel=True)
-    return {"stopped": conversation is not None}
+    run, was_idle = stored(name).run, name not in AT_WORK
+    run.stop("the customer pressed Stop", cancel=True)  # even if idle, since a refund may be pending
+    if was_idle:
+        run.close()
+    return {"stopped": not was_idle}
 
 
 def stored(name: str) -> Conversation:

@@ -85,7 +85,7 @@ def start(given: Iterable[Any], options: Options, outcomes: OutcomeSource) -> Ru
             if time.monotonic() >= deadline:
                 raise
             if asyncio._get_running_loop():
-                cure = "to wait in async code, call `await asyncio.to_thread(lamport.attach, ...)`"
+                cure = "in async code, catch LogInUse and try again after an asyncio.sleep"
                 raise LogInUse(f"{error}. `wait` would block this event loop: {cure}") from None
         time.sleep(_POLL)
 
@@ -115,6 +115,9 @@ def _start(agents: list[tuple[Generation, Any]], options: Options, outcomes: Out
                 adapters.host(generation)  # a replay must stop every host's clients
             for generation, agent in agents:
                 adapters.host(generation).attach(agent).named = True
+        except LamportError:  # a log that was whole stays so
+            run._close(interrupted=True)
+            raise
         except BaseException:
             run._abandon()
             raise

@@ -11,6 +11,7 @@ from ..run.calls.tool import CannotLoad, ToolCall
 from ..run.direct_host import REMEMBERED_DELIVERIES, STANDS_IN, DirectHost, DirectSeat, Sent, is_stand_in
 from ..run.host import SEATS, Host, Profile, Seat, open_seats, seat_of
 from ..run.interrupter import Interrupter
+from ..run.nearby import carry_runs_over, runs_around
 from ..run.notes import takes_notes, with_notes
 from ..run.outcomes import Outcome
 from ..run.place import Chat, Turn, set_to

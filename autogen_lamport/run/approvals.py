@@ -20,6 +20,8 @@ from .journal import CURRENT, Journal
 from .listener import TELLING
 from .outcomes import OutcomeSource
 
+CALLBACK, CONSOLE = "(callback)", "(console)"  # whom their decisions are by
+
 
 @dataclass(frozen=True)
 class PendingApproval:
@@ -133,7 +135,7 @@ class Approvals:
         self.log_decision(key, approved, self._journal.masks.without_secrets(safe_name(by)), reason)
 
     def _require_a_person(self, by: object) -> None:
-        if not isinstance(by, str) or not by.strip():
+        if not isinstance(by, str) or by.strip() in ("", CALLBACK, CONSOLE):
             raise LamportError("`by` must be the name of the person who decides")
         if self._journal.rules.approvals.is_an_agent(safe_name(by)):
             raise LamportError(f'"{by}" is an agent of this run, and no agent may decide on an approval')

@@ -11,12 +11,12 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ..protocol.values import on_one_line
-from .approvals import PendingApproval
+from .approvals import CALLBACK, CONSOLE, PendingApproval
 from .locks import new_lock
 from .recorder import Recorder
 from .threads import console_reader_may_be_daemon
 
-_CONSOLE = new_lock()
+_PROMPTING = new_lock()
 _Answer = tuple[bool, str] | None  # whether it is approved, and why not
 
 
@@ -40,7 +40,7 @@ def ask_approver(recorder: Recorder, call: PendingApproval, loop: asyncio.Abstra
         )
         with recorder.journal as journal, journal.lock:
             if answer and is_waiting():
-                by = "(callback)" if callable(approver) else "(console)"
+                by = CALLBACK if callable(approver) else CONSOLE
                 recorder.approvals.log_decision(call.id, answer[0], by, answer[1])
                 return
         if answer:
@@ -77,7 +77,7 @@ def _from_the_console(call: PendingApproval, is_waiting: Callable[[], bool]) -> 
     what = (
         f"{on_one_line(call.agent)} wants to run {on_one_line(call.tool)} with {on_one_line(call.arguments)}"
     )
-    with _CONSOLE:
+    with _PROMPTING:
         if not is_waiting():
             return None
         try:

@@ -7,6 +7,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -20,7 +21,7 @@ from .histories import Histories
 from .host import Host, Seat
 from .place import Chat
 from .recorder import Recorder
-from .shared_histories import SharedHistories
+from .shared_histories import Use, in_a_chat, is_another_conversations, is_with_a_namesake, may_restore
 
 STANDS_IN = "_lamport_stands_in"  # on a stand-in for an agent of another process: its `Host`
 REMEMBERED_DELIVERIES = 256  # one side of the longest two-agent chat that fits on the stack
@@ -49,6 +50,7 @@ class DirectSeat(Seat):
     def __init__(self, host: Host, agent: Any, name: str, holder: Any = None) -> None:
         super().__init__(host, agent, name, holder)
         self.histories = Histories(host.journal, name)
+        self.uses: dict[str, Use] = {}  # of its history with each peer
         self.in_flight: list[Sent] = []
         self.delivered: deque[Sent] = deque(maxlen=REMEMBERED_DELIVERIES)
 
@@ -84,18 +86,21 @@ class DirectHost(Host, ABC):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__(recorder)
         self._stand_ins: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
-        self.shared = SharedHistories()
         self._offer_resumed(replace=False)
 
     def history(self, agent: Any, peer: Any) -> list[Any]:
         return self.histories_of(agent).get(peer) or []
+
+    def chatting(self, sender: Any, recipient: Any, clears: bool) -> AbstractContextManager[None]:
+        """Around a chat, and before the host clears their history. Raises if that is another run's."""
+        return in_a_chat(self.seat(sender), self.seat(recipient), clears)
 
     def own_histories(self, agent: Any) -> list[list[Any]]:
         """Without those that a shared agent has with other runs' agents."""
         seat, histories = self.seat(agent), self.histories_of(agent)
         if not (seat and seat.is_shared):
             return list(histories.values())
-        peers = [peer for peer in self._known_peers() if self.shared.is_ours(seat, self.seat(peer))]
+        peers = [peer for peer in self._known_peers() if not is_another_conversations(seat, self.seat(peer))]
         return [histories[peer] for peer in peers if peer in histories]
 
     def _known_peers(self) -> list[Any]:
@@ -168,7 +173,8 @@ class DirectHost(Host, ABC):
             seat.histories.compare(None, group.messages)
         named = [(name, peer) for peer in peers if (name := self.log_name(peer)) is not None]
         for name, peer in sorted(named, key=lambda pair: pair[0]):
-            if self.shared.is_ours(seat, self.seat(peer)):
+            theirs = self.seat(peer)
+            if not (is_another_conversations(seat, theirs) or is_with_a_namesake(seat, theirs)):
                 seat.histories.compare(name, self.history(agent, peer))
 
     def _reconcile_open_calls(self, chat_id: str | None) -> None:
@@ -236,8 +242,13 @@ class DirectHost(Host, ABC):
             self._waiting.setdefault((missing or names)[0], {})[key] = history, replace
             return
         if seat := self.seat(agents[0]):
-            if key[1] is not None and not self.shared.may_restore(seat, self.seat(agents[1])):
+            peer = None if key[1] is None else self.seat(agents[1])
+            is_left_over = is_another_conversations(seat, peer)
+            if not may_restore(seat, peer):
                 return
+            if is_left_over and not replace:
+                self.histories_of(agents[0]).pop(agents[1], None)
+                self.histories_of(agents[1]).pop(agents[0], None)
             seat.histories.assume(key[1], copy.deepcopy(history))
         if not (history or replace):
             return

@@ -14,6 +14,7 @@ from ..protocol.rules.corrections import Evidence, open_calls
 from .direct_host import DirectHost, DirectSeat, Sent, is_stand_in
 from .guard import Witness, stamp_of
 from .place import Place
+from .shared_histories import claim, is_another_conversations
 from .stops import Voice
 
 _PLAIN_KEYS = frozenset({"content", "name"})
@@ -44,8 +45,7 @@ class DirectMessages(Place):
             if journal.closed:
                 return None
             peer, addressee = host.meet(recipient)
-            if seat.is_shared:
-                host.shared.claim(seat, addressee)
+            claim(seat, addressee)
             history = host.history(seat.agent, recipient)
             seat.histories.sync_if_resized(peer, history)
             if addressee is None:
@@ -92,8 +92,7 @@ class DirectMessages(Place):
             if journal.closed:
                 return True
             peer, origin = host.meet(sender)
-            if seat.is_shared:
-                host.shared.claim(seat, origin)
+            claim(seat, origin)
             seat.histories.sync_if_resized(peer, host.history(seat.agent, sender))
             witness = partial(host.evidence, sender, seat.agent)
             if origin is None:
@@ -173,11 +172,9 @@ class DirectMessages(Place):
             if journal.closed:
                 return True
             peer, is_own = self.host.meet(sender)[0] if hasattr(sender, "name") else None, False
-            if peer is not None and seat.is_shared and messages is self.host.history(seat.agent, sender):
-                self.host.shared.claim(seat, self.host.seat(sender))
-            if peer is not None and (
-                not seat.is_shared or self.host.shared.is_ours(seat, self.host.seat(sender))
-            ):
+            if peer is not None and messages is self.host.history(seat.agent, sender):
+                claim(seat, self.host.seat(sender))
+            if peer is not None and not is_another_conversations(seat, self.host.seat(sender)):
                 seat.histories.sync_if_resized(peer, history := self.host.history(seat.agent, sender))
                 if (is_own := messages is history) and seat.histories.ends_in_a_delivery(peer):
                     return True

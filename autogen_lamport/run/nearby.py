@@ -19,6 +19,7 @@ from .locks import new_lock
 from .recorder import Recorder
 
 _Chain = ContextVar[tuple["weakref.ref[Recorder]", ...]]
+_Chains = tuple[tuple["weakref.ref[Recorder]", ...], ...]
 _ENTERED: _Chain = ContextVar("autogen_lamport_entered", default=())
 _ATTACHED: _Chain = ContextVar("autogen_lamport_attached", default=())
 
@@ -48,6 +49,17 @@ def attached_here(recorder: Recorder) -> None:
 
 def entered_here(recorder: Recorder) -> None:
     _extend(_ENTERED, recorder)
+
+
+def runs_around() -> _Chains:
+    return _ENTERED.get(), _ATTACHED.get()
+
+
+def carry_runs_over(chains: _Chains | None) -> None:
+    """Into a thread that a host has started without their context."""
+    if chains and not any(runs_around()):
+        _ENTERED.set(chains[0])
+        _ATTACHED.set(chains[1])
 
 
 def closed(recorder: Recorder) -> None:

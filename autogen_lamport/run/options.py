@@ -106,7 +106,9 @@ class Options(BaseModel):
             return given
         names = [name for name in given.values() if isinstance(name, str)]
         if any(name in given for name in names):
-            raise ValueError("a new name cannot be another agent's old one")
+            raise ValueError("a new name cannot be an old one too: map each old name to the latest")
+        if any("/" in name for name in names):
+            raise ValueError("give each agent's own new name: state cannot move into or out of a team")
         return dict(given)
 
     @field_validator("prices", mode="before")

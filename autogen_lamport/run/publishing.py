@@ -59,6 +59,13 @@ class PublishingHost(Host, ABC):
         """Format 1 has only what the host itself saves, and its recordings went on from that."""
         return self.recorder.outcomes.version > 1
 
+    def report_unmatched(self) -> None:
+        """An agent may yet be met when it is run, so it takes a sign: a newcomer with the same holder."""
+        if resumption := self.recorder.resumption:
+            holders = {name.rpartition("/")[0] for name in self.agents if name not in resumption.agents}
+            absent = (name for name in resumption.owners_of_states() if name not in self.agents)
+            self.recorder.report_unmatched(name for name in absent if name.rpartition("/")[0] in holders)
+
     def report_unmatched_members(self, team: Seat, names: Iterable[str]) -> None:
         self.recorder.report_unmatched(f"{team.name}/{name}" for name in names)
 
@@ -151,15 +158,8 @@ class PublishedMessages(Place):
         """Gives the agent the state that the log holds, since `attach` could not await that."""
         if seat.keeps_own_state:
             await self._state_of(seat).restore()
-        if (
-            (resumption := self.recorder.resumption)
-            and seat.holder is None
-            and seat.name not in resumption.agents
-        ):
-            owners = resumption.owners_of_states()
-            self.recorder.report_unmatched(
-                name for name in owners if "/" not in name and name not in self.host.agents
-            )
+        if seat.holder is None:
+            self.host.report_unmatched()
 
     def before_reset(self, seat: PublishingSeat) -> None:
         """What the program resets or loads itself replaces what the log holds."""

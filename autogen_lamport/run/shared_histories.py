@@ -1,70 +1,93 @@
-"""Two agents have one history with each other. If several runs hold both, it is one run's at a time."""
+"""Two agents have one history with each other, which is one conversation's at a time.
+
+Each function takes the two agents' seats in one run.
+"""
 
 from __future__ import annotations
 
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from ..protocol.errors import LamportError
-from .host import CLAIMING, open_seats
-
-_Pair = frozenset[str]
+from .host import CLAIMING, Host
 
 
-class SharedHistories:
-    """One run's claims. Each method takes the two agents' seats in that run."""
+@dataclass(eq=False, slots=True)
+class Use:
+    host: weakref.ref[Host]
+    run_id: str  # which a resume keeps
+    chats: int = 0  # under way
+    is_over: bool = False  # since another run has taken the history over
 
-    def __init__(self) -> None:
-        self._is_ours: dict[_Pair, bool] = {}
-        self._chats: dict[object, _Pair] = {}  # those under way
 
-    def is_ours(self, seat: Any, peer: Any) -> bool:
-        return not (seat.is_shared and peer and peer.is_shared) or self._has_used(seat, peer)
+# The latest of each agent with each peer.
+_USES: weakref.WeakKeyDictionary[Any, weakref.WeakKeyDictionary[Any, Use]] = weakref.WeakKeyDictionary()
 
-    def _has_used(self, seat: Any, peer: Any) -> bool:
-        pair = frozenset((seat.name, peer.name))
-        is_logged = seat.histories.has_any(peer.name) or peer.histories.has_any(seat.name)
-        return self._is_ours.get(pair, is_logged or pair in list(self._chats.values()))
 
-    def chat_begins(self, chat: object, seat: Any, peer: Any, clears: bool) -> None:
-        if seat and peer:
-            with CLAIMING:
-                self.claim(seat, peer, clears)
-                self._chats[chat] = frozenset((seat.name, peer.name))
+def _last_use(seat: Any, peer: Any) -> Use | None:
+    return _USES.get(seat.agent, {}).get(peer.agent) if peer else None
 
-    def chat_ends(self, chat: object) -> None:
-        self._chats.pop(chat, None)
 
-    def may_restore(self, seat: Any, peer: Any) -> bool:
-        """Not over another conversation's, such as that of a nested chat, which begins by clearing it."""
-        if self.is_ours(seat, peer):
-            return True
-        if seat.host.history(seat.agent, peer.agent) or seat.host.history(peer.agent, seat.agent):
-            return False
-        try:
-            self.claim(seat, peer)
-        except LamportError:  # its first use will say so
-            return False
-        return True
+def is_another_conversations(seat: Any, peer: Any) -> bool:
+    use = _last_use(seat, peer)
+    return use is not None and use.run_id != seat.host.recorder.run_id
 
-    def claim(self, seat: Any, peer: Any, clears: bool = False) -> None:
-        """Raises if another run is using it, or has left messages there that this one would see."""
-        if self.is_ours(seat, peer):
-            return
-        with CLAIMING:
-            is_empty = not (
-                seat.host.history(seat.agent, peer.agent) or seat.host.history(peer.agent, seat.agent)
+
+def is_with_a_namesake(seat: Any, peer: Any) -> bool:
+    """In a replay past a resume, a new object may have the name of the peer that this agent talked to."""
+    own = seat.uses.get(peer.name) if peer else None
+    return own is not None and own is not peer.uses.get(seat.name)
+
+
+def _rival(seat: Any, peer: Any) -> Host | None:
+    host = (use := _last_use(seat, peer)) and use.host()
+    return host if host and host is not seat.host and host.is_open else None
+
+
+def may_restore(seat: Any, peer: Any) -> bool:
+    """Not what another open run has in use, such as a nested chat's, which begins by clearing it."""
+    with CLAIMING:
+        if peer and not _rival(seat, peer):
+            claim(seat, peer)
+        return not _rival(seat, peer)
+
+
+def claim(seat: Any, peer: Any, clears: bool = False) -> None:
+    """Raises if another open run is using the history, or has left messages there that this one would see."""
+    if peer is None or (
+        (own := seat.uses.get(peer.name)) and not own.is_over and own is peer.uses.get(seat.name)
+    ):
+        return
+    with CLAIMING:
+        host, last = seat.host, _last_use(seat, peer)
+        is_empty = not (host.history(seat.agent, peer.agent) or host.history(peer.agent, seat.agent))
+        if last and (rival := _rival(seat, peer)) and (last.chats or not (clears or is_empty)):
+            raise LamportError(
+                f'AutoGen keeps one history for "{seat.agent.name}" and "{peer.agent.name}", '
+                f"which cannot be shared, and another open run ({rival.journal.source}) is using it: "
+                "give each conversation its own agent on at least one side"
             )
-            for host, theirs in open_seats(seat.agent).items():
-                other: Any = host
-                their_peer = other.seat(peer.agent)
-                if host is seat.host or not (their_peer and other.shared._has_used(theirs, their_peer)):
-                    continue
-                pair = frozenset((theirs.name, their_peer.name))
-                if pair in list(other.shared._chats.values()) or not (clears or is_empty):
-                    raise LamportError(
-                        f'AutoGen keeps one history for "{seat.agent.name}" and "{peer.agent.name}", '
-                        f"which cannot be shared, and another open run ({host.journal.source}) is using it: "
-                        "give each conversation its own agent on at least one side"
-                    )
-                other.shared._is_ours[pair] = False
-            self._is_ours[frozenset((seat.name, peer.name))] = True
+        if last:
+            last.is_over = True
+        use = seat.uses[peer.name] = peer.uses[seat.name] = Use(weakref.ref(host), host.recorder.run_id)
+        for agent, other in ((seat.agent, peer.agent), (peer.agent, seat.agent)):
+            _USES.setdefault(agent, weakref.WeakKeyDictionary())[other] = use
+
+
+@contextmanager
+def in_a_chat(seat: Any, peer: Any, clears: bool) -> Iterator[None]:
+    if not (seat and peer):
+        yield
+        return
+    with CLAIMING:
+        claim(seat, peer, clears)
+        use = seat.uses[peer.name]
+        use.chats += 1
+    try:
+        yield
+    finally:
+        with CLAIMING:
+            use.chats -= 1

@@ -15,14 +15,14 @@ from autogen_agentchat.state import (
     SocietyOfMindAgentState,
     TeamState,
 )
-from autogen_agentchat.teams import BaseGroupChat
+from autogen_agentchat.teams import BaseGroupChat, GraphFlow
 from autogen_core import AgentId, SingleThreadedAgentRuntime
 
 from ..port import Growing, PublishingHost, own_name
 from ..shared.patching import copy_with
 from .dumps import Dumps
 
-CONTEXT, WRAPPED = "own_context", "wrapped_agent"
+CONTEXT, WRAPPED, GRAPH = "own_context", "wrapped_agent", "graph"
 
 
 def _saves_as_the_host_does(owner: Any) -> bool:
@@ -43,6 +43,17 @@ def key_in_state(host: PublishingHost, participant: Any) -> str:
     """A renamed member goes by its name in the log."""
     name: str = own_name(host.log_name(participant) or participant.name)
     return name.rpartition("/")[2]
+
+
+def graph_of(host: PublishingHost, team: Any) -> dict[str, list[str]]:
+    """A graph's saved place is worth nothing in another graph, and does not say which it is of."""
+    if not isinstance(team, GraphFlow):
+        return {}
+    keys = {one.name: key_in_state(host, one) for one in team._participants}
+    nodes = team._graph.nodes.items()
+    return {
+        GRAPH: [" ".join([keys[name], *(keys[edge.target] for edge in node.edges)]) for name, node in nodes]
+    }
 
 
 class StateReader:
@@ -100,7 +111,7 @@ class StateReader:
         states |= getattr(self._host.seat(team), "unmatched", {})
         thread = self._dumps((*path, "", "thread"), manager._message_thread)
         rest = await copy_with(manager, _message_thread=[]).save_state()
-        states[team._group_chat_manager_name] = dict(rest, message_thread=thread)
+        states[team._group_chat_manager_name] = dict(rest, message_thread=thread) | graph_of(self._host, team)
         return dict(TeamState().model_dump(), agent_states=states)
 
     def _dumps(self, path: tuple[str, ...], messages: list[Any], method: str = "dump") -> Growing:

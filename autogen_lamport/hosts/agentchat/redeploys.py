@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 from autogen_agentchat.agents import MessageFilterAgent, SocietyOfMindAgent
@@ -9,7 +10,7 @@ from autogen_agentchat.messages import BaseChatMessage
 from autogen_agentchat.teams import BaseGroupChat
 
 from ...protocol.records.base import Record
-from .reading_state import WRAPPED, agent_in, key_in_state
+from .reading_state import GRAPH, WRAPPED, agent_in, graph_of, key_in_state
 
 _INNER_TEAM = "inner_team_state"
 
@@ -39,10 +40,13 @@ async def _of_a_team(host: Any, team: Any, saved: dict[str, Any]) -> dict[str, A
     now = {key: own_names.get(key, key if key in keys else None) for key in saved}
     states = {}
     for one, topic in zip(team._participants, team._participant_topic_types, strict=True):
-        if (own := saved.pop(keys[one.name], None)) is None:
-            own = dict(
-                await (await agent_in(team, topic)).save_state(), message_buffer=_said_in(team, managing)
-            )
+        own, new = saved.pop(keys[one.name], None), await (await agent_in(team, topic)).save_state()
+        if own and _kind(own.get("agent_state")) != _kind(new["agent_state"]):
+            text = f"{host.log_name(one)} is another kind of agent now, and gets only the team's messages"
+            warnings.warn(text, RuntimeWarning, stacklevel=2)
+            own = None
+        if own is None:
+            own = dict(new, message_buffer=_said_in(team, managing))
         else:
             own = own | {"agent_state": await fitted(host, one, own.get("agent_state"))}
         states[one.name] = own | {"message_buffer": _retargeted(own.get("message_buffer", []), now, None)}
@@ -50,7 +54,17 @@ async def _of_a_team(host: Any, team: Any, saved: dict[str, Any]) -> dict[str, A
         member.unmatched = {key: own for key, own in saved.items() if key not in keys}
         host.report_unmatched_members(member, member.unmatched)
     fresh = await (await agent_in(team, team._group_chat_manager_topic_type)).save_state()
-    return states | {manager_name: _of_a_manager(managing, dict(fresh), now, list(keys))}
+    return states | {
+        manager_name: _of_a_manager(managing, dict(fresh) | graph_of(host, team), now, list(keys))
+    }
+
+
+def _kind(state: Any) -> object:
+    """Of the host's own states, each of which would load another kind's as if that were empty."""
+    kind = state.get("type") if isinstance(state, dict) else None
+    return (
+        kind if kind in ("BaseState", "AssistantAgentState", "SocietyOfMindAgentState", "TeamState") else None
+    )
 
 
 def _said_in(team: Any, managing: Record) -> list[Record]:
@@ -68,8 +82,6 @@ def _retargeted(messages: list[Record], now: dict[str, str | None], first: str |
 
 def _of_a_manager(saved: Record, fresh: Record, now: dict[str, str | None], names: list[str]) -> Record:
     """The turn of a member that is gone passes to the next or, where there is no order, to the first."""
-    if list(now.items()) == [(name, name) for name in names] and saved.keys() == fresh.keys():
-        return saved
     thread = {"message_thread": _retargeted(saved.get("message_thread", []), now, names[0])}
     if saved.get("type") != fresh.get("type"):  # another kind of team
         return fresh | thread
@@ -79,10 +91,14 @@ def _of_a_manager(saved: Record, fresh: Record, now: dict[str, str | None], name
         state["next_speaker_index"] = names.index(next(filter(None, in_turn)))
     for key in state.keys() & {"previous_speaker", "current_speaker"}:
         state[key] = name if (name := now.get(state[key], state[key])) in names else fresh[key]
-    if "remaining" in state:  # a graph whose nodes have changed starts over
-        state |= {key: _renamed(state[key], now) for key in ("remaining", "enqueued_any", "ready")}
-        return state if state["remaining"].keys() == fresh["remaining"].keys() else fresh | thread
-    return state
+    if GRAPH not in fresh:
+        return state
+    # Earlier releases saved no graph.
+    is_the_same = (
+        sorted(saved[GRAPH]) == sorted(fresh[GRAPH]) if GRAPH in saved else set(now.values()) == set(names)
+    )
+    place = {key: _renamed(state[key], now) for key in ("remaining", "enqueued_any", "ready")}
+    return state | place if is_the_same else fresh | thread
 
 
 def _renamed(part: Any, now: dict[str, str | None]) -> Any:

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from ...protocol.records.base import Record
@@ -94,6 +95,10 @@ class Adapter(ConversableHost, DirectHost):
         PATCHES.add(GroupChatManager, "resume", chats.resume)
         PATCHES.add(GroupChatManager, "a_resume", chats.a_resume)
         PATCHES.add(GroupChat, "_create_internal_agents", _create_helpers)
+        if CLASSIC:
+            PATCHES.add(
+                import_module("autogen.io.thread_io_stream").ThreadIOStream, "__init__", chats.create_stream
+            )
         PATCHES.add(OpenAIWrapper, "create", models.create)
         PATCHES.renew_on_lookup(OpenAIWrapper, "create")
         PATCHES.add(OpenAIWrapper, "_update_usage", models.update_usage)

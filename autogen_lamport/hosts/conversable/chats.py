@@ -4,20 +4,33 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, cast
 
 from autogen import ChatResult, gather_usage_summary
+from autogen.io import IOStream
 
 from ...protocol.messages import NO_TOOLS, tool_parts
 from ...protocol.rules.corrections import open_calls
-from ..port import STANDS_IN, Halted, Scope, innermost, is_stand_in, run_for, scope_in, set_to
+from ..port import (
+    STANDS_IN,
+    Halted,
+    Scope,
+    carry_runs_over,
+    innermost,
+    is_stand_in,
+    run_for,
+    runs_around,
+    scope_in,
+    set_to,
+)
 from .closing import close_held_calls
-from .internals import Agent, can_be_attached, history_of, members_of
+from .internals import CLASSIC, Agent, can_be_attached, history_of, members_of
 from .member import ConversableHost
 from .sending import RESTORED
 
 HELPER = "_lamport_helper"
+_RUNS = "_lamport_runs"
 
 
 def initiate_chat(original: Callable[..., Any], sender: Agent, /, *args: Any, **kwargs: Any) -> Any:
@@ -34,7 +47,7 @@ def initiate_chat(original: Callable[..., Any], sender: Agent, /, *args: Any, **
             chat.scope.fail_chat(error)
             raise
 
-    with closing(chat), chat.outer.outermost():
+    with chat, chat.outer.outermost():
         return chat.begin(kwargs.get("message")).run(talk)
     return chat.so_far("")
 
@@ -43,7 +56,7 @@ async def a_initiate_chat(original: Callable[..., Any], sender: Agent, /, *args:
     chat = _RecordedChat.of(sender, *args, **kwargs)
     if chat is None:
         return await original(*args, **kwargs)
-    with closing(chat), chat.outer.outermost(), chat.begin(kwargs.get("message")) as scope:
+    with chat, chat.outer.outermost(), chat.begin(kwargs.get("message")) as scope:
         try:
             await scope.pace()
             return chat.end(await original(*args, **kwargs))
@@ -55,10 +68,11 @@ async def a_initiate_chat(original: Callable[..., Any], sender: Agent, /, *args:
     return chat.so_far("")
 
 
-class _RecordedChat:
+class _RecordedChat(ExitStack):
     scope: Scope
 
     def __init__(self, host: Any, sender: Agent, recipient: Agent, max_turns: Any, clears: Any) -> None:
+        super().__init__()
         self._clears = clears
         self._host = host
         self._sender = sender
@@ -87,16 +101,13 @@ class _RecordedChat:
         # Before the host clears any history, so that contact with another run does no harm.
         names = _join(self._host, self._sender), _join(self._host, self._recipient)
         host = self._host
-        host.shared.chat_begins(self, host.seat(self._sender), host.seat(self._recipient), bool(self._clears))
+        self.enter_context(host.chatting(self._sender, self._recipient, bool(self._clears)))
         if not (self._clears or _is_about_tools(message)):
             self.outer.run(lambda: close_held_calls(self.outer, self._sender, self._recipient))
         if not (self.outer.chat or self.outer.turn) and host.goes_on_from_the_log(*names):
             self._warn_if_spoilt(names, message)
         self.scope = self.outer.begin_chat(names, self._sender, self._recipient, opener)
         return self.scope
-
-    def close(self) -> None:
-        self._host.shared.chat_ends(self)
 
     def _warn_if_spoilt(self, names: tuple[str, str], opener: Any) -> None:
         whose = "the history of {} and {} that resume=True restored".format(*names)
@@ -154,9 +165,17 @@ def _join(host: Any, agent: Agent) -> str:
     return str(host.meet(agent)[0])
 
 
+def create_stream(original: Callable[..., None], stream: Any, /, *args: Any, **kwargs: Any) -> None:
+    """Classic's `run()` chats in a new thread, and this stream is all that it takes along."""
+    original(*args, **kwargs)
+    vars(stream)[_RUNS] = runs_around()
+
+
 def _host_for(sender: Agent, recipient: Agent) -> Any:
     if HELPER in vars(sender) or not hasattr(recipient, "name"):
         return None
+    if CLASSIC:
+        carry_runs_over(getattr(IOStream.get_default(), _RUNS, None))
     scope = innermost()
     in_groups = [*members_of(sender), *members_of(recipient)]
     if host := run_for(ConversableHost, sender, recipient, *in_groups):

@@ -113,8 +113,13 @@ class ConversableHost(Host):
 
     @staticmethod
     def why_not_shared(agent: Agent) -> str | None:
-        is_manager = isinstance(agent, GroupChatManager)
-        return "a group's manager has one list of messages for all its conversations" if is_manager else None
+        if isinstance(agent, GroupChatManager):
+            return "a group's manager has one list of messages for all its conversations"
+        handoffs = vars(agent).get("handoffs")
+        kinds = ("llm_conditions", "context_conditions", "after_works")
+        if vars(agent).get("_group_manager") or any(getattr(handoffs, kind, None) for kind in kinds):
+            return "a handoff pattern wires its agents to one conversation"
+        return None
 
     @staticmethod
     def sharing_state_with(agent: Agent) -> list[Agent]:

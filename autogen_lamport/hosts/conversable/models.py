@@ -123,7 +123,8 @@ class ReplyCall(ModelCall):
         return Outcome(value, {"whole": True}) if isinstance(value, dict) else Outcome({"content": value}, {})
 
     def hosts_cost_of(self, usage: Record) -> float:
-        first, price = _first_of(self.client), [*self._configs(), {}][0].get("price")
+        first = _first_of(self.client)
+        price = next((config.get("price") for config in self._configs()), None)
         if isinstance(price, (list, tuple)):
             return float(usage["prompt_tokens"] * price[0] + usage["completion_tokens"] * price[1]) / 1000
         response = SimpleNamespace(model=usage["model"], usage=SimpleNamespace(**usage))

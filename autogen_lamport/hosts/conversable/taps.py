@@ -18,6 +18,7 @@ AGENT_TAPS: dict[str, Callable[..., Any]] = {
     "_process_received_message": receiving.before_receive,
     "generate_reply": turns.generate_reply,
     "a_generate_reply": turns.a_generate_reply,
+    "a_generate_oai_reply": turns.a_generate_oai_reply,
     "_run_async_in_thread": turns.run_async_in_thread,
     "_is_termination_msg": turns.is_termination_msg,
     "_generate_oai_reply_from_client": models.reply_from_client,

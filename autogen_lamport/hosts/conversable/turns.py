@@ -11,7 +11,17 @@ from ...protocol.lists import same
 from ...protocol.messages import NO_TOOLS, Message, is_blank, tool_parts
 from ...protocol.records.approvals import CODE
 from ...protocol.records.base import Record
-from ..port import Halted, Interrupter, Scope, Voice, current_scope, open_seats, scope_in, unattached
+from ..port import (
+    Halted,
+    Interrupter,
+    Scope,
+    Voice,
+    current_scope,
+    open_seats,
+    runs_around,
+    scope_in,
+    unattached,
+)
 from . import chain, closing
 from .chain import Link
 from .code_blocks import code_replies_off_the_loop
@@ -187,6 +197,27 @@ def is_termination_msg(member: Member, original: Callable[..., Any], *args: Any,
     return verdict
 
 
+async def a_generate_oai_reply(
+    member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any
+) -> Any:
+    """The program's own call. Of a shared agent, the host's thread would not know whose it is."""
+    if not member.is_shared:
+        return await original(*args, **kwargs)
+    messages, sender = _asked(*args, **kwargs)
+    turn = ReplyTurn(member.agent, sender, messages, after_hooks=messages)
+    member.async_turns.append(scope := scope_in(member.host).for_turn(turn))
+    try:
+        return await original(*args, **kwargs)
+    except Halted:
+        return False, None
+    finally:
+        member.async_turns.remove(scope)
+
+
+def _asked(messages: Any = None, sender: Agent | None = None, *_: Any, **__: Any) -> tuple[Any, Any]:
+    return messages, sender
+
+
 def generate_oai_reply(agent: Agent, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Async chats call this in a thread that knows nothing of the turn."""
     if (scope := current_scope()) and scope.turn:
@@ -196,14 +227,12 @@ def generate_oai_reply(agent: Agent, original: Callable[..., Any], *args: Any, *
     with_sender = [scope for scope in turns if scope.turn.sender is kwargs.get("sender")]
     with_messages = [scope for scope in with_sender if scope.turn.after_hooks is kwargs.get("messages")]
     is_shared = any(member.is_shared for member in members)
-    found = with_messages or ([] if is_shared and "config" in kwargs else with_sender)
+    in_hosts_thread = "config" in kwargs and not (scope or any(runs_around()))
+    found = with_messages or ([] if is_shared and in_hosts_thread else with_sender)
     if len({scope.host for scope in found}) > 1:
         raise LamportError(f"several runs ask {agent.name} with one and the same list: give each its own")
-    if found:
-        around = found[0].inner()
-    else:  # only the host passes `config`, and so this is an async turn of no run
-        around = unattached() if is_shared and "config" in kwargs else nullcontext()
-    with around:
+    is_no_runs = is_shared and in_hosts_thread
+    with found[0].inner() if found else unattached() if is_no_runs else nullcontext():
         return original(*args, **kwargs)
 
 

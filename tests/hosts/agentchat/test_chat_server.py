@@ -194,6 +194,5 @@ def test_200_conversations_with_stops_disconnects_and_kills(service):
         started = [event for event in events if event.kind == "tool" and "not_run" not in event.details]
         allowed |= {json.loads(event.data)["order"] for event in started}
     assert set(refunds()) <= allowed
-    print(seen, len(refunds()), crashes)
     assert min(seen["stop"], seen["disconnect"], seen["found pending"], len(refunds()), crashes) >= 5
     assert "Traceback" not in Path("server.txt").read_text()

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from autogen_agentchat.agents import SocietyOfMindAgent
 from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, SelectorGroupChat, Swarm
+from autogen_agentchat.tools import AgentTool
 from autogen_core import CancellationToken
 from autogen_core.tools import FunctionTool
 from support.fuzzing import STORED
@@ -163,13 +164,52 @@ def test_a_recording_from_before_state_was_fitted_replays():
         assert [finish(team.run(task="Who?")).messages[-1].source for team in teams] == ["a", "c"]
 
 
+def graph(*edges):
+    nodes, builder = {name: saying(name, name) for name in sorted({*"".join(edges)})}, DiGraphBuilder()
+    for node in nodes.values():
+        builder.add_node(node)
+    for source, target in edges:
+        builder.add_edge(nodes[source], nodes[target])
+    return GraphFlow(list(nodes.values()), builder.build(), name="team")
+
+
+@pytest.mark.parametrize(
+    ("edges", "order"), [(["bc"], "bc"), (["ac", "cb"], "acb"), (["ab", "bc", "dc"], "adbc")]
+)
+def test_a_graph_that_has_changed_starts_over(log, edges, order):
+    for team in (graph("ab", "bc"), graph(*edges)):
+        with lamport.attach(team, log=log, resume=True):
+            spoke = [message.source for message in finish(team.run(task="go")).messages[1:]]
+    assert (sorted(spoke), spoke[-1]) == (sorted(order), order[-1])
+
+
+def test_a_member_of_another_kind_is_reported_and_given_the_teams_messages(model, log):
+    with lamport.attach(team := round_robin(round_robin(assistant("b"), name="a")), log=log):
+        finish(team.run(task="first words"))
+    with lamport.attach(team := round_robin(assistant("a")), log=log, resume=True):
+        with pytest.warns(RuntimeWarning, match="team/a is another kind of agent now"):
+            finish(team.run(task="hi"))
+    assert "first words" in str(model.requests[-1])
+
+
+def test_a_renamed_tool_is_reported(model, log):
+    model.script(calls("c", tool="old", task="Help"), "Helped.", "Fine.")
+    with lamport.attach(boss := assistant("boss", tools=[AgentTool(assistant("old"))]), log=log):
+        finish(boss.run(task="hi"))
+    with lamport.attach(boss := assistant("boss", tools=[AgentTool(assistant("new"))]), log=log, resume=True):
+        with pytest.warns(RuntimeWarning, match="the state of boss/old, which matches no agent"):
+            finish(boss.run(task="hi"))
+
+
 def test_a_state_that_cannot_be_loaded_is_an_error_and_is_not_overwritten(model, log):
-    with lamport.attach(
-        team := round_robin(SocietyOfMindAgent("a", round_robin(assistant("b")), client())), log=log
-    ):
+    class Picky(Custom):
+        async def load_state(self, state):
+            state["what a later version saves"]
+
+    with lamport.attach(team := round_robin(saying("a", "hi")), log=log):
         finish(team.run(task="hi"))
     saved = log.read_text().count('"saved_state"')
-    with lamport.attach(team := round_robin(round_robin(assistant("b"), name="a")), log=log, resume=True):
+    with lamport.attach(team := round_robin(Picky("a", None)), log=log, resume=True):
         for _ in range(2):
             with pytest.raises(lamport.LogError, match="cannot restore the state of team"):
                 finish(team.run(task="hi"))

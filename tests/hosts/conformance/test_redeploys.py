@@ -23,9 +23,10 @@ def heard_by(model, name):
 
 
 def assert_replays(log, *requests):
+    teams = [(Roundtable(names), text) for names, text in requests]  # the earlier ones stay alive
     with lamport.replay(log=log) as run:
-        for names, text in requests:
-            run._adapters.attach((team := Roundtable(names)).root)
+        for team, text in teams:
+            run._adapters.attach(team.root)
             finish(team.say(text))
     assert lamport.check(log, strict=True).ok
 
@@ -94,10 +95,12 @@ def test_a_rename_in_a_chat_of_two_is_reported(model, log):
             finish(desk.say("hello"))
 
 
-@pytest.mark.parametrize("renamed", [{"a": "b", "b": "a"}, {"a": "c"}, ["a"], {"a": 1}])
-def test_a_mapping_that_cannot_hold_is_refused(renamed):
+@pytest.mark.parametrize("renamed", [{"a": "b", "b": "a"}, {"a": "c"}, ["a"], {"a": 1}, {"a": "team/a"}])
+def test_a_mapping_that_cannot_hold_is_refused(log, renamed):
+    lamport.attach(log=log).close()
     with pytest.raises(lamport.LamportError, match="`renamed`"):
-        lamport.attach(Roundtable("ab").root, renamed=renamed)
+        lamport.attach(Roundtable("ab").root, log=log, resume=True, renamed=renamed)
+    assert lamport.check(log).ok
 
 
 def test_a_second_worker_gets_an_error_or_waits(log):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import autogen
 import pytest
-from support.agents import agent, assistant, manager_of
+from support.agents import agent, assistant, classic_only, manager_of
 from support.logs import assert_clean, events
 from support.messages import calls
 
@@ -175,6 +175,47 @@ def test_two_shared_agents_have_their_history_in_one_run_at_a_time():
         for run in runs[::-1]:
             assert_clean(run)
         assert [secrets_in(run.path) for run in runs] == [{"secret0"}, {"secret1"}, set()]
+
+
+def test_what_a_closed_run_has_left_there_gets_into_no_other_log():
+    bot, writer = with_a_nested_chat()
+    for log, text in (("1.jsonl", "secret1"), ("2.jsonl", "secret2"), ("1.jsonl", None), ("3.jsonl", None)):
+        with lamport.attach(user := agent("user"), bot, writer, log=log, resume=True):
+            if text:
+                user.initiate_chat(bot, message=text, **QUIET)
+    assert [secrets_in(f"{at}.jsonl") for at in (1, 2, 3)] == [{"secret1"}, {"secret2"}, set()]
+    assert writer.chat_messages[bot][0]["content"] == "secret1"
+
+
+def test_the_programs_own_async_model_call_is_its_runs(model):
+    bot = assistant("bot")
+    other = elsewhere(bot)
+    with lamport.attach(bot) as run:
+        asyncio.run(bot.a_generate_oai_reply(asked("hi")))
+        run.stop()
+        asyncio.run(bot.a_generate_oai_reply(asked("hi")))
+    assert (run.usage.tokens, other.usage.tokens) == (100, 0)
+
+
+@classic_only
+def test_run_takes_its_run_along_into_its_thread():
+    bot = assistant("bot")
+    other = elsewhere(bot, log="2.jsonl")
+    with lamport.attach(bot, log="1.jsonl"):
+        list(agent("user").run(bot, message="secret1", max_turns=1).events)
+    assert (secrets_in("1.jsonl"), secrets_in(other.path)) == ({"secret1"}, set())
+
+
+@classic_only
+def test_an_agent_with_handoffs_is_not_shared():
+    from autogen.agentchat.group import TerminateTarget
+
+    (bot := assistant("bot")).handoffs.set_after_work(TerminateTarget())
+    with (
+        lamport.attach(bot),
+        pytest.raises(lamport.LamportError, match=r"handoff pattern .* cannot be shared"),
+    ):
+        lamport.attach(bot)
 
 
 def test_using_that_history_at_once_or_uncleared_is_refused(model):
