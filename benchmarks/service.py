@@ -46,7 +46,7 @@ def serve(listener: socket.socket) -> None:
                     "content": None,
                     "tool_calls": [{"id": f"c{number}", "type": "function", "function": function}],
                 }
-                if request["messages"][-1]["role"] == "tool":
+                if not request["messages"][-1]["content"].startswith("Where"):
                     message = {"content": f"Answer {number} ".ljust(400, "x")}
                 choice = {
                     "index": 0,
@@ -80,7 +80,8 @@ def agents_for(url: str) -> Any:
         bot.register_for_llm(description="Looks an order up.")(order_status)
 
         def with_a_shared_bot() -> Any:
-            options = {"human_input_mode": "NEVER", "function_map": {"order_status": order_status}}
+            options: Any = {"human_input_mode": "NEVER", "function_map": {"order_status": order_status}}
+            options["is_termination_msg"] = lambda message: not message.get("tool_calls")
             user = ConversableAgent("user", llm_config=False, silent=True, **options)
             return [user, bot], lambda text: user.a_initiate_chat(
                 bot, message=text, max_turns=2, clear_history=False
@@ -101,10 +102,10 @@ def agents_for(url: str) -> Any:
     return with_a_shared_client, client.close
 
 
-async def request(build: Any, log: Path | None) -> None:
+async def request(build: Any, log: Path | None, text: str = "Where is order") -> None:
     agents, ask = build()
     with lamport.attach(*agents, log=log, **OPTIONS) if log else contextlib.nullcontext():
-        await ask(f"Where is order {next(NUMBERS)}?")
+        await ask(f"{text} {next(NUMBERS)}?")
 
 
 def rate(url: str, at_once: int, folder: Path | None) -> float:
@@ -145,7 +146,7 @@ def main(url: str, folder: Path) -> None:
 
     async def grow() -> None:
         for count in range(1, 201):
-            await request(build, folder / "long.jsonl")
+            await request(build, folder / "long.jsonl", "And what about")
             if count in (20, 200):
                 shutil.copy(folder / "long.jsonl", folder / f"after-{count}.jsonl")
         await close()

@@ -13,8 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationErr
 from ..log.files import StrPath, checked_path
 from ..protocol.errors import LamportError, invalid_argument
 from ..protocol.records.base import Event, Record
+from ..protocol.rules.approvals import patterns_of
 from ..protocol.stop_commands import Matcher
-from ..protocol.values import decode
 from .limits import Limits
 
 OnViolation = Literal["raise", "record"]
@@ -175,10 +175,11 @@ class LostFunction:
 
 def recorded_guards(setting: Record) -> dict[str, Any]:
     """The options of a header or a `resume` that are not dropped by leaving them out."""
-    stored = decode(setting["options"])
-    approve = stored.get("approve")
-    if isinstance(approve, dict):
-        approve = LostFunction(str(approve.get("function")))
+    stored = setting["options"]
+    chosen = stored.get("approve")
+    approve = (
+        LostFunction(str(chosen.get("function"))) if isinstance(chosen, dict) else tuple(patterns_of(setting))
+    )
     return {"repair": stored.get("repair") is True, "approve": approve}
 
 

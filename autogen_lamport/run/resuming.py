@@ -23,7 +23,7 @@ from ..protocol.values import holds_erased
 from .finished_calls import FinishedCalls
 from .last_requests import LastRequests
 from .limits import messages_in
-from .options import LostFunction, Options, recorded_guards, validated
+from .options import LostFunction, Options, recorded_guards
 from .outcomes import effects_of
 from .unanswered_tools import UnansweredTools
 from .waiting_turns import WaitingTurns
@@ -205,8 +205,8 @@ def reopen(path: Path, options: Options) -> tuple[FileSink, Reopened | None]:
 
 def _with_recorded_guards(recording: IntactLog, options: Options) -> Options:
     setting = next((record for record in reversed(recording.records) if "writer" in record), None)
-    recorded = validated(Options, **recorded_guards(setting)) if setting else options
-    left_out = {key: getattr(recorded, key) for key in ("approve", "repair") if getattr(options, key) is None}
+    recorded = recorded_guards(setting) if setting else {}
+    left_out = {key: value for key, value in recorded.items() if getattr(options, key) is None}
     if isinstance(lost := left_out.get("approve"), LostFunction):
         raise lost.needed(recording.source)
     return options.model_copy(update=left_out)

@@ -25,6 +25,11 @@ def matches(tool: str, patterns: Iterable[str]) -> bool:
     return any(tool == pattern or fnmatchcase(tool, pattern) for pattern in patterns)
 
 
+def patterns_of(setting: Record) -> list[str]:
+    approve = setting["options"].get("approve")
+    return [one for one in approve if isinstance(one, str)] if isinstance(approve, list) else []
+
+
 def _call_of(record: Record) -> tuple[str, str, int | None]:
     return record["agent"], record.get("tool", CODE), record.get("body")
 
@@ -44,9 +49,8 @@ class Approvals:
         return name.strip().casefold() in map(str.casefold, known)
 
     def resume(self, setting: Record) -> None:
-        approve = setting["options"].get("approve")
-        self._patterns = [one for one in approve if isinstance(one, str)] if isinstance(approve, list) else []
-        self.chosen_by_a_function |= isinstance(approve, dict)
+        self._patterns = patterns_of(setting)
+        self.chosen_by_a_function |= isinstance(setting["options"].get("approve"), dict)
         for request in self.open.values():
             request.left_at = request.left_at or setting["seq"]
             if "masked" in request.record and request.decision and request.decision["approved"]:
