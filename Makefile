@@ -19,7 +19,7 @@ $(HOSTS:%=test-%): test-%: .venvs/%/ready
 	.venvs/$*/bin/python -m pytest $(PYTEST) $(SKIP_$*) $(ARGS)
 
 # These need no host, and so run in one environment only.
-HOSTLESS := bus coordination log memory protocol run hosts/test_port.py \
+HOSTLESS := bus coordination log memory operating protocol run hosts/test_port.py \
 	$(patsubst %,audit/test_%.py,causality growth repair saved_output shapes) \
 	$(patsubst %,faults/test_%.py,every_byte fuzzed_logs fuzzed_imports large_files)
 SKIP_ag2 := $(HOSTLESS:%=--ignore tests/%) $(patsubst %,--deselect tests/faults/test_interrupts.py::test_%,thousands one_that)
@@ -54,6 +54,7 @@ bench: .venvs/ag2/ready .venvs/agentchat/ready
 	.venvs/agentchat/bin/python benchmarks/teams.py
 	.venvs/agentchat/bin/python benchmarks/service.py
 	.venvs/ag2/bin/python benchmarks/service.py
+	.venvs/ag2/bin/python benchmarks/folders.py
 	.venvs/agentchat/bin/python benchmarks/bus.py
 	.venvs/agentchat/bin/python benchmarks/recall.py $(LOCOMO)
 	.venvs/agentchat/bin/python benchmarks/recall.py $(LOCOMO) --embed

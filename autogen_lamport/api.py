@@ -1,6 +1,7 @@
 """The public names. Import them from `autogen_lamport`."""
 
 from .audit.export import export
+from .audit.listing import LogSummary, ls
 from .audit.repairing import Repaired, repair
 from .audit.sources import check, read
 from .hosts.attach import attach
@@ -40,6 +41,7 @@ __all__ = [
     "Log",
     "LogError",
     "LogInUse",
+    "LogSummary",
     "PendingApproval",
     "ProtocolViolation",
     "Repaired",
@@ -57,6 +59,7 @@ __all__ = [
     "check",
     "erase",
     "export",
+    "ls",
     "read",
     "repair",
     "replay",

@@ -71,11 +71,14 @@ class Transcript:
         self._work: dict[str | None, list[int]] = {}  # the events that lead up to each agent's next row
         self._open_calls: dict[CallKey, list[tuple[Row, ToolLine]]] = {}
         self._last_calls: dict[CallKey, tuple[Row, ToolLine]] = {}
-        for event in log.events:
-            self._add(event)
+        self.extend(log.events)
         for found in log.placed(list(findings)):
             rows = [self.row_of[seq] for seq in found.events if seq in self.row_of]
             (rows[-1].findings if rows else self.unplaced).append(found)
+
+    def extend(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self._add(event)
 
     def _add(self, event: Event) -> None:
         if event.kind == "chat_start":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
 from collections.abc import Iterable
 from importlib import import_module
@@ -12,13 +13,18 @@ import typer
 
 from ..protocol.errors import LamportError
 from ..version import __version__
-from .terminal import CANNOT_RUN, complain, say
+from .terminal import CANNOT_RUN, FAILED, complain, say
 
 # Each command's module and function. Only the one that is run is imported.
 _COMMANDS = {
     "check": ("verify", "check"),
     "repair": ("repairing", "repair"),
     "show": ("show", "show"),
+    "ls": ("folders", "ls"),
+    "stats": ("folders", "stats"),
+    "stop": ("control", "stop"),
+    "approve": ("control", "approve"),
+    "deny": ("control", "deny"),
     "view": ("explain", "view"),
     "why": ("explain", "why"),
     "relation": ("explain", "relation"),
@@ -69,7 +75,13 @@ def main() -> None:
     app = _application([name for name in sys.argv[1:2] if name in _COMMANDS] or _COMMANDS)
     gc.freeze()  # what is imported stays, and need not be searched for cycles again
     try:
-        app(prog_name="autogen-lamport")
+        try:
+            app(prog_name="autogen-lamport")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:  # as under `head`. Python would try to flush once more, and complain
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(FAILED)
     except LamportError as error:
         complain(str(error))
         sys.exit(CANNOT_RUN)

@@ -8,6 +8,7 @@ import typer
 
 from ..log.erase import Eraser
 from .arguments import Files
+from .each_log import erase_in_each, erased_from
 from .terminal import say, warnings_shown
 
 
@@ -21,14 +22,11 @@ def erase(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the log.")] = "",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be erased.")] = False,
 ) -> None:
-    """Remove every stored body that holds a text. One log that refuses keeps all as they are."""
+    """Remove every stored body that holds a text. Of several FILEs, one that refuses keeps all as is."""
+    if any(map(os.path.isdir, files)):
+        raise typer.Exit(erase_in_each(files, match, key, reason, dry_run))
     distinct = {os.path.realpath(file): file for file in files}.values()
     with ExitStack() as locks:
         erasers = {file: locks.enter_context(Eraser(file, match, key, reason)) for file in distinct}
         for file, eraser in erasers.items():
-            if not eraser.bodies:
-                say(f"{file}: it does not hold the text")
-            elif dry_run:
-                say(f"{file}: {len(eraser.bodies)} stored text(s) would be erased")
-            else:
-                say(f"{file}: erased {len(eraser.bodies)} stored text(s); new checkpoint: {eraser.apply()}")
+            say(erased_from(file, eraser, dry_run))

@@ -71,6 +71,10 @@ def record(
         bool | None, typer.Option("--repair/--no-repair", help="Repair each model request on its way out.")
     ] = None,
     approve: Approve = None,
+    allow_cli_approval: Annotated[
+        bool,
+        typer.Option("--allow-cli-approval", help="Wait for `autogen-lamport approve`, not the console."),
+    ] = False,
     key: Annotated[
         str | None, typer.Option(metavar="FILE", help="Sign the log with this private key.")
     ] = None,
@@ -83,7 +87,8 @@ def record(
     """Run a script, and record every agent that it creates. Its exit status passes through."""
     _require_script(script, output)
     options = _stop_options(stop_on, no_stop_commands, stop_from, stop_reply, limit)
-    options |= {"approve": approve or None, "approver": "console"} if approve or resume else {}
+    options |= {"approve": approve or None, "allow_cli_approval": allow_cli_approval}
+    options |= {"approver": "console"} if (approve or resume) and not allow_cli_approval else {}
     run = attach(
         log=output, overwrite=overwrite, resume=resume, key=key, repair=repair, all_agents=True, **options
     )

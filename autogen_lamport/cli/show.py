@@ -1,35 +1,28 @@
 """The command `show`."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text
 
 from ..audit import sources
-from ..audit.transcript import ROW_KINDS, Row, ToolLine, Transcript
+from ..audit.calls import CallRows, prompts_of
+from ..audit.transcript import ROW_KINDS, Row, Transcript
+from ..log.following import follow as lines_as_written
+from ..log.lines import numbered
+from ..log.reader import Log, read_lines
+from ..log.sole_writer import has_a_writer
 from ..protocol.errors import LamportError
+from ..protocol.records.base import Event
 from .arguments import Files
-from .terminal import printable, progress, say, show_findings, show_verdict
+from .layout import BRIEF_LINES, Layout, Style
+from .terminal import as_cost, as_length, progress, say, show_findings, show_report, show_verdict
 
-_COLOURS = {"model": "magenta", "tool": "cyan", "code": "yellow", "human": "green"}
-_COLOURS |= {
-    "repair": "yellow",
-    "stop": "red",
-    "error": "red",
-    "refusal": "red",
-    "chat": "dim",
-    "note": "blue",
-    "approval": "magenta",
-    "bus": "dim",
-}
-_COLOURS |= dict.fromkeys(("workflow", "task", "state", "arbitration", "pattern"), "blue")
 _ALIASES = {"send": "message", "receive": "message", "local": "note"}
-_BRIEF_LINES = 4
-_WIDEST_NAME = 24
-_DEEPEST = 10
 
 
 def show(
@@ -39,110 +32,83 @@ def show(
     ] = None,
     kind: Annotated[list[str] | None, typer.Option(help=f"Only these rows: {', '.join(ROW_KINDS)}.")] = None,
     brief: Annotated[
-        bool, typer.Option("--brief", help=f"Only the first {_BRIEF_LINES} lines of each text.")
+        bool, typer.Option("--brief", help=f"Only the first {BRIEF_LINES} lines of each text.")
     ] = False,
+    times: Annotated[bool, typer.Option("--times", help="Each row's time, and each call's latency.")] = False,
+    usage: Annotated[bool, typer.Option("--usage", help="Each call's latency, tokens and cost.")] = False,
+    prompt: Annotated[
+        int | None, typer.Option(metavar="SEQ", help="Only what this model call, or this row's, was sent.")
+    ] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the log is sealed.")] = False,
 ) -> None:
     """Print the transcript, in causal order."""
     kinds = [_ALIASES.get(name, name) for name in kind or ()]
     if unknown := set(kinds) - set(ROW_KINDS):
         raise LamportError(f"there is no kind {min(unknown)!r}: choose from {', '.join(ROW_KINDS)}")
+    if folder := next(filter(os.path.isdir, files), None):
+        raise LamportError(
+            f"{folder} is a folder: `autogen-lamport ls` lists its logs, and `show` prints one"
+        )
+    if follow and (files[1:] or prompt is not None):
+        raise LamportError("--follow takes one log, and no --prompt")
+    is_live = follow and has_a_writer(Path(files[0]))
+    printer = _Printer(kinds, Style(brief, times, is_live), usage)
+    if is_live:
+        printer.names = set(agent or ())
+        return _follow(files[0], printer)
     with progress():
         log = sources.read(*files)
         report = sources.check(log)
-    names = {log.name_of(name) for name in agent or ()}
     transcript = Transcript(log, report.findings)
-    rows = [
-        row
-        for row in transcript.rows
-        if (not names or names & {row.sender, *row.recipients}) and (not kinds or any(map(row.is_of, kinds)))
-    ]
-    console = Console(soft_wrap=True)
-    layout = _Layout(rows, console.width if console.is_terminal else None, brief)
-    for start in range(0, len(rows), 200):
-        lines = [line for row in rows[start : start + 200] for line in layout.lines(row)]
-        if console.is_terminal:
-            console.print(Text("\n").join(lines))
-        else:
-            print("\n".join(line.plain for line in lines))
-    say("")
+    if prompt is None:
+        printer.names = {log.name_of(name) for name in agent or ()}
+        printer.print(transcript.rows, log.events)
+    else:
+        printer.write(prompts_of(log, transcript, prompt))
+    printer.end(log)
     show_findings(transcript.unplaced)
-    show_verdict(report)
+    return show_verdict(report)
 
 
-class _Layout:
-    """Columns are measured in terminal cells, of which a CJK character takes two."""
+def _follow(file: str, printer: "_Printer") -> None:
+    transcript, told = Transcript(log := Log(file)), 0
 
-    def __init__(self, rows: list[Row], width: int | None, brief: bool) -> None:
-        self._seqs = len(str(max((row.event.seq for row in rows), default=0)))
-        self._clocks = len(str(max((row.event.clock or 0 for row in rows), default=0)))
-        self._names = min(_WIDEST_NAME, max((cell_len(_sender(row)) for row in rows), default=0))
-        self._width = width
-        self._brief = brief
+    def print_the_new() -> None:
+        nonlocal told
+        events, told, shown = log.events[told:], len(log.events), len(transcript.rows)
+        transcript.extend(events)
+        printer.print(transcript.rows[shown:], events)
 
-    def lines(self, row: Row) -> Iterator[Text]:
-        colour = _COLOURS.get(row.kind) or _COLOURS.get(row.origin or "", "")
-        clock = f"@{row.event.clock}" if row.event.clock else ""
-        nesting = "    " * min(row.depth, _DEEPEST)
-        head = Text().append(f"#{row.event.seq:<{self._seqs}} {clock:<{self._clocks + 1}} {nesting}", "dim")
-        margin = Text(" " * (self._seqs + self._clocks + 4) + nesting).append(
-            printable("│ ", "| "), colour or "dim"
-        )
-        if row.kind in ("message", "refusal"):
-            yield head.append_text(self._heading(row, colour))
-            if row.text or not row.tools:
-                yield from self._block(margin, row.text if row.text.strip() else "(blank)", "")
-            for line in row.tools:
-                yield from self._block(margin, _tool_text(line), _COLOURS["tool"])
-        else:
-            first, _, rest = row.text.partition("\n")
-            yield head.append(printable(f"{row.sender + ' ' if row.sender else ''}{first}"), colour)
-            yield from self._block(margin, rest, colour) if rest else ()
-        for found in row.findings:
-            label = f"{found.severity}: {found.code}{' (refused)' if found.refused else ''}: {found.message}"
-            style = "bold red" if found.severity == "error" else "bold yellow"
-            yield Text(margin.plain[:-2]).append(printable(f"! {label}"), style)
-
-    def _heading(self, row: Row, colour: str) -> Text:
-        sender = _sender(row)
-        heading = Text().append(sender + " " * max(0, self._names - cell_len(sender)), f"bold {colour}")
-        if row.recipients:
-            heading.append(printable(" → ", " -> ") + printable(", ".join(row.recipients)))
-        tags = [
-            row.event.kind == "message" and row.event.chat_id,
-            row.origin,
-            *row.tags,
-            row.reply.get("rewritten") and "rewritten by a hook",
-            row.kind == "refusal" and "not delivered",
-        ]
-        if shown := ", ".join(tag for tag in tags if tag):
-            heading.append(printable(f"  [{shown}]"), colour or "dim")
-        return heading
-
-    def _block(self, margin: Text, text: str, style: str) -> Iterator[Text]:
-        """Each line has the margin, so that no text can pass for a row of its own."""
-        lines = [printable(line.removesuffix("\r").expandtabs(4)) for line in text.strip("\n").split("\n")]
-        if self._width:
-            room = max(20, self._width - margin.cell_len)
-            lines = [part for line in lines for part in chop_cells(line, room) or [""]]
-        if self._brief and len(lines) > _BRIEF_LINES:
-            lines[_BRIEF_LINES:] = [f"... {len(lines) - _BRIEF_LINES} more lines"]
-        for line in lines:
-            yield margin.copy().append(line, style)
+    read_lines(numbered(lines_as_written(Path(file), print_the_new)), file, log)
+    print_the_new()
+    printer.end(log)
+    show_report(sources.check(file))
 
 
-def _sender(row: Row) -> str:
-    role = (row.event.message or {}).get("role", "unnamed")
-    return printable(row.sender or (f"({role})" if row.kind in ("message", "refusal") else ""))
+class _Printer:
+    def __init__(self, kinds: list[str], style: Style, usage: bool) -> None:
+        self.names: set[str] = set()
+        self._kinds, self._style, self._usage = kinds, style, usage
+        self._console = Console(soft_wrap=True)
+        self._layout = Layout(self._console.width if self._console.is_terminal else None, style)
+        self._calls = CallRows(as_length, as_cost if usage else None)
 
+    def print(self, rows: list[Row], events: Iterable[Event]) -> None:
+        rows = [row for row in rows if not self._kinds or any(map(row.is_of, self._kinds))]
+        if self._usage or self._style.times:
+            rows = sorted([*self._calls.rows(events), *rows], key=lambda row: row.event.seq)
+        self.write([row for row in rows if not self.names or self.names & {row.sender, *row.recipients}])
 
-def _tool_text(line: ToolLine) -> str:
-    if line.is_call:
-        return f"calls {line.tool}({line.text}) as {line.call_id}, " + (
-            f"answered in #{line.partner}" if line.partner else "never answered"
-        )
-    call = (
-        f"{line.tool} {line.call_id} of #{line.partner}"
-        if line.partner
-        else f"{line.call_id}, which nobody called"
-    )
-    return f"{'repeat of the ' if line.repeats else ''}result of {call}: {line.text}"
+    def write(self, rows: list[Row]) -> None:
+        self._layout.make_room_for(rows)
+        for start in range(0, len(rows), 200):
+            lines = [line for row in rows[start : start + 200] for line in self._layout.lines(row)]
+            if self._console.is_terminal:
+                self._console.print(Text("\n").join(lines))
+            else:
+                print("\n".join(line.plain for line in lines), flush=True)
+
+    def end(self, log: Log) -> None:
+        say("")
+        if self._usage and not log.reconstructed:
+            say(f"in all: {log.usage.tokens} tokens, cost {as_cost(log.usage.cost)}")

@@ -7,7 +7,7 @@ import re
 import sys
 import threading
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from ..log.lines import PROGRESS
@@ -16,6 +16,8 @@ from ..protocol.findings import Finding
 
 FAILED = 1
 CANNOT_RUN = 2
+_WIDEST_COLUMN = 60
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 _QUIET_SECONDS = 0.4
 _FORCING_COLOUR = {"FORCE_COLOR", "TTY_COMPATIBLE"}
 
@@ -77,6 +79,39 @@ def warnings_shown() -> Iterator[None]:
     finally:
         for text in dict.fromkeys(str(warning.message) for warning in caught):
             say(f"autogen-lamport: warning: {text}", "yellow", stderr=True)
+
+
+def print_table(head: Sequence[str], rows: Sequence[Sequence[str]], alignments: str) -> None:
+    """rich's own is far too slow for thousands of rows."""
+    from rich.cells import cell_len
+
+    def width(cell: str) -> int:
+        return len(cell) if cell.isascii() else cell_len(cell)
+
+    lines = [
+        [cell if cell.isascii() and cell.isprintable() else printable(cell) for cell in row]
+        for row in (head, *rows)
+    ]
+    widths = [min(max(map(width, column)), _WIDEST_COLUMN) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = (
+            cell + pad if alignment == "<" else pad + cell
+            for cell, room, alignment in zip(line, widths, alignments, strict=True)
+            for pad in [" " * (room - width(cell))]
+        )
+        sys.stdout.write("  ".join(cells).rstrip(" ") + "\n")
+
+
+def as_length(seconds: float | None) -> str:
+    if seconds is None:
+        return "?"
+    unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= 2 * size), ("ms", 0.001))
+    return f"{seconds / size:.{0 if unit == 'ms' else 1}f}{unit}"
+
+
+def as_cost(cost: float | None) -> str:
+    """One that is unknown, or tiny, is not 0."""
+    return "?" if cost is None else f"{cost:.4f}" if not cost or cost >= 0.001 else f"{cost:.2g}"
 
 
 def complain(message: str) -> None:

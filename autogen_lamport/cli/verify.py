@@ -1,6 +1,7 @@
 """The commands `check` and `keygen`."""
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ import typer
 
 from ..audit import sources
 from ..log.signing import generate_keys
+from ..protocol.errors import LamportError
 from .arguments import AllowErased, Files
 from .terminal import FAILED, progress, say, show_report
 
@@ -27,7 +29,13 @@ def check(
     ] = False,
     allow_erased: AllowErased = False,
 ) -> None:
-    """Verify a log's chain and rules, and print its checkpoint."""
+    """Verify a log's chain and rules, and print its checkpoint. In a folder, each log by itself."""
+    if any(map(os.path.isdir, files)):
+        from .each_log import check_each  # one log should not pay for starting workers
+
+        if checkpoint:
+            raise LamportError("a checkpoint is of one log: give that log, not a folder")
+        raise typer.Exit(check_each(files, as_json, key=key, strict=strict, allow_unclosed=allow_unclosed))
     with progress():
         report = sources.check(
             *files,

@@ -14,6 +14,7 @@ from ..run import nearby
 from ..run.calls.model import heed_outer_runs
 from ..run.finished_calls import serve_finished
 from ..run.host import Host
+from ..run.listener import Observer
 from ..run.locks import new_lock
 from ..run.open_runs import writer_of
 from ..run.options import Options
@@ -105,7 +106,11 @@ def _start(agents: list[tuple[Generation, Any]], options: Options, outcomes: Out
         secrets = [secret for kind, agent in agents for secret in adapter_of(kind).secrets_of(agent)]
         secrets += secrets_in_metadata(options.metadata)
         recorder = Recorder(
-            options, detect.host_of(generations[0]) if generations else None, secrets, outcomes
+            options,
+            detect.host_of(generations[0]) if generations else None,
+            secrets,
+            outcomes,
+            _observer(options),
         )
         adapters = Adapters(recorder, agents)
         run = Run(recorder, adapters)
@@ -122,6 +127,16 @@ def _start(agents: list[tuple[Generation, Any]], options: Options, outcomes: Out
             run._abandon()
             raise
     return run
+
+
+def _observer(options: Options) -> Observer | None:
+    if options.otel is None:
+        return None
+    try:
+        from ..telemetry.live import LiveSpans
+    except ImportError as error:
+        raise LamportError('otel=True needs OpenTelemetry: pip install "autogen-lamport[otel]"') from error
+    return LiveSpans(options.otel)
 
 
 def _require_free(adapter: type[Host], agents: list[Any], all_agents: bool, replacing: Path | None) -> None:

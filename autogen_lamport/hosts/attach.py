@@ -31,6 +31,7 @@ def attach(
     approve: str | Iterable[str] | Callable[[PendingApproval], object] | None = None,
     approver: Callable[[PendingApproval], Any] | Literal["console"] | None = None,
     approval_timeout: float | None = None,
+    allow_cli_approval: bool = False,
     stop_on: Matcher | Iterable[Matcher] | None = None,
     stop_from: Any = None,
     stop_reply: str | None = None,
@@ -41,6 +42,7 @@ def attach(
     fsync: bool = False,
     metadata: Mapping[str, Any] | None = None,
     on_event: Callable[[Event], object] | None = None,
+    otel: bool | Iterable[Literal["content", "deliveries"]] = False,
 ) -> Run:
     """Stamps, validates and logs every delivery of these agents and of any that they come to meet.
 
@@ -59,6 +61,7 @@ def attach(
             of the call. A resume keeps the log's `approve` and `repair` unless they are given.
         approver: Told of each call that waits. It returns True, False, or None to leave it waiting.
         approval_timeout: Deny a call that has waited this many seconds.
+        allow_cli_approval: Obey `autogen-lamport approve`, which any code that runs as this user can call.
         stop_on: The stop commands: texts, compiled patterns, functions of the message, `TERMINATE`, or `()`
             for none. By default `/stop` from any agent, and `stop`, `停止` and `请停止` from a person.
         stop_from: The agents whose commands count. By default all.
@@ -70,6 +73,7 @@ def attach(
         fsync: Flush each record to the disk, to survive a power cut as well as a crash.
         metadata: Your own labels, for the header.
         on_event: Called with each event after it is logged.
+        otel: Send spans to the program's OpenTelemetry provider. A list says what they carry besides.
     """
     options = validated(Options, **{name: value for name, value in locals().items() if name != "agents"})
     if approve is None and not resume and (approver or approval_timeout):

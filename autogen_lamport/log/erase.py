@@ -119,7 +119,7 @@ class Eraser:
         if isinstance(value, int) and value.bit_length() > 2000:  # Python may refuse to spell it out
             return False
         text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-        return any(self._match in unicodedata.normalize("NFC", each) for each in _readings(text))
+        return any(self._match in unicodedata.normalize("NFC", each) for each in readings(text))
 
     def apply(self) -> str:
         log = self._log.verification
@@ -152,7 +152,7 @@ class Eraser:
             warnings.warn(f"{self._path} has another hard link, which keeps the text", stacklevel=4)
 
 
-def _readings(text: str) -> set[str]:
+def readings(text: str) -> set[str]:
     """The text, and what it says with escapings of JSON, Python, URLs and HTML undone, in any order."""
     found, latest = {text}, {text}
     for _ in range(_MOST_LAYERS):

@@ -211,8 +211,8 @@ class Log:
             self._sends[record["message_id"]] = event
 
 
-def read_lines(lines: Iterator[Line], source: str) -> Log:
-    log, scan, last = Log(source), Scan(source, lines), 0
+def read_lines(lines: Iterator[Line], source: str, into: Log | None = None) -> Log:
+    log, scan, last = into or Log(source), Scan(source, lines), 0
     for record in scan:
         if scan.unreadable:
             break

@@ -76,6 +76,9 @@ class FileSink:
             self.drop_unfinished_write()
             raise LogError(f"cannot write to {self.path}: {error.strerror}") from error
 
+    def status(self) -> os.stat_result:
+        return os.fstat(self._descriptor)
+
     def drop_unfinished_write(self) -> None:
         """No half record stays, be it after a full disk or Ctrl-C."""
         if os.fstat(self._descriptor).st_size > self.size:

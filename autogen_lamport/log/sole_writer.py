@@ -11,6 +11,7 @@ from __future__ import annotations
 import errno
 import os
 import sys
+import time
 from pathlib import Path
 
 _GENERIC_WRITE = 0x40000000
@@ -39,7 +40,11 @@ def open_alone(path: Path, *, create_with: int | None = None) -> int:
         path, flags if create_with is None else flags | os.O_CREAT | os.O_EXCL, create_with or 0
     )
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(0.002)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BaseException as error:
         os.close(descriptor)
         if not isinstance(error, OSError):
@@ -48,6 +53,23 @@ def open_alone(path: Path, *, create_with: int | None = None) -> int:
             raise Taken from None
         raise CannotLock(error.errno, error.strerror) from error
     return descriptor
+
+
+def has_a_writer(path: Path) -> bool:
+    """Finding out bars a new writer for an instant, which is why one tries twice."""
+    try:
+        if sys.platform == "win32":
+            os.close(_open_unshared(path, new=False))
+            return False
+        import fcntl
+
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:  # noqa: PTH123
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (Taken, BlockingIOError):
+        return True
+    except OSError:  # no writer could have opened or locked it either
+        pass
+    return False
 
 
 def release(descriptor: int) -> None:

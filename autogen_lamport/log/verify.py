@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from hashlib import sha256
 from typing import Any
 
-from ..protocol.findings import SEVERITIES, Finding
+from ..protocol.findings import SEVERITIES, Finding, finding
 from ..protocol.records.base import Record
 from ..protocol.records.kinds import KINDS
 from ..protocol.rules.engine import Rules
@@ -79,6 +79,8 @@ class Verification:
             self._take_writer(record)
         elif self._source_lines is not None and "source_line" in record:
             self._source_lines[record["seq"]] = record["source_line"]
+        if kind == "seal" and "summary" in record:
+            self._judge_summary(record)
         if kind == "erasure":
             self.erasures[record["seq"]] = self.scan.signature
         else:
@@ -87,6 +89,16 @@ class Verification:
             self._later_kinds.add(kind)
         if self._contents is not None:
             self._contents.learn(record)
+
+    def _judge_summary(self, seal: Record) -> None:
+        true, said = self.rules.summary(), seal["summary"]
+        if self.scan.missing or self.scan.erased:  # an error may have been in what is erased
+            del true["has_errors"]
+        if wrong := [
+            f"{key} is {said[key]!r:.80}, not {true[key]!r:.80}" for key in true if said[key] != true[key]
+        ]:
+            text = f"the seal's summary does not fit the records: {'; '.join(wrong)}"
+            self.add([finding("wrong-summary", text, seal["seq"])])
 
     def _take_writer(self, record: Record) -> None:
         if record["kind"] == "header":

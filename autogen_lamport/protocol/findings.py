@@ -25,6 +25,7 @@ SEVERITIES: dict[str, Severity] = {
     "stale-write": "error",
     "not-owner": "error",
     "wrong-verdict": "error",
+    "wrong-summary": "error",
     "not-independent": "warning",
     "failed-dependency": "warning",
     "runaway": "warning",

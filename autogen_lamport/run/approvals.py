@@ -113,7 +113,7 @@ class Approvals:
         calls = (call for calls in self._journal.rules.tool_calls.open.values() for call in calls)
         return any(call.is_held and call.key.id in call_ids and call not in waiting for call in calls)
 
-    def decide(self, key: object, approved: bool, by: object, reason: object = "") -> None:
+    def decide(self, key: object, approved: bool, by: object, reason: object = "", account: str = "") -> None:
         """For the program's own call."""
         if not isinstance(reason, str):
             raise LamportError(f"a denial's reason must be a str, not {type(reason).__name__}")
@@ -132,7 +132,7 @@ class Approvals:
             raise LamportError(
                 f"{key!r} has been {'approved' if request.decision['approved'] else 'denied'} already"
             )
-        self.log_decision(key, approved, self._journal.masks.without_secrets(safe_name(by)), reason)
+        self.log_decision(key, approved, self._journal.masks.without_secrets(safe_name(by)), reason, account)
 
     def _require_a_person(self, by: object) -> None:
         if not isinstance(by, str) or by.strip() in ("", CALLBACK, CONSOLE):
@@ -148,7 +148,7 @@ class Approvals:
         ):
             raise LamportError("an approval cannot be decided from within an agent's turn or tool")
 
-    def log_decision(self, key: str, approved: bool, by: str | None, reason: str) -> None:
+    def log_decision(self, key: str, approved: bool, by: str | None, reason: str, account: str = "") -> None:
         journal, request = self._journal, self.open[key].record
         fields = {
             "agent": request["agent"],
@@ -156,7 +156,7 @@ class Approvals:
             "tool": request["tool"],
             "approved": approved,
         }
-        fields |= {"by": by} if by else {}
+        fields |= {key: name for key, name in (("by", by), ("account", account)) if name}
         fields |= {"body": journal.store_body({"content": reason})} if reason else {}
         record = journal.draft_in(request.get("chat_id"), "approval_decision", fields)
         record.pop("within", None)  # it comes from outside, in whatever thread it is logged

@@ -290,13 +290,13 @@ class Journal:
 
     def snapshot_seal(self) -> bytes:
         """The lines that end a copy of the log so far."""
-        seal = self.draft("seal", snapshot=True)
+        seal = self.draft("seal", snapshot=True, summary=self.rules.summary())
         if self._bodies.unwritten:
             seal["bodies"] = self._bodies.unwritten
         return lines_of(seal, self._head, self._signer)[0]
 
     def seal(self) -> None:
-        self.append(self.draft("seal"))
+        self.append(self.draft("seal", summary=self.rules.summary()))
 
     def close(self) -> None:
         self.closed = True

@@ -38,6 +38,7 @@ class Options(BaseModel):
     repair: bool | None = None  # None, here and in `approve`, is what the log has recorded
     approve: Any = None
     approver: Any = None
+    allow_cli_approval: bool = False
     approval_timeout: Annotated[float, Field(gt=0, le=1e9)] | None = None
     stop_on: tuple[Any, ...] | None = None
     stop_from: tuple[Any, ...] | None = None
@@ -49,6 +50,15 @@ class Options(BaseModel):
     fsync: bool = False
     metadata: Mapping[Any, Any] | None = None
     on_event: Callable[[Event], object] | None = None
+    otel: frozenset[Literal["content", "deliveries"]] | None = None  # what spans carry besides
+
+    @field_validator("otel", mode="before")
+    @classmethod
+    def _extras(cls, given: Any) -> Any:
+        extras = () if given is True else None if given is False else _one_or_many(given)
+        if any(extra not in ("content", "deliveries") for extra in extras or ()):
+            raise ValueError('give True, or a list of "content" and "deliveries"')
+        return None if extras is None else frozenset(extras)
 
     @field_validator("on_event", "redact")
     @classmethod

@@ -20,13 +20,13 @@ from ..log.sinks import FileSink, MemorySink, Sink
 from ..protocol.errors import LogError
 from ..protocol.events import event_of
 from ..protocol.records.base import FORMAT, VERSION, Record
-from ..protocol.values import encode
+from ..protocol.values import decode, encode
 from ..version import __version__
 from .approvals import Approvals
 from .call_log import CallLog
 from .guard import Guard, stamp_of
 from .journal import CURRENT, Journal
-from .listener import Listener
+from .listener import Listener, Observer
 from .open_runs import close_writer_of
 from .options import Options
 from .outcomes import Outcome, OutcomeSource
@@ -46,7 +46,12 @@ class HostInfo(NamedTuple):
 
 class Recorder:
     def __init__(
-        self, options: Options, host: HostInfo | None, known_secrets: Iterable[str], outcomes: OutcomeSource
+        self,
+        options: Options,
+        host: HostInfo | None,
+        known_secrets: Iterable[str],
+        outcomes: OutcomeSource,
+        observer: Observer | None = None,
     ) -> None:
         self.options = options
         self.outcomes = outcomes
@@ -62,7 +67,7 @@ class Recorder:
         setting = _setting(options, host, masks)
         self.hosts: dict[str, Any] = {}  # each a `Host`, by its name
         self.renew_wrappers: Callable[[], None] = lambda: None  # those that another library took away
-        self.on_close: dict[str, Callable[[], None]] = {}  # of memories, by their stores
+        self.on_close: dict[str, Callable[[], None]] = {}  # such as of memories, by their stores
         self.policies: list[Policy] = []
         self.after_last_chat: Callable[[], None] | None = None
         self._held_chats: set[object] = set()  # those under way
@@ -73,13 +78,23 @@ class Recorder:
                 setting = _setting(options, host, masks)
             # Such a chat must fail if it outlives the run, rather than go on live or unguarded.
             self.holds_chats = outcomes.paces or bool(options.approve)
-            listener = Listener(options.on_event, sink.path, CURRENT.get) if options.on_event else None
+            listener = (
+                Listener(options.on_event, observer, sink.path, CURRENT.get)
+                if options.on_event or observer
+                else None
+            )
             self.journal = Journal(
                 sink, masks, signer, listener, outcomes.inspect if outcomes.paces else None
             )
             self.journal.setting_text = to_json([setting["options"], setting["metadata"]]).decode()
             if reopened:
                 self.resumption, self.run_id = reopened.resumption, reopened.resumption.run_id
+            if observer and listener:
+                listener.know(reopened.recording.records if reopened else ())
+                observer.begin(
+                    self.run_id, str(sink.path) if sink.path else None, decode(setting["metadata"])
+                )
+                self.on_close["spans"] = observer.close
             self.roster = Roster(self.journal)
             self.roster.renamed = options.renamed or {}
             self._unmatched: set[str] = set()

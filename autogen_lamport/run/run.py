@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
 from ..log.checker import verdict
+from ..log.control import Request
 from ..log.files import StrPath, checked_path, log_path, write_new
 from ..log.report import Report
+from ..log.sinks import FileSink
 from ..protocol.errors import LamportError, LogError
 from ..protocol.findings import Finding
 from ..protocol.stamps import Stamp
@@ -21,6 +24,7 @@ from .recorder import Recorder
 from .reply_chain import ReplyChain
 from .stops import Stop
 from .unanswered_tools import InterruptedCall
+from .watcher import watch
 
 
 class Adapters(Protocol):
@@ -46,10 +50,14 @@ class Run:
         self._recorder = recorder
         self._journal = recorder.journal
         self._adapters = adapters
+        self._end_watch: Callable[[], None] = lambda: None
         # A live log in memory has nothing to seal or report at exit, and may be garbage before.
         if self.path or not recorder.outcomes.is_live:
             OPEN_RUNS[id(self)] = self
         nearby.attached_here(recorder)
+        sink = self._journal.sink
+        if isinstance(sink, FileSink) and sink.path and recorder.outcomes.may_go_live:
+            self._end_watch = watch(sink.path, sink.status(), self._obey)
 
     def __repr__(self) -> str:
         state = "closed" if self._journal.closed else "open"
@@ -174,6 +182,34 @@ class Run:
         with self._journal as journal, journal.lock:
             self._recorder.approvals.decide(id, False, by, reason)
 
+    def _obey(self, request: Request) -> str:
+        """A command from outside. Says what came of it."""
+        with self._journal as journal, journal.lock:
+            journal.require_open()
+            is_an_agent = journal.rules.approvals.is_an_agent
+            by = request.by or (
+                f"{request.account} (account)" if is_an_agent(request.account) else request.account
+            )
+            if request.what == "approve" and not self._recorder.options.allow_cli_approval:
+                raise LamportError(
+                    "the program takes no approval from outside: attach with allow_cli_approval=True"
+                )
+            if request.what != "stop":
+                is_approved = request.what == "approve"
+                self._recorder.approvals.decide(
+                    request.approval, is_approved, by, request.reason, request.account
+                )
+                return f"{request.approval} is {'approved' if is_approved else 'denied'} by {by}"
+            if not by.strip() or is_an_agent(by):
+                raise LamportError("--by must be the name of a person, and of no agent of the run")
+            earlier = self.stopped
+        self.stop(request.reason, by, cancel=request.cancel)
+        return (
+            f"it was stopped already: {earlier.reason or 'no reason given'}"
+            if earlier
+            else f"stopped by {by}"
+        )
+
     def reply_chain(self, agent: Any) -> ReplyChain:
         """The agent's reply functions in order, with how often each was asked and answered in this run."""
         with self._journal as journal, journal.lock:
@@ -273,6 +309,7 @@ class Run:
 
     def _abandon(self) -> None:
         OPEN_RUNS.pop(id(self), None)
+        self._end_watch()
         nearby.closed(self._recorder)
         self._recorder.stop_signal.cancel_timer()
         self._journal.close()

@@ -13,6 +13,7 @@ from concurrent.futures import Future
 from typing import Any
 
 SHARED_LOOP = "autogen-lamport patterns"  # the name of its thread
+WATCHER = "autogen-lamport watcher"
 
 
 def start_thread(function: Callable[[], Any], daemon: bool = True) -> asyncio.Future[Any]:

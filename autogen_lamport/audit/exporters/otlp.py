@@ -14,19 +14,15 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode, TraceFlags
+from opentelemetry.trace import Link, SpanContext, SpanKind, TraceFlags
 
 from ...log.reader import Log
 from ...protocol.records.base import FORMAT, Event
-from ...protocol.records.kinds import WITH_INNER_EVENTS
+from ...telemetry import genai
+from ...telemetry.spans import SHOWN, SPAN_KINDS, described, nanoseconds, of_metadata, status_of
 from ...version import __version__
-from . import genai
 
-_SPAN_KINDS = {"send": SpanKind.PRODUCER, "receive": SpanKind.CONSUMER, "model": SpanKind.CLIENT}
-_SHOWN = WITH_INNER_EVENTS | {"chat_start", "send", "receive", "message", "local", "stop", "refusal"}
-_SHOWN |= {"approval_decision"}
 _ROOT = 0  # no event has this number
-_LAST_NANOSECOND = 2**63 - 1
 
 
 class _Spans:
@@ -38,7 +34,7 @@ class _Spans:
         self._trace = _identifier(self._runs, 16)
         self._resource = Resource({"service.name": FORMAT, "lamport.reconstructed": log.reconstructed})
         self._scope = InstrumentationScope(FORMAT, __version__)
-        self._events = {event.seq: event for event in log.events if event.kind in _SHOWN}
+        self._events = {event.seq: event for event in log.events if event.kind in SHOWN}
         self._chats = {event.chat_id: event.seq for event in log.events if event.kind == "chat_start"}
         self._ends = {event.details["of"]: event for event in log.events if event.kind == "result"}
         self._ends |= {
@@ -56,7 +52,8 @@ class _Spans:
 
     def all(self) -> list[ReadableSpan]:
         first, last = min(self._starts.values()), max(self._starts.values())
-        root = self._span("run", _ROOT, first, last, attributes={"lamport.run_id": self._runs})
+        about = {"lamport.run_id": self._runs, **of_metadata(self._log.header.get("metadata"))}
+        root = self._span("run", _ROOT, first, last, attributes=about)
         return [root, *map(self._of, self._events.values())]
 
     def _parent(self, event: Event) -> int:
@@ -97,39 +94,25 @@ class _Spans:
 
     def _of(self, event: Event) -> ReadableSpan:
         end = self._ends.get(event.seq, event)
-        name, described = self._described(event, end)
+        part = self._log._origin(event)[0]
+        # Before AgentChat's calls had a provider, their usage named the model that was asked for.
+        is_older = "provider" not in event.details and _is_agentchat(part)
+        name, attributes = described(event, end, self._providers[event.seq], is_older)
         send = self._log.send_of(event) if event.kind == "receive" else None
-        error = end.details.get("error") or ("tool_error" if end.details.get("failed") else None)
-        attributes = {
-            "gen_ai.agent.name": event.agent,
-            **described,
+        attributes |= {
             "gen_ai.conversation.id": self._conversations[event.seq],
-            "lamport.seq": event.seq,
-            "lamport.clock": event.clock,
-            "lamport.peer": event.peer,
-            "lamport.time_unknown": not _nanoseconds(event.time) or None,
-            "messaging.message.id": event.message_id,
-            "error.type": error or event.details.get("code"),
+            "lamport.time_unknown": not nanoseconds(event.time) or None,
         }
         return self._span(
             name,
             event.seq,
             self._starts[event.seq],
             self._latest[event.seq],
-            kind=_SPAN_KINDS.get(event.kind, SpanKind.INTERNAL),
+            kind=SPAN_KINDS.get(event.kind, SpanKind.INTERNAL),
             attributes={key: value for key, value in attributes.items() if value is not None},
             links=[Link(self._context(send.seq))] if send else [],
-            status=Status(StatusCode.ERROR if attributes["error.type"] else StatusCode.UNSET),
+            status=status_of(attributes),
         )
-
-    def _described(self, event: Event, end: Event) -> genai.Described:
-        if event.kind == "chat_start":
-            return genai.of_chat(event, end, self._providers[event.seq])
-        if event.kind == "model":
-            # Before AgentChat's calls had a provider, their usage named the model that was asked for.
-            is_older = "provider" not in event.details
-            return genai.of_model_call(event, end, is_older and _is_agentchat(self._log._origin(event)[0]))
-        return genai.of_tool(event) if event.kind == "tool" else genai.of_other(event)
 
 
 def _run_id(log: Log) -> str:
@@ -146,20 +129,16 @@ def _identifier(text: str, size: int) -> int:
     return int.from_bytes(sha256(text.encode()).digest()[:size], "big") or 1
 
 
-def _nanoseconds(seconds: float) -> int:
-    return min(round(seconds * 1000) * 10**6, _LAST_NANOSECOND)
-
-
 def _times(log: Log) -> dict[int, int]:
     """By `seq`. OTLP needs a time for each span, which an import may lack.
 
     Such an event comes a microsecond after the one before. With no time at all, the file's stands in.
     """
-    known = (_nanoseconds(event.time) for event in log.events)
-    last = next(filter(None, known), 0) or _nanoseconds(log.header.get("time", 0)) or _saved_at(log)
+    known = (nanoseconds(event.time) for event in log.events)
+    last = next(filter(None, known), 0) or nanoseconds(log.header.get("time", 0)) or _saved_at(log)
     times = {_ROOT: last}
     for event in log.events:
-        last = times[event.seq] = _nanoseconds(event.time) or last + 1000
+        last = times[event.seq] = nanoseconds(event.time) or last + 1000
     return times
 
 
@@ -168,7 +147,7 @@ def _saved_at(log: Log) -> int:
         seconds = log._path.stat().st_mtime
     except OSError:  # a chat in memory has no file
         seconds = 0
-    return _nanoseconds(seconds if seconds >= 1 else time.time())
+    return nanoseconds(seconds if seconds >= 1 else time.time())
 
 
 def as_otlp(log: Log) -> str:

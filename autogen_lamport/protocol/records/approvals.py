@@ -27,7 +27,10 @@ class ApprovalRequested(Act, tag="approval_request"):
 
 
 class ApprovalDecided(Act, tag="approval_decision", kw_only=True):
-    """It is on the timeline of the agent that waited. The body is the reason; a timeout is `by` nobody."""
+    """It is on the timeline of the agent that waited. The body is the reason; a timeout is `by` nobody.
+
+    One that came from the command line has the `account` that it was run under.
+    """
 
     row = "approval"
 
@@ -35,6 +38,7 @@ class ApprovalDecided(Act, tag="approval_decision", kw_only=True):
     tool: Name
     approved: bool
     by: Name = OPTIONAL
+    account: Name = OPTIONAL
     body: Body = OPTIONAL
 
     @classmethod

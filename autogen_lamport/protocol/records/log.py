@@ -89,10 +89,24 @@ class AgentJoined(Bookkeeping, tag="agent"):
     type: Name
 
 
+class Summary(Struct):
+    """Of the whole log so far. `exceptions` counts chats that ended in one; `has_errors` is of findings."""
+
+    agents: list[str]
+    tools: list[str]
+    messages: Index
+    tokens: int
+    cost: float | None
+    exceptions: Index
+    stops: Index
+    has_errors: bool
+
+
 class Seal(Bookkeeping, tag="seal"):
     """Ends a run. `signature` is Ed25519 over the hash that this line would have without it."""
 
     snapshot: bool = OPTIONAL
+    summary: Chained[Summary] = OPTIONAL
     signature: Id = OPTIONAL
 
 

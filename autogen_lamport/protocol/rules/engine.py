@@ -7,6 +7,7 @@ from typing import Any
 
 from ..findings import Finding, finding
 from ..messages import NO_TOOLS, CallKey, ToolParts, is_blank, tool_parts
+from ..records.approvals import CODE
 from ..records.base import Record
 from ..records.kinds import CALLS, DEFINITIONS, KINDS, STEPS
 from ..stamps import next_clock
@@ -21,6 +22,7 @@ from .requests import Requests
 from .runaway import Runaways
 from .saved_histories import SavedHistories
 from .steps import Cast, Cause
+from .summary import Totals
 from .tool_calls import Move, ToolCalls
 from .traffic import Traffic, judge_drop, starts_a_handler
 
@@ -37,6 +39,7 @@ class Rules:
         self.requests = Requests(self._outline_in_a_request)
         self.traffic = Traffic()
         self.spending = Spending()
+        self._totals = Totals()
         self.latest: dict[str, int] = {}  # each agent's last event
         self.pieces = Pieces(Cast(self.clocks, self.latest))
         self._patterns = self.pieces.patterns
@@ -74,7 +77,7 @@ class Rules:
             "stop": self._stopped,
             "stop_cleared": self._stopped,
             **dict.fromkeys(CALLS, self._begun),
-            "approval_request": self.approvals.requested,
+            "approval_request": self._held,
             "approval_decision": self.approvals.decided,
             "endpoint": self.traffic.endpoint,
             "handled": self.traffic.handled,
@@ -150,7 +153,15 @@ class Rules:
                 if clock != expected:
                     text = f"{agent}'s clock goes from {own} to {clock} at this {kind}, not to {expected}"
                     findings = [*findings, finding("clock-order", text, record["seq"])]
+        if findings:
+            self._totals.has_errors |= any(found.severity == "error" for found in findings)
         return findings
+
+    def summary(self) -> Record:
+        acting = (
+            name for name in self.clocks if self._totals.bystanders.get(name) != self.latest.get(name, 0)
+        )
+        return self._totals.summary([*self.pieces.cast.objects, *acting], self.spending.usage())
 
     def linked(self, record: Record, with_all: bool = True) -> Record:
         """How a step names its causes, or anything else the last stop. Format 1 has no `after`."""
@@ -231,6 +242,7 @@ class Rules:
         return self._resume(record)
 
     def _saved_message(self, record: Record) -> list[Finding]:
+        self._totals.messages += record["kind"] == "message" and not record.get("relay")
         if self._saved is None or not {"thread", "body"} <= record.keys():
             return []
         parts = self._tool_parts(record)
@@ -257,6 +269,7 @@ class Rules:
 
     def _send(self, record: Record, findings: list[Finding]) -> list[Finding]:
         self.deliveries.send(record, findings)
+        self._totals.messages += "body" in record and not record.get("relay")
         if "bus" in record:
             self.traffic.unfinished.discard(record.get("answers", ""))
             return findings if "answers" in record else findings + self._begun(record)
@@ -275,6 +288,8 @@ class Rules:
     def _receive(self, record: Record, findings: list[Finding]) -> list[Finding]:
         move = "body" in record and self.move(record)  # first: it needs the send, which is still in flight
         self.deliveries.receive(record, findings)
+        if "body" in record and not record.get("relay"):
+            self._totals.messages += "message_id" not in record or self.deliveries.is_from_another_run(record)
         if move:
             self.tool_calls.deliver(move)
         if "bus" in record and starts_a_handler(record):
@@ -310,6 +325,7 @@ class Rules:
 
     def _chat_end(self, record: Record) -> list[Finding]:
         self.approvals.chat_ended(record)
+        self._totals.exceptions += record["cause"] == "exception"
         if self._runaways:
             self._runaways.end(record["chat_id"])
         return self.tool_calls.end(record["chat_id"], record["seq"])
@@ -318,6 +334,11 @@ class Rules:
         if record["kind"] == "stop":
             self._stop = Cause(record["seq"], record.get("agent", ""), record["clock"], record["time"], None)
             self.approvals.stopped()
+            self._totals.stops += 1
+            if "agent" in record and self._totals.bystanders.get(by := record["agent"]) == self.latest.get(
+                by
+            ):
+                self._totals.bystanders[by] = record["seq"]
         self._stopped_at = record["seq"] if record["kind"] == "stop" else None
         return []
 
@@ -328,8 +349,13 @@ class Rules:
         text = f"{record['agent']} began {kind} work after the stop at record {self._stopped_at}"
         return [finding("after-stop", text, record["seq"], self._stopped_at)]
 
+    def _held(self, record: Record) -> list[Finding]:
+        self._totals.tools.add(record["tool"])
+        return self.approvals.requested(record)
+
     def _guarded(self, record: Record) -> list[Finding]:
         self.approvals.started(record)
+        self._totals.tools.add(record.get("tool", CODE))
         if record["kind"] == "tool":
             self.interrupted_tools.start(record)
         return self._begun(record)

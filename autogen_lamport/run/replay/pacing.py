@@ -8,7 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 
-from ..threads import SHARED_LOOP
+from ..threads import SHARED_LOOP, WATCHER
 
 _PATIENCE = 10.0  # seconds without any progress
 _POLL = 0.0005
@@ -26,7 +26,7 @@ class Pacer:
         threads = threading.enumerate()
         # The shared loop works only while some other thread waits for it.
         others = set(threads) - self._bystanders - {threading.current_thread()} if len(threads) > 1 else ()
-        if any(thread.name != SHARED_LOOP for thread in others):
+        if any(thread.name not in (SHARED_LOOP, WATCHER) for thread in others):
             return False
         return not _in_event_loop() or len(asyncio.all_tasks()) <= 1
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...protocol.records.base import FORMAT, Event
-from ...protocol.values import safe_name
+from ..protocol.records.base import FORMAT, Event
+from ..protocol.values import safe_name
 
 Described = tuple[str, dict[str, Any]]
 

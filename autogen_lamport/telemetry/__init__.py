@@ -1,0 +1,1 @@
+"""Events as OpenTelemetry spans, for a live run and for the export."""
