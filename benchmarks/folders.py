@@ -40,8 +40,7 @@ def timed(*arguments: object) -> tuple[float, float]:
 
 
 def main(folder: Path) -> None:
-    chat = Chat(speakers="model", rounds=50)
-    with quietly(), lamport.attach(chat.manager, log=folder / "0.jsonl"):
+    with quietly(), lamport.attach((chat := Chat(50, "model")).manager, log=folder / "0.jsonl"):
         chat.run()
     assert lamport.ls(folder)[0].messages == 50
     for number in range(1, LOGS):

@@ -10,6 +10,7 @@ from ..protocol.messages import Message, as_text
 from ..protocol.records.base import Event
 from ..protocol.records.kinds import CALLS
 from ..protocol.usage import is_priced
+from ..protocol.values import on_one_line
 from .transcript import Row, Transcript
 
 
@@ -59,7 +60,7 @@ def prompts_of(log: Log, transcript: Transcript, seq: int) -> list[Row]:
 
 def _whole(message: Message) -> str:
     rest = [
-        f"{key}: {as_text(value)}"
+        f"{key}: {on_one_line(value)}"
         for key, value in message.items()
         if value and key not in ("role", "content")
     ]

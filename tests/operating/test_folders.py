@@ -189,7 +189,7 @@ def test_check_takes_each_log_by_itself(folder):
 
 def test_erase_goes_on_past_the_logs_that_refuse(folder):
     done = command("erase", folder, "--match", "Müller")
-    assert (done.returncode, "1 of 8 log(s) were erased from; 3 could not be" in done.stdout) == (1, True)
+    assert (done.returncode, "1 of 8 log(s) were erased from; 4 could not be" in done.stdout) == (1, True)
     assert (listed(folder, grep="Müller"), lamport.check(folder / "plain.jsonl").ok) == ([], True)
     assert lamport.ls(folder / "plain.jsonl")[0].tokens == 100
 
@@ -232,6 +232,6 @@ def test_show_gives_times_usage_and_prompts(folder):
     )
     assert ("refund call #" in shown, "in all: 200 tokens, cost 0.0074" in shown) == (True, True)
     prompt = command("show", path, "--prompt", second.seq).stdout
-    assert all(text in prompt for text in ("system", "Help.", "Refund 40", "refunded 40"))
+    assert all(text in prompt for text in ("system", "Help.", "Refund 40", "amount", "refunded 40"))
     assert command("show", path, "--prompt", events(path, "send")[-1].seq).stdout == prompt
     assert command("show", path, "--prompt", events(path, "chat_start")[0].seq).returncode == 2
