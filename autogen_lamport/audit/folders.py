@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +15,8 @@ from ..log.parsing import native_lines
 from ..protocol.errors import LamportError, LogError
 
 # Those that this package keeps beside a log.
-_SIDE_FILE = re.compile(r"\.lamport-.*|.*\.(?:request|torn(?:-\d+)?)")
+_SIDE_FILE = re.compile(r"\.lamport-.*|(.*)\.(?:request|torn(?:-\d+)?)")
+_COMPRESSED = re.compile(r"\.jsonl\b.*\.(?:gz|bz2|xz|zst|zip)$")
 
 # As `map`. A command's own spreads the work over all cores.
 Mapper = Callable[[Callable[[str], Any], list[str]], Iterable[Any]]
@@ -42,21 +44,27 @@ def files_in(places: Iterable[StrPath]) -> tuple[list[str], list[Note]]:
     return list(files.values()), notes
 
 
-def _walk(folder: str, real: str, notes: list[Note]) -> Iterator[tuple[str, str]]:
-    try:
-        with os.scandir(folder) as listed:
-            entries = sorted(listed, key=lambda entry: entry.name)
-    except OSError as error:
-        notes.append(Note(f"cannot read {folder}: {error.strerror}"))
-        return
-    for entry in entries:
-        where = os.path.realpath(entry.path) if entry.is_symlink() else os.sep.join((real, entry.name))  # noqa: PTH118
-        if entry.is_dir(follow_symlinks=False):
-            yield from _walk(entry.path, where, notes)
-        elif not os.path.isfile(where) if entry.is_symlink() else not entry.is_file():  # noqa: PTH113
-            notes.append(Note(f"{entry.path} is no regular file, or is a link to a folder", True))
-        elif not _SIDE_FILE.fullmatch(entry.name):
-            yield where, entry.path
+def _walk(top: str, real_top: str, notes: list[Note]) -> Iterator[tuple[str, str]]:
+    """Where each file really is, and its path."""
+    folders = deque([(top, real_top)])
+    while folders:
+        folder, real = folders.popleft()
+        try:
+            with os.scandir(folder) as listed:
+                entries = {entry.name: entry for entry in listed}
+        except OSError as error:
+            notes.append(Note(f"cannot read {folder}: {error.strerror}"))
+            continue
+        for name, entry in sorted(entries.items()):
+            where = os.path.realpath(entry.path) if entry.is_symlink() else f"{real}{os.sep}{name}"
+            if entry.is_dir(follow_symlinks=False):
+                folders.append((entry.path, where))
+            elif not (os.path.isfile(where) if entry.is_symlink() else entry.is_file()):  # noqa: PTH113
+                notes.append(Note(f"{entry.path} is no regular file, or is a link to a folder", True))
+            elif _COMPRESSED.search(name):
+                notes.append(Note(f"{entry.path} is compressed, and was not read"))
+            elif not ((side := _SIDE_FILE.fullmatch(name)) and (side[1] is None or side[1] in entries)):
+                yield where, entry.path
 
 
 def foreign(path: str) -> Note | None:

@@ -222,7 +222,7 @@ def _from_all_records(path: str) -> tuple[LogSummary, bool]:
     if "time" not in header:
         return LogSummary(path, "open" if is_open else "damaged", **known), bool(errors)
     if "reconstructed" in header:
-        known |= {"tokens": None, "cost": None}
+        known |= {"tokens": None, "cost": None, "agents": sorted(log.rules.latest)}
     if report.integrity == "broken":
         known["outcome"] = "damaged"
     elif not log.sealed or errors:

@@ -38,7 +38,7 @@ def check_each(places: list[str], as_json: bool, **options: Any) -> int:
     _require_logs(passed + failed, places)
     unread = sum(not note.is_foreign for note in notes)
     if not as_json:
-        counts = f"{passed} log(s) pass, {failed} fail" + (f", {unread} folder(s) not read" if unread else "")
+        counts = f"{passed} log(s) pass, {failed} fail{_others(notes)}"
         say(
             f"FAILED: {counts}" if failed or unread else f"ok: {counts}",
             "bold red" if failed or unread else "bold green",
@@ -51,6 +51,10 @@ def _checked(options: dict[str, Any], path: str) -> Report | Note | str:
         return foreign(path) or sources.check(path, **options)
     except LogError as error:
         return str(error)
+
+
+def _others(notes: list[Note]) -> str:
+    return f"; {len(notes)} other file(s) or folder(s) were not read" if notes else ""
 
 
 def _require_logs(count: int, places: list[str]) -> None:
@@ -78,7 +82,7 @@ def erase_in_each(places: list[str], match: str, key: str | None, reason: str, d
     _require_logs(len(outcomes), places)
     left = outcomes.count(None) + sum(not note.is_foreign for note in notes)
     done = f"{outcomes.count(True)} of {len(outcomes)} log(s) {'would be' if dry_run else 'were'} erased from"
-    say(f"{done}; {left} could not be, and may still hold the text" if left else done)
+    say(f"{done}; {left} could not be, and may still hold the text" if left else done + _others(notes))
     return FAILED if left else 0
 
 

@@ -1,14 +1,18 @@
 """A job for each of many files, on all cores."""
 
+import multiprocessing
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
 from ..audit.folders import Note
 from ..log.lines import PROGRESS
-from .terminal import progress, say
+from ..protocol.errors import LamportError
+from .terminal import FAILED, progress, say
 
 _MOST_NOTES = 5  # of foreign files
 
@@ -20,7 +24,7 @@ def on_all_cores(job: Callable[[str], Any], files: list[str]) -> Iterator[Any]:
     cores = min(
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, len(files)
     )
-    pool = ProcessPoolExecutor(cores, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
+    pool = ProcessPoolExecutor(cores, initializer=_end_with_the_command)
     try:
         results = pool.map(job, files, chunksize=max(1, min(100, len(files) // cores // 20)))
         with progress():  # only now, since its thread must not be forked
@@ -29,8 +33,20 @@ def on_all_cores(job: Callable[[str], Any], files: list[str]) -> Iterator[Any]:
                 if report:
                     report(done / len(files))
                 yield result
+    except BrokenProcessPool:
+        raise LamportError("a worker was killed, perhaps for lack of memory, so not all was done") from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _end_with_the_command() -> None:
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(FAILED)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command itself reports that
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def show_notes(notes: Iterable[Note]) -> None:

@@ -64,7 +64,7 @@ def ask(log: StrPath, request: Request) -> Answer:
             if os.fstat(file.fileno()).st_uid != status.st_uid:
                 os.fchown(file.fileno(), status.st_uid, -1)
             request.inode, request.until = status.st_ino, time.time() + _PATIENCE
-            file.write(msgspec.json.encode(request) + b"\n")
+            file.write(line_of(request))
             answer, is_over = b"", False
             while not is_over:
                 time.sleep(_POLL)
@@ -101,7 +101,7 @@ def _created(path: Path) -> int:
 
 
 def take(path: Path, log: os.stat_result) -> tuple[Request, int] | None:
-    """An unanswered request for this log, with the descriptor to `reply` on. Anything else is not ours."""
+    """An unanswered request for this log, with the descriptor to answer on. Anything else is not ours."""
     try:
         descriptor = os.open(path, os.O_RDWR | _PLAIN)
     except OSError:
@@ -118,6 +118,5 @@ def take(path: Path, log: os.stat_result) -> tuple[Request, int] | None:
     return None
 
 
-def reply(descriptor: int, answer: Answer) -> None:
-    with open(descriptor, "wb") as file:
-        file.write(msgspec.json.encode(answer) + b"\n")
+def line_of(message: Request | Answer) -> bytes:
+    return msgspec.json.encode(message) + b"\n"

@@ -92,6 +92,8 @@ class Verification:
 
     def _judge_summary(self, seal: Record) -> None:
         true, said = self.rules.summary(), seal["summary"]
+        if true["has_errors"] or self._later_kinds:  # it fails anyway, or has records that may count
+            return
         if self.scan.missing or self.scan.erased:  # an error may have been in what is erased
             del true["has_errors"]
         if wrong := [

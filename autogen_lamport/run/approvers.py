@@ -11,12 +11,10 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ..protocol.values import on_one_line
+from . import console
 from .approvals import CALLBACK, CONSOLE, PendingApproval
-from .locks import new_lock
 from .recorder import Recorder
-from .threads import console_reader_may_be_daemon
 
-_PROMPTING = new_lock()
 _Answer = tuple[bool, str] | None  # whether it is approved, and why not
 
 
@@ -47,8 +45,7 @@ def ask_approver(recorder: Recorder, call: PendingApproval, loop: asyncio.Abstra
             text = f"the answer about {call.tool} came after its wait had ended, and changes nothing"
             warnings.warn(text, RuntimeWarning, stacklevel=1)
 
-    daemon = callable(approver) or console_reader_may_be_daemon()
-    threading.Thread(target=contextvars.Context().run, args=(ask,), daemon=daemon).start()
+    threading.Thread(target=contextvars.Context().run, args=(ask,), daemon=True).start()
 
 
 def _from_a_callback(
@@ -77,11 +74,11 @@ def _from_the_console(call: PendingApproval, is_waiting: Callable[[], bool]) -> 
     what = (
         f"{on_one_line(call.agent)} wants to run {on_one_line(call.tool)} with {on_one_line(call.arguments)}"
     )
-    with _PROMPTING:
-        if not is_waiting():
-            return None
-        try:
-            typed = input(f"{what}\nType y to approve, or else n or a reason: ").strip()
-        except (EOFError, OSError, ValueError, RuntimeError):
-            return False, "there is no console to ask at"
-    return typed.lower() in ("y", "yes"), "" if typed.lower() in ("y", "yes", "n", "no") else typed
+    try:
+        typed = console.ask(f"{what}\nType y to approve, or else n or a reason: ", is_waiting)
+    except (EOFError, OSError, ValueError, RuntimeError):
+        return False, "there is no console to ask at"
+    if typed is None:
+        return None
+    word = typed.strip().lower()
+    return word in ("y", "yes"), "" if word in ("y", "yes", "n", "no") else typed.strip()

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 from ..log.checker import verdict
-from ..log.control import Request
 from ..log.files import StrPath, checked_path, log_path, write_new
 from ..log.report import Report
 from ..log.sinks import FileSink
@@ -19,6 +19,7 @@ from ..protocol.usage import Usage
 from ..protocol.values import safe_name
 from . import nearby, transport
 from .approvals import PendingApproval
+from .commands import obey
 from .open_runs import OPEN_RUNS
 from .recorder import Recorder
 from .reply_chain import ReplyChain
@@ -57,7 +58,7 @@ class Run:
         nearby.attached_here(recorder)
         sink = self._journal.sink
         if isinstance(sink, FileSink) and sink.path and recorder.outcomes.may_go_live:
-            self._end_watch = watch(sink.path, sink.status(), self._obey)
+            self._end_watch = watch(sink.path, sink.status(), partial(obey, recorder, self._stop))
 
     def __repr__(self) -> str:
         state = "closed" if self._journal.closed else "open"
@@ -133,28 +134,22 @@ class Run:
         if not isinstance(reason, str):
             raise LamportError(f"a stop's reason must be a str, not {type(reason).__name__}")
 
-        def stop_and_cancel() -> None:
-            try:
-                stop()
-            finally:
-                if cancel and self.stopped and self._journal.usable and self._recorder.outcomes.is_live:
-                    self._recorder.calls.cut_short()
+        self._journal.when_idle(lambda: self._stop(reason, by, cancel))
 
-        def stop() -> None:
-            recorder, name = self._recorder, None
-            if (
-                self._journal.closed
-                or recorder.stop_signal.is_logged
-                or not recorder.outcomes.obeys_stop_call()
-            ):
-                return
-            try:
-                name = None if by is None else recorder.roster.mention(by)
-            finally:  # whatever is wrong with `by`, the run stops
-                recorder.stop_signal.stop(Stop(reason, name))
+    def _stop(self, reason: str, by: Any, cancel: bool, account: str = "") -> None:
+        recorder, name = self._recorder, None
+        is_due = (
+            not (self._journal.closed or recorder.stop_signal.is_logged)
+            and recorder.outcomes.obeys_stop_call()
+        )
+        try:
+            name = recorder.roster.mention(by) if is_due and by is not None else None
+        finally:  # whatever is wrong with `by`, the run stops
+            if is_due:
+                recorder.stop_signal.stop(Stop(reason, name), account=account)
                 recorder.renew_wrappers()
-
-        self._journal.when_idle(stop_and_cancel)
+            if cancel and self.stopped and self._journal.usable and recorder.outcomes.is_live:
+                recorder.calls.cut_short()
 
     @property
     def stopped(self) -> Stop | None:
@@ -181,34 +176,6 @@ class Run:
         """The call gets the denial and its reason as its result, and the chat goes on."""
         with self._journal as journal, journal.lock:
             self._recorder.approvals.decide(id, False, by, reason)
-
-    def _obey(self, request: Request) -> str:
-        """A command from outside. Says what came of it."""
-        with self._journal as journal, journal.lock:
-            journal.require_open()
-            is_an_agent = journal.rules.approvals.is_an_agent
-            by = request.by or (
-                f"{request.account} (account)" if is_an_agent(request.account) else request.account
-            )
-            if request.what == "approve" and not self._recorder.options.allow_cli_approval:
-                raise LamportError(
-                    "the program takes no approval from outside: attach with allow_cli_approval=True"
-                )
-            if request.what != "stop":
-                is_approved = request.what == "approve"
-                self._recorder.approvals.decide(
-                    request.approval, is_approved, by, request.reason, request.account
-                )
-                return f"{request.approval} is {'approved' if is_approved else 'denied'} by {by}"
-            if not by.strip() or is_an_agent(by):
-                raise LamportError("--by must be the name of a person, and of no agent of the run")
-            earlier = self.stopped
-        self.stop(request.reason, by, cancel=request.cancel)
-        return (
-            f"it was stopped already: {earlier.reason or 'no reason given'}"
-            if earlier
-            else f"stopped by {by}"
-        )
 
     def reply_chain(self, agent: Any) -> ReplyChain:
         """The agent's reply functions in order, with how often each was asked and answered in this run."""

@@ -82,7 +82,9 @@ class StopSignal:
         """Ctrl-C may have fallen between a stop and its record."""
         return self.current is not None and self._journal.rules.is_stopped
 
-    def stop(self, stop: Stop, foreign_id: str | None = None, logged_reason: str | None = None) -> None:
+    def stop(
+        self, stop: Stop, foreign_id: str | None = None, logged_reason: str | None = None, account: str = ""
+    ) -> None:
         """The first stop holds; later ones change nothing. One from another run has its ID already."""
         if self.is_logged:
             self.stop_ids += [foreign_id] if foreign_id and foreign_id not in self.stop_ids else []
@@ -95,6 +97,8 @@ class StopSignal:
         reason = stop.reason if logged_reason is None else logged_reason
         self._logged_reasons[stop.reason] = reason
         fields: Record = {"source": stop.source, "body": journal.store_body({"content": reason})}
+        if account:
+            fields["account"] = account
         if stop.limit:
             fields["limit"] = stop.limit
         if foreign_id:  # whoever it is by has their clock there

@@ -12,13 +12,12 @@ from pathlib import Path
 
 from ..log import control
 from ..log.control import Answer, Request
-from ..protocol.errors import LamportError
 from .locks import new_lock
 from .threads import WATCHER
 
 _SECONDS = 0.2
 _COARSEST_CLOCK = 2  # seconds, of a file system's times
-Obey = Callable[[Request], str]
+Obey = Callable[[Request, Callable[[Answer], None]], None]
 
 
 class _Watcher:
@@ -29,7 +28,7 @@ class _Watcher:
     def forget_all(self) -> None:
         self._folders: dict[Path, dict[Path, tuple[os.stat_result, Obey]]] = {}  # by each request's file
         self._changed_at: dict[Path, float] = {}
-        self._being_answered: set[Path] = set()
+        self._being_answered: dict[Path, Request] = {}
         self._done: threading.Event | None = None
 
     def watch(self, log: Path, status: os.stat_result, obey: Obey) -> Callable[[], None]:
@@ -68,20 +67,21 @@ class _Watcher:
     def _look(self, runs: dict[Path, tuple[os.stat_result, Obey]]) -> None:
         for path, (status, obey) in runs.items():
             if path not in self._being_answered and (taken := control.take(path, status)):
-                self._being_answered.add(path)
+                self._being_answered[path] = taken[0]
                 _start(self._answer, path, obey, *taken)  # the program's `on_event` may take long
 
     def _answer(self, path: Path, obey: Obey, request: Request, descriptor: int) -> None:
-        answer = Answer(False, "its writer failed to do it")
+        def reply(answer: Answer) -> None:
+            with suppress(OSError):  # the command then says that no answer came
+                os.write(descriptor, control.line_of(answer))
+            self._being_answered.pop(path, None)
+
         try:
-            answer = Answer(True, obey(request))
-        except LamportError as error:
-            answer = Answer(False, str(error))
+            obey(request, reply)
         finally:
-            try:
-                control.reply(descriptor, answer)
-            finally:
-                self._being_answered.discard(path)
+            os.close(descriptor)
+            if self._being_answered.get(path) is request:
+                del self._being_answered[path]
 
 
 def _start(function: Callable[..., None], *args: object) -> None:

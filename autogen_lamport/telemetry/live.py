@@ -46,13 +46,14 @@ class LiveSpans:
     def tell(self, event: Event) -> None:
         kind, details = event.kind, event.details
         with self._lock:
+            if kind in ("stop", "chat_end"):
+                for key, one in list(self._open.items()):
+                    if one.event.kind == "approval_request" and event.chat_id in (None, one.event.chat_id):
+                        self._end(key, event)
             if kind in ("result", "chat_end"):
                 self._end(details.get("of", event.chat_id), event)
             elif kind == "approval_decision":
                 self._end(details["approval_id"], event)
-            elif kind == "stop":
-                for key in [key for key, one in self._open.items() if one.event.kind == "approval_request"]:
-                    self._end(key, event)
             is_a_delivery = kind in ("send", "receive") or event.label == "reply"
             if kind in spans.SHOWN and kind != "turn" and (self._shows_deliveries or not is_a_delivery):
                 self._start(event)

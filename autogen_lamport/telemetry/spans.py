@@ -40,6 +40,8 @@ def described(
         name, attributes = genai.of_tool(event) if event.kind == "tool" else genai.of_other(event)
     usage = end.details.get("usage") if end.kind == "result" else None
     error = end.details.get("error") or ("tool_error" if end.details.get("failed") else None)
+    if "cancelled" in end.details:  # by a stop, which is nobody's failure
+        error = None
     attributes = {
         "gen_ai.agent.name": event.agent,
         **attributes,
@@ -49,6 +51,7 @@ def described(
         "lamport.cost": float(sum(one["cost"] for one in usage))
         if usage and all(map(is_priced, usage))
         else None,
+        "lamport.cancelled": end.details.get("cancelled"),
         "messaging.message.id": event.message_id,
         "error.type": error or event.details.get("code"),
     }

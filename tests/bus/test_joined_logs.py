@@ -53,7 +53,7 @@ def test_without_the_other_ends_log_nothing_is_claimed(logs):
 
 def test_a_send_that_nobody_received(logs):
     kept = records("a.jsonl")
-    rechain("a.jsonl", [*kept[:-2], kept[-1]])
+    rechain("a.jsonl", [*kept[:-2], {key: value for key, value in kept[-1].items() if key != "summary"}])
     (found,) = lamport.check(*logs).findings
     assert (found.code, found.source) == ("undelivered", "b.jsonl")
 

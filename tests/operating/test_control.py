@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from support.logs import command, events
+from support.logs import ROOT, command, events
 
 import autogen_lamport as lamport
 from autogen_lamport.log.control import Request, ask, request_file
@@ -55,7 +55,15 @@ def test_the_log_has_who_asked_and_many_may_ask_at_once(log):
             assert {answer.text for answer in pool.map(lambda _: ask(log, stop()), range(4))} == {
                 "it was stopped already: no reason given"
             }
-    assert [event.agent for event in events(log, "stop")] == [pwd.getpwuid(os.getuid()).pw_name]
+    account = pwd.getpwuid(os.getuid()).pw_name
+    assert [(event.agent, event.details["account"]) for event in events(log, "stop")] == [(account, account)]
+
+
+def test_the_answer_does_not_wait_for_on_event(log):
+    told = threading.Event()
+    with lamport.attach(log=log, on_event=lambda event: told.wait(20)):
+        assert ask(log, stop()).is_done
+        told.set()
 
 
 @pytest.mark.parametrize("flaw", [None, "expired", "another log's", "writable", "a link", "another's"])
@@ -94,3 +102,52 @@ def test_show_follows_until_the_writer_dies(log):
             assert b"first" in show.stdout.readline()
             writer.kill()
             assert b"unclosed" in show.stdout.read()
+
+
+def test_show_does_not_follow_into_the_run_that_overwrites_it(log):
+    lamport.attach(log=log).note("a", "first")
+    arguments = [sys.executable, "-m", "autogen_lamport", "show", "-f", log]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as show:
+        assert b"first" in show.stdout.readline()
+        with lamport.attach(log=log, overwrite=True) as run:
+            for _ in range(9):
+                run.note("a", "second")
+            assert b"second" not in show.communicate(timeout=20)[0]
+
+
+def test_a_question_at_the_console_is_withdrawn_and_a_late_answer_approves_nothing_else(log):
+    program = f"""
+import asyncio, autogen_lamport as lamport
+from autogen_core import CancellationToken
+from autogen_core.tools import FunctionTool
+from support.teams import Custom
+
+def refund(amount: int) -> str:
+    return "refunded"
+
+async def call_it(messages):
+    return await FunctionTool(refund, "Refunds.").run_json({{"amount": 40}}, CancellationToken())
+
+with lamport.attach(agent := Custom("own", call_it), log={str(log)!r}, approve="refund", approver="console"):
+    for _ in range(2):
+        print(asyncio.run(agent.run(task="go")).messages[-1].content, flush=True)
+        asyncio.run(asyncio.sleep(1))
+"""
+    pipes = {
+        "stdin": subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+        "env": os.environ | {"PYTHONPATH": str(ROOT / "tests")},
+    }
+    with subprocess.Popen([sys.executable, "-c", program], text=True, **pipes) as process:
+        for number in range(2):
+            assert any("wants to run" in line for line in process.stdout)
+            key = events(log, "approval_request")[number].details["approval_id"]
+            assert ask(log, Request(what="deny", account="alice", approval=key)).is_done
+            if not number:
+                time.sleep(0.4)
+                print("y", file=process.stdin, flush=True)
+        assert process.wait(20) == 0
+    assert ([event.details["by"] for event in events(log, "approval_decision")], lamport.check(log).ok) == (
+        ["alice"] * 2,
+        True,
+    )

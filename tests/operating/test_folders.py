@@ -177,7 +177,10 @@ def test_check_takes_each_log_by_itself(folder):
     failing = sorted(Path(row["path"]).stem for row in as_json("check", folder) if not row["ok"])
     assert failing == ["crashed", "edited", "newer", "open"]
     done = command("check", folder)
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "FAILED: 4 log(s) pass, 4 fail")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (
+        1,
+        "FAILED: 4 log(s) pass, 4 fail; 5 other file(s) or folder(s) were not read",
+    )
     shutil.copy(folder / "deep/er/refund.jsonl", folder / "deep/copy.jsonl")
     assert command("check", folder / "deep", "--strict").stdout.endswith("ok: 2 log(s) pass, 0 fail\n")
     Path("nothing").mkdir()
@@ -192,6 +195,28 @@ def test_erase_goes_on_past_the_logs_that_refuse(folder):
     assert (done.returncode, "1 of 8 log(s) were erased from; 4 could not be" in done.stdout) == (1, True)
     assert (listed(folder, grep="Müller"), lamport.check(folder / "plain.jsonl").ok) == ([], True)
     assert lamport.ls(folder / "plain.jsonl")[0].tokens == 100
+
+
+def test_a_compressed_log_is_not_passed_for_erased_and_no_depth_is_too_much():
+    deep = Path("logs")
+    for _ in range(1100):
+        (deep := deep / "d").mkdir(parents=True)
+    shutil.copy(STORED / "approvals" / "v2-autogen-0.14.jsonl", deep / "odd.request")
+    assert (len(lamport.ls("logs")), command("erase", "logs", "--match", "Refund 900").returncode) == (1, 0)
+    Path("logs/old.jsonl.1.gz").write_bytes(b"\x1f\x8b")
+    assert command("erase", "logs", "--match", "Refund 900").returncode == 1
+    subprocess.run(["rm", "-r", "logs"], check=True)  # pytest's own removal recurses
+
+
+def test_the_workers_end_with_the_command(tmp_path):
+    for number in range(300):
+        shutil.copy(STORED / "patterns" / "v2-autogen-0.14.jsonl", tmp_path / f"{number}.jsonl")
+    with subprocess.Popen(
+        [sys.executable, "-m", "autogen_lamport", "check", tmp_path], stdout=subprocess.PIPE
+    ) as check:
+        check.stdout.readline()
+        check.kill()
+        assert b"log(s) pass" not in check.communicate(timeout=10)[0]  # a worker would keep the pipe open
 
 
 @pytest.mark.parametrize("name", ["ls", "stats", "check"])

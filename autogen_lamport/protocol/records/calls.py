@@ -193,6 +193,7 @@ class Stopped(AnyRecord, tag="stop"):
     """The body is the reason. Without an `agent` who stopped the run, `clock` is the highest there was.
 
     One that came over a bus has the `message_id` of its first record, and who it was `by` there.
+    One from the command line has the `account` that it was run under.
     """
 
     row = "stop"
@@ -204,6 +205,7 @@ class Stopped(AnyRecord, tag="stop"):
     limit: Name = OPTIONAL
     message_id: Id = OPTIONAL
     by: Id = OPTIONAL
+    account: Id = OPTIONAL
 
     @classmethod
     def describe(cls, event: Event) -> str:
