@@ -72,6 +72,14 @@ class Listener:
                 except RuntimeError:  # it was not acquired
                     pass
 
+    def close(self) -> None:
+        """Another thread may still be telling, and the program about to exit."""
+        with self._telling:
+            while self._waiting:
+                self._tell_of(*self._waiting.popleft())
+        if self._observer:
+            self._observer.close()
+
     def _tell_of(self, record: Record, send: Record | None, context: Context) -> None:
         self._bodies.learn(record)
         if not KINDS[record["kind"]].is_event:

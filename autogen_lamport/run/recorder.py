@@ -94,7 +94,7 @@ class Recorder:
                 observer.begin(
                     self.run_id, str(sink.path) if sink.path else None, decode(setting["metadata"])
                 )
-                self.on_close["spans"] = observer.close
+                self.on_close["spans"] = listener.close
             self.roster = Roster(self.journal)
             self.roster.renamed = options.renamed or {}
             self._unmatched: set[str] = set()
