@@ -59,7 +59,7 @@ def _others(notes: list[Note]) -> str:
 
 def _require_logs(count: int, places: list[str]) -> None:
     if not count:
-        raise LamportError(f"there is no log in {', '.join(places)}")
+        raise LamportError(f"{', '.join(places)}: Is a directory with no log in it")
 
 
 class _Erased(NamedTuple):

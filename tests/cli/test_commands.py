@@ -28,7 +28,7 @@ def test_check_names_the_line_of_an_edit(log):
     ("make", "why"),
     [
         (lambda log: None, "No such file"),
-        (lambda log: log.mkdir(), "there is no log in"),
+        (lambda log: log.mkdir(), "Is a directory"),
         (lambda log: log.touch(), "is empty"),
         (lambda log: log.write_text('{"hello": "world"}\n'), "is not an autogen-lamport log"),
         (lambda log: log.write_bytes(bytes(range(256))), "is not text"),
