@@ -6,6 +6,7 @@ import contextvars
 import os
 import threading
 import time
+from _thread import LockType
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -29,7 +30,8 @@ class _Watcher:
         self._folders: dict[Path, dict[Path, tuple[os.stat_result, Obey]]] = {}  # by each request's file
         self._changed_at: dict[Path, float] = {}
         self._being_answered: dict[Path, Request] = {}
-        self._done: threading.Event | None = None
+        # Released to end the thread. Ctrl-C within an Event's `set` would leave that locked for good.
+        self._done: LockType | None = None
 
     def watch(self, log: Path, status: os.stat_result, obey: Obey) -> Callable[[], None]:
         """Gives what ends the watch."""
@@ -37,7 +39,8 @@ class _Watcher:
         with self._lock:
             self._folders.setdefault(path.parent, {})[path] = entry
             if self._done is None:
-                self._done = threading.Event()
+                self._done = threading.Lock()
+                self._done.acquire()
                 _start(self._run, self._done)
 
         def end() -> None:
@@ -47,13 +50,13 @@ class _Watcher:
                     if not runs:
                         del self._folders[path.parent]
                 if self._done and not self._folders:
-                    self._done.set()
-                    self._done = None
+                    done, self._done = self._done, None
+                    done.release()
 
         return end
 
-    def _run(self, done: threading.Event) -> None:
-        while not done.wait(_SECONDS):
+    def _run(self, done: LockType) -> None:
+        while not done.acquire(timeout=_SECONDS):
             with self._lock:
                 folders = {folder: runs.copy() for folder, runs in self._folders.items()}
             seen, self._changed_at = self._changed_at, {}
