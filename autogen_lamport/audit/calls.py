@@ -9,7 +9,7 @@ from ..protocol.errors import LamportError
 from ..protocol.messages import Message, as_text
 from ..protocol.records.base import Event
 from ..protocol.records.kinds import CALLS
-from ..protocol.usage import is_priced
+from ..protocol.usage import cost_of
 from ..protocol.values import on_one_line
 from .transcript import Row, Transcript
 
@@ -36,8 +36,10 @@ class CallRows:
         if not (self._as_cost and (usage := result.details.get("usage"))):
             return []
         about = "about " if any("estimated" in one for one in usage) else ""
-        cost = sum(one["cost"] for one in usage) if all(map(is_priced, usage)) else None
-        return [f"{about}{sum(one['total_tokens'] for one in usage)} tokens", f"cost {self._as_cost(cost)}"]
+        return [
+            f"{about}{sum(one['total_tokens'] for one in usage)} tokens",
+            f"cost {self._as_cost(cost_of(usage))}",
+        ]
 
 
 def prompts_of(log: Log, transcript: Transcript, seq: int) -> list[Row]:

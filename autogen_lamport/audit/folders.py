@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..log.files import StrPath, checked_path
-from ..log.lines import NotALog, open_lines
+from ..log.lines import EmptyFile, NotALog, open_lines
 from ..log.parsing import native_lines
 from ..protocol.errors import LamportError, LogError
 
@@ -73,6 +73,6 @@ def foreign(path: str) -> Note | None:
         with open_lines(path) as lines:
             native_lines(lines, path)
     except LogError as error:
-        if isinstance(error, NotALog) or str(error) == f"{path} is empty":
+        if isinstance(error, (NotALog, EmptyFile)):
             return Note(f"{path} is not a log", True)
     return None

@@ -18,7 +18,7 @@ from ..log.parsing import json_object, native_lines
 from ..protocol.errors import LogError
 from ..protocol.records.approvals import CODE
 from ..protocol.records.base import Record
-from ..protocol.usage import is_priced
+from ..protocol.usage import cost_of
 from .folders import Mapper, Note, files_in, foreign
 
 By = Literal["agent", "model", "tool", "day"]
@@ -165,9 +165,7 @@ class _Calls:
             group.milliseconds[max(round((result.time - call.time) * 1000), 0)] += 1
             group.tokens += sum(int(one["total_tokens"]) for one in usage)
             group.cost += sum(one["cost"] for one in usage)
-            group.unpriced += call.kind == "model" and not (
-                all(map(is_priced, usage)) and bool(usage or result.error)
-            )
+            group.unpriced += call.kind == "model" and cost_of(usage, bool(result.error)) is None
 
     def finished(self) -> dict[str, Group]:
         for call in self._begun.values():

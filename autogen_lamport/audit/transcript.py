@@ -4,12 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
+from ..log.edits import Edits
 from ..log.reader import Log
 from ..protocol.events import description
 from ..protocol.findings import Finding
-from ..protocol.messages import CallKey, Message, as_text, is_code_output, result_key, tool_parts
+from ..protocol.messages import (
+    CallKey,
+    Message,
+    as_text,
+    is_code_output,
+    result_key,
+    tool_parts,
+    tool_responses,
+)
 from ..protocol.records.base import Event
 from ..protocol.records.kinds import KINDS, STEPS, row_kinds
 
@@ -21,7 +31,7 @@ ROW_KINDS = tuple(dict.fromkeys(("message", *ORIGINS, "refusal", *row_kinds(), "
 class ToolLine:
     """A call or a result. `partner` is the `seq` of the row that holds its other half.
 
-    A result that `repeats` comes after its call has been answered.
+    A result that `repeats` comes after its call has been answered. `seq` is that of the tool's own result.
     """
 
     is_call: bool
@@ -30,6 +40,7 @@ class ToolLine:
     text: str
     partner: int | None = None
     repeats: bool = False
+    seq: int | None = None
 
 
 @dataclass
@@ -62,6 +73,8 @@ class Transcript:
         self.rows: list[Row] = []
         self.row_of: dict[int, Row] = {}
         self.unplaced: list[Finding] = []
+        self.edits = Edits()
+        self._edited: set[int] = set()
         self._reconstructed = log.reconstructed
         self._depths: dict[str | None, int] = {}
         self._replies: dict[int, Event] = {}
@@ -86,6 +99,9 @@ class Transcript:
             self._depths[event.chat_id] = self._depths.get(parent, 0) + 1 if parent else 0
         elif event.kind == "reply":
             self._replies[event.seq] = event
+        if "edited" in event.details:
+            self._edited.add(event.seq)
+        self.edits.add(event)
         row = self._row_that_takes(event)
         if row is None and (row := self._new_row(event)):
             self.rows.append(row)
@@ -157,17 +173,19 @@ class Transcript:
         if self._reconstructed and row.sender and str(message.get("role")).startswith(f"{row.sender} ("):
             row.tags.append(message["role"].removeprefix(f"{row.sender} (").removesuffix(")"))
         self._pair_tools(row, message)
+        target = self.edits.targets.get(event.seq)
+        if not self._edited.isdisjoint([event.seq, target and target.seq, *(line.seq for line in row.tools)]):
+            row.tags.append("edited")
         return row
 
     def _pair_tools(self, row: Row, message: Message) -> None:
         delivered, parts = row.kind == "message", tool_parts(message)
-        responses = message.get("tool_responses")
-        for response in (
-            (responses if responses and isinstance(responses, list) else [message]) if parts.results else ()
+        for response, seq in zip_longest(
+            tool_responses(message), self.edits.results_in.get(row.event.seq, ())
         ):
             key = result_key(response)
             content = response.get("content") if isinstance(response, Mapping) else response
-            row.tools.append(line := ToolLine(False, key.id, "", as_text(content)))
+            row.tools.append(line := ToolLine(False, key.id, "", as_text(content), seq=seq))
             if delivered and (waiting := self._open_calls.get(key)):
                 # The latest message with such a call, and within it the first.
                 latest = waiting[-1][0]

@@ -61,7 +61,10 @@ class Layout:
             if row.text or not row.tools:
                 yield from self._block(margin, row.text if row.text.strip() else "(blank)", "")
             for line in row.tools:
-                yield from self._block(margin, _tool_text(line, self._style.is_live), _COLOURS["tool"])
+                number = f"#{line.seq} " if line.seq and row.tools[1:] else ""  # by which it can be edited
+                yield from self._block(
+                    margin, number + _tool_text(line, self._style.is_live), _COLOURS["tool"]
+                )
         else:
             first, _, rest = row.text.partition("\n")
             yield head.append(printable(f"{row.sender + ' ' if row.sender else ''}{first}"), colour)

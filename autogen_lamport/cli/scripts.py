@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import sys
 import threading
 import traceback
@@ -112,6 +113,12 @@ def replay(
     ] = False,
     ignore: Ignore = None,
     live_after: Annotated[int | None, typer.Option(metavar="SEQ", help="Go live after this event.")] = None,
+    edit: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="SEQ=TEXT", help="Replace this message, reply or result, and go live from there."
+        ),
+    ] = None,
     output: Annotated[
         str | None, typer.Option("--output", "-o", metavar="LOG", help="Write the new run's log.")
     ] = None,
@@ -128,12 +135,13 @@ def replay(
 ) -> None:
     """Run a script offline against its recording. Exits 1 on a divergence, else as the script does."""
     _require_script(script, output)
-    if live_after is None:
+    fork = {"live_after": live_after, "edit": _edit(edit) if edit else None}
+    settings = validated(
+        Settings, normalize=ignoring(ignore), run_tools=run_tools, reruns_program=True, **fork
+    )
+    if not settings.forks:
         for name, placeholder in PLACEHOLDER_KEYS.items():
             os.environ.setdefault(name, placeholder)
-    settings = validated(
-        Settings, normalize=ignoring(ignore), run_tools=run_tools, live_after=live_after, reruns_program=True
-    )
     options: dict[str, Any] = {"overwrite": overwrite, "allow_redacted": allow_redacted, "all_agents": True}
     options |= _stop_options(stop_on, no_stop_commands, stop_from, stop_reply, limit)
     options |= {"approve": approve or None, "approver": "console"}
@@ -146,11 +154,17 @@ def replay(
         for line in rest:
             say(line, stderr=True)
         raise typer.Exit(FAILED) from None
-    say(
-        f"autogen-lamport: the replay matches {log}{'' if live_after is None else f' up to {live_after}'}",
-        stderr=True,
-    )
+    until = f" up to the edit of {min(settings.edit)}" if settings.edit else f" up to {live_after}"
+    say(f"autogen-lamport: the replay matches {log}{until if settings.forks else ''}", stderr=True)
     raise typer.Exit(status)
+
+
+def _edit(given: list[str]) -> dict[int, str]:
+    if given[1:]:
+        raise LamportError("give --edit once, since all after it is live: to edit more, fork the fork's log")
+    if not (found := re.fullmatch(r"#?([0-9]{1,18})=(.*)", given[0], re.DOTALL)):
+        raise LamportError(f"--edit takes SEQ=TEXT, such as 17='out of stock', not {given[0]}")
+    return {int(found[1]): found[2]}
 
 
 def _require_script(script: str, output: str | None) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 import tempfile
 from collections.abc import Callable
@@ -10,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from ..log.files import StrPath
-from ..protocol.errors import LamportError
+from ..protocol.errors import LamportError, LogError
 from ..run.options import Options, validated
 from ..run.outcomes import OutcomeSource
+from ..run.replay.replayer import Replayer
 from ..run.replay.settings import Settings
 from ..run.run import Run
 from .adapters import start
@@ -38,22 +40,37 @@ class MarkedTest:
     def __init__(
         self, path: Path, mode: str, options: dict[str, Any], set_environment: Callable[[str, str], None]
     ) -> None:
-        self.path = path
+        self.path, self.is_saved = path, False
         self.missing = mode == "none" and not path.exists()
-        self._records = mode == "all" or (mode == "once" and not path.exists())
+        self.records = mode == "all" or (mode != "none" and not path.exists())
+        self._lack = None if path.exists() else "it had no recording"
+        self._replayer: OutcomeSource | None = None
         settings = validated(Settings, **{key: options.pop(key) for key in _FOR_REPLAY if key in options})
         if unknown := options.keys() - (Options.model_fields.keys() - _NOT_FOR_A_TEST):
             raise LamportError(f"@pytest.mark.lamport has no option `{min(unknown)}`")
         options |= {"all_agents": True, "all_chats": True}
-        if self._records:
+        if self.missing:
+            self.run = self._offline()  # the test is about to fail, but its fixtures run first
+        elif not self.records:
+            try:
+                self.run = start_replay((), path, None, settings, options)
+                self._replayer = self.run._recorder.outcomes
+            except LogError as error:
+                if mode != "diverged":
+                    raise
+                self.records, self._lack = True, str(error)
+        if self.records:
             self.run = start((), validated(Options, **options), OutcomeSource())
             return
         for name, placeholder in PLACEHOLDER_KEYS.items():
-            set_environment(name, placeholder)
-        if not self.missing:
-            self.run = start_replay((), path, None, settings, options)
-            return
-        self.run = self._offline()  # the test is about to fail, but its fixtures run first
+            if not (mode == "diverged" and os.environ.get(name)):  # a shared fixture may keep it
+                set_environment(name, placeholder)
+
+    @property
+    def why_stale(self) -> str | None:
+        """Why its recording would not do, if it would not."""
+        divergence = self._replayer.divergence if isinstance(self._replayer, Replayer) else None
+        return str(divergence) if divergence else self._lack
 
     def _offline(self) -> Run:
         """The replay of an empty log, in which any chat is a divergence."""
@@ -67,14 +84,15 @@ class MarkedTest:
         try:
             self.run.__exit__(None, error, None)
         finally:
-            if not self._records:
+            if not self.records:
                 self.run = self._offline()  # for the fixtures' teardown
         # A failed test must not replace a good recording, and what it cost to make is not thrown away.
-        if self._records and (failed or error is None):
+        if self.records and (failed or error is None):
             kept = self.path.with_suffix(".failed.jsonl")
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.run.export(kept if failed else self.path, overwrite=True)
             if not failed:
+                self.is_saved = True
                 kept.unlink(missing_ok=True)
 
     def abandon(self) -> None:

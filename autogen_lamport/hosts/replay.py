@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..log.files import StrPath, checked_path
@@ -11,6 +11,7 @@ from ..log.intact import IntactLog
 from ..protocol.errors import LamportError
 from ..protocol.records.base import Record
 from ..run.options import LostFunction, Options, validated
+from ..run.replay.forks import replayed_part
 from ..run.replay.replayer import Replayer
 from ..run.replay.settings import Settings, recorded_options
 from ..run.run import Run
@@ -29,6 +30,7 @@ def replay(
     run_tools: bool = False,
     live_after: int | None = None,
     out: StrPath | None = None,
+    edit: Mapping[int, str] | None = None,
     **options: Any,
 ) -> Run:
     """Runs freshly built agents against a log. No model, tool, code or person is called.
@@ -42,9 +44,11 @@ def replay(
         run_tools: Really run the tools, and compare their results.
         live_after: Replay up to the event with this `seq`, and go live from there.
         out: Where to write the replay's own log, which names the recording as its parent.
+        edit: `{seq: text}` replaces one message, model reply or tool result, and goes live from there.
         options: Any of `attach`'s but `resume`. They default to the recorded ones.
     """
-    settings = validated(Settings, normalize=normalize, run_tools=run_tools, live_after=live_after)
+    edit = dict(edit) if isinstance(edit, Mapping) else edit
+    settings = validated(Settings, normalize=normalize, run_tools=run_tools, live_after=live_after, edit=edit)
     if unknown := options.keys() - (Options.model_fields.keys() - {"resume", "all_chats", "fits_state"}):
         raise LamportError(f"replay has no option `{min(unknown)}`")
     return start_replay(agents, log, out, settings, options)
@@ -53,7 +57,6 @@ def replay(
 def start_replay(
     agents: Iterable[Any], log: StrPath, out: StrPath | None, settings: Settings, options: dict[str, Any]
 ) -> Run:
-    live_after = settings.live_after
     recording = IntactLog(checked_path(log, "log"), "replay")
     if out is not None and os.path.exists(checked_path(out, "out")) and os.path.samefile(out, log):  # noqa: PTH110, PTH121
         raise LamportError(f"`out` must be another file than the recording, {recording.source}")
@@ -65,14 +68,11 @@ def start_replay(
     def options_at(setting: Record) -> Options:
         return validated(Options, **(recorded_options(recording, setting) | options), log=out)
 
-    recording.require_unerased("replay", live_after and max(live_after, 1))
+    part = replayed_part(recording, settings)
+    recording.require_unerased("replay", part.records[-1]["seq"])
     chosen = options_at(recording.header)
-    if live_after is not None:
-        if live_after > len(recording.records):
-            raise LamportError(
-                f"live_after is {live_after}, but {recording.source} ends at {len(recording.records)}"
-            )
-        last = next(one for one in reversed(recording.records[: max(live_after, 1)]) if "writer" in one)
+    if settings.forks:
+        last = next(one for one in reversed(part.records) if "writer" in one)
         if isinstance(lost := options_at(last).approve, LostFunction):
             raise lost.needed(recording.source)
         if recording.redacted and not chosen.allow_redacted:
@@ -81,5 +81,5 @@ def start_replay(
                 "pass allow_redacted=True to go live from it"
             )
     return start(
-        agents, chosen, Replayer(recording, settings, options_at, has_own_commands="stop_on" in options)
+        agents, chosen, Replayer(recording, part, settings, options_at, has_own_commands="stop_on" in options)
     )

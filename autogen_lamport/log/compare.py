@@ -1,10 +1,8 @@
-"""Whether two records say the same, and if not, where they part."""
+"""Whether two records say the same."""
 
 from __future__ import annotations
 
 import dataclasses
-import json
-import os
 import re
 from collections.abc import Hashable
 from typing import Any
@@ -20,8 +18,6 @@ from .rebuilding import Requests
 
 _ENVELOPE = ("role", "name")
 _SUFFIX = re.compile(r"#[0-9]+(?=/|$)")
-_ABSENT: Any = object()
-_EXCERPT = 160
 
 STOPS = "stops"
 
@@ -166,52 +162,3 @@ def _fills(masked: str, text: str) -> bool:
 def _compared_bodies(record: Record) -> tuple[str, ...]:
     """An exception's text often holds a path or an address."""
     return () if "error" in record else KINDS[record["kind"]].compared_bodies
-
-
-def name_of(record: Record) -> str:
-    agent = record.get("agent") or record.get("sender")
-    what = {
-        "model": "model call",
-        "tool": f"run of {record.get('tool')}",
-        "human": "prompt",
-        "code": "code run",
-    }
-    kind = what.get(record["kind"], record["kind"].replace("_", " "))
-    return f"{agent}'s {kind}" if agent else f"the {kind}"
-
-
-def contrast(first: Any, second: Any, labels: tuple[str, str]) -> list[str]:
-    """Lines that show the first difference between two views. None stands for no event."""
-    path = ""
-    if first and second and first["kind"] == second["kind"]:
-        path, first, second = _first_difference(first, second, "")
-    texts = isinstance(first, str) and isinstance(second, str)
-    common = len(os.path.commonprefix([first, second])) if texts else 0  # noqa: RUF071
-    start = max(0, common - _EXCERPT // 4)
-    width = max(map(len, labels)) + 1
-    shown = [
-        f"  {label + ':':<{width}} {_excerpt(value, start, bool(path))}"
-        for label, value in zip(labels, (first, second), strict=True)
-    ]
-    return [f"  in {path.lstrip('.')}", *shown] if path else shown
-
-
-def _first_difference(first: Any, second: Any, path: str) -> tuple[str, Any, Any]:
-    if isinstance(first, dict) and isinstance(second, dict):
-        parts = [(f".{key}", first.get(key, _ABSENT), second.get(key, _ABSENT)) for key in first | second]
-    elif isinstance(first, list) and isinstance(second, list):
-        length = max(len(first), len(second))
-        padded = [items + [_ABSENT] * (length - len(items)) for items in (first, second)]
-        parts = [(f"[{index}]", padded[0][index], padded[1][index]) for index in range(length)]
-    else:
-        return path, first, second
-    return next(
-        (_first_difference(a, b, path + step) for step, a, b in parts if a != b), (path, first, second)
-    )
-
-
-def _excerpt(value: Any, start: int, is_field: bool) -> str:
-    if value is _ABSENT or (value is None and not is_field):
-        return "nothing"
-    text = json.dumps(value[start:] if start else value, ensure_ascii=False)
-    return ("..." if start else "") + text[:_EXCERPT] + ("..." if len(text) > _EXCERPT else "")

@@ -9,7 +9,7 @@ from ..protocol.errors import LogError
 from ..protocol.records.base import Record
 from ..protocol.records.kinds import KINDS, bodies_used_by
 from .bodies import BodyReader
-from .compare import name_of
+from .contrast import name_of
 from .files import StrPath
 from .lines import NotALog, open_lines
 from .scan import Scan

@@ -39,6 +39,10 @@ _FORMAT_FIELD = re.compile(rb'"format":\s*"autogen-lamport"')
 _HEADER_START = b'{"seq":1,"kind":"header"'
 
 
+class EmptyFile(LogError):
+    """Its writer may not have begun yet."""
+
+
 class NotALog(LogError):
     """It may yet be something that can be imported."""
 

@@ -11,7 +11,7 @@ from ..protocol.errors import LogError
 from ..protocol.records.base import FORMAT, VERSION, Record
 from ..protocol.records.kinds import KINDS
 from .chain import GENESIS, follows
-from .lines import Line, NotALog, holds_chain_record, starts_a_header
+from .lines import EmptyFile, Line, NotALog, holds_chain_record, starts_a_header
 
 _LINES_TO_SNIFF = 1000
 _from_json: Callable[[bytes], Record] = msgspec.json.Decoder(dict).decode
@@ -55,7 +55,7 @@ def native_lines(lines: Iterator[Line], source: str) -> Iterator[Line]:
             break
     else:
         if not seen:
-            raise LogError(f"{source} is empty")
+            raise EmptyFile(f"{source} is empty")
         raise NotALog(source)
     if follows(seen[0][1], GENESIS) and (reason := newer_version(seen[0][1])):
         raise LogError(f"{source}: {reason}")

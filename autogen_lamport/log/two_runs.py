@@ -10,7 +10,8 @@ from ..protocol.errors import LogError
 from ..protocol.records.base import Record
 from ..protocol.records.kinds import WITH_INNER_EVENTS
 from ..protocol.values import Clean
-from .compare import Views, contrast, is_compared, name_of, own_name, strand_of
+from .compare import Views, is_compared, own_name, strand_of
+from .contrast import contrast, name_of
 from .files import StrPath
 from .intact import IntactLog
 

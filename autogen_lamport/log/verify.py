@@ -107,6 +107,10 @@ class Verification:
             if "reconstructed" in record:
                 self.integrity = "none"
                 self._take_import(record)
+            elif "edit" in (parent := record.get("parent", {})):
+                self.notes.append(
+                    f"{self.source} is a fork of {parent['source']}, whose event {parent['edit']} was edited"
+                )
             return
         self.resumes.append((record["seq"], self.last["seq"], self.signature))
         if self.last["kind"] != "seal":

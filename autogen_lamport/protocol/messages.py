@@ -71,6 +71,7 @@ EFFECTS_LAYOUT: Layout = {
     },
     "holder": lambda name: True,
     "streamed": {},
+    "chunks": lambda length: isinstance(length, int),
     "reply_result": {},
 }
 _MESSAGE_KEYS = frozenset({"content", "function_call", "tool_calls", "tool_responses"})
@@ -167,6 +168,11 @@ def tool_message(results: list[tuple[Any, Any]]) -> Message:
         "tool_responses": responses,
         "content": "\n\n".join(str(content) for _, content in results),
     }
+
+
+def tool_responses(message: Mapping[str, Any]) -> list[Any]:
+    """Each of the results that `tool_parts` finds."""
+    return (_items(message.get("tool_responses")) or [message]) if tool_parts(message).results else []
 
 
 def result_key(response: Any) -> CallKey:

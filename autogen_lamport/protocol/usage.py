@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +24,12 @@ def is_priced(usage: Record) -> bool:
     return bool(usage["cost"] or "host_cost" in usage or (usage.get("cached") and not usage["total_tokens"]))
 
 
+def cost_of(usages: Sequence[Record], has_failed: bool = False) -> float | None:
+    """Of one model call, or None if that is unknown. One that failed and reports nothing is free."""
+    is_known = all(map(is_priced, usages)) and bool(usages or has_failed)
+    return float(sum(usage["cost"] for usage in usages)) if is_known else None
+
+
 class Spending:
     def __init__(self) -> None:
         self.tokens: Counter[str] = Counter()
@@ -42,7 +48,7 @@ class Spending:
         usages = result.get("usage", ())
         self.tokens[agent] += sum(int(usage["total_tokens"]) for usage in usages)
         self.known_cost[agent] = self.known_cost.get(agent, 0.0) + sum(usage["cost"] for usage in usages)
-        if not all(map(is_priced, usages)) or not (usages or "error" in result):
+        if cost_of(usages, "error" in result) is None:
             self._unpriced.add(agent)
 
     def usage(self) -> Usage:

@@ -110,7 +110,7 @@ class Approvals:
     def is_left_unanswered(self, call_ids: Container[str]) -> bool:
         """Whether one of these calls was held, and neither runs nor waits."""
         waiting = [self.open[key].call for key in self.waits if key in self.open]
-        calls = (call for calls in self._journal.rules.tool_calls.open.values() for call in calls)
+        calls = self._journal.rules.tool_calls.all_open()
         return any(call.is_held and call.key.id in call_ids and call not in waiting for call in calls)
 
     def decide(self, key: object, approved: bool, by: object, reason: object = "", account: str = "") -> None:

@@ -24,6 +24,7 @@ _OUTCOME_FIELDS = (
     "interrupted",
     "cancelled",
     "verdict",
+    "edited",
 )
 
 
@@ -124,6 +125,14 @@ class OutcomeSource:
     def serves(self, call: Record) -> bool:
         """Whether the outcome comes from a log. If so, wait for it and then take it."""
         return False
+
+    def edit_of_result(self, call: Record) -> str | None:
+        """The text that a fork puts in the place of what this call gives."""
+        return None
+
+    def edit_of_message(self, agent: str, chat_id: str | None) -> str | None:
+        """The same for the message that the agent is about to send."""
+        return None
 
     def serve_decision(self, request: Record) -> bool:
         """Logs the recorded one, if it was acted on. Says whether the recording tells how this wait ends."""

@@ -53,7 +53,7 @@ class Scope(DirectMessages, PublishedMessages, Asking):
     def maker_of(self, key: CallKey) -> str | None:
         """The log name of whoever made this open call."""
         with self.journal as journal, journal.lock:
-            calls = (call for calls in journal.rules.tool_calls.open.values() for call in calls)
+            calls = journal.rules.tool_calls.all_open()
             return next((call.made.sender for call in calls if call.key == key), None)
 
     def results_of_held_calls(self, call_ids: list[str]) -> list[str] | None:
@@ -64,6 +64,13 @@ class Scope(DirectMessages, PublishedMessages, Asking):
             resumption = self.recorder.resumption
             known = [resumption.tools.text_for(each) if resumption else None for each in call_ids]
         return [_NOT_RUN if text is None else text for text in known]
+
+    def replacement_for(self, sender: str) -> str | None:
+        """A text to send in the place of the message at hand. Its send must then be marked `edited`."""
+        if not self.recorder.outcomes.paces:
+            return None
+        with self.journal as journal, journal.lock:
+            return None if journal.closed else self.recorder.outcomes.edit_of_message(sender, self.chat_id)
 
     # Stops
 

@@ -10,7 +10,7 @@ from opentelemetry.trace import SpanKind, Status, StatusCode
 from ..protocol.messages import as_text
 from ..protocol.records.base import Event
 from ..protocol.records.kinds import WITH_INNER_EVENTS
-from ..protocol.usage import is_priced
+from ..protocol.usage import cost_of
 from ..protocol.values import safe_name
 from . import genai
 
@@ -48,9 +48,7 @@ def described(
         "lamport.seq": event.seq,
         "lamport.clock": event.clock,
         "lamport.peer": event.peer,
-        "lamport.cost": float(sum(one["cost"] for one in usage))
-        if usage and all(map(is_priced, usage))
-        else None,
+        "lamport.cost": cost_of(usage or ()),
         "lamport.cancelled": end.details.get("cancelled"),
         "messaging.message.id": event.message_id,
         "error.type": error or event.details.get("code"),

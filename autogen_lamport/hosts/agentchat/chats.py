@@ -152,8 +152,9 @@ class _RecordedRun:
         # To wait with nothing to log would be to wait for the chat's own end.
         if any(stamps.unpublished(host, self._task, voice)) or managers.speaks_itself(member.agent):
             await self._scope.pace()
-        if all(isinstance(message, BaseMessage) for message in self._task):  # else the host raises
-            stamps.publish_task(self._scope, self._task, voice)
+        is_valid = all(isinstance(message, BaseMessage) for message in self._task)  # else the host raises
+        if is_valid and stamps.publish_task(self._scope, self._task, voice):
+            self._options = self._options | {"task": self._task}
         if managers.speaks_itself(member.agent):
             stamps.receive(self._scope, member, self._task)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import methodcaller
 from typing import Any
 
-from autogen_agentchat.messages import BaseMessage, StopMessage, TextMessage
+from autogen_agentchat.messages import BaseChatMessage, BaseMessage, StopMessage, TextMessage
 
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
@@ -44,15 +44,20 @@ def is_known(host: Any, message: Any) -> bool:
     return identity in host.placeholders or identity in host.logged_elsewhere or _key(message) in host.sends
 
 
-def publish(scope: Scope, sender: str, message: Any, voice: Voice, **fields: Any) -> None:
+def publish(scope: Scope, sender: str, message: Any, voice: Voice, **fields: Any) -> Any:
+    """Gives the message to go on with, which is a copy if it has been replaced."""
+    if (text := scope.replacement_for(sender)) is not None and isinstance(message, BaseChatMessage):
+        content = [text] if isinstance(getattr(message, "content", None), list) else text
+        message, fields["edited"] = message.model_copy(update={"content": content}), True
     if (entry := to_message(message)) is None:
-        return
+        return message
     if target := getattr(message, "target", None):
         fields["handoff"] = safe_name(target)
     if message.source != sender.rpartition("/")[2]:
         fields["author"] = safe_name(message.source)
     fields["ref"] = safe_name(message.id)
     scope.publish(sender, _key(message), entry, None if "restored" in fields else voice, fields)
+    return message
 
 
 def unpublished(host: Any, task: Sequence[Any], voice: Voice) -> Iterator[Any]:
@@ -63,15 +68,21 @@ def unpublished(host: Any, task: Sequence[Any], voice: Voice) -> Iterator[Any]:
             yield message
 
 
-def publish_task(scope: Scope, messages: Iterable[Any], voice: Voice, **fields: Any) -> None:
-    """These come from outside the team, so their `source` is all that is known of their sender."""
+def publish_task(scope: Scope, messages: list[Any], voice: Voice, **fields: Any) -> bool:
+    """These come from outside the team, so their `source` is all that is known of their sender.
+
+    Says whether it has replaced one in the list.
+    """
+    has_replaced = False
     given = [message for message in messages if isinstance(message, BaseMessage)]
     for message in unpublished(scope.host, given, voice):
         is_last = message is given[-1]
         source = str(getattr(message, "source", "")).strip() or "user"
         # What comes before the last is history, and a person's words have the source "user".
         own_voice = "other" if not is_last else "agent" if voice == "person" and source != "user" else voice
-        publish(scope, scope.host.mention(source), message, own_voice, **fields)
+        if (sent := publish(scope, scope.host.mention(source), message, own_voice, **fields)) is not message:
+            messages[:], has_replaced = [sent if each is message else each for each in messages], True
+    return has_replaced
 
 
 def receive(scope: Scope, seat: Seat, messages: Iterable[Any]) -> None:

@@ -88,10 +88,12 @@ class ClientCall(ModelCall):
         body.pop("role", None)
         return Outcome(body | {"thought": value.thought, "finish_reasons": [value.finish_reason]}, {})
 
-    def as_answer(self, text: str) -> Outcome | None:
-        if self._options.get("json_output"):
-            return None
-        return Outcome({"content": text, "thought": None, "finish_reasons": ["unknown"]}, {})
+    def as_answer(self, text: str) -> Outcome:
+        reason = "unknown" if self.is_cut else "stop"
+        return Outcome({"content": text, "thought": None, "finish_reasons": [reason]}, {})
+
+    def takes_half_an_answer(self) -> bool:
+        return not self._options.get("json_output")
 
     def add_usage_of(self, value: Any) -> None:
         tokens = value.usage.prompt_tokens, value.usage.completion_tokens
@@ -108,14 +110,11 @@ class ClientCall(ModelCall):
         return super().effects(value) | ({} if is_told else self.with_types(value))
 
     def streamed(self, items: list[Any], value: Any) -> Message:
-        text = "".join(item for item in items if isinstance(item, str))
-        return {} if text == (_text_of(value.content, value.thought) if value else "") else {"streamed": text}
+        return self.as_chunks(items, _text_of(value.content, value.thought) if value else "")
 
     def stream_again(self, outcome: Outcome) -> list[Any]:
-        """In one chunk, since a redacted text could be pieced together from the real ones."""
         body = {} if "error" in outcome.fields else outcome.body
-        text = outcome.effects.get("streamed", _text_of(body.get("content"), body.get("thought")))
-        return [text] if text else []
+        return self.chunks_of(outcome, _text_of(body.get("content"), body.get("thought")))
 
     def load(self, outcome: Outcome) -> Any:
         body, usage = outcome.body, self.usage[-1]
@@ -127,7 +126,7 @@ class ClientCall(ModelCall):
             cached=usage.get("cached", False),
             thought=body["thought"],
         )
-        book_usage(self.clients(), usage, result.content)
+        book_usage(self.clients(), usage, None if "edited" in outcome.fields else result.content)
         return self.exactly(outcome, result)
 
     def delivered(self, result: Any) -> Any:

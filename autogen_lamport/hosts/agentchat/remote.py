@@ -63,10 +63,11 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
         host, scope = self._host, scope_in(self._host)
         asker = self._asker(scope)
         await scope.pace(asker)
+        messages = list(messages)
         stamps.publish_task(scope, messages, "agent", **({"restored": True} if scope.chat else {}))
         stamps.receive(scope, asker, messages)
         try:
-            answer = await self._ask(asker, {"messages": list(messages)}, cancellation_token)
+            answer = await self._ask(asker, {"messages": messages}, cancellation_token)
         except Halted:
             scope.cancel_if_stopped("delivery", asker)
             return Response(chat_message=stamps.placeholder(host, self.name))

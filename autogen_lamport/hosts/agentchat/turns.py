@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from typing import Any
@@ -13,6 +14,7 @@ from ...protocol.errors import LamportError
 from ...protocol.records.base import Record
 from ...protocol.values import safe_name
 from ..port import Halted, Scope, Turn, Voice, current_scope, scope_in, steps_of, unattached
+from ..shared.patching import with_argument
 from . import messages as stamps
 from .member import Member, meet
 
@@ -24,7 +26,7 @@ async def on_messages(original: Callable[..., Any], agent: Any, /, *args: Any, *
             return await original(*args, **kwargs)
 
     async def as_stream() -> AsyncIterator[Any]:
-        yield await original(*args, **kwargs)
+        yield await turn.ask(original, args, kwargs)
 
     return [item async for item in turn.run(as_stream)][-1]
 
@@ -35,7 +37,7 @@ def on_messages_stream(original: Callable[..., Any], agent: Any, /, *args: Any, 
     turn = _AgentsTurn.of(agent, *args, **kwargs)
     if turn is None:
         return steps_of(lambda: original(*args, **kwargs), unattached)
-    return turn.run(lambda: original(*args, **kwargs))
+    return turn.run(lambda: turn.ask(original, args, kwargs))
 
 
 class _AgentsTurn(Turn):
@@ -47,7 +49,8 @@ class _AgentsTurn(Turn):
         self._outer = scope_in(member.host)
         if self._outer is member.host.top and member.holder and member.holder.scope:
             self._outer = member.holder.scope  # the user's own runtime was started before the team ran
-        self._tools_running = False
+        self._tools_running = self._has_another_task = False
+        self._replaced: tuple[Any, Any] = None, None  # a message of its own, and the copy that was sent
 
     @staticmethod
     def under_way(agent: Any) -> _AgentsTurn | None:
@@ -64,6 +67,11 @@ class _AgentsTurn(Turn):
             if member and not member.stands_in and isinstance(messages, (list, tuple))
             else None
         )
+
+    def ask(self, original: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if self._has_another_task:
+            args, kwargs = with_argument(args, kwargs, 0, "messages", self._given)
+        return original(*args, **kwargs)
 
     async def run(self, start: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
         try:
@@ -96,7 +104,7 @@ class _AgentsTurn(Turn):
                     await self._log(item)
                     if isinstance(item, Response):
                         await self._scope.save_state(self._member)
-                    yield item
+                    yield self._as_sent(item)
         except Exception as error:
             if not Halted.caused(error):
                 raise
@@ -115,7 +123,8 @@ class _AgentsTurn(Turn):
             await scope.pace(member)
             # Within a team, a message that no run has seen comes from a state that was loaded.
             origin = {"restored": True} if outer.chat else {}
-            stamps.publish_task(scope, self._given, "other" if outer.turn else "agent", **origin)
+            voice: Voice = "other" if outer.turn else "agent"
+            self._has_another_task = stamps.publish_task(scope, self._given, voice, **origin)
             stamps.receive(scope, member, self._given)
             scope.go_on_with_waiting_turn(member)
             if not scope.may_reply(member):
@@ -137,8 +146,15 @@ class _AgentsTurn(Turn):
                 await self._scope.pace(self._member)
                 self._publish(message, is_answer and message is item.chat_message, own)
 
+    def _as_sent(self, item: Any) -> Any:
+        own, sent = self._replaced
+        if isinstance(item, Response) and own is not None and item.chat_message is own:
+            return dataclasses.replace(item, chat_message=sent)
+        return sent if item is own else item
+
     def _is_new(self, message: Any) -> bool:
         """An agent may give one and the same object in each of its turns."""
+        message = self._as_sent(message)
         earlier = stamps.send_of(self._host, message)
         if earlier and earlier["agent"] == self._member.name:
             return bool(earlier.get("within") != self.record)
@@ -155,4 +171,5 @@ class _AgentsTurn(Turn):
         voice: Voice = "person" if origin == "human" else "agent"
         if not is_answer or origin in ("tool", "code"):
             voice = "other"
-        stamps.publish(self._scope, member.name, message, voice, **fields)
+        if (sent := stamps.publish(self._scope, member.name, message, voice, **fields)) is not message:
+            self._replaced = message, sent

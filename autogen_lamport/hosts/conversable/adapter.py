@@ -13,7 +13,7 @@ from ...protocol.records.base import Record
 from ...protocol.rules.corrections import Evidence
 from ..port import DirectHost, ReplyChain, innermost, is_stand_in, scope_in
 from ..shared.patching import Taps, renew_class_patches
-from . import asking, chats, models
+from . import asking, chats, display, models
 from .chain import describe_chain
 from .contact import on_first_contact
 from .internals import (
@@ -99,6 +99,9 @@ class Adapter(ConversableHost, DirectHost):
             PATCHES.add(
                 import_module("autogen.io.thread_io_stream").ThreadIOStream, "__init__", chats.create_stream
             )
+            console = import_module("autogen.io.processors.console_event_processor")
+            for kind in (console.ConsoleEventProcessor, console.AsyncConsoleEventProcessor):
+                PATCHES.add(kind, "process_event", display.process_event)
         PATCHES.add(OpenAIWrapper, "create", models.create)
         PATCHES.renew_on_lookup(OpenAIWrapper, "create")
         PATCHES.add(OpenAIWrapper, "_update_usage", models.update_usage)

@@ -6,10 +6,12 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+from autogen.code_utils import infer_lang
 from autogen.coding import CodeResult
 
 from ...protocol.messages import Message
 from ..port import CodeCall, Outcome, in_a_thread, innermost
+from . import display
 from .closing import CANCELLED
 from .member import Member, member_of
 
@@ -45,6 +47,11 @@ class CodeRun(CodeCall):
 
     def load(self, outcome: Outcome) -> Any:
         return self.exactly(outcome, self._returned(outcome.fields["exit_code"], outcome.body["content"]))
+
+    def show_start(self, outcome: Outcome) -> None:
+        """An executor's blocks are shown by the reply function, which does run."""
+        for number, (language, code) in enumerate([] if self._by_executor else self.arguments):
+            display.code_block(self.seat.agent, number, language or infer_lang(code), code)
 
     def refused(self) -> Any:
         self.unwind_turn()

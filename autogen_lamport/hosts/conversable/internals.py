@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import autogen
 from autogen import exception_utils
 from autogen.code_utils import content_str
-from autogen.io import IOStream
 
 from ...protocol.errors import UnsupportedHost
 from ...protocol.lists import snapshot
@@ -140,17 +138,6 @@ def clients_of(wrapper: Any) -> list[Any]:
     """The host's client, and one for each entry of its `config_list`."""
     inner = getattr(wrapper, "_clients", None)
     return [wrapper, *(inner if isinstance(inner, list) else ())]
-
-
-def show_streamed(text: str) -> None:
-    """As the host's clients show each chunk."""
-    stream = IOStream.get_default()
-    if CLASSIC:
-        stream.send(importlib.import_module("autogen.events.client_events").StreamEvent(content=text))
-    else:
-        stream.print("\033[32m", end="")
-        stream.print(text, end="", flush=True)
-        stream.print("\033[0m\n")
 
 
 def book_usage(client: Any, usages: Sequence[Record]) -> None:

@@ -30,7 +30,8 @@ from ..port import (
 from ..shared.parameters import parameters_in
 from ..shared.patching import with_argument
 from ..shared.secrets import secrets_in
-from .internals import book_usage, clients_of, group_of, history_of, show_streamed
+from . import display
+from .internals import book_usage, clients_of, group_of, history_of
 from .member import ConversableHost, member_of
 
 _RETRIEVAL = "message_retrieval_function"
@@ -103,7 +104,7 @@ class ReplyCall(ModelCall):
             edits = [_edit(at, *pair) for at, pair in enumerate(zip(before, self.messages, strict=True))]
             if edits := list(filter(None, edits)):
                 effects["edits"] = edits
-        return effects
+        return effects | (self.as_chunks(self.chunks, "") if sum(map(bool, self.chunks)) > 1 else {})
 
     def repeat_effects(self, effects: Message) -> None:
         super().repeat_effects(effects)
@@ -113,11 +114,13 @@ class ReplyCall(ModelCall):
             for key in edit["unset"]:
                 message.pop(key, None)
 
-    def _show_as_streamed(self, text: Any) -> None:
+    def show_start(self, outcome: Outcome) -> None:
         configs, was_cached = self._configs(), any(usage.get("cached") for usage in self.usage)
-        is_streamed = configs and configs[0].get("stream") and not was_cached
-        if text and isinstance(text, str) and is_streamed and not self.is_cut:
-            show_streamed(text)
+        if configs and configs[0].get("stream") and ("edited" in outcome.fields or not was_cached):
+            first = next(iter(outcome.body.get("choices", ())), outcome.body)
+            text = first.get("content") if isinstance(first, dict) else first
+            answer = text if isinstance(text, str) and "error" not in outcome.fields else ""
+            display.chunks(self.chunks_of(outcome, answer))
 
     def dump(self, value: Any) -> Outcome:
         return Outcome(value, {"whole": True}) if isinstance(value, dict) else Outcome({"content": value}, {})
@@ -130,9 +133,11 @@ class ReplyCall(ModelCall):
         response = SimpleNamespace(model=usage["model"], usage=SimpleNamespace(**usage))
         return float(first.cost(response)) if type(first).__name__ == "OpenAIClient" else 0
 
-    def as_answer(self, text: str) -> Outcome | None:
-        is_structured = any(config.get("response_format") for config in self._configs())
-        return self.dump(text) if self._purpose == "reply" and not is_structured else None
+    def as_answer(self, text: str) -> Outcome:
+        return self.dump(text)
+
+    def takes_half_an_answer(self) -> bool:
+        return self._purpose == "reply" and not any(each.get("response_format") for each in self._configs())
 
     def cut_short(self) -> None:
         """An async turn need not wait for the host's thread. A stream ends at its next chunk."""
@@ -147,7 +152,6 @@ class ReplyCall(ModelCall):
         book_usage(self.client, self.usage)
         if self.messages and isinstance(self.messages[-1], dict):
             self.messages[-1].pop("context", None)  # as the host does
-        self._show_as_streamed(outcome.body.get("content"))
         return outcome.body if outcome.fields.get("whole") else outcome.body.get("content")
 
     def refused(self) -> Any:
@@ -167,6 +171,9 @@ class DirectModelCall(ReplyCall):
         return Outcome(
             {"choices": [_as_message(choice) for choice in choices], "finish_reasons": reasons}, {}
         )
+
+    def as_answer(self, text: str) -> Outcome:
+        return Outcome({"choices": [text], "finish_reasons": ["stop"]}, {})
 
     def new_secrets(self) -> Iterable[str]:
         sdks = [getattr(client, "_oai_client", client) for client in self.clients()]
@@ -188,7 +195,6 @@ class DirectModelCall(ReplyCall):
     def load(self, outcome: Outcome) -> Any:
         book_usage(self.client, self.usage)
         stand_in = self._stand_in(outcome)
-        self._show_as_streamed(stand_in.choices[0].message.content if stand_in.choices else None)
         response = self.exactly(outcome, stand_in)
         if response is not stand_in:  # as the host does
             index, clients = getattr(response, "config_id", None) or 0, self.clients()[1:]

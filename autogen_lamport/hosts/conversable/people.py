@@ -10,14 +10,15 @@ from typing import Any
 from autogen.io import IOStream
 
 from ..port import Halted, Outcome, Prompt, in_own_thread, scope_in, until_stopped
+from . import display
 from .internals import CLASSIC, ConversableAgent
 from .member import Member
 
 
 class HumanInput(Prompt):
-    def __init__(self, member: Member, /, prompt: Any = "", *_: Any, **__: Any) -> None:
+    def __init__(self, member: Member, /, prompt: Any = "", *_: Any, iostream: Any = None, **__: Any) -> None:
         super().__init__(member, prompt)
-        self.agent = member.agent
+        self.agent, self._stream = member.agent, iostream
         self._inputs_before = len(self.agent._human_input)
 
     def dump(self, value: Any) -> Outcome:
@@ -29,6 +30,13 @@ class HumanInput(Prompt):
         if outcome.fields.get("remembered"):
             self.agent._human_input.append(outcome.body["content"])
         return outcome.body["content"]
+
+    def with_text(self, text: str, outcome: Outcome) -> Outcome:
+        return Outcome({"content": text}, {"remembered": True} if "remembered" in outcome.fields else {})
+
+    def show_start(self, outcome: Outcome) -> None:
+        if outcome.fields.get("remembered"):  # an override asks in a way of its own
+            display.prompt(self._stream, str(self._prompt))
 
     def refused(self) -> Any:
         self.unwind_turn()

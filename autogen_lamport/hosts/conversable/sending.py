@@ -70,6 +70,9 @@ def _stamp(member: Member, message: Any, before_hooks: Any, recipient: Agent) ->
         voice = _voice(member, reply, scope)
     elif scope.turn is None:
         _voice(member, None, scope)  # which counts the sends of a chat's initiator
+    if (text := scope.replacement_for(member.name)) is not None:
+        entry = {key: entry[key] for key in entry.keys() & {"name"}} | {"content": text}
+        message, fields["edited"] = text if isinstance(message, str) else dict(entry), True
     if sent := scope.send(member, recipient, message, entry, voice, fields, others):
         if taps := recipient.__dict__.get(TAPS):
             taps[id(recipient)].renew("_process_received_message")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,15 +12,17 @@ from ...protocol.records.base import Record
 from ...protocol.values import describe
 from ..port import Outcome, ToolCall, scope_in
 from ..shared.patching import with_argument
-from . import handoffs
+from . import display, handoffs
 from .internals import history_of
 from .member import Member
 from .reach import agents_held_by
 
 
 class ToolRun(ToolCall):
+    is_async = False
+
     def __init__(self, member: Member, /, func_call: Any, *_: Any, call_id: Any = None, **__: Any) -> None:
-        self.agent = member.agent
+        self.agent, self._given_id = member.agent, call_id
         self._call = call = func_call if isinstance(func_call, Mapping) else {}
         self._as_given = dict(call)
         call_id = call_id or self._find_id(scope_in(member.host).turn)
@@ -73,6 +76,31 @@ class ToolRun(ToolCall):
             handoffs.apply(self.agent, self.tool, outcome, exact), bool(outcome.fields.get("failed"))
         )
 
+    def with_text(self, text: str, outcome: Outcome) -> Outcome:
+        """It still sets its context variables, and hands over."""
+        body: Message = outcome.body | {"content": text}
+        if "handoff" in body:
+            body["handoff"] = body["handoff"] | {"in_reply": True}
+        return Outcome(body, {}, outcome.effects)
+
+    def _as_shown(self) -> Record:
+        arguments: Any = {}
+        if self.tool in self.agent._function_map:
+            try:
+                arguments = json.loads(self.agent._format_json_str(self._call.get("arguments", "{}")))
+            except (TypeError, ValueError):  # the result says so
+                arguments = None
+        arguments = arguments if isinstance(arguments, dict) else None
+        return {"func_name": self._call.get("name", ""), "call_id": self._given_id, "arguments": arguments}
+
+    def show_start(self, outcome: Outcome) -> None:
+        if self.tool in self.agent._function_map and (call := self._as_shown())["arguments"] is not None:
+            display.tool_begins(self.agent, self.is_async, **call)
+
+    def show_end(self, outcome: Outcome, value: Any) -> None:
+        if "cancelled" not in outcome.fields:
+            display.tool_ends(self.agent, value[0], value[1]["content"], **self._as_shown())
+
     def agents_within(self) -> list[Any]:
         return agents_held_by(self.agent._function_map.get(self.tool))
 
@@ -93,4 +121,5 @@ def execute_function(member: Member, original: Callable[..., Any], *args: Any, *
 
 async def a_execute_function(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     run = ToolRun(member, *args, **kwargs)
+    run.is_async = True
     return await run.a_perform(lambda: run.made(original, args, kwargs))

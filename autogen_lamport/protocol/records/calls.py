@@ -152,7 +152,7 @@ class Result(MayFail, tag="result"):
 
     `effects` is a second body, of what a replay must repeat besides: changes to the client and to the
     request's messages, what was streamed, and the value with its types. One that a stop cut short is
-    `cancelled`, and has what had come by then.
+    `cancelled`, and has what had come by then. An `edited` one has a fork's text in the place of its own.
     """
 
     of: Seq
@@ -169,6 +169,7 @@ class Result(MayFail, tag="result"):
     interrupted: Flag = OPTIONAL
     cancelled: Flag = OPTIONAL
     verdict: Flag = OPTIONAL
+    edited: Flag = OPTIONAL
 
     @classmethod
     def describe(cls, event: Event) -> str:

@@ -24,7 +24,7 @@ from .base import (
     said,
 )
 
-_ENDINGS = {
+ENDINGS = {
     "stop": "it was stopped",
     "limit": "a limit was reached",
     "termination_message": "a termination message",
@@ -87,6 +87,7 @@ class Send(Delivery, tag="send"):
     `remote` one is for another process, last known as `run`. A team passes on the words of the served agent
     that it `stands_for`. One that comes `after` a stop takes that one's clock as its `stamp`. Its
     `thread` is the history that it is part of, in an import or in the answer to a pattern's question.
+    A fork has put an `edited` one in the place of what its sender said.
     """
 
     message_id: Id
@@ -107,6 +108,7 @@ class Send(Delivery, tag="send"):
     run: Id = OPTIONAL
     hops: Volatile[Count] = OPTIONAL
     stands_for: Id = OPTIONAL
+    edited: Flag = OPTIONAL
 
 
 class BroadcastLine(Send, tag="broadcast", kw_only=True):
@@ -239,5 +241,5 @@ class ChatEnd(AnyRecord, tag="chat_end"):
     @classmethod
     def describe(cls, event: Event) -> str:
         cause = event.details["cause"]
-        why = _ENDINGS.get(cause) or f"{event.details.get('error', cause)}: {event.data}"
+        why = ENDINGS.get(cause) or f"{event.details.get('error', cause)}: {event.data}"
         return f"{event.chat_id} ends: {why} ({cause})"

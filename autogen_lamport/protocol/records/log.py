@@ -23,11 +23,12 @@ from .base import (
 
 
 class Parent(Struct):
-    """The recording that a run replayed, up to this checkpoint."""
+    """The recording that a run replayed, up to this checkpoint. A fork replaced its event numbered `edit`."""
 
     run_id: str
     checkpoint: str
     source: str
+    edit: Count = OPTIONAL
 
 
 class Reconstructed(Struct):

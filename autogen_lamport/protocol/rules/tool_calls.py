@@ -72,6 +72,9 @@ class ToolCalls:
         self._answered_at: dict[tuple[Conversation, CallKey], int] = {}
         self._sightings: dict[tuple[str | None, CallKey], _Sighting] = {}
 
+    def all_open(self) -> list[OpenCall]:
+        return [call for calls in self.open.values() for call in calls]
+
     def judge(self, move: Move) -> list[Finding]:
         """What is wrong with this message. Changes nothing."""
         between = conversation(move.sender, move.recipient, move.gate)

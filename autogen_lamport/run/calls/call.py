@@ -59,6 +59,16 @@ class Call(LoggedCall, ABC):
     def stream_again(self, outcome: Outcome) -> list[Any]:
         return []
 
+    def show_start(self, outcome: Outcome) -> None:
+        """Tells a user interface what the host would have told it while making the call."""
+
+    def show_end(self, outcome: Outcome, value: Any) -> None:
+        """The same, once the value is there."""
+
+    def with_text(self, text: str, outcome: Outcome) -> Outcome:
+        """As if the call had succeeded with this text instead."""
+        return Outcome({"content": text}, {})
+
     def refused(self) -> Any:
         """What the host gets instead, while a stop is in force."""
         raise Halted
@@ -145,7 +155,7 @@ class Call(LoggedCall, ABC):
         if self._is_served:
             self._recorder.outcomes.wait_for(self.record)
         if self._is_served or self._in_its_place:
-            return self._value_of(self._take())
+            return self._shown(self._take())
         try:
             value = self.scope.for_call(self).run(call)
         except BaseException as error:
@@ -184,7 +194,7 @@ class Call(LoggedCall, ABC):
             outcome = self._take()
             for item in () if result is object else self.stream_again(outcome):
                 yield item
-            yield self._value_of(outcome)
+            yield self._shown(outcome)
             return
         ended = False
         given: list[Any] = []
@@ -196,7 +206,7 @@ class Call(LoggedCall, ABC):
                     if (item := await self._interrupter.during(anext(items, _END))) is _END:
                         return
                     if ended := isinstance(item, result):
-                        self._succeed(item, {} if result is object else self.streamed(given, item))
+                        item = self._succeed(item, {} if result is object else self.streamed(given, item))
                     given.append(item)
                     yield item
                 async for item in items:
@@ -286,7 +296,21 @@ class Call(LoggedCall, ABC):
                 return self._in_its_place
             outcome, self.usage, histories = outcomes.take(self.record)
             self.seat.host.apply_served(outcomes.records_within(self.record), histories)
-            return outcome
+            return self._edited(outcome) or outcome
+
+    def _edited(self, outcome: Outcome) -> Outcome | None:
+        if (text := self._recorder.outcomes.edit_of_result(self.record)) is None:
+            return None
+        body, fields, effects = self.with_text(text, outcome)
+        return Outcome(body, fields | {"edited": True}, effects)
+
+    def _shown(self, outcome: Outcome) -> Any:
+        """Without the lock, since a listener may hold the chat up. What never ran showed nothing."""
+        if self._in_its_place:
+            return self._value_of(outcome)
+        self.show_start(outcome)
+        self.show_end(outcome, value := self._value_of(outcome))
+        return value
 
     def _value_of(self, outcome: Outcome) -> Any:
         with self._recorder.journal as journal, journal.lock:
@@ -309,7 +333,10 @@ class Call(LoggedCall, ABC):
     def _succeed(self, value: Any, streamed: Message | None = None) -> Any:
         self.add_usage_of(value)
         body, fields, _ = self.dump(value)
-        if not self._end(Outcome(body, fields, self.effects(value) | (streamed or {}))):
+        outcome = Outcome(body, fields, self.effects(value) | (streamed or {}))
+        if edited := self._edited(outcome):
+            return self._value_of(edited)
+        if not self._end(outcome):
             raise Halted
         self.note_in_turn(value)
         self.succeeded()

@@ -44,6 +44,9 @@ class CodeCall(GuardedCall):
     def request(self) -> Record:
         return self.asking(self.arguments)
 
+    def with_text(self, text: str, outcome: Outcome) -> Outcome:
+        return Outcome({"content": text}, {"exit_code": 0})
+
     def failed(self, text: str) -> Outcome:
         return Outcome({"content": text}, {"exit_code": 1})
 

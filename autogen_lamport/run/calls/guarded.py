@@ -85,12 +85,7 @@ class GuardedCall(Call):
         if earlier is None or any_id or earlier in resumption.tools.interrupted:
             return earlier
         # Elsewhere it may make the same call, under the same ID, anew.
-        made = [
-            call
-            for calls in journal.rules.tool_calls.open.values()
-            for call in calls
-            if call.key.id == self.call_id
-        ]
+        made = [call for call in journal.rules.tool_calls.all_open() if call.key.id == self.call_id]
         return (
             None if any(call.made.clock and call.made.seq > resumption.last_seq for call in made) else earlier
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from fnmatch import fnmatchcase
+from itertools import accumulate, pairwise
 from typing import Any, ClassVar
 
 from ...protocol.messages import Message, as_text
@@ -89,9 +90,13 @@ class ModelCall(Call):
     def hosts_cost_of(self, usage: Record) -> float:
         return 0
 
-    def as_answer(self, text: str) -> Outcome | None:
-        """For a stream that was cut short, if half an answer will do."""
-        return None
+    @abstractmethod
+    def as_answer(self, text: str) -> Outcome:
+        """For a reply of nothing but this text."""
+
+    def takes_half_an_answer(self) -> bool:
+        """Of a stream that was cut short."""
+        return False
 
     def new_secrets(self) -> Iterable[str]:
         """Those of an agent's own client have been known since it was attached."""
@@ -173,8 +178,28 @@ class ModelCall(Call):
         text = "".join(item for item in items or self.chunks if isinstance(item, str))
         if not self.usage:
             self._estimate_usage(text)
-        answer = self.as_answer(text) if text.strip() else None  # some providers refuse a blank one
-        return answer or super().so_far(items)._replace(effects={"streamed": text} if text else {})
+        if text.strip() and self.takes_half_an_answer():  # some providers refuse a blank one
+            return self.as_answer(text)._replace(effects=self.as_chunks(items or self.chunks, text))
+        return super().so_far(items)._replace(effects=self.as_chunks(items or self.chunks, ""))
+
+    def as_chunks(self, items: Sequence[Any], answer: str) -> Message:
+        """Effects for what was streamed. The lengths stay with their text, and so are erased with it."""
+        texts = [item for item in items if isinstance(item, str) and item]
+        if len(texts) > 1 and not self.redacts:
+            return {"streamed": "".join(texts), "chunks": list(map(len, texts))}
+        return {} if "".join(texts) == answer else {"streamed": "".join(texts)}
+
+    def chunks_of(self, outcome: Outcome, answer: str) -> list[str]:
+        text, lengths = outcome.effects.get("streamed", answer), outcome.effects.get("chunks", ())
+        if not all(type(length) is int for length in lengths) or sum(lengths) != len(text):  # it was masked
+            return [text] if text else []
+        return [text[start:end] for start, end in pairwise(accumulate(lengths, initial=0))]
+
+    def with_text(self, text: str, outcome: Outcome) -> Outcome:
+        if not self.usage:  # it had failed
+            self.add_usage({}, cached=True)
+        kept = {key: outcome.effects[key] for key in outcome.effects.keys() & {"client", "edits", "holder"}}
+        return self.as_answer(text)._replace(effects=kept)
 
     def _estimate_usage(self, answer: str) -> None:
         """A provider reports it last. To count nothing would let each Stop get round a budget."""

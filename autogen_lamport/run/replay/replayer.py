@@ -7,11 +7,12 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from ...log.bodies import BodyReader
-from ...log.compare import STOPS, Views, contrast, is_compared, name_of, strand_of
+from ...log.compare import STOPS, Views, is_compared, strand_of
+from ...log.contrast import contrast, name_of
 from ...log.intact import IntactLog
 from ...log.rebuilding import HistoryBook, HistoryKey
 from ...protocol.errors import LogError, ReplayDivergence
-from ...protocol.messages import CARRYOVER, Message
+from ...protocol.messages import CARRYOVER, Message, as_text
 from ...protocol.records.base import VERSION, Record
 from ...protocol.records.kinds import CALLS, KINDS, WITH_INNER_EVENTS
 from ..options import Options
@@ -19,6 +20,8 @@ from ..outcomes import Outcome, OutcomeSource, effects_of, outcome_of
 from ..recorder import Recorder
 from ..stops import Stop
 from .copying import Copier
+from .decisions import RecordedDecisions
+from .forks import ReplayedPart
 from .pacing import Pacer
 from .recorded_stops import RecordedStops
 from .resumes import Resumes
@@ -32,6 +35,7 @@ class Replayer(OutcomeSource):
     def __init__(
         self,
         recording: IntactLog,
+        part: ReplayedPart,
         settings: Settings,
         options_at: Callable[[Record], Options],
         has_own_commands: bool,
@@ -40,9 +44,8 @@ class Replayer(OutcomeSource):
         self._recording = recording
         self._settings = settings
         self.version = recording.header["version"]
-        self._forks = settings.live_after is not None
-        self._until = len(recording.records) if settings.live_after is None else max(settings.live_after, 1)
-        self._script = Script(recording, self._until, settings.run_tools)
+        self._forks, self._edit, self._last = settings.forks, part.edit, part.records[-1]
+        self._script = Script(part.records, settings.run_tools)
         self._recorded = Views(recording.bodies, self._normalized)
         self._actual = Views(BodyReader(), self._normalized)
         self.passes_resumes = bool(self._script.resumes)
@@ -53,7 +56,7 @@ class Replayer(OutcomeSource):
         for record in recording.records:
             self._recorded.requests.add(record)
         self._stops = RecordedStops(
-            recording.records[: self._until],
+            part.records,
             recording.bodies,
             self._script,
             has_own_commands,
@@ -73,6 +76,7 @@ class Replayer(OutcomeSource):
         self._resumes.begin(recorder)
         self._stops.begin(recorder)
         self._copier = Copier(recorder, self._recorded, self._script.decisions)
+        self._decisions = RecordedDecisions(recorder, self._script, self._copier, self._next_within)
         self._pacer = Pacer(lambda: self._journal.count)
         recorder.chats = sum(record["kind"] == "chat_start" for record in self._recording.records)
         recorder.roster.reserved = self._script.names_only_in_served_calls()
@@ -82,13 +86,20 @@ class Replayer(OutcomeSource):
         return self._settings.normalized(self._journal.masks.clean(text))
 
     def header_fields(self) -> Record:
-        last = self._recording.records[self._until - 1]
+        last, edit = self._last, {"edit": self._edit.given} if self._edit else {}
         parent = {"run_id": self._recording.header["run_id"], "checkpoint": f"{last['seq']}:{last['hash']}"}
-        return {"parent": parent | {"source": self._recording.source.replace("\\", "/").rpartition("/")[2]}}
+        return {
+            "parent": parent
+            | {"source": self._recording.source.replace("\\", "/").rpartition("/")[2], **edit}
+        }
 
     @property
     def is_live(self) -> bool:
         return self._forks and not self._divergence and not self._script.has_ticks_left
+
+    @property
+    def divergence(self) -> ReplayDivergence | None:
+        return self._divergence
 
     @property
     def bodies(self) -> BodyReader:
@@ -150,8 +161,11 @@ class Replayer(OutcomeSource):
             if self._forks and not script.resumes:
                 return
             raise self._diverge(script.next_of_all if self._pacer.alone() else None, actual)
+        is_replaced = self._edit and (recorded["seq"], recorded["kind"]) == (self._edit.seq, actual["kind"])
+        if is_replaced and "edited" not in actual:
+            raise self._diverge(recorded, actual, "it cannot be replaced here: edit an event before it")
         try:
-            same = self._recorded.same(recorded, self._actual, actual)
+            same = is_replaced or self._recorded.same(recorded, self._actual, actual)
         except ValueError as error:
             raise LogError(f"{self._place(recorded)}: cannot read this line: {error}") from None
         if not same:
@@ -343,31 +357,31 @@ class Replayer(OutcomeSource):
             self._journal.when_idle(self._go_on)
         return True
 
+    def edit_of_result(self, call: Record) -> str | None:
+        seq = self._calls.get(call["seq"], 0)
+        return self._text_for(self._script.results.get(seq), is_served=seq in self._script.inner)
+
+    def edit_of_message(self, agent: str, chat_id: str | None) -> str | None:
+        send = self.recorded_next(agent, chat_id)
+        return self._text_for(send) if send and send["kind"] == "send" else None
+
+    def _text_for(self, recorded: Record | None, is_served: bool = False) -> str | None:
+        """The recording may be a fork itself, whose edit the program knows nothing of."""
+        if recorded and self._edit and recorded["seq"] == self._edit.seq:
+            return self._edit.text
+        is_edited = recorded and "edited" in recorded and not is_served
+        return (
+            as_text(self._recording.bodies.message(recorded).get("content"))
+            if recorded and is_edited
+            else None
+        )
+
     def serve_decision(self, request: Record) -> bool:
-        script, seq = self._script, self._calls.get(request["seq"])
-        after = self._after(request)
-        if seq is None or after is None:
-            return bool(script.resumes) or not self._forks
-        if after["kind"] not in CALLS:
-            return True
-        # A fork would make the call anew, which the recorded approval does not cover.
-        if self._forks and after["seq"] not in script.results and after["seq"] not in script.inner:
-            return False
-        if decision := script.decisions.get(self._recording.records[seq - 1]["approval_id"]):
-            self._copier.copy_decision(decision, request["approval_id"])
-        return True
+        seq = self._calls.get(request["seq"])
+        return self._decisions.serve(request, self._recording.records[seq - 1] if seq else None, self._forks)
 
-    def _after(self, request: Record) -> Record | None:
-        """What the recording has once this request's wait is over."""
+    def _next_within(self, request: Record) -> Record | None:
         return self._script.next_in(self._strand(request | {"within": request["seq"]}))
-
-    def _has_waited(self, request: Record) -> bool:
-        state = self._recorder.approvals.open.get(request["approval_id"])
-        if state is None or state.left_at:
-            return True
-        if after := self._after(request):
-            return after["kind"] in CALLS or after is self._script.next_of_all
-        return self._script.next_of_all is None or self._script.is_at_a_resume
 
     def lacks_decision(self, request: Record) -> Exception:
         if self._script.ends_in_a_crash and self._script.is_at_a_resume:
@@ -386,7 +400,7 @@ class Replayer(OutcomeSource):
     def _is_applied(self, call: Record) -> bool:
         with self._journal as journal, journal.lock:
             if journal.usable and call["kind"] == "approval_request":
-                return self._has_waited(call)
+                return self._decisions.has_waited(call)
             if journal.usable and (resume := self._cut_off_calls.get(call["seq"])):
                 return self._script.is_done(resume) or self._script.is_at_a_resume
             return not journal.usable or all(map(self._script.is_done, self.records_within(call)[-1:]))

@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 
 from ...log.compare import STOPS, is_compared, own_name, strand_of
-from ...log.intact import IntactLog
 from ...protocol.records.base import Record
 from ...protocol.records.kinds import CALLS, KINDS, WITH_INNER_EVENTS
 
@@ -15,13 +14,12 @@ _OPENERS = ("send", "pattern", "question")
 
 
 class Script:
-    """Covers the records up to `until`. A call that is served takes all that happened within it along.
+    """A call that is served takes all that happened within it along.
 
     It shows nothing past the next `resume`, since what follows was done by another process.
     """
 
-    def __init__(self, recording: IntactLog, until: int, run_tools: bool) -> None:
-        records = recording.records[:until]
+    def __init__(self, records: list[Record], run_tools: bool) -> None:
         self.results = {record["of"]: record for record in records if record["kind"] == "result"}
         self.inner: dict[int, list[Record]] = {}  # by the served call's seq
         self._strands: dict[Hashable, deque[Record]] = {}

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ...log.intact import IntactLog
 from ...protocol.errors import LamportError, LogError
@@ -22,7 +22,23 @@ class Settings(BaseModel):
     normalize: Callable[[str], str] | None = None
     run_tools: bool = False
     live_after: Annotated[int, Field(ge=0)] | None = None
+    edit: dict[int, str] | None = None
     reruns_program: bool = False  # the command's, which starts a script once for each recorded process
+
+    @model_validator(mode="after")
+    def _require_one_fork(self) -> Settings:
+        if self.edit is not None and len(self.edit) != 1:
+            raise LamportError(
+                f"`edit` takes one event, not {len(self.edit)}, since all after it is live: "
+                "to edit another as well, fork the fork's log"
+            )
+        if self.edit and self.live_after is not None:
+            raise LamportError("give either `edit` or `live_after`: a replay goes live at its edit")
+        return self
+
+    @property
+    def forks(self) -> bool:
+        return bool(self.edit) or self.live_after is not None
 
     def normalized(self, text: str) -> str:
         result = self.normalize(text) if self.normalize else text
