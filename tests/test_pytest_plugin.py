@@ -97,3 +97,51 @@ def afterwards(bot):
     run_tests("-k", "a/b", "--lamport-record=once", OPENAI_API_KEY="real")
     output, requests = run_tests("-k", "a/b")
     assert ("1 passed" in output, "1 error" in output, requests) == (True, True, 0), output
+
+
+CHANGING = """
+import os, pytest, autogen
+
+def talk(task):
+    model = {"model": "gpt-4o-mini", "base_url": os.environ["MODEL_URL"]}
+    config = {"config_list": [model], "cache_seed": None}
+    bot = autogen.ConversableAgent("bot", llm_config=config, human_input_mode="NEVER")
+    user = autogen.ConversableAgent("user", llm_config=False, human_input_mode="NEVER")
+    return user.initiate_chat(bot, message=task, max_turns=1).summary
+
+@pytest.fixture
+def fresh():
+    return []
+
+@pytest.mark.lamport
+@pytest.mark.parametrize("name", ["same", "changed", "new", "damaged", "wrong", "worse"])
+def test_chat(name, fresh):
+    fresh.append(1)
+    later = "LATER" in os.environ
+    talk("Subtract." if later and name in ("changed", "worse") else "Add.")
+    assert fresh == [1] and not (later and name in ("wrong", "worse"))
+"""
+
+
+@pytest.mark.parametrize("workers", [(), ("-n", "1")])
+def test_diverged_records_only_what_no_longer_replays_and_says_why(run_tests, tmp_path, workers):
+    def stored():
+        return {path.name[10:]: path.read_bytes() for path in tmp_path.glob("recordings/test_app/*")}
+
+    (tmp_path / "test_app.py").write_text(CHANGING)
+    run_tests("--lamport-record=all", "-k", "not new", OPENAI_API_KEY="real")
+    (tmp_path / "recordings/test_app/test_chat[damaged].jsonl").write_bytes(stored()["same].jsonl"][1:])
+    before = stored()
+    output, requests = run_tests("--lamport-record=diverged", *workers, OPENAI_API_KEY="real", LATER="1")
+    assert ("2 failed, 4 passed" in output, requests) == (True, 4), output
+    changed = {name for name, content in stored().items() if before.get(name) != content}
+    assert changed == {"changed].jsonl", "new].jsonl", "damaged].jsonl", "worse].failed.jsonl"}
+    summary = output.partition("lamport: what changed")[2].partition("short test summary")[0]
+    assert 'recorded: "Add."\n    actual:   "Subtract."' in summary
+    assert "[new]: recorded\n  it had no recording" in summary
+    assert "[damaged]: recorded\n  cannot replay a damaged log" in summary
+    assert "[worse]: NOT recorded" in summary
+    assert ("[same]" in summary, "[wrong]" in summary) == (False, False)
+
+    output, requests = run_tests("--lamport-record=diverged", "-k", "not wrong and not worse", LATER="1")
+    assert ("4 passed" in output, "no test was recorded again" in output, requests) == (True, True, 0), output

@@ -18,6 +18,7 @@ _KINDS = {
     "human": "prompt",
     "code": "code run",
     "send": "message",
+    "receive": "incoming message",
     "chat_end": "chat's end",
     "speaker": "choice of a speaker",
     "cancelled": "stopped step",
@@ -74,11 +75,12 @@ def _in_a_line(view: Record | None) -> str:
     if view is None:
         return "nothing"
     whom = view.get("peer") or view.get("recipient")
-    link = {"receive": "from", "chat_start": "with", "speaker": "for"}.get(view["kind"], "to")
+    link = {"receive": "from", "chat_start": "with"}.get(view["kind"], "to")
     said = ", ".join(f"{tool}()" for _, tool in tool_parts(view).calls) or as_text(view.get("content"))
     if view["kind"] == "model" and view["messages"]:
         said = as_text(view["messages"][-1].get("content"))
-    head = _field_in_words(view, "cause") or name_of(view) + (f" {link} {whom}" if whom else "")
+    worded = _field_in_words(view, "peer" if view["kind"] == "speaker" else "cause")
+    head = worded or name_of(view) + (f" {link} {whom}" if whom else "")
     return f"{head}: {_excerpt(said, 0)}" if said else head
 
 

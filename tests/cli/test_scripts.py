@@ -118,3 +118,31 @@ def test_a_script_ends_as_under_python_with_its_pools_and_exit_handlers(tmp_path
     done = command("record", "-o", "run.jsonl", "app.py")
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "True"), done.stderr
     assert lamport.read("run.jsonl").messages()[0]["content"] == "late"
+
+
+def test_an_edit_takes_the_number_that_show_prints(run_app, model_server):
+    run_app("record", "-o", "run.jsonl", "src/app.py", "Hi", OPENAI_API_KEY="real")
+    number = [
+        line.split()[0] for line in command("show", "run.jsonl").stdout.splitlines() if "[model]" in line
+    ][1]
+    model_server.bodies.clear()
+    edit = ["--edit", f"{number[1:]}=a=b\nc", "-o", "fork.jsonl"]
+    forked = run_app("replay", *ANY_TIME, *edit, "run.jsonl", "src/app.py", "Hi", OPENAI_API_KEY="real")
+    assert (forked.returncode, f"up to the edit of {number[1:]}" in forked.stderr) == (3, True), forked.stderr
+    assert [request["messages"][-2]["content"] for request in model_server.requests] == ["a=b\nc"]
+    assert "[model, edited]" in command("show", "fork.jsonl").stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        (["--edit", "text"], "takes SEQ=TEXT"),
+        (["--edit", "5=a", "--edit", "9=b"], "give --edit once"),
+        (["--edit", "5=a", "--live-after", "5"], "either `edit` or `live_after`"),
+        (["--edit", "1=a"], "the header is no new message"),
+    ],
+)
+def test_a_wrong_edit_is_refused_before_the_script_runs(run_app, log, options, why):
+    lamport.attach(log=log).close()
+    refused = run_app("replay", *options, log, "src/app.py")
+    assert (refused.returncode, why in refused.stderr) == (2, True), refused.stderr

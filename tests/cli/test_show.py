@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from rich.cells import cell_len
+from support import refunds
 from support.logs import command
 from support.messages import results
 from support.model import mocked_model
@@ -106,3 +107,12 @@ def test_a_long_job_shows_progress_on_a_terminal():
     job = "import time; from autogen_lamport.cli.terminal import progress\nwith progress(): time.sleep({})"
     assert "Reading" in on_a_terminal("-c", job.format(1.5))
     assert on_a_terminal("-c", job.format(0)) == ""
+
+
+def test_each_of_several_results_has_its_own_number(model, log):
+    model.answer = refunds.answer
+    with lamport.attach(*(shop := refunds.Shop()).everyone, log=log):
+        refunds.finish(shop.say("refund 3 4"))
+    shown = command("show", log).stdout
+    for result in (one for one in lamport.read(log).events if str(one.data).startswith("refunded")):
+        assert re.search(f"#{result.seq} result of refund .*: {result.data}", shown)

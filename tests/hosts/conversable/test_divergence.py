@@ -55,10 +55,15 @@ def recording(model, log):
 @pytest.mark.parametrize(
     ("change", "kind", "who", "shown"),
     [
-        ({"system": "Subtract."}, "model", "planner", ["messages[0].content", '"Add."', '"Subtract."']),
-        ({"model": "gpt-4o"}, "model", "planner", ["parameters[0].model", '"gpt-4o"']),
-        ({"about": "Sums."}, "model", "planner", ["function.description", '"Sums."']),
-        ({"order": -1}, "speaker", "manager", ['"planner"', '"critic"']),
+        (
+            {"system": "Subtract."},
+            "model",
+            "planner",
+            ["messages[0].content", '"Add."', '"Subtract."', "system message has changed"],
+        ),
+        ({"model": "gpt-4o"}, "model", "planner", ["parameters[0].model", '"gpt-4o"', "setting `model`"]),
+        ({"about": "Sums."}, "model", "planner", ["function.description", '"Sums."', "of the tool add"]),
+        ({"order": -1}, "speaker", "manager", ["manager picks planner to speak", "picks critic"]),
         ({"thanks": "No."}, "reply", "critic", ['"Thanks."', '"No."']),
         ({"task": "Add 2 and 2."}, "send", "runner", ['"Add 1 and 2."', '"Add 2 and 2."']),
     ],
@@ -219,10 +224,37 @@ def test_a_tool_that_is_no_longer_registered_diverges(recording):
     team = Team()
     team.runner.function_map.clear()
     with (
-        pytest.raises(lamport.ReplayDivergence, match="unregistered"),
+        pytest.raises(
+            lamport.ReplayDivergence,
+            match=r"has a tool named add\n.*has no tool named add\nWas the tool renamed",
+        ),
         lamport.replay(team.manager, log=recording),
     ):
         team.chat()
+
+
+def test_a_tool_that_the_model_knows_by_another_name_is_named(recording):
+    team = Team()
+    planner = team.manager.groupchat.agent_by_name("planner")
+    tool = planner.llm_config["tools"][0]
+    planner.update_tool_signature(tool | {"function": tool["function"] | {"name": "plus"}}, is_remove=False)
+    planner.update_tool_signature("add", is_remove=True)
+    with (
+        pytest.raises(lamport.ReplayDivergence, match="offered the tool plus in the place of add"),
+        lamport.replay(team.manager, log=recording),
+    ):
+        team.chat()
+
+
+def test_another_kind_of_event_is_told_in_words(recording):
+    team = Team()
+    for entry in team.manager._reply_func_list:
+        if hasattr(entry["config"], "max_round"):
+            entry["config"].max_round = 2
+    with pytest.raises(lamport.ReplayDivergence) as caught, lamport.replay(team.manager, log=recording):
+        team.chat()
+    assert "recorded: manager picks runner to speak\n  actual:   manager's reply" in str(caught.value)
+    assert "{" not in str(caught.value)
 
 
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
