@@ -46,21 +46,20 @@ def prompts_of(log: Log, transcript: Transcript, seq: int) -> list[Row]:
     """A row for each message that this model call was sent, or those that led to this row."""
     event = log.event(log.event(seq).details.get("of", seq) if log.event(seq).kind == "result" else seq)
     row = transcript.row_of.get(seq)
-    folded = (
-        one for one in log.events if one.kind == "model" and row and transcript.row_of.get(one.seq) is row
-    )
+    own = (one for one in log.events if one.kind == "model" and row and row.event.agent in (None, one.agent))
+    folded = (one for one in own if transcript.row_of.get(one.seq) is row)
     if not (calls := [event] if event.kind == "model" else list(folded)):
         raise LamportError(
             f"event {seq} is no model call, nor the answer to one: `show --usage` gives their numbers"
         )
     return [
-        Row(call, "message", 0, _whole(one), str(one.get("role", "user")))
+        Row(call, "message", 0, whole_text(one), str(one.get("role", "user")))
         for call in calls
         for one in log.request(call)
     ]
 
 
-def _whole(message: Message) -> str:
+def whole_text(message: Message) -> str:
     rest = [
         f"{key}: {on_one_line(value)}"
         for key, value in message.items()

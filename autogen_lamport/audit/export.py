@@ -49,7 +49,7 @@ def export(
 
 
 def save(log: Log, target: Path, data: bytes, overwrite: bool) -> None:
-    sources = [part.source for part in log.parts if os.path.exists(part.source)]  # noqa: PTH110
+    sources = [part._path for part in log.parts if os.path.exists(part._path)]  # noqa: PTH110
     if os.path.exists(target) and any(map(target.samefile, sources)):  # noqa: PTH110
         raise LamportError(f"{target} is the source itself: write to another file")
     write_new(target, [data], overwrite=overwrite)

@@ -30,11 +30,12 @@ def read(source: Source, *others: Source) -> Log:
     """
     if others:
         return MergedLog([read(part) for part in _parts([source, *others])])
-    if isinstance(source, Log):
-        return source
+    return source if isinstance(source, Log) else read_as(Log, source)
 
+
+def read_as(kind: type[Log], source: Source) -> Log:
     def load(lines: Iterator[Line], name: str, imported: list[bytes] | None) -> Log:
-        log = read_lines(lines, name)
+        log = read_lines(lines, name, kind(name))
         log.imported_lines = imported
         return log
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import zip_longest
@@ -81,13 +82,14 @@ class Transcript:
         self._by_message_id: dict[str | None, Row] = {}
         self._last_heard: dict[str | None, Row] = {}
         self._last_said: dict[str | None, Row] = {}
-        self._work: dict[str | None, list[int]] = {}  # the events that lead up to each agent's next row
+        # In each chat, the events that lead up to each agent's next row.
+        self._work: defaultdict[str | None, dict[str | None, list[int]]] = defaultdict(dict)
         self._open_calls: dict[CallKey, list[tuple[Row, ToolLine]]] = {}
         self._last_calls: dict[CallKey, tuple[Row, ToolLine]] = {}
         self.extend(log.events)
         for found in log.placed(list(findings)):
-            rows = [self.row_of[seq] for seq in found.events if seq in self.row_of]
-            (rows[-1].findings if rows else self.unplaced).append(found)
+            rows = [self.row_of[seq] for seq in subjects_of(found) if seq in self.row_of]
+            (rows[0].findings if rows else self.unplaced).append(found)
 
     def extend(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -106,9 +108,9 @@ class Transcript:
         if row is None and (row := self._new_row(event)):
             self.rows.append(row)
             self._last_said[event.agent] = row
-            self.row_of |= dict.fromkeys(self._work.pop(event.agent, ()), row)
+            self.row_of |= dict.fromkeys(self._take_work(event), row)
         if row is None:
-            self._work.setdefault(event.agent, []).append(event.seq)
+            self._add_work(event)
             return
         self.row_of[event.seq] = row
         row.tags += [tag for tag in _traffic_tags(event) if tag not in row.tags]
@@ -119,6 +121,19 @@ class Transcript:
             row.recipients.append(reached)
         if event.kind == "receive":
             self._last_heard[event.agent] = row
+
+    def _add_work(self, event: Event) -> None:
+        """What a manager does to choose a speaker leads up to that one's message."""
+        work = self._work[event.chat_id]
+        work.setdefault(event.agent, []).append(event.seq)
+        if event.kind == "speaker" and event.peer not in (None, event.agent):
+            work.setdefault(event.peer, []).extend(work.pop(event.agent))
+
+    def _take_work(self, event: Event) -> list[int]:
+        if event.kind == "chat_end":
+            return [seq for seqs in self._work.pop(event.chat_id, {}).values() for seq in seqs]
+        reply = self._replies.get(event.details.get("reply", 0), event)  # it may be from before the chat
+        return self._work[reply.chat_id].pop(event.agent, []) if event.agent else []
 
     def _row_that_takes(self, event: Event) -> Row | None:
         if event.kind == "receive" and "stand_in" not in event.details:
@@ -166,7 +181,8 @@ class Transcript:
             row.reply = {**reply.details, "rewritten": event.details.get("rewritten", False)}
         parts = tool_parts(message)
         is_results = bool(parts.results) and message.get("role") in ("tool", "function")
-        row.text = "" if is_results else as_text(message.get("content"))
+        is_a_payload = "bus" in event.details and message.keys() != {"content"}
+        row.text = "" if is_results else as_text(message if is_a_payload else message.get("content"))
         is_output = self._reconstructed and is_code_output(message)
         guessed = "tool" if is_results else "code" if is_output else None
         row.origin = row.reply.get("origin", guessed)
@@ -201,6 +217,11 @@ class Transcript:
             if delivered:
                 self._open_calls.setdefault(key, []).append((row, line))
                 self._last_calls[key] = row, line
+
+
+def subjects_of(found: Finding) -> tuple[int, ...]:
+    """Its events, beginning with the one at fault. The others only show that."""
+    return found.events if found.code == "unanswered-tool-call" else found.events[::-1]
 
 
 def _traffic_tags(event: Event) -> list[str]:

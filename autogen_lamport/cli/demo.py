@@ -38,6 +38,7 @@ def demo() -> None:
         executor.initiate_chat(manager, message=TASK)
     clocks = ", ".join(f"{agent.name} {run.clock(agent)}" for agent in (*manager.groupchat.agents, manager))
     say(f"Lamport clocks: {clocks}")
+    say(f"Usage: {run.usage.tokens} tokens, which here are words at a made-up price")
 
     say("")
     say(f"2. autogen-lamport check {_LOG}", "bold")

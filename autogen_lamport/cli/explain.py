@@ -79,10 +79,10 @@ def view(
     allow_erased: AllowErased = False,
 ) -> None:
     """Write a space-time diagram and transcript as one HTML file."""
-    from ..audit.viewer import is_a_page, page
+    from ..audit.viewer import is_a_page, page, read_for_a_page
 
     with progress():
-        log = sources.read(*files)
+        log = read_for_a_page(files)
         html = page(
             log, sources.check(log, key=key, checkpoint=checkpoint or None, allow_erased=allow_erased)
         )

@@ -30,6 +30,9 @@ from .scan import Scan
 class Log:
     """A whole log in memory. `agents` maps each name in the log to the agent's own name."""
 
+    _body_reader = BodyReader
+    _reads_past_damage = False
+
     def __init__(self, source: str) -> None:
         self.source = source
         self._path = Path(source).absolute()
@@ -37,7 +40,7 @@ class Log:
         self._first_hash = ""
         self._broken_at: int | None = None  # a line
         self.events: list[Event] = []
-        self._bodies = BodyReader()
+        self._bodies = self._body_reader()
         self._book = HistoryBook(self._bodies)
         self._requests = Requests(self._bodies.message)
         self.agents = self._book.agents
@@ -193,6 +196,9 @@ class Log:
                 said["name"] = self.agents.get(sender, sender)
         return said
 
+    def _read(self, record: Record, scan: Scan) -> None:
+        self._add(record)
+
     def _add(self, record: Record) -> None:
         self._first_hash = self._first_hash or record["hash"]
         self._bodies.learn(record)
@@ -214,20 +220,22 @@ class Log:
 def read_lines(lines: Iterator[Line], source: str, into: Log | None = None) -> Log:
     log, scan, last = into or Log(source), Scan(source, lines), 0
     for record in scan:
-        if scan.unreadable:
+        if scan.unreadable and not log._reads_past_damage:
             break
         # Lines may have been repeated or moved, and everything here tells events apart by number.
         last = max(record["seq"], last + 1)
         try:
-            log._add(record if last == record["seq"] else record | {"seq": last})
+            log._read(record if last == record["seq"] else record | {"seq": last}, scan)
         except (ValueError, RecursionError) as error:
             raise LogError(f"{source}:{scan.line}: cannot read this line: {error}") from None
+    log._broken_at = scan.breaks[0][0] if scan.breaks else None
+    if log._reads_past_damage and last:
+        return log
     number, flaw = scan.unreadable or (scan.torn, None)
     if flaw and (flaw.field or not last or number != scan.line):
         raise LogError(f"{source}:{number}: cannot read this line: {flaw}")
     if number and not last:
         raise LogError(f"{source}:{number}: cannot read this line: the log ends inside its header")
     if number:
-        warnings.warn(f"{source}:{number}: the log ends inside a record, which is left out", stacklevel=5)
-    log._broken_at = scan.breaks[0][0] if scan.breaks else None
+        warnings.warn(f"{source}:{number}: the log ends inside a record, which is left out", stacklevel=6)
     return log

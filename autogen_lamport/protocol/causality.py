@@ -91,6 +91,10 @@ class Causality:
     def causes_of(self, seq: int) -> tuple[int, ...]:
         return self._nodes[seq].causes if seq in self._nodes else ()
 
+    def has_gap(self, seq: int) -> bool | None:
+        """None for an event that is on no timeline."""
+        return self._nodes[seq].has_gap if seq in self._nodes else None
+
     def relation(self, first: int, second: int) -> Relation:
         if first not in self._nodes or second not in self._nodes:
             return "unknown"

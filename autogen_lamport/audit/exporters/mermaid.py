@@ -74,6 +74,7 @@ class Diagram:
             elif (
                 row
                 and row.event is event
+                and event.kind != "cancelled"
                 and row.kind not in ("chat", "error", "bus", "refusal")
                 and (row.sender or row.kind == "message")
             ):

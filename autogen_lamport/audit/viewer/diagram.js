@@ -1,13 +1,14 @@
 // The space-time diagram. Only what is in view is drawn.
 
-const LEVEL = 21, MARGIN = 24, NARROWEST_LANE = 76, HALF_HEIGHT = 8.5;
+const NARROWEST_LANE = 76, WIDEST_NAME = 132, HALF_HEIGHT = 8.5, GUTTER = 58, MOST_PASSING = 150;
 const diagram = byId("diagram"), drawing = byId("drawing");
 let laneWidth = NARROWEST_LANE;
 
-const xOf = (event) => (event.lane + 0.5) * laneWidth;
-const yOf = (event) => MARGIN + event.level * LEVEL;
-const labelOf = (event) => String(event.clock ?? "");
-const halfWidthOf = (event) => Math.max(HALF_HEIGHT, 4.5 + labelOf(event).length * 3.2);
+const gutter = () => (state.byTime ? GUTTER : 0);
+const xOfColumn = (column) => gutter() + (column + 0.5) * laneWidth;
+const xOf = (event) => xOfColumn(layout.columns[events.lane[event]]);
+const halfWidthOf = (label) => Math.max(HALF_HEIGHT, 4.5 + label.length * 3.2);
+const labelOf = (event) => (["refusal", "cancelled"].includes(kindOf(event)) ? "×" : String(events.clock[event] || ""));
 
 function shape(tag, attributes, parent) {
   const made = document.createElementNS(drawing.namespaceURI, tag);
@@ -16,12 +17,17 @@ function shape(tag, attributes, parent) {
   return made;
 }
 
-function layOutDiagram() {
-  byId("diagram-extent").style.height = `${2 * MARGIN + levels * LEVEL}px`;
-  laneWidth = Math.max(NARROWEST_LANE, Math.floor(diagram.clientWidth / Math.max(1, data.lanes.length)));
-  byId("diagram-extent").style.width = `${laneWidth * data.lanes.length}px`;
-  byId("lanes").replaceChildren(...data.lanes.map((name) => {
-    const label = element("div", "", name);
+function sizeDiagram() {
+  const extent = byId("diagram-extent"), lanes = layout.lanes.map((lane) => data.lanes[lane]);
+  extent.style.height = `${layout.height}px`;
+  const longest = lanes.reduce((most, [name]) => Math.max(most, name.length), 0);
+  const fair = Math.floor((diagram.clientWidth - gutter()) / Math.max(1, lanes.length));
+  laneWidth = Math.max(NARROWEST_LANE, fair, Math.min(WIDEST_NAME, longest * 3.6 + 16));  // a name may take two lines
+  extent.style.width = `${gutter() + laneWidth * lanes.length}px`;
+  byId("lanes").style.paddingLeft = `${gutter()}px`;
+  byId("lanes").replaceChildren(...lanes.map(([name, process]) => {
+    const words = name.slice(0, 200).split(/(?<=[_/@.])/).flatMap((word) => [word, element("wbr")]);
+    const label = element("div", "", ...words, process && element("small", "", process));
     label.title = name;
     label.style.width = `${laneWidth}px`;
     return label;
@@ -29,71 +35,116 @@ function layOutDiagram() {
 }
 
 function drawDiagram() {
-  const top = diagram.scrollTop, width = laneWidth * data.lanes.length;
+  const { y, leader } = layout, top = diagram.scrollTop, width = gutter() + laneWidth * layout.lanes.length;
   const height = Math.max(0, diagram.clientHeight - byId("lanes").offsetHeight - 1);
+  const from = top - LEVEL, to = top + height + LEVEL;
   const left = diagram.scrollLeft - laneWidth, right = diagram.scrollLeft + diagram.clientWidth + laneWidth;
-  const inView = (from, to) => yOf(to) > top - LEVEL && yOf(from) < top + height + LEVEL
-    && Math.max(xOf(from), xOf(to)) > left && Math.min(xOf(from), xOf(to)) < right;
-  drawing.style.top = `${top}px`;
-  drawing.setAttribute("width", width);
-  drawing.setAttribute("height", height);
+  const isAcross = (a, b) => Math.max(xOf(a), xOf(b)) > left && Math.min(xOf(a), xOf(b)) < right;
+  Object.assign(drawing.style, { top: `${top}px`, width: `${width}px`, height: `${height}px` });
   drawing.replaceChildren();
-  data.lanes.forEach((_, lane) => {
-    const x = xOf({ lane });
+  layout.lanes.forEach((_, column) => {
+    const x = xOfColumn(column);
     if (x > left && x < right) shape("line", { class: "lane", x1: x, x2: x, y1: 0, y2: height }, drawing);
   });
-  events.forEach((event, index) => {
-    for (const cause of event.causes) if (inView(events[cause], event)) drawArrow(cause, event, index, top);
-  });
-  events.forEach((event, index) => {
-    if (inView(event, event)) drawEvent(event, index, top);
-  });
+  if (state.byTime) drawTimes(top, height, width);
+  const shown = new Map();  // each drawn event, with those that are folded into it
+  for (let event = 0, passing = 0; event < count; event++) {
+    if (y[event] < from || leader[event] < 0) continue;
+    if (y[event] < to) (shown.get(leader[event]) ?? shown.set(leader[event], []).get(leader[event])).push(event);
+    for (const cause of events.causes[event] === -1 ? NONE : causesOf(event)) {
+      if (y[cause] >= to) continue;
+      const source = drawnFor(cause), isPassing = y[cause] < from && y[event] >= to;
+      if (source < 0 || events.lane[source] < 0 || !isAcross(source, event)) continue;
+      if (!isPassing || passing++ < MOST_PASSING) drawArrow(cause, source, event, top);
+    }
+  }
+  for (const [event, folded] of shown) {
+    if (events.lane[event] < 0) drawStop(event, top, width);
+    else if (isAcross(event, event)) drawEvent(event, folded, top);
+  }
 }
 
-const toneOf = (event) => (event.kind === "local" ? "" : event.kind === "stop" ? "stop" : rows[event.row]?.origin ?? "");
+// An event that is not drawn is stood for by the last before it that is.
+function drawnFor(event) {
+  while (event >= 0 && !is(event, DRAWN)) event = previous[event];
+  return event < 0 ? -1 : layout.leader[event];
+}
 
-function drawArrow(cause, receive, index, top) {
-  const send = events[cause], from = state.relations?.[cause], to = state.relations?.[index];
-  const isPast = to === "past" || to === "selected", isFuture = from === "future" || from === "selected";
-  const relation = !to ? "" : isPast ? "past" : isFuture ? "future" : "apart";
-  const length = Math.hypot(xOf(receive) - xOf(send), yOf(receive) - yOf(send));
-  const degrees = Math.atan2(yOf(receive) - yOf(send), xOf(receive) - xOf(send)) * 180 / Math.PI;
-  const tip = length - halfWidthOf(receive) - 2.5;
-  const transform = `translate(${xOf(send)} ${yOf(send) - top}) rotate(${degrees})`;
-  const group = shape("g", { class: `arrow ${toneOf(send)} ${relation}`, transform }, drawing);
+function drawTimes(top, height, width) {
+  const { order, times, y } = layout, ends = data.lanes.map(() => []);
+  let labelled = -Infinity;
+  for (let at = 0; at < count; at++) {
+    const event = order[at], end = is(event, CALL) ? data.calls[event].end : undefined;
+    if (y[event] > top + height) continue;
+    if (y[event] >= top && y[event] - labelled > 2 * LEVEL && events.time[event] !== null) {
+      labelled = y[event];
+      shape("line", { class: "tick", x1: GUTTER, x2: width, y1: y[event] - top, y2: y[event] - top }, drawing);
+      shape("text", { class: "time", x: GUTTER - 4, y: y[event] - top }, drawing).textContent = asLength(times[event] / 1000);
+    }
+    const bottom = end ? y[end] : y[event] + LEVEL;
+    if (!is(event, CALL) || bottom < top || layout.columns[events.lane[event]] < 0) continue;
+    const taken = ends[events.lane[event]], free = taken.findIndex((until) => until <= y[event]);
+    const slot = free < 0 ? taken.length : free;  // calls that overlap stand side by side
+    taken[slot] = bottom;
+    drawCall(event, Math.min(slot, 5), Math.max(y[event] - top, -LEVEL), Math.min(bottom - top, height + LEVEL));
+  }
+}
+
+function drawCall(start, slot, from, to) {
+  const isChosen = callOf(state.event) === start, seconds = secondsOf(start);
+  const group = clickable(start, `call ${toneOf(start)} ${isChosen ? "chosen" : ""}`, xOf(start) + HALF_HEIGHT + 6 + slot * 11, from);
+  shape("rect", { width: 9, height: Math.max(4, to - from), rx: 2 }, group);
+  const length = seconds === null ? "never ended" : asLength(seconds);
+  if (!slot) shape("text", { x: -HALF_HEIGHT - 12, y: (to - from) / 2 }, group).textContent = length;
+  group.firstChild.textContent += `, ${length}`;
+}
+
+function clickable(event, className, x, y) {
+  const isOut = state.kinds.size && itemShowing(event) < 0;
+  const group = shape("g", { class: `${className}${isOut ? " out" : ""}`, transform: `translate(${x} ${y})`, "data-seq": events.seq[event] }, drawing);
+  shape("title", {}, group).textContent = `${numberOf(event)} ${describe(event)}`;
+  group.addEventListener("click", () => select(event));
+  return group;
+}
+
+function drawArrow(cause, source, effect, top) {
+  const from = state.relations?.[cause], to = state.relations?.[effect];
+  const relation = !state.relations ? "" : to === PAST || to === SELECTED ? "past" : from >= FUTURE ? "future" : "apart";
+  const across = xOf(effect) - xOf(source), down = layout.y[effect] - layout.y[source];
+  const tip = Math.hypot(across, down) - halfWidthOf(labelOf(effect)) - 2.5;
+  const transform = `translate(${xOf(source)} ${layout.y[source] - top}) rotate(${Math.atan2(down, across) * 180 / Math.PI})`;
+  const isOut = state.kinds.size && itemShowing(effect) < 0;
+  const group = shape("g", { class: `arrow ${toneOf(source)} ${relation}${isOut ? " out" : ""}`, transform }, drawing);
   shape("path", { d: `M0 0H${tip}M${tip} 0l-5.5 -2.6v5.2z` }, group);
 }
 
-function drawEvent(event, index, top) {
-  const half = halfWidthOf(event), relation = state.relations?.[index] ?? "";
-  const group = shape("g", {
-    class: `event ${event.kind} ${toneOf(event)} ${relation}`,
-    transform: `translate(${xOf(event)} ${yOf(event) - top})`,
-    "data-seq": event.seq,
-  }, drawing);
+function drawEvent(event, folded, top) {
+  const label = folded[1] ? `${labelOf(event)}–${labelOf(folded.at(-1))}` : labelOf(event), half = halfWidthOf(label);
+  const relations = folded.map(relationOf), kind = kindOf(event);
+  const relation = ["selected", "past", "future"].find((each) => relations.includes(each)) ?? relations[0];
+  const marks = `${toneOf(event)} ${relation}${is(event, DOUBTFUL) ? " doubtful" : ""}${label === "×" ? " cross" : ""}`;
+  const isRound = ["send", "receive", "message"].includes(kind);
+  const group = clickable(event, `event ${isRound ? kind : "local"} ${marks}`, xOf(event), layout.y[event] - top);
   const box = (grown) => ({
     x: -half - grown, y: -HALF_HEIGHT - grown, width: 2 * (half + grown), height: 2 * (HALF_HEIGHT + grown),
-    rx: (["send", "receive", "message"].includes(event.kind) ? HALF_HEIGHT : 3) + grown,
+    rx: (isRound ? HALF_HEIGHT : 3) + grown,
   });
   if (relation === "selected") shape("rect", { class: "halo", ...box(3) }, group);
   shape("rect", box(0), group);
-  shape("text", {}, group).textContent = labelOf(event);
-  shape("title", {}, group).textContent = describeEvent(event);
-  if (event.flagged) shape("circle", { class: "flag", cx: half, cy: -HALF_HEIGHT + 1, r: 4 }, group);
-  group.addEventListener("click", () => select(index, event.row));
+  shape("text", {}, group).textContent = label;
+  if (folded.some((each) => findingsAt.has(each))) shape("circle", { class: "flag", cx: half, cy: -HALF_HEIGHT + 1, r: 4 }, group);
 }
 
-function describeEvent(event) {
-  const agent = data.lanes[event.lane];
-  if (event.kind === "send") return `${agent} sends${event.peer === null ? "" : ` to ${event.peer}`}`;
-  if (event.kind === "receive") return `${agent} receives${event.peer === null ? "" : ` from ${event.peer}`}`;
-  if (event.kind === "local") return event.label === "reply" ? `${agent} is asked to reply` : `${agent} notes ${event.label}`;
-  if (!["stop", "message"].includes(event.kind)) return `${agent} ${rows[event.row]?.text.split(/[:\n]/)[0] ?? event.kind}`;
-  return event.kind === "stop" ? `${agent} stops the run` : `A message of ${agent}`;
+// A stop by no agent, as at a limit, goes across all lanes.
+function drawStop(event, top, width) {
+  const group = clickable(event, `across stop ${event === state.event ? "selected" : ""}`, 0, layout.y[event] - top);
+  shape("rect", { y: -HALF_HEIGHT, width, height: 2 * HALF_HEIGHT }, group);
+  shape("line", { x1: gutter(), x2: width }, group);
 }
 
 function revealEvent(event) {
-  const y = yOf(event) - diagram.scrollTop, x = xOf(event) - diagram.scrollLeft;
-  if (y < LEVEL || y > diagram.clientHeight - 4 * LEVEL) diagram.scrollTop = yOf(event) - diagram.clientHeight / 2;
-  if (x < 0 || x > diagram.clientWidth) diagram.scrollLeft = xOf(event) - diagram.clientWidth / 2;
+  const y = layout.y[event] - diagram.scrollTop, room = diagram.clientHeight - byId("lanes").offsetHeight;
+  if (y < LEVEL || y > room - 2 * LEVEL) diagram.scrollTop = layout.y[event] - room / 2;
+  const x = layout.columns[events.lane[event]] >= 0 ? xOf(event) - diagram.scrollLeft : LEVEL;
+  if (x < LEVEL || x > diagram.clientWidth - LEVEL) diagram.scrollLeft = xOf(event) - diagram.clientWidth / 2;
 }

@@ -13,6 +13,7 @@ import autogen
 from .internals import Agent, ConversableAgent, GroupChat, GroupChatManager
 
 TASK = "Is release 2.4 ready to ship?"
+_PRICE_OF_A_WORD = 0.00001
 _OPEN_BUGS = {"2.4": ["typo in the changelog", "slow first start"]}
 _CALL = {"name": "open_bugs", "arguments": json.dumps({"release": "2.4"})}
 _SCRIPT: dict[str, list[dict[str, Any]]] = {
@@ -29,32 +30,32 @@ _SCRIPT: dict[str, list[dict[str, Any]]] = {
 
 
 class ScriptedModel:
-    """Implements the host's `ModelClient` protocol with fixed replies."""
+    """Implements the host's `ModelClient` protocol with fixed replies. Its tokens are words."""
 
     def __init__(self, config: dict[str, Any], replies: list[dict[str, Any]]) -> None:
         self._replies = iter(replies)
 
     def create(self, params: dict[str, Any]) -> Any:
         reply = copy.deepcopy(next(self._replies))
+        usage = SimpleNamespace(prompt_tokens=_words(params["messages"]), completion_tokens=_words([reply]))
         return SimpleNamespace(
-            model="scripted", reply=reply, message_retrieval_function=self.message_retrieval
+            model="scripted", reply=reply, usage=usage, message_retrieval_function=self.message_retrieval
         )
 
     def message_retrieval(self, response: Any) -> list[dict[str, Any]]:
         return [response.reply]
 
     def cost(self, response: Any) -> float:
-        return 0.0
+        return float(response.usage.prompt_tokens + response.usage.completion_tokens) * _PRICE_OF_A_WORD
 
     @staticmethod
     def get_usage(response: Any) -> dict[str, Any]:
-        return {
-            "prompt_tokens": 0,
-            "completion_tokens": 0,
-            "total_tokens": 0,
-            "cost": 0.0,
-            "model": "scripted",
-        }
+        counts: dict[str, Any] = vars(response.usage)
+        return counts | {"total_tokens": sum(counts.values()), "cost": response.cost, "model": "scripted"}
+
+
+def _words(messages: list[dict[str, Any]]) -> int:
+    return sum(len(str(message.get("content") or "").split()) for message in messages)
 
 
 def open_bugs(release: Annotated[str, "A version number"]) -> str:

@@ -20,6 +20,19 @@ from .base import (
     Volatile,
 )
 
+_PREVENTED = {
+    "reply": "replying",
+    "delivery": "delivering a reply",
+    "speaker": "choosing a speaker",
+    "summary": "summing up the chat",
+    "model": "calling its model",
+    "tool": "running a tool",
+    "code": "running code",
+    "human": "asking a person",
+    "remote": "asking another process",
+    "function": "running a function",
+}
+
 
 class Folded(Act):
     """It is shown as part of the message that it leads up to."""
@@ -222,7 +235,14 @@ class StopCleared(AnyRecord, tag="stop_cleared"):
         return "the stop was cleared"
 
 
-class Cancelled(Folded, tag="cancelled"):
+class Cancelled(Act, tag="cancelled"):
     """The stop kept `what` from happening."""
 
+    row = "stop"
+
     what: Name
+
+    @classmethod
+    def describe(cls, event: Event) -> str:
+        what = event.details["what"]
+        return f"is kept by the stop from {_PREVENTED.get(what) or f'its {what}'}"
