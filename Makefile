@@ -24,7 +24,7 @@ HOSTLESS := bus coordination log memory operating protocol run hosts/test_port.p
 	$(patsubst %,faults/test_%.py,every_byte fuzzed_logs fuzzed_imports large_files)
 SKIP_ag2 := $(HOSTLESS:%=--ignore tests/%) $(patsubst %,--deselect tests/faults/test_interrupts.py::test_%,thousands one_that)
 # And these use a ConversableAgent only to have a chat.
-SKIP_autogen := $(SKIP_ag2) $(patsubst %,--ignore tests/%,audit/test_viewer.py cli/test_scripts.py faults/test_forks.py test_pytest_plugin.py) \
+SKIP_autogen := $(SKIP_ag2) $(patsubst %,--ignore tests/%,audit/test_viewer.py audit/test_viewer_in_use.py cli/test_scripts.py faults/test_forks.py test_pytest_plugin.py) \
 	$(patsubst %,--deselect tests/hosts/conformance/test_replay_past_a_resume.py::test_%,each_process so_it_does)
 
 OLDEST ?= python3.10
@@ -55,6 +55,7 @@ bench: .venvs/ag2/ready .venvs/agentchat/ready
 	.venvs/agentchat/bin/python benchmarks/service.py
 	.venvs/ag2/bin/python benchmarks/service.py
 	.venvs/ag2/bin/python benchmarks/folders.py
+	.venvs/ag2/bin/python benchmarks/viewer.py
 	.venvs/agentchat/bin/python benchmarks/bus.py
 	.venvs/agentchat/bin/python benchmarks/recall.py $(LOCOMO)
 	.venvs/agentchat/bin/python benchmarks/recall.py $(LOCOMO) --embed
@@ -71,7 +72,7 @@ clean:
 INSTALL_uv := uv  # pip cannot ask for the lowest versions
 INSTALL_demo := -e '.[autogen]'
 INSTALL_autogen := -e '.[autogen,nats,otel]' --group test
-INSTALL_ag2 := -e '.[ag2,nats,otel]' --group test
+INSTALL_ag2 := -e '.[ag2,nats,otel]' --group test --group browser
 INSTALL_agentchat := -e '.[agentchat,embed,nats,otel,postgres]' 'autogen-ext[openai]>=0.7.5,<0.8' 'anthropic>=0.64' --group test
 INSTALL_lint := -e '.[nats,otel,postgres]' --group lint
 

@@ -14,7 +14,12 @@ if find_spec("autogen"):
     collect_ignore = ["hosts/agentchat"]
 else:
     collect_ignore = ["hosts/conversable", "stored_logs", "test_pytest_plugin.py"]
-    collect_ignore += ["audit/test_viewer.py", "audit/test_with_a_host.py", "cli"]
+    collect_ignore += [
+        "audit/test_viewer.py",
+        "audit/test_viewer_in_use.py",
+        "audit/test_with_a_host.py",
+        "cli",
+    ]
 
 # Each model client would load the system's certificates again, which takes longer than most tests.
 ssl.create_default_context = functools.cache(ssl.create_default_context)

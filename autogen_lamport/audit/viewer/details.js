@@ -157,8 +157,10 @@ function aboutFork(event, rowsEvent) {
   if (!log || seq < 1) return NONE;
   const option = edited === undefined ? `--live-after ${seq}` : `--edit ${seq}='new text'`;
   const output = log === "fork.jsonl" ? "fork-2.jsonl" : "fork.jsonl";
+  const command = `autogen-lamport replay ${option} -o ${output} ${log} app.py`;
   return [
-    ...copiable("Fork from here", `autogen-lamport replay ${option} -o ${output} ${log} app.py`),
+    heading("Fork from here", copyButton("the command", () => command)),
+    element("code", "", command),
     element("p", "hint", `With your script in the place of app.py, this replays up to here${edited === undefined ? "" : ", puts your text in,"} and goes live.`),
   ];
 }
@@ -211,7 +213,7 @@ function notify(text) {
 // Its content is built when it is opened.
 function folding(summary, build) {
   const made = element("details", "", element("summary", "", summary));
-  made.addEventListener("toggle", () => made.append(...build()), { once: true });
+  made.firstChild.addEventListener("click", () => made.append(...build()), { once: true });
   return made;
 }
 

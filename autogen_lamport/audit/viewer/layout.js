@@ -88,7 +88,7 @@ function stackByTime() {
   const lengths = Float64Array.from(starts, ([end, start]) => times[end] - times[start]).sort();
   const usual = lengths[Math.floor(lengths.length * 0.75)] ?? times[order.at(-1)] / 8;
   const scale = USUAL_CALL / Math.max(usual, 10), pause = Math.min(LONGEST_PAUSE, Math.max(0, TALLEST / count - LEVEL));
-  let now = 0, cursor = MARGIN - LEVEL;
+  let now = 0, cursor = MARGIN / 2;
   stack(order, (event, least) => {
     const start = starts.get(event);
     cursor = Math.max(least, cursor + Math.min((times[event] - now) * scale, pause), start === undefined ? 0 : layout.y[start] + LEVEL);

@@ -85,7 +85,7 @@ const FILTERS = [
 ];
 
 for (const [filter, , chosen, options] of FILTERS) {
-  filter.addEventListener("toggle", () => filter.lastChild.append(...options().map((value) => {
+  filter.firstChild.addEventListener("click", () => filter.lastChild.append(...options().map((value) => {
     const box = Object.assign(element("input"), { type: "checkbox", value, checked: chosen.has(value) });
     box.addEventListener("change", () => {
       chosen[box.checked ? "add" : "delete"](value);
