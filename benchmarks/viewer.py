@@ -40,7 +40,8 @@ class Model:
 
     def create(self, params: Any) -> Any:
         Model.count += 1
-        return SimpleNamespace(text=f"Reply {Model.count}. " + "Some more words. " * 12, model="instant")
+        text = f"Reply {Model.count}. " + "Some more words. " * 12
+        return SimpleNamespace(text=text, model="instant", message_retrieval_function=self.message_retrieval)
 
     def message_retrieval(self, response: Any) -> list[str]:
         return [response.text]
@@ -67,7 +68,7 @@ def record(log: Path) -> None:
     manager = manager_of(members, rounds=ROUNDS_A_CHAT)
     manager.silent = True
     with lamport.attach(manager, log=log) as run:
-        while int(run.checkpoint.partition(":")[0]) < EVENTS * 1.01:
+        while int(run.checkpoint.partition(":")[0]) < EVENTS * 1.075:  # some records are no events
             members[0].initiate_chat(manager, message="Go.", silent=True)
 
 
@@ -98,9 +99,7 @@ def main(folder: Path) -> None:
             with browser.new_page(viewport={"width": 1400, "height": 800}) as tab:
                 tab.goto(f"{page.as_uri()}#event={EVENTS - 20_000}{address}")
                 lengths = tab.locator(pane).evaluate(FRAMES)
-                print(
-                    f"scrolling {pane}{address}: frames of {lengths[100]:.1f} ms, 95th percentile {lengths[190]:.1f}"
-                )
+                print(f"scrolling {pane}{address}: {lengths[100]:.1f} ms a frame, p95 {lengths[190]:.1f}")
 
 
 if __name__ == "__main__":
