@@ -70,6 +70,8 @@ function drawnFor(event) {
   return event < 0 ? -1 : layout.leader[event];
 }
 
+const asMoment = (time) => (time < 1e5 ? `${(time / 1000).toFixed(3)} s` : asLength(time / 1000));
+
 function drawTimes(top, height, width) {
   const { order, times, y } = layout, ends = data.lanes.map(() => []);
   let labelled = -Infinity;
@@ -79,7 +81,7 @@ function drawTimes(top, height, width) {
     if (y[event] >= top && y[event] - labelled > 2 * LEVEL && events.time[event] !== null) {
       labelled = y[event];
       shape("line", { class: "tick", x1: GUTTER, x2: width, y1: y[event] - top, y2: y[event] - top }, drawing);
-      shape("text", { class: "time", x: GUTTER - 4, y: y[event] - top }, drawing).textContent = asLength(times[event] / 1000);
+      shape("text", { class: "time", x: GUTTER - 4, y: y[event] - top }, drawing).textContent = asMoment(times[event]);
     }
     const bottom = end ? y[end] : y[event] + LEVEL;
     if (!is(event, CALL) || bottom < top || layout.columns[events.lane[event]] < 0) continue;
