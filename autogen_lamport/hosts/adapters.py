@@ -171,4 +171,4 @@ def _not_an_agent(item: object) -> str:
         f"the class {item.__name__}" if isinstance(item, type) else f"an object of type {type(item).__name__}"
     )
     hint = " (a log's path goes in `log=`)" if isinstance(item, str) or hasattr(item, "__fspath__") else ""
-    return f"{what} is not an agent that can be attached: give an AutoGen agent, group chat or team{hint}"
+    return f"{what} is not an agent that can be attached: give an agent, group chat, team or workflow{hint}"

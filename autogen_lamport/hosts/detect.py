@@ -14,9 +14,12 @@ from typing import Literal
 from ..protocol.errors import UnsupportedHost
 from ..run.recorder import HostInfo
 
-Generation = Literal["conversable", "agentchat"]
+Generation = Literal["conversable", "agentchat", "agent_framework"]
 
-SUPPORTED = "autogen-agentchat 0.2 (from 0.2.40) and 0.7 (from 0.7.5), and autogen 0.14"
+SUPPORTED = (
+    "autogen-agentchat 0.2 (from 0.2.40) and 0.7 (from 0.7.5), and autogen 0.14; "
+    "and agent-framework-core 1.26"
+)
 _INSTALL = 'pip install "autogen-lamport[autogen]"'
 _DISTRIBUTIONS = ("autogen-agentchat", "autogen", "ag2", "pyautogen")
 
@@ -59,31 +62,60 @@ def _agentchat_host() -> HostInfo:
     return HostInfo("autogen-agentchat", version)
 
 
+@cache
+def _agent_framework_host() -> HostInfo:
+    version = str(getattr(importlib.import_module("agent_framework"), "__version__", "of unknown version"))
+    if _numbers(version)[:2] != (1, 26):
+        raise UnsupportedHost(f"agent-framework-core {version} is not supported; supported are {SUPPORTED}")
+    return HostInfo("agent-framework-core", version)
+
+
 def host_of(generation: Generation) -> HostInfo:
-    return conversable_host() if generation == "conversable" else _agentchat_host()
+    hosts = {
+        "conversable": conversable_host,
+        "agentchat": _agentchat_host,
+        "agent_framework": _agent_framework_host,
+    }
+    return hosts[generation]()
 
 
 def generation_of(item: object) -> Generation | None:
     """Imports nothing: whoever has an agent has imported its host."""
-    if any(kind.__module__.startswith("autogen_agentchat") for kind in type(item).__mro__):
+    packages = {kind.__module__.partition(".")[0] for kind in type(item).__mro__}
+    if "autogen_agentchat" in packages:
         return "agentchat"
+    if "agent_framework" in packages or (
+        "agent_framework" in sys.modules and hasattr(item, "create_session")
+    ):
+        return "agent_framework"
+    if "ag2" in packages:
+        raise UnsupportedHost(
+            f"this {type(item).__name__} is of ag2 1.x, which is not supported, though `check`, `show` and "
+            f"`view` read its event logs. Supported are {SUPPORTED}"
+        )
     return "conversable" if hasattr(sys.modules.get("autogen"), "ConversableAgent") else None
 
 
 def installed() -> list[Generation]:
-    """With neither, the first, which will then say what to install."""
-    if not _is_importable("autogen_agentchat"):
-        return ["conversable"]
-    return ["conversable", "agentchat"] if _is_importable("autogen") else ["agentchat"]
+    """With none, the first, which will then say what to install."""
+    found: list[Generation] = ["conversable"] if _is_importable("autogen") else []
+    found += ["agentchat"] if _is_importable("autogen_agentchat") else []
+    # Beside an AutoGen, a version that is not supported may be there for something else.
+    if _is_importable("agent_framework") and (not found or _is_supported("agent_framework")):
+        found.append("agent_framework")
+    return found or ["conversable"]
 
 
 def supported() -> Iterator[Generation]:
-    for generation in installed():
-        try:
-            host_of(generation)
-        except UnsupportedHost:  # whoever attaches one of its agents is told
-            continue
-        yield generation
+    return filter(_is_supported, installed())
+
+
+def _is_supported(generation: Generation) -> bool:
+    try:
+        host_of(generation)
+    except UnsupportedHost:  # whoever attaches one of its agents is told
+        return False
+    return True
 
 
 def _is_importable(name: str) -> bool:

@@ -7,12 +7,12 @@ from ..run.calls.call import Call, steps_of
 from ..run.calls.code import CodeCall
 from ..run.calls.model import ModelCall, caller, provider_named, rules_of
 from ..run.calls.prompt import Prompt, in_own_thread, until_stopped
-from ..run.calls.tool import CannotLoad, ToolCall
+from ..run.calls.tool import CannotLoad, ToolCall, as_json_text
 from ..run.direct_host import REMEMBERED_DELIVERIES, STANDS_IN, DirectHost, DirectSeat, Sent, is_stand_in
 from ..run.host import SEATS, Host, Profile, Seat, open_seats, seat_of
 from ..run.interrupter import Interrupter
 from ..run.nearby import carry_runs_over, runs_around
-from ..run.notes import takes_notes, with_notes
+from ..run.notes import a_with_notes, with_notes
 from ..run.outcomes import Outcome
 from ..run.place import Chat, Turn, set_to
 from ..run.publishing import PublishingHost, PublishingSeat

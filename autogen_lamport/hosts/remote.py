@@ -23,9 +23,10 @@ async def serve(
         message_types: For AgentChat, the custom and structured message classes that it may be given.
     """
     generation = None if isinstance(agent, str) else detect.generation_of(agent)
-    if generation is None:
+    if generation in (None, "agent_framework"):
         raise LamportError(f"only an AutoGen agent can be served, not {type(agent).__name__}")
     words = [can] if isinstance(can, str) else list(can)
+    assert generation
     host = _checked(bus).run._adapters.host(generation)
     endpoint: Endpoint = await _module(generation).serve(bus, host, agent, words, list(message_types))
     return endpoint

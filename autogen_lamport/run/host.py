@@ -65,7 +65,9 @@ class Seat:
 
     def taken(self, why: str) -> LamportError:
         source = self.host.journal.source
-        return LamportError(f'the agent "{self.agent.name}" belongs to another open run ({source}): {why}')
+        return LamportError(
+            f'the agent "{self.host.own_name(self.agent)}" belongs to another open run ({source}): {why}'
+        )
 
 
 def open_seats(agent: object) -> dict[Host, Seat]:
@@ -91,11 +93,17 @@ class Host:
 
     name: ClassVar[str] = "program"
     seat_class: ClassVar[type[Seat]] = Seat
+    # Whether its chats lie within another host's call, and the other way round. Older recordings have not.
+    joins_other_hosts: ClassVar[bool] = False
 
     @staticmethod
     def agents_in(given: object, /) -> list[tuple[Any, Any]]:
         """What an argument of `attach` stands for, itself first. Each comes with what holds it, or None."""
         return []
+
+    @staticmethod
+    def own_name(agent: Any, /) -> str:
+        return str(getattr(agent, "name", type(agent).__name__))
 
     @staticmethod
     def require_attachable(agent: Any, /) -> None:
@@ -277,7 +285,8 @@ class Host:
         seat: Seat | None = self.seat(agent)
         if seat is None:
             self.require_attachable(agent)
-            name = self.recorder.roster.enrol(agent, f"{holder.name}/{agent.name}" if holder else None)
+            own = self.own_name(agent)
+            name = self.recorder.roster.enrol(agent, f"{holder.name}/{own}" if holder else None, own)
             seat, self.agents[name] = self._new_seat(agent, name, holder), agent
         self.recorder.roster.keep(seat.name)
         with CLAIMING:  # another run may be tapping it too

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from .host import Seat
 from .scope import scope_in
+from .threads import in_a_thread
 
 T = TypeVar("T")
 
@@ -41,3 +42,14 @@ def with_notes(
     known = "\n".join(text for _, text in said)
     text = "\n\n".join(filter(None, [note(queries, known) for note in list(seat.notes.values())]))
     return [*messages[:place], write(text), *messages[place:]] if text else messages
+
+
+async def a_with_notes(
+    seat: Seat, messages: Sequence[T], read: Callable[[T], tuple[object, str]], write: Callable[[str], T]
+) -> Sequence[T]:
+    """A memory's store may block."""
+    if not takes_notes(seat):
+        return messages
+    await scope_in(seat.host).pace(seat)
+    noted: Sequence[T] = await in_a_thread(lambda: with_notes(seat, messages, read, write))
+    return noted

@@ -47,11 +47,11 @@ class Roster:
         reference, name = self._by_identity.get(id(agent), (None, None))
         return name if reference and reference() is agent else None
 
-    def enrol(self, agent: Any, path: str | None = None) -> str:
+    def enrol(self, agent: Any, path: str | None = None, own: str | None = None) -> str:
         """The log name: its path or own name or, if another object has that, the same with `#2`, `#3`, ..."""
         if (name := self.find(agent)) is not None:
             return name
-        own = safe_name(getattr(agent, "name", type(agent).__name__))
+        own = safe_name(getattr(agent, "name", type(agent).__name__) if own is None else own)
         name = wanted = safe_name(path) if path else own
         if self.renamed or self._has_new_names:
             name = self._earlier_name(wanted, own) or wanted

@@ -222,6 +222,10 @@ def scope_in(host: Host) -> Scope:
     scope = current_scope()
     if scope and scope.host is host:
         return scope
+    if scope and scope.recorder is host.recorder and (host.joins_other_hosts or scope.host.joins_other_hosts):
+        return Scope(
+            host, host.journal, host.recorder, scope, None, scope.chat_id, scope.within, None, scope.call
+        )
     top: Scope = host.top or Scope(host, host.journal, host.recorder)
     host.top = top
     return top

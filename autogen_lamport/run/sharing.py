@@ -30,8 +30,9 @@ def run_for(kind: type[Host], *parties: Any) -> Any:
         return blocks[0]  # those that hold it are other conversations
     near = common if len(common) == 1 else [host for host in kind.among(nearby.around()) if host in common]
     if len(near) != 1:
+        name = kind.own_name(held[0][common[0]].agent)
         raise LamportError(
-            f'the agent "{held[0][common[0]].agent.name}" is in several open runs, and this could be any: '
+            f'the agent "{name}" is in several open runs, and this could be any: '
             "use it within its run's `with` block, or with an agent that only that run has"
         )
     return near[0]

@@ -11,7 +11,10 @@ from .messages import calls
 from .model import API_KEY, BASE_URL
 
 CONVERSABLE = bool(find_spec("autogen"))
-_DRIVER = import_module(f".drivers.{'conversable' if CONVERSABLE else 'agentchat'}", __package__)
+FRAMEWORK = bool(find_spec("agent_framework"))  # its environment has AgentChat too, for runs that hold both
+AGENTCHAT = not (CONVERSABLE or FRAMEWORK)
+_NAME = "conversable" if CONVERSABLE else "agent_framework" if FRAMEWORK else "agentchat"
+_DRIVER = import_module(f".drivers.{_NAME}", __package__)
 
 
 def __getattr__(name):

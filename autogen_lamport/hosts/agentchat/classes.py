@@ -34,12 +34,6 @@ def wrap_clients(runner: Any) -> None:
 
 def _wrap(wrappers: Wrappers, kind: type) -> None:
     """A client may have a method from a mixin, which is no subclass of the host's."""
-    owners = kind.__mro__ if wrappers is CLIENT_WRAPPERS else (kind,)
     for name, around in wrappers.items():
-        for owner in owners:
-            if name in owner.__dict__:
-                if not (
-                    PATCHES.has(owner, name) or getattr(owner.__dict__[name], "__isabstractmethod__", False)
-                ):
-                    PATCHES.add(owner, name, around)
-                break
+        if wrappers is CLIENT_WRAPPERS or name in kind.__dict__:
+            PATCHES.add_where_defined(kind, name, around)

@@ -1,19 +1,20 @@
-"""The host's messages as plain data, without dumping one again for each request and each saved state."""
+"""The host's messages as plain data. An image is encoded only once."""
 
 from __future__ import annotations
 
 import copy
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from autogen_core import Image
 
-from ...protocol.lists import same, snapshot
+from ...protocol.lists import snapshot
 from ...protocol.messages import Message
-from ..port import Growing
+from ..shared.dumps import Dumps
 
 _FOR_THE_LOG = ContextVar("autogen_lamport_dumping", default=False)
 _ENCODED: weakref.WeakKeyDictionary[Any, tuple[Any, str]] = weakref.WeakKeyDictionary()
@@ -37,34 +38,11 @@ def to_base64(original: Callable[[], str], image: Any, /) -> str:
     return encoded
 
 
-class Dumps:
-    """Follows one list of messages, which mostly grows."""
+def follower(dump: Callable[[Any], Message]) -> Dumps:
+    def copied(message: Any) -> dict[str, Any]:
+        return {name: _copy_of(value) for name, value in vars(message).items()}
 
-    def __init__(self, dump: Callable[[Any], Message]) -> None:
-        self._dump = dump
-        self._fields: list[Any] = []  # copies, which show an edit in place
-        self._dumps: list[Message] = []
-
-    def __len__(self) -> int:
-        return len(self._dumps)
-
-    def of(self, messages: Sequence[Any], fresh: dict[int, Any], only_grows: bool = False) -> Growing:
-        """`fresh` has what other lists have just made of their new messages."""
-        fields, dumps, self._fields, self._dumps = self._fields, self._dumps, [], []  # for Ctrl-C
-        start = max(len(fields) - 1, 0) if only_grows else 0
-        if not same(list(map(vars, messages[start : len(fields)])), fields[start:]):
-            fields, dumps = [], []
-        known = len(fields)
-        for message in messages[known:]:
-            if id(message) not in fresh:
-                copies = {name: _copy_of(value) for name, value in vars(message).items()}
-                fresh[id(message)] = dumped(self._dump, message), copies
-            dumps.append(fresh[id(message)][0])
-            fields.append(fresh[id(message)][1])
-        self._fields, self._dumps = fields, dumps
-        result = Growing(dumps)
-        result.known = known
-        return result
+    return Dumps(partial(dumped, dump), vars, copied)
 
 
 def _copy_of(value: Any) -> Any:

@@ -20,17 +20,16 @@ from ..port import (
     Outcome,
     Scope,
     Seat,
+    a_with_notes,
     caller,
-    in_a_thread,
     provider_named,
     rules_of,
     scope_in,
-    takes_notes,
-    with_notes,
 )
+from ..shared.dumps import Dumps
 from ..shared.parameters import parameters_in
 from ..shared.patching import with_argument
-from .dumps import Dumps
+from .dumps import follower
 from .internals import clients_of, secrets_of_client
 from .member import AgentChatHost
 from .usage import book_usage
@@ -80,7 +79,7 @@ class ClientCall(ModelCall):
             "tool_choice": getattr(options.get("tool_choice"), "name", options.get("tool_choice")),
             "response_format": options.get("json_output"),
         }
-        messages = _REQUESTS.setdefault(self.seat, Dumps(_as_message)).of(list(self.messages), {})
+        messages = _REQUESTS.setdefault(self.seat, follower(_as_message)).of(list(self.messages), {})
         return self.request_of("reply", messages, [parameters_in(given)], self._provider())
 
     def dump(self, value: Any) -> Outcome:
@@ -187,11 +186,8 @@ async def _noted(seat: Seat, args: Any, kwargs: Any) -> tuple[Any, Any]:
         texts = (getattr(part, "content", part) for part in parts)
         return MODEL_ROLES.get(message.type), "\n".join(text for text in texts if isinstance(text, str))
 
-    if not (seat.notes and takes_notes(seat)):
+    if not seat.notes:
         return args, kwargs
-    await scope_in(seat.host).pace(seat)
     given = args[0] if args else kwargs["messages"]
-    noted = await in_a_thread(
-        lambda: with_notes(seat, given, read, lambda text: UserMessage(content=text, source="memory"))
-    )
+    noted = await a_with_notes(seat, given, read, lambda text: UserMessage(content=text, source="memory"))
     return with_argument(args, kwargs, 0, "messages", noted)

@@ -19,8 +19,9 @@ from autogen_agentchat.teams import BaseGroupChat, GraphFlow
 from autogen_core import AgentId, SingleThreadedAgentRuntime
 
 from ..port import Growing, PublishingHost, own_name
+from ..shared.dumps import Dumps
 from ..shared.patching import copy_with
-from .dumps import Dumps
+from .dumps import follower
 
 CONTEXT, WRAPPED, GRAPH = "own_context", "wrapped_agent", "graph"
 
@@ -117,6 +118,6 @@ class StateReader:
     def _dumps(self, path: tuple[str, ...], messages: list[Any], method: str = "dump") -> Growing:
         """Only a context that has just been sent to a model is gone through before the chat's end."""
         if path not in self._lists:
-            self._lists[path] = Dumps(methodcaller(method))
+            self._lists[path] = follower(methodcaller(method))
         was_sent = path[-1] == "context" and len(messages) != len(self._lists[path])
         return self._lists[path].of(messages, self._fresh, only_grows=self._in_mid_chat and not was_sent)

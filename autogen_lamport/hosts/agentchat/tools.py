@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 from typing import Any
@@ -13,8 +12,7 @@ from autogen_core.tools import TextResultContent, ToolResult
 from ...protocol.errors import LamportError
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
-from ...protocol.values import encode
-from ..port import Halted, LoggedCall, Outcome, Seat, ToolCall, caller, innermost, is_json
+from ..port import Halted, LoggedCall, Outcome, Seat, ToolCall, as_json_text, caller, innermost, is_json
 from ..shared.patching import copy_with
 from .member import AgentChatHost
 
@@ -32,7 +30,7 @@ class ToolRun(ToolCall):
         call_id: Any = None,
         **__: Any,
     ) -> None:
-        super().__init__(seat, name, _as_json(arguments), call_id)
+        super().__init__(seat, name, as_json_text(arguments), call_id)
         self._bench, self._name = bench, name
         if cancellation_token and self.scope.may_guard(self.tool):
             cancellation_token.add_callback(self.withdraw)
@@ -130,14 +128,10 @@ async def run_json(original: Callable[..., Any], tool: Any, /, args: Any, *more:
     if scope and scope.turn and not scope.call and scope.may_guard(tool.name):
         is_a_handoff = any(tool is each for each in getattr(scope.turn.agent, "_handoff_tools", ()))
         if not is_a_handoff and (seat := caller(AgentChatHost)):
-            run = _DirectRun(seat, tool.name, _as_json(args), kwargs.get("call_id"))
+            run = _DirectRun(seat, tool.name, as_json_text(args), kwargs.get("call_id"))
             if run.is_guarded:
                 return await run.a_perform(lambda: original(args, *more, **kwargs))
     return await original(args, *more, **kwargs)
-
-
-def _as_json(arguments: Any) -> str:
-    return json.dumps(encode(arguments), ensure_ascii=False)
 
 
 async def run_function(original: Callable[..., Any], tool: Any, /, *args: Any, **kwargs: Any) -> Any:

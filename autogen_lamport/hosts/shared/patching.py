@@ -164,6 +164,15 @@ class ClassPatches:
                 self._watched.append((vars(kind), name, kind, patch))
                 self._put_on_top(kind, name, patch)
 
+    def add_where_defined(self, kind: type, name: str, around: Around) -> None:
+        for owner in kind.__mro__:
+            if name in owner.__dict__:
+                if not (
+                    self.has(owner, name) or getattr(owner.__dict__[name], "__isabstractmethod__", False)
+                ):
+                    self.add(owner, name, around)
+                break
+
     def has(self, kind: type, name: str) -> bool:
         return (kind, name) in self._installed or (kind, name) in self._hooked
 

@@ -36,6 +36,8 @@ ENDINGS = {
     "termination_condition": "the team's own condition",
     "answered": "the agent answered",
     "no_reply": "there was no reply",
+    "idle": "the workflow has nothing left to do",
+    "waiting": "it waits for an answer from the program",
 }
 
 

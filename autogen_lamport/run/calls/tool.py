@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import json
 from abc import abstractmethod
 from typing import Any
 
 from ...protocol.records.base import Record
-from ...protocol.values import safe_name
+from ...protocol.values import encode, safe_name
 from ..call_log import LoggedCall
 from ..host import Seat
 from ..outcomes import Outcome
 from ..stops import Halted
 from .guarded import GuardedCall
+
+
+def as_json_text(arguments: Any) -> str:
+    """For a host that has parsed them already."""
+    return json.dumps(encode(arguments), ensure_ascii=False)
 
 
 class CannotLoad(Exception):

@@ -1,0 +1,82 @@
+"""What this adapter takes from the host: who holds whom, and what each is called."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from agent_framework import (
+    AgentExecutor,
+    BaseAgent,
+    BaseChatClient,
+    ChatMiddlewareLayer,
+    Executor,
+    Workflow,
+)
+
+from ...protocol.errors import UnsupportedHost
+from ..shared.secrets import secrets_in
+
+
+def party_of(executor: Any) -> Any:
+    """An executor that only holds an agent has no timeline beside that agent's."""
+    return executor.agent if isinstance(executor, AgentExecutor) else executor
+
+
+def tools_of(agent: Any) -> list[Any]:
+    return list((getattr(agent, "default_options", None) or {}).get("tools") or ())
+
+
+def agent_behind(tool: Any) -> Any:
+    return getattr(tool, "_wrapped_agent", None)
+
+
+def parts_of(holder: Any) -> list[Any]:
+    if isinstance(holder, Workflow):
+        return list(map(party_of, holder.get_executors_list()))
+    return [inner] if isinstance(inner := getattr(holder, "workflow", None), Workflow) else []
+
+
+def everyone_in(given: Any) -> list[tuple[Any, Any]]:
+    if not (isinstance(given, (Workflow, BaseAgent, Executor)) or hasattr(given, "create_session")):
+        return []
+    found = {id(given): (given, None)}
+    waiting = [given]
+    for holder in waiting:
+        for part in (*parts_of(holder), *filter(None, map(agent_behind, tools_of(holder)))):
+            if id(part) not in found:
+                found[id(part)] = part, holder
+                waiting.append(part)
+    return list(found.values())
+
+
+def own_name(party: Any) -> str:
+    """What has no name gets a random one from the host, which no replay would find again."""
+    if isinstance(party, Workflow):
+        return str(party.name if party.name and party.name != party._generated_name else "workflow")
+    return str(party.id if isinstance(party, Executor) else party.name or "agent")
+
+
+def require_attachable(party: Any) -> None:
+    client = getattr(party, "client", None)
+    if isinstance(client, BaseChatClient) and not isinstance(client, ChatMiddlewareLayer):
+        raise UnsupportedHost(
+            f"the {type(client).__name__} of {own_name(party)} takes no middleware, so its calls cannot be "
+            "seen: derive it from ChatMiddlewareLayer too, or use the class without `Raw` in its name"
+        )
+
+
+def secrets_of(party: Any) -> Iterator[str]:
+    return secrets_of_client(getattr(party, "client", None))
+
+
+def secrets_of_client(client: Any) -> Iterator[str]:
+    if sdk := getattr(client, "client", None) or getattr(client, "anthropic_client", None):
+        names = {
+            "api_key": "api_key",
+            "base_url": "base_url",
+            "headers": "_custom_headers",
+            "query": "_custom_query",
+        }
+        settings = {key: getattr(sdk, name, None) for key, name in names.items()}
+        yield from secrets_in(settings | {"base_url": str(settings["base_url"])})

@@ -1,0 +1,68 @@
+"""What a run knows of a workflow, an executor or an agent."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any
+
+from agent_framework import Executor, Workflow
+
+from ..port import Host, PublishingSeat, innermost, run_for, seat_of
+from ..shared.dumps import Dumps
+from ..shared.patching import ClassPatches
+from .internals import everyone_in, parts_of
+from .payloads import follower
+
+PATCHES = ClassPatches()
+
+
+class Member(PublishingSeat):
+    """Its log name is its path."""
+
+    host: Any
+
+    def __init__(self, host: Host, agent: Any, name: str, holder: Member | None = None) -> None:
+        super().__init__(host, agent, name, holder)
+        is_a_part = holder is not None and any(part is agent for part in parts_of(holder.agent))
+        self.is_a_helper = holder is not None and (holder.is_a_helper or not is_a_part)
+        self.keeps_own_state = holder is None or isinstance(agent, Workflow)
+        self.last_ref: str | None = None  # of what it has last said or been given
+        self.prompts: Dumps | None = None
+        self.lists: defaultdict[Hashable, Dumps] = defaultdict(lambda: follower(lambda one: one.to_dict()))
+        self.sessions: dict[str, Any] = {}  # a lone agent's
+        self.unclaimed: dict[str, Any] = {}  # the logged states of sessions or executors that are not here
+
+    def __deepcopy__(self, memo: object) -> Member:
+        return self
+
+
+class FrameworkHost(Host):
+    """By which the wrappers find the open runs. `Adapter` is the rest."""
+
+    name = "agent_framework"
+    seat_class = Member
+    joins_other_hosts = True
+
+    @staticmethod
+    def why_not_shared(party: Any) -> str | None:
+        """An agent keeps its conversations in sessions."""
+        is_stateful = isinstance(party, (Workflow, Executor))
+        return "a workflow and its executors hold one conversation" if is_stateful else None
+
+    def __deepcopy__(self, memo: object) -> FrameworkHost:
+        return self
+
+
+def meet(runner: Any) -> Member | None:
+    """Its member. It is attached now if it is run from within a run, or while one takes all agents."""
+    scope = innermost()
+    parties = [each for each, _ in everyone_in(runner)] if isinstance(runner, Workflow) else [runner]
+    host = run_for(FrameworkHost, *parties) or next(
+        iter(FrameworkHost.among([scope.recorder] if scope else [])), None
+    )
+    if not (host := host or FrameworkHost.for_a_stranger()):
+        return None
+    holder = seat_of(scope.turn.agent) if scope and scope.turn and scope.host is host else None
+    member: Member | None = host.seat(runner)
+    return member if member and not isinstance(runner, Workflow) else host.attach(runner, holder)

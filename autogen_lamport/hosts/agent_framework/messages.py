@@ -1,0 +1,90 @@
+"""Stamps for what executors and agents say. Each is sent once, and received by whoever is given it."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterable
+from typing import Any
+
+from ...protocol.messages import Message, as_text
+from ...protocol.records.base import Record
+from ..port import Scope, Voice, seat_of
+from .member import Member
+from .payloads import as_data, content_of, messages_in, says_something, with_text
+
+
+def asker_in(scope: Scope) -> Any:
+    """The seat of whoever's turn this is part of, or None for the program."""
+    return next((seat_of(turn.agent) for turn in scope.turns()), None)
+
+
+def key_of(message: Any) -> int:
+    """Orchestrations pass on copies, so only its words tell that a message is an old one."""
+    if isinstance(message, str):  # as the host will make a message of it
+        return hash(("user", message))
+    return hash((message.role, as_text(content_of(message))))
+
+
+def publish(scope: Scope, sender: Any, entry: Message, voice: Voice | None, fields: Record) -> str:
+    """`sender` is a seat, or None for the program. Gives the reference to take it by."""
+    host, ref = scope.host, secrets.token_hex(8)
+    name = sender.name if sender else host.mention("user")
+    scope.publish(name, ref, entry, voice, fields | {"ref": ref})
+    host.last_words.setdefault(scope.chat_id, {})[name] = ref
+    if isinstance(sender, Member):
+        sender.last_ref = ref
+    return ref
+
+
+async def send(
+    scope: Scope, sender: Any, data: Any, voice: Voice, *, only_news: bool = False, origin: str | None = None
+) -> tuple[Any, list[str]]:
+    """Gives the data to go on with, which may have been replaced, and the references of its sends.
+
+    With an `origin` it is an agent's answer, and new whatever its words.
+    """
+    host, messages = scope.host, messages_in(data)
+    if messages is None:
+        news: list[Any] = [data]
+    else:
+        messages = messages if voice == "person" or origin else list(filter(says_something, messages))
+        news = messages if origin else _news_among(host, messages, is_said_anew=voice == "person")
+    refs = []
+    for index, new in enumerate(news, 1):
+        await scope.pace(sender)
+        fields: Record = {"reply": scope.reply(sender, None, {"origin": origin})} if origin else {}
+        text = scope.replacement_for(sender.name if sender else "user") if index == len(news) else None
+        if text is not None and (replaced := with_text(data, text)) is not None:
+            data, new, fields["edited"] = replaced, with_text(new, text), True
+        entry = {"content": as_data(new) if messages is None else content_of(new)}
+        refs.append(publish(scope, sender, entry, voice if index == len(news) else "other", fields))
+        if messages is not None or isinstance(new, str):
+            host.said[key_of(new)] = refs[-1]
+    if not (news or only_news):
+        await scope.pace(sender)
+        refs.append(_pass_on(scope, sender, data, messages or []))
+    return data, refs
+
+
+def _news_among(host: Any, messages: list[Any], is_said_anew: bool) -> list[Any]:
+    """A whole conversation may come along, of which only the end is looked at."""
+    start = len(messages) - bool(is_said_anew and messages)
+    while start and key_of(messages[start - 1]) not in host.said:
+        start -= 1
+    return messages[start:]
+
+
+def _pass_on(scope: Scope, sender: Any, data: Any, messages: list[Any]) -> str:
+    host = scope.host
+    ref = host.said[key_of(messages[-1])] if messages else getattr(sender, "last_ref", None)
+    earlier = {"forwards": host.sends[ref]["message_id"]} if ref in host.sends else {}
+    content = content_of(messages[-1]) if messages else type(data).__name__
+    return publish(scope, sender, {"content": content}, None, {"relay": True, **earlier})
+
+
+async def take(scope: Scope, seat: Any, refs: Iterable[str]) -> None:
+    for ref in refs:
+        await scope.pace(seat)
+        scope.take(seat, [ref])
+        if isinstance(seat, Member):
+            seat.last_ref = ref

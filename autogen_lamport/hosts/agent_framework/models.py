@@ -1,0 +1,240 @@
+"""Model calls, seen by the innermost of a client's chat middleware."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
+from contextlib import aclosing
+from itertools import chain
+from typing import Any, ClassVar
+
+from agent_framework import ChatMiddleware, ChatResponse, ChatResponseUpdate, Content, FunctionTool, Message
+
+from ...protocol.records.base import Record
+from ...protocol.shapes.chat import Chat
+from ..port import (
+    MOST_TOOL_ROUNDS,
+    Halted,
+    ModelCall,
+    Outcome,
+    Scope,
+    Seat,
+    StillCallingTools,
+    a_with_notes,
+    caller,
+    provider_named,
+    rules_of,
+    scope_in,
+)
+from ..shared.parameters import parameters_in
+from .internals import secrets_of_client
+from .member import FrameworkHost
+from .payloads import follower, from_chat, is_a_conversation, to_chat
+from .streams import Final, as_given, items_of
+from .turns import running_turn
+
+# In a session: the results that a stop has kept from a server, which holds their calls.
+_UNSENT = "autogen_lamport_unsent"
+_OF_EACH_UPDATE = ("response_id", "conversation_id", "model", "created_at")
+_OF_A_HOSTED_TOOL = ("type", "name", "server_label", "function")  # the rest may be credentials
+
+
+class ClientCall(ModelCall):
+    cures: ClassVar = {
+        "tokens": "have the client fill in `usage_details`, or limit `messages`",
+        "cost": "Agent Framework's clients know none, so give attach `prices`, or limit `tokens`",
+    }
+    shape = Chat
+
+    def __init__(self, seat: Any, context: Any, sent: list[Any]) -> None:
+        self._options, self._session, self._sent = context.options or {}, context.session, sent
+        instructions = self._options.get("instructions")
+        system = [Message("system", [str(instructions)])] if instructions else []
+        seat.prompts = getattr(seat, "prompts", None) or follower(to_chat)
+        self._said = seat.prompts.of([*system, *sent], {})
+        super().__init__(seat, context.client, list(chain.from_iterable(self._said)))
+
+    def to_send(self) -> list[Any]:
+        if not self.is_repaired():
+            return self._sent
+        pairs = zip(reversed(self._said), reversed(self._sent), strict=False)
+        own = {id(said[0]): message for said, message in pairs if len(said) == 1}
+        repaired = self.messages[len(self._said) - len(self._sent) :]
+        return [own.get(id(said)) or from_chat(said) for said in repaired]
+
+    def clients(self) -> list[Any]:
+        return [self.client]
+
+    def new_secrets(self) -> Iterable[str]:
+        return secrets_of_client(self.client)
+
+    def configured_models(self) -> list[Any]:
+        return [self._options.get("model") or getattr(self.client, "model", None)]
+
+    def _provider(self) -> str:
+        named = getattr(self.client, "OTEL_PROVIDER_NAME", "unknown")
+        return provider_named(type(self.client).__name__) if named == "unknown" else str(named)
+
+    def rules(self) -> str:
+        if any(map(self._options.get, ("conversation_id", "previous_response_id", "conversation"))):
+            return "responses-continued"
+        if getattr(self.client, "STORES_BY_DEFAULT", False):
+            return "responses"
+        return rules_of(self._provider(), getattr(self.client, "client", None))
+
+    def stored_histories(self) -> list[Any]:
+        parts = self._session.state.values() if self._session else ()
+        lists: Any = (part.get("messages") for part in parts if isinstance(part, dict))
+        return [[said for one in each for said in to_chat(one)] for each in lists if is_a_conversation(each)]
+
+    def request(self) -> Record:
+        tools = [_schema_of(tool) for tool in self._options.get("tools") or ()]
+        given = {**self._options, "model": self.configured_models()[0], "tools": tools or None}
+        return self.request_of("reply", self.messages, [parameters_in(given)], self._provider())
+
+    def dump(self, value: Any) -> Outcome:
+        contents = [
+            one for message in value.messages if message.role == "assistant" for one in message.contents
+        ]
+        said = next(iter(to_chat(Message("assistant", contents))), {"content": None})
+        return Outcome({key: said[key] for key in ("content", "tool_calls") if key in said}, {})
+
+    def effects(self, value: Any) -> dict[str, Any]:
+        """The parts of a redacted one would get past `redact`."""
+        whole = value and (
+            value.to_dict() if not self.redacts else {"conversation_id": value.conversation_id}
+        )
+        return super().effects(value) | ({"response": whole} if whole else {})
+
+    def add_usage_of(self, value: Any) -> None:
+        counts = value.usage_details or {}
+        usage = {
+            "prompt_tokens": counts.get("input_token_count"),
+            "completion_tokens": counts.get("output_token_count"),
+        }
+        self.add_usage(usage | {"model": value.model or self.answered_by}, cached=False)
+
+    def as_answer(self, text: str) -> Outcome:
+        return Outcome({"content": text}, {})
+
+    def takes_half_an_answer(self) -> bool:
+        return not self._options.get("response_format")
+
+    def so_far(self, items: list[Any]) -> Outcome:
+        return super().so_far([update.text for update in items])
+
+    def streamed(self, items: list[Any], value: Any) -> dict[str, Any]:
+        return self.as_chunks([update.text for update in items], value.text if value else "")
+
+    def load(self, outcome: Outcome) -> Any:
+        fields = {"messages": [from_chat(outcome.body)], **outcome.effects.get("response", {})}
+        fields.pop("type", None)
+        return ChatResponse(**fields, response_format=self._options.get("response_format"))
+
+    def stream_again(self, outcome: Outcome) -> list[Any]:
+        if "error" in outcome.fields:
+            return [_update([Content.from_text(text)]) for text in self.chunks_of(outcome, "")]
+        response, updates = self.load(outcome), []
+        chunks = self.chunks_of(outcome, response.text)
+        for message in response.messages:
+            for content in message.contents:
+                is_chunked = (
+                    content.type == "text" and not content.annotations and "".join(chunks) == content.text
+                )
+                parts = map(Content.from_text, chunks) if is_chunked else [content]
+                updates += [_update([part], response, message) for part in parts]
+        usage = [Content.from_usage(response.usage_details)] if response.usage_details else []
+        return [*updates, _update(usage, response, finish_reason=response.finish_reason)]
+
+
+def _update(contents: list[Any], response: Any = None, message: Any = None, **fields: Any) -> Any:
+    fields |= {name: getattr(response, name, None) for name in _OF_EACH_UPDATE}
+    role, identity = (message.role, message.message_id) if message else ("assistant", None)
+    return ChatResponseUpdate(contents=contents, role=role, message_id=identity, **fields)
+
+
+def _schema_of(tool: Any) -> Any:
+    if isinstance(tool, FunctionTool):
+        return tool.to_json_schema_spec()
+    is_a_dict = isinstance(tool, dict)
+    return (
+        {key: tool[key] for key in _OF_A_HOSTED_TOOL if key in tool}
+        if is_a_dict
+        else {"name": type(tool).__name__}
+    )
+
+
+class Models(ChatMiddleware):  # type: ignore[misc]
+    async def process(self, context: Any, call_next: Callable[[], Any]) -> None:
+        if (seat := caller(FrameworkHost, context.client)) is None:
+            await call_next()
+            return
+        given = as_given(_items(scope_in(seat.host), seat, context, call_next), context.stream)
+        context.result = given if context.stream else await given
+
+
+async def _items(
+    scope: Scope, seat: Seat, context: Any, call_next: Callable[[], Any]
+) -> AsyncGenerator[Any, None]:
+    turn, session = running_turn(scope), context.session
+    is_on_a_server = turn and session and (context.options or {}).get("conversation_id")
+    messages = [
+        *map(Message.from_dict, session.state.get(_UNSENT, ()) if is_on_a_server else ()),
+        *context.messages,
+    ]
+    with scope.inner():  # a stream may be consumed somewhere else
+        if turn:
+            await turn.log_results(context.messages)
+            turn.model_calls += 1
+            if scope.ask and turn.model_calls > MOST_TOOL_ROUNDS + 1:
+                raise StillCallingTools
+        noted = await a_with_notes(
+            seat, messages, lambda one: (one.role, one.text), lambda text: Message("user", [text])
+        )
+        call = ClientCall(seat, context, list(noted))
+        sent = call.to_send()
+
+    async def start() -> AsyncIterator[Any]:
+        """The middleware around this one must not see what only the model is to get."""
+        own = context.messages, context.result
+        context.messages = sent
+        try:
+            await call_next()
+            result = context.result
+        finally:
+            context.messages, context.result = own
+        async with aclosing(items_of(result)) as items:
+            async for item in items:
+                yield item.value if isinstance(item, Final) else item
+
+    response = nothing = ChatResponse(messages=[])  # it ends the turn, whose tools' results are then kept
+    try:
+        async with aclosing(call.a_stream(start, ChatResponse)) as items:
+            async for item in items:
+                if isinstance(item, ChatResponse):
+                    response = item
+                else:
+                    yield item
+    except Halted:
+        if not turn:
+            raise
+    if turn:
+        turn.was_halted = call.is_cut or response is nothing
+        turn.expect_results_of(response.messages)
+    if is_on_a_server:
+        session.state.pop(_UNSENT, None)
+        if not response.conversation_id and (
+            unsent := [one.to_dict() for one in messages if one.role == "tool"]
+        ):
+            session.state[_UNSENT] = unsent
+    yield Final(response)
+
+
+MODELS = Models()
+
+
+def get_response(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Last in the list, so that it lies within the middleware that keeps a history for each call."""
+    given = dict(kwargs.get("client_kwargs") or {})
+    return original(
+        *args, **kwargs | {"client_kwargs": given | {"middleware": [*given.get("middleware", ()), MODELS]}}
+    )

@@ -1,0 +1,134 @@
+"""The host's messages, and whatever else its executors pass on, as a log has them."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from agent_framework import AgentExecutorResponse, AgentResponse, Content, Message
+
+from ...protocol.messages import as_text
+from ...protocol.shapes.agent_framework import AgentFramework
+from ..shared.dumps import Dumps
+
+SHAPE = AgentFramework([], {})
+KEEP: Any = object()
+_ABOUT_TOOLS = ("function_call", "function_result", "function_approval_request", "function_approval_response")
+_DEEPEST = 30
+
+
+def follower(dump: Callable[[Any], Any]) -> Dumps:
+    def fields(message: Any) -> Any:
+        return (
+            message.role,
+            message.author_name,
+            message.additional_properties,
+            [*map(vars, message.contents)],
+        )
+
+    def copied(message: Any) -> Any:
+        role, author, properties, contents = fields(message)
+        return role, author, copy.deepcopy(properties), list(map(dict, contents))
+
+    return Dumps(dump, fields, copied)
+
+
+def to_chat(message: Any) -> list[dict[str, Any]]:
+    return SHAPE.to_chat(message.to_dict())
+
+
+def from_chat(said: dict[str, Any]) -> Any:
+    """For what a repair or an edit has made, which is only ever text, calls and results."""
+    if said.get("role") == "tool":
+        return Message("tool", [Content.from_function_result(said["tool_call_id"], result=said["content"])])
+    contents = [Content.from_text(as_text(said["content"]))] if said.get("content") is not None else []
+    contents += [
+        Content.from_function_call(one["id"], **one["function"]) for one in said.get("tool_calls", ())
+    ]
+    return Message(said.get("role", "assistant"), contents, author_name=said.get("name"))
+
+
+def content_of(message: Any) -> Any:
+    """Calls and results are spelt out. They are paired where they are made, and in each request."""
+    if all(one.type == "text" for one in message.contents):
+        return "".join(one.text for one in message.contents)
+    if not any(one.type in _ABOUT_TOOLS for one in message.contents):
+        return next((said["content"] for said in to_chat(message)), "")
+    return "\n".join(filter(None, map(_in_words, message.contents)))
+
+
+def _in_words(content: Any) -> str:
+    call = content.function_call or content
+    words = f"{call.name}({as_text(call.arguments)})"
+    if content.type == "function_approval_response":
+        return f"{'Approves' if content.approved else 'Denies'} {words}"
+    prefixes = {"function_call": "Calls", "function_approval_request": "Asks for approval of"}
+    return (
+        f"{prefixes[content.type]} {words}"
+        if content.type in prefixes
+        else as_text(content.text or content.result)
+    )
+
+
+def says_something(message: Any) -> bool:
+    return any(one.type not in _ABOUT_TOOLS for one in message.contents)
+
+
+def is_a_conversation(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and set(map(type, value)) == {Message}
+
+
+def messages_in(data: Any) -> list[Any] | None:
+    """None for the program's own data. Some of the host's signals hold no message."""
+    if isinstance(data, (Message, Content)):
+        return [data if isinstance(data, Message) else Message("user", [data])]
+    if isinstance(data, AgentResponse) or is_a_conversation(data):
+        return list(getattr(data, "messages", data))
+    if not (dataclasses.is_dataclass(data) and type(data).__module__.startswith("agent_framework")):
+        return None
+    parts = (getattr(data, field.name) for field in dataclasses.fields(data))
+    return next(filter(None, map(messages_in, parts)), [])
+
+
+def as_data(value: Any) -> Any:
+    """The program's own, with a text for each of the host's objects in it, whose IDs and times are random."""
+
+    def told(part: Any, path: object) -> Any:
+        if not isinstance(part, (Message, Content, AgentResponse, AgentExecutorResponse)):
+            return KEEP
+        return "\n".join(as_text(content_of(message)) for message in messages_in(part) or ())
+
+    return translated(value, told)
+
+
+def translated(value: Any, convert: Callable[[Any, tuple[Any, ...]], Any], path: tuple[Any, ...] = ()) -> Any:
+    """A copy in which `convert` has replaced each part for which it does not give `KEEP`."""
+    if (converted := convert(value, path)) is not KEEP:
+        return converted
+    if len(path) > _DEEPEST:
+        return value
+    if type(value) is dict:
+        return {key: translated(part, convert, (*path, key)) for key, part in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(translated(part, convert, (*path, at)) for at, part in enumerate(value))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = copy.copy(value)
+        for name in (field.name for field in dataclasses.fields(value) if hasattr(value, field.name)):
+            object.__setattr__(value, name, translated(getattr(value, name), convert, (*path, name)))
+    return value
+
+
+def with_text(data: Any, text: str) -> Any:
+    """The same kind of payload, whose last message says this instead. None if it has no such place."""
+    if isinstance(data, str):
+        return text
+    if isinstance(data, Message):
+        return Message(data.role, [text], author_name=data.author_name)
+    if isinstance(data, list) and data and (last := with_text(data[-1], text)) is not None:
+        return [*data[:-1], last]
+    if getattr(data, "messages", None):
+        (changed := copy.copy(data)).messages = with_text(list(data.messages), text)
+        return changed
+    return None

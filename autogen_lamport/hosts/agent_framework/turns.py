@@ -1,0 +1,109 @@
+"""One turn of an executor or an agent, and the tool calls and results within it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from contextlib import aclosing
+from typing import Any
+
+from agent_framework import AgentResponse, Message
+
+from ...protocol.messages import tool_message
+from ..port import Scope, Turn, steps_of
+from . import messages as stamps
+from .member import Member
+from .payloads import to_chat
+from .streams import Final
+
+
+class Unwound(BaseException):
+    """Takes a stop out through an executor, which would retry or report an `Exception`."""
+
+
+class MembersTurn(Turn):
+    def __init__(self, outer: Scope, member: Member, given: Any) -> None:
+        super().__init__(member.agent, None, given)
+        with outer.inner():
+            outer.log_turn(member, self)
+        self.member, self.scope = member, outer.for_turn(self)
+        self.is_running = self.was_halted = False
+        self.model_calls = 0
+        self._calls: list[Any] = []  # those that the model has made, and that have no results yet
+        self._unsaid: Any = None  # their message, until it is sure that the turn does not end with it
+        self._in_order = asyncio.Lock()
+
+    async def answer(
+        self, start: Callable[[], AsyncIterator[Any]], given: Sequence[Any]
+    ) -> AsyncGenerator[Any, None]:
+        """Runs the agent. It gives nothing at all if a stop comes first."""
+        with self.scope.inner():
+            await self.scope.pace(self.member)
+            if not self.scope.may_reply(self.member):
+                return
+        decided = [
+            one for message in given for one in message.contents if one.type == "function_approval_response"
+        ]
+        self.expect_results_of([Message("assistant", [one.function_call for one in decided])])
+        self.is_running, self.was_halted, self.origin = True, False, None
+        try:
+            async with aclosing(steps_of(start, self.scope.inner)) as items:
+                async for item in items:
+                    if isinstance(item, Final):
+                        with self.scope.inner():
+                            item = Final(await self._log_answer(item.value))
+                    yield item
+        finally:
+            self.is_running = False
+
+    async def _log_answer(self, response: Any) -> Any:
+        origin, messages = self.origin or "rule", response.messages
+        await self.log_results(messages)
+        start = max((at + 1 for at, message in enumerate(messages) if message.role == "tool"), default=0)
+        if said := [message for message in messages[start:] if message.contents]:
+            sent, _ = await stamps.send(self.scope, self.member, said, "agent", origin=origin)
+            if sent is not said:
+                response = AgentResponse(messages=[*messages[:start], *sent])
+        if self.was_halted and self.scope.chat and not self.scope.chat.stopped_by:
+            self.scope.cancel_if_stopped("reply", self.member)
+        return response
+
+    def expect_results_of(self, messages: Sequence[Any]) -> None:
+        asking = [one for message in messages if message.role == "assistant" for one in message.contents]
+        self._calls = [one for one in asking if one.type == "function_call" and not one.hosted]
+        self._unsaid = Message("assistant", asking) if self._calls else None
+
+    async def log_calls(self) -> None:
+        """Only once one runs. Those that wait for the host's own approval are rightly unanswered."""
+        async with self._in_order:  # so that parallel tools begin as they were asked for
+            if self._unsaid:
+                (said,), self._unsaid = to_chat(self._unsaid), None
+                await self._publish({key: said[key] for key in ("content", "tool_calls")}, "model")
+
+    async def log_results(self, messages: Sequence[Any]) -> None:
+        """From the end of the next request or of the answer, where they are as the model gets them."""
+        if self.abandoned:
+            raise self.abandoned
+        ids = {call.call_id for call in self._calls}
+        results: list[tuple[str, Any]] = []
+        for message in reversed(messages if ids else ()):
+            if any(one.type == "function_call" for one in message.contents):
+                break
+            given = (one for one in message.contents if one.type == "function_result" and one.call_id in ids)
+            results[:0] = [(one.call_id, one.result) for one in given]
+        if results:
+            await self.log_calls()
+            await self._publish(tool_message(results), "tool")
+        self._calls, self._unsaid = [], None
+
+    async def _publish(self, entry: dict[str, Any], origin: str) -> None:
+        with self.scope.inner():
+            await self.scope.pace(self.member)
+            reply = self.scope.reply(self.member, None, {"origin": origin})
+            stamps.publish(self.scope, self.member, entry, "other", {"reply": reply})
+
+
+def running_turn(scope: Scope | None) -> MembersTurn | None:
+    """That of the agent whose own model or tool is being called."""
+    turn = scope.turn if scope and not scope.call else None
+    return turn if isinstance(turn, MembersTurn) and turn.is_running else None

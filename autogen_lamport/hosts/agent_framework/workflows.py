@@ -1,0 +1,131 @@
+"""The wrappers around a workflow's `run`, and around each delivery in it, for which the host has no hook."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
+from functools import partial
+from typing import Any
+
+from agent_framework import (
+    AgentResponse,
+    AgentResponseUpdate,
+    Message,
+    WorkflowEvent,
+    WorkflowMessage,
+    WorkflowRunResult,
+)
+
+from ..port import Scope, innermost
+from . import messages as stamps
+from .chats import RecordedRun, left_alone
+from .internals import own_name, party_of
+from .member import FrameworkHost, meet
+from .streams import items_of
+from .turns import MembersTurn, Unwound
+
+
+def run(original: Callable[..., Any], workflow: Any, /, message: Any = None, **options: Any) -> Any:
+    if workflow._is_run_active() or (member := meet(workflow)) is None:  # the host refuses the first
+        return left_alone(original, (message,), options)
+    return _WorkflowsRun(member, original, message, options).as_given()
+
+
+class _WorkflowsRun(RecordedRun):
+    async def steps(self, scope: Scope) -> AsyncIterator[Any]:
+        if self.options.get("checkpoint_id"):
+            scope.before_reset(self.member)
+        await scope.before_use(self.member)
+        given = self.original(self.task, **self.options)
+        async with aclosing(items_of(given)) as items:
+            async for item in items:
+                yield item
+
+    def nothing(self) -> Any:
+        return WorkflowRunResult([], [])
+
+    def with_closing_reply(self, result: Any, text: str) -> tuple[Any, Any]:
+        name = own_name(self.member.agent)
+        reply = AgentResponse(messages=[Message("assistant", [text], author_name=name)])
+        result.append(event := WorkflowEvent("output", reply, executor_id=name))
+        return result, event
+
+    async def finish(self, scope: Scope, result: Any) -> str:
+        for edges in self.member.agent._runner._edge_runners if self.was_stopped else ():
+            edges.restore_state(None)  # or half a fan-in would join the next run's
+        await scope.save_state(self.member)
+        return "waiting" if result.get_request_info_events() else "idle"
+
+
+def _scope() -> Scope | None:
+    scope = innermost()
+    return scope if scope and scope.chat and isinstance(scope.host, FrameworkHost) else None
+
+
+async def end_superstep(original: Callable[..., Any], runner: Any, /) -> None:
+    """Where the host itself makes a checkpoint."""
+    await original()
+    if (scope := _scope()) and scope.chat and getattr(scope.chat.sender, "_runner", None) is runner:
+        await scope.save_state(scope.host.seat(scope.chat.sender), in_mid_chat=True)
+
+
+async def send_message(original: Callable[..., Any], context: Any, /, message: Any) -> None:
+    if scope := _scope():
+        sender, under_way = stamps.asker_in(scope), scope.host.under_way
+        voice: Any = "agent" if scope.turn else "other" if sender else "person"
+        message.data, refs = await stamps.send(scope, sender, message.data, voice)
+        under_way[id(message)] = weakref.ref(message, partial(under_way.pop, id(message))), refs
+    await original(message)
+
+
+async def yield_output(original: Callable[..., Any], context: Any, /, output: Any) -> None:
+    if not isinstance(output, AgentResponseUpdate) and (scope := _scope()):
+        output, _ = await stamps.send(scope, stamps.asker_in(scope), output, "other", only_news=True)
+    await original(output)
+
+
+async def execute(
+    original: Callable[..., Any],
+    executor: Any,
+    /,
+    message: Any,
+    source_executor_ids: Any,
+    *args: Any,
+    **kwargs: Any,
+) -> None:
+    handle = partial(original, message, source_executor_ids, *args, **kwargs)
+    if (outer := _scope()) is None or (member := outer.host.seat(party_of(executor))) is None:
+        await handle()
+        return
+    turn = MembersTurn(outer, member, message)
+    with turn.scope.inner() as scope:
+        await stamps.take(scope, member, _refs_of(outer.host, message, source_executor_ids))
+        try:
+            if member.agent is executor:  # an agent's executor may only be keeping this for later
+                await scope.pace(member)
+                if not scope.may_reply(member):
+                    return
+            await handle()
+        except Unwound:
+            if scope.chat and not scope.chat.stopped_by:
+                scope.cancel_if_stopped("delivery", member)
+        finally:
+            turn.is_over = True
+            await scope.pace_cancellation(member)
+
+
+def _refs_of(host: Any, message: Any, sources: list[str]) -> list[str]:
+    """A fan-in comes as a new list. What a checkpoint has brought back has no send in this run."""
+    if id(message) in host.under_way:
+        return list(host.under_way[id(message)][1])
+    parts = message.data if isinstance(message, WorkflowMessage) and isinstance(message.data, list) else ()
+    sent = [(alive, refs) for reference, refs in list(host.under_way.values()) if (alive := reference())]
+    joined = [
+        (one, refs)
+        for one, refs in sent
+        if one.source_id in sources and any(one.data is part for part in parts)
+    ]
+    return [
+        ref for one, refs in sorted(joined, key=lambda pair: sources.index(pair[0].source_id)) for ref in refs
+    ]
