@@ -102,24 +102,23 @@ def afterwards(bot):
 CHANGING = """
 import os, pytest, autogen
 
+user = autogen.ConversableAgent("user", llm_config=False, human_input_mode="NEVER")
+
 def talk(task):
     model = {"model": "gpt-4o-mini", "base_url": os.environ["MODEL_URL"]}
     config = {"config_list": [model], "cache_seed": None}
     bot = autogen.ConversableAgent("bot", llm_config=config, human_input_mode="NEVER")
-    user = autogen.ConversableAgent("user", llm_config=False, human_input_mode="NEVER")
     return user.initiate_chat(bot, message=task, max_turns=1).summary
 
-@pytest.fixture
-def fresh():
-    return []
+USED = []
 
 @pytest.mark.lamport
 @pytest.mark.parametrize("name", ["same", "changed", "new", "damaged", "wrong", "worse"])
-def test_chat(name, fresh):
-    fresh.append(1)
+def test_chat(name):
+    USED.append(name)  # the replay that finds a divergence must leave nothing behind
     later = "LATER" in os.environ
     talk("Subtract." if later and name in ("changed", "worse") else "Add.")
-    assert fresh == [1] and not (later and name in ("wrong", "worse"))
+    assert USED.count(name) == 1 and not (later and name in ("wrong", "worse"))
 """
 
 

@@ -163,7 +163,10 @@ class Transcript:
         return row if row.text else None
 
     def _fill_message(self, row: Row) -> Row:
-        event, message = row.event, row.event.message or {"content": row.event.message_id}
+        event, message = (
+            row.event,
+            row.event.message or {"content": f"(message {row.event.message_id}, which is not in this log)"},
+        )
         row.kind = "refusal" if event.kind in ("refusal", "reply") else "message"
         if event.kind == "receive":
             row.sender = event.peer

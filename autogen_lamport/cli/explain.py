@@ -83,9 +83,8 @@ def view(
 
     with progress():
         log = read_for_a_page(files)
-        html = page(
-            log, sources.check(log, key=key, checkpoint=checkpoint or None, allow_erased=allow_erased)
-        )
+        report = sources.check(log, key=key, checkpoint=checkpoint or None, allow_erased=allow_erased)
+        html = page(log, report, has_an_anchor=bool(key or checkpoint))
     target = output or Path(files[0]).with_suffix(".html")
     save(log, target, html.encode(), overwrite or is_a_page(target))
     say(f"wrote {target}")

@@ -38,12 +38,18 @@ def recording_path(test_file: Path, test_name: str, chosen: StrPath | None) -> P
 
 class MarkedTest:
     def __init__(
-        self, path: Path, mode: str, options: dict[str, Any], set_environment: Callable[[str, str], None]
+        self,
+        path: Path,
+        mode: str,
+        options: dict[str, Any],
+        set_environment: Callable[[str, str], None],
+        divergence: str | None,
     ) -> None:
+        """`divergence` is what a replay in another process has come to."""
         self.path, self.is_saved = path, False
         self.missing = mode == "none" and not path.exists()
-        self.records = mode == "all" or (mode != "none" and not path.exists())
-        self._lack = None if path.exists() else "it had no recording"
+        self.records = mode == "all" or bool(divergence) or (mode != "none" and not path.exists())
+        self._lack = divergence if path.exists() else "it had no recording"
         self._replayer: OutcomeSource | None = None
         settings = validated(Settings, **{key: options.pop(key) for key in _FOR_REPLAY if key in options})
         if unknown := options.keys() - (Options.model_fields.keys() - _NOT_FOR_A_TEST):

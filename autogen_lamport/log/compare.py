@@ -119,6 +119,8 @@ class Views:
             body = self._normalized({"body": record[key]})
             name = "parameters" if (record["kind"], key) == ("model", "body") else key
             view |= body if name == "body" else {name: body.get("content")}
+        if record["kind"] == "reply" and "function" in record and "body" not in record:
+            view["ends_the_chat"] = True
         if record["kind"] == "model":
             view["messages"] = [self._normalized(piece) for piece in self.requests.messages(record["seq"])]
         return view

@@ -53,8 +53,8 @@ def contrast(first: Record | None, second: Record | None, labels: tuple[str, str
     def labelled(*texts: str) -> list[str]:
         return [f"  {label + ':':<{width}} {text}" for label, text in zip(labels, texts, strict=True)]
 
-    if not (first and second and first["kind"] == second["kind"]):
-        return labelled(_in_a_line(first), _in_a_line(second))
+    if not (first and second and first["kind"] == second["kind"]) or _ends(first) != _ends(second):
+        return [*labelled(_in_a_line(first), _in_a_line(second)), *filter(None, [_question(first, second)])]
     path, ours, theirs = _first_difference(first, second, "")
     path = path.lstrip(".")
     if all(worded := [_field_in_words(view, path) for view in (first, second)]):
@@ -71,15 +71,37 @@ def contrast(first: Record | None, second: Record | None, labels: tuple[str, str
     ]
 
 
+def _ends(view: Record | None) -> bool:
+    return view is not None and (view["kind"] == "chat_end" or "ends_the_chat" in view)
+
+
+def _question(first: Record | None, second: Record | None) -> str:
+    if _ends(first) != _ends(second):
+        return "Has a termination condition, a limit on turns or the way of summing up changed?"
+    kinds = {view and view["kind"] for view in (first, second)}
+    return "Have the group's members changed?" if kinds == {"send", "speaker"} else ""
+
+
+def is_about_the_set_up(first: Record | None, second: Record | None) -> bool:
+    """As against the data, which a tool might have changed."""
+    if not (first and second):
+        return False
+    kinds = {first["kind"], second["kind"]}
+    differs = any(first.get(key) != second.get(key) for key in ("parameters", "unregistered"))
+    return (differs and len(kinds) == 1) or kinds == {"send", "speaker"}
+
+
 def _in_a_line(view: Record | None) -> str:
     if view is None:
         return "nothing"
+    if _ends(view):
+        return _field_in_words(view, "cause") or f"{view['agent']} gives no reply, which ends the chat"
     whom = view.get("peer") or view.get("recipient")
     link = {"receive": "from", "chat_start": "with"}.get(view["kind"], "to")
     said = ", ".join(f"{tool}()" for _, tool in tool_parts(view).calls) or as_text(view.get("content"))
     if view["kind"] == "model" and view["messages"]:
         said = as_text(view["messages"][-1].get("content"))
-    worded = _field_in_words(view, "peer" if view["kind"] == "speaker" else "cause")
+    worded = view["kind"] == "speaker" and _field_in_words(view, "peer")
     head = worded or name_of(view) + (f" {link} {whom}" if whom else "")
     return f"{head}: {_excerpt(said, 0)}" if said else head
 
@@ -99,7 +121,7 @@ def _field_in_words(view: Record, field: str) -> str:
         case "origin":
             return f"{who}'s reply comes from {_ORIGINS.get(str(value), value)}"
         case "cause" if value:
-            return f"the chat ends because of this: {ENDINGS.get(value, value)}"
+            return f"the chat ends: {ENDINGS.get(value, value)}"
         case "withheld":
             return f"{who}'s reply is {'held back by a stop' if value else 'given'}"
         case "peer" if kind == "speaker":

@@ -69,13 +69,13 @@ class Edits:
         earlier = self._last_sends.pop(place, None)
         if earlier and _is_replaced_too_late(earlier, send):
             del self.targets[earlier.seq]
-        if not _SAID_BEFORE.isdisjoint(details) or details.get("via", "publish") != "publish":
+        if not _SAID_BEFORE.isdisjoint(details) or details.get("via") not in (None, "publish", "gate"):
             return
         if responses := tool_responses(message):
             results = self.results_in[send.seq] = self._results_for(send.agent, responses)
             if len(results) == 1 and results[0]:
                 self._stand_for(results[0], send)
-        elif not self._stand_for_last_result(send, message) and _is_text(message, "via" in details):
+        elif not self._stand_for_last_result(send, message) and _is_text(message, details.get("via")):
             self.targets[send.seq] = Target(send.seq, f"{send.agent}'s message")
             self._last_sends[place] = send
 
@@ -89,7 +89,6 @@ class Edits:
         last = self._last_results.get((event.chat_id, event.agent))
         if not (last and _repeats(message, *last)):
             return False
-        del self._last_results[event.chat_id, event.agent]
         self._stand_for(last[1].seq, event)
         return True
 
@@ -105,8 +104,11 @@ def _is_replaced_too_late(earlier: Event, send: Event) -> bool:
     return "via" in earlier.details and "reply" in earlier.details
 
 
-def _is_text(message: Message, is_published: bool) -> bool:
-    return not is_published if tool_parts(message).calls else isinstance(message.get("content"), (str, list))
+def _is_text(message: Message, via: str | None) -> bool:
+    """And on its way, where one that is handed to an agent is the caller's own."""
+    if tool_parts(message).calls:
+        return via is None
+    return via != "gate" and isinstance(message.get("content"), (str, list))
 
 
 def _repeats(message: Message, call: Event, result: Event) -> bool:
@@ -119,4 +121,5 @@ def _repeats(message: Message, call: Event, result: Event) -> bool:
     if tool_parts(message).calls:
         return call.kind == "model" and bool(tool_parts(said).calls)
     is_parsed = call.kind == "model" and isinstance(message.get("content"), Mapping)  # structured output
-    return is_parsed or message.get("content") == said.get("content")
+    is_output = call.kind == "code" and message.get("content") is None  # an event that only holds the result
+    return is_parsed or is_output or message.get("content") == said.get("content")

@@ -17,7 +17,7 @@ from ..protocol.events import event_of
 from ..protocol.findings import Finding
 from ..protocol.messages import Message, history_entry
 from ..protocol.records.base import Event, Record
-from ..protocol.records.kinds import KINDS
+from ..protocol.records.kinds import KINDS, renumbered
 from ..protocol.usage import Spending, Usage
 from ..protocol.values import decode
 from .bodies import BodyReader
@@ -217,15 +217,29 @@ class Log:
             self._sends[record["message_id"]] = event
 
 
+def _moved(record: Record, seq: int, numbers: dict[int, int]) -> Record:
+    """With what it says of earlier records, which may have been moved as well."""
+    numbers[record["seq"]] = seq
+    base = (
+        {"base": numbers.get(record["base"], record["base"])}
+        if record["kind"] == "model" and "base" in record
+        else {}
+    )
+    return record | renumbered(record, record["kind"], numbers) | base | {"seq": seq}
+
+
 def read_lines(lines: Iterator[Line], source: str, into: Log | None = None) -> Log:
     log, scan, last = into or Log(source), Scan(source, lines), 0
+    numbers: dict[int, int] = {}
     for record in scan:
         if scan.unreadable and not log._reads_past_damage:
             break
         # Lines may have been repeated or moved, and everything here tells events apart by number.
         last = max(record["seq"], last + 1)
+        if numbers or last != record["seq"]:
+            record = _moved(record, last, numbers := numbers or {one.seq: one.seq for one in log.events})
         try:
-            log._read(record if last == record["seq"] else record | {"seq": last}, scan)
+            log._read(record, scan)
         except (ValueError, RecursionError) as error:
             raise LogError(f"{source}:{scan.line}: cannot read this line: {error}") from None
     log._broken_at = scan.breaks[0][0] if scan.breaks else None

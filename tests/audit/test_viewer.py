@@ -3,6 +3,7 @@
 
 import json
 import re
+from collections import Counter
 
 import pytest
 from playwright.sync_api import expect
@@ -235,7 +236,48 @@ def test_no_damage_to_any_line_keeps_the_page_from_opening(view, tmp_path):
 
 def test_a_checkpoint_that_does_not_fit_leaves_all_in_doubt(view, log):
     sample_log(log)
-    assert seqs(view(log, checkpoint=[f"3:{'0' * 64}"]), ".event:not(.doubtful)") == []
+    for _ in ("with a chain that holds", "and with a later break"):
+        assert seqs(view(log, checkpoint=[f"3:{'0' * 64}"]), ".event:not(.doubtful)") == []
+        log.write_bytes(log.read_bytes().replace(b"sum is 3", b"sum is 4"))
+
+
+def test_a_lost_request_is_missed_in_later_prompts_and_a_repeated_line_spoils_no_call(view, model, log):
+    user, made = agent("user", default_auto_reply="More."), bot()
+    with lamport.attach(user, made, log=log):
+        user.initiate_chat(made, message="Go.", max_turns=3, silent=True)
+    (first, _, last), lines = events(log, "model"), log.read_bytes().splitlines(keepends=True)
+    at = line_of(log, first.seq) - 1
+    log.write_bytes(b"".join(lines[:at] + lines[at + 1 :]))
+    expect(view(log, address=f"event={last.seq}").locator("#details")).to_contain_text("this prompt are lost")
+    log.write_bytes(b"".join(lines[: at - 3] + lines[at - 4 :]))
+    expect(view(log).locator("#totals")).to_contain_text("3 model calls · 0 tool calls · 300 tokens")
+    assert lamport.read(log).usage.tokens == 300
+
+
+def test_the_counts_of_causality_are_those_of_relation(view):
+    assert python(ROOT / "examples/stop_command.py").returncode == 0
+    recorded, chosen = lamport.read("stop.jsonl"), events("stop.jsonl", "stop")[1]
+    others = [one for one in recorded.events if one != chosen and (one.clock or one.kind == "cancelled")]
+    counts = Counter(recorded.relation(one, chosen) for one in others)
+    expect(fact(view("stop.jsonl", address=f"event={chosen.seq}"), "Causality")).to_have_text(
+        "{before} before, {after} after, {concurrent} concurrent, {unknown} of unknown order".format_map(
+            counts
+        )
+    )
+
+
+def test_no_fork_is_offered_past_an_erased_text(view, log):
+    sample_log(log)
+    last = events(log, "send")[-1].seq
+    lamport.erase(log, "sum is 3")
+    assert view(log, address=f"event={last}").locator("#details code").count() == 0
+    assert view(log, address=f"event={last - 2}").locator("#details code").count() == 1
+
+
+def test_a_teams_members_go_by_their_own_names(view):
+    page = view(ROOT / "tests/stored_logs/agentchat/v2-autogen-agentchat-0.7.jsonl")
+    assert "/" in page.inner_text("#lanes")
+    assert "/" not in "".join(page.locator(".row b").all_inner_texts())
 
 
 def test_a_stop_lists_what_it_prevented(view):

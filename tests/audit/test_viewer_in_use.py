@@ -1,6 +1,7 @@
 """Finding one's way in the page: links, search, filters, keys, and other screens and browsers."""
 # ruff: noqa: F811
 
+import asyncio
 import shlex
 import subprocess
 import time
@@ -11,10 +12,10 @@ from axe_playwright_python.sync_playwright import Axe
 from marionette_driver.marionette import Marionette
 from playwright.sync_api import expect
 from support import refunds
-from support.agents import chatty, manager_of
+from support.agents import agent, chatty, manager_of, scripted
 from support.browser import browser, drawn, program, seqs, view  # noqa: F401
 from support.logs import command, events, sample_log
-from support.messages import results
+from support.messages import calls, results
 from support.rich_chat import RichChat
 
 import autogen_lamport as lamport
@@ -90,6 +91,13 @@ def test_a_hit_far_into_a_message_is_shown_and_escape_keeps_the_place(view, log)
     ) == ("", "", 0)
 
 
+def test_a_search_that_ends_without_a_match_goes_back(view, log):
+    say(log, "one", "two", "three")
+    page = view(log, address=f"event={(seq := events(log, 'send')[0].seq)}")
+    page.type("#search", "threezzz")
+    assert (page.inner_text("#matches"), drawn(page, "selected")) == ("no match", [seq])
+
+
 def test_a_findings_code_is_found(view, rich_log):
     page = view(rich_log)
     page.fill("#search", "orphan-tool-result")
@@ -118,6 +126,9 @@ def test_filters_by_agent_and_kind(view, rich_log):
     page.click("#kind-filter summary")
     page.get_by_label("tool call", exact=True).check()
     assert seqs(page, ".row") == [one.seq for one in events(rich_log, "tool")]
+    page.fill("#search", events(rich_log, "result")[3].data)
+    expect(page.locator("#matches")).to_have_text("1 of 1")
+    page.click("#kind-filter summary")
     page.get_by_label("tool call", exact=True).uncheck()
     page.get_by_label("message", exact=True).check()
     page.click("#agent-filter summary")
@@ -151,6 +162,17 @@ def test_the_time_axis_has_a_bar_for_each_call_as_long_as_it_took(view, model, l
     assert second / first == pytest.approx(lengths[2] / lengths[0], rel=0.1)
     page.click("g.call.tool rect")
     expect(page.locator("#details")).to_contain_text("refunded 3")
+
+
+def test_parallel_calls_each_have_a_bar_of_their_own(view, log):
+    async def wait(a: int, b: int) -> str:
+        await asyncio.sleep(0.1)
+
+    user, caller = agent("user", function_map={"add": wait}), scripted("caller", calls(*"abcdefgh"))
+    with lamport.attach(user, caller, log=log), ThreadPoolExecutor() as pool:
+        pool.submit(asyncio.run, user.a_initiate_chat(caller, message="Go.")).result()
+    bars = view(log, address="axis=time").locator("g.call rect")
+    assert len(set(bars.evaluate_all("all => all.map(e => e.getBoundingClientRect().x)"))) == 8
 
 
 def test_the_fork_command_works_for_each_of_several_results(view, model, log, tmp_path):
@@ -189,6 +211,10 @@ def test_all_can_be_reached_by_keyboard_alone(view, rich_log):
         ".row.selected", "id"
     )
     page.keyboard.press("Enter")
+    chosen = seqs(page, ".row.selected")
+    page.keyboard.press("End")
+    page.wait_for_function("document.querySelector('#details').scrollTop > 0")
+    assert seqs(page, ".row.selected") == chosen
     tab_to("#details .pointer .link")
     page.keyboard.press("Enter")
     expect(page.locator(".row.selected .tag.model")).to_be_visible()

@@ -20,8 +20,8 @@ __all__ = ["is_a_page", "page", "read_for_a_page"]
 _SCRIPTS = ("model", "layout", "diagram", "transcript", "details", "overview", "search", "main")
 
 
-def page(log: Log, report: Report) -> str:
-    """For a log from `read_for_a_page`."""
+def page(log: Log, report: Report, has_an_anchor: bool) -> str:
+    """For a log from `read_for_a_page`. An anchor is the key or checkpoint that it was checked against."""
     assets = files(__name__)
     script = "\n".join((assets / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS)
     return Template((assets / "page.html").read_text(encoding="utf-8")).substitute(
@@ -29,7 +29,7 @@ def page(log: Log, report: Report) -> str:
         script=script,
         script_hash=base64.b64encode(sha256(script.encode()).digest()).decode(),
         # Without a "<", no text can end the element that holds it.
-        data=json.dumps(page_data(log, report), separators=(",", ":")).replace("<", "\\u003c"),
+        data=json.dumps(page_data(log, report, has_an_anchor), separators=(",", ":")).replace("<", "\\u003c"),
     )
 
 

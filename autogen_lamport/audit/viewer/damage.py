@@ -22,18 +22,20 @@ class Place(NamedTuple):
 
 
 class Damage:
-    def __init__(self, log: PageLog, findings: Sequence[Finding]) -> None:
-        self._log = log
+    def __init__(self, log: PageLog, findings: Sequence[Finding], has_an_anchor: bool) -> None:
+        self._log, self._has_an_anchor = log, has_an_anchor
         about_lines = [found for found in findings if is_about_a_line(found) and found.source == log.source]
         self._lines = _read(log, {found.line for found in about_lines}) if about_lines else {}
         starts = (self._first_doubtful_line(found) for found in about_lines)
         self.doubtful_from = min(filter(None, starts), default=None)
 
     def _first_doubtful_line(self, found: Finding) -> int | None:
-        """A key or a checkpoint that does not fit leaves every line in doubt."""
+        """A key or checkpoint that does not fit, or that a break keeps from being tried, vouches for none."""
         if found.code == "unsigned-tail":
             return (found.line or 0) + 1
-        return None if found.code in ("torn-tail", "unclosed") else self._log._broken_at or 1
+        if found.code in ("torn-tail", "unclosed"):
+            return None
+        return 1 if self._has_an_anchor else self._log._broken_at or 1
 
     def is_doubtful(self, seq: int) -> bool:
         return self.doubtful_from is not None and self._log.lines[self._index(seq)] >= self.doubtful_from

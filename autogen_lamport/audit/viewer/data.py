@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import shlex
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ...log.reader import Log
@@ -37,8 +37,8 @@ _COLUMNS = (
 _FLAGS = ("DRAWN", "CAUSAL", "GAP", "BROADCAST", "DOUBTFUL", "EDITABLE", "CALL", "FAILED")
 
 
-def page_data(log: Log, report: Report) -> dict[str, Any]:
-    page = _Page(log, report)
+def page_data(log: Log, report: Report, has_an_anchor: bool) -> dict[str, Any]:
+    page = _Page(log, report, has_an_anchor)
     return {
         "title": " + ".join(part.source for part in log.parts),
         "summary": report.summary(),
@@ -54,15 +54,16 @@ def page_data(log: Log, report: Report) -> dict[str, Any]:
 
 
 class _Page:
-    def __init__(self, log: Log, report: Report) -> None:
+    def __init__(self, log: Log, report: Report, has_an_anchor: bool) -> None:
         self.tables, self._log = Tables(), log
         self._transcript = Transcript(log)
         self._causality = Causality(log.events, log.shows_every_delivery)
-        self._damage = {part: Damage(part, report.findings) for part in parts_of(log)}
+        self._damage = {part: Damage(part, report.findings, has_an_anchor) for part in parts_of(log)}
         self._seqs = {
             (part.source, own.seq): event.seq for event in log.events for part, own in [log._origin(event)]
         }
         self._numbers = set(self._seqs.values())
+        self._short = _short_names(log.agents)
         self._lanes: dict[str, int] = {}
         self._processes: dict[int, str] = {}
         self._rows = list(self._transcript.rows)
@@ -101,7 +102,10 @@ class _Page:
         return {
             "start": self._start * 1000,
             "events": {name: [entry[at] for entry in entries] for at, name in enumerate(_COLUMNS)},
-            "lanes": [[name, self._processes.get(lane, "")] for name, lane in self._lanes.items()],
+            "lanes": [
+                [name, self._processes.get(lane, ""), self._short.get(name, name)]
+                for name, lane in self._lanes.items()
+            ],
             "rows": list(map(self._row, self._rows)),
             "calls": self._calls(),
             "links": links,
@@ -212,8 +216,8 @@ class _Page:
         fields = {
             "depth": row.depth,
             "text": text(row.text),
-            "sender": text(row.sender),
-            "to": text(", ".join(row.recipients)),
+            "sender": text(self._short.get(row.sender or "", row.sender)),
+            "to": text(", ".join(self._short.get(name, name) for name in row.recipients)),
             "origin": row.origin,
             "reply": self.tables.fields({key: value for key, value in reply.items() if value is not False}),
             "tools": tools,
@@ -251,6 +255,8 @@ class _Page:
         can_fork = not part.reconstructed and part._broken_at is None
         return {
             "name": part.source,
+            "erasedFrom": min(part.erased.values(), default=None),
+            "isRedacted": bool(part.header.get("redacted")),
             "argument": shlex.quote(f"./{part.source}" if part.source[0] == "-" else part.source)
             if can_fork
             else None,
@@ -273,6 +279,13 @@ class _Page:
         usage = self._log.usage
         agents = [[name, own.tokens, own.cost] for name, own in usage.by_agent.items()]
         return {"tokens": usage.tokens, "cost": usage.cost, "agents": agents}
+
+
+def _short_names(agents: Collection[str]) -> dict[str, str]:
+    """Without their team's, where that leaves no doubt."""
+    tails = Counter(name.rpartition("/")[2] for name in agents)
+    parted = (name.rpartition("/") for name in agents)
+    return {f"{team}/{own}": own for team, _, own in parted if team in agents and tails[own] == 1}
 
 
 def _usage(usages: list[Record], has_failed: bool) -> Record:

@@ -33,16 +33,13 @@ function aboutEvent(event) {
 }
 
 function factsOf(event, row) {
-  const tally = [0, 0, 0, 0], stamps = causesOf(event).map((cause) => events.clock[cause]).filter(Boolean);
-  for (let other = 0; state.relations && other < count; other++) {
-    if (is(other, DRAWN) && is(other, CAUSAL) && events.lane[other] >= 0) tally[state.relations[other]]++;
-  }
+  const stamps = causesOf(event).map((cause) => events.clock[cause]).filter(Boolean);
   const stamp = stamps.length ? `, from a stamp of ${stamps.reduce((a, b) => Math.max(a, b))}` : "";
   const reply = Object.fromEntries(fieldsOf(row?.reply)), time = events.time[event];
   return [
     ["Clock", events.clock[event] && `${events.clock[event]}${stamp}`],
     ["Time", time !== null && `${asDate(time)} (+${asLength(time / 1000)})`],
-    ["Causality", state.relations && `${tally[PAST]} before, ${tally[FUTURE]} after, ${tally[APART]} ${byId("apart").textContent}`],
+    ["Causality", state.relations && state.tally.counts],
     ["Process", data.parts[1] && events.seq[event] > 0 && `${data.parts[events.part[event]].name}, event ${events.seq[event] - events.shift[event]}`],
     ["Author", isMessage(row) && texts[row.sender ?? 0]],
     ["Reached", row?.kind === "message" && texts[row.to ?? 0]],
@@ -111,6 +108,7 @@ function aboutCall(start) {
     heading(`${CALL_NAMES[kindOf(start)] ?? kindOf(start)}${purpose === "speaker" ? " to pick the speaker" : ""}`, isOwn ? "" : button("link", `event ${events.seq[start]}`, () => goTo(start))),
     facts([
       ["Tool", call.tool],
+      ["Error", end && Object.fromEntries(fieldsOf(events.fields[end])).error],
       ["Model", [...new Set([texts[model], usage.model].filter(Boolean))].join(", answered by ")],
       ["Began", events.time[start] !== null && asDate(events.time[start])],
       ["Latency", seconds === null ? "it never ended" : asLength(seconds)],
@@ -121,7 +119,7 @@ function aboutCall(start) {
     ]),
     ...tools.map(([name, schema]) => folding(`Schema of ${texts[name]}`, () => [longText(texts[schema])])),
     ...(isOwn && events.content[start] ? copiable("Input", texts[events.content[start]]) : NONE),
-    ...(isOwn && end ? copiable(`${is(end, FAILED) ? "Failure" : "Result"}, event ${events.seq[end]}`, texts[events.content[end]]) : NONE),
+    ...(isOwn && end && events.content[end] ? copiable(`${is(end, FAILED) ? "Failure" : "Result"}, event ${events.seq[end]}`, texts[events.content[end]]) : NONE),
     ...(call.pieces ? aboutPrompt(promptOf(start)) : NONE),
   ];
 }
@@ -130,21 +128,26 @@ function aboutCall(start) {
 function promptOf(start) {
   const chain = [];
   for (let call = data.calls[start]; call?.pieces; call = data.calls[call.base]) chain.push(call.pieces);
-  return chain.reduceRight((old, pieces) => {
+  let isWhole = true;
+  const messages = chain.reduceRight((old, pieces) => {
+    isWhole &&= pieces.every((piece) => typeof piece === "number" || piece[1] <= old.length);
     const [first, ...rest] = pieces, keepsAll = first?.[0] === 0 && first[1] === old.length;
     const expand = (some) => some.flatMap((piece) => (typeof piece === "number" ? piece : old.slice(...piece)));
     if (!keepsAll) return expand(pieces);
     for (const message of expand(rest)) old.push(message);  // a copy at each step would be quadratic
     return old;
   }, []);
+  return [messages, isWhole];
 }
 
-function aboutPrompt(prompt) {
-  const parts = (message) => data.messages[message].map((text) => texts[text]);
+function aboutPrompt([prompt, isWhole]) {
+  const sent = prompt.reduce((sum, message) => sum + data.messages[message][2], 0);
+  const parts = (message) => data.messages[message].slice(0, 2).map((text) => texts[text]);
   const build = (message) => element("div", "", element("div", "hint", parts(message)[0]), longText(parts(message)[1]));
   const between = prompt.length > 2 * LAST_MESSAGES ? prompt.slice(1, -LAST_MESSAGES) : NONE;
   return [
-    heading(`Prompt, ${counted(prompt.length, "message")}`, copyButton("the prompt", () => prompt.map((message) => parts(message).join(":\n")).join("\n\n"))),
+    heading(`Prompt, ${counted(sent, "message")}`, copyButton("the prompt", () => prompt.map((message) => parts(message).join(":\n")).join("\n\n"))),
+    ...(isWhole ? NONE : [element("p", "doubt", "Other messages of this prompt are lost with a damaged line.")]),
     ...prompt.slice(0, 1).map(build),
     ...(between.length ? [folding(`${between.length} more messages`, () => [paged(between, build)])] : NONE),
     ...prompt.slice(1 + between.length).map(build),
@@ -153,11 +156,12 @@ function aboutPrompt(prompt) {
 
 function aboutFork(event, rowsEvent) {
   const edited = [event, rowsEvent].find((each) => is(each, EDITABLE)), from = edited ?? event;
-  const log = data.parts[events.part[from]].argument, seq = events.seq[from] - events.shift[from];
+  const { argument: log, erasedFrom, isRedacted } = data.parts[events.part[from]], seq = events.seq[from] - events.shift[from];
   if (!log || seq < 1) return NONE;
+  if (erasedFrom && erasedFrom <= seq) return [heading("Fork from here"), element("p", "hint", "It cannot: a text that it would need is erased.")];
   const option = edited === undefined ? `--live-after ${seq}` : `--edit ${seq}='new text'`;
   const output = log === "fork.jsonl" ? "fork-2.jsonl" : "fork.jsonl";
-  const command = `autogen-lamport replay ${option} -o ${output} ${log} app.py`;
+  const command = `autogen-lamport replay ${option}${isRedacted ? " --allow-redacted" : ""} -o ${output} ${log} app.py`;
   return [
     heading("Fork from here", copyButton("the command", () => command)),
     element("code", "", command),

@@ -20,14 +20,15 @@ function shape(tag, attributes, parent) {
 function sizeDiagram() {
   const extent = byId("diagram-extent"), lanes = layout.lanes.map((lane) => data.lanes[lane]);
   extent.style.height = `${layout.height}px`;
-  const longest = lanes.reduce((most, [name]) => Math.max(most, name.length), 0);
+  const longest = lanes.reduce((most, [, , own]) => Math.max(most, own.length), 0);
   const fair = Math.floor((diagram.clientWidth - gutter()) / Math.max(1, lanes.length));
   laneWidth = Math.max(NARROWEST_LANE, fair, Math.min(WIDEST_NAME, longest * 3.6 + 16));  // a name may take two lines
   extent.style.width = `${gutter() + laneWidth * lanes.length}px`;
   byId("lanes").style.paddingLeft = `${gutter()}px`;
-  byId("lanes").replaceChildren(...lanes.map(([name, process]) => {
-    const words = name.slice(0, 200).split(/(?<=[_/@.])/).flatMap((word) => [word, element("wbr")]);
-    const label = element("div", "", ...words, process && element("small", "", process));
+  byId("lanes").replaceChildren(...lanes.map(([name, process, own]) => {
+    const words = own.slice(0, 200).split(/(?<=[_/@.])/).flatMap((word) => [word, element("wbr")]);
+    const small = (className, text) => text && element("small", className, text);
+    const label = element("div", "", small("team", name.slice(0, -own.length)), ...words, small("", process));
     label.title = name;
     label.style.width = `${laneWidth}px`;
     return label;
@@ -46,7 +47,7 @@ function drawDiagram() {
     const x = xOfColumn(column);
     if (x > left && x < right) shape("line", { class: "lane", x1: x, x2: x, y1: 0, y2: height }, drawing);
   });
-  if (state.byTime) drawTimes(top, height, width);
+  const moments = state.byTime ? drawTimes(top, height, width) : NONE;
   const shown = new Map();  // each drawn event, with those that are folded into it
   for (let event = 0, passing = 0; event < count; event++) {
     if (y[event] < from || leader[event] < 0) continue;
@@ -62,6 +63,10 @@ function drawDiagram() {
     if (events.lane[event] < 0) drawStop(event, top, width);
     else if (isAcross(event, event)) drawEvent(event, folded, top);
   }
+  if (state.byTime) shape("rect", { class: "gutter", x: diagram.scrollLeft, width: GUTTER, height }, drawing);
+  for (const [at, time] of moments) {
+    shape("text", { class: "time", x: diagram.scrollLeft + GUTTER - 4, y: at }, drawing).textContent = asMoment(time);
+  }
 }
 
 // An event that is not drawn is stood for by the last before it that is.
@@ -72,32 +77,41 @@ function drawnFor(event) {
 
 const asMoment = (time) => (time < 1e5 ? `${(time / 1000).toFixed(3)} s` : asLength(time / 1000));
 
+// Gives the grid's lines, whose labels go on top of all else.
 function drawTimes(top, height, width) {
-  const { order, times, y } = layout, ends = data.lanes.map(() => []);
-  let labelled = -Infinity;
+  const { order, times, y } = layout, ends = data.lanes.map(() => []), moments = [], bars = [];
+  let lastLine = -Infinity;
   for (let at = 0; at < count; at++) {
     const event = order[at], end = is(event, CALL) ? data.calls[event].end : undefined;
     if (y[event] > top + height) continue;
-    if (y[event] >= top && y[event] - labelled > 2 * LEVEL && events.time[event] !== null) {
-      labelled = y[event];
+    if (y[event] >= top && y[event] - lastLine > 2 * LEVEL && events.time[event] !== null) {
+      lastLine = y[event];
       shape("line", { class: "tick", x1: GUTTER, x2: width, y1: y[event] - top, y2: y[event] - top }, drawing);
-      shape("text", { class: "time", x: GUTTER - 4, y: y[event] - top }, drawing).textContent = asMoment(times[event]);
+      moments.push([y[event] - top, times[event]]);
     }
     const bottom = end ? y[end] : y[event] + LEVEL;
     if (!is(event, CALL) || bottom < top || layout.columns[events.lane[event]] < 0) continue;
     const taken = ends[events.lane[event]], free = taken.findIndex((until) => until <= y[event]);
     const slot = free < 0 ? taken.length : free;  // calls that overlap stand side by side
     taken[slot] = bottom;
-    drawCall(event, Math.min(slot, 5), Math.max(y[event] - top, -LEVEL), Math.min(bottom - top, height + LEVEL));
+    bars.push([event, slot, Math.max(y[event] - top, -LEVEL), Math.min(bottom - top, height + LEVEL)]);
   }
+  const labelled = data.lanes.map(() => -Infinity);
+  for (const [start, slot, from, to] of bars) {
+    const lane = events.lane[start], step = Math.min(11, (laneWidth - 3 * HALF_HEIGHT - 6) / ends[lane].length);
+    const label = Math.max(Math.min((from + to) / 2, from + LEVEL), labelled[lane] + LEVEL / 2);
+    if (label <= to) labelled[lane] = label;
+    drawCall(start, slot * step, step * 0.8, from, to, label <= to ? label - from : null);
+  }
+  return moments;
 }
 
-function drawCall(start, slot, from, to) {
+function drawCall(start, offset, width, from, to, labelAt) {
   const isChosen = callOf(state.event) === start, seconds = secondsOf(start);
-  const group = clickable(start, `call ${toneOf(start)} ${isChosen ? "chosen" : ""}`, xOf(start) + HALF_HEIGHT + 6 + slot * 11, from);
-  shape("rect", { width: 9, height: Math.max(4, to - from), rx: 2 }, group);
+  const group = clickable(start, `call ${toneOf(start)} ${isChosen ? "chosen" : ""}`, xOf(start) + HALF_HEIGHT + 6 + offset, from);
+  shape("rect", { width, height: Math.max(4, to - from), rx: 2 }, group);
   const length = seconds === null ? "never ended" : asLength(seconds);
-  if (!slot) shape("text", { x: -HALF_HEIGHT - 12, y: (to - from) / 2 }, group).textContent = length;
+  if (labelAt !== null) shape("text", { x: -HALF_HEIGHT - 12 - offset, y: labelAt }, group).textContent = length;
   group.firstChild.textContent += `, ${length}`;
 }
 

@@ -3,7 +3,8 @@
 function select(event, record = "replaceState") {
   state.event = event;
   state.relations = is(event, CAUSAL) ? relationsTo(event) : null;
-  byId("apart").textContent = apartMeans();
+  state.tally = tallyRelations();
+  byId("apart").textContent = state.tally.apart;
   if (event >= 0) {
     revealEvent(event);
     revealRow(event);
@@ -52,6 +53,7 @@ function selectRow(item) {
 function arrange() {
   layOut();
   byId("rows").style.height = `${layout.tops.at(-1)}px`;
+  byId("rows").classList.toggle("none", !layout.items.length && state.agents.size + state.kinds.size > 0);
   byId("time-axis").checked = state.byTime;
   byId("fold").checked = state.folds;
   for (const [filter, name, chosen] of FILTERS) {
@@ -136,7 +138,7 @@ function escape({ target }) {
     return open.firstChild.focus();
   }
   clearSearch();
-  if (target === byId("search")) transcript.focus();
+  if (target === byId("search") || (cameByKey && byId("side").contains(target))) transcript.focus();
   else select(-1);
 }
 
@@ -148,7 +150,15 @@ const KEYS = {
   a: () => byId("time-axis").click(), b: () => byId("fold").click(),
 };
 
+// Whoever has come into a pane by the keyboard needs these to scroll it.
+const SCROLLING = ["ArrowDown", "ArrowUp", "Home", "End"];
+let usesKeys = false, cameByKey = false;
+document.addEventListener("keydown", () => { usesKeys = true; }, true);
+document.addEventListener("pointerdown", () => { usesKeys = cameByKey = false; }, true);
+document.addEventListener("focusin", () => { cameByKey = usesKeys; });
+
 function actionFor({ key, target, shiftKey }) {
+  if (SCROLLING.includes(key) && cameByKey && target.closest?.("#side, .filter[open]")) return null;
   if (key === "Escape") return escape;
   if (target === byId("search")) return key === "Enter" && (() => showMatch(shiftKey ? -1 : 1));
   if (key === "Enter") return [transcript, diagram, document.body].includes(target) && (() => details.focus());

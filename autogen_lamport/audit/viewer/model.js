@@ -63,10 +63,15 @@ function relationOf(event) {
 }
 
 // The lack of a path proves something only where the log shows all the past of both.
-function apartMeans() {
-  const isApart = (event) => !state.relations?.[event] && is(event, DRAWN) && events.lane[event] >= 0;
-  const hasGap = is(state.event, GAP) || events.flags.some((flags, event) => flags & GAP && isApart(event));
-  return data.complete && !hasGap ? "concurrent" : "of unknown order";
+function tallyRelations() {
+  const tally = { before: 0, after: 0, concurrent: 0, "of unknown order": 0 }, isSure = data.complete && !is(state.event, GAP);
+  for (let event = 0; state.relations && event < count; event++) {
+    if (event === state.event || !is(event, DRAWN) || !is(event, CAUSAL)) continue;
+    tally[[isSure && !is(event, GAP) ? "concurrent" : "of unknown order", "before", "after"][state.relations[event]]]++;
+  }
+  const apart = ["concurrent", "of unknown order"].filter((words) => tally[words]);
+  if (!apart.length) apart.push(isSure ? "concurrent" : "of unknown order");
+  return { apart: apart.join(", or "), counts: ["before", "after", ...apart].map((words) => `${tally[words]} ${words}`).join(", ") };
 }
 
 const CALL_NAMES = {
@@ -86,8 +91,11 @@ function actionOf(event) {
   if (is(event, CALL)) return data.calls[event].tool ? `runs ${nameOfCall(event)}` : `makes a ${nameOfCall(event)}`;
   if (starts.has(event)) return `gets the ${is(event, FAILED) ? "failure" : "result"} of its ${nameOfCall(starts.get(event))}`;
   const row = ownRowOf(event);
-  if (row && !isMessage(row)) return texts[row.text].slice(0, 200).split(/:\s|\n/)[0];
-  const fixed = { turn: "begins a turn", reply: "ends its turn", message: "says", refusal: "is refused", handled: "has handled a message" };
+  if (row && !isMessage(row)) return texts[row.text].slice(0, 200).split(/(?<!\(.*):\s|\n/)[0];
+  const fixed = {
+    turn: "begins a turn", reply: "ends its turn", message: "says", refusal: "is refused", handled: "has handled a message",
+    question: "is asked a question",
+  };
   return kind === "reply" && events.content[event] ? "replies" : fixed[kind] ?? kind.replaceAll("_", " ");
 }
 

@@ -36,6 +36,7 @@ class PageLog(Log):
         self.first_lines: list[int] = []  # where its bodies begin
         self.bookkeeping: list[Record] = []
         self.requests: dict[int, Record] = {}
+        self.erased: dict[int, int] = {}  # the record of each such body
         self._last_line = 0
 
     def _read(self, record: Record, scan: Scan) -> None:
@@ -50,7 +51,7 @@ class PageLog(Log):
             self.requests |= {record["seq"]: record} if record["kind"] == "model" else {}
         elif not KINDS[record["kind"]].is_event:
             self.bookkeeping.append(record)
-        self._last_line = scan.line
+        self._last_line, self.erased = scan.line, scan.erased
         if scan.unreadable and scan.count > 1 and not self.header:
             self._first_hash = ""  # the file's first record is not the first that could be read
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from ...log.contrast import tools_in
-from ...protocol.messages import as_text
+from ...protocol.messages import as_text, tool_responses
 from ...protocol.values import encode
 from ..calls import whole_text
 from .reading import PageLog
@@ -20,7 +20,7 @@ class Tables:
         self._texts: dict[Hashable, int] = {"": 0}
         self._fields: dict[Hashable, int] = {(): 0}
         self._setups: dict[Hashable, int] = {(0, 0, ()): 0}
-        self._messages: dict[Hashable, int] = {(0, 0): 0}
+        self._messages: dict[Hashable, int] = {(0, 0, 0): 0}
         self._pieces: dict[Hashable, int] = {}
 
     def text(self, text: str | None) -> int:
@@ -52,8 +52,11 @@ class Tables:
                 message = log._bodies.message(piece)
             except ValueError as error:
                 message = {"content": f"[unreadable: {error}]"}
+            count = len(tool_responses(message)) or 1  # the host sends each result by itself
             who = " · ".join(as_text(message.pop(name)) for name in ("role", "name") if message.get(name))
-            self._pieces[key] = _number(self._messages, (self.text(who), self.text(whole_text(message))))
+            self._pieces[key] = _number(
+                self._messages, (self.text(who), self.text(whole_text(message)), count)
+            )
         return self._pieces[key]
 
     def as_lists(self) -> dict[str, list[Any]]:

@@ -27,7 +27,7 @@ function buildRow(item, isChosen) {
     height: `${tops[item + 1] - tops[item]}px`,
     paddingLeft: `${10 + INDENT * Math.min(rowOf(event)?.depth ?? 0, 8)}px`,
   });
-  const sender = row ? texts[row.sender ?? 0] || (isMessage(row) && "(unnamed)") : agentOf(event);
+  const sender = row ? texts[row.sender ?? 0] || (isMessage(row) && "(unnamed)") : data.lanes[events.lane[event]]?.[2];
   const part = isChosen && state.event !== event ? `${numberOf(state.event)} in ` : "";
   const head = built.appendChild(element("div", "head", element("span", "number", `${part}${numberOf(event)}`)));
   if (sender) head.append(element("b", "", sender));

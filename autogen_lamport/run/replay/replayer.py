@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from ...log.bodies import BodyReader
 from ...log.compare import STOPS, Views, is_compared, strand_of
-from ...log.contrast import contrast, name_of
+from ...log.contrast import contrast, is_about_the_set_up, name_of
 from ...log.intact import IntactLog
 from ...log.rebuilding import HistoryBook, HistoryKey
 from ...protocol.errors import LogError, ReplayDivergence
@@ -216,7 +216,11 @@ class Replayer(OutcomeSource):
                     else f"the replay ended before {name_of(at)}"
                 )
             views = recorded and self._recorded.view(recorded), actual and self._actual.view(actual)
-            lines = [title, *contrast(*views, ("recorded", "actual")), *self._hints()]
+            lines = [
+                title,
+                *contrast(*views, ("recorded", "actual")),
+                *self._hints(is_about_the_set_up(*views)),
+            ]
         self._divergence = self._journal.failure = ReplayDivergence(
             f"{self._place(at)}: " + "\n".join(lines),
             self._recorded.event(recorded) if recorded else None,
@@ -225,8 +229,8 @@ class Replayer(OutcomeSource):
         )
         return self._divergence
 
-    def _hints(self) -> Iterator[str]:
-        if self._served_a_tool:
+    def _hints(self, has_another_cause: bool) -> Iterator[str]:
+        if self._served_a_tool and not has_another_cause:
             yield "Tools were not run. If the chat depends on a tool's side effects, pass run_tools=True."
         if self._recording.redacted and not self._recorder.options.redact:
             yield "The log is redacted: pass the same `redact`, so that both sides are compared redacted."
@@ -235,6 +239,8 @@ class Replayer(OutcomeSource):
         def opens_alike(send: Record | None) -> bool:
             if send is None:  # a team that goes on without a task
                 return opener is None
+            if "edited" in send:  # the program still gives the text that was replaced
+                return True
             said = self._recording.bodies.message(send).get("content")
             said = said.get("task") if send["kind"] == "pattern" and isinstance(said, dict) else said
             if not (isinstance(said, str) and isinstance(opener, str)):

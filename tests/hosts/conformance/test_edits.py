@@ -6,6 +6,7 @@ from support.messages import calls
 from support.refunds import Shop, answer, finish
 
 import autogen_lamport as lamport
+from autogen_lamport.patterns import reflect
 
 
 def record(model, log, text="refund 3 4", **options):
@@ -204,3 +205,13 @@ def test_a_redacted_log_is_edited_only_on_request(model, log):
     seq = seq_of(record(model, log, redact=lambda text: text), "result", "refunded 3")
     with pytest.raises(lamport.LamportError, match="allow_redacted"):
         fork(log, {seq: "declined"})
+
+
+def test_a_patterns_answer_is_edited_by_the_row_that_shows_it(model, log):
+    def draft(run):
+        return reflect(run, "Write.", author=any_host.expert("writer"), verify=lambda draft: []).best
+
+    with lamport.attach(log=log) as run:
+        said = draft(run)
+    with lamport.replay(log=log, edit={seq_of(lamport.read(log), "send", said): "Better."}) as run:
+        assert (draft(run), len(model.bodies)) == ("Better.", 1)

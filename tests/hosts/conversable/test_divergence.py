@@ -253,7 +253,8 @@ def test_another_kind_of_event_is_told_in_words(recording):
             entry["config"].max_round = 2
     with pytest.raises(lamport.ReplayDivergence) as caught, lamport.replay(team.manager, log=recording):
         team.chat()
-    assert "recorded: manager picks runner to speak\n  actual:   manager's reply" in str(caught.value)
+    assert "recorded: manager picks runner to speak\n  actual:   manager gives no reply" in str(caught.value)
+    assert str(caught.value).split("\n")[3].startswith("Has a termination condition, a limit on turns")
     assert "{" not in str(caught.value)
 
 

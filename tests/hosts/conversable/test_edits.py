@@ -1,5 +1,6 @@
 import asyncio
 import random
+from functools import partial
 
 import autogen
 import pytest
@@ -106,3 +107,15 @@ def test_a_direct_call_of_the_client_gets_the_edit(model, log):
     talk(lambda bot: lamport.attach(bot, log=log))
     edit = {events(log, "result")[0].seq: "new"}
     assert talk(lambda bot: lamport.replay(bot, log=log, edit=edit)) == (["new"], "new")
+
+
+def test_a_fork_replays_though_a_later_chat_opens_with_the_text_that_was_replaced(log):
+    def talk(begin):
+        with begin(user := agent("user"), clerk := agent("clerk")):
+            chats = [user.initiate_chat(clerk, message="task", max_turns=1) for _ in range(2)]
+        return events(begin.keywords.get("out", log), "send")[::2], chats
+
+    talk(partial(lamport.attach, log=log))
+    talk(partial(lamport.replay, log=log, edit={events(log, "send")[0].seq: "other"}, out="fork"))
+    sends, _ = talk(partial(lamport.replay, log="fork", out="again"))
+    assert [one.message["content"] for one in sends] == ["other", "task"]
