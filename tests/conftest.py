@@ -11,9 +11,10 @@ pytest.register_assert_rewrite("support")
 
 # Each environment has one generation of AutoGen, and `make test` runs them all.
 if find_spec("autogen"):
-    collect_ignore = ["hosts/agentchat"]
+    collect_ignore = ["hosts/agentchat", "hosts/agent_framework"]
 else:
     collect_ignore = ["hosts/conversable", "stored_logs", "test_pytest_plugin.py"]
+    collect_ignore += ["hosts/agentchat" if find_spec("agent_framework") else "hosts/agent_framework"]
     collect_ignore += [
         "audit/test_viewer.py",
         "audit/test_viewer_in_use.py",

@@ -134,9 +134,10 @@ class PublishedMessages(Place):
             resumption.waiting_turns.of(seat.name, self.journal.rules.approvals.open) if resumption else None
         )
 
-    def messages_of_waiting_turn(self, seat: Seat) -> list[tuple[Record, Message]]:
+    def messages_of_waiting_turn(self, seat: Seat, or_cut_off: bool = False) -> list[tuple[Record, Message]]:
         """Each with its send, if the log that was resumed left the agent's turn waiting for approval."""
-        if not (turn := self._waiting_turn(seat)):
+        earlier = self.recorder.resumption if or_cut_off else None
+        if not (turn := self._waiting_turn(seat) or (earlier and earlier.waiting_turns.cut_off(seat.name))):
             return []
         sends = {send["message_id"]: send for send in self.host.sends.values() if "message_id" in send}
         return [

@@ -24,12 +24,16 @@ class WaitingTurns:
     def __init__(self) -> None:
         self._latest: dict[str, WaitingTurn] = {}
         self._waiting: dict[str, WaitingTurn] = {}
+        self._in_open_chats: dict[str | None, dict[str, WaitingTurn]] = {}
 
     def add(self, record: Record) -> None:
         kind, agent = record["kind"], record.get("agent", "")
         if kind == "turn":
             earlier = self._waiting.get(agent)
             self._latest[agent] = WaitingTurn(record["seq"], earlier.given.copy() if earlier else [])
+            self._in_open_chats.setdefault(record.get("chat_id"), {})[agent] = self._latest[agent]
+        elif kind == "chat_end":
+            self._in_open_chats.pop(record["chat_id"], None)
         elif (turn := self._latest.get(agent)) and record.get("within") == turn.seq:
             if kind == "receive":
                 if self._waiting.pop(agent, None):
@@ -46,6 +50,11 @@ class WaitingTurns:
     def of(self, agent: str, still_open: Container[str]) -> WaitingTurn | None:
         turn = self._waiting.get(agent)
         return turn if turn and any(key in still_open for key in turn.approvals) else None
+
+    def cut_off(self, agent: str) -> WaitingTurn | None:
+        """Its last turn, if a crash has kept that one's chat from ending."""
+        latest = self._latest.get(agent)
+        return latest if any(turns.get(agent) is latest for turns in self._in_open_chats.values()) else None
 
     def forget(self, agent: str) -> None:
         self._waiting.pop(agent, None)

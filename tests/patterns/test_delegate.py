@@ -1,4 +1,5 @@
 import asyncio
+import re
 
 import pytest
 from support.any_host import expert
@@ -105,7 +106,7 @@ def test_a_failed_worker_fails_only_its_dependents_and_the_lead_is_told(model, l
     result = delegated(log, warnings=["failed-dependency"])
     assert [task.status for task in result.tasks] == ["failed", "failed", "completed"]
     report = asked(model, "lead")[1]
-    assert "It failed: InternalServerError" in report and 'the task "a" failed' in report
+    assert re.search("It failed: .*InternalServerError", report) and 'the task "a" failed' in report
     assert API_KEY not in report and asked(model, "poet") == ["Do c."]
 
 

@@ -1,13 +1,15 @@
 import asyncio
 
 import pytest
-from support.any_host import expert
+from support.any_host import FRAMEWORK, expert
 from support.bus import in_a_loop
 from support.patterns import after_a_tool, asked, cast, critique, plan
 
 import autogen_lamport as lamport
 from autogen_lamport.bus import Bus
 from autogen_lamport.patterns import a_delegate, a_review, review
+
+pytestmark = pytest.mark.skipif(FRAMEWORK, reason="its agents cannot be served")
 
 
 def look(at: str) -> str:

@@ -2,7 +2,7 @@
 
 import pytest
 from hypothesis import given
-from support.any_host import CONVERSABLE
+from support.any_host import CONVERSABLE, FRAMEWORK
 from support.fuzzing import STORED, forged, fuzzed, refusal_allowed
 from support.logs import codes, rechain
 from support.patterns import SCENES, Scene
@@ -13,7 +13,9 @@ if CONVERSABLE:
     from support.agents import CLASSIC
 
 HOST = "agentchat-0.7" if not CONVERSABLE else "0.14" if CLASSIC else "agentchat-0.2"
-RECORDING = STORED / "patterns" / f"v2-autogen-{HOST}.jsonl"
+RECORDING = (
+    STORED / "patterns" / ("v2-agent-framework-1.26.jsonl" if FRAMEWORK else f"v2-autogen-{HOST}.jsonl")
+)
 
 
 def play(run, model):

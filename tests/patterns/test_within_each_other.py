@@ -4,6 +4,7 @@ import re
 import time
 
 import pytest
+from support import any_host
 from support.any_host import CONVERSABLE, expert
 from support.logs import assert_clean
 from support.messages import calls
@@ -52,9 +53,7 @@ def test_a_reflection_without_a_first_draft_begins_anew(model, log, nothing):
 
 def with_a_helper(helper):
     if not CONVERSABLE:
-        from autogen_agentchat.tools import AgentTool
-
-        return expert("worker", AgentTool(helper))
+        return expert("worker", any_host.as_tool(helper))
     worker = expert("worker")
     worker.register_nested_chats([{"recipient": helper, "max_turns": 1}], lambda sender: sender is not helper)
     worker.initiate_chat(helper, message="Do z.", max_turns=1)

@@ -2,9 +2,7 @@
 
 from contextlib import suppress
 
-import openai
-
-from .any_host import Cancelled, Team, leave_out_results
+from .any_host import BadRequest, Cancelled, Team, leave_out_results
 from .messages import calls
 
 
@@ -13,13 +11,13 @@ def one_call(request):
 
 
 def after_a_cancellation(begin):
-    with begin(*(made := Cancelled()).everyone), suppress(openai.BadRequestError):
+    with begin(*(made := Cancelled()).everyone), suppress(BadRequest):
         made.cancel()
         made.say("Well?")
 
 
 def without_results(begin):
     leave_out_results((team := Team()).planner)
-    with begin(team.root), suppress(openai.BadRequestError, RuntimeError):
+    with begin(team.root), suppress(BadRequest, RuntimeError):
         team.talk("Add.")
         team.talk("More.")

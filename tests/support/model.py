@@ -5,12 +5,15 @@ import re
 import threading
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import openai
 import pytest_httpx2  # noqa: F401  (registers the "httpcore2" mocker, which openai 3 needs)
 import respx
+
+from .responses_api import Responses, as_events
 
 BASE_URL = "http://127.0.0.1:9/v1"
 API_KEY = "sk-test-0123456789abcdefghijklmnop"
@@ -89,15 +92,20 @@ def as_chunks(completion):
 def mocked_model():
     fake = FakeModel()
 
-    def handle(request):
-        status, payload = fake.respond(request.content)
+    def handle(respond, as_stream, request):
+        status, payload = respond(request.content)
         if status == 200 and json.loads(request.content).get("stream"):
-            return httpx.Response(200, text=as_chunks(payload), headers={"Content-Type": "text/event-stream"})
+            return httpx.Response(200, text=as_stream(payload), headers={"Content-Type": "text/event-stream"})
         return httpx.Response(status, json=payload)
 
     using = "httpcore" if openai.__version__.startswith(("1.", "2.")) else "httpcore2"
     with respx.mock(using=using, assert_all_called=False) as router:
-        router.post(f"{BASE_URL}/chat/completions").mock(side_effect=handle)
+        router.post(f"{BASE_URL}/chat/completions").mock(
+            side_effect=lambda request: handle(fake.respond, as_chunks, request)
+        )
+        fake.serve_responses = lambda: router.post(f"{BASE_URL}/responses").mock(
+            side_effect=partial(handle, Responses(fake).respond, as_events)
+        )
         fake.forget = lambda: (router.reset(), fake.bodies.clear())
         yield fake
 

@@ -50,7 +50,8 @@ class _AgentsRun(RecordedRun):
         if not self.asker:
             await scope.before_use(member)
             state.claim(member, self.options.get("session"))
-        waiting = [] if self.task else scope.messages_of_waiting_turn(member)
+        waiting = [] if self.task else scope.messages_of_waiting_turn(member, or_cut_off=not member.has_run)
+        member.has_run = True
         self.task = self.task or [Message("user", [said["content"]]) for _, said in waiting]
         refs: list[str] = []
         if self.task and not waiting:

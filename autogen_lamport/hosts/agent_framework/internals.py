@@ -67,7 +67,9 @@ def require_attachable(party: Any) -> None:
 
 
 def secrets_of(party: Any) -> Iterator[str]:
-    return secrets_of_client(getattr(party, "client", None))
+    options = getattr(party, "default_options", None) or {}
+    yield from secrets_in({key: part for key, part in options.items() if key.startswith("extra_")})
+    yield from secrets_of_client(getattr(party, "client", None))
 
 
 def secrets_of_client(client: Any) -> Iterator[str]:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from agent_framework import ChatMiddleware, ChatResponse, ChatResponseUpdate, Content, FunctionTool, Message
 
+from ...protocol.errors import LamportError
 from ...protocol.records.base import Record
 from ...protocol.shapes.chat import Chat
 from ..port import (
@@ -44,6 +45,7 @@ class ClientCall(ModelCall):
         "cost": "Agent Framework's clients know none, so give attach `prices`, or limit `tokens`",
     }
     shape = Chat
+    is_half_done = False
 
     def __init__(self, seat: Any, context: Any, sent: list[Any]) -> None:
         self._options, self._session, self._sent = context.options or {}, context.session, sent
@@ -126,6 +128,7 @@ class ClientCall(ModelCall):
         return self.as_chunks([update.text for update in items], value.text if value else "")
 
     def load(self, outcome: Outcome) -> Any:
+        self.is_half_done = "cancelled" in outcome.fields
         fields = {"messages": [from_chat(outcome.body)], **outcome.effects.get("response", {})}
         fields.pop("type", None)
         return ChatResponse(**fields, response_format=self._options.get("response_format"))
@@ -217,8 +220,12 @@ async def _items(
     except Halted:
         if not turn:
             raise
+    except Exception as error:  # a client wraps whatever its SDK raises
+        if isinstance(error.__cause__, LamportError):
+            raise error.__cause__ from None
+        raise
     if turn:
-        turn.was_halted = call.is_cut or response is nothing
+        turn.was_halted = call.is_half_done or response is nothing
         turn.expect_results_of(response.messages)
     if is_on_a_server:
         session.state.pop(_UNSENT, None)

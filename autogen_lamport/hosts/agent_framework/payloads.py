@@ -39,6 +39,13 @@ def to_chat(message: Any) -> list[dict[str, Any]]:
     return SHAPE.to_chat(message.to_dict())
 
 
+def to_state(message: Any) -> dict[str, Any]:
+    """With its role last, as a log gives it back, or a resume would take it for changed."""
+    dumped: dict[str, Any] = message.to_dict()
+    dumped["role"] = dumped.pop("role")
+    return dumped
+
+
 def from_chat(said: dict[str, Any]) -> Any:
     """For what a repair or an edit has made, which is only ever text, calls and results."""
     if said.get("role") == "tool":

@@ -14,6 +14,7 @@ from support.refunds import Shop, answer, cut_after, finish, pending, until
 import autogen_lamport as lamport
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+runs_code = pytest.mark.skipif(Coder is None, reason="this host runs code only as a tool")
 
 
 @pytest.fixture(autouse=True)
@@ -234,6 +235,7 @@ def test_bad_options_are_refused(log, options):
     assert not log.exists()
 
 
+@runs_code
 @pytest.mark.parametrize("approved", [True, False])
 def test_code_blocks_wait_too(log, approved):
     made = Path("made").absolute()
@@ -384,6 +386,7 @@ def test_an_approval_does_not_cover_the_arguments_that_redact_has_left(log):
         assert [call.arguments for call in run.pending_approvals] == [{"amount": 99}]
 
 
+@runs_code
 @pytest.mark.filterwarnings("ignore:code was interrupted")
 @pytest.mark.parametrize(("last", "output"), [("code", "interrupted by a crash"), ("result", "done")])
 def test_approved_code_is_not_run_again_after_a_crash(log, last, output):

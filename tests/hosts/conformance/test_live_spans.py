@@ -99,7 +99,7 @@ def test_spans_go_to_the_programs_provider_as_they_happen(model_server, collecto
         one["key"] for one in next(span for span in exported if span["name"] == call.name)["attributes"]
     } <= said.keys()
 
-    order = [span.name for _, span in received]
+    order = [span.name for scope, span in received if scope != "agent_framework"]
     assert order.count(call.name) == 3 and order[: order.index("in the tool")].count(call.name) == 2
     by_kind = {span.name.split()[0]: span for span in second}
     assert by_kind.keys() >= {"send", "receive", "approval_request", "approval_decision", "execute_tool"}

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from support.any_host import CONVERSABLE, Team, ask, bot, with_tool_calls
+from support.any_host import CONVERSABLE, FRAMEWORK, Team, ask, bot, with_tool_calls
 
 import autogen_lamport as lamport
 
@@ -52,7 +52,7 @@ def test_a_model_that_reports_no_usage_leaves_a_token_limit_blind(model):
     respond = model.respond
     model.respond = lambda body: (200, respond(body)[1] | {"usage": None})
     with lamport.attach(agent := bot(), limits=lamport.Limits(tokens=1)):
-        cure = "get_usage" if CONVERSABLE else "include_usage"
+        cure = "get_usage" if CONVERSABLE else "usage_details" if FRAMEWORK else "include_usage"
         with pytest.warns(RuntimeWarning, match=rf"Limits\(tokens=...\) may never be reached.*{cure}"):
             ask(agent, "hi")
         ask(agent, "and only once")

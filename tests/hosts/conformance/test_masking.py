@@ -8,7 +8,7 @@ from datetime import date
 from urllib.parse import quote
 
 import pytest
-from support.any_host import CONVERSABLE, Team, ask, bot, custom
+from support.any_host import AGENTCHAT, CONVERSABLE, FRAMEWORK, Team, ask, bot, custom, new_client
 from support.logs import events
 from support.messages import calls
 from support.model import API_KEY, BASE_URL, llm_config
@@ -33,6 +33,10 @@ def configured(**entry):
         from support.agents import agent
 
         return agent("bot", llm_config=llm_config(**entry))
+    if FRAMEWORK:
+        made = bot(client=new_client(entry.get("base_url", BASE_URL), entry.get("api_key", API_KEY)))
+        made.default_options |= {key: entry[key] for key in entry.keys() & {"extra_body"}}
+        return made
     from autogen_ext.models.openai import OpenAIChatCompletionClient
 
     options = {"model": "gpt-4o", "base_url": BASE_URL, "api_key": API_KEY, **entry}
@@ -87,7 +91,7 @@ def test_a_refused_move_does_not_quote_it(log):
     assert PIN not in log.read_text()
 
 
-@pytest.mark.skipif(CONVERSABLE, reason="only AgentChat's agents save a state")
+@pytest.mark.skipif(not AGENTCHAT, reason="only AgentChat's agents save a state")
 def test_the_keys_and_items_of_a_saved_state(log):
     async def save_state():
         return {SAID: [{"name": SAID, "role": SAID}]}

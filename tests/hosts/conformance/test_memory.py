@@ -49,14 +49,10 @@ def test_each_prompt_has_one_copy_and_no_history_has_any(model, log):
     assert not model.requests
 
 
-def members(team):
-    return getattr(team.root, "_participants", None) or team.root.groupchat.agents
-
-
 def test_in_a_team_it_parts_no_call_from_its_result_and_replays(model, log):
     def program(run, team):
         (memory := Memory(run, "team.db")).remember(FACT, by="lead")
-        memory.equip(next(agent for agent in members(team) if agent.name == "planner"))
+        memory.equip(team.planner)
         return [team.talk("Plan the deploy.") for _ in range(2)]
 
     model.answer = with_tool_calls
@@ -150,9 +146,9 @@ def test_only_a_person_confirms(model, log):
 
 def test_an_agent_is_the_same_reader_in_and_out_of_a_team():
     with lamport.attach((team := Team()).root) as run:
-        item = Memory(run, "team.db").remember(FACT, by=members(team)[1], private=True)
+        item = Memory(run, "team.db").remember(FACT, by=team.members[1], private=True)
     with lamport.attach(expert(item.by)) as run:
-        assert Memory(run, "team.db").recall("deploys", by=expert(members(team)[1].name)) == [item]
+        assert Memory(run, "team.db").recall("deploys", by=expert(team.members[1].name)) == [item]
 
 
 def test_a_chat_becomes_an_episode(model, log):

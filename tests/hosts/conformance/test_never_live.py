@@ -6,7 +6,9 @@ from contextlib import suppress
 import openai
 import pytest
 from support.any_host import (
+    AGENTCHAT,
     CONVERSABLE,
+    FRAMEWORK,
     Team,
     ask,
     bot,
@@ -95,6 +97,7 @@ LATE_IMPORT = """
 import sys, autogen_lamport as lamport
 lamport.attach(log="run.jsonl").close()
 sys.modules["autogen"] = sys.modules["autogen_agentchat"] = None  # a host would import the SDK
+sys.modules["agent_framework"] = None
 with lamport.replay(log="run.jsonl"):
     assert sys.argv[1] not in sys.modules
     options = dict(model="m", max_tokens=1, messages=[])
@@ -108,7 +111,7 @@ with lamport.replay(log="run.jsonl"):
 
 
 # Only the AgentChat environment has Anthropic's SDK, which would double the time of each `import autogen`.
-@pytest.mark.parametrize("sdk", ["openai"] if CONVERSABLE else ["openai", "anthropic"])
+@pytest.mark.parametrize("sdk", ["openai", "anthropic"] if AGENTCHAT else ["openai"])
 def test_an_sdk_that_is_imported_within_the_replay(model_server, sdk):
     done = python("-c", LATE_IMPORT, sdk, model_server.base_url)
     assert ("ReplayDivergence" in done.stderr.splitlines()[-1], model_server.bodies) == (True, []), (
@@ -146,7 +149,7 @@ def test_a_run_of_the_programs_own_does_not_go_live_under_a_replay_of_all_agents
     assert len(model.bodies) == 1
 
 
-@pytest.mark.skipif(CONVERSABLE, reason="there every client is called through one class")
+@pytest.mark.skipif(not AGENTCHAT, reason="there every client is called through one class")
 def test_a_client_class_that_is_defined_within_the_run_is_served(log):
     def program():
         from autogen_ext.models.replay import ReplayChatCompletionClient
@@ -169,14 +172,14 @@ def test_a_client_class_that_is_defined_within_the_run_is_served(log):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.skipif(FRAMEWORK, reason="its clients keep no count")
 @pytest.mark.parametrize("whose", ["an agent's", "the tool's own"])
 def test_a_call_within_a_served_tool_is_charged_to_the_client_that_made_it(model, log, whose):
     model.answer = with_tool_calls
 
     def usage(mode):
         team = Team(tool=lambda: call(clients[-1] if whose == "an agent's" else new_client(), "hi"))
-        members = team.root.groupchat.agents[1:] if CONVERSABLE else team.root._participants
-        clients = [each.client if CONVERSABLE else each._model_client for each in members]
+        clients = [each.client if CONVERSABLE else each._model_client for each in team.members]
         before = list(map(tokens, clients))
         with mode(team.root, log=log):
             team.talk("one")

@@ -5,12 +5,13 @@ from contextlib import ExitStack
 from unittest import mock
 
 import pytest
-from support.any_host import CONVERSABLE, Team, bot, call, new_client, with_tool_calls
+from support.any_host import CONVERSABLE, FRAMEWORK, Team, bot, call, new_client, with_tool_calls
 from support.logs import assert_clean
 
 import autogen_lamport as lamport
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+CREATE = "get_response" if FRAMEWORK else "create"
 
 
 def methods():
@@ -20,6 +21,11 @@ def methods():
         names = "__init__", "initiate_chat", "generate_reply", "execute_function", "_process_received_message"
         inherited = GroupChatManager, "initiate_chat"
         return [*((ConversableAgent, name) for name in names), (OpenAIWrapper, "create"), inherited]
+    if FRAMEWORK:
+        from agent_framework import Agent, ChatMiddlewareLayer, Executor, FunctionInvocationLayer, Workflow
+
+        clients = [(kind, "get_response") for kind in (ChatMiddlewareLayer, FunctionInvocationLayer)]
+        return [(Agent, "run"), (Workflow, "run"), (Executor, "execute"), *clients]
     from autogen_agentchat.agents import AssistantAgent, BaseChatAgent
     from autogen_agentchat.teams import BaseGroupChat, RoundRobinGroupChat
     from autogen_core.tools import StaticStreamWorkbench
@@ -122,18 +128,18 @@ def test_a_direct_call_right_after_one_is_undone_is_recorded_and_served(model, l
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_undoing_a_patch_of_one_client_by_assignment_leaves_it_recorded(model, log):
-    original = (client := new_client()).create
+    original = getattr(client := new_client(), CREATE)
     with lamport.attach(_kept := bot(client=client), log=log):
-        client.create = original
+        setattr(client, CREATE, original)
         call(client, "hi")
     assert kinds(log).count("model") == 1
 
 
 def test_a_spy_with_an_autospec_keeps_its_count(model, log):
     client = new_client()
-    kind = next(kind for kind in type(client).__mro__ if "create" in vars(kind))
+    kind = next(kind for kind in type(client).__mro__ if CREATE in vars(kind))
     with lamport.attach(_kept := bot(client=client), log=log):
-        with mock.patch.object(kind, "create", autospec=True, side_effect=kind.create):
+        with mock.patch.object(kind, CREATE, autospec=True, side_effect=getattr(kind, CREATE)):
             call(client, "hi")
-            assert kind.create.call_count == 1
+            assert getattr(kind, CREATE).call_count == 1
     assert kinds(log).count("model") == 1

@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.any_host import CONVERSABLE, Team, ask, bot, call_the_sdk, custom, with_tool_calls
+from support.any_host import CONVERSABLE, FRAMEWORK, Team, ask, bot, call_the_sdk, custom, with_tool_calls
 
 import autogen_lamport as lamport
 
@@ -64,7 +64,7 @@ def test_in_a_task_it_ends_without_a_request_or_a_tool_wherever_it_stands(model,
     def build():
         team = Team(tool=lambda: str(tools_run.append(1)))
         if not CONVERSABLE:
-            return team.root, lambda: team.root.run(task="one")
+            return team.root, lambda: team.root.run(**{"message" if FRAMEWORK else "task": "one"})
         return team.root, lambda: team.root.groupchat.agents[0].a_initiate_chat(team.root, message="one")
 
     async def record():

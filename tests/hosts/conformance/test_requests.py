@@ -3,9 +3,8 @@
 import copy
 from contextlib import nullcontext
 
-import openai
 import pytest
-from support.any_host import CONVERSABLE, Cancelled, Team, leave_out_results
+from support.any_host import CONVERSABLE, FRAMEWORK, BadRequest, Cancelled, Team, leave_out_results
 from support.faulty_requests import after_a_cancellation, one_call, without_results
 from support.logs import ROOT, assert_clean, command, events
 
@@ -37,7 +36,7 @@ def test_a_faulty_request_is_sent_as_it_is_and_named_once(model, log):
         made, run = cancelled(begin)
         with run:
             for _ in range(3):
-                with pytest.raises(openai.BadRequestError):
+                with pytest.raises(BadRequest):
                     made.say("Well?")
     assert model.bodies[:4] == model.bodies[4:]
     (found,) = of_requests(run)
@@ -68,6 +67,7 @@ def test_the_requests_of_a_released_log_are_judged_too(stored):
     assert ("history is at fault" if "cancellation" in stored.name else "history is sound") in found.message
 
 
+@pytest.mark.skipif(FRAMEWORK, reason="those releases did not have this host")
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_released_log_with_a_faulty_request_replays(model, version):
     stored = STORED / f"v{version}-{'ag2' if CONVERSABLE else 'agentchat'}-after_a_cancellation.jsonl"
@@ -124,7 +124,7 @@ def test_a_conversation_that_has_already_failed_resumes_with_a_repair(model, log
     go_on(lambda *team: lamport.attach(*team, log=log, repair=True))
     with (
         lamport.attach(*(made := Cancelled()).everyone, log=log, resume=True, repair=False) as run,
-        pytest.raises(openai.BadRequestError),
+        pytest.raises(BadRequest),
     ):
         made.say("And now?")
     assert [each.message.endswith("history is at fault") for each in of_requests(run)] == [True]

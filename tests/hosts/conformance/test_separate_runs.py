@@ -5,6 +5,7 @@ import contextvars
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support import any_host
 from support.any_host import CONVERSABLE, a_call, ask, bot, call, custom, new_client
 from support.messages import calls
 
@@ -127,10 +128,7 @@ def test_a_stop_holds_even_if_it_is_by_nobody_known(by):
 def user_of(helper, name):
     """An agent that has `helper` in a tool, and calls that once."""
     if not CONVERSABLE:
-        from autogen_agentchat.agents import AssistantAgent
-        from autogen_agentchat.tools import AgentTool
-
-        return AssistantAgent(name, new_client(), tools=[AgentTool(helper)])
+        return any_host.expert(name, any_host.as_tool(helper), client=new_client())
     made, asker = bot(name), custom("asker", lambda: None)
     made.register_function({"helper": lambda task: asker.initiate_chat(helper, message=task).summary})
     return made

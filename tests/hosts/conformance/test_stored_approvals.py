@@ -5,7 +5,7 @@ In each, one process closed with a refund waiting. The next approved that, denie
 
 import pytest
 from hypothesis import given
-from support.any_host import CONVERSABLE
+from support.any_host import CONVERSABLE, FRAMEWORK
 from support.fuzzing import STORED, forged, fuzzed, refusal_allowed
 from support.logs import rechain
 from support.refunds import Shop, answer, finish
@@ -16,7 +16,9 @@ if CONVERSABLE:
     from support.agents import CLASSIC
 
 HOST = "agentchat-0.7" if not CONVERSABLE else "0.14" if CLASSIC else "agentchat-0.2"
-RECORDING = STORED / "approvals" / f"v2-autogen-{HOST}.jsonl"
+RECORDING = (
+    STORED / "approvals" / ("v2-agent-framework-1.26.jsonl" if FRAMEWORK else f"v2-autogen-{HOST}.jsonl")
+)
 
 
 async def play(shop):

@@ -7,20 +7,24 @@ from agent_framework import (
     AgentResponse,
     BaseAgent,
     ChatMiddleware,
+    ChatResponse,
     ContextProvider,
     Message,
 )
+from agent_framework.exceptions import ChatClientException
 from agent_framework.openai import OpenAIChatCompletionClient
 from agent_framework.orchestrations import SequentialBuilder
 
 from ..model import API_KEY, BASE_URL
 
 _CLIENTS = []
+BadRequest = ChatClientException
 
 
-def new_client(base_url=BASE_URL):
-    client = OpenAIChatCompletionClient(model="gpt-4o-mini-2024-07-18", base_url=base_url, api_key=API_KEY)
+def new_client(base_url=BASE_URL, api_key=API_KEY):
+    client = OpenAIChatCompletionClient(model="gpt-4o-mini-2024-07-18", base_url=base_url, api_key=api_key)
     client.client.max_retries = 0
+    client.function_invocation_configuration["include_detailed_errors"] = True
     return client
 
 
@@ -60,8 +64,6 @@ class Team:
 
 class EndsAfterItsTools(ChatMiddleware):
     async def process(self, context, call_next):
-        from agent_framework import ChatResponse
-
         if context.messages[-1].role == "tool":
             context.result = ChatResponse(messages=[])
         else:
@@ -78,6 +80,10 @@ def bot(name="bot", client=None):
 
 def expert(name, *tools, job=None, client=None):
     return Agent(client or shared_client(), job or f"You are {name}.", name=name, tools=list(tools))
+
+
+def as_tool(agent):
+    return agent.as_tool()
 
 
 def remind(made, recall):

@@ -5,11 +5,13 @@ from contextlib import suppress
 from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
 from autogen_agentchat.messages import ToolCallRequestEvent
 from autogen_agentchat.teams import RoundRobinGroupChat
+from autogen_agentchat.tools import AgentTool
 from autogen_core.memory import ListMemory
 from autogen_core.model_context import UnboundedChatCompletionContext
 from autogen_core.models import FunctionExecutionResultMessage, UserMessage
 from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
 from autogen_ext.models.openai import OpenAIChatCompletionClient
+from openai import BadRequestError as BadRequest  # noqa: F401
 
 from ..model import API_KEY, BASE_URL
 from ..teams import Custom, assistant, round_robin
@@ -23,7 +25,8 @@ class Team:
             return tool()
 
         self.planner = assistant("planner", system_message=job, tools=[add])
-        self.root = round_robin(self.planner, assistant("critic"))
+        self.members = self.planner, assistant("critic")
+        self.root = round_robin(*self.members)
         self._loop = asyncio.new_event_loop()  # a team keeps to one
         weakref.finalize(self, self._loop.close)
 
@@ -52,6 +55,10 @@ def bot(name="bot", client=None):
 def expert(name, *tools, job=None, client=None):
     options = {"tools": list(tools), "system_message": job or f"You are {name}.", "memory": []}
     return AssistantAgent(name, client, **options) if client else assistant(name, **options)
+
+
+def as_tool(agent):
+    return AgentTool(agent)
 
 
 def remind(made, recall):

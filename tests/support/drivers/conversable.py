@@ -2,6 +2,7 @@ from contextlib import suppress
 
 import autogen
 from autogen.coding import LocalCommandLineCodeExecutor
+from openai import BadRequestError as BadRequest  # noqa: F401
 
 from ..agents import agent, assistant, manager_of
 from ..model import BASE_URL, llm_config
@@ -15,7 +16,7 @@ class Team:
         planner, critic, user = assistant("planner", system_message=job), assistant("critic"), agent("user")
         autogen.register_function(add, caller=planner, executor=user, description="Adds.")
         after = {user: critic, planner: user, critic: planner}
-        self.planner, self._user = planner, user
+        self.planner, self._user, self.members = planner, user, (planner, critic)
         self.root = manager_of(
             [user, planner, critic],
             rounds=4,

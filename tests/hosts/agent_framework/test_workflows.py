@@ -1,0 +1,127 @@
+"""Every kind of agent and workflow, whole and streamed, on both clients."""
+
+import warnings
+
+import pytest
+from support.logs import assert_clean, codes, events
+from support.workflows import KINDS, Zoo
+
+import autogen_lamport as lamport
+from autogen_lamport.log.edits import Edits
+from autogen_lamport.log.two_runs import first_difference
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+each_kind = pytest.mark.parametrize("kind", KINDS)
+each_way = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+each_client = pytest.mark.parametrize("responses", [False, True], ids=["completions", "responses"])
+
+
+@pytest.fixture(autouse=True)
+def _both_apis(model):
+    model.serve_responses()
+
+
+@each_kind
+@each_way
+@each_client
+def test_a_healthy_run_is_as_it_was_without_the_plugin(model, log, kind, stream, responses):
+    def twice(zoo):
+        model.bodies.clear()
+        return sorted(map(str, zoo.run(stream=stream) + zoo.run("More.", stream))), sorted(model.bodies)
+
+    bare = twice(Zoo(model, kind, responses, dice=lambda: 4))
+    with lamport.attach((zoo := Zoo(model, kind, responses, dice=lambda: 4)).root, log=log) as run:
+        assert twice(zoo) == bare
+    assert set(codes(lamport.check(log))) == set(codes(run)) <= {"runaway"}
+    assert (len(events(log, "model")), len(events(log, "tool")) > 0) == (len(model.bodies), True)
+
+
+@each_kind
+@each_way
+@each_client
+def test_a_replay_gives_the_same_and_calls_nothing(model, log, kind, stream, responses):
+    with lamport.attach((zoo := Zoo(model, kind, responses)).root, log=log) as run:
+        recorded = zoo.run(stream=stream)
+    assert_clean(run)
+    with lamport.replay((zoo := Zoo(model, kind, responses)).root, log=log, out="again"):
+        replayed = zoo.run(stream=stream)
+    order = sorted if kind == "concurrent" else list
+    assert (order(map(str, replayed)), zoo.started) == (order(map(str, recorded)), [])
+    assert (first_difference(log, "again"), lamport.check("again", strict=True).ok) == (None, True)
+
+
+@each_kind
+@pytest.mark.parametrize(("stream", "responses"), [(False, False), (True, True)])
+def test_a_stop_at_any_work_returns_starts_nothing_and_lets_it_go_on(model, log, kind, stream, responses):
+    (whole := Zoo(model, kind, responses)).run(stream=stream)
+    for count in range(1, len(whole.started) + 1):
+        zoo = Zoo(model, kind, responses)
+        with lamport.attach(zoo.root, log=log, overwrite=True) as run:
+            zoo.on_work = lambda zoo=zoo, run=run, count=count: len(zoo.started) == count and run.stop()
+            with _quietly():
+                said = zoo.run(stream=stream)
+            (stop,) = events(log, "stop")
+            assert not [one for one in events(log, "model", "tool") if one.seq > stop.seq], count
+            run.clear_stop()
+            assert zoo.run("Go on.", stream), count
+        assert codes(lamport.check(log)) == [], count
+        with lamport.replay((zoo := Zoo(model, kind, responses)).root, log=log) as run, _quietly():
+            assert sorted(map(str, zoo.run(stream=stream))) == sorted(map(str, said)), count
+            run.clear_stop()
+            zoo.run("Go on.", stream)
+
+
+def _quietly():
+    """The person whom the tests play answers a stopped workflow too."""
+    return warnings.catch_warnings(action="ignore")
+
+
+@each_kind
+@each_client
+def test_a_resumed_one_asks_its_models_what_an_unbroken_one_would(model, log, kind, responses):
+    def zoo():
+        return Zoo(model, kind, responses, dice=lambda: 4)
+
+    (unbroken := zoo()).run()
+    model.bodies.clear()
+    expected = unbroken.run("More."), sorted(model.bodies)
+    for task in ("Plan the release", "More."):
+        model.bodies.clear()
+        with lamport.attach((new := zoo()).root, log=log, resume=True):
+            said = new.run(task)
+    assert (said, sorted(model.bodies)) == expected
+    with lamport.replay((new := zoo()).root, log=log):
+        assert (new.run(), new.run("More."))[1] == said
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("chosen", "magentic")])
+def test_each_edit_calls_nothing_before_it_and_replays(model, log, kind):
+    with lamport.attach((zoo := Zoo(model, kind)).root, log=log):
+        zoo.run()
+    rows = {target: seq for seq, target in sorted(Edits(lamport.read(log).events).targets.items())}
+    for target, seq in rows.items():
+        with lamport.replay((zoo := Zoo(model, kind)).root, log=log, edit={seq: "EDITED"}, out=f"{seq}"):
+            said = zoo.run()
+        forked = [one.data for one in events(f"{seq}", "result")]
+        assert all(one.data in forked for one in events(log, "result") if one.seq < min(seq, target.seq)), seq
+        with lamport.replay((zoo := Zoo(model, kind)).root, log=f"{seq}"):
+            assert (sorted(map(str, zoo.run())), zoo.started) == (sorted(map(str, said)), []), seq
+
+
+def test_parallel_branches_are_concurrent_and_both_before_their_fan_in(model, log):
+    with lamport.attach((zoo := Zoo(model, "concurrent")).root, log=log):
+        zoo.run()
+    recorded, last = lamport.read(log), events(log, "receive")[-1]
+    calls = {one.agent.rpartition("/")[2]: one for one in events(log, "model")}
+    assert recorded.relation(calls["worker"], calls["critic"]) == "concurrent"
+    assert [recorded.relation(call, last) for call in calls.values()] == ["before", "before"]
+
+
+@each_kind
+def test_each_message_is_told_once_and_follows_from_the_task(model, log, kind):
+    with lamport.attach((zoo := Zoo(model, kind)).root, log=log):
+        zoo.run()
+    recorded, task = lamport.read(log), events(log, "send")[0]
+    assert {recorded.relation(task, call) for call in events(log, "model", "tool")} == {"before"}
+    said = [one["content"] for one in recorded.messages() if str(one["content"]).startswith("worker says")]
+    assert len(said) == len(set(said)) > 0 or kind in ("custom", "as tool")
