@@ -21,8 +21,10 @@ from ..protocol.lists import snapshot
 from ..protocol.providers import provider_for
 from ..protocol.repair import Repair, repair_of
 from ..protocol.shapes.base import Unsupported
-from .importers import detect, histories
+from ..protocol.shapes.objects import is_agent_frameworks
+from .importers import ag2_events, detect, histories
 from .importers.found import Found, Unreadable
+from .importers.sessions import is_a_checkpoint, is_an_empty_session
 from .importers.values import Value, values_in
 from .importers.wrappers import LISTS, History, fields_of, histories_in, may_hold_messages
 
@@ -90,6 +92,8 @@ def _require_a_history(path: Path) -> None:
 
 
 def _require_repairable(found: Found) -> None:
+    if found.format == ag2_events.FORMAT:
+        raise Unreadable(f"it is an event log of ag2, which is read but never rewritten: {_EXPORT}")
     if not found.format.endswith("messages"):
         raise Unreadable(f"no provider is sent its form ({found.format}): {_EXPORT}")
     if found.is_mostly_skipped:
@@ -113,7 +117,7 @@ def _from_a_value(value: Any) -> Repaired:
 
 
 def _is_yet_to_begin(value: Any) -> bool:
-    """An empty list, or a request or a state that has only such."""
+    """An empty list, or a request or a state that has only such, or a session that has none."""
 
     def has_an_empty_list(part: Any, depth: int) -> bool:
         fields = fields_of(part) if depth else {}
@@ -122,7 +126,8 @@ def _is_yet_to_begin(value: Any) -> bool:
 
     if isinstance(value, (list, tuple)):
         return not value
-    return has_an_empty_list(value, _DEEPEST_STATE) and not histories_in([value])
+    may_be = is_an_empty_session(fields_of(value)) or has_an_empty_list(value, _DEEPEST_STATE)
+    return may_be and not is_a_checkpoint(value) and not histories_in([value])
 
 
 def _repaired(values: list[Any]) -> tuple[list[Any], list[Any], list[tuple[History, Repair]]]:
@@ -157,6 +162,8 @@ def _with(value: Any, path: tuple[Any, ...], messages: list[Any]) -> Any:
         return (*value[:key], part, *value[key + 1 :])
     if isinstance(value, BaseModel):
         return value.model_copy(update={key: part})
+    if is_agent_frameworks(value, "AgentSession"):
+        return type(value).from_dict(fields_of(value) | {key: part})
     made = copy.copy(value)
     if isinstance(value, (list, dict)):
         made[key] = part
@@ -177,6 +184,10 @@ def _from_text(lines: list[str]) -> tuple[Repaired, str | None]:
         raise
     _require_repairable(found)
     values = values_in(text)[0]
+    if not found.said:  # a server keeps them
+        return Repaired(
+            values[0].value if len(values) == 1 else [each.value for each in values], [], []
+        ), None
     fixed, messages, repairs = _repaired([each.value for each in values])
     changes = [change for _, each in repairs for change in each.changes]
     is_json_lines = repairs[0][0].path == ()

@@ -195,7 +195,7 @@ FOREIGN = {
     ],
     "Pydantic AI": [[{"kind": "request", "parts": [{"part_kind": "tool-return", "content": "3"}]}]],
     "Vercel": [[USER, {"role": "assistant", "content": [{"type": "tool-call", "toolCallId": "c"}]}]],
-    "Agent Framework": [[{"role": "assistant", "contents": [{"type": "function_call", "call_id": "c"}]}]],
+    ".NET": [[{"role": "assistant", "contents": [{"$type": "functionCall", "callId": "c"}]}]],
     "Semantic Kernel": [{"messages": [{"role": "tool", "items": [{"content_type": "function_result"}]}]}],
     "LlamaIndex": [[{"role": "user", "additional_kwargs": {}, "blocks": []}]],
     "Cohere": [{"chat_history": [{"role": "CHATBOT", "message": "Hi"}]}],

@@ -137,6 +137,26 @@ def _agentchat(text_type, call_type, result_fields):
     return _told(text, calls, results)
 
 
+def framework_message(role, *contents, author=None):
+    """Agent Framework's. A string is a text."""
+    blocks = [{"type": "text", "text": each} if isinstance(each, str) else each for each in contents]
+    return {"type": "message", "role": role, "contents": blocks} | ({"author_name": author} if author else {})
+
+
+def framework_call(call_id, name=None, **more):
+    call = {"type": "function_call", "call_id": call_id, "name": name or tool_of(call_id), "arguments": "{}"}
+    return call | more
+
+
+def framework_result(call_id, **more):
+    return {"type": "function_result", "call_id": call_id, "result": answer_to(call_id), **more}
+
+
+def _framework_calls(ids):
+    thought = {"type": "text_reasoning", "text": f"ponder {ids[0]}"}
+    return [framework_message("assistant", thought, *map(framework_call, ids), author="bot")]
+
+
 # Each with the key of its list in a request or a state, and what else that has.
 SHAPES = {
     "openai": ("messages", {"model": "gpt-4o"}, _told(_text, _chat_calls, _chat_results)),
@@ -157,6 +177,15 @@ SHAPES = {
             _text,
             _responses_calls,
             lambda ids: [{"type": "function_call_output", "call_id": i, "output": answer_to(i)} for i in ids],
+        ),
+    ),
+    "agent framework": (
+        "messages",
+        {},
+        _told(
+            framework_message,
+            _framework_calls,
+            lambda ids: [framework_message("tool", *map(framework_result, ids))],
         ),
     ),
     "model context": (
@@ -222,7 +251,9 @@ def is_paired(shape, messages):
                 return False
             waiting.remove(result)
         calls = ids_in(message, "calls")
-        may_wait = shape == "responses" or (results and shape in ("openai", "mistral", "conversable"))
+        may_wait = shape == "responses" or (
+            results and shape in ("openai", "mistral", "conversable", "agent framework")
+        )
         if waiting and not (
             may_wait or (calls and shape == "anthropic") or (results and shape == "anthropic")
         ):

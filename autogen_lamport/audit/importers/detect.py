@@ -34,7 +34,12 @@ def lines_of(path: Path) -> list[str]:
     with path.open("rb") as file:
         require_within_limit(file.seek(0, 2), "it is")
         file.seek(0)
-        lines = _split(_decoded(file.read()))
+        try:
+            lines = _split(_decoded(file.read()))
+        except Unreadable:
+            if path.suffix != ".msgpack":
+                raise
+            raise Unreadable('MessagePack is not read: save it with serialization_format="json"') from None
     if any(holds_chain_record(line.encode()) for line in lines if '"hash"' in line):
         raise Unreadable("it holds chained records of a log among other text: check the log itself")
     return lines

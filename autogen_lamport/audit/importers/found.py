@@ -54,7 +54,8 @@ class Found:
     """Either messages, or the `events` of a table, which have their own clocks.
 
     Of all that was `skipped`, the `unread` lines and entries were not understood. `unread` is the first
-    such place that holds a chat, a tool call or a result.
+    such place that holds a chat, a tool call or a result. `pickled` says what else may, and is no bar
+    to a repair.
     """
 
     format: str
@@ -66,6 +67,7 @@ class Found:
     unread_lines: int = 0
     unread_entries: int = 0
     unread: str = ""
+    pickled: str = ""
     other_lines: list[str] = field(default_factory=list)  # those that `skip_lines` was given
 
     @property
@@ -93,6 +95,7 @@ class Found:
             said.thread = said.thread if said.thread == UNJUDGED else repr((chat, said.thread))
         self.said += part.said
         self.unread = self.unread or (part.unread and chat and f"in {chat}, {part.unread}") or part.unread
+        self.pickled = self.pickled or part.pickled
         for count in ("skipped", "logger_errors", "read_lines", "unread_lines", "unread_entries"):
             setattr(self, count, getattr(self, count) + getattr(part, count))
 

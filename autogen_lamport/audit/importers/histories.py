@@ -8,13 +8,15 @@ from typing import Any
 
 from ...protocol.messages import ROLES, Message
 from ...protocol.rules.saved_histories import UNJUDGED
+from ...protocol.shapes.agent_framework import AgentFramework
 from ...protocol.shapes.agentchat import AgentChat
 from ...protocol.shapes.base import Shape
 from ...protocol.shapes.detect import OF_PROVIDERS
 from ...protocol.shapes.objects import plain
+from . import ag2_events, sessions
 from .found import Found, NoChat, Said, Unreadable, seconds_of
 from .values import Value
-from .wrappers import History, histories_in, is_message, may_hold_messages
+from .wrappers import History, fields_of, histories_in, is_message, may_hold_messages
 
 _NOTHING_KNOWN = (
     "it is not an autogen-lamport log, nor a chat history, console transcript, runtime log or event table"
@@ -25,6 +27,8 @@ _SPEAKER = re.compile(r"(.+?)(?: \((?:-> *(.+)|.*)\))?")
 
 
 def found_in(values: Sequence[Value]) -> Found:
+    if events := ag2_events.from_records(values):
+        return events
     found, histories = Found("messages"), histories_in([each.value for each in values])
     for number, history in enumerate(histories):
         shape = history.shape()
@@ -37,8 +41,14 @@ def found_in(values: Sequence[Value]) -> Found:
     if all(history.path for history in histories):
         unused = len(values) - len({history.path[0] for history in histories})
         found.skipped, found.unread_entries = found.skipped + unused, found.unread_entries + unused
+    if checkpoints := list(sessions.checkpoints_in([each.value for each in values])):
+        _count_pickles(found, sessions.pickles_in(checkpoints))
     if not found.said:
-        is_empty = any(not each.value for each in values)
+        if values and all(sessions.is_kept_by_a_server(fields_of(each.value)) for each in values):
+            return Found("Agent Framework session whose server keeps the messages")
+        is_empty = any(
+            not each.value or sessions.is_an_empty_session(fields_of(each.value)) for each in values
+        )
         raise NoChat("it holds no messages, in JSON or as a printed value" if is_empty else _NOTHING_KNOWN)
     return found
 
@@ -49,6 +59,22 @@ def found_in_memory(chat: Any) -> Found:
     if not may_hold_messages(value):
         raise Unreadable("it is not a path, a Log, a finished chat or a list of messages")
     return found_in([Value(value, 0)])
+
+
+def _count_pickles(found: Found, pickles: sessions.Pickles) -> None:
+    if not found.said:
+        raise Unreadable(
+            "it is a checkpoint of Agent Framework in which no agent's session holds a message, and its "
+            "pickles are never loaded: give a later checkpoint, or a saved session"
+        )
+    found.skipped += pickles.copies + pickles.others
+    if any(pickles):
+        found.format = "Agent Framework checkpoint without its pickled messages"
+    if count := pickles.others:
+        found.pickled = (
+            f"pending messages or other state are in {count} pickle{'s' * (count > 1)}, "
+            "and a pickle is never loaded"
+        )
 
 
 def _add(found: Found, history: History, shape: Shape, number: int, lines: Sequence[int]) -> None:
@@ -71,6 +97,8 @@ def _add(found: Found, history: History, shape: Shape, number: int, lines: Seque
             )
         found.skipped += not sayings
         for said in sayings:
+            if isinstance(shape, AgentFramework) and isinstance(author := message.get("author_name"), str):
+                said.sender = author or None  # of a result too
             said.chat, said.thread = history.name, repr((number, said.thread)) if is_judged else UNJUDGED
             said.number, said.line = index + 1, lines[index] if lines else None
             said.relay, said.rules = history.is_copy, shape.rules

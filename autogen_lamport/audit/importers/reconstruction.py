@@ -33,7 +33,7 @@ def reconstruct(found: Found, source: str) -> list[bytes]:
         "reconstructed": {"format": found.format, "source": safe_name(source), "skipped": found.skipped}
         | ({"logger_errors": found.logger_errors} if found.logger_errors else {})
         | ({"mostly_skipped": True} if found.is_mostly_skipped else {})
-        | ({"unread": safe_name(found.unread)} if found.unread else {}),
+        | ({"unread": safe_name(unread)} if (unread := found.unread or found.pickled) else {}),
     }
     head, lines = GENESIS, []
     for record in (header, *log.records):

@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from ...protocol.messages import ROLES, Message, tool_parts
+from ...protocol.shapes.agent_framework import CALL, RESULT, AgentFramework
 from ...protocol.shapes.agentchat import AgentChat
 from ...protocol.shapes.base import Shape
 
@@ -26,6 +27,8 @@ def spells_a_call(text: str) -> bool:
 
 def hides_a_call(message: Message, shape: Shape) -> bool:
     """Or a result. A content that is a string is text, whatever it spells."""
+    if AgentFramework.claims(message):
+        return bool(tool_parts(message).calls) or any(map(_is_an_unread_content, message["contents"]))
     calls = message.get("tool_calls")
     if isinstance(calls, str) and len(calls) > len("None"):
         return True
@@ -40,6 +43,14 @@ def hides_a_call(message: Message, shape: Shape) -> bool:
     if isinstance(blocks, dict) and "content" in message:
         return not AgentChat.claims(message) and spells_a_call(str(blocks))  # there it is a structured answer
     return isinstance(blocks, list) and any(id(each) not in read and _is_a_call(each) for each in blocks)
+
+
+def _is_an_unread_content(content: Any) -> bool:
+    if isinstance(content, str):  # as `default=str` saves one
+        return content.startswith(("Content(type=function_", "<agent_framework."))
+    if isinstance(content, dict) and "type" in content:
+        return content["type"] not in (CALL, RESULT) and _is_a_call(content)
+    return spells_a_call(str(content))
 
 
 def _is_a_call(block: Any) -> bool:

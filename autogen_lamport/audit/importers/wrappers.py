@@ -15,12 +15,14 @@ from ...protocol.messages import ROLES, Message
 from ...protocol.providers import provider_for
 from ...protocol.repair import faults_in
 from ...protocol.rules.pairing import Fault
+from ...protocol.shapes.agent_framework import MORE_IS_PENDING, AgentFramework
 from ...protocol.shapes.base import Shape, Unsupported
 from ...protocol.shapes.blocks import Gemini
 from ...protocol.shapes.detect import foreign_shape, shape_of
-from ...protocol.shapes.objects import outwardly
+from ...protocol.shapes.objects import is_agent_frameworks, outwardly
 from ...protocol.shapes.responses import Responses
 from .found import Unreadable
+from .sessions import EXECUTORS, has_pending_messages, is_a_checkpoint, is_a_session
 from .unread import hides_a_call, spells_a_call
 
 LISTS = ("chat_history", "history", "message_thread", "messages", "contents", "input")
@@ -39,6 +41,7 @@ class History(NamedTuple):
     holder: Message
     is_copy: bool = False
     is_studios: bool = False
+    is_an_executors: bool = False
 
     @property
     def of_chat(self) -> str:
@@ -78,7 +81,7 @@ def is_message(value: Any) -> bool:
         return False
     if name := foreign_shape(value):
         raise Unreadable(f"it holds messages of {name}, which are not read: convert them to OpenAI's shape")
-    if Responses.claims(value):
+    if Responses.claims(value) or AgentFramework.claims(value):
         return True
     has_role = isinstance(value.get("role"), str) and value["role"] in ROLES
     return not _wraps(value) and (
@@ -99,14 +102,15 @@ def _is_a_history(entries: Sequence[Any]) -> bool:
 
 
 def histories_in(values: Sequence[Any]) -> list[History]:
-    """Each has the name of its chat, or None if it is the only one. Copies come last."""
+    """Each has the name of its chat, or None if it is the only one and no executor's. Copies come last."""
     found = list(_walk(values, History(None, (), (), {}), _MAX_WRAPPING))
     own = [history for history in found if not history.is_copy]
     uses = Counter(history.name for history in own)
     for number, history in enumerate(own, 1):
         unique = history.name and uses[history.name] == 1
+        is_alone = len(own) == 1 and not history.is_an_executors
         own[number - 1] = history._replace(
-            name=None if len(own) == 1 else history.name if unique else f"chat-{number}"
+            name=None if is_alone else history.name if unique else f"chat-{number}"
         )
     return [*own, *(history for history in found if history.is_copy)]
 
@@ -115,6 +119,8 @@ def fields_of(value: Any) -> dict[Any, Any]:
     """Those of a dict, or of a host's result, state or group."""
     if isinstance(value, (dict, BaseModel)):
         return dict(value)
+    if is_agent_frameworks(value, "AgentSession"):
+        return dict(value.to_dict())
     return {key: getattr(value, key) for key in ("chat_history", "messages") if hasattr(value, key)}
 
 
@@ -149,6 +155,10 @@ def _walk(value: Any, place: History, depth: int) -> Iterator[History]:
 
 
 def _walk_fields(fields: dict[Any, Any], place: History, depth: int) -> Iterator[History]:
+    if is_a_session(fields) or is_a_checkpoint(fields):
+        walk = _walk_session if is_a_session(fields) else _walk_checkpoint
+        yield from walk(fields, place._replace(path=(*place.path, "state")), depth - 1)
+        return
     if isinstance(rows := fields.get("messages"), list) and any(map(_studios_message, rows)):
         fields.pop("team_result", None)  # which repeats them
     states = fields.get("agent_states")
@@ -165,6 +175,31 @@ def _walk_fields(fields: dict[Any, Any], place: History, depth: int) -> Iterator
             yield from _walk(
                 part, place._replace(name=name, path=(*place.path, key), holder=fields), depth - 1
             )
+
+
+def _walk_session(session: Message, place: History, depth: int) -> Iterator[History]:
+    """Each of its providers keeps a state, and the calls that wait for approval only look like messages."""
+    found = list(filter(_is_a_conversation, _walk(session.get("state"), place._replace(name=None), depth)))
+    for each in found:
+        name = "/".join(filter(None, (place.name, each.name))) if len(found) > 1 else place.name
+        yield each._replace(name=name, holder=session)
+
+
+def _walk_checkpoint(checkpoint: Message, place: History, depth: int) -> Iterator[History]:
+    state = checkpoint.get("state")
+    for each in filter(_is_a_conversation, _walk(state, place, depth)):
+        keys = each.path[len(place.path) :]
+        if not isinstance(state, dict) or len(keys) < 3 or keys[0] != EXECUTORS:
+            yield each
+            continue
+        # Its session is named after its key, and has the name of each provider if there are several.
+        name = "/".join((str(keys[1]), *str(each.name).split("/")[1:]))
+        holder = each.holder | {MORE_IS_PENDING: has_pending_messages(state[EXECUTORS][keys[1]])}
+        yield each._replace(name=name, holder=holder, is_an_executors=True)
+
+
+def _is_a_conversation(history: History) -> bool:
+    return history.path[-1] in LISTS or any("role" in outwardly(each) for each in history.messages() if each)
 
 
 def _has_a_thread(state: Any) -> bool:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from ..messages import NO_TOOLS, PSEUDO_TOOL, Message, as_text, tool_parts
 from ..providers import rules_of_model
+from .agent_framework import AgentFramework
 from .agentchat import AgentChat
 from .base import Block, Shape, Unsupported, under_heading
 from .blocks import Gemini
@@ -20,9 +21,9 @@ class Chat(Shape):
 
     @staticmethod
     def claims(message: Message) -> bool:
-        """AgentChat's summary of a turn has `tool_calls` too, and Gemini's results may have a tool's role."""
+        """AgentChat's summary of a turn has `tool_calls` too, and others' results may have a tool's role."""
         return tool_parts(message) is not NO_TOOLS and not (
-            AgentChat.claims(message) or Gemini.claims(message)
+            AgentChat.claims(message) or Gemini.claims(message) or AgentFramework.claims(message)
         )
 
     @cached_property

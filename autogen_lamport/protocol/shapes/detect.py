@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from ..messages import Message
+from .agent_framework import AgentFramework
 from .agentchat import AgentChat
 from .base import Shape, Unsupported, blocks_in
 from .blocks import Anthropic, Bedrock, Gemini
 from .chat import Chat
 from .responses import Responses
 
-OF_PROVIDERS = (Anthropic, Bedrock, Gemini, Responses)
+OF_PROVIDERS = (Anthropic, Bedrock, Gemini, Responses, AgentFramework)
 _LANGCHAIN_CLASSES = ("HumanMessage", "AIMessage", "AIMessageChunk", "ToolMessage", "FunctionMessage")
 
 
@@ -47,7 +48,9 @@ def foreign_shape(entry: Any) -> str | None:
         or any("part_kind" in each for each in blocks),
         "Vercel AI SDK": "toolInvocations" in entry
         or any(each.startswith("tool-") or each == "dynamic-tool" for each in types),
-        "Microsoft Agent Framework": has_role and isinstance(entry.get("contents"), list),
+        "Agent Framework for .NET": any(
+            "$type" in block for key in ("contents", "Contents") for block in blocks_in(entry, key)
+        ),
         "Semantic Kernel": has_role and isinstance(entry.get("items"), list),
         "LlamaIndex": has_role and ("blocks" in entry or "additional_kwargs" in entry),
         "Cohere v1": entry.get("role") == "CHATBOT" or (has_role and "tool_results" in entry),

@@ -13,12 +13,20 @@ from ..messages import Message
 _HOLDING_BLOCKS = ("content", "tool_calls", "parts")
 
 
+def is_agent_frameworks(value: Any, class_name: str) -> bool:
+    """Told without importing it."""
+    return not isinstance(value, (dict, list, str)) and any(
+        kind.__name__ == class_name and kind.__module__.startswith("agent_framework.")
+        for kind in type(value).__mro__
+    )
+
+
 def plain(message: Any) -> Any:
     """The same object, if it is plain already."""
     if isinstance(message, BaseModel):
         return message.model_dump()
     if not isinstance(message, dict):
-        return message
+        return message.to_dict() if is_agent_frameworks(message, "Message") else message
     for key in _HOLDING_BLOCKS:
         if isinstance(blocks := message.get(key), list) and any(isinstance(one, BaseModel) for one in blocks):
             message = message | {key: list(map(plain, blocks))}
@@ -38,6 +46,8 @@ def outwardly(message: Any) -> Any:
 
 def like(message: Message, neighbour: Any) -> Any:
     """As an object, if its `type` names a class beside its neighbour's, as AgentChat's do."""
+    if is_agent_frameworks(neighbour, "Message"):
+        return type(neighbour).from_dict(message)
     for kind in type(neighbour).__mro__:
         if issubclass(kind, BaseModel):
             sibling = getattr(sys.modules.get(kind.__module__), str(message.get("type")), None)
