@@ -1,6 +1,7 @@
 # Needs only Python 3.10 to 3.13, pip and make. Everything is installed under .venvs/.
 PYTHON ?= python3
-HOSTS := autogen ag2 agentchat
+# Agent Framework needs Python 3.11.
+HOSTS := autogen ag2 agentchat $(shell $(PYTHON) -c 'import sys; print("agent-framework" * (sys.version_info >= (3, 11)))')
 PIP := $(PYTHON) .venvs/pip/pip --disable-pip-version-check
 PYTEST ?= --numprocesses=3 --dist=worksteal
 # Many tests start Python anew, which must not compile the package each time.
@@ -27,7 +28,11 @@ SKIP_ag2 := $(HOSTLESS:%=--ignore tests/%) $(patsubst %,--deselect tests/faults/
 SKIP_autogen := $(SKIP_ag2) $(patsubst %,--ignore tests/%,audit/test_viewer.py audit/test_viewer_in_use.py cli/test_scripts.py faults/test_forks.py test_pytest_plugin.py) \
 	$(patsubst %,--deselect tests/hosts/conformance/test_replay_past_a_resume.py::test_%,each_process so_it_does)
 
+# It has AgentChat beside it only for the runs that hold agents of both.
+SKIP_agent-framework := --override-ini testpaths='$(patsubst %,tests/%,hosts/agent_framework hosts/conformance patterns)'
+
 OLDEST ?= python3.10
+test-oldest-agent-framework: OLDEST := python3.11
 test-oldest: $(HOSTS:%=test-oldest-%)
 
 $(HOSTS:%=test-oldest-%): test-oldest-%: .venvs/uv/ready
@@ -48,10 +53,11 @@ fuzz: .venvs/ag2/ready .venvs/agentchat/ready
 	FUZZ=$(FUZZ) .venvs/ag2/bin/python -m pytest -m hypothesis tests/stored_logs
 
 bench: export PYTHONPATH := tests
-bench: .venvs/ag2/ready .venvs/agentchat/ready
+bench: .venvs/ag2/ready .venvs/agentchat/ready .venvs/agent-framework/ready
 	.venvs/ag2/bin/python benchmarks/recording.py
 	.venvs/ag2/bin/python benchmarks/checking.py
 	.venvs/agentchat/bin/python benchmarks/teams.py
+	.venvs/agent-framework/bin/python benchmarks/workflows.py
 	.venvs/agentchat/bin/python benchmarks/service.py
 	.venvs/ag2/bin/python benchmarks/service.py
 	.venvs/ag2/bin/python benchmarks/folders.py
@@ -74,6 +80,8 @@ INSTALL_demo := -e '.[autogen]'
 INSTALL_autogen := -e '.[autogen,nats,otel]' --group test
 INSTALL_ag2 := -e '.[ag2,nats,otel]' --group test --group browser
 INSTALL_agentchat := -e '.[agentchat,embed,nats,otel,postgres]' 'autogen-ext[openai]>=0.7.5,<0.8' 'anthropic>=0.64' --group test
+INSTALL_agent-framework := -e '.[agent-framework,agentchat,nats,otel]' 'agent-framework-openai>=1.18.2,<2' \
+	'agent-framework-orchestrations>=1.4.2,<2' 'autogen-ext[openai]>=0.7.5,<0.8' --group test
 INSTALL_lint := -e '.[nats,otel,postgres]' --group lint
 
 # Dependency groups need a newer pip than many systems have.

@@ -1,5 +1,7 @@
 """How fast the page of a group chat of 100,000 events opens and scrolls, in Chromium."""
 
+import contextlib
+import io
 import shutil
 import tempfile
 import time
@@ -66,8 +68,7 @@ def record(log: Path) -> None:
     for member in members:
         member.register_model_client(Model)
     manager = manager_of(members, rounds=ROUNDS_A_CHAT)
-    manager.silent = True
-    with lamport.attach(manager, log=log) as run:
+    with lamport.attach(manager, log=log) as run, contextlib.redirect_stdout(io.StringIO()):
         while int(run.checkpoint.partition(":")[0]) < EVENTS * 1.075:  # some records are no events
             members[0].initiate_chat(manager, message="Go.", silent=True)
 

@@ -108,7 +108,8 @@ def _is_text(message: Message, via: str | None) -> bool:
     """And on its way, where one that is handed to an agent is the caller's own."""
     if tool_parts(message).calls:
         return via is None
-    return via != "gate" and isinstance(message.get("content"), (str, list))
+    content = message.get("content")
+    return via != "gate" and (isinstance(content, str) or (isinstance(content, list) and bool(content)))
 
 
 def _repeats(message: Message, call: Event, result: Event) -> bool:

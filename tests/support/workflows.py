@@ -33,6 +33,8 @@ KINDS = [
     *("nested", "as agent", "reviewed"),
 ]
 _CLIENTS = []
+# The host sends a server that keeps the conversation another agent's results without their calls.
+_UNSTORED = {"store": False}
 
 
 def responses_client():
@@ -90,7 +92,7 @@ class Zoo:
             """Adds."""
             return self.report("tool")
 
-        worker, critic = self.agent("worker", add), self.agent("critic")
+        worker, critic = self.agent("worker", add), self.agent("critic", default_options=_UNSTORED)
         both = {"participants": [worker, critic]}
 
         @executor(id="drafter")
@@ -98,7 +100,7 @@ class Zoo:
             await ctx.send_message(Draft((await worker.run(text)).text, 1))
 
         def handoff():
-            kept = {"require_per_service_call_history_persistence": True}
+            kept = {"require_per_service_call_history_persistence": True, "default_options": _UNSTORED}
             triage = self.agent("triage", **kept)
             return HandoffBuilder(participants=[triage, self.agent("worker", add, **kept)]).with_start_agent(
                 triage
@@ -165,8 +167,9 @@ class Zoo:
             }
             return json.dumps({key: {"answer": answer, "reason": "because"} for key, answer in facts.items()})
         if "You are chair" in json.dumps(messages):
+            speaker = "critic" if "worker says" in json.dumps(messages[-2:]) else "worker"
             return json.dumps(
-                {"terminate": False, "reason": text, "next_speaker": "worker", "final_message": None}
+                {"terminate": False, "reason": text, "next_speaker": speaker, "final_message": None}
             )
         if not tools or messages[-1]["role"] == "tool":
             return f"worker says {text}" if "add" in tools else text
@@ -176,7 +179,7 @@ class Zoo:
         function = {"arguments": json.dumps({} if "handoff" in names[0] else arguments)}
         made = [
             {
-                "id": f"call_{self._dice()}_{number}",
+                "id": f"call_{self._dice()}_{len(messages)}_{number}",
                 "type": "function",
                 "function": {"name": name, **function},
             }

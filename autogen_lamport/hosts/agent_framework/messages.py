@@ -29,7 +29,8 @@ def publish(scope: Scope, sender: Any, entry: Message, voice: Voice | None, fiel
     """`sender` is a seat, or None for the program. Gives the reference to take it by."""
     host, ref = scope.host, secrets.token_hex(8)
     name = sender.name if sender else host.mention("user")
-    scope.publish(name, ref, entry, voice, fields | {"ref": ref})
+    # An agent may be in several chats at once, each with a session and tool calls of its own.
+    scope.publish(name, ref, entry, voice, fields | {"ref": ref, "thread": scope.chat_id})
     host.last_words.setdefault(scope.chat_id, {})[name] = ref
     if isinstance(sender, Member):
         sender.last_ref = ref

@@ -157,7 +157,10 @@ def _update(contents: list[Any], response: Any = None, message: Any = None, **fi
 
 def _schema_of(tool: Any) -> Any:
     if isinstance(tool, FunctionTool):
-        return tool.to_json_schema_spec()
+        spec = tool.to_json_schema_spec()
+        # The Responses client writes this into the tool's own schema, at its first live call.
+        parameters = dict(spec["function"]["parameters"], additionalProperties=False)
+        return spec | {"function": spec["function"] | {"parameters": parameters}}
     is_a_dict = isinstance(tool, dict)
     return (
         {key: tool[key] for key in _OF_A_HOSTED_TOOL if key in tool}

@@ -88,7 +88,7 @@ class Send(Delivery, tag="send"):
     host's name for its source, `handoff` its target, and `claims` a source that its sender may not use. A
     `remote` one is for another process, last known as `run`. A team passes on the words of the served agent
     that it `stands_for`. One that comes `after` a stop takes that one's clock as its `stamp`. Its
-    `thread` is the history that it is part of, in an import or in the answer to a pattern's question.
+    `thread` is the history that it is part of, in an import or where an agent has one for each chat.
     A fork has put an `edited` one in the place of what its sender said.
     """
 

@@ -258,7 +258,7 @@ class Rules:
         self._repairs = record["options"].get("repair") is True
         is_older = "repair" not in record["options"] and self._saved is None
         self.requests.older = (self.requests.older or OlderRequests(self._outline)) if is_older else None
-        self.tool_calls.forget(self._patterns.chats)
+        self.tool_calls.resume()
         self.pieces.resume()
         self.approvals.resume(record)
         self.interrupted_tools.resume()

@@ -202,9 +202,13 @@ class ToolCalls:
             elif key in answered:
                 self._answered_at[between, key] = seq
 
-    def forget(self, threads: Iterable[str]) -> None:
-        """A pattern's questions that a crash cut off left no history for their calls to be open in."""
-        self.open = {between: calls for between, calls in self.open.items() if between.isdisjoint(threads)}
+    def resume(self) -> None:
+        """A chat that was a thread of its own, if a crash cut it off, left no history for its calls."""
+        self.open = {
+            between: calls
+            for between, calls in self.open.items()
+            if not any(call.made.chat_id and call.made.chat_id in between for call in calls)
+        }
 
     def given_to(
         self, executor: str, keys: list[CallKey], tool: str, chat_id: str | None = None

@@ -10,6 +10,7 @@ import autogen_lamport as lamport
 from autogen_lamport.log.edits import Edits
 from autogen_lamport.log.two_runs import first_difference
 
+REUSABLE = [kind for kind in KINDS if kind != "magentic"]  # the host runs that one once
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 each_kind = pytest.mark.parametrize("kind", KINDS)
 each_way = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
@@ -27,7 +28,8 @@ def _both_apis(model):
 def test_a_healthy_run_is_as_it_was_without_the_plugin(model, log, kind, stream, responses):
     def twice(zoo):
         model.bodies.clear()
-        return sorted(map(str, zoo.run(stream=stream) + zoo.run("More.", stream))), sorted(model.bodies)
+        said = zoo.run(stream=stream) + (zoo.run("More.", stream) if kind in REUSABLE else [])
+        return sorted(map(str, said)), sorted(model.bodies)
 
     bare = twice(Zoo(model, kind, responses, dice=lambda: 4))
     with lamport.attach((zoo := Zoo(model, kind, responses, dice=lambda: 4)).root, log=log) as run:
@@ -63,12 +65,12 @@ def test_a_stop_at_any_work_returns_starts_nothing_and_lets_it_go_on(model, log,
             (stop,) = events(log, "stop")
             assert not [one for one in events(log, "model", "tool") if one.seq > stop.seq], count
             run.clear_stop()
-            assert zoo.run("Go on.", stream), count
+            assert kind not in REUSABLE or zoo.run("Go on.", stream), count
         assert codes(lamport.check(log)) == [], count
         with lamport.replay((zoo := Zoo(model, kind, responses)).root, log=log) as run, _quietly():
             assert sorted(map(str, zoo.run(stream=stream))) == sorted(map(str, said)), count
             run.clear_stop()
-            zoo.run("Go on.", stream)
+            assert kind not in REUSABLE or zoo.run("Go on.", stream), count
 
 
 def _quietly():
@@ -76,7 +78,7 @@ def _quietly():
     return warnings.catch_warnings(action="ignore")
 
 
-@each_kind
+@pytest.mark.parametrize("kind", REUSABLE)
 @each_client
 def test_a_resumed_one_asks_its_models_what_an_unbroken_one_would(model, log, kind, responses):
     def zoo():

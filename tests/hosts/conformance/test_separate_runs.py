@@ -138,7 +138,7 @@ def use(agent, words, model):
     asking = calls("c1", tool="helper", task=words)
     if CONVERSABLE:
         return agent.generate_reply([asking])["content"]
-    model.answer = lambda request: asking if request.get("tools") else "helped"
+    model.answer = lambda asked: asking if "tools" in asked and len(asked["messages"]) < 3 else "helped"
     return ask(agent, words)
 
 
