@@ -74,6 +74,7 @@ class Zoo:
 
     def __init__(self, model, kind, responses=False, dice=random.random):
         self.started, self.on_work, self._dice = [], lambda: None, dice
+        self.answers = ["Again"]  # a person's, before the last word
         self._client = responses_client() if responses else shared_client()
         model.answer = self._answer
         self.kind, self.root = kind, self._build(kind)
@@ -143,7 +144,7 @@ class Zoo:
             given = self.root.run(task, session=self._session, stream=stream)
             chunks = [update.text async for update in given if update.text] if stream else []
             return [*chunks, (await (given.get_final_response() if stream else given)).text]
-        answers, told, arguments = iter(["Again"]), [], {"message": task}
+        answers, told, arguments = iter(self.answers), [], {"message": task}
         while arguments:
             given = self.root.run(**arguments, stream=stream)
             events = [event async for event in given] if stream else await given

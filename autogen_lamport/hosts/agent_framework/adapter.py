@@ -48,6 +48,7 @@ class Adapter(FrameworkHost, PublishingHost):
         PATCHES.add(ChatMiddlewareLayer, "get_response", models.get_response)
         PATCHES.add(FunctionInvocationLayer, "get_response", tools.get_response)
         PATCHES.add(Workflow, "run", workflows.run)
+        PATCHES.add(Workflow, "_validate_responses_internal", workflows.validate_responses)
         PATCHES.add(Executor, "execute", workflows.execute)
         PATCHES.add(InProcRunnerContext, "send_message", workflows.send_message)
         PATCHES.add(WorkflowContext, "yield_output", workflows.yield_output)

@@ -11,10 +11,10 @@ from agent_framework import Agent, AgentResponse, AgentResponseUpdate, Content, 
 from ...protocol.errors import LamportError
 from ..port import Halted, Profile, Scope, Seat, current_scope, scope_in
 from . import messages as stamps
-from . import state
 from .chats import RecordedRun, left_alone
 from .internals import own_name, tools_of
 from .member import meet
+from .sessions import claim
 from .streams import Final, as_given, items_of
 from .turns import MembersTurn, Unwound, running_turn
 
@@ -49,7 +49,7 @@ class _AgentsRun(RecordedRun):
         member = self.member
         if not self.asker:
             await scope.before_use(member)
-            state.claim(member, self.options.get("session"))
+            claim(member, self.options.get("session"))
         waiting = [] if self.task else scope.messages_of_waiting_turn(member, or_cut_off=not member.has_run)
         member.has_run = True
         self.task = self.task or [Message("user", [said["content"]]) for _, said in waiting]

@@ -11,6 +11,7 @@ from agent_framework import (
     BaseChatClient,
     ChatMiddlewareLayer,
     Executor,
+    FanInEdgeGroup,
     Workflow,
 )
 
@@ -35,6 +36,13 @@ def parts_of(holder: Any) -> list[Any]:
     if isinstance(holder, Workflow):
         return list(map(party_of, holder.get_executors_list()))
     return [inner] if isinstance(inner := getattr(holder, "workflow", None), Workflow) else []
+
+
+def fan_ins_of(workflow: Any) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each by the IDs of its sources and its target."""
+    for edges in workflow._runner._edge_runners:
+        if isinstance(group := edges._edge_group, FanInEdgeGroup):
+            yield (*group.source_executor_ids, *group.target_executor_ids), edges
 
 
 def everyone_in(given: Any) -> list[tuple[Any, Any]]:

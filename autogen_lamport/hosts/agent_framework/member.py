@@ -12,7 +12,7 @@ from ..port import Host, PublishingSeat, innermost, run_for, seat_of
 from ..shared.dumps import Dumps
 from ..shared.patching import ClassPatches
 from .internals import everyone_in, parts_of
-from .payloads import follower, to_state
+from .payloads import state_follower
 
 PATCHES = ClassPatches()
 
@@ -29,8 +29,9 @@ class Member(PublishingSeat):
         self.keeps_own_state = holder is None or isinstance(agent, Workflow)
         self.last_ref: str | None = None  # of what it has last said or been given
         self.has_run = False
+        self.was_cut_off = False  # a workflow whose restored state has messages on their way
         self.prompts: Dumps | None = None
-        self.lists: defaultdict[Hashable, Dumps] = defaultdict(lambda: follower(to_state))
+        self.lists: defaultdict[Hashable, Dumps] = defaultdict(state_follower)
         self.sessions: dict[str, Any] = {}  # a lone agent's
         self.unclaimed: dict[str, Any] = {}  # the logged states of sessions or executors that are not here
 

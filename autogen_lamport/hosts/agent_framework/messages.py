@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import secrets
+import weakref
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from ...protocol.messages import Message, as_text
@@ -81,6 +83,12 @@ def _pass_on(scope: Scope, sender: Any, data: Any, messages: list[Any]) -> str:
     earlier = {"forwards": host.sends[ref]["message_id"]} if ref in host.sends else {}
     content = content_of(messages[-1]) if messages else type(data).__name__
     return publish(scope, sender, {"content": content}, None, {"relay": True, **earlier})
+
+
+def set_out(host: Any, message: Any, refs: list[str]) -> Any:
+    """Keeps the references of a workflow's message for as long as the host keeps that."""
+    host.under_way[id(message)] = weakref.ref(message, partial(host.under_way.pop, id(message))), refs
+    return message
 
 
 async def take(scope: Scope, seat: Any, refs: Iterable[str]) -> None:

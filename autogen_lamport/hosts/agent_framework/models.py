@@ -29,7 +29,7 @@ from ..port import (
 from ..shared.parameters import parameters_in
 from .internals import secrets_of_client
 from .member import FrameworkHost
-from .payloads import follower, from_chat, is_a_conversation, to_chat
+from .payloads import from_chat, is_a_conversation, prompt_follower, to_chat
 from .streams import Final, as_given, items_of
 from .turns import running_turn
 
@@ -51,7 +51,7 @@ class ClientCall(ModelCall):
         self._options, self._session, self._sent = context.options or {}, context.session, sent
         instructions = self._options.get("instructions")
         system = [Message("system", [str(instructions)])] if instructions else []
-        seat.prompts = getattr(seat, "prompts", None) or follower(to_chat)
+        seat.prompts = getattr(seat, "prompts", None) or prompt_follower()
         self._said = seat.prompts.of([*system, *sent], {})
         super().__init__(seat, context.client, list(chain.from_iterable(self._said)))
 

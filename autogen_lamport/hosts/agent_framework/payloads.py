@@ -19,20 +19,25 @@ _ABOUT_TOOLS = ("function_call", "function_result", "function_approval_request",
 _DEEPEST = 30
 
 
-def follower(dump: Callable[[Any], Any]) -> Dumps:
-    def fields(message: Any) -> Any:
-        return (
-            message.role,
-            message.author_name,
-            message.additional_properties,
-            [*map(vars, message.contents)],
-        )
+def _said(message: Any) -> Any:
+    return message.role, message.author_name, *map(vars, message.contents)
 
-    def copied(message: Any) -> Any:
-        role, author, properties, contents = fields(message)
-        return role, author, copy.deepcopy(properties), list(map(dict, contents))
 
-    return Dumps(dump, fields, copied)
+def _copy_of_said(message: Any) -> Any:
+    return message.role, message.author_name, *(vars(one).copy() for one in message.contents)
+
+
+def prompt_follower() -> Dumps:
+    """The host marks a message once it is history, which no model sees."""
+    return Dumps(to_chat, _said, _copy_of_said)
+
+
+def state_follower() -> Dumps:
+    return Dumps(
+        to_state,
+        lambda message: (_said(message), message.additional_properties),
+        lambda message: (_copy_of_said(message), copy.deepcopy(message.additional_properties or None) or {}),
+    )
 
 
 def to_chat(message: Any) -> list[dict[str, Any]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 from functools import partial
@@ -22,8 +21,11 @@ from . import messages as stamps
 from .chats import RecordedRun, left_alone
 from .internals import own_name, party_of
 from .member import FrameworkHost, meet
+from .state import drop_messages_on_their_way
 from .streams import items_of
 from .turns import MembersTurn, Unwound
+
+_NO_ANSWERS: dict[str, Any] = {}
 
 
 def run(original: Callable[..., Any], workflow: Any, /, message: Any = None, **options: Any) -> Any:
@@ -37,7 +39,12 @@ class _WorkflowsRun(RecordedRun):
         if self.options.get("checkpoint_id"):
             scope.before_reset(self.member)
         await scope.before_use(self.member)
-        given = self.original(self.task, **self.options)
+        options, was_cut_off, self.member.was_cut_off = self.options, self.member.was_cut_off, False
+        if was_cut_off and self.task is not None:
+            await drop_messages_on_their_way(self.member)
+        elif was_cut_off and not (options.get("responses") or options.get("checkpoint_id")):
+            options = options | {"responses": _NO_ANSWERS}
+        given = self.original(self.task, **options)
         async with aclosing(items_of(given)) as items:
             async for item in items:
                 yield item
@@ -52,8 +59,8 @@ class _WorkflowsRun(RecordedRun):
         return result, event
 
     async def finish(self, scope: Scope, result: Any) -> str:
-        for edges in self.member.agent._runner._edge_runners if self.was_stopped else ():
-            edges.restore_state(None)  # or half a fan-in would join the next run's
+        if self.was_stopped:
+            await drop_messages_on_their_way(self.member)
         await scope.save_state(self.member)
         return "waiting" if result.get_request_info_events() else "idle"
 
@@ -63,19 +70,26 @@ def _scope() -> Scope | None:
     return scope if scope and scope.chat and isinstance(scope.host, FrameworkHost) else None
 
 
+async def validate_responses(original: Callable[..., Any], workflow: Any, /, responses: Any) -> Any:
+    """The host goes on with what is on its way only from a checkpoint of its own, or with an answer."""
+    return {} if responses is _NO_ANSWERS else await original(responses)
+
+
 async def end_superstep(original: Callable[..., Any], runner: Any, /) -> None:
-    """Where the host itself makes a checkpoint."""
+    """Where the host itself makes a checkpoint. A workflow within a turn begins anew with that turn."""
     await original()
-    if (scope := _scope()) and scope.chat and getattr(scope.chat.sender, "_runner", None) is runner:
+    scope = _scope()
+    is_its_own = scope and scope.chat and getattr(scope.chat.sender, "_runner", None) is runner
+    if scope and scope.chat and is_its_own and not stamps.asker_in(scope):
         await scope.save_state(scope.host.seat(scope.chat.sender), in_mid_chat=True)
 
 
 async def send_message(original: Callable[..., Any], context: Any, /, message: Any) -> None:
     if scope := _scope():
-        sender, under_way = stamps.asker_in(scope), scope.host.under_way
+        sender = stamps.asker_in(scope)
         voice: Any = "agent" if scope.turn else "other" if sender else "person"
         message.data, refs = await stamps.send(scope, sender, message.data, voice)
-        under_way[id(message)] = weakref.ref(message, partial(under_way.pop, id(message))), refs
+        stamps.set_out(scope.host, message, refs)
     await original(message)
 
 
@@ -101,6 +115,7 @@ async def execute(
     turn = MembersTurn(outer, member, message)
     with turn.scope.inner() as scope:
         await stamps.take(scope, member, _refs_of(outer.host, message, source_executor_ids))
+        scope.go_on_with_waiting_turn(member)
         try:
             if member.agent is executor:  # an agent's executor may only be keeping this for later
                 await scope.pace(member)

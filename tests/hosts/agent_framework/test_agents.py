@@ -1,0 +1,150 @@
+"""Lone agents, what cannot be attached, and runs that hold AutoGen's agents too."""
+
+import asyncio
+
+import pytest
+from agent_framework import Agent, BaseChatClient, ChatResponse
+from pydantic import BaseModel
+from support.drivers import agentchat
+from support.drivers.agent_framework import Helpdesk, ask, bot, expert, in_a_row, last_said
+from support.logs import assert_clean, events
+from support.messages import calls
+
+import autogen_lamport as lamport
+
+
+def add(a: int, b: int) -> str:
+    """Adds."""
+    return str(a + b)
+
+
+def calls_then_repeats(model, asking):
+    model.answer = lambda asked: asking if len(asked["messages"]) < 3 else asked["messages"][-1]["content"]
+
+
+def test_one_agent_with_open_calls_in_two_sessions_at_once(model, log):
+    calls_then_repeats(model, calls("c1"))
+
+    async def both(agent):
+        runs = (agent.run(task, session=agent.create_session()) for task in ("One", "Two"))
+        return [response.text for response in await asyncio.gather(*runs)]
+
+    def new():
+        barrier = asyncio.Barrier(2)
+
+        async def add(a: int, b: int) -> str:
+            """Adds."""
+            await barrier.wait()
+            return "3"
+
+        return expert("bot", add)
+
+    with lamport.attach(agent := new(), log=log) as run:
+        assert asyncio.run(both(agent)) == ["3", "3"]
+    assert_clean(run)
+    with lamport.replay(agent := new(), log=log):
+        assert asyncio.run(both(agent)) == ["3", "3"]
+
+
+@pytest.mark.parametrize("asking", [calls("c1", a="one"), calls("c1", tool="nonesuch")], ids=["bad", "unknown"])
+def test_a_call_that_the_host_refuses_replays(model, log, asking):
+    calls_then_repeats(model, asking)
+    bare = ask(expert("bot", add), "Add")
+    with lamport.attach(agent := expert("bot", add), log=log) as run:
+        assert ask(agent, "Add") == bare
+    assert_clean(run)
+    with lamport.replay(agent := expert("bot", add), log=log):
+        assert (ask(agent, "Add"), len(model.bodies)) == (bare, 4)
+
+
+def test_structured_output_replays(model, log):
+    class Verdict(BaseModel):
+        ok: bool
+
+    async def value(agent):
+        return (await agent.run("Judge", options={"response_format": Verdict})).value
+
+    model.script('{"ok": true}')
+    for opened in (lamport.attach, lamport.replay):
+        with opened(agent := bot(), log=log):
+            assert asyncio.run(value(agent)) == Verdict(ok=True)
+
+
+def test_one_agent_in_two_runs_has_two_logs(model):
+    agent = bot()
+
+    async def conversation(name):
+        async with lamport.attach(agent, log=name):
+            await asyncio.sleep(0)
+            await agent.run(f"I am {name}", session=agent.create_session())
+
+    async def both():
+        await asyncio.gather(conversation("alice"), conversation("bob"))
+
+    asyncio.run(both())
+    assert [lamport.read(name).messages()[0]["content"] for name in ("alice", "bob")] == [
+        "I am alice",
+        "I am bob",
+    ]
+    assert [len(events(name, "model")) for name in ("alice", "bob")] == [1, 1]
+
+
+def test_a_stop_has_its_closing_reply(model, log):
+    with lamport.attach((desk := Helpdesk()).bot, log=log, stop_reply="Bye.") as run:
+        assert (asyncio.run(desk.say("/stop")), model.bodies) == ("Bye.", [])
+    assert_clean(run)
+    with lamport.attach(workflow := in_a_row(bot()), log="row", stop_reply="Bye."):
+        assert (last_said(asyncio.run(workflow.run("/stop"))), model.bodies) == ("Bye.", [])
+
+
+def test_a_client_without_middleware_is_refused(log):
+    class Raw(BaseChatClient):
+        async def _inner_get_response(self, **_):
+            return ChatResponse()
+
+    with pytest.raises(lamport.UnsupportedHost, match="Raw of bot takes no middleware"):
+        lamport.attach(Agent(Raw(), name="bot"), log=log)
+
+
+def mixed(outer):
+    """Either host's agent has the other's in a tool."""
+    makers = {"framework": expert, "agentchat": agentchat.expert}
+    inner = makers[next(name for name in makers if name != outer)]("inner")
+
+    async def consult() -> str:
+        """Asks."""
+        result = await (inner.run(task="Help") if outer == "framework" else inner.run("Help"))
+        return result.messages[-1].content if outer == "framework" else result.text
+
+    agent = makers[outer]("outer", consult)
+
+    async def talk():
+        result = await (agent.run("Go") if outer == "framework" else agent.run(task="Go"))
+        return result.text if outer == "framework" else result.messages[-1].content
+
+    return (agent, inner), lambda: asyncio.run(talk())
+
+
+@pytest.mark.parametrize("outer", ["framework", "agentchat"])
+def test_one_run_holds_agents_of_both(model, log, outer):
+    def answer(asked):
+        return calls("c1", tool="consult") if "tools" in asked and len(asked["messages"]) < 3 else "Helped"
+
+    model.answer = answer
+    agents, talk = mixed(outer)
+    with lamport.attach(*agents, log=log) as run:
+        assert talk() == "Helped"
+    assert_clean(run)
+    recorded, (first, second, *_) = lamport.read(log), events(log, "model")
+    assert (first.agent, second.agent, recorded.relation(first, second)) == ("outer", "inner", "before")
+    assert recorded.relation(second, events(log, "send")[-1]) == "before"
+    agents, talk = mixed(outer)
+    model.bodies.clear()
+    with lamport.replay(*agents, log=log):
+        assert (talk(), model.bodies) == ("Helped", [])
+
+    agents, talk = mixed(outer)
+    with lamport.attach(*agents, log="stopped") as run:
+        model.answer = lambda asked: ("tools" not in asked and run.stop(), answer(asked))[1]
+        talk()
+    assert (len(model.bodies), lamport.check("stopped").ok) == (2, True)

@@ -1,0 +1,233 @@
+"""Resuming a workflow, and the host's own checkpoints and approvals."""
+
+import asyncio
+from typing import Never
+
+import pytest
+from agent_framework import (
+    Agent,
+    Executor,
+    InMemoryCheckpointStorage,
+    Message,
+    WorkflowBuilder,
+    WorkflowContext,
+    executor,
+    handler,
+    response_handler,
+    tool,
+)
+from agent_framework.orchestrations import SequentialBuilder
+from support.drivers.agent_framework import expert, in_a_row, last_said, shared_client
+from support.logs import assert_clean, codes, events, lines, records
+from support.messages import calls
+from support.workflows import Zoo
+
+import autogen_lamport as lamport
+
+
+def finish(coroutine):
+    async def wait():
+        return await asyncio.wait_for(coroutine, 30)
+
+    return asyncio.run(wait())
+
+
+def crashes(log, *kinds):
+    """The log as a kill after each of these records would leave it."""
+    whole, after = lines(log), {record["seq"] for record in records(log) if record["kind"] in kinds}
+    for count, line in enumerate(whole, 1):
+        if any(line.startswith(f'{{"seq":{seq},'.encode()) for seq in after):
+            log.write_bytes(b"".join(whole[:count]))
+            yield count
+
+
+@pytest.mark.parametrize(
+    "kind", ["custom", "sequential", "concurrent", "group", "chosen", "magentic", "nested"]
+)
+def test_after_a_crash_it_goes_on_from_its_last_superstep(model, log, kind):
+    with lamport.attach((zoo := Zoo(model, kind, dice=lambda: 4)).root, log=log):
+        *_, last_word = zoo.run()
+    asked, went_on = list(model.bodies), 0
+    for count in crashes(log, "saved_state"):
+        done, zoo = len(events(log, "model")), Zoo(model, kind, dice=lambda: 4)
+        model.bodies.clear()
+        with lamport.attach(zoo.root, log=log, resume=True):
+            try:
+                said = zoo.run(None)
+            except ValueError:  # the host's own, for it had finished
+                assert done == len(asked), count
+                continue
+        went_on += 1
+        assert said[-1] == last_word, count
+        assert sorted(model.bodies) == sorted(asked[done:]) or kind == "nested", count
+        assert lamport.check(log).ok, count
+        recorded, task = lamport.read(log), events(log, "send")[0]
+        assert {recorded.relation(task, call) for call in events(log, "model")} == {"before"}, count
+        with lamport.replay((zoo := Zoo(model, kind, dice=lambda: 4)).root, log=log):
+            zoo.run()
+            assert (zoo.run(None), zoo.started) == (said, []), count
+    assert went_on
+
+
+def test_a_new_task_after_a_crash_drops_what_was_on_its_way(model, log):
+    with lamport.attach((zoo := Zoo(model, "concurrent")).root, log=log):
+        zoo.run()
+    for _ in crashes(log, "saved_state"):
+        with lamport.attach((zoo := Zoo(model, "concurrent")).root, log=log, resume=True):
+            assert len(zoo.run("Another")) == 1
+        assert zoo.started.count("model") == 3
+
+
+def refunding(done, **options):
+    def refund(amount: int) -> str:
+        """Refunds."""
+        done.append(amount)
+        return "refunded"
+
+    return expert("clerk", tool(refund, **options))
+
+
+def asks_for_a_refund(model):
+    def answer(request):
+        last = request["messages"][-1]
+        return calls("c1", tool="refund", amount=40) if last["content"] == "Refund" else f"Saw {last['content']}"
+
+    model.answer = answer
+
+
+def test_a_call_that_waited_in_a_workflow_is_pending_again_and_runs_once(model, log):
+    asks_for_a_refund(model)
+    workflow = in_a_row(refunding(done := []), expert("critic"))
+    with lamport.attach(workflow, log=log, approve="refund", approver=lambda call: True):
+        finish(workflow.run("Refund"))
+    next(crashes(log, "approval_request"))
+    model.bodies.clear()
+    workflow = in_a_row(refunding(done := []), expert("critic"))
+    with lamport.attach(workflow, log=log, resume=True) as run:
+        (call,) = run.pending_approvals
+        run.approve(call.id, by="alice")
+        assert last_said(finish(workflow.run())) == "Saw Saw refunded"
+    assert (done, len(model.bodies), lamport.check(log).ok) == ([40], 2, True)
+
+
+class Asker(Executor):
+    @handler
+    async def ask(self, text: str, ctx: WorkflowContext[str]) -> None:
+        await ctx.request_info(f"{text}?", str)
+
+    @response_handler
+    async def hear(self, request: str, answer: str, ctx: WorkflowContext[str]) -> None:
+        await ctx.send_message(f"{request} {answer}")
+
+
+def diamond():
+    """One branch waits for a person while the other's message waits in the fan-in."""
+
+    @executor(id="start")
+    async def start(text: str, ctx: WorkflowContext[str]) -> None:
+        ctx.set_state("task", text)
+        await ctx.send_message(text)
+
+    @executor(id="shout")
+    async def shout(text: str, ctx: WorkflowContext[str]) -> None:
+        await ctx.send_message(text.upper())
+
+    @executor(id="join")
+    async def join(texts: list[str], ctx: WorkflowContext[Never, list[str]]) -> None:
+        await ctx.yield_output([ctx.get_state("task"), *texts])
+
+    both = [Asker("asker"), shout]
+    builder = WorkflowBuilder(start_executor=start).add_fan_out_edges(start, both)
+    return builder.add_fan_in_edges(both, join).build()
+
+
+def test_another_process_can_answer_an_open_request(log):
+    with lamport.attach(workflow := diamond(), log=log):
+        (request,) = finish(workflow.run("ship")).get_request_info_events()
+    with lamport.attach(workflow := diamond(), log=log, resume=True) as run:
+        (output,) = finish(workflow.run(responses={request.request_id: "yes"})).get_outputs()
+    assert sorted(output) == ["SHIP", "ship", "ship? yes"]
+    assert [end.details["cause"] for end in events(log, "chat_end")] == ["waiting", "idle"]
+    shouted = next(send for send in events(log, "send") if send.agent == "workflow/shout")
+    assert lamport.read(log).relation(shouted, events(log, "send")[-1]) == "before"
+    assert_clean(run)
+
+
+def test_a_replay_compares_a_persons_answer(log):
+    def talk(workflow, answer):
+        (request,) = finish(workflow.run("ship")).get_request_info_events()
+        return finish(workflow.run(responses={request.request_id: answer})).get_outputs()
+
+    with lamport.attach(workflow := diamond(), log=log):
+        recorded = talk(workflow, "yes")
+    with lamport.replay(workflow := diamond(), log=log):
+        assert talk(workflow, "yes") == recorded
+    with pytest.raises(lamport.ReplayDivergence, match="yes"), lamport.replay(workflow := diamond(), log=log):
+        talk(workflow, "no")
+
+
+def test_a_stop_command_as_an_answer_stops(log):
+    with lamport.attach(workflow := diamond(), log=log) as run:
+        (request,) = finish(workflow.run("ship")).get_request_info_events()
+        result = finish(workflow.run(responses={request.request_id: "/stop"}))
+    assert (run.stopped, [one for one in result.get_outputs() if isinstance(one, list)]) == (True, [])
+
+
+@pytest.mark.parametrize("granted", [True, False])
+@pytest.mark.parametrize("in_a_workflow", [False, True])
+@pytest.mark.parametrize("guards", [{}, {"approve": "refund", "approver": lambda call: True}], ids=["", "both"])
+def test_the_hosts_own_approval(model, log, granted, in_a_workflow, guards):
+    asks_for_a_refund(model)
+
+    def new():
+        done.clear()
+        model.bodies.clear()
+        clerk = refunding(done, approval_mode="always_require")
+        return in_a_row(clerk) if in_a_workflow else clerk
+
+    def talk(root):
+        if in_a_workflow:
+            (asked,) = finish(root.run("Refund")).get_request_info_events()
+            answer = {asked.request_id: asked.data.to_function_approval_response(granted)}
+            return last_said(finish(root.run(responses=answer)))
+        session = root.create_session()
+        (asked,) = finish(root.run("Refund", session=session)).user_input_requests
+        answer = Message("user", [asked.to_function_approval_response(granted)])
+        return finish(root.run(answer, session=session)).text
+
+    done = []
+    bare = talk(new()), list(done), list(model.bodies)
+    with lamport.attach(root := new(), log=log, **guards) as run:
+        assert (talk(root), done, model.bodies) == bare
+    assert (bare[1], len(events(log, "approval_decision"))) == ([40] * granted, bool(guards and granted))
+    assert_clean(run)
+    with lamport.replay(root := new(), log=log):
+        assert (talk(root), done, model.bodies) == (bare[0], [], [])
+
+
+def test_the_hosts_checkpoints_are_as_they_were_and_go_on_after_a_stop(model, log):
+    def new(storage):
+        model.bodies.clear()
+        members = [Agent(shared_client(), name=name) for name in ("writer", "critic")]
+        return SequentialBuilder(name="row", participants=members, checkpoint_storage=storage).build()
+
+    def kept(storage):
+        return sorted(finish(storage.list_checkpoints(workflow_name="row")), key=lambda one: one.timestamp)
+
+    def outline(storage):
+        return [(one.iteration_count, list(one.messages), sorted(one.state)) for one in kept(storage)]
+
+    bare = last_said(finish(new(bare_storage := InMemoryCheckpointStorage()).run("Plan")))
+    with lamport.attach(workflow := new(storage := InMemoryCheckpointStorage()), log="whole"):
+        assert (last_said(finish(workflow.run("Plan"))), outline(storage)) == (bare, outline(bare_storage))
+
+    workflow = new(storage := InMemoryCheckpointStorage())
+    with lamport.attach(workflow, log=log, limits=lamport.Limits(tokens=50)):
+        finish(workflow.run("Plan"))
+    assert len(model.bodies) == 1
+    last = [one for one in kept(storage) if one.messages][-1]
+    with lamport.attach(workflow := new(storage), log=log, resume=True, limits=lamport.Limits()) as run:
+        run.clear_stop()
+        assert last_said(finish(workflow.run(checkpoint_id=last.checkpoint_id))) == "reply 1"
+    assert [said["content"] for said in model.requests[0]["messages"]] == ["Plan", "reply 1"]
+    assert codes(lamport.check(log)) == []
