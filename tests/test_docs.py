@@ -17,6 +17,7 @@ from autogen_lamport.protocol.findings import SEVERITIES
 
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
 CONVERSABLE = bool(find_spec("autogen"))
+FRAMEWORK = bool(find_spec("agent_framework"))  # its environment has AgentChat too
 
 
 def text_of(page):
@@ -41,8 +42,8 @@ def endpoint(model_server):
 
 
 def test_the_quick_start(model_server, endpoint):
-    conversable, agentchat = blocks("docs/quick-start.md")
-    printed = run_program(conversable if CONVERSABLE else agentchat, **endpoint)
+    conversable, agentchat, framework = blocks("docs/quick-start.md")
+    printed = run_program(conversable if CONVERSABLE else framework if FRAMEWORK else agentchat, **endpoint)
     assert "0 errors, 0 warnings" in printed
     assert "Answer 2." in printed.partition("checkpoint: ")[2]
     assert len(model_server.bodies) == 2
@@ -144,7 +145,7 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_each_extra_and_make_target_exists(page):
-    for extra in re.findall(r"'\.\[(\w+)\]'", text_of(page)):
+    for extra in re.findall(r"'\.\[([\w-]+)\]'", text_of(page)):
         assert f"\n{extra} = [" in text_of("pyproject.toml").partition("optional-dependencies")[2]
     for target in re.findall(r"(?:^|`)make ([\w-]+)", text_of(page), re.MULTILINE):
         assert subprocess.run(["make", "-n", "-C", ROOT, target], capture_output=True).returncode == 0, target
