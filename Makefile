@@ -29,7 +29,7 @@ SKIP_autogen := $(SKIP_ag2) $(patsubst %,--ignore tests/%,audit/test_viewer.py a
 	$(patsubst %,--deselect tests/hosts/conformance/test_replay_past_a_resume.py::test_%,each_process so_it_does)
 
 # It has AgentChat beside it only for the runs that hold agents of both.
-SKIP_agent-framework := --override-ini testpaths='$(patsubst %,tests/%,hosts/agent_framework hosts/conformance patterns)'
+SKIP_agent-framework := --override-ini testpaths='$(patsubst %,tests/%,hosts/agent_framework hosts/conformance patterns test_docs.py)'
 
 OLDEST ?= python3.10
 test-oldest-agent-framework: OLDEST := python3.11

@@ -183,6 +183,10 @@ class Host:
     def among(cls: type[H], recorders: Iterable[Recorder | None]) -> list[H]:
         return [each.hosts[cls.name] for each in recorders if each and cls.name in each.hosts]
 
+    def beside(self, kind: type[H]) -> H | None:
+        """The host of that kind in the same run."""
+        return next(iter(kind.among([self.recorder])), None)
+
     @classmethod
     def open_ones(cls: type[H]) -> list[H]:
         return cls.among(nearby.open_runs())

@@ -39,6 +39,9 @@ class PublishingHost(Host, ABC):
         """The agents in its attributes, which are attached only once it runs them."""
         return ()
 
+    def recall(self, sends: Iterable[tuple[Record, Message]], /) -> None:
+        """All in the log, each with its message, for an adapter that knows messages by their words."""
+
     def __init__(self, recorder: Recorder) -> None:
         super().__init__(recorder)
         self.sends: dict[str, Record] = {}  # by `key_of`
@@ -80,7 +83,9 @@ class PublishingHost(Host, ABC):
         own.named, own.keeps_own_state, own.notes = True, False, seat.notes
 
     def restore(self, after_crash: bool) -> None:
-        self.sends |= self.recorder.resumption.published if self.recorder.resumption else {}
+        if resumption := self.recorder.resumption:
+            self.sends |= resumption.published
+            self.recall((send, resumption.bodies.message(send)) for send in resumption.published.values())
         with self.journal as journal, journal.lock:  # no history holds the calls of a turn that crashed
             for between in list(journal.rules.tool_calls.unanswered(None)):
                 for name in between - {None} if None in between else ():

@@ -37,7 +37,11 @@ class Halted(LamportError):
     @classmethod
     def caused(cls, error: BaseException | None) -> bool:
         """A host may have wrapped it in errors of its own."""
-        return error is not None and (isinstance(error, cls) or cls.caused(error.__cause__))
+        seen: set[int] = set()  # causes may form a ring
+        while error is not None and not isinstance(error, cls) and id(error) not in seen:
+            seen.add(id(error))
+            error = error.__cause__
+        return isinstance(error, cls)
 
 
 class NoSpeaker(LamportError):

@@ -5,10 +5,12 @@ import ast
 import pytest
 from support.logs import ROOT
 
+import autogen_lamport as lamport
+
 INSIDES = {"recorder", "_recorder", "journal", "lock", "outcomes", "resumption", "guard", "stop_signal"}
 FILES = [
     path
-    for name in ("conversable", "agentchat")
+    for name in ("conversable", "agentchat", "agent_framework")
     for path in (ROOT / "autogen_lamport" / "hosts" / name).glob("*.py")
 ]
 
@@ -22,6 +24,8 @@ def test_an_adapter_uses_none_of_the_runs_insides(path):
 def test_an_agent_of_ag2_1_is_refused_with_what_is_supported(log):
     """That package cannot be installed beside AG2 classic, and only its name is looked at."""
     agent = type("Agent", (), {"__module__": "ag2.agent"})()
-    with pytest.raises(lamport.UnsupportedHost, match=r"ag2 1\.x, which is not supported.*agent-framework-core"):
+    with pytest.raises(
+        lamport.UnsupportedHost, match=r"ag2 1\.x, which is not supported.*agent-framework-core"
+    ):
         lamport.attach(agent, log=log)
     assert not log.exists()

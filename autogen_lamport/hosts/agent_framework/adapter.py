@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from agent_framework import (
     BaseAgent,
-    ChatMiddlewareLayer,
+    BaseChatClient,
     Executor,
     FunctionInvocationLayer,
     InProcRunnerContext,
@@ -15,20 +16,26 @@ from agent_framework import (
 )
 from agent_framework._workflows._runner import RunnerImpl
 
+from ...protocol.messages import Message
+from ...protocol.records.base import Record
 from ..port import PublishingHost, Seat, subclasses
 from . import agents, models, state, tools, workflows
-from .internals import everyone_in, own_name, require_attachable, secrets_of
+from .internals import everyone_in, own_name, secrets_of
 from .member import PATCHES, FrameworkHost, Member
+from .messages import key_of
 
 
 def _wrap_run(kind: type) -> None:
     PATCHES.add_where_defined(kind, "run", agents.run)
 
 
+def _wrap_client(kind: type) -> None:
+    PATCHES.add_where_defined(kind, "_inner_get_response", models.inner_get_response)
+
+
 class Adapter(FrameworkHost, PublishingHost):
     agents_in = staticmethod(everyone_in)
     own_name = staticmethod(own_name)
-    require_attachable = staticmethod(require_attachable)
     secrets_of = staticmethod(secrets_of)
     ask = staticmethod(agents.ask)
     host_of_stand_in = staticmethod(agents.host_of_stand_in)
@@ -37,27 +44,33 @@ class Adapter(FrameworkHost, PublishingHost):
     load_state = staticmethod(state.load_state)
 
     def __init__(self, *run: Any) -> None:
-        super().__init__(*run)
-        self.said: dict[int, str | None] = {}  # by `key_of`; one from a restored state has no send
+        self.said: dict[int, str] = {}  # the last send of each text, by `key_of`
         self.under_way: dict[int, tuple[Any, list[str]]] = {}  # the sends of each of a workflow's messages
         self.last_words: dict[str | None, dict[str, str]] = {}  # in each open chat, by their senders
+        super().__init__(*run)
+
+    def recall(self, sends: Iterable[tuple[Record, Message]]) -> None:
+        self.said = {key_of(said.get("content")): send["ref"] for send, said in sends if "relay" not in send}
 
     @classmethod
     def instrument_classes(cls) -> None:
+        PATCHES.add(BaseChatClient, "get_response", models.get_response)
         # A context provider could bring the middleware too, but would add itself to each session's state.
-        PATCHES.add(ChatMiddlewareLayer, "get_response", models.get_response)
         PATCHES.add(FunctionInvocationLayer, "get_response", tools.get_response)
         PATCHES.add(Workflow, "run", workflows.run)
         PATCHES.add(Workflow, "_validate_responses_internal", workflows.validate_responses)
         PATCHES.add(Executor, "execute", workflows.execute)
         PATCHES.add(InProcRunnerContext, "send_message", workflows.send_message)
+        PATCHES.add(InProcRunnerContext, "has_messages", workflows.has_messages)
         PATCHES.add(WorkflowContext, "yield_output", workflows.yield_output)
         PATCHES.add(RunnerImpl, "create_checkpoint_if_enabled", workflows.end_superstep)
-        PATCHES.on_subclass(BaseAgent, _wrap_run)
-        for kind in subclasses(BaseAgent):
-            _wrap_run(kind)
-        for kind, name in ((BaseAgent, "run"), (Workflow, "run"), (ChatMiddlewareLayer, "get_response")):
-            PATCHES.renew_on_lookup(kind, name)
+        for base, wrap in ((BaseAgent, _wrap_run), (BaseChatClient, _wrap_client)):
+            PATCHES.on_subclass(base, wrap)
+            for kind in subclasses(base):
+                wrap(kind)
+        PATCHES.renew_on_lookup(BaseAgent, "run")
+        PATCHES.renew_on_lookup(Workflow, "run")
+        PATCHES.renew_on_lookup(BaseChatClient, "get_response", "_inner_get_response")
 
     @classmethod
     def restore_classes(cls) -> None:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
-from agent_framework import Agent, AgentResponse, AgentResponseUpdate, Content, Message, normalize_messages
+from agent_framework import Agent, AgentResponse, AgentResponseUpdate, Content, Message
 
 from ...protocol.errors import LamportError
-from ..port import Halted, Profile, Scope, Seat, current_scope, scope_in
+from ..port import Profile, Scope, Seat, current_scope, scope_in
 from . import messages as stamps
 from .chats import RecordedRun, left_alone
 from .internals import own_name, tools_of
 from .member import meet
+from .payloads import input_messages
 from .sessions import claim
-from .streams import Final, as_given, items_of
+from .streams import Final, as_given, items_of, streams
 from .turns import MembersTurn, Unwound, running_turn
 
 
@@ -25,22 +27,23 @@ def run(original: Callable[..., Any], agent: Any, /, messages: Any = None, *more
     if isinstance(turn, MembersTurn) and turn.agent is agent:
         if running_turn(scope):  # each of its layers has a `run`
             return original(messages, *more, **options)
-        return as_given(_for_its_executor(turn, original, messages, options), options.get("stream", False))
+        return as_given(_for_its_executor(turn, original, messages, options), streams(original, options))
     if more or (member := meet(agent)) is None:
         return left_alone(original, (messages, *more), options)
-    return _AgentsRun(member, original, normalize_messages(messages), options).as_given()
+    return _AgentsRun(member, original, messages, options).as_given()
 
 
 async def _for_its_executor(
     turn: MembersTurn, original: Callable[..., Any], messages: Any, options: dict[str, Any]
 ) -> AsyncGenerator[Any, None]:
-    item = None
-    async with aclosing(
-        turn.answer(lambda: items_of(original(messages, **options)), normalize_messages(messages))
-    ) as items:
+    item, session = None, options.get("session")
+    steps = turn.answer(lambda: items_of(original(messages, **options)), input_messages(messages), session)
+    async with aclosing(steps) as items:
         async for item in items:
+            if isinstance(item, Final) and turn.was_halted:
+                break
             yield item
-    if item is None:
+    if item is None or turn.was_halted:
         raise Unwound
 
 
@@ -50,19 +53,21 @@ class _AgentsRun(RecordedRun):
         if not self.asker:
             await scope.before_use(member)
             claim(member, self.options.get("session"))
-        waiting = [] if self.task else scope.messages_of_waiting_turn(member, or_cut_off=not member.has_run)
-        member.has_run = True
-        self.task = self.task or [Message("user", [said["content"]]) for _, said in waiting]
+        task, said = self.task, input_messages(self.task)
         refs: list[str] = []
-        if self.task and not waiting:
-            self.task, refs = await stamps.send(scope, self.asker, self.task, self.voice)
-        turn = MembersTurn(scope, member, self.task)
+        if said or task:
+            sent, refs = await stamps.send(scope, self.asker, said or task, self.voice)
+            if sent is not (said or task):  # a fork has replaced it
+                task = sent[-1].text if isinstance(task, str) else sent
+        elif waiting := scope.messages_of_waiting_turn(member, or_cut_off=not member.has_run):
+            task = [Message("user", [message["content"]]) for _, message in waiting]
+        member.has_run = True
+        turn = MembersTurn(scope, member, task)
         with turn.scope.inner():
             await stamps.take(turn.scope, member, refs)
             turn.scope.go_on_with_waiting_turn(member)
-        async with aclosing(
-            turn.answer(lambda: items_of(self.original(self.task, **self.options)), self.task)
-        ) as items:
+        run = partial(self.original, task, **self.options)
+        async with aclosing(turn.answer(lambda: items_of(run()), said, self.options.get("session"))) as items:
             async for item in items:
                 yield item
 
@@ -77,15 +82,7 @@ class _AgentsRun(RecordedRun):
     async def finish(self, scope: Scope, result: Any) -> str:
         if not self.asker:
             await scope.save_state(self.member)
-        return "waiting" if result.user_input_requests else "answered"
-
-    async def items(self) -> AsyncGenerator[Any, None]:
-        """Whoever has asked must not go on with half an answer."""
-        async with aclosing(super().items()) as items:
-            async for item in items:
-                if isinstance(item, Final) and self.was_stopped and isinstance(self.outer.turn, MembersTurn):
-                    raise Halted if self.outer.call or self.outer.turn.is_running else Unwound
-                yield item
+        return "waiting" if getattr(result, "user_input_requests", None) else "answered"
 
 
 async def ask(seat: Seat, prompt: str) -> str | None:

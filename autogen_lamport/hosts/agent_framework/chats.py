@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from typing import Any
 
+from agent_framework import ResponseStream
+
 from ..port import Scope, Voice, scope_in, steps_of, unattached
 from . import messages as stamps
 from .member import Member
-from .payloads import content_of, messages_in
-from .streams import Final, as_given, items_of
+from .payloads import content_of, input_messages, messages_in
+from .streams import Final, as_given, items_of, streams
+from .turns import MembersTurn
 
 
 def left_alone(original: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Its calls are no run's, even on a client that it shares with one."""
     with unattached():
         given = original(*args, **kwargs)
-    return as_given(steps_of(lambda: items_of(given), unattached), kwargs.get("stream", False))
+    if not (inspect.iscoroutine(given) or isinstance(given, ResponseStream)):
+        return given
+    return as_given(steps_of(lambda: items_of(given), unattached), isinstance(given, ResponseStream))
 
 
 class RecordedRun(ABC):
@@ -48,7 +54,7 @@ class RecordedRun(ABC):
         """Saves its state, and gives the cause of its end."""
 
     def as_given(self) -> Any:
-        return as_given(self.items(), self.options.get("stream", False))
+        return as_given(self.items(), streams(self.original, self.options))
 
     async def items(self) -> AsyncGenerator[Any, None]:
         result = self.nothing()  # where a recorded crash cuts it off
@@ -75,13 +81,15 @@ class RecordedRun(ABC):
                     await stamps.take(self.outer, self.asker, self._answers_among(last_words))
             for update in updates:
                 yield update
+        if self.was_stopped and isinstance(turn := self.outer.turn, MembersTurn):
+            turn.give_up(in_a_call=self.outer.call is not None)
         yield Final(result)
 
     def _answers_among(self, last_words: dict[str, str]) -> list[str]:
         return [last_words[name] for name in sorted(last_words) if name != self.asker.name]
 
     def _begin(self) -> Scope:
-        said = messages_in(self.task)
+        said = messages_in(self.task) or input_messages(self.task)
         with self.outer.inner():
             names = self.asker.name if self.asker else self.member.host.mention("user"), self.member.name
             return self.outer.begin_chat(

@@ -8,10 +8,9 @@ from typing import Any
 from agent_framework import (
     AgentExecutor,
     BaseAgent,
-    BaseChatClient,
-    ChatMiddlewareLayer,
     Executor,
     FanInEdgeGroup,
+    FunctionalWorkflow,
     Workflow,
 )
 
@@ -46,6 +45,8 @@ def fan_ins_of(workflow: Any) -> Iterator[tuple[tuple[str, ...], Any]]:
 
 
 def everyone_in(given: Any) -> list[tuple[Any, Any]]:
+    if isinstance(given, FunctionalWorkflow):
+        raise UnsupportedHost("a function has no executors to attach: give its `as_agent()`, or its agents")
     if not (isinstance(given, (Workflow, BaseAgent, Executor)) or hasattr(given, "create_session")):
         return []
     found = {id(given): (given, None)}
@@ -63,15 +64,6 @@ def own_name(party: Any) -> str:
     if isinstance(party, Workflow):
         return str(party.name if party.name and party.name != party._generated_name else "workflow")
     return str(party.id if isinstance(party, Executor) else party.name or "agent")
-
-
-def require_attachable(party: Any) -> None:
-    client = getattr(party, "client", None)
-    if isinstance(client, BaseChatClient) and not isinstance(client, ChatMiddlewareLayer):
-        raise UnsupportedHost(
-            f"the {type(client).__name__} of {own_name(party)} takes no middleware, so its calls cannot be "
-            "seen: derive it from ChatMiddlewareLayer too, or use the class without `Raw` in its name"
-        )
 
 
 def secrets_of(party: Any) -> Iterator[str]:

@@ -60,9 +60,7 @@ def meet(runner: Any) -> Member | None:
     """Its member. It is attached now if it is run from within a run, or while one takes all agents."""
     scope = innermost()
     parties = [each for each, _ in everyone_in(runner)] if isinstance(runner, Workflow) else [runner]
-    host = run_for(FrameworkHost, *parties) or next(
-        iter(FrameworkHost.among([scope.recorder] if scope else [])), None
-    )
+    host = run_for(FrameworkHost, *parties) or (scope and scope.host.beside(FrameworkHost))
     if not (host := host or FrameworkHost.for_a_stranger()):
         return None
     holder = seat_of(scope.turn.agent) if scope and scope.turn and scope.host is host else None

@@ -20,11 +20,9 @@ def asker_in(scope: Scope) -> Any:
     return next((seat_of(turn.agent) for turn in scope.turns()), None)
 
 
-def key_of(message: Any) -> int:
+def key_of(content: Any) -> int:
     """Orchestrations pass on copies, so only its words tell that a message is an old one."""
-    if isinstance(message, str):  # as the host will make a message of it
-        return hash(("user", message))
-    return hash((message.role, as_text(content_of(message))))
+    return hash(as_text(content))
 
 
 def publish(scope: Scope, sender: Any, entry: Message, voice: Voice | None, fields: Record) -> str:
@@ -61,8 +59,7 @@ async def send(
             data, new, fields["edited"] = replaced, with_text(new, text), True
         entry = {"content": as_data(new) if messages is None else content_of(new)}
         refs.append(publish(scope, sender, entry, voice if index == len(news) else "other", fields))
-        if messages is not None or isinstance(new, str):
-            host.said[key_of(new)] = refs[-1]
+        host.said[key_of(entry["content"])] = refs[-1]
     if not (news or only_news):
         await scope.pace(sender)
         refs.append(_pass_on(scope, sender, data, messages or []))
@@ -72,16 +69,16 @@ async def send(
 def _news_among(host: Any, messages: list[Any], is_said_anew: bool) -> list[Any]:
     """A whole conversation may come along, of which only the end is looked at."""
     start = len(messages) - bool(is_said_anew and messages)
-    while start and key_of(messages[start - 1]) not in host.said:
+    while start and key_of(content_of(messages[start - 1])) not in host.said:
         start -= 1
     return messages[start:]
 
 
 def _pass_on(scope: Scope, sender: Any, data: Any, messages: list[Any]) -> str:
     host = scope.host
-    ref = host.said[key_of(messages[-1])] if messages else getattr(sender, "last_ref", None)
-    earlier = {"forwards": host.sends[ref]["message_id"]} if ref in host.sends else {}
     content = content_of(messages[-1]) if messages else type(data).__name__
+    ref = host.said[key_of(content)] if messages else getattr(sender, "last_ref", None)
+    earlier = {"forwards": host.sends[ref]["message_id"]} if ref in host.sends else {}
     return publish(scope, sender, {"content": content}, None, {"relay": True, **earlier})
 
 

@@ -1,4 +1,8 @@
-"""Model calls, seen by the innermost of a client's chat middleware."""
+"""Model calls, seen in `_inner_get_response`, which is what the host asks each client to implement.
+
+Chat middleware would not do: it sees a request before its compaction, and a streaming agent that has any
+loses its summaries.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ from contextlib import aclosing
 from itertools import chain
 from typing import Any, ClassVar
 
-from agent_framework import ChatMiddleware, ChatResponse, ChatResponseUpdate, Content, FunctionTool, Message
+from agent_framework import ChatResponse, ChatResponseUpdate, Content, FunctionTool, Message
 
 from ...protocol.errors import LamportError
 from ...protocol.records.base import Record
@@ -22,6 +26,7 @@ from ..port import (
     StillCallingTools,
     a_with_notes,
     caller,
+    innermost,
     provider_named,
     rules_of,
     scope_in,
@@ -47,13 +52,13 @@ class ClientCall(ModelCall):
     shape = Chat
     is_half_done = False
 
-    def __init__(self, seat: Any, context: Any, sent: list[Any]) -> None:
-        self._options, self._session, self._sent = context.options or {}, context.session, sent
+    def __init__(self, seat: Any, client: Any, options: Any, session: Any, sent: list[Any]) -> None:
+        self._options, self._session, self._sent = options, session, sent
         instructions = self._options.get("instructions")
         system = [Message("system", [str(instructions)])] if instructions else []
         seat.prompts = getattr(seat, "prompts", None) or prompt_follower()
         self._said = seat.prompts.of([*system, *sent], {})
-        super().__init__(seat, context.client, list(chain.from_iterable(self._said)))
+        super().__init__(seat, client, list(chain.from_iterable(self._said)))
 
     def to_send(self) -> list[Any]:
         if not self.is_repaired():
@@ -169,46 +174,45 @@ def _schema_of(tool: Any) -> Any:
     )
 
 
-class Models(ChatMiddleware):  # type: ignore[misc]
-    async def process(self, context: Any, call_next: Callable[[], Any]) -> None:
-        if (seat := caller(FrameworkHost, context.client)) is None:
-            await call_next()
-            return
-        given = as_given(_items(scope_in(seat.host), seat, context, call_next), context.stream)
-        context.result = given if context.stream else await given
+def get_response(
+    original: Callable[..., Any], client: Any, /, messages: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """Compaction may yet take the results out."""
+    if turn := running_turn(innermost()):
+        turn.collect_results(messages)
+    return original(messages, *args, **kwargs)
+
+
+def inner_get_response(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
+    scope = innermost()
+    is_from_a_subclass = scope and isinstance(scope.call, ClientCall) and scope.call.client is client
+    if args or is_from_a_subclass or (seat := caller(FrameworkHost, client)) is None:
+        return original(*args, **kwargs)
+    items = _items(scope_in(seat.host), seat, client, original, kwargs)
+    return as_given(items, kwargs.get("stream", False))
 
 
 async def _items(
-    scope: Scope, seat: Seat, context: Any, call_next: Callable[[], Any]
+    scope: Scope, seat: Seat, client: Any, original: Callable[..., Any], arguments: dict[str, Any]
 ) -> AsyncGenerator[Any, None]:
-    turn, session = running_turn(scope), context.session
-    is_on_a_server = turn and session and (context.options or {}).get("conversation_id")
-    messages = [
-        *map(Message.from_dict, session.state.get(_UNSENT, ()) if is_on_a_server else ()),
-        *context.messages,
-    ]
+    turn, options = running_turn(scope), arguments.get("options") or {}
+    session = turn.session if turn else None
+    on_a_server = session.state if session and options.get("conversation_id") else {}
+    messages = [*map(Message.from_dict, on_a_server.get(_UNSENT, ())), *arguments["messages"]]
     with scope.inner():  # a stream may be consumed somewhere else
         if turn:
-            await turn.log_results(context.messages)
+            await turn.log_results()
             turn.model_calls += 1
             if scope.ask and turn.model_calls > MOST_TOOL_ROUNDS + 1:
                 raise StillCallingTools
         noted = await a_with_notes(
             seat, messages, lambda one: (one.role, one.text), lambda text: Message("user", [text])
         )
-        call = ClientCall(seat, context, list(noted))
+        call = ClientCall(seat, client, options, session, list(noted))
         sent = call.to_send()
 
     async def start() -> AsyncIterator[Any]:
-        """The middleware around this one must not see what only the model is to get."""
-        own = context.messages, context.result
-        context.messages = sent
-        try:
-            await call_next()
-            result = context.result
-        finally:
-            context.messages, context.result = own
-        async with aclosing(items_of(result)) as items:
+        async with aclosing(items_of(original(**arguments | {"messages": sent}))) as items:
             async for item in items:
                 yield item.value if isinstance(item, Final) else item
 
@@ -230,21 +234,8 @@ async def _items(
     if turn:
         turn.was_halted = call.is_half_done or response is nothing
         turn.expect_results_of(response.messages)
-    if is_on_a_server:
-        session.state.pop(_UNSENT, None)
-        if not response.conversation_id and (
-            unsent := [one.to_dict() for one in messages if one.role == "tool"]
-        ):
-            session.state[_UNSENT] = unsent
+    on_a_server.pop(_UNSENT, None)
+    if options.get("conversation_id") and not response.conversation_id:
+        unsent = [one.to_dict() for one in messages if one.role == "tool"]
+        on_a_server |= {_UNSENT: unsent} if unsent else {}
     yield Final(response)
-
-
-MODELS = Models()
-
-
-def get_response(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Last in the list, so that it lies within the middleware that keeps a history for each call."""
-    given = dict(kwargs.get("client_kwargs") or {})
-    return original(
-        *args, **kwargs | {"client_kwargs": given | {"middleware": [*given.get("middleware", ()), MODELS]}}
-    )

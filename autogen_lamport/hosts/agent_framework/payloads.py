@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from agent_framework import AgentExecutorResponse, AgentResponse, Content, Message
+from agent_framework import AgentExecutorResponse, AgentResponse, Content, Message, normalize_messages
 
 from ...protocol.messages import as_text
 from ...protocol.shapes.agent_framework import AgentFramework
@@ -102,6 +102,13 @@ def messages_in(data: Any) -> list[Any] | None:
         return None
     parts = (getattr(data, field.name) for field in dataclasses.fields(data))
     return next(filter(None, map(messages_in, parts)), [])
+
+
+def input_messages(given: Any) -> list[Any]:
+    """What the host makes of an agent's input. A `run` of the program's own may take other things."""
+    parts = given if isinstance(given, (list, tuple)) else [given]
+    is_the_hosts = all(isinstance(part, (str, Content, Message)) for part in parts)
+    return list(normalize_messages(given)) if is_the_hosts else []
 
 
 def as_data(value: Any) -> Any:

@@ -109,11 +109,11 @@ async def load_state(member: Member, state: Any) -> None:
         "", "", messages=on_their_way(rest["sent"]), pending_request_info_events=requests
     )
     await runner.context.apply_checkpoint(checkpoint)
-    member.was_cut_off = await runner.context.has_messages()
+    member.was_cut_off = any(checkpoint.messages.values())
 
 
 async def drop_messages_on_their_way(member: Member) -> None:
     """Or half a fan-in would join the next task's."""
-    await member.agent._runner.context.drain_messages()
+    member.agent._runner.context._messages.clear()
     for _, edges in fan_ins_of(member.agent):
         edges.restore_state(None)

@@ -11,7 +11,6 @@ from ..port import Growing
 from ..shared.patching import copy_with
 from .internals import everyone_in
 from .member import Member
-from .messages import key_of
 from .payloads import KEEP, is_a_conversation, translated
 
 _KIND = "$agent_framework"
@@ -70,9 +69,7 @@ def restored(member: Member, stored: dict[str, Any], ids: dict[str, str]) -> Any
             return WorkflowEvent.request_info(key, source, data, _response_type(member, kind))
         if part[_KIND] != "conversation":
             return _CLASSES[part[_KIND]].from_dict(part["value"])
-        messages = list(map(Message.from_dict, stored["conversations"][part["value"]]))
-        member.host.said |= {key: None for key in map(key_of, messages) if key not in member.host.said}
-        return messages
+        return list(map(Message.from_dict, stored["conversations"][part["value"]]))
 
     return translated(stored["value"], convert)
 

@@ -33,6 +33,10 @@ async def items_of(given: Any) -> AsyncGenerator[Any, None]:
     yield Final(given)
 
 
+def streams(run: Any, options: dict[str, Any]) -> bool:
+    return bool(options.get("stream")) or inspect.isasyncgenfunction(run)
+
+
 def as_given(items: AsyncGenerator[Any, None], stream: bool) -> Any:
     finals: list[Any] = []
 

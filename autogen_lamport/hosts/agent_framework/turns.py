@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import asyncio
+import warnings
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from typing import Any
 
-from agent_framework import AgentResponse, Message
+from agent_framework import Agent, AgentResponse, Message
 
+from ...protocol.errors import LamportError
 from ...protocol.messages import tool_message
-from ..port import Scope, Turn, steps_of
+from ..port import Halted, Scope, Turn, steps_of
 from . import messages as stamps
 from .member import Member
 from .payloads import to_chat
@@ -21,6 +23,12 @@ class Unwound(BaseException):
     """Takes a stop out through an executor, which would retry or report an `Exception`."""
 
 
+def is_a_stop(error: BaseException) -> bool:
+    """Also from the tasks of a group."""
+    parts = getattr(error, "exceptions", None)
+    return all(map(is_a_stop, parts)) if parts else isinstance(error, Unwound) or Halted.caused(error)
+
+
 class MembersTurn(Turn):
     def __init__(self, outer: Scope, member: Member, given: Any) -> None:
         super().__init__(member.agent, None, given)
@@ -29,12 +37,14 @@ class MembersTurn(Turn):
         self.member, self.scope = member, outer.for_turn(self)
         self.is_running = self.was_halted = False
         self.model_calls = 0
+        self.session: Any = None
+        self._results: list[tuple[str, Any]] = []  # those that are not logged yet
         self._calls: list[Any] = []  # those that the model has made, and that have no results yet
         self._unsaid: Any = None  # their message, until it is sure that the turn does not end with it
         self._in_order = asyncio.Lock()
 
     async def answer(
-        self, start: Callable[[], AsyncIterator[Any]], given: Sequence[Any]
+        self, start: Callable[[], AsyncIterator[Any]], given: Sequence[Any], session: Any = None
     ) -> AsyncGenerator[Any, None]:
         """Runs the agent. It gives nothing at all if a stop comes first."""
         with self.scope.inner():
@@ -45,9 +55,9 @@ class MembersTurn(Turn):
             one for message in given for one in message.contents if one.type == "function_approval_response"
         ]
         self.expect_results_of([Message("assistant", [one.function_call for one in decided])])
-        self.is_running, self.was_halted, self.origin = True, False, None
+        self.is_running, self.was_halted, self.origin, self.session = True, False, None, session
         try:
-            async with aclosing(steps_of(start, self.scope.inner)) as items:
+            async with aclosing(self._steps(start)) as items:
                 async for item in items:
                     if isinstance(item, Final):
                         with self.scope.inner():
@@ -56,9 +66,27 @@ class MembersTurn(Turn):
         finally:
             self.is_running = False
 
+    async def _steps(self, start: Callable[[], AsyncIterator[Any]]) -> AsyncGenerator[Any, None]:
+        try:
+            async with aclosing(steps_of(start, self.scope.inner)) as items:
+                async for item in items:
+                    yield item
+        except Exception as error:
+            if not is_a_stop(error):
+                if isinstance(error, LamportError) or not self.was_halted:
+                    raise
+                text = f"{self.member.name} raised {error!r} once a stop had left its model's reply empty"
+                warnings.warn(text, RuntimeWarning, stacklevel=2)
+            self.was_halted = True
+            yield Final(AgentResponse(messages=[]))
+
     async def _log_answer(self, response: Any) -> Any:
+        if not isinstance(response, AgentResponse):  # a `run` of the program's own may give anything
+            await self.log_results()
+            return (await stamps.send(self.scope, self.member, response, "agent", origin="rule"))[0]
         origin, messages = self.origin or "rule", response.messages
-        await self.log_results(messages)
+        self.collect_results(messages)
+        await self.log_results()
         start = max((at + 1 for at, message in enumerate(messages) if message.role == "tool"), default=0)
         if said := [message for message in messages[start:] if message.contents]:
             sent, _ = await stamps.send(self.scope, self.member, said, "agent", origin=origin)
@@ -68,10 +96,16 @@ class MembersTurn(Turn):
             self.scope.cancel_if_stopped("reply", self.member)
         return response
 
+    def give_up(self, in_a_call: bool) -> None:
+        """Whoever has asked an agent that was stopped must not go on with half an answer."""
+        if in_a_call or not (self.is_running and isinstance(self.agent, Agent)):
+            raise Halted if in_a_call or self.is_running else Unwound
+        self.was_halted = True  # its provider or middleware has asked, and an error would lose its own answer
+
     def expect_results_of(self, messages: Sequence[Any]) -> None:
         asking = [one for message in messages if message.role == "assistant" for one in message.contents]
-        self._calls = [one for one in asking if one.type == "function_call" and not one.hosted]
-        self._unsaid = Message("assistant", asking) if self._calls else None
+        if calls := [one for one in asking if one.type == "function_call" and not one.hosted]:
+            self._calls, self._unsaid = calls, Message("assistant", asking)
 
     async def log_calls(self) -> None:
         """Only once one runs. Those that wait for the host's own approval are rightly unanswered."""
@@ -80,21 +114,23 @@ class MembersTurn(Turn):
                 (said,), self._unsaid = to_chat(self._unsaid), None
                 await self._publish({key: said[key] for key in ("content", "tool_calls")}, "model")
 
-    async def log_results(self, messages: Sequence[Any]) -> None:
+    def collect_results(self, messages: Sequence[Any]) -> None:
         """From the end of the next request or of the answer, where they are as the model gets them."""
-        if self.abandoned:
-            raise self.abandoned
         ids = {call.call_id for call in self._calls}
-        results: list[tuple[str, Any]] = []
         for message in reversed(messages if ids else ()):
             if any(one.type == "function_call" for one in message.contents):
                 break
             given = (one for one in message.contents if one.type == "function_result" and one.call_id in ids)
-            results[:0] = [(one.call_id, one.result) for one in given]
-        if results:
+            self._results[:0] = [(one.call_id, one.result) for one in given]
+        self._calls = [] if self._results else self._calls
+
+    async def log_results(self) -> None:
+        if self.abandoned:
+            raise self.abandoned
+        if results := self._results:
+            self._results = []
             await self.log_calls()
             await self._publish(tool_message(results), "tool")
-        self._calls, self._unsaid = [], None
 
     async def _publish(self, entry: dict[str, Any], origin: str) -> None:
         with self.scope.inner():

@@ -1,6 +1,7 @@
 """Resuming a workflow, and the host's own checkpoints and approvals."""
 
 import asyncio
+import json
 from typing import Never
 
 import pytest
@@ -18,7 +19,7 @@ from agent_framework import (
 )
 from agent_framework.orchestrations import SequentialBuilder
 from support.drivers.agent_framework import expert, in_a_row, last_said, shared_client
-from support.logs import assert_clean, codes, events, lines, records
+from support.logs import assert_clean, codes, events
 from support.messages import calls
 from support.workflows import Zoo
 
@@ -34,9 +35,9 @@ def finish(coroutine):
 
 def crashes(log, *kinds):
     """The log as a kill after each of these records would leave it."""
-    whole, after = lines(log), {record["seq"] for record in records(log) if record["kind"] in kinds}
+    whole = log.read_bytes().splitlines(keepends=True)
     for count, line in enumerate(whole, 1):
-        if any(line.startswith(f'{{"seq":{seq},'.encode()) for seq in after):
+        if json.loads(line).get("kind") in kinds:
             log.write_bytes(b"".join(whole[:count]))
             yield count
 
@@ -58,7 +59,7 @@ def test_after_a_crash_it_goes_on_from_its_last_superstep(model, log, kind):
                 assert done == len(asked), count
                 continue
         went_on += 1
-        assert said[-1] == last_word, count
+        assert said[-1] == last_word if said else done == len(asked), count
         assert sorted(model.bodies) == sorted(asked[done:]) or kind == "nested", count
         assert lamport.check(log).ok, count
         recorded, task = lamport.read(log), events(log, "send")[0]
@@ -90,7 +91,9 @@ def refunding(done, **options):
 def asks_for_a_refund(model):
     def answer(request):
         last = request["messages"][-1]
-        return calls("c1", tool="refund", amount=40) if last["content"] == "Refund" else f"Saw {last['content']}"
+        return (
+            calls("c1", tool="refund", amount=40) if last["content"] == "Refund" else f"Saw {last['content']}"
+        )
 
     model.answer = answer
 
@@ -170,12 +173,17 @@ def test_a_stop_command_as_an_answer_stops(log):
     with lamport.attach(workflow := diamond(), log=log) as run:
         (request,) = finish(workflow.run("ship")).get_request_info_events()
         result = finish(workflow.run(responses={request.request_id: "/stop"}))
-    assert (run.stopped, [one for one in result.get_outputs() if isinstance(one, list)]) == (True, [])
+        assert (run.stopped.by, result.get_outputs()) == ("user", [])
+        run.clear_stop()
+        (output,) = finish(workflow.run(responses={request.request_id: "yes"})).get_outputs()
+    assert sorted(output) == ["SHIP", "ship", "ship? yes"]
 
 
 @pytest.mark.parametrize("granted", [True, False])
 @pytest.mark.parametrize("in_a_workflow", [False, True])
-@pytest.mark.parametrize("guards", [{}, {"approve": "refund", "approver": lambda call: True}], ids=["", "both"])
+@pytest.mark.parametrize(
+    "guards", [{}, {"approve": "refund", "approver": lambda call: True}], ids=["", "both"]
+)
 def test_the_hosts_own_approval(model, log, granted, in_a_workflow, guards):
     asks_for_a_refund(model)
 
@@ -225,7 +233,7 @@ def test_the_hosts_checkpoints_are_as_they_were_and_go_on_after_a_stop(model, lo
     with lamport.attach(workflow, log=log, limits=lamport.Limits(tokens=50)):
         finish(workflow.run("Plan"))
     assert len(model.bodies) == 1
-    last = [one for one in kept(storage) if one.messages][-1]
+    last = kept(storage)[-1]
     with lamport.attach(workflow := new(storage), log=log, resume=True, limits=lamport.Limits()) as run:
         run.clear_stop()
         assert last_said(finish(workflow.run(checkpoint_id=last.checkpoint_id))) == "reply 1"

@@ -73,6 +73,26 @@ def test_a_stop_at_any_work_returns_starts_nothing_and_lets_it_go_on(model, log,
             assert kind not in REUSABLE or zoo.run("Go on.", stream), count
 
 
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("agent", "as tool", "as agent")])
+@pytest.mark.parametrize("resumed", [False, True])
+def test_after_a_stop_a_workflow_goes_on_to_its_end(model, log, kind, resumed):
+    def zoo():
+        (made := Zoo(model, kind, dice=lambda: 4)).answers = []
+        return made
+
+    *_, last_word = (whole := zoo()).run()
+    for count in range(1, whole.started.count("model") + whole.started.count("tool") - 2):
+        run = lamport.attach((one := zoo()).root, log=log, overwrite=True)
+        one.on_work = lambda one=one, run=run, count=count: len(one.started) == count and run.stop()
+        one.run()
+        if resumed:
+            run.close()
+            run = lamport.attach((one := zoo()).root, log=log, resume=True)
+        run.clear_stop()
+        assert one.run(None)[-1] == last_word, count
+        assert_clean(run, warnings=set(codes(run)) & {"runaway"})
+
+
 def _quietly():
     """The person whom the tests play answers a stopped workflow too."""
     return warnings.catch_warnings(action="ignore")

@@ -1,0 +1,186 @@
+"""Programs with subclasses, middleware, providers and executors of their own."""
+
+import asyncio
+import json
+from typing import Never
+
+import pytest
+from agent_framework import (
+    Agent,
+    BaseAgent,
+    ContextProvider,
+    InMemoryHistoryProvider,
+    Message,
+    SlidingWindowStrategy,
+    SummarizationStrategy,
+    ToolResultCompactionStrategy,
+    WorkflowBuilder,
+    WorkflowContext,
+    chat_middleware,
+    executor,
+    workflow,
+)
+from agent_framework.orchestrations import SequentialBuilder
+from support.drivers.agent_framework import bot, expert, shared_client
+from support.logs import assert_clean, events
+from support.messages import calls
+
+import autogen_lamport as lamport
+
+
+def add(a: int, b: int) -> str:
+    """Adds."""
+    return "3"
+
+
+@pytest.fixture(autouse=True)
+def _calls_its_tool(model):
+    def answer(asked):
+        is_due = "tools" in asked and asked["messages"][-1]["role"] == "user"
+        return calls(f"c{len(model.bodies)}") if is_due else f"reply {len(model.bodies)}"
+
+    model.answer = answer
+
+
+STRATEGIES = {
+    "window": lambda: SlidingWindowStrategy(keep_last_groups=3),
+    "summary": lambda: SummarizationStrategy(client=shared_client(), target_count=2, threshold=1),
+    "results": lambda: ToolResultCompactionStrategy(keep_last_tool_call_groups=0),
+}
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_compacted_request_is_unchanged_logged_as_sent_and_replayed(model, log, strategy, stream):
+    async def talk(agent):
+        model.bodies.clear()
+        session, said = agent.create_session(), []
+        for task in "abc":
+            given = agent.run(task, session=session, stream=stream)
+            said.append((await (given.get_final_response() if stream else given)).text)
+        return said, list(model.bodies)
+
+    def new():
+        return Agent(shared_client(), name="bot", tools=[add], compaction_strategy=STRATEGIES[strategy]())
+
+    said, sent = asyncio.run(talk(new()))
+    with lamport.attach(agent := new(), log=log) as run:
+        assert asyncio.run(talk(agent)) == (said, sent)
+    assert_clean(run)
+    assert len(events(log, "model")) == len(sent)
+    with lamport.replay(agent := new(), log=log):
+        assert asyncio.run(talk(agent)) == (said, [])
+
+
+def test_a_run_of_the_programs_own_gets_and_gives_what_it_would(model, log):
+    class Brief(Agent):
+        async def run(self, text):
+            return (await super().run(f"Briefly: {text.upper()}")).text
+
+    class Chatty(BaseAgent):
+        async def run(self, text):
+            yield text
+
+    async def both(agent):
+        return await agent.run("hi"), [said async for said in Chatty(name="stranger").run("ho")]
+
+    with lamport.attach(agent := Brief(shared_client(), name="bot"), log=log) as run:
+        assert asyncio.run(both(agent)) == ("reply 1", ["ho"])
+    assert model.requests[0]["messages"] == [{"role": "user", "content": "Briefly: HI"}]
+    assert_clean(run)
+
+
+def test_a_stream_that_is_left_at_a_request_leaves_the_workflow_free(model, log):
+    async def talk(root):
+        async for event in root.run("Plan", stream=True):
+            if event.type == "request_info":
+                break
+        result = await root.run(responses={event.request_id: event.response_type.approve()})
+        return result.get_outputs()[-1].text
+
+    def new():
+        model.bodies.clear()
+        return SequentialBuilder(participants=[bot()]).with_request_info().build()
+
+    bare = asyncio.run(talk(new()))
+    with lamport.attach(root := new(), log=log):
+        assert asyncio.run(talk(root)) == bare
+    assert lamport.check(log).ok
+
+
+def stopped_at_the_first_call(model, root, log, **arguments):
+    async def talk():
+        return await root.run("Plan", **arguments)
+
+    answer = model.answer
+    with lamport.attach(root, log=log) as run:
+        model.answer = lambda asked: (run.stop(), answer(asked))[1]
+        result = asyncio.run(talk())
+    assert (len(model.bodies), lamport.check(log).ok) == (1, True)
+    return result
+
+
+def test_no_edge_is_asked_about_a_turn_that_a_stop_cut_short(model, log):
+    first, second = expert("first", add), expert("second")
+    root = WorkflowBuilder(start_executor=first).add_edge(
+        first, second, condition=lambda said: json.loads(said.agent_response.text)
+    )
+    assert stopped_at_the_first_call(model, root.build(), log).get_outputs() == []
+
+
+@pytest.mark.parametrize("asks", ["client", "agents in a task group"])
+def test_a_stop_unwinds_an_executor(model, log, asks):
+    helper = bot()
+
+    async def ask():
+        await (
+            helper.client.get_response([Message("user", ["Hi"])]) if asks == "client" else helper.run("Hi")
+        )
+
+    @executor(id="own")
+    async def own(text: str, ctx: WorkflowContext[Never, str]) -> None:
+        await ask()
+        async with asyncio.TaskGroup() as group:
+            group.create_task(ask())
+            group.create_task(ask())
+        await ctx.yield_output("done")
+
+    root = WorkflowBuilder(start_executor=own).build()
+    assert stopped_at_the_first_call(model, root, log).get_outputs() == []
+
+
+def test_an_answer_outlives_a_stop_of_its_providers_helper(model, log):
+    class Extractor(ContextProvider):
+        async def after_run(self, **_):
+            await bot("helper").run("Extract")
+
+    agent = Agent(shared_client(), context_providers=[InMemoryHistoryProvider(), Extractor("facts")])
+    result = stopped_at_the_first_call(model, agent, log, session=(session := agent.create_session()))
+    assert result.text == session.state["in_memory"]["messages"][-1].text == "reply 1"
+
+
+def test_middleware_that_trips_over_a_stopped_call_is_a_warning(model, log):
+    @chat_middleware
+    async def reads_the_reply(context, call_next):
+        await call_next()
+        context.result.messages[-1]
+
+    with pytest.warns(RuntimeWarning, match="bot raised IndexError"):
+        stopped_at_the_first_call(
+            model, Agent(shared_client(), name="bot", tools=[add], middleware=[reads_the_reply]), log
+        )
+
+
+def test_an_error_whose_causes_form_a_ring_is_raised_as_it_is(model, log):
+    model.answer = lambda asked: {}["lacking"]
+    with lamport.attach(agent := bot(), log=log), pytest.raises(Exception, match="lacking"):
+        asyncio.run(agent.run("Hi"))
+
+
+def test_a_functional_workflow_is_told_what_to_attach(log):
+    @workflow
+    async def plan(text: str) -> str:
+        return text
+
+    with pytest.raises(lamport.UnsupportedHost, match=r"give its `as_agent\(\)`, or its agents"):
+        lamport.attach(plan.build(), log=log)
