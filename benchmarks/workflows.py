@@ -1,6 +1,6 @@
 """What recording adds to Agent Framework: a group chat of four agents, with 400-byte messages.
 
-The agents are the host's own, on a client that answers at once and so costs next to nothing.
+The agents are the host's own: on its OpenAI client with a mocked model, and on a client that costs nothing.
 """
 
 import asyncio
@@ -23,24 +23,27 @@ from agent_framework import (
 )
 from agent_framework.orchestrations import GroupChatBuilder
 from measuring import Sample, interleaved, row
+from support.drivers.agent_framework import new_client
+from support.model import mocked_model
 
 import autogen_lamport as lamport
 
-AGENTS, TURNS = 4, (50, 400)
+AGENTS = 4
+TEXTS = (f"message {number} ".ljust(400, "x") for number in itertools.count())
 logging.disable(logging.WARNING)  # the host warns of each chat that reaches its last round
 
 
 class Instant(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClient):
-    model, numbers = "instant", itertools.count()
+    model = "instant"
 
     async def _inner_get_response(self, **_: Any) -> ChatResponse:
-        return ChatResponse(messages=[Message("assistant", [f"{next(self.numbers)} ".ljust(400, "x")])])
+        return ChatResponse(messages=[Message("assistant", [next(TEXTS)])])
 
 
-def measure(turns: int, log: Path | None) -> Sample:
+def measure(turns: int, client: Any, log: Path | None) -> Sample:
     names, sample = [f"agent_{number}" for number in range(AGENTS)], Sample()
     workflow = GroupChatBuilder(
-        participants=[Agent(Instant(), name=name) for name in names],
+        participants=[Agent(client, name=name) for name in names],
         selection_func=lambda state: names[state.current_round % AGENTS],
         max_rounds=turns,
     ).build()
@@ -55,22 +58,33 @@ def measure(turns: int, log: Path | None) -> Sample:
     return sample
 
 
-def main(folder: Path) -> None:
-    cases = {f"ours {turns}": partial(measure, turns, folder / f"{turns}.jsonl") for turns in TURNS}
-    cases |= {f"bare {turns}": partial(measure, turns, None) for turns in TURNS}
-    samples, added = interleaved(cases, 7), []
-    for turns in TURNS:
-        count = sum(event.kind == "receive" for event in lamport.read(folder / f"{turns}.jsonl").events)
+def compare(cases: dict[str, tuple[int, Any]], folder: Path) -> dict[str, float]:
+    sides = {
+        f"{side} {name}": partial(measure, *case, folder / name if side == "ours" else None)
+        for name, case in cases.items()
+        for side in ("ours", "bare")
+    }
+    samples, added = interleaved(sides, 7), {}
+    for name in cases:
+        count = sum(event.kind == "receive" for event in lamport.read(folder / name).events)
         ours, bare = (
-            median([one.seconds for one in samples[f"{side} {turns}"]]) * 1e6 / count
+            median([one.seconds for one in samples[f"{side} {name}"]]) * 1e6 / count
             for side in ("ours", "bare")
         )
-        added.append(ours - bare)
-        what = f"Agent Framework, {turns} turns: added CPU vs the host's"
-        row(what, f"{ours - bare:.0f} us", f"{bare:.0f} us", (ours - bare) / bare, 1)
-        print(f"{count} deliveries, of {samples[f'ours {turns}'][0].log_bytes / count:,.0f} log bytes each")
-    what = "Agent Framework, added CPU, 400 turns vs 50"
-    row(what, f"{added[1]:.0f} us", f"{added[0]:.0f} us", added[1] / added[0], 1.2)
+        added[name] = ours - bare
+        row(f"{name}: added CPU vs the host's", f"{ours - bare:.0f} us", f"{bare:.0f} us", ours / bare - 1, 1)
+        print(f"{count} deliveries, of {samples[f'ours {name}'][0].log_bytes / count:,.0f} log bytes each")
+    return added
+
+
+def main(folder: Path) -> None:
+    with mocked_model() as model:
+        model.answer = lambda request: (model.forget(), next(TEXTS))[1]
+        compare({"OpenAI client, 50 turns": (50, new_client())}, folder)
+    short, long = compare(
+        {f"Instant, {turns} turns": (turns, Instant()) for turns in (50, 400)}, folder
+    ).values()
+    row("Added CPU, 400 turns vs 50", f"{long:.0f} us", f"{short:.0f} us", long / short, 1.2)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ def attach(
     """Stamps, validates and logs every delivery of these agents and of any that they come to meet.
 
     Args:
-        agents: Agents, group chats or handoff patterns. A manager brings its members.
+        agents: Agents, group chats, handoff patterns, teams or workflows. A manager brings its members.
         log: The file to write, or a folder to make one in. None keeps the log in memory.
         overwrite: Replace an existing log, closing this process's earlier run on it.
         resume: Go on with the log if it exists, restoring clocks and histories from it.
