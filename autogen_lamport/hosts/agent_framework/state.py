@@ -55,9 +55,9 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
         for name, executor in executors.items()
         if not isinstance(executor, WorkflowExecutor)  # its workflow is saved by itself
     }
-    rest = {
-        "shared": {key: value for key, value in runner.state._committed.items() if not key.startswith("_")},
-        "requests": list((await runner.context.get_pending_request_info_events()).values()),
+    shared = {key: value for key, value in runner.state._committed.items() if not key.startswith("_")}
+    requests = list((await runner.context.get_pending_request_info_events()).values())
+    moving = {
         "sent": with_refs(runner.context._messages),
         "gathered": [[key, with_refs(edges._buffer)] for key, edges in fan_ins_of(member.agent)],
         "supersteps": runner._iteration,
@@ -65,7 +65,10 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
     return {
         "executors": member.unclaimed | states,
         "ids": {name: executor.id for name, executor in executors.items()},
-        "rest": {"all": reader.stored(rest, "")},
+        "runner": {  # each is logged only when it changes
+            name: reader.stored(part, f"/{name}")
+            for name, part in (("shared", shared), ("requests", requests), ("moving", moving))
+        },
     }
 
 
@@ -97,16 +100,17 @@ async def load_state(member: Member, state: Any) -> None:
             if source in ids
         }
 
-    rest = restored(member, state["rest"]["all"], ids)
-    gathered = {tuple(map(ids.get, key)): batches for key, batches in rest["gathered"]}
+    parts = {name: restored(member, part, ids) for name, part in state["runner"].items()}
+    moving = parts["moving"]
+    gathered = {tuple(map(ids.get, key)): batches for key, batches in moving["gathered"]}
     for key, edges in fan_ins_of(member.agent):
         edges._buffer.clear()
         edges._buffer.update(on_their_way(gathered.get(key, {})))
-    runner.state.import_state(rest["shared"])
-    runner._iteration = rest["supersteps"]
-    requests = {one.request_id: one for one in rest["requests"] if one.source_executor_id in ids.values()}
+    runner.state.import_state(parts["shared"])
+    runner._iteration = moving["supersteps"]
+    requests = {one.request_id: one for one in parts["requests"] if one.source_executor_id in ids.values()}
     checkpoint = WorkflowCheckpoint(
-        "", "", messages=on_their_way(rest["sent"]), pending_request_info_events=requests
+        "", "", messages=on_their_way(moving["sent"]), pending_request_info_events=requests
     )
     await runner.context.apply_checkpoint(checkpoint)
     member.was_cut_off = any(checkpoint.messages.values())

@@ -239,3 +239,16 @@ def test_the_hosts_checkpoints_are_as_they_were_and_go_on_after_a_stop(model, lo
         assert last_said(finish(workflow.run(checkpoint_id=last.checkpoint_id))) == "reply 1"
     assert [said["content"] for said in model.requests[0]["messages"]] == ["Plan", "reply 1"]
     assert codes(lamport.check(log)) == []
+
+
+def test_shared_state_that_stays_as_it_is_is_logged_once(log):
+    @executor(id="loop")
+    async def loop(count: int, ctx: WorkflowContext[int]) -> None:
+        ctx.set_state("table", list(range(10_000)))
+        if count:
+            await ctx.send_message(count - 1)
+
+    root = WorkflowBuilder(start_executor=loop).add_edge(loop, loop).build()
+    with lamport.attach(root, log=log):
+        finish(root.run(20))
+    assert log.read_text().count("9999]") == 1
