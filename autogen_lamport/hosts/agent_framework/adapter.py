@@ -19,7 +19,7 @@ from agent_framework._workflows._runner import RunnerImpl
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
 from ..port import PublishingHost, Seat, subclasses
-from . import agents, models, state, tools, workflows
+from . import agents, going_on, models, state, tools, workflows
 from .internals import everyone_in, own_name, secrets_of
 from .member import PATCHES, FrameworkHost, Member
 from .messages import key_of
@@ -58,7 +58,7 @@ class Adapter(FrameworkHost, PublishingHost):
         # A context provider could bring the middleware too, but would add itself to each session's state.
         PATCHES.add(FunctionInvocationLayer, "get_response", tools.get_response)
         PATCHES.add(Workflow, "run", workflows.run)
-        PATCHES.add(Workflow, "_validate_responses_internal", workflows.validate_responses)
+        PATCHES.add(Workflow, "_validate_responses_internal", going_on.validate_responses)
         PATCHES.add(Executor, "execute", workflows.execute)
         PATCHES.add(InProcRunnerContext, "send_message", workflows.send_message)
         PATCHES.add(InProcRunnerContext, "has_messages", workflows.has_messages)
@@ -79,6 +79,10 @@ class Adapter(FrameworkHost, PublishingHost):
     def instrument(self, seat: Member) -> None:
         if hasattr(seat.agent, "create_session"):  # an agent need not derive from the host's class
             _wrap_run(type(seat.agent))
+
+    def uninstrument(self, seat: Member) -> None:
+        """The log has it, and the host would refuse a new task."""
+        going_on.drop_what_is_on_its_way(seat)
 
     def clients_of(self, agent: Any) -> list[Any]:
         return [agent.client] if getattr(agent, "client", None) else []

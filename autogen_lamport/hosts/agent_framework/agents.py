@@ -13,6 +13,7 @@ from ...protocol.errors import LamportError
 from ..port import Profile, Scope, Seat, current_scope, scope_in
 from . import messages as stamps
 from .chats import RecordedRun, left_alone
+from .going_on import not_given_yet
 from .internals import own_name, tools_of
 from .member import meet
 from .payloads import input_messages
@@ -36,7 +37,7 @@ def run(original: Callable[..., Any], agent: Any, /, messages: Any = None, *more
 async def _for_its_executor(
     turn: MembersTurn, original: Callable[..., Any], messages: Any, options: dict[str, Any]
 ) -> AsyncGenerator[Any, None]:
-    item, session = None, options.get("session")
+    item, session, messages = None, options.get("session"), not_given_yet(messages)
     steps = turn.answer(lambda: items_of(original(messages, **options)), input_messages(messages), session)
     async with aclosing(steps) as items:
         async for item in items:
@@ -52,6 +53,7 @@ class _AgentsRun(RecordedRun):
         member = self.member
         if not self.asker:
             await scope.before_use(member)
+            await self.restore_workflows(scope)
             claim(member, self.options.get("session"))
         task, said = self.task, input_messages(self.task)
         refs: list[str] = []

@@ -12,6 +12,7 @@ from agent_framework import ResponseStream
 
 from ..port import Scope, Voice, scope_in, steps_of, unattached
 from . import messages as stamps
+from .going_on import drop_what_is_on_its_way, workflows_within
 from .member import Member
 from .payloads import content_of, input_messages, messages_in
 from .streams import Final, as_given, items_of, streams
@@ -52,6 +53,16 @@ class RecordedRun(ABC):
     @abstractmethod
     async def finish(self, scope: Scope, result: Any) -> str:
         """Saves its state, and gives the cause of its end."""
+
+    async def restore_workflows(self, scope: Scope) -> None:
+        """The nested ones too, for their holders look into them before they run them."""
+        for member in workflows_within(self.member):
+            if self.options.get("checkpoint_id"):
+                scope.before_reset(member)
+                member.was_cut_off = member is not self.member  # as its holder's checkpoint may have it
+            await scope.before_use(member)
+            if self.task is not None and not self.asker:
+                drop_what_is_on_its_way(member)
 
     def as_given(self) -> Any:
         return as_given(self.items(), streams(self.original, self.options))

@@ -29,7 +29,8 @@ class Member(PublishingSeat):
         self.keeps_own_state = holder is None or isinstance(agent, Workflow)
         self.last_ref: str | None = None  # of what it has last said or been given
         self.has_run = False
-        self.was_cut_off = False  # a workflow whose restored state has messages on their way
+        self.was_cut_off = False  # a workflow, by a stop or a crash
+        self.lost_payload: str | None = None  # the class of one that was on its way, and is not restored
         self.prompts: Dumps | None = None
         self.lists: defaultdict[Hashable, Dumps] = defaultdict(state_follower)
         self.sessions: dict[str, Any] = {}  # a lone agent's

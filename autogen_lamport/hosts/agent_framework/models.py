@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from contextlib import aclosing
+from functools import partial
 from itertools import chain
 from typing import Any, ClassVar
 
@@ -32,6 +33,7 @@ from ..port import (
     scope_in,
 )
 from ..shared.parameters import parameters_in
+from ..shared.patching import copy_with
 from .internals import secrets_of_client
 from .member import FrameworkHost
 from .payloads import from_chat, is_a_conversation, prompt_follower, to_chat
@@ -180,6 +182,9 @@ def get_response(
     """Compaction may yet take the results out."""
     if turn := running_turn(innermost()):
         turn.collect_results(messages)
+    if own := vars(client).get("_inner_get_response"):  # such as a test's spy, which hides the class's
+        seen = copy_with(client, _inner_get_response=partial(inner_get_response, own, client))
+        original = partial(original.__func__, seen)  # type: ignore[attr-defined]
     return original(messages, *args, **kwargs)
 
 

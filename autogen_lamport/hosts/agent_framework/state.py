@@ -42,7 +42,14 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
         """Without the spans that they were sent in, which end with the process."""
         return {
             source: [
-                [one.data, one.target_id, one.type, one.original_request_info_event, refs]
+                [
+                    one.data,
+                    one.target_id,
+                    one.type,
+                    one.original_request_info_event,
+                    refs,
+                    type(one.data).__name__,
+                ]
                 for one in batch
                 for _, refs in [under_way.get(id(one), (None, []))]
             ]
@@ -61,6 +68,7 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
         "sent": with_refs(runner.context._messages),
         "gathered": [[key, with_refs(edges._buffer)] for key, edges in fan_ins_of(member.agent)],
         "supersteps": runner._iteration,
+        "stopped": member.was_cut_off,
     }
     return {
         "executors": member.unclaimed | states,
@@ -93,7 +101,7 @@ async def load_state(member: Member, state: Any) -> None:
                     WorkflowMessage(data, ids[source], ids.get(to), kind, original_request_info_event=asked),
                     refs,
                 )
-                for data, to, kind, asked, refs in batch
+                for data, to, kind, asked, refs, _ in batch
                 if to is None or to in ids
             ]
             for source, batch in batches.items()
@@ -113,11 +121,8 @@ async def load_state(member: Member, state: Any) -> None:
         "", "", messages=on_their_way(moving["sent"]), pending_request_info_events=requests
     )
     await runner.context.apply_checkpoint(checkpoint)
-    member.was_cut_off = any(checkpoint.messages.values())
-
-
-async def drop_messages_on_their_way(member: Member) -> None:
-    """Or half a fan-in would join the next task's."""
-    member.agent._runner.context._messages.clear()
-    for _, edges in fan_ins_of(member.agent):
-        edges.restore_state(None)
+    member.was_cut_off = moving["stopped"] or any(checkpoint.messages.values())
+    sent = (
+        one for batches in (moving["sent"], *gathered.values()) for each in batches.values() for one in each
+    )
+    member.lost_payload = next((kind for data, *_, kind in sent if type(data) is str and kind != "str"), None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Hashable
 from typing import Any
 
@@ -14,6 +15,7 @@ from .member import Member
 from .payloads import KEEP, is_a_conversation, translated
 
 _KIND = "$agent_framework"
+_HOST = "agent_framework"
 _CLASSES = {kind.__name__: kind for kind in (Message, Content, AgentResponse)}
 _SHORT = 16  # a list of messages that may be replaced whole between two supersteps
 
@@ -41,6 +43,8 @@ class Reader:
                 data = translated(part.data, convert, path)
                 fields = [part.request_id, part.source_executor_id, data, repr(part.response_type)]
                 return {_KIND: "request", "value": fields}
+            if type(part).__module__.startswith(_HOST) and getattr(part, "__dict__", None) == {}:
+                return {_KIND: "signal", "value": [type(part).__module__, type(part).__name__]}
             is_the_hosts = type(part) in _CLASSES.values()
             return {_KIND: type(part).__name__, "value": part.to_dict()} if is_the_hosts else KEEP
 
@@ -67,11 +71,18 @@ def restored(member: Member, stored: dict[str, Any], ids: dict[str, str]) -> Any
             key, source, data, kind = part["value"]
             data, source = translated(data, convert), ids.get(source, source)
             return WorkflowEvent.request_info(key, source, data, _response_type(member, kind))
+        if part[_KIND] == "signal":
+            module, name = part["value"]
+            return object.__new__(vars(_loaded_modules_of_the_host()[module])[name])
         if part[_KIND] != "conversation":
             return _CLASSES[part[_KIND]].from_dict(part["value"])
         return list(map(Message.from_dict, stored["conversations"][part["value"]]))
 
     return translated(stored["value"], convert)
+
+
+def _loaded_modules_of_the_host() -> dict[str, Any]:
+    return {name: module for name, module in list(sys.modules.items()) if name.startswith(_HOST)}
 
 
 def _response_type(member: Member, spelt: str) -> Any:

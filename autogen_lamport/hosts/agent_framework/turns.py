@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from typing import Any
 
-from agent_framework import Agent, AgentResponse, Message
+from agent_framework import Agent, AgentResponse, Message, WorkflowExecutor
 
 from ...protocol.errors import LamportError
 from ...protocol.messages import tool_message
@@ -34,7 +34,9 @@ class MembersTurn(Turn):
         super().__init__(member.agent, None, given)
         with outer.inner():
             outer.log_turn(member, self)
-        self.member, self.scope = member, outer.for_turn(self)
+        self.member, self.scope, self.given = member, outer.for_turn(self), given
+        self.sent: list[Any] = []  # a workflow's messages
+        self.has_kept_results = False  # in its session, and with them what it was given
         self.is_running = self.was_halted = False
         self.model_calls = 0
         self.session: Any = None
@@ -88,6 +90,7 @@ class MembersTurn(Turn):
         self.collect_results(messages)
         await self.log_results()
         start = max((at + 1 for at, message in enumerate(messages) if message.role == "tool"), default=0)
+        self.has_kept_results = start > 0
         if said := [message for message in messages[start:] if message.contents]:
             sent, _ = await stamps.send(self.scope, self.member, said, "agent", origin=origin)
             if sent is not said:
@@ -98,9 +101,10 @@ class MembersTurn(Turn):
 
     def give_up(self, in_a_call: bool) -> None:
         """Whoever has asked an agent that was stopped must not go on with half an answer."""
-        if in_a_call or not (self.is_running and isinstance(self.agent, Agent)):
+        # These have something to keep: their own answer, or their workflow's outputs so far.
+        if in_a_call or not isinstance(self.agent, Agent if self.is_running else WorkflowExecutor):
             raise Halted if in_a_call or self.is_running else Unwound
-        self.was_halted = True  # its provider or middleware has asked, and an error would lose its own answer
+        self.was_halted = True
 
     def expect_results_of(self, messages: Sequence[Any]) -> None:
         asking = [one for message in messages if message.role == "assistant" for one in message.contents]

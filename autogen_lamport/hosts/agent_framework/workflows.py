@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import weakref
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
@@ -10,28 +9,23 @@ from functools import partial
 from typing import Any
 
 from agent_framework import (
-    AgentExecutor,
-    AgentExecutorRequest,
     AgentResponse,
     AgentResponseUpdate,
     Message,
     WorkflowEvent,
+    WorkflowExecutor,
     WorkflowMessage,
     WorkflowRunResult,
 )
-from agent_framework._workflows._const import INTERNAL_SOURCE_ID
 
 from ..port import Scope, innermost
 from . import messages as stamps
 from .chats import RecordedRun
+from .going_on import arguments_to_go_on, on_their_way, open_requests, put_back
 from .internals import own_name, party_of
 from .member import FrameworkHost, meet
-from .payloads import says_something
-from .state import drop_messages_on_their_way
 from .streams import items_of
 from .turns import MembersTurn, Unwound, is_a_stop
-
-_NO_ANSWERS: dict[str, Any] = {}
 
 
 def run(original: Callable[..., Any], workflow: Any, /, message: Any = None, **options: Any) -> Any:
@@ -51,15 +45,10 @@ class _WorkflowsRun(RecordedRun):
             self.member.agent._active_run = None
 
     async def steps(self, scope: Scope) -> AsyncIterator[Any]:
-        if self.options.get("checkpoint_id"):
-            scope.before_reset(self.member)
-        await scope.before_use(self.member)
-        options, was_cut_off, self.member.was_cut_off = self.options, self.member.was_cut_off, False
-        if was_cut_off and self.task is not None:
-            await drop_messages_on_their_way(self.member)
-        elif was_cut_off and not (options.get("responses") or options.get("checkpoint_id")):
-            options = options | {"responses": _NO_ANSWERS}
-        given = self.original(self.task, **options)
+        await self.restore_workflows(scope)
+        self._requests = dict(open_requests(self.member.agent))
+        task, options = arguments_to_go_on(self.member, self.task, self.options, nested=bool(self.asker))
+        given = self.original(task, **options)
         self._active = self.member.agent._active_run
         async with aclosing(items_of(given)) as items:
             async for item in items:
@@ -75,7 +64,10 @@ class _WorkflowsRun(RecordedRun):
         return result, event
 
     async def finish(self, scope: Scope, result: Any) -> str:
-        self.member.was_cut_off = any(self.member.agent._runner.context._messages.values())
+        self.member.was_cut_off = self.was_stopped
+        if self.asker and any(on_their_way(self.member.agent).values()):  # or its holder would not call again
+            answered = self._requests.keys() & (self.options.get("responses") or {})
+            open_requests(self.member.agent).update({key: self._requests[key] for key in answered})
         await scope.save_state(self.member)
         return "waiting" if result.get_request_info_events() else "idle"
 
@@ -83,11 +75,6 @@ class _WorkflowsRun(RecordedRun):
 def _scope() -> Scope | None:
     scope = innermost()
     return scope if scope and scope.chat and isinstance(scope.host, FrameworkHost) else None
-
-
-async def validate_responses(original: Callable[..., Any], workflow: Any, /, responses: Any) -> Any:
-    """The host goes on with what is on its way only from a checkpoint of its own, or with an answer."""
-    return {} if responses is _NO_ANSWERS else await original(responses)
 
 
 async def end_superstep(original: Callable[..., Any], runner: Any, /) -> None:
@@ -105,6 +92,8 @@ async def send_message(original: Callable[..., Any], context: Any, /, message: A
         voice: Any = "agent" if scope.turn else "other" if sender else "person"
         message.data, refs = await stamps.send(scope, sender, message.data, voice)
         stamps.set_out(scope.host, message, refs)
+        if isinstance(scope.turn, MembersTurn):
+            scope.turn.sent.append(message)
         if not scope.turn and scope.cancel_if_stopped("delivery", _member_of(scope)):
             if request := message.original_request_info_event:  # it can be answered again
                 context._pending_request_info_events[request.request_id] = request
@@ -151,29 +140,17 @@ async def execute(
                 if not scope.may_reply(member):
                     raise Unwound
             await handle()
+            if turn.was_halted and isinstance(executor, WorkflowExecutor):
+                raise Unwound
         except BaseException as error:
             if not is_a_stop(error):
                 raise
             if scope.chat and not scope.chat.stopped_by:
                 scope.cancel_if_stopped("delivery", member)
-            _put_back(scope, executor, message, source_executor_ids)
+            put_back(_member_of(scope).agent, turn, executor, source_executor_ids)
         finally:
             turn.is_over = True
             await scope.pace_cancellation(member)
-
-
-def _put_back(scope: Any, executor: Any, message: Any, sources: list[str]) -> None:
-    """So that the turn begins anew when the workflow goes on."""
-    from_outside = INTERNAL_SOURCE_ID(executor.id)
-    if isinstance(executor, AgentExecutor):  # it has kept its messages; an approval among them is spent
-        if scope.turn.was_halted:
-            executor._cache = list(filter(says_something, executor._cache))
-        again = WorkflowMessage(AgentExecutorRequest([], should_respond=True), from_outside, executor.id)
-    else:
-        given = message if isinstance(message, WorkflowMessage) else WorkflowMessage(message, from_outside)
-        source = sources[0] if len(sources) == 1 else from_outside
-        again = dataclasses.replace(given, source_id=source, target_id=executor.id)
-    scope.chat.sender._runner.context._messages.setdefault(again.source_id, []).append(again)
 
 
 def _refs_of(host: Any, message: Any, sources: list[str]) -> list[str]:

@@ -12,14 +12,16 @@ from agent_framework import (
     Message,
     WorkflowBuilder,
     WorkflowContext,
+    WorkflowExecutor,
     executor,
     handler,
     response_handler,
     tool,
 )
-from agent_framework.orchestrations import SequentialBuilder
+from agent_framework.orchestrations import GroupChatBuilder, SequentialBuilder
+from agent_framework_orchestrations._magentic import MagenticResetSignal
 from support.drivers.agent_framework import expert, in_a_row, last_said, shared_client
-from support.logs import assert_clean, codes, events
+from support.logs import ROOT, assert_clean, codes, events
 from support.messages import calls
 from support.workflows import Zoo
 
@@ -252,3 +254,144 @@ def test_shared_state_that_stays_as_it_is_is_logged_once(log):
     with lamport.attach(root, log=log):
         finish(root.run(20))
     assert log.read_text().count("9999]") == 1
+
+
+def asked_within(done):
+    inner = GroupChatBuilder(
+        participants=[refunding(done, approval_mode="always_require"), expert("critic", job="Judge.")],
+        selection_func=lambda state: ["clerk", "critic"][state.current_round],
+        max_rounds=2,
+    ).build()
+    holder = WorkflowExecutor(inner, "inner", allow_direct_output=True, propagate_request=True)
+    return WorkflowBuilder(start_executor=holder).build()
+
+
+def approval_for(result):
+    (asked,) = result.get_request_info_events()
+    return {asked.request_id: asked.data.to_function_approval_response(True)}
+
+
+@pytest.mark.parametrize("stop_at", [None, 2, 3])
+@pytest.mark.parametrize("resumed", [False, True])
+def test_a_nested_request_is_answered_and_its_call_runs_once(model, log, stop_at, resumed):
+    def again():
+        run.close()
+        return (root := asked_within(done)), lamport.attach(root, log=log, resume=True)
+
+    asks_for_a_refund(model)
+    answer = model.answer
+    model.answer = lambda asked: (len(model.bodies) == stop_at and run.stop(cancel=True), answer(asked))[1]
+    run = lamport.attach(root := asked_within(done := []), log=log)
+    answers = approval_for(finish(root.run("Refund")))
+    root, run = again() if resumed else (root, run)
+    result = finish(root.run(responses=answers))
+    if stop_at:
+        root, run = again() if resumed else (root, run)
+        run.clear_stop()
+        result = finish(root.run())
+    assert (done, result.get_request_info_events()) == ([40], [])
+    assert [said["role"] for said in model.requests[-1]["messages"]].count("user") == 1
+    assert model.requests[-1]["messages"][0]["content"] == "Judge."
+    assert_clean(run)
+
+
+def test_a_new_task_drops_an_approved_call_that_a_stop_kept_from_starting(model, log):
+    asks_for_a_refund(model)
+    root = in_a_row(refunding(done := [], approval_mode="always_require"))
+
+    def on_event(event):
+        if event.kind == "receive" and "Approves" in str(event.message):
+            run.stop()
+
+    with lamport.attach(root, log=log, on_event=on_event) as run:
+        finish(root.run(responses=approval_for(finish(root.run("Refund")))))
+        run.clear_stop()
+        assert (last_said(finish(root.run("Never mind"))), done) == ("Saw Never mind", [])
+
+
+def test_a_new_task_drops_half_a_fan_in_after_a_stop_command(log):
+    with lamport.attach(root := diamond(), log=log):
+        (request,) = finish(root.run("old")).get_request_info_events()
+        finish(root.run(responses={request.request_id: "/stop"}))
+    with lamport.attach(root := diamond(), log=log, resume=True) as run:
+        run.clear_stop()
+        *_, request = finish(root.run("new")).get_request_info_events()
+        (output,) = finish(root.run(responses={request.request_id: "yes"})).get_outputs()
+    assert sorted(output) == ["NEW", "new", "new? yes"]
+
+
+def stopped_with(payload, log, **options):
+    """Its first executor sends this, and is cut short the first time."""
+    helper, heard = expert("helper"), []
+
+    @executor(id="first")
+    async def first(text: str, ctx: WorkflowContext[object]) -> None:
+        await ctx.send_message(payload)
+        if text == "cut" and not events(log, "stop"):
+            run.stop()
+            await helper.run("Hi")
+        elif text == "last":
+            run.stop()
+
+    @executor(id="second")
+    async def second(given: object, ctx: WorkflowContext) -> None:
+        heard.append(given)
+
+    root = WorkflowBuilder(start_executor=first).add_edge(first, second).build()
+    run = lamport.attach(root, log=log, **options)
+    return root, run, heard
+
+
+@pytest.mark.filterwarnings("ignore:the run is stopped")
+def test_a_handler_that_begins_anew_sends_once_whatever_is_refused_first(log):
+    root, run, heard = stopped_with("order", log)
+    finish(root.run("cut"))
+    run.clear_stop()
+    with pytest.raises(RuntimeError, match="No pending requests"):
+        finish(root.run(responses={"typo": "yes"}))
+    finish(root.run())
+    assert heard == ["order"]
+
+
+def test_a_stopped_workflow_takes_a_task_once_its_run_is_closed(log):
+    root, run, heard = stopped_with("order", log)
+    finish(root.run("last"))
+    run.close()
+    finish(root.run("go"))
+    assert heard == ["order"]
+
+
+def test_one_of_the_hosts_signals_is_resumed_and_a_plain_object_is_refused(log):
+    def resumed(payload):
+        root, run, _ = stopped_with(payload, log, overwrite=True)
+        finish(root.run("last"))
+        run.close()
+        root, run, heard = stopped_with(payload, log, resume=True)
+        with run:
+            run.clear_stop()
+            finish(root.run())
+        return list(map(type, heard))
+
+    assert resumed(MagenticResetSignal()) == [MagenticResetSignal]
+    with pytest.raises(lamport.LamportError, match="a Order was on its way"), pytest.warns(RuntimeWarning):
+        resumed(type("Order", (), {})())
+
+
+STORED = ROOT / "tests/stored_logs/workflows/v2-agent-framework-1.26.jsonl"
+
+
+def test_a_stored_log_of_a_stopped_group_chat_replays_and_goes_on(model, log):
+    with lamport.replay((zoo := Zoo(model, "group", dice=lambda: 4)).root, log=STORED):
+        zoo.run()
+    log.write_bytes(STORED.read_bytes())
+    with lamport.attach((zoo := Zoo(model, "group", dice=lambda: 4)).root, log=log, resume=True) as run:
+        run.clear_stop()
+        zoo.run(None)
+    assert [said["role"] for said in model.requests[0]["messages"][1:]] == [
+        "user",
+        "assistant",
+        "tool",
+        "tool",
+    ]
+    assert zoo.started.count("model") == 4
+    assert_clean(run)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from typing import Never
+from unittest.mock import Mock, patch
 
 import pytest
 from agent_framework import (
@@ -21,7 +22,7 @@ from agent_framework import (
     workflow,
 )
 from agent_framework.orchestrations import SequentialBuilder
-from support.drivers.agent_framework import bot, expert, shared_client
+from support.drivers.agent_framework import ask, bot, expert, shared_client
 from support.logs import assert_clean, events
 from support.messages import calls
 
@@ -132,17 +133,17 @@ def test_no_edge_is_asked_about_a_turn_that_a_stop_cut_short(model, log):
 def test_a_stop_unwinds_an_executor(model, log, asks):
     helper = bot()
 
-    async def ask():
+    async def consult():
         await (
             helper.client.get_response([Message("user", ["Hi"])]) if asks == "client" else helper.run("Hi")
         )
 
     @executor(id="own")
     async def own(text: str, ctx: WorkflowContext[Never, str]) -> None:
-        await ask()
+        await consult()
         async with asyncio.TaskGroup() as group:
-            group.create_task(ask())
-            group.create_task(ask())
+            group.create_task(consult())
+            group.create_task(consult())
         await ctx.yield_output("done")
 
     root = WorkflowBuilder(start_executor=own).build()
@@ -184,3 +185,11 @@ def test_a_functional_workflow_is_told_what_to_attach(log):
 
     with pytest.raises(lamport.UnsupportedHost, match=r"give its `as_agent\(\)`, or its agents"):
         lamport.attach(plan.build(), log=log)
+
+
+def test_a_spy_on_a_client_hides_no_call(model, log):
+    client = (agent := bot()).client
+    spying = patch.object(client, "_inner_get_response", Mock(wraps=client._inner_get_response))
+    with spying as spy, lamport.attach(agent, log=log):
+        assert ask(agent, "Hi") == "reply 1"
+    assert spy.call_count == len(events(log, "model")) == 1

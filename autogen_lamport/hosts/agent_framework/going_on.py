@@ -1,0 +1,107 @@
+"""What a stop or a crash has left on its way in a workflow. The next run goes on with it, or drops it."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from agent_framework import AgentExecutor, AgentExecutorRequest, Workflow, WorkflowExecutor, WorkflowMessage
+from agent_framework._workflows._const import INTERNAL_SOURCE_ID
+
+from ...protocol.errors import LamportError
+from .internals import fan_ins_of
+from .member import Member
+from .turns import MembersTurn
+
+# On a message in an executor's cache that its agent's session holds already.
+_GIVEN = "autogen_lamport_given"
+
+
+class _SpentAnswers(dict[str, Any]):
+    """The host goes on only from a checkpoint of its own, or with answers. These are not delivered."""
+
+
+async def validate_responses(original: Callable[..., Any], workflow: Any, /, responses: Any) -> Any:
+    return {} if isinstance(responses, _SpentAnswers) else await original(responses)
+
+
+def on_their_way(workflow: Any) -> dict[str, list[Any]]:
+    return workflow._runner.context._messages  # type: ignore[no-any-return]
+
+
+def open_requests(workflow: Any) -> dict[str, Any]:
+    return workflow._runner.context._pending_request_info_events  # type: ignore[no-any-return]
+
+
+def workflows_within(member: Member) -> Iterator[Member]:
+    """It too, if it is one."""
+    for seat in member.host.seats():
+        if isinstance(seat.agent, Workflow) and f"{seat.name}/".startswith(f"{member.name}/"):
+            yield seat
+
+
+def arguments_to_go_on(member: Member, task: Any, options: dict[str, Any], nested: bool) -> tuple[Any, Any]:
+    """One that is nested is given again what it was given before it was cut off."""
+    is_asked_for = nested or (task is None and not options.get("responses"))
+    if not (member.was_cut_off and is_asked_for) or options.get("checkpoint_id"):
+        return task, options
+    if member.lost_payload:
+        raise LamportError(
+            f"{member.name} cannot go on: a {member.lost_payload} was on its way, of which a log keeps only "
+            "the text. Give it a new task, and send dataclasses or pydantic models"
+        )
+    if not any(on_their_way(member.agent).values()):
+        return task, options
+    for key in (spent := _SpentAnswers(options.get("responses") or {})):
+        open_requests(member.agent).pop(key, None)
+    return None, options | {"responses": spent}
+
+
+def drop_what_is_on_its_way(member: Member) -> None:
+    if member.was_cut_off:
+        member.was_cut_off, member.lost_payload = False, None
+        on_their_way(member.agent).clear()
+        for _, edges in fan_ins_of(member.agent):
+            edges.restore_state(None)
+        for executor in member.agent.get_executors_list():
+            if isinstance(executor, AgentExecutor):  # an approval is for the task that it was given in
+                executor._cache = _without_approvals(executor._cache)
+
+
+def put_back(workflow: Any, turn: MembersTurn, executor: Any, sources: list[str]) -> None:
+    """So that the turn that a stop has cut short is taken again."""
+    waiting, from_outside = on_their_way(workflow), INTERNAL_SOURCE_ID(executor.id)
+    if not isinstance(executor, WorkflowExecutor):  # that one's workflow goes on, and sends nothing twice
+        unsent = set(map(id, turn.sent))
+        waiting[executor.id] = [one for one in waiting.get(executor.id, ()) if id(one) not in unsent]
+    if isinstance(executor, AgentExecutor):  # it has kept its messages
+        if turn.has_kept_results:
+            executor._cache = list(map(_as_given, _without_approvals(executor._cache)))
+        again = WorkflowMessage(AgentExecutorRequest([], should_respond=True), from_outside, executor.id)
+    else:
+        given = turn.given if isinstance(turn.given, WorkflowMessage) else WorkflowMessage(turn.given, "")
+        source = sources[0] if len(sources) == 1 else from_outside
+        again = dataclasses.replace(given, source_id=source, target_id=executor.id)
+    waiting.setdefault(again.source_id, []).append(again)
+    if not waiting.get(executor.id, True):
+        del waiting[executor.id]
+
+
+def _without_approvals(messages: list[Any]) -> list[Any]:
+    return [
+        one for one in messages if all(part.type != "function_approval_response" for part in one.contents)
+    ]
+
+
+def _as_given(message: Any) -> Any:
+    (marked := copy.copy(message)).additional_properties = message.additional_properties | {_GIVEN: True}
+    return marked
+
+
+def not_given_yet(messages: Any) -> Any:
+    """The others stay in the executor's cache, from which it passes the whole conversation on."""
+    if not isinstance(messages, list):
+        return messages
+    return [one for one in messages if not getattr(one, "additional_properties", {}).pop(_GIVEN, False)]
