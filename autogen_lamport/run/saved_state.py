@@ -34,6 +34,10 @@ class Growing(list[Message]):
     known = 0
 
 
+class Unchanged(dict[str, Any]):
+    """A part of a state that is as it was when the state was last read."""
+
+
 def _fingerprint(entry: object) -> object:
     """`==` would miss a new order of keys, True in the place of 1, and fields that a class leaves out."""
     try:
@@ -87,6 +91,7 @@ class SavedState:
         self._has_warned = False
         # A list's name in the log is a number, since the keys that lead to it are the user's text.
         self._numbers: dict[Keys, int] = {}
+        self._parts: dict[Keys, Record] = {}  # how the outline refers to each that the log holds
         self._first_state: Any = None
         self.start_over()
 
@@ -144,6 +149,7 @@ class SavedState:
         if not self._works:
             return
         lists: dict[str, list[Message]] = {}
+        self._parts = self._parts if follows_on else {}
         outline = self._parted(state, (), lists)
         with recorder.journal as journal, journal.lock:
             if journal.usable:
@@ -159,6 +165,8 @@ class SavedState:
         self._lists.lost.clear()
 
     def _parted(self, state: Any, keys: Keys, lists: dict[str, list[Message]]) -> Any:
+        if type(state) is Unchanged and keys in self._parts:
+            return self._parts[keys]
         if isinstance(state, (dict, Mapping)) and len(keys) < _DEEPEST_LIST:
             parted = {
                 key: part if type(part) is str else self._parted(part, (*keys, key), lists)
@@ -166,11 +174,9 @@ class SavedState:
             }
             parted = of_its_type(state, parted)
             parted = {_LIST: None, "escaped": parted} if _LIST in parted else parted
-            return (
-                self._apart([{"content": parted}], keys, lists) | {"whole": True}
-                if len(keys) == _DEPTH_OF_PARTS
-                else parted
-            )
+            if len(keys) == _DEPTH_OF_PARTS:
+                parted = self._parts[keys] = self._apart([{"content": parted}], keys, lists) | {"whole": True}
+            return parted
         if type(state) is Growing or (isinstance(state, list) and set(map(type, state)) == {dict}):
             return self._apart(state, keys, lists)
         return state

@@ -17,6 +17,7 @@ SHAPE = AgentFramework([], {})
 KEEP: Any = object()
 _ABOUT_TOOLS = ("function_call", "function_result", "function_approval_request", "function_approval_response")
 _DEEPEST = 30
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def _said(message: Any) -> Any:
@@ -124,6 +125,8 @@ def as_data(value: Any) -> Any:
 
 def translated(value: Any, convert: Callable[[Any, tuple[Any, ...]], Any], path: tuple[Any, ...] = ()) -> Any:
     """A copy in which `convert` has replaced each part for which it does not give `KEEP`."""
+    if type(value) in _SCALARS:
+        return value
     if (converted := convert(value, path)) is not KEEP:
         return converted
     if len(path) > _DEEPEST:

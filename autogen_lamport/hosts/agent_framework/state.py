@@ -7,7 +7,9 @@ from typing import Any
 
 from agent_framework import AgentSession, Workflow, WorkflowCheckpoint, WorkflowExecutor, WorkflowMessage
 from agent_framework._workflows._const import INTERNAL_SOURCE_ID
+from agent_framework._workflows._runner_context import MessageType
 
+from ..port import Unchanged
 from ..shared.patching import copy_with
 from .internals import fan_ins_of, party_of
 from .member import Member
@@ -38,27 +40,20 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
         return {"sessions": read_sessions(member, reader)}
     runner, executors, under_way = member.agent._runner, _executors(member), member.host.under_way
 
-    def with_refs(batches: dict[str, list[Any]]) -> dict[str, Any]:
-        """Without the spans that they were sent in, which end with the process."""
-        return {
-            source: [
-                [
-                    one.data,
-                    one.target_id,
-                    one.type,
-                    one.original_request_info_event,
-                    refs,
-                    type(one.data).__name__,
-                ]
-                for one in batch
-                for _, refs in [under_way.get(id(one), (None, []))]
-            ]
-            for source, batch in batches.items()
-            if batch
-        }
+    def fields_of(message: Any) -> list[Any]:
+        """Without the spans that it was sent in, which end with the process."""
+        _, refs = under_way.get(id(message), (None, []))
+        asked = message.original_request_info_event
+        return [message.data, message.target_id, asked, refs, type(message.data).__name__]
 
-    states = {
-        name: await _state_of(executor, name, reader)
+    def with_refs(batches: dict[str, list[Any]]) -> dict[str, Any]:
+        return {source: list(map(fields_of, batch)) for source, batch in batches.items() if batch}
+
+    ran, member.ran = member.ran, set()
+    member.states = {
+        name: Unchanged(member.states[name])
+        if in_mid_chat and executor.id not in ran and name in member.states
+        else await _state_of(executor, name, reader)
         for name, executor in executors.items()
         if not isinstance(executor, WorkflowExecutor)  # its workflow is saved by itself
     }
@@ -71,7 +66,7 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
         "stopped": member.was_cut_off,
     }
     return {
-        "executors": member.unclaimed | states,
+        "executors": member.unclaimed | member.states,
         "ids": {name: executor.id for name, executor in executors.items()},
         "runner": {  # each is logged only when it changes
             name: reader.stored(part, f"/{name}")
@@ -80,11 +75,16 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
     }
 
 
+def _message(data: Any, source: str, target: str | None, request: Any) -> Any:
+    kind = MessageType.RESPONSE if request else MessageType.STANDARD
+    return WorkflowMessage(data, source, target, kind, original_request_info_event=request)
+
+
 async def load_state(member: Member, state: Any) -> None:
     if not isinstance(member.agent, Workflow):
         load_sessions(member, state["sessions"])
         return
-    executors, runner = _executors(member), member.agent._runner
+    executors, runner, member.states = _executors(member), member.agent._runner, {}
     ids = {then: executors[name].id for name, then in state["ids"].items() if name in executors}
     ids |= {INTERNAL_SOURCE_ID(then): INTERNAL_SOURCE_ID(now) for then, now in ids.items()}
     member.unclaimed = {name: own for name, own in state["executors"].items() if name not in executors}
@@ -98,10 +98,10 @@ async def load_state(member: Member, state: Any) -> None:
             ids[source]: [
                 set_out(
                     member.host,
-                    WorkflowMessage(data, ids[source], ids.get(to), kind, original_request_info_event=asked),
+                    _message(data, ids[source], ids.get(to), asked),
                     refs,
                 )
-                for data, to, kind, asked, refs, _ in batch
+                for data, to, asked, refs, _ in batch
                 if to is None or to in ids
             ]
             for source, batch in batches.items()

@@ -131,6 +131,7 @@ async def execute(
         await handle()
         return
     turn = MembersTurn(outer, member, message)
+    _member_of(outer).ran.add(executor.id)
     with turn.scope.inner() as scope:
         await stamps.take(scope, member, _refs_of(outer.host, message, source_executor_ids))
         scope.go_on_with_waiting_turn(member)
