@@ -15,6 +15,7 @@ from ...protocol.messages import Message, as_text
 from ...protocol.records.base import Record
 from ...protocol.shapes.chat import Chat
 from ..port import (
+    SEATS,
     Halted,
     ModelCall,
     Outcome,
@@ -314,10 +315,13 @@ def _call(
 def unattached_reply(original: Callable[..., Any], agent: Any, /, *args: Any, **kwargs: Any) -> Any:
     if member_of(agent):
         return original(*args, **kwargs)
+    # Classic's async chats get here in a thread without their scope. A run that is closing notes its
+    # members before it takes their seats away, so in this order one of the two lists has it.
+    seated = list(vars(agent).get(SEATS, {}).values())
     hosts: list[Any] = ConversableHost.outlived()
-    for host in hosts:  # classic's async chats get here in a thread without their scope
-        if any(member.agent is agent and member.async_turns for member in host.closed_in_mid_turn):
-            host.is_in_force()
+    for member in (*seated, *(each for host in hosts for each in host.closed_in_mid_turn)):
+        if member.agent is agent and member.async_turns:
+            member.host.is_in_force()
     with unattached():
         return original(*args, **kwargs)
 

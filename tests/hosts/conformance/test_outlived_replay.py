@@ -86,3 +86,39 @@ def test_in_a_task_it_ends_without_a_request_or_a_tool_wherever_it_stands(model,
     ends = [asyncio.run(leave_after(steps)) for steps in range(1, 12 if CONVERSABLE else 80)]
     assert (len(model.bodies), tools_run) == (asked, [1])
     assert CONVERSABLE or CLOSED in str(ends)
+
+
+@pytest.mark.skipif(not CONVERSABLE, reason="only there a model is called in a thread without a scope")
+def test_nor_does_a_thread_that_begins_its_call_in_the_midst_of_the_close(model, log, monkeypatch):
+    from autogen_lamport.hosts.adapters import Adapters
+
+    async def talk(team):
+        await team.root.groupchat.agents[0].a_initiate_chat(team.root, message="one")
+
+    with lamport.attach((team := Team()).root, log=log):
+        asyncio.run(talk(team))
+    model.bodies.clear()
+    pause, ended, release = Pause(), threading.Event(), Adapters.release
+
+    class Late(ThreadPoolExecutor):
+        def submit(self, work, *arguments):
+            future = super().submit(lambda: pause() and work(*arguments))
+            future.add_done_callback(lambda _: ended.set())
+            return future
+
+    def slow_release(adapters):
+        pause.over.set()
+        assert ended.wait(20)
+        release(adapters)
+
+    async def leave(team):
+        asyncio.get_running_loop().set_default_executor(Late())
+        with pytest.raises(KeyError), lamport.replay(team.root, log=log):
+            chat = asyncio.create_task(talk(team))
+            while not pause.reached.is_set():
+                await asyncio.sleep(0.001)
+            raise KeyError
+        return await asyncio.gather(chat, return_exceptions=True)
+
+    monkeypatch.setattr(Adapters, "release", slow_release)
+    assert (CLOSED in str(asyncio.run(leave(Team()))), model.bodies) == (True, [])
