@@ -241,7 +241,8 @@ class Scan:
         if stored is None or self.breaks:
             return
         try:
-            decode(with_texts(stored, self._stand_in_for))
+            if not isinstance(decode(with_texts(stored, self._stand_in_for)), dict):
+                raise ValueError("it holds a body that is not a message")
         except ValueError as error:
             self._break(
                 number,

@@ -101,7 +101,7 @@ def test_the_commands_take_several_logs(logs):
     last = lamport.read(*logs).events[-1].seq
     assert command("why", logs[0], last, "--with", logs[1], "--with", logs[2]).stdout.count(" send ") == 4
     assert command("view", *logs, "-o", "page.html").returncode == 0
-    assert '"lanes":["user@a"' in Path("page.html").read_text()
+    assert '"lanes":[["user@a"' in Path("page.html").read_text()
     assert "is the source itself" in command("view", *logs, "-o", logs[1], "--overwrite").stderr
     assert "same process" in command("show", logs[0], logs[0]).stderr
 

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import autogen_lamport as lamport
 from autogen_lamport.audit.export import FORMATS, rendered
 from autogen_lamport.audit.viewer import page
+from autogen_lamport.audit.viewer.reading import read_for_a_page
 from autogen_lamport.cli.explain import why
 from autogen_lamport.cli.show import show
 
@@ -150,7 +151,7 @@ def read_in_every_way(*paths):
             assert len(log.why(event) + log.path(event, log.events[-1])) <= 2 * len(log.events)
         if report:
             show(names)
-            page(log, report)
+            page(read_for_a_page(names), report, has_an_anchor=False)
         if log.events:
             why(names[0], log.events[-1].seq, names[1:])
         for form in FORMATS:
