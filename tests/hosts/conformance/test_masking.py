@@ -17,12 +17,12 @@ import autogen_lamport as lamport
 from autogen_lamport.coordination import Workflow
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-PIN = "482193"
+PIN = "48219370561248"  # long, or a hash would now and then hold it
 KEYS = ["role", "name", "type", "detail", "handoff", "finish_reasons", "client", "edits", "id", "content"]
 
 
 def hide_pins(text):
-    return re.sub(r"(?<=Müller's PIN is )\d{6}", "######", text)
+    return re.sub(r"(?<=Müller's PIN is )\d{14}", "######", text)
 
 
 SAID = f"Müller's PIN is {PIN}"
@@ -67,7 +67,7 @@ def test_a_chat_leaves_neither_the_text_nor_its_checksum_and_replays(model, log)
 @pytest.mark.parametrize(
     ("task", "options", "reason"),
     [
-        (SAID, {"stop_on": re.compile(r"\d{6}")}, "a stop command that was redacted"),
+        (SAID, {"stop_on": re.compile(r"\d{14}")}, "a stop command that was redacted"),
         (f"/stop {'.' * 281}{SAID}", {}, f"{'.' * 281}Müller's PIN is ###"),
     ],
     ids=["a match", "a long reason"],
