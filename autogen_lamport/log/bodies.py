@@ -92,15 +92,13 @@ class BodyWriter:
         return stored
 
     def _with_references(self, stored: Any, numbers: dict[bytes, int]) -> Any:
-        if isinstance(stored, dict):
-            return {
-                key: part if key in _IDENTIFIERS else self._with_references(part, numbers)
-                for key, part in stored.items()
-            }
-        if isinstance(stored, list):
-            return [self._with_references(part, numbers) for part in stored]
-        if isinstance(stored, str) and len(stored) >= LONG_TEXT and not stored.isspace():
-            return {TAG: "text", "value": self._once({"content": stored}, numbers)}
+        """Changes `stored`, which `encode` has just made."""
+        for key, part in stored.items() if type(stored) is dict else enumerate(stored):
+            if type(part) is str:
+                if len(part) >= LONG_TEXT and key not in _IDENTIFIERS and not part.isspace():
+                    stored[key] = {TAG: "text", "value": self._once({"content": part}, numbers)}
+            elif part and isinstance(part, (dict, list)) and key not in _IDENTIFIERS:
+                self._with_references(part, numbers)
         return stored
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from ..protocol.errors import LogError
@@ -22,7 +23,8 @@ class Masks:
         self.names: set[str] = set()  # of the run's agents
         self._redact = redact
         self._secrets: set[str] = set()
-        self._spellings: list[str] = []
+        self._spellings: list[str] = []  # the longest first
+        self._shortest = 0
 
     @property
     def redacts(self) -> bool:
@@ -34,14 +36,15 @@ class Masks:
         if new:
             spellings = {spelling for secret in new for spelling in _spellings(secret)}
             self._spellings = sorted(spellings.union(self._spellings), key=len, reverse=True)
+            self._shortest = min(map(len, self._spellings), default=0)
             self._secrets |= new
         return bool(new)
 
     def cleaner(self) -> Clean | None:
-        return self.clean if self._redact or self._spellings else None
+        return self.clean if self._redact else self.without_secrets if self._spellings else None
 
     def without_secrets(self, text: str) -> str:
-        for spelling in self._spellings:
+        for spelling in self._spellings if len(text) >= self._shortest else ():
             text = text.replace(spelling, HIDDEN)
         return text
 
@@ -77,6 +80,7 @@ class Masks:
         return envelope
 
 
+@lru_cache(maxsize=64)  # a server masks the same keys in each of its runs
 def _spellings(secret: str) -> set[str]:
     """As URLs, JSON, JSON within JSON and Python's `repr` write it."""
     plain = {secret, unquote(secret), unquote_plus(secret)}

@@ -11,7 +11,7 @@ from binascii import hexlify
 from collections.abc import Callable, Mapping, Sequence
 from hashlib import sha256
 
-from ..protocol.messages import tool_parts
+from ..protocol.messages import NO_TOOLS, tool_parts
 from ..protocol.records.base import Record
 from ..protocol.records.kinds import KINDS
 from ..protocol.stamps import next_clock
@@ -48,9 +48,8 @@ def lines_of(
 
 def outline_of(body: Record) -> Record:
     """The IDs and tools' names in a body. They are chained, for the rules to judge once it is erased."""
-    if len(body) == 1 and "content" in body:
+    if (parts := tool_parts(body)) is NO_TOOLS and "tool_call_id" not in body:
         return {}
-    parts = tool_parts(body)
     calls = [{"id": key.id, "function": {"name": tool}} for key, tool in parts.calls if not key.legacy]
     results = [
         {"role": "function", "name": key.id} if key.legacy else {"tool_call_id": key.id}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterable, Sequence
+from operator import eq, indexOf
 from typing import Any, TypeVar
 
 from .values import MAX_DEPTH
@@ -21,10 +22,20 @@ def same(a: Any, b: Any) -> bool:
         return False
 
 
+def all_same(some: Iterable[Any], others: Iterable[Any]) -> bool:
+    """Pair by pair, as far as both go."""
+    try:
+        return all(map(eq, some, others))
+    except Exception:
+        return False
+
+
 def difference(old: list[T], new: list[T]) -> list[T | slice]:
     """`new` as slices of `old` and items of its own."""
     if old and same(new[: len(old)], old):
         return [slice(0, len(old)), *new[len(old) :]]
+    if not old:
+        return [*new]
     pieces: list[T | slice] = []
     cursor = 0
     for item in new:
@@ -42,9 +53,10 @@ def difference(old: list[T], new: list[T]) -> list[T | slice]:
 
 
 def _find(items: list[T], item: T, start: int) -> int | None:
-    for window in ((start, len(items)), (0, start)):
+    for begin, end in ((start, len(items)), (0, start)):
         try:
-            return items.index(item, *window)
+            # `list.index` would spell the whole of an absent item out, for its error.
+            return begin + indexOf(map(items.__getitem__, range(begin, end)), item)
         except Exception:  # absent or, as in `same`, not comparable
             continue
     return None

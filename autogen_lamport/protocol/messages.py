@@ -74,7 +74,8 @@ EFFECTS_LAYOUT: Layout = {
     "chunks": lambda length: isinstance(length, int),
     "reply_result": {},
 }
-_MESSAGE_KEYS = frozenset({"content", "function_call", "tool_calls", "tool_responses"})
+_ABOUT_TOOLS = frozenset({"function_call", "tool_calls", "tool_responses"})
+_MESSAGE_KEYS = _ABOUT_TOOLS | {"content"}
 
 # AG2's stand-in for structured output. It is answered with plain text, never with a result.
 PSEUDO_TOOL = "__structured_output"
@@ -133,6 +134,8 @@ NO_TOOLS = ToolParts()
 
 def tool_parts(message: Mapping[str, Any]) -> ToolParts:
     """Reads any message, however malformed: hosts let nearly everything through."""
+    if _ABOUT_TOOLS.isdisjoint(message) and message.get("role") not in ("tool", "function"):
+        return NO_TOOLS
     calls = [
         (CallKey(_text(call, "id")), _text(_field(call, "function"), "name"))
         for call in _items(message.get("tool_calls"))

@@ -64,34 +64,44 @@ def encode(value: Any, clean: Clean | None = None, layout: Layout = _NO_LAYOUT) 
 
 
 def _encode(value: Any, clean: Clean | None, layout: Layout, depth: int, parents: set[int]) -> Any:
-    if isinstance(value, str):
-        text = str.__str__(value)
-        return encode_text(clean(text) if clean else text)
-    if value is None or value is True or value is False:
-        return value
-    if isinstance(value, int):
-        if (
-            clean
-            and _LEAST_SECRET_INT <= abs(value) < _BEYOND_STR
-            and (hidden := _changed(str(int(value)), clean))
-        ):
-            return hidden
-        return int(value) if abs(value) <= _MAX_EXACT_INT else {TAG: "int", "value": hex(value)}
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else {TAG: "float", "value": repr(float(value))}
-    if id(value) in parents:
+    if (kind := type(value)) is not dict and kind is not list:
+        if isinstance(value, str):
+            text = value if kind is str else str.__str__(value)
+            return encode_text(clean(text) if clean else text)
+        if value is None or kind is bool:
+            return value
+        if isinstance(value, (int, float)):
+            return _encode_number(value, clean)
+    if (identity := id(value)) in parents:
         return {TAG: "omitted", "value": "<cycle>"}
     if depth >= MAX_DEPTH:
         return {TAG: "omitted", "value": "<nested too deeply>"}
-    parents.add(id(value))
+    parents.add(identity)
     try:
-        if isinstance(value, (dict, Mapping)):
-            return _encode_items(dict(value.items()), clean, layout, depth, parents)
+        if kind is dict:
+            return _encode_items(value.copy(), clean, layout, depth, parents)
         if isinstance(value, (list, tuple)):
-            return [_encode(item, clean, layout, depth + 1, parents) for item in value]
+            items = []
+            for item in value:  # a comprehension would make each call of this function slower
+                items.append(_encode(item, clean, layout, depth + 1, parents))
+            return items
+        if isinstance(value, Mapping):
+            return _encode_items(dict(value.items()), clean, layout, depth, parents)
         return _encode_object(value, clean, layout, depth, parents)
     finally:
-        parents.discard(id(value))
+        parents.discard(identity)
+
+
+def _encode_number(value: float, clean: Clean | None) -> Any:
+    if not isinstance(value, int):
+        return float(value) if math.isfinite(value) else {TAG: "float", "value": repr(float(value))}
+    if (
+        clean
+        and _LEAST_SECRET_INT <= abs(value) < _BEYOND_STR
+        and (hidden := _changed(str(int(value)), clean))
+    ):
+        return hidden
+    return int(value) if abs(value) <= _MAX_EXACT_INT else {TAG: "int", "value": hex(value)}
 
 
 def _changed(text: str, clean: Clean) -> Any:
@@ -112,25 +122,29 @@ def encode_text(text: str) -> Any:
 def _encode_items(
     items: dict[Any, Any], clean: Clean | None, layout: Layout, depth: int, parents: set[int]
 ) -> Any:
-    keys, plain = [], TAG not in items
+    """`items` is a copy, whose values are replaced."""
+    changed = {}
     for key in items:
         if type(key) is not str or not key.isascii() or (clean and key not in layout):
-            key = _encode(key, None if key in layout else clean, _NO_LAYOUT, depth + 3, parents)
-            plain = plain and type(key) is str and key != TAG
-        keys.append(key)
-    plain = plain and len(set(keys)) == len(keys)
-    values, depth = [], depth + (1 if plain else 3)
+            stored = _encode(key, None if key in layout else clean, _NO_LAYOUT, depth + 3, parents)
+            if type(key) is not str or stored != key:
+                changed[key] = stored
+    plain = TAG not in items
+    if changed:
+        keys = list(map(changed.get, items, items))
+        plain = plain and set(map(type, keys)) == {str} and len({TAG, *keys}) > len(keys)
+    depth += 1 if plain else 3
     for key, value in items.items():
-        if clean or type(value) is not str or not value.isascii():
+        if value is not None and (clean or type(value) is not str or not value.isascii()):
             part = layout.get(key, _NO_LAYOUT)
             if callable(part):
-                value = _encode(value, None if part(value) else clean, _NO_LAYOUT, depth, parents)
+                items[key] = _encode(value, None if part(value) else clean, _NO_LAYOUT, depth, parents)
             else:
-                value = _encode(value, clean, part, depth, parents)
-        values.append(value)
-    if plain:
-        return dict(zip(keys, values, strict=True))
-    return {TAG: "dict", "value": [list(pair) for pair in zip(keys, values, strict=True)]}
+                items[key] = _encode(value, clean, part, depth, parents)
+    if plain and not changed:
+        return items
+    pairs = zip(map(changed.get, items, items), items.values(), strict=True)
+    return dict(pairs) if plain else {TAG: "dict", "value": list(map(list, pairs))}
 
 
 def _encode_object(value: Any, clean: Clean | None, layout: Layout, depth: int, parents: set[int]) -> Any:

@@ -9,12 +9,11 @@ import copy
 import marshal
 import warnings
 from collections.abc import Awaitable, Callable, Mapping
-from functools import cache
 from typing import Any
 
 from ..log.v1 import list_name
 from ..protocol.errors import LogError
-from ..protocol.lists import difference, of_its_type, patched
+from ..protocol.lists import difference, of_its_type
 from ..protocol.messages import Message
 from ..protocol.records.base import Record
 from . import typed_values
@@ -25,6 +24,7 @@ _LIST = "$list"
 _OUTLINE = ""  # the name of the list that holds all the rest
 _DEEPEST_LIST = 40  # one below that is stored as part of what holds it
 _DEPTH_OF_PARTS = 2  # such as the states of a team's members, most of which a turn leaves as they are
+_RECENT_ENTRIES = 32
 Keys = tuple[Any, ...]
 
 
@@ -38,46 +38,58 @@ class Unchanged(dict[str, Any]):
     """A part of a state that is as it was when the state was last read."""
 
 
-def _fingerprint(entry: object) -> object:
-    """`==` would miss a new order of keys, True in the place of 1, and fields that a class leaves out."""
-    try:
-        return marshal.dumps(entry, 2)  # type: ignore[arg-type]  # later versions depend on what is shared
-    except ValueError:
-        return repr(typed_values.dump(entry, []))
-
-
 class _StateLists:
     def __init__(self, journal: Journal, owner: str) -> None:
         self._journal, self._owner = journal, owner
         self._interruptions = journal.interruptions
         self.logged: dict[str, list[object]] = {}  # each entry's fingerprint
         self.lost: list[str] = []
+        self._dumps: dict[object, Message] = {}  # those that were made for a fingerprint
+        self._stored: dict[object, Record] = {}  # a message passes from list to list for a few saves
+
+    def take_as_logged(self, lists: dict[str, list[Message]]) -> None:
+        self.logged |= {name: list(map(self._fingerprint, entries)) for name, entries in lists.items()}
+        self._dumps.clear()
+
+    def _fingerprint(self, entry: Any) -> object:
+        """`==` would miss a new order of keys, True in the place of 1, and fields that a class leaves out."""
+        try:
+            return marshal.dumps(entry, 2)  # later versions depend on what is shared
+        except ValueError:
+            dumped = typed_values.dump(entry, self.lost)
+            self._dumps[fingerprint := repr(dumped)] = dumped
+            return fingerprint
 
     def save(self, lists: dict[str, list[Message]], follows_on: bool) -> None:
         """In one record, so that no crash can leave a part of it."""
         journal, changes = self._journal, {}
         if self._interruptions != journal.interruptions:  # the log may hold one save more than is known here
             self._interruptions, self.logged = journal.interruptions, {}
-        entries: dict[object, Message] = {}
+        record: dict[str, list[Any]] = {}
         for name, real in lists.items():
             logged = self.logged.get(name, [])
             known = len(logged) if follows_on and getattr(real, "known", 0) == len(logged) else 0
-            new = list(map(_fingerprint, real[known:]))
-            entries.update(zip(new, real[known:], strict=True))
-            pieces = [slice(0, known), *new] if known else difference(logged, new)
-            if pieces != [slice(0, len(logged))] and (pieces or logged or name not in self.logged):
-                changes[name] = pieces
-        stored = cache(lambda piece: journal.store(typed_values.dump(entries[piece], self.lost)))
-        record = {
-            name: [
-                [piece.start, piece.stop] if isinstance(piece, slice) else stored(piece) for piece in pieces
-            ]
-            for name, pieces in changes.items()
-        }
+            new = list(map(self._fingerprint, real[known:]))
+            if new if known else new != self.logged.get(name):
+                changes[name] = known, new
+                entries = dict(zip(new, real[known:], strict=True))
+                record[name] = [
+                    [piece.start, piece.stop] if type(piece) is slice else self._store(piece, entries[piece])
+                    for piece in ([slice(0, known), *new] if known else difference(logged, new))
+                ]
+        self._dumps.clear()
         if record:
             journal.append(journal.draft("saved_state", owner=self._owner, lists=record))
-        for name, pieces in changes.items():
-            self.logged[name] = patched(self.logged.get(name, []), pieces)
+        for name, (known, new) in changes.items():
+            self.logged.setdefault(name, [])[known:] = new
+
+    def _store(self, fingerprint: object, entry: Message) -> Record:
+        if (stored := self._stored.pop(fingerprint, None)) is None:
+            stored = self._journal.store(self._dumps.get(fingerprint) or typed_values.dump(entry, self.lost))
+        self._stored[fingerprint] = stored
+        if len(self._stored) > _RECENT_ENTRIES:
+            del self._stored[next(iter(self._stored))]
+        return stored
 
 
 class SavedState:
@@ -108,7 +120,7 @@ class SavedState:
             is_unknown = isinstance(error, typed_values.NotLoaded)
             why = f"its class {error} is not imported" if is_unknown else repr(error)
             raise LogError(f"cannot restore the state of {self._name}: {why}") from error
-        self._lists.logged |= {key: list(map(_fingerprint, entries)) for key, entries in lists.items()}
+        self._lists.take_as_logged(lists)
 
     async def restore(self) -> None:
         state, self.to_restore = self.to_restore, None
@@ -167,9 +179,12 @@ class SavedState:
     def _parted(self, state: Any, keys: Keys, lists: dict[str, list[Message]]) -> Any:
         if type(state) is Unchanged and keys in self._parts:
             return self._parts[keys]
+        if isinstance(state, list):
+            is_apart = type(state) is Growing or set(map(type, state)) == {dict}
+            return self._apart(state, keys, lists) if is_apart else state
         if isinstance(state, (dict, Mapping)) and len(keys) < _DEEPEST_LIST:
             parted = {
-                key: part if type(part) is str else self._parted(part, (*keys, key), lists)
+                key: part if type(part) in typed_values.SCALARS else self._parted(part, (*keys, key), lists)
                 for key, part in state.items()
             }
             parted = of_its_type(state, parted)
@@ -177,8 +192,6 @@ class SavedState:
             if len(keys) == _DEPTH_OF_PARTS:
                 parted = self._parts[keys] = self._apart([{"content": parted}], keys, lists) | {"whole": True}
             return parted
-        if type(state) is Growing or (isinstance(state, list) and set(map(type, state)) == {dict}):
-            return self._apart(state, keys, lists)
         return state
 
     def _apart(self, entries: list[Message], keys: Keys, lists: dict[str, list[Message]]) -> Record:

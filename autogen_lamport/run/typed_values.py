@@ -11,7 +11,7 @@ import datetime
 import enum
 import sys
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import PurePath
 from types import SimpleNamespace
@@ -27,7 +27,9 @@ from ..protocol.values import describe
 _TYPE = "$type"
 _LEVELS_IN_A_PART = 25  # each may take four of the levels that a log keeps
 _STORED_AS_IS = (str, int, float, bytes, datetime.date, datetime.time, PurePath)
-_SCALARS = frozenset({str, int, float, bool, type(None)})
+SCALARS = frozenset({str, int, float, bool, type(None)})
+_TEXT = frozenset({str})
+_DICTS = (dict, Mapping)
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset, "deque": deque}
 _MAPPINGS: dict[str, Any] = {kind.__name__: kind for kind in OTHER_DICTS}
 _FACTORIES = {kind.__name__: kind for kind in (bool, dict, float, int, list, set, str, Counter)}
@@ -43,13 +45,13 @@ def is_json(value: Any, levels: int = _LEVELS_IN_A_PART) -> bool:
     """Whether a log gives it back as it is, without `dump`."""
     if levels and type(value) in (dict, list):
         return all(is_json(part, levels - 1) for part in (value.values() if type(value) is dict else value))
-    return type(value) in _SCALARS
+    return type(value) in SCALARS
 
 
 def dump(value: Any, lost: list[str]) -> Any:
     """JSON values come out as they are. `lost` gets the types of those of which only a text is kept."""
     dumper = _Dumper(value, lost)
-    parts = [dumper.dump(part, parents, _LEVELS_IN_A_PART) for part, parents in dumper.parts]
+    parts = [dumper.dump_part(part, parents) for part, parents in dumper.parts]
     return parts[0] if len(parts) == 1 else {_TYPE: "parts", "items": parts}
 
 
@@ -57,29 +59,37 @@ class _Dumper:
     """What is nested too deeply becomes a part of its own, so that no depth is too much."""
 
     def __init__(self, value: Any, lost: list[str]) -> None:
-        self.parts: list[tuple[Any, frozenset[int]]] = [(value, frozenset())]
+        self.parts: list[tuple[Any, set[int]]] = [(value, set())]
         self._lost = lost
 
-    def dump(self, value: Any, parents: frozenset[int], levels: int) -> Any:
-        if type(value) is datetime.datetime and isinstance(value.tzinfo, ZoneInfo) and value.tzinfo.key:
-            return {_TYPE: "zoned", "moment": value, "zone": value.tzinfo.key}
-        if value is None or (isinstance(value, _STORED_AS_IS) and not isinstance(value, enum.Enum)):
+    def dump_part(self, value: Any, parents: set[int]) -> Any:
+        self._parents, self._deepest = parents, len(parents) + _LEVELS_IN_A_PART
+        return self._dump(value)
+
+    def _dump(self, value: Any) -> Any:
+        kind, parents = type(value), self._parents
+        if kind in SCALARS:
             return value
-        if id(value) in parents:
+        if kind is not dict and isinstance(value, _STORED_AS_IS) and not isinstance(value, enum.Enum):
+            zone = value.tzinfo if type(value) is datetime.datetime else None
+            is_zoned = isinstance(zone, ZoneInfo) and zone.key
+            return {_TYPE: "zoned", "moment": value, "zone": str(zone)} if is_zoned else value
+        if (identity := id(value)) in parents:
             self._lost.append("cycle")
             return "<cycle>"
-        if not levels:
-            self.parts.append((value, parents))
+        if len(parents) == self._deepest:
+            self.parts.append((value, parents.copy()))
             return {_TYPE: "part", "index": len(self.parts) - 1}
-        parents |= {id(value)}
-        return self._compound(value, lambda part: self.dump(part, parents, levels - 1))
-
-    def _compound(self, value: Any, inner: Callable[[Any], Any]) -> Any:
-        kind = type(value)
-        if isinstance(value, (dict, Mapping)):
-            return self._mapping(value, inner)
+        parents.add(identity)
         if isinstance(value, list):
-            return [inner(part) for part in value]
+            dumped = list(map(self._dump, value))
+        else:
+            dumped = self._mapping(value) if isinstance(value, _DICTS) else self._object(value)
+        parents.remove(identity)
+        return dumped
+
+    def _object(self, value: Any) -> Any:
+        kind, inner = type(value), self._dump
         if kind in _COLLECTIONS.values():
             items = sorted(value, key=repr) if isinstance(value, (set, frozenset)) else value
             longest = {"maxlen": value.maxlen} if kind is deque else {}
@@ -107,10 +117,10 @@ class _Dumper:
             **{key: inner(part) for key, part in more.items() if part is not None},
         }
 
-    def _mapping(self, value: Mapping[Any, Any], inner: Callable[[Any], Any]) -> Any:
-        name = type(value).__name__ if type(value) in OTHER_DICTS else "dict"
-        if name == "dict" and _TYPE not in value and set(map(type, value)) <= {str}:
-            return {key: part if type(part) in _SCALARS else inner(part) for key, part in value.items()}
+    def _mapping(self, value: Mapping[Any, Any]) -> Any:
+        name, inner = type(value).__name__ if type(value) in OTHER_DICTS else "dict", self._dump
+        if name == "dict" and _TYPE not in value and _TEXT.issuperset(map(type, value)):
+            return {key: part if type(part) in SCALARS else inner(part) for key, part in value.items()}
         dumped = {_TYPE: name, "items": [[inner(key), inner(part)] for key, part in value.items()]}
         if type(value) is not defaultdict:
             return dumped

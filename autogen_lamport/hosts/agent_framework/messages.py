@@ -17,7 +17,10 @@ from .payloads import as_data, content_of, messages_in, says_something, with_tex
 
 def asker_in(scope: Scope) -> Any:
     """The seat of whoever's turn this is part of, or None for the program."""
-    return next((seat_of(turn.agent) for turn in scope.turns()), None)
+    place: Scope | None = scope
+    while place and not place.turn:
+        place = place.parent
+    return place and seat_of(place.turn.agent)
 
 
 def key_of(content: Any) -> int:

@@ -16,29 +16,38 @@ from ..shared.dumps import Dumps
 SHAPE = AgentFramework([], {})
 KEEP: Any = object()
 _ABOUT_TOOLS = ("function_call", "function_result", "function_approval_request", "function_approval_response")
+_ONLY_MESSAGES = frozenset({Message})
 _DEEPEST = 30
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
-def _said(message: Any) -> Any:
-    return message.role, message.author_name, *map(vars, message.contents)
+def _said(message: Any) -> list[Any]:
+    """All that `to_chat` reads."""
+    said = [message.role, message.author_name]
+    for content in message.contents:
+        said += (content.text,) if content.type == "text" else vars(content).values()
+    return said
 
 
-def _copy_of_said(message: Any) -> Any:
-    return message.role, message.author_name, *(vars(one).copy() for one in message.contents)
+def _kept(message: Any) -> list[Any]:
+    kept = [message.additional_properties, message.role, message.author_name]
+    for content in message.contents:
+        kept += vars(content).values()
+    return kept
+
+
+def _copy_of_kept(message: Any) -> list[Any]:
+    marks, *rest = _kept(message)
+    return [copy.deepcopy(marks) if marks else {}, *rest]
 
 
 def prompt_follower() -> Dumps:
     """The host marks a message once it is history, which no model sees."""
-    return Dumps(to_chat, _said, _copy_of_said)
+    return Dumps(to_chat, _said, _said)
 
 
 def state_follower() -> Dumps:
-    return Dumps(
-        to_state,
-        lambda message: (_said(message), message.additional_properties),
-        lambda message: (_copy_of_said(message), copy.deepcopy(message.additional_properties or None) or {}),
-    )
+    return Dumps(to_state, _kept, _copy_of_kept)
 
 
 def to_chat(message: Any) -> list[dict[str, Any]]:
@@ -65,8 +74,9 @@ def from_chat(said: dict[str, Any]) -> Any:
 
 def content_of(message: Any) -> Any:
     """Calls and results are spelt out. They are paired where they are made, and in each request."""
-    if all(one.type == "text" for one in message.contents):
-        return "".join(one.text for one in message.contents)
+    texts = [one.text for one in message.contents if one.type == "text"]
+    if len(texts) == len(message.contents):
+        return "".join(texts)
     if not any(one.type in _ABOUT_TOOLS for one in message.contents):
         return next((said["content"] for said in to_chat(message)), "")
     return "\n".join(filter(None, map(_in_words, message.contents)))
@@ -90,7 +100,7 @@ def says_something(message: Any) -> bool:
 
 
 def is_a_conversation(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and set(map(type, value)) == {Message}
+    return isinstance(value, list) and bool(value) and _ONLY_MESSAGES.issuperset(map(type, value))
 
 
 def messages_in(data: Any) -> list[Any] | None:
@@ -101,7 +111,7 @@ def messages_in(data: Any) -> list[Any] | None:
         return list(getattr(data, "messages", data))
     if not (dataclasses.is_dataclass(data) and type(data).__module__.startswith("agent_framework")):
         return None
-    parts = (getattr(data, field.name) for field in dataclasses.fields(data))
+    parts = (getattr(data, name) for name in data.__dataclass_fields__)
     return next(filter(None, map(messages_in, parts)), [])
 
 
@@ -125,16 +135,18 @@ def as_data(value: Any) -> Any:
 
 def translated(value: Any, convert: Callable[[Any, tuple[Any, ...]], Any], path: tuple[Any, ...] = ()) -> Any:
     """A copy in which `convert` has replaced each part for which it does not give `KEEP`."""
-    if type(value) in _SCALARS:
+    if (kind := type(value)) in _SCALARS:
         return value
     if (converted := convert(value, path)) is not KEEP:
         return converted
     if len(path) > _DEEPEST:
         return value
-    if type(value) is dict:
-        return {key: translated(part, convert, (*path, key)) for key, part in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(translated(part, convert, (*path, at)) for at, part in enumerate(value))
+    if kind in (dict, list, tuple):
+        parts = value.copy() if kind is dict else list(value)
+        for key, part in value.items() if kind is dict else enumerate(value):
+            if type(part) not in _SCALARS:
+                parts[key] = translated(part, convert, (*path, key))
+        return tuple(parts) if kind is tuple else parts
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = copy.copy(value)
         for name in (field.name for field in dataclasses.fields(value) if hasattr(value, field.name)):

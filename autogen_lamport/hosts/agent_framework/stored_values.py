@@ -6,7 +6,15 @@ import sys
 from collections.abc import Hashable
 from typing import Any
 
-from agent_framework import AgentResponse, Content, Message, Workflow, WorkflowEvent
+from agent_framework import (
+    AgentExecutorRequest,
+    AgentExecutorResponse,
+    AgentResponse,
+    Content,
+    Message,
+    Workflow,
+    WorkflowEvent,
+)
 
 from ..port import Growing
 from ..shared.patching import copy_with
@@ -17,6 +25,7 @@ from .payloads import KEEP, is_a_conversation, translated
 _KIND = "$agent_framework"
 _HOST = "agent_framework"
 _CLASSES = {kind.__name__: kind for kind in (Message, Content, AgentResponse)}
+_ENVELOPES = {kind.__name__: kind for kind in (AgentExecutorRequest, AgentExecutorResponse)}
 _SHORT = 16  # a list of messages that may be replaced whole between two supersteps
 
 
@@ -25,39 +34,51 @@ class Reader:
         self._member, self._only_grows = member, in_mid_chat
         self._fresh: dict[int, Any] = {}
 
-    def _messages(self, messages: list[Any], key: Hashable) -> Growing:
-        return self._member.lists[key].of(messages, self._fresh, self._only_grows and len(messages) > _SHORT)
+    def _conversation(self, value: Any, key: Hashable) -> Growing | None:
+        """None if it is something else."""
+        if not isinstance(value, list):
+            return None
+        lists, only_grows = self._member.lists, self._only_grows and len(value) > _SHORT
+        seen = min(len(lists.get(key, ())), len(value) - 1) if only_grows else 0
+        return lists[key].of(value, self._fresh, only_grows) if is_a_conversation(value[seen:]) else None
 
     def stored(self, value: Any, owner: str) -> dict[str, Any]:
         """Its conversations are set apart, so that the log keeps each by its changes."""
         conversations: dict[str, Growing] = {}
 
         def convert(part: Any, path: tuple[Any, ...]) -> Any:
-            if type(part) is Growing:
+            if (kind := type(part)) is dict:
+                return KEEP
+            if kind is Growing:
                 return part
-            if is_a_conversation(part):
-                key = repr(path)
-                conversations[key] = self._messages(part, (owner, key))
+            if isinstance(part, list):
+                if not (part and (found := self._conversation(part, (owner, key := repr(path))))):
+                    return KEEP
+                conversations[key] = found
                 return {_KIND: "conversation", "value": key}
-            if type(part) is WorkflowEvent and part.type == "request_info":
+            if kind in _ENVELOPES.values():
+                return {_KIND: kind.__name__, "value": translated(vars(part), convert, path)}
+            if kind is WorkflowEvent and part.type == "request_info":
                 data = translated(part.data, convert, path)
                 fields = [part.request_id, part.source_executor_id, data, repr(part.response_type)]
                 return {_KIND: "request", "value": fields}
-            if type(part).__module__.startswith(_HOST) and getattr(part, "__dict__", None) == {}:
-                return {_KIND: "signal", "value": [type(part).__module__, type(part).__name__]}
-            is_the_hosts = type(part) in _CLASSES.values()
-            return {_KIND: type(part).__name__, "value": part.to_dict()} if is_the_hosts else KEEP
+            if kind.__module__.startswith(_HOST) and getattr(part, "__dict__", None) == {}:
+                return {_KIND: "signal", "value": [kind.__module__, kind.__name__]}
+            return {_KIND: kind.__name__, "value": part.to_dict()} if kind in _CLASSES.values() else KEEP
 
         return {"value": translated(value, convert), "conversations": conversations}
 
     def session(self, session: Any, owner: str) -> Any:
         """As its `to_dict`, which would dump the whole history each time."""
-        parts = {key: part for key, part in session.state.items() if isinstance(part, dict)}
-        histories = {key: part for key, part in parts.items() if is_a_conversation(part.get("messages"))}
-        emptied: dict[str, Any] = {key: part | {"messages": []} for key, part in histories.items()}
+        histories = {
+            key: found
+            for key, part in session.state.items()
+            if isinstance(part, dict) and (found := self._conversation(part.get("messages"), (owner, key)))
+        }
+        emptied = {key: session.state[key] | {"messages": []} for key in histories}
         dumped = copy_with(session, state=session.state | emptied).to_dict()
-        for key, part in histories.items():
-            dumped["state"][key]["messages"] = self._messages(part["messages"], (owner, key))
+        for key, messages in histories.items():
+            dumped["state"][key]["messages"] = messages
         return dumped
 
 
@@ -74,6 +95,11 @@ def restored(member: Member, stored: dict[str, Any], ids: dict[str, str]) -> Any
         if part[_KIND] == "signal":
             module, name = part["value"]
             return object.__new__(vars(_loaded_modules_of_the_host()[module])[name])
+        if part[_KIND] in _ENVELOPES:
+            vars(envelope := object.__new__(_ENVELOPES[part[_KIND]])).update(
+                translated(part["value"], convert)
+            )
+            return envelope
         if part[_KIND] != "conversation":
             return _CLASSES[part[_KIND]].from_dict(part["value"])
         return list(map(Message.from_dict, stored["conversations"][part["value"]]))

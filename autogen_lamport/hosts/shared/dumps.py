@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...protocol.lists import same
+from ...protocol.lists import all_same
 from ..port import Growing
 
 
@@ -27,7 +27,8 @@ class Dumps:
         """`fresh` has what other lists have just made of their new messages."""
         fields, dumps, self._fields, self._dumps = self._fields, self._dumps, [], []  # for Ctrl-C
         start = max(len(fields) - 1, 0) if only_grows else 0
-        if not same(list(map(self._fields_of, messages[start : len(fields)])), fields[start:]):
+        now = map(self._fields_of, messages[start : len(fields)])
+        if len(messages) < len(fields) or not all_same(now, fields[start:]):
             fields, dumps = [], []
         known = len(fields)
         for message in messages[known:]:

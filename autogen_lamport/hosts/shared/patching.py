@@ -191,10 +191,10 @@ class ClassPatches:
         """For objects without taps, whose method may be the first thing called after an unpatch."""
 
         def __getattribute__(this: Any, name: str) -> Any:
-            if name in names:
+            if is_watched := name in names:
                 renew_class_patches(type(this), name)
             found = own(this, name) if own else super(base, this).__getattribute__(name)  # type: ignore[arg-type]
-            return self._covered(this, name, found) if name in names else found
+            return self._covered(this, name, found) if is_watched else found
 
         own = vars(base).get("__getattribute__")
         self._hook(base, "__getattribute__", __getattribute__)
@@ -237,7 +237,10 @@ class ClassPatches:
                 self.add(owners[0], name, patch.around)
 
     def _first(self, owners: list[type], name: str) -> _Patch | None:
-        return next(filter(None, (self._installed.get((owner, name)) for owner in owners[1:])), None)
+        for owner in owners[1:]:
+            if patch := self._installed.get((owner, name)):
+                return patch
+        return None
 
     def _put_on_top(self, kind: type, name: str, patch: _Patch) -> None:
         found = vars(kind).get(name)

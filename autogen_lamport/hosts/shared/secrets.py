@@ -43,10 +43,15 @@ _MAX_DEPTH = 8
 def secrets_in(config: Any) -> Iterator[str]:
     if config:
         for text, names in _texts_in(config, (), _MAX_DEPTH):
-            yield from _secrets_in_text(text, any(map(_names_a_secret, names)))
-            if not any(_ORDINARY_NAME.search(_words(name)) for name in names):
-                yield from (word for word in _WORD.findall(text) if _RANDOM_RUN.search(word))
+            yield from _secrets_in_setting(text, names)
         yield from _in_the_environment()
+
+
+@lru_cache(maxsize=256)  # a client is looked into at each call, since its key may have been changed
+def _secrets_in_setting(text: str, names: tuple[str, ...]) -> list[str]:
+    found = list(_secrets_in_text(text, any(map(_names_a_secret, names))))
+    is_ordinary = any(_ORDINARY_NAME.search(_words(name)) for name in names)
+    return found if is_ordinary else found + list(filter(_RANDOM_RUN.search, _WORD.findall(text)))
 
 
 def secrets_in_metadata(metadata: Any) -> Iterator[str]:
@@ -107,12 +112,13 @@ def _fields_of(value: Any) -> list[tuple[Any, Any]]:
 
 def _texts_in(value: Any, names: tuple[str, ...], depth: int) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Each with the names that it stands under."""
-    if hasattr(value, "get_secret_value"):
+    if hasattr(type(value), "get_secret_value"):
         value, names = value.get_secret_value(), ("secret",)
     if isinstance(value, str) or type(value).__name__.endswith("Url"):
         yield str(value), names
+        return
     for key, item in _fields_of(value) if depth else ():
-        if key not in _PUBLIC:
+        if item is not None and key not in _PUBLIC:
             yield from _texts_in(item, (*names, str(key)), depth - 1)
 
 

@@ -137,7 +137,10 @@ def stored_message(send: Record) -> Record:
 
 def outline(record: Record) -> Record:
     """What is worth keeping of a record for a whole run: its bodies would add up to a copy of the log."""
-    return {key: value for key, value in record.items() if key not in ("bodies", "hash", "time", "kind")}
+    kept = record.copy()
+    for key in ("bodies", "hash", "time", "kind"):
+        kept.pop(key, None)
+    return kept
 
 
 def now() -> float:
