@@ -28,7 +28,7 @@ from support.model import mocked_model
 
 import autogen_lamport as lamport
 
-AGENTS = 4
+AGENTS, TURNS = 4, 400
 TEXTS = (f"message {number} ".ljust(400, "x") for number in itertools.count())
 logging.disable(logging.WARNING)  # the host warns of each chat that reaches its last round
 
@@ -40,20 +40,28 @@ class Instant(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClient):
         return ChatResponse(messages=[Message("assistant", [next(TEXTS)])])
 
 
-def measure(turns: int, client: Any, log: Path | None) -> Sample:
-    names, sample = [f"agent_{number}" for number in range(AGENTS)], Sample()
+def group_chat(turns: int, client: Any) -> Any:
+    names = [f"agent_{number}" for number in range(AGENTS)]
     workflow = GroupChatBuilder(
         participants=[Agent(client, name=name) for name in names],
         selection_func=lambda state: names[state.current_round % AGENTS],
         max_rounds=turns,
     ).build()
     workflow.max_iterations = workflow._runner._max_iterations = 10 * turns  # the builder has no such option
+    return workflow
 
-    async def run() -> None:
-        await workflow.run("Go.")
 
-    with sample.cpu(), lamport.attach(workflow, log=log, overwrite=True) if log else contextlib.nullcontext():
-        asyncio.run(run())
+def measure(turns: int, client: Any, log: Path | None) -> Sample:
+    """Always as many turns, or a short chat would end before the garbage collector had charged it."""
+    workflows, sample = [group_chat(turns, client) for _ in range(TURNS // turns)], Sample()
+
+    async def run(workflow: Any) -> None:
+        with lamport.attach(workflow, log=log, overwrite=True) if log else contextlib.nullcontext():
+            await workflow.run("Go.")
+
+    with sample.cpu():
+        while workflows:
+            asyncio.run(run(workflows.pop()))
     sample.log_bytes = log.stat().st_size if log else 0
     return sample
 
@@ -64,11 +72,11 @@ def compare(cases: dict[str, tuple[int, Any]], folder: Path) -> dict[str, float]
         for name, case in cases.items()
         for side in ("ours", "bare")
     }
-    samples, added = interleaved(sides, 7), {}
-    for name in cases:
+    samples, added = interleaved(sides, 11), {}
+    for name, (turns, _) in cases.items():
         count = sum(event.kind == "receive" for event in lamport.read(folder / name).events)
         ours, bare = (
-            median([one.seconds for one in samples[f"{side} {name}"]]) * 1e6 / count
+            median([one.seconds for one in samples[f"{side} {name}"]]) * 1e6 / (count * TURNS / turns)
             for side in ("ours", "bare")
         )
         added[name] = ours - bare
@@ -82,7 +90,7 @@ def main(folder: Path) -> None:
         model.answer = lambda request: (model.forget(), next(TEXTS))[1]
         compare({"OpenAI client, 50 turns": (50, new_client())}, folder)
     short, long = compare(
-        {f"Instant, {turns} turns": (turns, Instant()) for turns in (50, 400)}, folder
+        {f"Instant, {turns} turns": (turns, Instant()) for turns in (50, TURNS)}, folder
     ).values()
     row("Added CPU, 400 turns vs 50", f"{long:.0f} us", f"{short:.0f} us", long / short, 1.2)
 

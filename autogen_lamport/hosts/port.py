@@ -17,7 +17,7 @@ from ..run.outcomes import Outcome
 from ..run.place import Chat, Turn, set_to
 from ..run.publishing import PublishingHost, PublishingSeat
 from ..run.reply_chain import ReplyChain, ReplyFunction
-from ..run.saved_state import Growing, Unchanged
+from ..run.saved_state import Growing, Part, Unchanged
 from ..run.scope import Scope, current_scope, innermost, scope_in, unattached
 from ..run.sharing import run_for
 from ..run.stops import Halted, NoSpeaker, Stop, Voice

@@ -6,6 +6,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from .messages import Message, texts_of
@@ -52,6 +53,7 @@ def _compiled(matcher: Matcher) -> Callable[[Message], str | None]:
     return lambda message: next(filter(None, map(match, texts_of(message))), None)
 
 
+@lru_cache(maxsize=64)
 def _whole_message(command: str) -> Callable[[str], str | None]:
     wanted = _essence(command)
     longest = len(command) + _PADDING

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -58,13 +59,12 @@ class Spent(NamedTuple):
 
 def messages_in(records: Iterable[Record]) -> int:
     """As many as a meter would have counted."""
-    chats: dict[str | None, Repetition] = {}
+    chats: defaultdict[str | None, Repetition] = defaultdict(Repetition)
     count = 0
     for record in records:
         is_sent = record["kind"] == "send" or (record["kind"] == "receive" and "message_id" not in record)
         if is_sent and "body" in record and not ({"relay", "restored", "stand_in"} & record.keys()):
-            chat = chats.setdefault(record.get("chat_id"), Repetition())
-            count += chat.add(record["body"], False, record["agent"], record["peer"])
+            count += chats[record.get("chat_id")].add(record["body"], False, record["agent"], record["peer"])
     return count
 
 
@@ -90,14 +90,14 @@ class Meter:
         self.limits = limits
         self._messages, self._tokens, self._cost = earlier if limits.scope == "log" else Spent()
         self._tools: dict[str | None, dict[str, _Streaks]] = {}  # by chat and agent
-        self._chats: dict[str | None, Repetition] = {}
+        self._chats: defaultdict[str | None, Repetition] = defaultdict(Repetition)
         self._warned_of: set[str] = set()
 
     def message(
         self, message: Message, chat_id: str | None, sender: str | None, recipient: str | None
     ) -> tuple[str, str] | None:
         limits = self.limits
-        chat, plain = self._chats.setdefault(chat_id, Repetition()), tool_parts(message) is NO_TOOLS
+        chat, plain = self._chats[chat_id], tool_parts(message) is NO_TOOLS
         text = digest(message.get("content")) if plain else None
         if not chat.add(text, plain and is_blank(message), sender, recipient):
             return None

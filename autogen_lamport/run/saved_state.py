@@ -34,7 +34,11 @@ class Growing(list[Message]):
     known = 0
 
 
-class Unchanged(dict[str, Any]):
+class Part(dict[str, Any]):
+    """One that a later state may have as `Unchanged`. Any at `_DEPTH_OF_PARTS` counts as one."""
+
+
+class Unchanged(Part):
     """A part of a state that is as it was when the state was last read."""
 
 
@@ -183,14 +187,16 @@ class SavedState:
             is_apart = type(state) is Growing or set(map(type, state)) == {dict}
             return self._apart(state, keys, lists) if is_apart else state
         if isinstance(state, (dict, Mapping)) and len(keys) < _DEEPEST_LIST:
-            parted = {
-                key: part if type(part) in typed_values.SCALARS else self._parted(part, (*keys, key), lists)
-                for key, part in state.items()
-            }
+            parted = dict(state.items())
+            for key, part in parted.items():
+                if type(part) not in typed_values.SCALARS:
+                    parted[key] = self._parted(part, (*keys, key), lists)
             parted = of_its_type(state, parted)
             parted = {_LIST: None, "escaped": parted} if _LIST in parted else parted
             if len(keys) == _DEPTH_OF_PARTS:
-                parted = self._parts[keys] = self._apart([{"content": parted}], keys, lists) | {"whole": True}
+                parted = self._apart([{"content": parted}], keys, lists) | {"whole": True}
+            if len(keys) == _DEPTH_OF_PARTS or isinstance(state, Part):
+                self._parts[keys] = parted
             return parted
         return state
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from agent_framework import (
     AgentExecutor,
+    AgentExecutorRequest,
     BaseAgent,
     Executor,
     FanInEdgeGroup,
@@ -21,6 +22,12 @@ from ..shared.secrets import secrets_in
 def party_of(executor: Any) -> Any:
     """An executor that only holds an agent has no timeline beside that agent's."""
     return executor.agent if isinstance(executor, AgentExecutor) else executor
+
+
+def only_listens(executor: Any, message: Any) -> bool:
+    """A subclass may do anything with what it is given."""
+    data: Any = getattr(message, "data", None)
+    return type(executor) is AgentExecutor and type(data) is AgentExecutorRequest and not data.should_respond
 
 
 def tools_of(agent: Any) -> list[Any]:

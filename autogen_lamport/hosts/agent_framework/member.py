@@ -34,8 +34,10 @@ class Member(PublishingSeat):
         self.prompts: Dumps | None = None
         self.lists: defaultdict[Hashable, Dumps] = defaultdict(state_follower)
         self.sessions: dict[str, Any] = {}  # a lone agent's
-        self.states: dict[str, Any] = {}  # of a workflow's executors, as they were last read
+        self.executors: dict[str, Any] = {}  # a workflow's, by their names in the log
+        self.states: dict[str, Any] = {}  # theirs, as they were last read
         self.ran: set[str] = set()  # the IDs of those that have run since
+        self.acted: set[str] = set()  # and of those that did more than keep a message for later
         self.unclaimed: dict[str, Any] = {}  # the logged states of sessions or executors that are not here
 
     def __deepcopy__(self, memo: object) -> Member:

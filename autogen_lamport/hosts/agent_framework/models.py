@@ -19,6 +19,7 @@ from ...protocol.records.base import Record
 from ...protocol.shapes.chat import Chat
 from ..port import (
     MOST_TOOL_ROUNDS,
+    Growing,
     Halted,
     ModelCall,
     Outcome,
@@ -60,7 +61,9 @@ class ClientCall(ModelCall):
         system = [Message("system", [str(instructions)])] if instructions else []
         seat.prompts = getattr(seat, "prompts", None) or prompt_follower()
         self._said = seat.prompts.of([*system, *sent], {})
-        super().__init__(seat, client, list(chain.from_iterable(self._said)))
+        messages = Growing(chain.from_iterable(self._said))
+        messages.known = len(messages) - sum(map(len, self._said[self._said.known :]))
+        super().__init__(seat, client, messages)
 
     def to_send(self) -> list[Any]:
         if not self.is_repaired():

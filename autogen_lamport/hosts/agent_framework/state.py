@@ -9,7 +9,7 @@ from agent_framework import AgentSession, Workflow, WorkflowCheckpoint, Workflow
 from agent_framework._workflows._const import INTERNAL_SOURCE_ID
 from agent_framework._workflows._runner_context import MessageType
 
-from ..port import Unchanged
+from ..port import Part, Unchanged
 from ..shared.patching import copy_with
 from .internals import fan_ins_of, party_of
 from .member import Member
@@ -27,10 +27,14 @@ def _executors(member: Member) -> dict[str, Any]:
     return named
 
 
-async def _state_of(executor: Any, name: str, reader: Reader) -> Any:
+async def _state_of(executor: Any, name: str, reader: Reader, last: Any) -> Any:
+    """`last` is its last state, if the session in that still holds."""
+
+    def to_dict() -> Part:
+        return Unchanged(last["value"]["agent_session"]) if last else Part(reader.session(session, name))
+
     if isinstance(session := getattr(executor, "_session", None), AgentSession):
-        quick = SimpleNamespace(to_dict=lambda: reader.session(session, name))
-        executor = copy_with(executor, _session=quick)
+        executor = copy_with(executor, _session=SimpleNamespace(to_dict=to_dict))
     return reader.stored(await executor.on_checkpoint_save(), name)
 
 
@@ -38,7 +42,8 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
     reader = Reader(member, in_mid_chat)
     if not isinstance(member.agent, Workflow):
         return {"sessions": read_sessions(member, reader)}
-    runner, executors, under_way = member.agent._runner, _executors(member), member.host.under_way
+    executors = member.executors = (in_mid_chat and member.executors) or _executors(member)
+    runner, under_way = member.agent._runner, member.host.under_way
 
     def fields_of(message: Any) -> list[Any]:
         """Without the spans that it was sent in, which end with the process."""
@@ -49,11 +54,12 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
     def with_refs(batches: dict[str, list[Any]]) -> dict[str, Any]:
         return {source: list(map(fields_of, batch)) for source, batch in batches.items() if batch}
 
-    ran, member.ran = member.ran, set()
+    ran, acted, last = member.ran, member.acted, member.states if in_mid_chat else {}
+    member.ran, member.acted = set(), set()
     member.states = {
-        name: Unchanged(member.states[name])
-        if in_mid_chat and executor.id not in ran and name in member.states
-        else await _state_of(executor, name, reader)
+        name: Unchanged(last[name])
+        if executor.id not in ran and name in last
+        else await _state_of(executor, name, reader, None if executor.id in acted else last.get(name))
         for name, executor in executors.items()
         if not isinstance(executor, WorkflowExecutor)  # its workflow is saved by itself
     }

@@ -45,6 +45,7 @@ class Reader:
     def stored(self, value: Any, owner: str) -> dict[str, Any]:
         """Its conversations are set apart, so that the log keeps each by its changes."""
         conversations: dict[str, Growing] = {}
+        keys: dict[int, str] = {}  # a broadcast has one list in all its messages
 
         def convert(part: Any, path: tuple[Any, ...]) -> Any:
             if (kind := type(part)) is dict:
@@ -52,10 +53,9 @@ class Reader:
             if kind is Growing:
                 return part
             if isinstance(part, list):
-                if not (part and (found := self._conversation(part, (owner, key := repr(path))))):
-                    return KEEP
-                conversations[key] = found
-                return {_KIND: "conversation", "value": key}
+                if part and id(part) not in keys and (found := self._conversation(part, (owner, path))):
+                    conversations[keys.setdefault(id(part), repr(path))] = found
+                return {_KIND: "conversation", "value": keys[id(part)]} if id(part) in keys else KEEP
             if kind in _ENVELOPES.values():
                 return {_KIND: kind.__name__, "value": translated(vars(part), convert, path)}
             if kind is WorkflowEvent and part.type == "request_info":

@@ -22,7 +22,7 @@ from ..port import Scope, innermost
 from . import messages as stamps
 from .chats import RecordedRun
 from .going_on import arguments_to_go_on, on_their_way, open_requests, put_back
-from .internals import own_name, party_of
+from .internals import only_listens, own_name, party_of
 from .member import FrameworkHost, meet
 from .streams import items_of
 from .turns import MembersTurn, Unwound, is_a_stop
@@ -130,8 +130,10 @@ async def execute(
     if (outer := _scope()) is None or (member := outer.host.seat(party_of(executor))) is None:
         await handle()
         return
-    turn = MembersTurn(outer, member, message)
-    _member_of(outer).ran.add(executor.id)
+    turn, workflow = MembersTurn(outer, member, message), _member_of(outer)
+    workflow.ran.add(executor.id)
+    if not only_listens(executor, message):
+        workflow.acted.add(executor.id)
     with turn.scope.inner() as scope:
         await stamps.take(scope, member, _refs_of(outer.host, message, source_executor_ids))
         scope.go_on_with_waiting_turn(member)
@@ -148,7 +150,7 @@ async def execute(
                 raise
             if scope.chat and not scope.chat.stopped_by:
                 scope.cancel_if_stopped("delivery", member)
-            put_back(_member_of(scope).agent, turn, executor, source_executor_ids)
+            put_back(workflow.agent, turn, executor, source_executor_ids)
         finally:
             turn.is_over = True
             await scope.pace_cancellation(member)

@@ -24,6 +24,7 @@ from ..shared.patching import copy_with
 from .dumps import follower
 
 CONTEXT, WRAPPED, GRAPH = "own_context", "wrapped_agent", "graph"
+_ASSISTANT, _TEAM = AssistantAgentState().model_dump(), TeamState().model_dump()
 
 
 def _saves_as_the_host_does(owner: Any) -> bool:
@@ -72,7 +73,7 @@ class StateReader:
         if not _saves_as_the_host_does(runner):
             return None
         if isinstance(runner, AssistantAgent) and (context := self._context(runner, path)):
-            return dict(AssistantAgentState().model_dump(), llm_context=context)
+            return dict(_ASSISTANT, llm_context=context)
         adds = self._host.saves_all_state  # what the host's own leaves out
         if isinstance(runner, SocietyOfMindAgent) and (team := await self._known(runner._team, path)):
             own = (
@@ -113,7 +114,7 @@ class StateReader:
         thread = self._dumps((*path, "", "thread"), manager._message_thread)
         rest = await copy_with(manager, _message_thread=[]).save_state()
         states[team._group_chat_manager_name] = dict(rest, message_thread=thread) | graph_of(self._host, team)
-        return dict(TeamState().model_dump(), agent_states=states)
+        return dict(_TEAM, agent_states=states)
 
     def _dumps(self, path: tuple[str, ...], messages: list[Any], method: str = "dump") -> Growing:
         """Only a context that has just been sent to a model is gone through before the chat's end."""

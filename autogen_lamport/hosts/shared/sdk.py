@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -56,13 +57,21 @@ def _imported(module: ModuleType) -> None:
 
 def _guard(module: ModuleType) -> None:
     """No public hook sees every kind of request, and tracing libraries patch and unpatch `request`."""
-    for name, kind in list(vars(module).items()):
+    for name, kind in _classes_in(module):
         if name == "BaseClient":
             _PATCHES.add(kind, "_build_request", _request)
             _PATCHES.add(kind, "_process_response_data", _response)
-        elif name.endswith("ConnectionManager"):
+        else:
             for method in ("__enter__", "__aenter__", "enter"):
                 _PATCHES.add(kind, method, _request)
+
+
+@cache
+def _classes_in(module: ModuleType) -> list[tuple[str, type]]:
+    found = list(vars(module).items())
+    return [
+        (name, kind) for name, kind in found if name == "BaseClient" or name.endswith("ConnectionManager")
+    ]
 
 
 def _request(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
