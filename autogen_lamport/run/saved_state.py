@@ -71,21 +71,27 @@ class _StateLists:
             self._interruptions, self.logged = journal.interruptions, {}
         record: dict[str, list[Any]] = {}
         for name, real in lists.items():
-            logged = self.logged.get(name, [])
-            known = len(logged) if follows_on and getattr(real, "known", 0) == len(logged) else 0
-            new = list(map(self._fingerprint, real[known:]))
-            if new if known else new != self.logged.get(name):
-                changes[name] = known, new
-                entries = dict(zip(new, real[known:], strict=True))
-                record[name] = [
-                    [piece.start, piece.stop] if type(piece) is slice else self._store(piece, entries[piece])
-                    for piece in ([slice(0, known), *new] if known else difference(logged, new))
-                ]
+            logged = self.logged.get(name)
+            known = (
+                real.known if follows_on and type(real) is Growing and real.known == len(logged or ()) else 0
+            )
+            new = list(map(self._fingerprint, entries := real[known:]))
+            if known and new:
+                changes[name], record[name] = (known, new), [[0, known], *map(self._store, new, entries)]
+            elif not known and new != logged:
+                changes[name], record[name] = (0, new), self._pieces(logged or [], new, entries)
         self._dumps.clear()
         if record:
             journal.append(journal.draft("saved_state", owner=self._owner, lists=record))
         for name, (known, new) in changes.items():
             self.logged.setdefault(name, [])[known:] = new
+
+    def _pieces(self, logged: list[object], new: list[object], entries: list[Message]) -> list[Any]:
+        entry_of = dict(zip(new, entries, strict=True))
+        return [
+            [piece.start, piece.stop] if type(piece) is slice else self._store(piece, entry_of[piece])
+            for piece in difference(logged, new)
+        ]
 
     def _store(self, fingerprint: object, entry: Message) -> Record:
         if (stored := self._stored.pop(fingerprint, None)) is None:

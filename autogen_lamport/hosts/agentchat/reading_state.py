@@ -8,9 +8,10 @@ from functools import lru_cache
 from operator import methodcaller
 from typing import Any
 
-from autogen_agentchat.agents import AssistantAgent, MessageFilterAgent, SocietyOfMindAgent
+from autogen_agentchat.agents import AssistantAgent, BaseChatAgent, MessageFilterAgent, SocietyOfMindAgent
 from autogen_agentchat.state import (
     AssistantAgentState,
+    BaseState,
     ChatAgentContainerState,
     SocietyOfMindAgentState,
     TeamState,
@@ -24,7 +25,9 @@ from ..shared.patching import copy_with
 from .dumps import follower
 
 CONTEXT, WRAPPED, GRAPH = "own_context", "wrapped_agent", "graph"
-_ASSISTANT, _TEAM = AssistantAgentState().model_dump(), TeamState().model_dump()
+_STATELESS, _ASSISTANT, _CONTAINER, _TEAM = (
+    kind().model_dump() for kind in (BaseState, AssistantAgentState, ChatAgentContainerState, TeamState)
+)
 
 
 def _saves_as_the_host_does(owner: Any) -> bool:
@@ -70,11 +73,14 @@ class StateReader:
 
     async def _known(self, runner: Any, path: tuple[str, ...]) -> dict[str, Any] | None:
         """None if only the runner itself can tell."""
-        if not _saves_as_the_host_does(runner):
+        adds = self._host.saves_all_state  # what the host's own leaves out
+        if getattr(runner.save_state, "__func__", None) is BaseChatAgent.save_state:
+            if not (adds and isinstance(runner, MessageFilterAgent)):
+                return dict(_STATELESS)
+        elif not _saves_as_the_host_does(runner):
             return None
         if isinstance(runner, AssistantAgent) and (context := self._context(runner, path)):
             return dict(_ASSISTANT, llm_context=context)
-        adds = self._host.saves_all_state  # what the host's own leaves out
         if isinstance(runner, SocietyOfMindAgent) and (team := await self._known(runner._team, path)):
             own = (
                 {CONTEXT: self._context(runner, (*path, "")) or await runner._model_context.save_state()}
@@ -105,11 +111,12 @@ class StateReader:
         for name, topic in zip(team._participant_names, team._participant_topic_types, strict=True):
             container = await agent_in(team, topic)
             known = await self._known(container._agent, (*path, name))
-            own = {} if known else await container._agent.save_state()
+            if known is None:
+                own = ChatAgentContainerState(agent_state=await container._agent.save_state())
+                known = own.model_dump()["agent_state"]
             buffer = self._dumps((*path, name, "buffer"), container._message_buffer)
             key = key_in_state(self._host, container._agent)
-            states[key] = ChatAgentContainerState(agent_state=own).model_dump()
-            states[key] |= {"message_buffer": buffer} | ({"agent_state": known} if known else {})
+            states[key] = _CONTAINER | {"agent_state": known, "message_buffer": buffer}
         states |= getattr(self._host.seat(team), "unmatched", {})
         thread = self._dumps((*path, "", "thread"), manager._message_thread)
         rest = await copy_with(manager, _message_thread=[]).save_state()
