@@ -37,6 +37,13 @@ _CLIENTS = []
 _UNSTORED = {"store": False}
 
 
+def finish(coroutine):
+    async def wait():
+        return await asyncio.wait_for(coroutine, 30)
+
+    return asyncio.run(wait())
+
+
 def responses_client():
     _CLIENTS[:] = _CLIENTS or [OpenAIChatClient(model="gpt-4o", base_url=BASE_URL, api_key=API_KEY)]
     return _CLIENTS[0]

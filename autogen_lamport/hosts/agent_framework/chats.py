@@ -60,7 +60,7 @@ class RecordedRun(ABC):
             if self.options.get("checkpoint_id"):
                 scope.before_reset(member)
                 member.was_cut_off = member is not self.member  # as its holder's checkpoint may have it
-            member.states = {}  # the program may have changed any
+            member.executors = {}  # so that all is read anew, since the program may have changed anything
             await scope.before_use(member)
             if self.task is not None and not self.asker:
                 drop_what_is_on_its_way(member)

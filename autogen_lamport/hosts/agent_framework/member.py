@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Hashable
 from typing import Any
 
 from agent_framework import Executor, Workflow
 
-from ..port import Host, PublishingSeat, innermost, run_for, seat_of
+from ..port import Host, Part, PublishingSeat, innermost, run_for, seat_of
 from ..shared.dumps import Dumps
 from ..shared.patching import ClassPatches
 from .internals import everyone_in, parts_of
-from .payloads import state_follower
 
 PATCHES = ClassPatches()
+Owner = tuple[str | None, str]
 
 
 class Member(PublishingSeat):
@@ -32,12 +30,11 @@ class Member(PublishingSeat):
         self.was_cut_off = False  # a workflow, by a stop or a crash
         self.lost_payload: str | None = None  # the class of one that was on its way, and is not restored
         self.prompts: Dumps | None = None
-        self.lists: defaultdict[Hashable, Dumps] = defaultdict(state_follower)
         self.sessions: dict[str, Any] = {}  # a lone agent's
         self.executors: dict[str, Any] = {}  # a workflow's, by their names in the log
-        self.states: dict[str, Any] = {}  # theirs, as they were last read
-        self.ran: set[str] = set()  # the IDs of those that have run since
-        self.acted: set[str] = set()  # and of those that did more than keep a message for later
+        self.lists: dict[Owner, dict[str, Dumps]] = {}  # the conversations in its state
+        self.seen: dict[Owner, tuple[Any, Part]] = {}  # each part as it was when last read, and its dump
+        self.acted: set[str] = set()  # the IDs of the executors that have done more than listen since
         self.unclaimed: dict[str, Any] = {}  # the logged states of sessions or executors that are not here
 
     def __deepcopy__(self, memo: object) -> Member:

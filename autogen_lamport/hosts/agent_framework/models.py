@@ -59,7 +59,7 @@ class ClientCall(ModelCall):
         self._options, self._session, self._sent = options, session, sent
         instructions = self._options.get("instructions")
         system = [Message("system", [str(instructions)])] if instructions else []
-        seat.prompts = getattr(seat, "prompts", None) or prompt_follower()
+        seat.prompts = getattr(seat, "prompts", None) or prompt_follower(not _is_for_responses(client))
         self._said = seat.prompts.of([*system, *sent], {})
         messages = Growing(chain.from_iterable(self._said))
         messages.known = len(messages) - sum(map(len, self._said[self._said.known :]))
@@ -89,7 +89,7 @@ class ClientCall(ModelCall):
     def rules(self) -> str:
         if any(map(self._options.get, ("conversation_id", "previous_response_id", "conversation"))):
             return "responses-continued"
-        if getattr(self.client, "STORES_BY_DEFAULT", False):
+        if _is_for_responses(self.client):
             return "responses"
         return rules_of(self._provider(), getattr(self.client, "client", None))
 
@@ -157,6 +157,10 @@ class ClientCall(ModelCall):
                 updates += [_update([part], response, message) for part in parts]
         usage = [Content.from_usage(response.usage_details)] if response.usage_details else []
         return [*updates, _update(usage, response, finish_reason=response.finish_reason)]
+
+
+def _is_for_responses(client: Any) -> bool:
+    return bool(getattr(client, "STORES_BY_DEFAULT", False))
 
 
 def _update(contents: list[Any], response: Any = None, message: Any = None, **fields: Any) -> Any:

@@ -5,12 +5,15 @@ from __future__ import annotations
 import copy
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from agent_framework import AgentExecutorResponse, AgentResponse, Content, Message, normalize_messages
 
+from ...protocol.lists import snapshot
 from ...protocol.messages import as_text
 from ...protocol.shapes.agent_framework import AgentFramework
+from ..port import Part
 from ..shared.dumps import Dumps
 
 SHAPE = AgentFramework([], {})
@@ -21,37 +24,52 @@ _DEEPEST = 30
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
+def _fields_of(content: Any) -> list[Any]:
+    fields = list(vars(content).values())
+    if content.items or content.function_call:
+        for inner in content.items or [content.function_call]:
+            fields += _fields_of(inner)
+    return fields
+
+
 def _said(message: Any) -> list[Any]:
     """All that `to_chat` reads."""
     said = [message.role, message.author_name]
     for content in message.contents:
-        said += (content.text,) if content.type == "text" else vars(content).values()
+        said += (content.text,) if content.type == "text" else _fields_of(content)
     return said
 
 
 def _kept(message: Any) -> list[Any]:
-    kept = [message.additional_properties, message.role, message.author_name]
+    kept = [message.additional_properties, message.role, message.author_name, message.message_id]
     for content in message.contents:
-        kept += vars(content).values()
+        kept += _fields_of(content)
     return kept
 
 
-def _copy_of_kept(message: Any) -> list[Any]:
-    marks, *rest = _kept(message)
-    return [copy.deepcopy(marks) if marks else {}, *rest]
+def _follower(dump: Callable[[Any], Any], fields: Callable[[Any], list[Any]]) -> Dumps:
+    def copied(message: Any) -> list[Any]:
+        return [one if one is None else snapshot(one) for one in fields(message)]
+
+    return Dumps(dump, fields, copied)
 
 
-def prompt_follower() -> Dumps:
+def prompt_follower(sends_items: bool) -> Dumps:
     """The host marks a message once it is history, which no model sees."""
-    return Dumps(to_chat, _said, _said)
+    return _follower(partial(to_chat, sends_items=sends_items), _said)
 
 
 def state_follower() -> Dumps:
-    return Dumps(to_state, _kept, _copy_of_kept)
+    return _follower(to_state, _kept)
 
 
-def to_chat(message: Any) -> list[dict[str, Any]]:
-    return SHAPE.to_chat(message.to_dict())
+def to_chat(message: Any, sends_items: bool = False) -> list[dict[str, Any]]:
+    """A result has its text twice, as `result` and in `items`, and a middleware may have changed one."""
+    dumped = message.to_dict()
+    for content in dumped["contents"] if sends_items else ():
+        if content.get("items"):
+            content.pop("result", None)
+    return SHAPE.to_chat(dumped)
 
 
 def to_state(message: Any) -> dict[str, Any]:
@@ -134,7 +152,10 @@ def as_data(value: Any) -> Any:
 
 
 def translated(value: Any, convert: Callable[[Any, tuple[Any, ...]], Any], path: tuple[Any, ...] = ()) -> Any:
-    """A copy in which `convert` has replaced each part for which it does not give `KEEP`."""
+    """A copy in which `convert` has replaced each part for which it does not give `KEEP`.
+
+    A path has only positions, since keys are the user's text.
+    """
     if (kind := type(value)) in _SCALARS:
         return value
     if (converted := convert(value, path)) is not KEEP:
@@ -143,15 +164,29 @@ def translated(value: Any, convert: Callable[[Any, tuple[Any, ...]], Any], path:
         return value
     if kind in (dict, list, tuple):
         parts = value.copy() if kind is dict else list(value)
-        for key, part in value.items() if kind is dict else enumerate(value):
+        for at, (key, part) in enumerate(value.items() if kind is dict else enumerate(value)):
             if type(part) not in _SCALARS:
-                parts[key] = translated(part, convert, (*path, key))
+                parts[key] = translated(part, convert, (*path, at))
         return tuple(parts) if kind is tuple else parts
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = copy.copy(value)
-        for name in (field.name for field in dataclasses.fields(value) if hasattr(value, field.name)):
-            object.__setattr__(value, name, translated(getattr(value, name), convert, (*path, name)))
+        names = (field.name for field in dataclasses.fields(value) if hasattr(value, field.name))
+        for at, name in enumerate(names):
+            object.__setattr__(value, name, translated(getattr(value, name), convert, (*path, at)))
     return value
+
+
+def as_it_is_now(value: Any, depth: int = 0) -> Any:
+    """Equals the value for as long as that has the same data and the same `Message` objects."""
+    if (kind := type(value)) in _SCALARS or kind is Message or isinstance(value, Part):
+        return value
+    if kind is list and _ONLY_MESSAGES.issuperset(map(type, value)):
+        return value.copy()
+    if kind is dict and depth < _DEEPEST:
+        return {key: as_it_is_now(part, depth + 1) for key, part in value.items()}
+    if kind in (list, tuple) and depth < _DEEPEST:
+        return kind(as_it_is_now(part, depth + 1) for part in value)
+    return object()  # there is no telling
 
 
 def with_text(data: Any, text: str) -> Any:

@@ -15,7 +15,9 @@ _MOST_SESSIONS = 16
 
 
 def read_sessions(member: Member, reader: Reader) -> dict[str, Any]:
-    return member.unclaimed | {key: reader.session(one, key) for key, one in member.sessions.items()}
+    return member.unclaimed | {
+        key: reader.session(one, (key, "session")) for key, one in member.sessions.items()
+    }
 
 
 def load_sessions(member: Member, stored: dict[str, Any]) -> None:
@@ -38,8 +40,7 @@ def claim(member: Member, session: Any) -> None:
     member.sessions[key] = session
     for oldest in list(member.sessions)[:-_MOST_SESSIONS]:
         del member.sessions[oldest]
-        for stale in [each for each in member.lists if each[0] == oldest]:  # type: ignore[index]
-            del member.lists[stale]
+        member.lists.pop((oldest, "session"), None)
 
 
 def _restore(session: Any, stored: Any) -> None:

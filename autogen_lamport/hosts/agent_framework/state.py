@@ -9,7 +9,7 @@ from agent_framework import AgentSession, Workflow, WorkflowCheckpoint, Workflow
 from agent_framework._workflows._const import INTERNAL_SOURCE_ID
 from agent_framework._workflows._runner_context import MessageType
 
-from ..port import Part, Unchanged
+from ..port import Part
 from ..shared.patching import copy_with
 from .internals import fan_ins_of, party_of
 from .member import Member
@@ -27,22 +27,24 @@ def _executors(member: Member) -> dict[str, Any]:
     return named
 
 
-async def _state_of(executor: Any, name: str, reader: Reader, last: Any) -> Any:
-    """`last` is its last state, if the session in that still holds."""
-
+async def _state_of(executor: Any, name: str, reader: Reader) -> Any:
     def to_dict() -> Part:
-        return Unchanged(last["value"]["agent_session"]) if last else Part(reader.session(session, name))
+        owner = name, "session"
+        return reader.unless_unchanged(owner, vars(session), lambda: reader.session(session, owner))
 
     if isinstance(session := getattr(executor, "_session", None), AgentSession):
         executor = copy_with(executor, _session=SimpleNamespace(to_dict=to_dict))
-    return reader.stored(await executor.on_checkpoint_save(), name)
+    state, owner = await executor.on_checkpoint_save(), (name, "state")
+    return reader.unless_unchanged(owner, state, lambda: reader.stored(state, owner))
 
 
 async def read_state(member: Member, in_mid_chat: bool) -> Any:
-    reader = Reader(member, in_mid_chat)
     if not isinstance(member.agent, Workflow):
-        return {"sessions": read_sessions(member, reader)}
-    executors = member.executors = (in_mid_chat and member.executors) or _executors(member)
+        return {"sessions": read_sessions(member, Reader(member, None))}
+    known = member.executors if in_mid_chat else {}
+    acted = [name for name, executor in known.items() if executor.id in member.acted]
+    reader, member.acted = Reader(member, acted if known else None), set()
+    executors = member.executors = known or _executors(member)
     runner, under_way = member.agent._runner, member.host.under_way
 
     def fields_of(message: Any) -> list[Any]:
@@ -54,12 +56,8 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
     def with_refs(batches: dict[str, list[Any]]) -> dict[str, Any]:
         return {source: list(map(fields_of, batch)) for source, batch in batches.items() if batch}
 
-    ran, acted, last = member.ran, member.acted, member.states if in_mid_chat else {}
-    member.ran, member.acted = set(), set()
-    member.states = {
-        name: Unchanged(last[name])
-        if executor.id not in ran and name in last
-        else await _state_of(executor, name, reader, None if executor.id in acted else last.get(name))
+    states = {
+        name: await _state_of(executor, name, reader)
         for name, executor in executors.items()
         if not isinstance(executor, WorkflowExecutor)  # its workflow is saved by itself
     }
@@ -72,10 +70,10 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
         "stopped": member.was_cut_off,
     }
     return {
-        "executors": member.unclaimed | member.states,
+        "executors": member.unclaimed | states,
         "ids": {name: executor.id for name, executor in executors.items()},
         "runner": {  # each is logged only when it changes
-            name: reader.stored(part, f"/{name}")
+            name: reader.stored(part, (None, name))
             for name, part in (("shared", shared), ("requests", requests), ("moving", moving))
         },
     }
@@ -90,7 +88,7 @@ async def load_state(member: Member, state: Any) -> None:
     if not isinstance(member.agent, Workflow):
         load_sessions(member, state["sessions"])
         return
-    executors, runner, member.states = _executors(member), member.agent._runner, {}
+    executors, runner, member.executors = _executors(member), member.agent._runner, {}
     ids = {then: executors[name].id for name, then in state["ids"].items() if name in executors}
     ids |= {INTERNAL_SOURCE_ID(then): INTERNAL_SOURCE_ID(now) for then, now in ids.items()}
     member.unclaimed = {name: own for name, own in state["executors"].items() if name not in executors}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from agent_framework import (
@@ -16,64 +16,91 @@ from agent_framework import (
     WorkflowEvent,
 )
 
-from ..port import Growing
+from ...protocol.lists import same
+from ..port import Growing, Part, Unchanged
 from ..shared.patching import copy_with
 from .internals import everyone_in
-from .member import Member
-from .payloads import KEEP, is_a_conversation, translated
+from .member import Member, Owner
+from .payloads import KEEP, as_it_is_now, is_a_conversation, state_follower, translated
 
 _KIND = "$agent_framework"
 _HOST = "agent_framework"
 _CLASSES = {kind.__name__: kind for kind in (Message, Content, AgentResponse)}
 _ENVELOPES = {kind.__name__: kind for kind in (AgentExecutorRequest, AgentExecutorResponse)}
-_SHORT = 16  # a list of messages that may be replaced whole between two supersteps
 
 
 class Reader:
-    def __init__(self, member: Member, in_mid_chat: bool) -> None:
-        self._member, self._only_grows = member, in_mid_chat
+    """In mid-run it dumps only what has changed. An owner is an executor's name, or None, and a part."""
+
+    def __init__(self, member: Member, acted: Collection[str] | None) -> None:
+        """Those that have `acted` since the last reading may have edited messages that others hold too."""
+        self._member = member
         self._fresh: dict[int, Any] = {}
+        self._is_unedited = acted is not None and not any(
+            follower.was_edited()
+            for (name, _), followers in member.lists.items()
+            if name is None or name in acted
+            for follower in followers.values()
+        )
 
-    def _conversation(self, value: Any, key: Hashable) -> Growing | None:
-        """None if it is something else."""
-        if not isinstance(value, list):
-            return None
-        lists, only_grows = self._member.lists, self._only_grows and len(value) > _SHORT
-        seen = min(len(lists.get(key, ())), len(value) - 1) if only_grows else 0
-        return lists[key].of(value, self._fresh, only_grows) if is_a_conversation(value[seen:]) else None
+    def unless_unchanged(self, owner: Owner, value: Any, read: Callable[[], dict[str, Any]]) -> Part:
+        seen = self._member.seen.pop(owner, None)
+        if self._is_unedited and seen and same(seen[0], value):
+            self._member.seen[owner] = seen
+            return Unchanged(seen[1])
+        _, part = self._member.seen[owner] = as_it_is_now(value), Part(read())
+        return part
 
-    def stored(self, value: Any, owner: str) -> dict[str, Any]:
+    def _following(self, owner: Owner) -> Callable[[str, list[Any]], Growing]:
+        """Gives the dumps of each of its lists, and forgets the lists that it no longer has."""
+        last = self._member.lists.get(owner, {})
+        followers = self._member.lists[owner] = {}
+
+        def dumps_of(key: str, messages: list[Any]) -> Growing:
+            followers[key] = follower = last[key] if key in last else state_follower()
+            return follower.of(messages, self._fresh, self._is_unedited)
+
+        return dumps_of
+
+    def stored(self, value: Any, owner: Owner) -> dict[str, Any]:
         """Its conversations are set apart, so that the log keeps each by its changes."""
         conversations: dict[str, Growing] = {}
         keys: dict[int, str] = {}  # a broadcast has one list in all its messages
+        dumps_of = self._following(owner)
 
         def convert(part: Any, path: tuple[Any, ...]) -> Any:
             if (kind := type(part)) is dict:
-                return KEEP
-            if kind is Growing:
+                is_like_ours = _KIND in part
+                return (
+                    _tagged("dict", translated(list(part.items()), convert, path)) if is_like_ours else KEEP
+                )
+            if isinstance(part, (Growing, Part)):
                 return part
             if isinstance(part, list):
-                if part and id(part) not in keys and (found := self._conversation(part, (owner, path))):
-                    conversations[keys.setdefault(id(part), repr(path))] = found
-                return {_KIND: "conversation", "value": keys[id(part)]} if id(part) in keys else KEEP
+                if id(part) not in keys and is_a_conversation(part):
+                    key = keys[id(part)] = ".".join(map(str, path))
+                    conversations[key] = dumps_of(key, part)
+                return _tagged("conversation", keys[id(part)]) if id(part) in keys else KEEP
             if kind in _ENVELOPES.values():
-                return {_KIND: kind.__name__, "value": translated(vars(part), convert, path)}
+                return _tagged(kind.__name__, translated(vars(part), convert, path))
             if kind is WorkflowEvent and part.type == "request_info":
                 data = translated(part.data, convert, path)
-                fields = [part.request_id, part.source_executor_id, data, repr(part.response_type)]
-                return {_KIND: "request", "value": fields}
+                return _tagged(
+                    "request", [part.request_id, part.source_executor_id, data, repr(part.response_type)]
+                )
             if kind.__module__.startswith(_HOST) and getattr(part, "__dict__", None) == {}:
-                return {_KIND: "signal", "value": [kind.__module__, kind.__name__]}
-            return {_KIND: kind.__name__, "value": part.to_dict()} if kind in _CLASSES.values() else KEEP
+                return _tagged("signal", [kind.__module__, kind.__name__])
+            return _tagged(kind.__name__, part.to_dict()) if kind in _CLASSES.values() else KEEP
 
         return {"value": translated(value, convert), "conversations": conversations}
 
-    def session(self, session: Any, owner: str) -> Any:
+    def session(self, session: Any, owner: Owner) -> Any:
         """As its `to_dict`, which would dump the whole history each time."""
+        dumps_of = self._following(owner)
         histories = {
-            key: found
+            key: dumps_of(key, part["messages"])
             for key, part in session.state.items()
-            if isinstance(part, dict) and (found := self._conversation(part.get("messages"), (owner, key)))
+            if isinstance(part, dict) and is_a_conversation(part.get("messages"))
         }
         emptied = {key: session.state[key] | {"messages": []} for key in histories}
         dumped = copy_with(session, state=session.state | emptied).to_dict()
@@ -82,12 +109,18 @@ class Reader:
         return dumped
 
 
+def _tagged(kind: str, value: Any) -> dict[str, Any]:
+    return {_KIND: kind, "value": value}
+
+
 def restored(member: Member, stored: dict[str, Any], ids: dict[str, str]) -> Any:
     """`ids` has the executors' IDs of now, by those of then."""
 
     def convert(part: Any, path: object) -> Any:
         if not (isinstance(part, dict) and _KIND in part):
             return KEEP
+        if part[_KIND] == "dict":
+            return dict(translated(part["value"], convert))
         if part[_KIND] == "request":
             key, source, data, kind = part["value"]
             data, source = translated(data, convert), ids.get(source, source)

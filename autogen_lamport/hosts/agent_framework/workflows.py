@@ -131,7 +131,6 @@ async def execute(
         await handle()
         return
     turn, workflow = MembersTurn(outer, member, message), _member_of(outer)
-    workflow.ran.add(executor.id)
     if not only_listens(executor, message):
         workflow.acted.add(executor.id)
     with turn.scope.inner() as scope:

@@ -128,4 +128,4 @@ class StateReader:
         if path not in self._lists:
             self._lists[path] = follower(methodcaller(method))
         was_sent = path[-1] == "context" and len(messages) != len(self._lists[path])
-        return self._lists[path].of(messages, self._fresh, only_grows=self._in_mid_chat and not was_sent)
+        return self._lists[path].of(messages, self._fresh, is_unedited=self._in_mid_chat and not was_sent)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import is_
 from typing import Any
 
 from ...protocol.lists import all_same
@@ -17,16 +18,25 @@ class Dumps:
     ) -> None:
         """A message is as it was while its `fields` equal what `copied` gave."""
         self._dump, self._fields_of, self._copied = dump, fields, copied
+        self._messages: list[Any] = []
         self._fields: list[Any] = []
         self._dumps: list[Any] = []
 
     def __len__(self) -> int:
         return len(self._dumps)
 
-    def of(self, messages: Sequence[Any], fresh: dict[int, Any], only_grows: bool = False) -> Growing:
-        """`fresh` has what other lists have just made of their new messages."""
-        fields, dumps, self._fields, self._dumps = self._fields, self._dumps, [], []  # for Ctrl-C
-        start = max(len(fields) - 1, 0) if only_grows else 0
+    def was_edited(self) -> bool:
+        """Whether any of the messages that it last saw has been changed in place since."""
+        return not all_same(map(self._fields_of, self._messages), self._fields)
+
+    def of(self, messages: Sequence[Any], fresh: dict[int, Any], is_unedited: bool = False) -> Growing:
+        """`fresh` has what other lists have just made of their new messages.
+
+        With `is_unedited`, the same objects count as the same messages, but for the last.
+        """
+        last, fields, dumps = self._messages, self._fields, self._dumps
+        self._messages, self._fields, self._dumps = [], [], []  # for Ctrl-C
+        start = max(len(fields) - 1, 0) if is_unedited and all(map(is_, messages, last)) else 0
         now = map(self._fields_of, messages[start : len(fields)])
         if len(messages) < len(fields) or not all_same(now, fields[start:]):
             fields, dumps = [], []
@@ -36,7 +46,7 @@ class Dumps:
                 fresh[id(message)] = self._dump(message), self._copied(message)
             dumps.append(fresh[id(message)][0])
             fields.append(fresh[id(message)][1])
-        self._fields, self._dumps = fields, dumps
+        self._messages, self._fields, self._dumps = list(messages), fields, dumps
         result = Growing(dumps)
         result.known = known
         return result

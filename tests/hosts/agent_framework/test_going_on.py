@@ -1,6 +1,5 @@
 """Resuming a workflow, and the host's own checkpoints and approvals."""
 
-import asyncio
 import json
 from typing import Never
 
@@ -23,16 +22,9 @@ from agent_framework_orchestrations._magentic import MagenticResetSignal
 from support.drivers.agent_framework import expert, in_a_row, last_said, shared_client
 from support.logs import ROOT, assert_clean, codes, events
 from support.messages import calls
-from support.workflows import Zoo
+from support.workflows import Zoo, finish
 
 import autogen_lamport as lamport
-
-
-def finish(coroutine):
-    async def wait():
-        return await asyncio.wait_for(coroutine, 30)
-
-    return asyncio.run(wait())
 
 
 def crashes(log, *kinds):

@@ -1,0 +1,221 @@
+"""Whoever changes a workflow's state, and how, a resume goes on as from the host's own checkpoint."""
+
+import asyncio
+import json
+import zlib
+from typing import Never
+
+import pytest
+from agent_framework import (
+    Agent,
+    AgentExecutor,
+    AgentSession,
+    ChatMiddleware,
+    CompactionProvider,
+    Executor,
+    InMemoryCheckpointStorage,
+    InMemoryHistoryProvider,
+    Message,
+    SlidingWindowStrategy,
+    WorkflowBuilder,
+    WorkflowContext,
+    executor,
+    handler,
+)
+from agent_framework.orchestrations import GroupChatBuilder
+from support.drivers.agent_framework import expert, in_a_row, shared_client
+from support.logs import events
+from support.messages import calls
+from support.workflows import finish
+
+import autogen_lamport as lamport
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def history(who, length=20):
+    return [*(Message("user", [f"{who} {number}"]) for number in range(length)), Message("user", ["Sum up."])]
+
+
+def group(members, rounds, on_choice=lambda state: None):
+    def choose(state):
+        on_choice(state)
+        return list(state.participants)[state.current_round % len(members)]
+
+    return GroupChatBuilder(participants=members, selection_func=choose, max_rounds=rounds).build()
+
+
+def compacting(name):
+    providers = [
+        CompactionProvider(after_strategy=SlidingWindowStrategy(keep_last_groups=4)),
+        InMemoryHistoryProvider(skip_excluded=True),
+    ]
+    return Agent(shared_client(), name=name, context_providers=providers)
+
+
+def with_one_session():
+    session = AgentSession()
+    return group([AgentExecutor(expert(name), session=session) for name in "ab"], 4)
+
+
+def with_a_writing_selector():
+    def write(state):
+        if kept := session.state.get("in_memory"):
+            kept["messages"].append(Message("user", [f"Round {state.current_round}"]))
+
+    listener = AgentExecutor(expert("a"), session=(session := AgentSession()))
+    return group([listener, expert("b"), expert("c")], 4, write)
+
+
+class Board(Executor):
+    """Saves a list that another executor adds to."""
+
+    def __init__(self, notes):
+        super().__init__("board")
+        self.notes = notes
+
+    @handler
+    async def tell(self, _: str, ctx: WorkflowContext[Never, str]) -> None:
+        await ctx.yield_output(repr(self.notes))
+
+    async def on_checkpoint_save(self):
+        return {"notes": self.notes}
+
+    async def on_checkpoint_restore(self, state):
+        self.notes[:] = state["notes"]
+
+
+def chain(*steps):
+    return WorkflowBuilder(start_executor=steps[0]).add_chain(steps).build()
+
+
+def adding(name, notes):
+    @executor(id=name)
+    async def add(text: str, ctx: WorkflowContext[str]) -> None:
+        notes.append({"$agent_framework": name})
+        await ctx.send_message(text)
+
+    return add
+
+
+def with_a_board():
+    return chain(adding("first", notes := []), adding("second", notes), Board(notes))
+
+
+def rewriting():
+    @executor
+    async def begin(text: str, ctx: WorkflowContext[str]) -> None:
+        ctx.set_state("said", history(text))
+        await ctx.send_message(text)
+
+    @executor
+    async def rewrite(text: str, ctx: WorkflowContext[str]) -> None:
+        ctx.set_state("said", [Message("user", ["Summary"]), *ctx.get_state("said")[1:]])
+        await ctx.send_message(text)
+
+    @executor
+    async def tell(text: str, ctx: WorkflowContext[Never, str]) -> None:
+        await ctx.yield_output(ctx.get_state("said")[0].text)
+
+    return chain(begin, rewrite, tell)
+
+
+CASES = {
+    "a second task that ends alike": (lambda: in_a_row(expert("a")), [history("Ann"), history("Bob")]),
+    "texts among messages": (
+        lambda: chain(AgentExecutor(expert("a")), AgentExecutor(expert("b"))),
+        [history("Ann"), ["Be brief.", *history("Ann")]],
+    ),
+    "compaction of a long history": (lambda: group([compacting("a"), expert("b")], 22), ["Plan"]),
+    "compaction by both": (lambda: group([compacting("a"), compacting("b")], 8), ["Plan"]),
+    "one session": (with_one_session, ["Plan"]),
+    "a selector that writes": (with_a_writing_selector, ["Plan"]),
+    "a list that another adds to": (with_a_board, ["Plan"]),
+    "a new head": (rewriting, ["Plan"]),
+}
+
+
+@pytest.mark.parametrize(("build", "tasks"), CASES.values(), ids=CASES)
+def test_a_resume_asks_and_says_what_the_hosts_own_does(model, log, build, tasks):
+    class Storage(InMemoryCheckpointStorage):
+        async def save(self, checkpoint):
+            saved.append((checkpoint.checkpoint_id, log.read_bytes().count(b"\n")))
+            return await super().save(checkpoint)
+
+    async def going_on(workflow, **options):
+        model.bodies.clear()
+        outputs = (await workflow.run(**options)).get_outputs()
+        return model.requests, [getattr(output, "text", output) for output in outputs]
+
+    async def main():
+        with lamport.attach(workflow := build(), log=log):
+            for task in tasks:
+                saved.clear()
+                await workflow.run(task, checkpoint_storage=storage)
+        lines = log.read_bytes().splitlines(keepends=True)
+        assert saved[1:-1]
+        for checkpoint, count in saved[1:-1][-6:]:
+            expected = await going_on(build(), checkpoint_id=checkpoint, checkpoint_storage=storage)
+            count += next(at for at, line in enumerate(lines[count:], 1) if "kind" in json.loads(line))
+            log.write_bytes(b"".join(lines[:count]))
+            with lamport.attach(workflow := build(), log=log, resume=True):
+                assert await going_on(workflow) == expected, count
+
+    saved, storage = [], Storage()
+    model.answer = lambda request: f"reply {zlib.crc32(json.dumps(request).encode())}"
+    asyncio.run(main())
+
+
+class Editor(ChatMiddleware):
+    """Changes a tool's result once it is history."""
+
+    def __init__(self, edit):
+        self.edit = edit
+
+    async def process(self, context, call_next):
+        if context.messages[-1].text == "Again":
+            (result,) = (message.contents[0] for message in context.messages if message.role == "tool")
+            self.edit(result)
+        await call_next()
+
+
+EDITS = {
+    "items": (lambda result: setattr(result.items[0], "text", "trimmed"), "trimmed"),
+    "result": (lambda result: setattr(result, "result", "trimmed"), "long"),
+    "marks": (lambda result: result.additional_properties.update(seen=True), "long"),
+}
+
+
+@pytest.mark.parametrize(("edit", "sent"), EDITS.values(), ids=EDITS)
+def test_an_edit_within_a_content_is_logged_as_it_is_sent_and_restored(model, log, edit, sent):
+    def add(a: int, b: int) -> str:
+        """Adds."""
+        return "long"
+
+    def talk(*tasks, **options):
+        (agent := expert("a", add)).middleware, session = [Editor(edit)], AgentSession(session_id="s")
+        with lamport.attach(agent, log=log, **options):
+            for task in tasks:
+                finish(agent.run(task, session=session))
+        return session.to_dict()["state"]["in_memory"]["messages"]
+
+    model.script(calls("c1", a=1, b=2), "Done", "Done again", "And again")
+    kept = talk("Add", "Again")
+    logged = lamport.read(log).request(events(log, "model")[-1])
+    for request in (model.requests[-1]["messages"], logged):
+        assert [message["content"] for message in request if message["role"] == "tool"] == [sent]
+    assert talk("More", resume=True)[: len(kept)] == kept
+
+
+def test_the_key_of_a_conversation_is_redacted_as_it_is_spelt(log):
+    @executor
+    async def keep(text: str, ctx: WorkflowContext[Never, str]) -> None:
+        ctx.set_state("by user", {"CORP\\alice": history(text, 1)})
+
+    with lamport.attach(workflow := WorkflowBuilder(start_executor=keep).build(), log=log, redact=hide_her):
+        finish(workflow.run("Plan"))
+    assert ("somebody" in log.read_text(), "alice" in log.read_text()) == (True, False)
+
+
+def hide_her(text):
+    return "somebody" if text == "CORP\\alice" else text
