@@ -25,7 +25,7 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def _fields_of(content: Any) -> list[Any]:
-    fields = list(vars(content).values())
+    fields = [vars(content)]
     if content.items or content.function_call:
         for inner in content.items or [content.function_call]:
             fields += _fields_of(inner)
@@ -41,15 +41,22 @@ def _said(message: Any) -> list[Any]:
 
 
 def _kept(message: Any) -> list[Any]:
-    kept = [message.additional_properties, message.role, message.author_name, message.message_id]
+    """Live views, which show any later edit."""
+    kept = [vars(message)]
     for content in message.contents:
         kept += _fields_of(content)
     return kept
 
 
+def _copy_of(attributes: dict[str, Any]) -> dict[str, Any]:
+    return attributes | {
+        name: snapshot(one) for name, one in attributes.items() if isinstance(one, (dict, list))
+    }
+
+
 def _follower(dump: Callable[[Any], Any], fields: Callable[[Any], list[Any]]) -> Dumps:
     def copied(message: Any) -> list[Any]:
-        return [one if one is None else snapshot(one) for one in fields(message)]
+        return [_copy_of(one) if type(one) is dict else one for one in fields(message)]
 
     return Dumps(dump, fields, copied)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from operator import is_
 from typing import Any
 
-from ...protocol.lists import all_same
+from ...protocol.lists import all_same, same
 from ..port import Growing
 
 
@@ -19,6 +19,7 @@ class Dumps:
         """A message is as it was while its `fields` equal what `copied` gave."""
         self._dump, self._fields_of, self._copied = dump, fields, copied
         self._messages: list[Any] = []
+        self._views: list[Any] = []  # of the first of those
         self._fields: list[Any] = []
         self._dumps: list[Any] = []
 
@@ -26,8 +27,12 @@ class Dumps:
         return len(self._dumps)
 
     def was_edited(self) -> bool:
-        """Whether any of the messages that it last saw has been changed in place since."""
-        return not all_same(map(self._fields_of, self._messages), self._fields)
+        """Whether any of the messages that it last saw has been changed in place since.
+
+        It takes `fields` that are live views, such as `vars` gives.
+        """
+        self._views += map(self._fields_of, self._messages[len(self._views) :])
+        return not same(self._views, self._fields)
 
     def of(self, messages: Sequence[Any], fresh: dict[int, Any], is_unedited: bool = False) -> Growing:
         """`fresh` has what other lists have just made of their new messages.
@@ -37,9 +42,10 @@ class Dumps:
         last, fields, dumps = self._messages, self._fields, self._dumps
         self._messages, self._fields, self._dumps = [], [], []  # for Ctrl-C
         start = max(len(fields) - 1, 0) if is_unedited and all(map(is_, messages, last)) else 0
+        del self._views[start:]
         now = map(self._fields_of, messages[start : len(fields)])
         if len(messages) < len(fields) or not all_same(now, fields[start:]):
-            fields, dumps = [], []
+            fields, dumps, self._views = [], [], []
         known = len(fields)
         for message in messages[known:]:
             if id(message) not in fresh:
