@@ -7,7 +7,7 @@ from typing import Any
 from agent_framework import Executor, Workflow
 
 from ..port import Host, Part, PublishingSeat, innermost, run_for, seat_of
-from ..shared.dumps import Dumps
+from ..shared.dumps import Dumps, StateDumps
 from ..shared.patching import ClassPatches
 from .internals import everyone_in, parts_of
 
@@ -32,7 +32,7 @@ class Member(PublishingSeat):
         self.prompts: Dumps | None = None
         self.sessions: dict[str, Any] = {}  # a lone agent's
         self.executors: dict[str, Any] = {}  # a workflow's, by their names in the log
-        self.lists: dict[Owner, dict[str, Dumps]] = {}  # the conversations in its state
+        self.lists: dict[Owner, dict[str, StateDumps]] = {}  # the conversations in its state
         self.seen: dict[Owner, tuple[Any, Part]] = {}  # each part as it was when last read, and its dump
         self.acted: set[str] = set()  # the IDs of the executors that have done more than listen since
         self.unclaimed: dict[str, Any] = {}  # the logged states of sessions or executors that are not here

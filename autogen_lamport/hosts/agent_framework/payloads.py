@@ -14,7 +14,7 @@ from ...protocol.lists import snapshot
 from ...protocol.messages import as_text
 from ...protocol.shapes.agent_framework import AgentFramework
 from ..port import Part
-from ..shared.dumps import Dumps
+from ..shared.dumps import Dumps, StateDumps
 
 SHAPE = AgentFramework([], {})
 KEEP: Any = object()
@@ -54,20 +54,17 @@ def _copy_of(attributes: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _follower(dump: Callable[[Any], Any], fields: Callable[[Any], list[Any]]) -> Dumps:
-    def copied(message: Any) -> list[Any]:
-        return [_copy_of(one) if type(one) is dict else one for one in fields(message)]
-
-    return Dumps(dump, fields, copied)
+def _copied(fields: Callable[[Any], list[Any]], message: Any) -> list[Any]:
+    return [_copy_of(one) if type(one) is dict else one for one in fields(message)]
 
 
 def prompt_follower(sends_items: bool) -> Dumps:
     """The host marks a message once it is history, which no model sees."""
-    return _follower(partial(to_chat, sends_items=sends_items), _said)
+    return Dumps(partial(to_chat, sends_items=sends_items), _said, partial(_copied, _said))
 
 
-def state_follower() -> Dumps:
-    return _follower(to_state, _kept)
+def state_follower() -> StateDumps:
+    return StateDumps(to_state, _kept, partial(_copied, _kept))
 
 
 def to_chat(message: Any, sends_items: bool = False) -> list[dict[str, Any]]:

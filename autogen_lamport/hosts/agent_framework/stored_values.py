@@ -58,7 +58,7 @@ class Reader:
 
         def dumps_of(key: str, messages: list[Any]) -> Growing:
             followers[key] = follower = last[key] if key in last else state_follower()
-            return follower.of(messages, self._fresh, self._is_unedited)
+            return follower.of_kept(messages, self._fresh, self._is_unedited)
 
         return dumps_of
 

@@ -14,7 +14,7 @@ from autogen_core import Image
 
 from ...protocol.lists import snapshot
 from ...protocol.messages import Message
-from ..shared.dumps import Dumps
+from ..shared.dumps import StateDumps
 
 _FOR_THE_LOG = ContextVar("autogen_lamport_dumping", default=False)
 _ENCODED: weakref.WeakKeyDictionary[Any, tuple[Any, str]] = weakref.WeakKeyDictionary()
@@ -38,11 +38,11 @@ def to_base64(original: Callable[[], str], image: Any, /) -> str:
     return encoded
 
 
-def follower(dump: Callable[[Any], Message]) -> Dumps:
+def follower(dump: Callable[[Any], Message]) -> StateDumps:
     def copied(message: Any) -> dict[str, Any]:
         return {name: _copy_of(value) for name, value in vars(message).items()}
 
-    return Dumps(partial(dumped, dump), vars, copied)
+    return StateDumps(partial(dumped, dump), vars, copied)
 
 
 def _copy_of(value: Any) -> Any:

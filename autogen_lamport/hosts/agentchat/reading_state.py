@@ -20,7 +20,7 @@ from autogen_agentchat.teams import BaseGroupChat, GraphFlow
 from autogen_core import AgentId, SingleThreadedAgentRuntime
 
 from ..port import Growing, PublishingHost, own_name
-from ..shared.dumps import Dumps
+from ..shared.dumps import StateDumps
 from ..shared.patching import copy_with
 from .dumps import follower
 
@@ -64,7 +64,7 @@ def graph_of(host: PublishingHost, team: Any) -> dict[str, list[str]]:
 class StateReader:
     def __init__(self, host: PublishingHost) -> None:
         self._host = host
-        self._lists: dict[tuple[str, ...], Dumps] = {}
+        self._lists: dict[tuple[str, ...], StateDumps] = {}
 
     async def read(self, runner: Any, in_mid_chat: bool) -> Mapping[str, Any]:
         self._in_mid_chat = in_mid_chat
@@ -128,4 +128,6 @@ class StateReader:
         if path not in self._lists:
             self._lists[path] = follower(methodcaller(method))
         was_sent = path[-1] == "context" and len(messages) != len(self._lists[path])
-        return self._lists[path].of(messages, self._fresh, is_unedited=self._in_mid_chat and not was_sent)
+        return self._lists[path].of_kept(
+            messages, self._fresh, is_unedited=self._in_mid_chat and not was_sent
+        )

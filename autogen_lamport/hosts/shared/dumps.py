@@ -18,41 +18,50 @@ class Dumps:
     ) -> None:
         """A message is as it was while its `fields` equal what `copied` gave."""
         self._dump, self._fields_of, self._copied = dump, fields, copied
-        self._messages: list[Any] = []
-        self._views: list[Any] = []  # of the first of those
         self._fields: list[Any] = []
         self._dumps: list[Any] = []
 
     def __len__(self) -> int:
         return len(self._dumps)
 
-    def was_edited(self) -> bool:
-        """Whether any of the messages that it last saw has been changed in place since.
-
-        It takes `fields` that are live views, such as `vars` gives.
-        """
-        self._views += map(self._fields_of, self._messages[len(self._views) :])
-        return not same(self._views, self._fields)
-
-    def of(self, messages: Sequence[Any], fresh: dict[int, Any], is_unedited: bool = False) -> Growing:
-        """`fresh` has what other lists have just made of their new messages.
-
-        With `is_unedited`, the same objects count as the same messages, but for the last.
-        """
-        last, fields, dumps = self._messages, self._fields, self._dumps
-        self._messages, self._fields, self._dumps = [], [], []  # for Ctrl-C
-        start = max(len(fields) - 1, 0) if is_unedited and all(map(is_, messages, last)) else 0
-        del self._views[start:]
+    def of(self, messages: Sequence[Any], fresh: dict[int, Any], start: int = 0) -> Growing:
+        """`fresh` has what other lists have just made of their new messages. It compares from `start`."""
+        fields, dumps, self._fields, self._dumps = self._fields, self._dumps, [], []  # for Ctrl-C
         now = map(self._fields_of, messages[start : len(fields)])
         if len(messages) < len(fields) or not all_same(now, fields[start:]):
-            fields, dumps, self._views = [], [], []
+            fields, dumps = [], []
         known = len(fields)
         for message in messages[known:]:
             if id(message) not in fresh:
                 fresh[id(message)] = self._dump(message), self._copied(message)
             dumps.append(fresh[id(message)][0])
             fields.append(fresh[id(message)][1])
-        self._messages, self._fields, self._dumps = list(messages), fields, dumps
+        self._fields, self._dumps = fields, dumps
         result = Growing(dumps)
         result.known = known
         return result
+
+
+class StateDumps(Dumps):
+    """For a list that keeps its objects. A request's may be copies, which would be costly to keep alive."""
+
+    def __init__(self, *ways: Callable[[Any], Any]) -> None:
+        """Its `fields` must be live views of a message, such as `vars` gives."""
+        super().__init__(*ways)
+        self._messages: list[Any] = []
+        self._views: list[Any] = []
+
+    def was_edited(self) -> bool:
+        """Whether any of the messages that it last saw has been changed in place since."""
+        self._views += map(self._fields_of, self._messages[len(self._views) :])
+        return not same(self._views, self._fields)
+
+    def of_kept(self, messages: Sequence[Any], fresh: dict[int, Any], is_unedited: bool) -> Growing:
+        """With `is_unedited`, the same objects count as the same messages, but for the last."""
+        last, self._messages = self._messages, []
+        start = max(len(last) - 1, 0) if is_unedited and all(map(is_, messages, last)) else 0
+        del self._views[start:]
+        dumps = self.of(messages, fresh, start)
+        del self._views[dumps.known :]
+        self._messages = list(messages)
+        return dumps
