@@ -19,7 +19,6 @@ from ...protocol.records.base import Record
 from ...protocol.shapes.chat import Chat
 from ..port import (
     MOST_TOOL_ROUNDS,
-    Growing,
     Halted,
     ModelCall,
     Outcome,
@@ -61,9 +60,7 @@ class ClientCall(ModelCall):
         system = [Message("system", [str(instructions)])] if instructions else []
         seat.prompts = getattr(seat, "prompts", None) or prompt_follower(not _is_for_responses(client))
         self._said = seat.prompts.of([*system, *sent], {})
-        messages = Growing(chain.from_iterable(self._said))
-        messages.known = len(messages) - sum(map(len, self._said[self._said.known :]))
-        super().__init__(seat, client, messages)
+        super().__init__(seat, client, list(chain.from_iterable(self._said)))
 
     def to_send(self) -> list[Any]:
         if not self.is_repaired():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -57,21 +56,13 @@ def _imported(module: ModuleType) -> None:
 
 def _guard(module: ModuleType) -> None:
     """No public hook sees every kind of request, and tracing libraries patch and unpatch `request`."""
-    for name, kind in _classes_in(module):
+    for name, kind in list(vars(module).items()):
         if name == "BaseClient":
             _PATCHES.add(kind, "_build_request", _request)
             _PATCHES.add(kind, "_process_response_data", _response)
-        else:
+        elif name.endswith("ConnectionManager"):
             for method in ("__enter__", "__aenter__", "enter"):
                 _PATCHES.add(kind, method, _request)
-
-
-@cache
-def _classes_in(module: ModuleType) -> list[tuple[str, type]]:
-    found = list(vars(module).items())
-    return [
-        (name, kind) for name, kind in found if name == "BaseClient" or name.endswith("ConnectionManager")
-    ]
 
 
 def _request(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:

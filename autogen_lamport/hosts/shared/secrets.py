@@ -112,7 +112,7 @@ def _fields_of(value: Any) -> list[tuple[Any, Any]]:
 
 def _texts_in(value: Any, names: tuple[str, ...], depth: int) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Each with the names that it stands under."""
-    if hasattr(type(value), "get_secret_value"):
+    if hasattr(value, "get_secret_value"):
         value, names = value.get_secret_value(), ("secret",)
     if isinstance(value, str) or type(value).__name__.endswith("Url"):
         yield str(value), names
