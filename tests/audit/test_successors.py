@@ -144,7 +144,7 @@ def test_pickles_are_owned_up_to_and_kept():
     assert fixed.history == checkpoint([PICKLE], clerk=fixed.messages)
     assert "in 1 pickle" in lamport.check(fixed.history).findings[0].message
     for use in (lamport.check, lamport.repair):
-        with pytest.raises(lamport.LogError, match="pickles are never loaded"):
+        with pytest.raises(lamport.LogError, match=r"pickles are never loaded.*If a server keeps"):
             use(saved(checkpoint([PICKLE], clerk=[])))
     assert not Path("loaded").exists()
 

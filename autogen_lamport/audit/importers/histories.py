@@ -64,9 +64,9 @@ def found_in_memory(chat: Any) -> Found:
 def _count_pickles(found: Found, pickles: sessions.Pickles) -> None:
     if not found.said:
         raise Unreadable(
-            "it is a checkpoint of Agent Framework whose messages, if any, are in pickles, which are never "
-            "loaded, or on a provider's server. Only the sessions of its own agents can be read, once they "
-            "hold a message: give a later checkpoint or a saved session, or record the run with attach()"
+            "it is a checkpoint of Agent Framework in which no agent's session holds a message, and its "
+            "pickles are never loaded. If nobody had spoken yet, give a later checkpoint. If a server keeps "
+            "the messages, or the agents are within executors or nested workflows, record with attach()"
         )
     found.skipped += pickles.copies + pickles.others
     if any(pickles):
