@@ -23,6 +23,7 @@ HIDDEN = "[secret]"  # in the place of an API key
 SHORTEST_SECRET = (
     12  # shorter keys are placeholders such as "ollama"; masking those would mangle ordinary text
 )
+SCALARS = frozenset({str, int, float, bool, type(None)})
 LONG_TEXT = 80  # from this length, a log stores a text only once
 MAX_DEPTH = 150  # some JSON readers stop at 199 levels, and a record adds a few of its own
 _MAX_EXACT_INT = 2**53  # beyond this jq and JavaScript round

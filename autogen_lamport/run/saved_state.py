@@ -16,6 +16,7 @@ from ..protocol.errors import LogError
 from ..protocol.lists import difference, of_its_type
 from ..protocol.messages import Message
 from ..protocol.records.base import Record
+from ..protocol.values import SCALARS
 from . import typed_values
 from .host import Seat
 from .journal import Journal
@@ -35,7 +36,7 @@ class Growing(list[Message]):
 
 
 class Part(dict[str, Any]):
-    """One that a later state may have as `Unchanged`. Any at `_DEPTH_OF_PARTS` counts as one."""
+    """One that a later state may have as `Unchanged`."""
 
 
 class Unchanged(Part):
@@ -195,13 +196,13 @@ class SavedState:
         if isinstance(state, (dict, Mapping)) and len(keys) < _DEEPEST_LIST:
             parted = dict(state.items())
             for key, part in parted.items():
-                if type(part) not in typed_values.SCALARS:
+                if type(part) not in SCALARS:
                     parted[key] = self._parted(part, (*keys, key), lists)
             parted = of_its_type(state, parted)
             parted = {_LIST: None, "escaped": parted} if _LIST in parted else parted
             if len(keys) == _DEPTH_OF_PARTS:
                 parted = self._apart([{"content": parted}], keys, lists) | {"whole": True}
-            if len(keys) == _DEPTH_OF_PARTS or isinstance(state, Part):
+            if isinstance(state, Part):
                 self._parts[keys] = parted
             return parted
         return state

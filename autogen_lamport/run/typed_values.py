@@ -22,14 +22,11 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel
 
 from ..protocol.lists import OTHER_DICTS
-from ..protocol.values import describe
+from ..protocol.values import SCALARS, describe
 
 _TYPE = "$type"
 _LEVELS_IN_A_PART = 25  # each may take four of the levels that a log keeps
 _STORED_AS_IS = (str, int, float, bytes, datetime.date, datetime.time, PurePath)
-SCALARS = frozenset({str, int, float, bool, type(None)})
-_TEXT = frozenset({str})
-_DICTS = (dict, Mapping)
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset, "deque": deque}
 _MAPPINGS: dict[str, Any] = {kind.__name__: kind for kind in OTHER_DICTS}
 _FACTORIES = {kind.__name__: kind for kind in (bool, dict, float, int, list, set, str, Counter)}
@@ -84,7 +81,7 @@ class _Dumper:
         if isinstance(value, list):
             dumped = list(map(self._dump, value))
         else:
-            dumped = self._mapping(value) if isinstance(value, _DICTS) else self._object(value)
+            dumped = self._mapping(value) if isinstance(value, (dict, Mapping)) else self._object(value)
         parents.remove(identity)
         return dumped
 
@@ -119,7 +116,7 @@ class _Dumper:
 
     def _mapping(self, value: Mapping[Any, Any]) -> Any:
         name, inner = type(value).__name__ if type(value) in OTHER_DICTS else "dict", self._dump
-        if name == "dict" and _TYPE not in value and _TEXT.issuperset(map(type, value)):
+        if name == "dict" and _TYPE not in value and set(map(type, value)) <= {str}:
             return {key: part if type(part) in SCALARS else inner(part) for key, part in value.items()}
         dumped = {_TYPE: name, "items": [[inner(key), inner(part)] for key, part in value.items()]}
         if type(value) is not defaultdict:

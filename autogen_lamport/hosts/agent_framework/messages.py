@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import secrets
 import weakref
 from collections.abc import Iterable
 from functools import partial
@@ -17,10 +17,7 @@ from .payloads import as_data, content_of, messages_in, says_something, with_tex
 
 def asker_in(scope: Scope) -> Any:
     """The seat of whoever's turn this is part of, or None for the program."""
-    place: Scope | None = scope
-    while place and not place.turn:
-        place = place.parent
-    return place and seat_of(place.turn.agent)
+    return next((seat_of(turn.agent) for turn in scope.turns()), None)
 
 
 def key_of(content: Any) -> int:
@@ -30,7 +27,7 @@ def key_of(content: Any) -> int:
 
 def publish(scope: Scope, sender: Any, entry: Message, voice: Voice | None, fields: Record) -> str:
     """`sender` is a seat, or None for the program. Gives the reference to take it by."""
-    host, ref = scope.host, os.urandom(8).hex()
+    host, ref = scope.host, secrets.token_hex(8)
     name = sender.name if sender else host.mention("user")
     # An agent may be in several chats at once, each with a session and tool calls of its own.
     scope.publish(name, ref, entry, voice, fields | {"ref": ref, "thread": scope.chat_id})

@@ -34,9 +34,10 @@ from ..port import (
 )
 from ..shared.parameters import parameters_in
 from ..shared.patching import copy_with
+from .changes import prompt_follower
 from .internals import secrets_of_client
 from .member import FrameworkHost
-from .payloads import from_chat, is_a_conversation, prompt_follower, to_chat
+from .payloads import from_chat, is_a_conversation, to_chat
 from .streams import Final, as_given, items_of
 from .turns import running_turn
 

@@ -5,66 +5,18 @@ from __future__ import annotations
 import copy
 import dataclasses
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from agent_framework import AgentExecutorResponse, AgentResponse, Content, Message, normalize_messages
 
-from ...protocol.lists import snapshot
 from ...protocol.messages import as_text
 from ...protocol.shapes.agent_framework import AgentFramework
-from ..port import Part
-from ..shared.dumps import Dumps, StateDumps
+from ...protocol.values import SCALARS
 
 SHAPE = AgentFramework([], {})
 KEEP: Any = object()
 _ABOUT_TOOLS = ("function_call", "function_result", "function_approval_request", "function_approval_response")
-_ONLY_MESSAGES = frozenset({Message})
-_DEEPEST = 30
-_SCALARS = frozenset({str, int, float, bool, type(None)})
-
-
-def _fields_of(content: Any) -> list[Any]:
-    fields = [vars(content)]
-    if content.items or content.function_call:
-        for inner in content.items or [content.function_call]:
-            fields += _fields_of(inner)
-    return fields
-
-
-def _said(message: Any) -> list[Any]:
-    """All that `to_chat` reads."""
-    said = [message.role, message.author_name]
-    for content in message.contents:
-        said += (content.text,) if content.type == "text" else _fields_of(content)
-    return said
-
-
-def _kept(message: Any) -> list[Any]:
-    """Live views, which show any later edit."""
-    kept = [vars(message)]
-    for content in message.contents:
-        kept += _fields_of(content)
-    return kept
-
-
-def _copy_of(attributes: dict[str, Any]) -> dict[str, Any]:
-    return attributes | {
-        name: snapshot(one) for name, one in attributes.items() if isinstance(one, (dict, list))
-    }
-
-
-def _copied(fields: Callable[[Any], list[Any]], message: Any) -> list[Any]:
-    return [_copy_of(one) if type(one) is dict else one for one in fields(message)]
-
-
-def prompt_follower(sends_items: bool) -> Dumps:
-    """The host marks a message once it is history, which no model sees."""
-    return Dumps(partial(to_chat, sends_items=sends_items), _said, partial(_copied, _said))
-
-
-def state_follower() -> StateDumps:
-    return StateDumps(to_state, _kept, partial(_copied, _kept))
+DEEPEST = 30
 
 
 def to_chat(message: Any, sends_items: bool = False) -> list[dict[str, Any]]:
@@ -122,7 +74,7 @@ def says_something(message: Any) -> bool:
 
 
 def is_a_conversation(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and _ONLY_MESSAGES.issuperset(map(type, value))
+    return isinstance(value, list) and bool(value) and set(map(type, value)) == {Message}
 
 
 def messages_in(data: Any) -> list[Any] | None:
@@ -133,7 +85,7 @@ def messages_in(data: Any) -> list[Any] | None:
         return list(getattr(data, "messages", data))
     if not (dataclasses.is_dataclass(data) and type(data).__module__.startswith("agent_framework")):
         return None
-    parts = (getattr(data, name) for name in data.__dataclass_fields__)
+    parts = (getattr(data, field.name) for field in dataclasses.fields(data))
     return next(filter(None, map(messages_in, parts)), [])
 
 
@@ -160,16 +112,16 @@ def translated(value: Any, convert: Callable[[Any, tuple[Any, ...]], Any], path:
 
     A path has only positions, since keys are the user's text.
     """
-    if (kind := type(value)) in _SCALARS:
+    if (kind := type(value)) in SCALARS:
         return value
     if (converted := convert(value, path)) is not KEEP:
         return converted
-    if len(path) > _DEEPEST:
+    if len(path) > DEEPEST:
         return value
     if kind in (dict, list, tuple):
         parts = value.copy() if kind is dict else list(value)
         for at, (key, part) in enumerate(value.items() if kind is dict else enumerate(value)):
-            if type(part) not in _SCALARS:
+            if type(part) not in SCALARS:
                 parts[key] = translated(part, convert, (*path, at))
         return tuple(parts) if kind is tuple else parts
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -178,19 +130,6 @@ def translated(value: Any, convert: Callable[[Any, tuple[Any, ...]], Any], path:
         for at, name in enumerate(names):
             object.__setattr__(value, name, translated(getattr(value, name), convert, (*path, at)))
     return value
-
-
-def as_it_is_now(value: Any, depth: int = 0) -> Any:
-    """Equals the value for as long as that has the same data and the same `Message` objects."""
-    if (kind := type(value)) in _SCALARS or kind is Message or isinstance(value, Part):
-        return value
-    if kind is list and _ONLY_MESSAGES.issuperset(map(type, value)):
-        return value.copy()
-    if kind is dict and depth < _DEEPEST:
-        return {key: as_it_is_now(part, depth + 1) for key, part in value.items()}
-    if kind in (list, tuple) and depth < _DEEPEST:
-        return kind(as_it_is_now(part, depth + 1) for part in value)
-    return object()  # there is no telling
 
 
 def with_text(data: Any, text: str) -> Any:

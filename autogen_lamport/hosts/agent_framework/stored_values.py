@@ -7,8 +7,6 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from agent_framework import (
-    AgentExecutorRequest,
-    AgentExecutorResponse,
     AgentResponse,
     Content,
     Message,
@@ -19,14 +17,14 @@ from agent_framework import (
 from ...protocol.lists import same
 from ..port import Growing, Part, Unchanged
 from ..shared.patching import copy_with
+from .changes import as_it_is_now, state_follower
 from .internals import everyone_in
 from .member import Member, Owner
-from .payloads import KEEP, as_it_is_now, is_a_conversation, state_follower, translated
+from .payloads import KEEP, is_a_conversation, translated
 
 _KIND = "$agent_framework"
 _HOST = "agent_framework"
 _CLASSES = {kind.__name__: kind for kind in (Message, Content, AgentResponse)}
-_ENVELOPES = {kind.__name__: kind for kind in (AgentExecutorRequest, AgentExecutorResponse)}
 
 
 class Reader:
@@ -81,8 +79,6 @@ class Reader:
                     key = keys[id(part)] = ".".join(map(str, path))
                     conversations[key] = dumps_of(key, part)
                 return _tagged("conversation", keys[id(part)]) if id(part) in keys else KEEP
-            if kind in _ENVELOPES.values():
-                return _tagged(kind.__name__, translated(vars(part), convert, path))
             if kind is WorkflowEvent and part.type == "request_info":
                 data = translated(part.data, convert, path)
                 return _tagged(
@@ -128,11 +124,6 @@ def restored(member: Member, stored: dict[str, Any], ids: dict[str, str]) -> Any
         if part[_KIND] == "signal":
             module, name = part["value"]
             return object.__new__(vars(_loaded_modules_of_the_host()[module])[name])
-        if part[_KIND] in _ENVELOPES:
-            vars(envelope := object.__new__(_ENVELOPES[part[_KIND]])).update(
-                translated(part["value"], convert)
-            )
-            return envelope
         if part[_KIND] != "conversation":
             return _CLASSES[part[_KIND]].from_dict(part["value"])
         return list(map(Message.from_dict, stored["conversations"][part["value"]]))

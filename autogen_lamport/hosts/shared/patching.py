@@ -154,7 +154,6 @@ class ClassPatches:
         self._installed: dict[tuple[type, str], _Patch] = {}
         self._watched: list[tuple[Any, str, type, _Patch]] = []  # the same, as each turn goes through them
         self._hooked: dict[tuple[type, str], Any] = {}  # with what the class itself had there
-        self._names: set[str] = set()  # of all the methods that it has ever wrapped
         self._lock = new_lock()
         _ALL_CLASS_PATCHES.append(self)
 
@@ -162,7 +161,6 @@ class ClassPatches:
         if name in vars(kind) and (kind, name) not in self._installed:
             with self._lock:
                 patch = self._installed.setdefault((kind, name), _Patch(around, idle_under_a_tap))
-                self._names.add(name)
                 self._watched.append((vars(kind), name, kind, patch))
                 self._put_on_top(kind, name, patch)
 
@@ -193,10 +191,10 @@ class ClassPatches:
         """For objects without taps, whose method may be the first thing called after an unpatch."""
 
         def __getattribute__(this: Any, name: str) -> Any:
-            if is_watched := name in names:
+            if name in names:
                 renew_class_patches(type(this), name)
             found = own(this, name) if own else super(base, this).__getattribute__(name)  # type: ignore[arg-type]
-            return self._covered(this, name, found) if is_watched else found
+            return self._covered(this, name, found) if name in names else found
 
         own = vars(base).get("__getattribute__")
         self._hook(base, "__getattribute__", __getattribute__)
@@ -229,7 +227,7 @@ class ClassPatches:
 
     def cover_copies(self, kind: type, name: str) -> None:
         """A library may have put the method, as it was before our wrapper, on a subclass."""
-        owners = [each for each in kind.__mro__ if name in each.__dict__] if name in self._names else []
+        owners = [each for each in kind.__mro__ if name in each.__dict__]
         if len(owners) > 1 and (patch := self._first(owners, name)):
             layers = _layers(owners[0].__dict__[name])
             if (
@@ -239,10 +237,7 @@ class ClassPatches:
                 self.add(owners[0], name, patch.around)
 
     def _first(self, owners: list[type], name: str) -> _Patch | None:
-        for owner in owners[1:]:
-            if patch := self._installed.get((owner, name)):
-                return patch
-        return None
+        return next(filter(None, (self._installed.get((owner, name)) for owner in owners[1:])), None)
 
     def _put_on_top(self, kind: type, name: str, patch: _Patch) -> None:
         found = vars(kind).get(name)

@@ -118,7 +118,6 @@ class StoredMessage(Struct):
     name: Name = OPTIONAL
 
 
-_OF_A_MESSAGE = StoredMessage.__struct_fields__
 # A list of messages, as new ones and `[start, stop]` slices of an earlier list.
 ListPieces = Volatile[Chained[list[StoredMessage | tuple[Index, Index]]]]
 
@@ -133,7 +132,7 @@ def listed(names: Iterable[str], otherwise: str = "none") -> str:
 
 def stored_message(send: Record) -> Record:
     """The fields of a send that hold its message."""
-    return {key: send[key] for key in _OF_A_MESSAGE if key in send}
+    return {key: send[key] for key in StoredMessage.__struct_fields__ if key in send}
 
 
 def outline(record: Record) -> Record:
