@@ -73,6 +73,25 @@ def test_a_link_leads_to_a_row_of_that_number_and_keeps_the_focus(view, rich_log
     expect(page.locator(".row.selected .number")).to_have_text(f"#{call}")
 
 
+def test_the_legend_names_each_shape_and_has_the_diagrams_colours(view, rich_log):
+    def style(found, name):
+        return found.first.evaluate("(element, name) => getComputedStyle(element)[name]", name)
+
+    page = view(rich_log)
+    legend = page.locator("#legend")
+    for name in ("send", "receive", "turn or step", "refused or stopped", "finding", "not vouched for"):
+        expect(legend.get_by_text(name)).to_be_visible()
+    colours = {
+        name: style(legend.get_by_text(name, exact=True).locator(".shape"), "backgroundColor")
+        for name in ("model", "tool", "code", "person", "finding", "causal past")
+    }
+    assert len(set(colours.values())) == len(colours)
+    for name in ("model", "tool"):
+        assert style(page.locator(f"#drawing g.{name}"), "color") == colours[name]
+    page.keyboard.press("End")
+    assert style(page.locator("#drawing g.past"), "color") == colours["causal past"]
+
+
 def test_a_hit_far_into_a_message_is_shown_and_escape_keeps_the_place(view, log):
     say(log, "a needle", *map(str, range(40)), "hay\n" * 60_000 + "a NEEDLE (sharp)" + " hay" * 900)
     page = view(log, address=f"event={events(log, 'send')[5].seq}")
