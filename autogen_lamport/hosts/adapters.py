@@ -42,12 +42,13 @@ def adapter_of(generation: Generation) -> type[Host]:
 class Adapters:
     def __init__(self, recorder: Recorder, given: list[Any]) -> None:
         self._recorder = recorder
+        self.hosts = recorder.hosts
         self._given = given  # kept alive, or the garbage collector would decide whose their clients are
         recorder.renew_wrappers = renew_class_patches
         recorder.policies += [heed_outer_runs, serve_finished]
 
     def host(self, generation: Generation) -> Host:
-        hosts: dict[str, Host] = self._recorder.hosts
+        hosts: dict[str, Host] = self.hosts
         if generation not in hosts:
             host = adapter_of(generation)(self._recorder)
             with _PATCHING:
@@ -64,16 +65,18 @@ class Adapters:
     def release(self) -> None:
         recorder = self._recorder
         self._given = []
-        if recorder.is_outlived:
+        if is_outlived := recorder.is_outlived:
             nearby.OUTLIVED.add(recorder)
             recorder.after_last_chat = self.release
         else:
             nearby.OUTLIVED.discard(recorder)
-        for host in recorder.hosts.values():
+        for host in self.hosts.values():
             host.release()
             with _PATCHING:
                 if not (host.open_ones() or host.outlived()):
                     host.restore_classes()
+        if not is_outlived:  # each host holds the recorder
+            recorder.hosts = {}
         guard_sdks()
 
 

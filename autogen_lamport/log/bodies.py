@@ -26,7 +26,7 @@ class BodyWriter:
         self.unwritten: dict[str, Record] = {}
         self._written = 0
         self._masks = masks
-        self._learn = learn
+        self.learn = learn
         self._numbers: dict[bytes, int] = {}
         self._passing: dict[bytes, int] = {}
         self._recent: dict[str, int] = {}  # a text comes again in a broadcast, and in the next requests
@@ -84,7 +84,7 @@ class BodyWriter:
         """Nothing may remember a body before this, or Ctrl-C could lose what is referred to."""
         number = self._written + len(self.unwritten) + 1
         self.unwritten[str(number)] = stored
-        self._learn(number, stored)
+        self.learn(number, stored)
         return number
 
     def _encoded(self, body: Message, layout: Layout = BODY_LAYOUT) -> Record:

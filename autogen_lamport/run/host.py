@@ -322,6 +322,7 @@ class Host:
                 else:
                     self.uninstrument(seat)
                     del attributes[SEATS]
+        self.top = self._program = None  # both hold this host
 
     def report_unmatched(self) -> None:
         """Warns of what a resumed log holds for agents that are not there."""

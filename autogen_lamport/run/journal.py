@@ -70,7 +70,7 @@ class Journal:
         self._head = GENESIS
         self._lines = array("I", [0])  # of each record, by its seq
         self._planned: list[Record] = []  # what is left of the broadcast in the last line, last first
-        self._bodies = BodyWriter(masks, lambda number, body: self.rules.learn(number, body))
+        self._bodies = BodyWriter(masks, self.rules.learn)
         self._signer = signer
         self._listener = listener
         self.lock = new_lock()
@@ -263,6 +263,7 @@ class Journal:
 
     def _take_over(self, log: Verification) -> None:
         self.count, self._head, self.rules = log.count, log.head, log.rules
+        self._bodies.learn = self.rules.learn
         self._lines, self._planned = log.scan.lines, []
         self.rules.deliveries.go_live()
         self.findings = [found for found in log.findings if found.code != "torn-tail"]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 from ..protocol.messages import Message
@@ -163,7 +162,7 @@ class PublishedMessages(Place):
     async def before_use(self, seat: PublishingSeat) -> None:
         """Gives the agent the state that the log holds, since `attach` could not await that."""
         if seat.keeps_own_state:
-            await self._state_of(seat).restore()
+            await self._state_of(seat).restore(seat)
         if seat.holder is None:
             self.host.report_unmatched()
 
@@ -174,11 +173,8 @@ class PublishedMessages(Place):
 
     async def save_state(self, seat: PublishingSeat, in_mid_chat: bool = False) -> None:
         if seat.keeps_own_state:
-            await self._state_of(seat).save(in_mid_chat)
+            await self._state_of(seat).save(seat, in_mid_chat)
 
     def _state_of(self, seat: PublishingSeat) -> SavedState:
-        host = self.host
-        seat.state = seat.state or SavedState(
-            seat, partial(host.read_state, seat), partial(host.load_state, seat)
-        )
+        seat.state = seat.state or SavedState(seat)
         return seat.state

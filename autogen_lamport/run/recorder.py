@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import secrets
 import warnings
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -101,7 +103,9 @@ class Recorder:
             self.guard = Guard(self.journal, self.run_id, options.on_violation, outcomes)
             self.stop_signal = StopSignal(self.journal, self.roster, options, outcomes)
             self.calls = CallLog(self.journal, self.stop_signal)
-            self.approvals = Approvals(self.journal, outcomes, self.logged_body)
+            self.approvals = Approvals(
+                self.journal, outcomes, partial(Recorder.logged_body, weakref.proxy(self))
+            )
             outcomes.begin(self)
             with self.journal as journal, journal.lock:
                 if reopened:
@@ -206,12 +210,13 @@ class Recorder:
     def hold(self) -> Callable[[], None]:
         def let_go() -> None:
             with self.journal.lock:
-                self._held_chats.discard(let_go)
+                self._held_chats.discard(chat)
                 if self.after_last_chat and not self._held_chats:
                     self.after_last_chat()
 
+        chat = object()
         if self.holds_chats:
-            self._held_chats.add(let_go)
+            self._held_chats.add(chat)
         return let_go
 
     @property

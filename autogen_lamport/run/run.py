@@ -31,6 +31,8 @@ from .watcher import watch
 class Adapters(Protocol):
     """What a run needs from the layer that knows which hosts there are."""
 
+    hosts: dict[str, Any]  # also once it is closed
+
     def host(self, name: Any) -> Any:
         """That host's part in this run."""
 
@@ -181,7 +183,7 @@ class Run:
         """The agent's reply functions in order, with how often each was asked and answered in this run."""
         with self._journal as journal, journal.lock:
             name = agent if isinstance(agent, str) else self._recorder.roster.find(agent)
-            chains = [host.reply_chain(name) for host in self._recorder.hosts.values()]
+            chains = [host.reply_chain(name) for host in self._adapters.hosts.values()]
         chain: ReplyChain | None = next((chain for chain in chains if chain is not None), None)
         if chain is None:
             raise LamportError(
@@ -277,6 +279,7 @@ class Run:
     def _abandon(self) -> None:
         OPEN_RUNS.pop(id(self), None)
         self._end_watch()
+        self._end_watch = lambda: None  # it holds this run
         nearby.closed(self._recorder)
         self._recorder.stop_signal.cancel_timer()
         self._journal.close()

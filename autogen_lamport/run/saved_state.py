@@ -8,7 +8,7 @@ from __future__ import annotations
 import copy
 import marshal
 import warnings
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ..log.v1 import list_name
@@ -104,11 +104,10 @@ class _StateLists:
 
 
 class SavedState:
-    def __init__(
-        self, seat: Seat, read: Callable[[bool], Awaitable[Any]], load: Callable[[Any], Awaitable[None]]
-    ) -> None:
+    """The seat holds it, and so is given to each method that needs that."""
+
+    def __init__(self, seat: Seat) -> None:
         self._name, self._recorder = seat.name, seat.host.recorder
-        self._read, self._load = read, load
         self._lists = _StateLists(seat.host.journal, seat.name)
         self._works = True
         self._has_warned = False
@@ -133,11 +132,11 @@ class SavedState:
             raise LogError(f"cannot restore the state of {self._name}: {why}") from error
         self._lists.take_as_logged(lists)
 
-    async def restore(self) -> None:
+    async def restore(self, seat: Any) -> None:
         state, self.to_restore = self.to_restore, None
         if state is not None:
             try:
-                await self._load(state)
+                await seat.host.load_state(seat, state)
             except (ValueError, LookupError) as error:
                 self.to_restore = state  # or the next run would start afresh, and save that over it
                 if not self._recorder.journal.masks.redacts:
@@ -151,24 +150,24 @@ class SavedState:
                 ) from error
         elif self._first_state is None and self._recorder.outcomes.passes_resumes:
             self._first_state = {}  # for a crash before anything was saved
-            self._first_state = copy.deepcopy(await self._state())
+            self._first_state = copy.deepcopy(await self._state(seat))
 
-    async def _state(self, in_mid_chat: bool = False) -> Any:
+    async def _state(self, seat: Any, in_mid_chat: bool = False) -> Any:
         self._follows_on = False
         try:
-            return await self._read(in_mid_chat)
+            return await seat.host.read_state(seat, in_mid_chat)
         except Exception as error:
             self._works = False
             text = f"{self._name}.save_state() raised {error!r}, so resume=True cannot restore it"
             warnings.warn(text, RuntimeWarning, stacklevel=2)
             return None
 
-    async def save(self, in_mid_chat: bool) -> None:
+    async def save(self, seat: Seat, in_mid_chat: bool) -> None:
         recorder, follows_on = self._recorder, self._follows_on
         is_needed = recorder.can_be_resumed or (recorder.outcomes.is_live and not in_mid_chat)
         if not (self._works and is_needed and recorder.journal.usable):
             return
-        state = await self._state(in_mid_chat)
+        state = await self._state(seat, in_mid_chat)
         if not self._works:
             return
         lists: dict[str, list[Message]] = {}

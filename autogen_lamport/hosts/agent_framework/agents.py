@@ -65,7 +65,7 @@ class _AgentsRun(RecordedRun):
             task = [Message("user", [message["content"]]) for _, message in waiting]
         member.has_run = True
         turn = MembersTurn(scope, member, task)
-        with turn.scope.inner():
+        with turn.scope:
             await stamps.take(turn.scope, member, refs)
             turn.scope.go_on_with_waiting_turn(member)
         run = partial(self.original, task, **self.options)

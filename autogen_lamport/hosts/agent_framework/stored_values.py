@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 from agent_framework import (
@@ -62,33 +63,8 @@ class Reader:
 
     def stored(self, value: Any, owner: Owner) -> dict[str, Any]:
         """Its conversations are set apart, so that the log keeps each by its changes."""
-        conversations: dict[str, Growing] = {}
-        keys: dict[int, str] = {}  # a broadcast has one list in all its messages
-        dumps_of = self._following(owner)
-
-        def convert(part: Any, path: tuple[Any, ...]) -> Any:
-            if (kind := type(part)) is dict:
-                is_like_ours = _KIND in part
-                return (
-                    _tagged("dict", translated(list(part.items()), convert, path)) if is_like_ours else KEEP
-                )
-            if isinstance(part, (Growing, Part)):
-                return part
-            if isinstance(part, list):
-                if id(part) not in keys and is_a_conversation(part):
-                    key = keys[id(part)] = ".".join(map(str, path))
-                    conversations[key] = dumps_of(key, part)
-                return _tagged("conversation", keys[id(part)]) if id(part) in keys else KEEP
-            if kind is WorkflowEvent and part.type == "request_info":
-                data = translated(part.data, convert, path)
-                return _tagged(
-                    "request", [part.request_id, part.source_executor_id, data, repr(part.response_type)]
-                )
-            if kind.__module__.startswith(_HOST) and getattr(part, "__dict__", None) == {}:
-                return _tagged("signal", [kind.__module__, kind.__name__])
-            return _tagged(kind.__name__, part.to_dict()) if kind in _CLASSES.values() else KEEP
-
-        return {"value": translated(value, convert), "conversations": conversations}
+        as_data = _AsData(self._following(owner))
+        return {"value": translated(value, as_data.convert), "conversations": as_data.conversations}
 
     def session(self, session: Any, owner: Owner) -> Any:
         """As its `to_dict`, which would dump the whole history each time."""
@@ -105,30 +81,59 @@ class Reader:
         return dumped
 
 
+class _AsData:
+    def __init__(self, dumps_of: Callable[[str, list[Any]], Growing]) -> None:
+        self.conversations: dict[str, Growing] = {}
+        self._keys: dict[int, str] = {}  # a broadcast has one list in all its messages
+        self._dumps_of = dumps_of
+
+    def convert(self, part: Any, path: tuple[Any, ...]) -> Any:
+        if (kind := type(part)) is dict:
+            if _KIND not in part:
+                return KEEP
+            return _tagged("dict", translated(list(part.items()), self.convert, path))
+        if isinstance(part, (Growing, Part)):
+            return part
+        if isinstance(part, list):
+            if id(part) not in self._keys and is_a_conversation(part):
+                key = self._keys[id(part)] = ".".join(map(str, path))
+                self.conversations[key] = self._dumps_of(key, part)
+            return _tagged("conversation", self._keys[id(part)]) if id(part) in self._keys else KEEP
+        if kind is WorkflowEvent and part.type == "request_info":
+            data = translated(part.data, self.convert, path)
+            return _tagged(
+                "request", [part.request_id, part.source_executor_id, data, repr(part.response_type)]
+            )
+        if kind.__module__.startswith(_HOST) and getattr(part, "__dict__", None) == {}:
+            return _tagged("signal", [kind.__module__, kind.__name__])
+        return _tagged(kind.__name__, part.to_dict()) if kind in _CLASSES.values() else KEEP
+
+
 def _tagged(kind: str, value: Any) -> dict[str, Any]:
     return {_KIND: kind, "value": value}
 
 
 def restored(member: Member, stored: dict[str, Any], ids: dict[str, str]) -> Any:
     """`ids` has the executors' IDs of now, by those of then."""
+    return translated(stored["value"], partial(_restored_part, member, stored["conversations"], ids))
 
-    def convert(part: Any, path: object) -> Any:
-        if not (isinstance(part, dict) and _KIND in part):
-            return KEEP
-        if part[_KIND] == "dict":
-            return dict(translated(part["value"], convert))
-        if part[_KIND] == "request":
-            key, source, data, kind = part["value"]
-            data, source = translated(data, convert), ids.get(source, source)
-            return WorkflowEvent.request_info(key, source, data, _response_type(member, kind))
-        if part[_KIND] == "signal":
-            module, name = part["value"]
-            return object.__new__(vars(_loaded_modules_of_the_host()[module])[name])
-        if part[_KIND] != "conversation":
-            return _CLASSES[part[_KIND]].from_dict(part["value"])
-        return list(map(Message.from_dict, stored["conversations"][part["value"]]))
 
-    return translated(stored["value"], convert)
+def _restored_part(member: Member, conversations: Any, ids: dict[str, str], part: Any, path: object) -> Any:
+    if not (isinstance(part, dict) and _KIND in part):
+        return KEEP
+    convert = partial(_restored_part, member, conversations, ids)
+    if part[_KIND] == "dict":
+        return dict(translated(part["value"], convert))
+    if part[_KIND] == "request":
+        key, source, data, kind = part["value"]
+        data, source = translated(data, convert), ids.get(source, source)
+        return WorkflowEvent.request_info(key, source, data, _response_type(member, kind))
+    if part[_KIND] == "signal":
+        module, name = part["value"]
+        return object.__new__(vars(_loaded_modules_of_the_host()[module])[name])
+    if part[_KIND] != "conversation":
+        return _CLASSES[part[_KIND]].from_dict(part["value"])
+    return list(map(Message.from_dict, conversations[part["value"]]))
 
 
 def _loaded_modules_of_the_host() -> dict[str, Any]:

@@ -34,7 +34,7 @@ class MembersTurn(Turn):
         super().__init__(member.agent, None, given)
         with outer.inner():
             outer.log_turn(member, self)
-        self.member, self.scope, self.given = member, outer.for_turn(self), given
+        self.member, self._outer, self.given = member, outer, given
         self.sent: list[Any] = []  # a workflow's messages
         self.has_kept_results = False  # in its session, and with them what it was given
         self.is_running = self.was_halted = False
@@ -45,11 +45,15 @@ class MembersTurn(Turn):
         self._unsaid: Any = None  # their message, until it is sure that the turn does not end with it
         self._in_order = asyncio.Lock()
 
+    @property
+    def scope(self) -> Scope:
+        return self._outer.for_turn(self)
+
     async def answer(
         self, start: Callable[[], AsyncIterator[Any]], given: Sequence[Any], session: Any = None
     ) -> AsyncGenerator[Any, None]:
         """Runs the agent. It gives nothing at all if a stop comes first."""
-        with self.scope.inner():
+        with self.scope:
             await self.scope.pace(self.member)
             if not self.scope.may_reply(self.member):
                 return
@@ -62,7 +66,7 @@ class MembersTurn(Turn):
             async with aclosing(self._steps(start)) as items:
                 async for item in items:
                     if isinstance(item, Final):
-                        with self.scope.inner():
+                        with self.scope:
                             item = Final(await self._log_answer(item.value))
                     yield item
         finally:
@@ -137,7 +141,7 @@ class MembersTurn(Turn):
             await self._publish(tool_message(results), "tool")
 
     async def _publish(self, entry: dict[str, Any], origin: str) -> None:
-        with self.scope.inner():
+        with self.scope:
             await self.scope.pace(self.member)
             reply = self.scope.reply(self.member, None, {"origin": origin})
             stamps.publish(self.scope, self.member, entry, "other", {"reply": reply})

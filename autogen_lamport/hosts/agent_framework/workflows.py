@@ -133,7 +133,7 @@ async def execute(
     turn, workflow = MembersTurn(outer, member, message), _member_of(outer)
     if not only_listens(executor, message):
         workflow.acted.add(executor.id)
-    with turn.scope.inner() as scope:
+    with turn.scope as scope:
         await stamps.take(scope, member, _refs_of(outer.host, message, source_executor_ids))
         scope.go_on_with_waiting_turn(member)
         try:

@@ -45,6 +45,7 @@ class ClientCall(ModelCall):
     shape = AgentChat
 
     def __init__(self, seat: Seat, client: Any, /, messages: Any, **options: Any) -> None:
+        options.pop("cancellation_token", None)  # it holds the task, whose scope holds this call
         super().__init__(seat, client, messages)
         self._options, self._clients = options, clients_of(client)
 

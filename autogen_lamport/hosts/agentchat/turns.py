@@ -41,8 +41,6 @@ def on_messages_stream(original: Callable[..., Any], agent: Any, /, *args: Any, 
 
 
 class _AgentsTurn(Turn):
-    _scope: Scope
-
     def __init__(self, member: Member, given: Any) -> None:
         self._member, self._host, self._given = member, member.host, list(given)
         super().__init__(member.agent, None, given)
@@ -51,6 +49,10 @@ class _AgentsTurn(Turn):
             self._outer = member.holder.scope  # the user's own runtime was started before the team ran
         self._tools_running = self._has_another_task = False
         self._replaced: tuple[Any, Any] = None, None  # a message of its own, and the copy that was sent
+
+    @property
+    def _scope(self) -> Scope:
+        return self._outer.for_turn(self)
 
     @staticmethod
     def under_way(agent: Any) -> _AgentsTurn | None:
@@ -108,7 +110,7 @@ class _AgentsTurn(Turn):
         except Exception as error:
             if not Halted.caused(error):
                 raise
-            with self._scope.inner():
+            with self._scope:
                 self._scope.cancel_if_stopped("delivery", self._member)
             yield Response(chat_message=stamps.placeholder(self._host, self._member.agent.name))
 
@@ -116,7 +118,7 @@ class _AgentsTurn(Turn):
         member, outer = self._member, self._outer
         with outer.inner():
             outer.log_turn(member, self)
-        self._scope = scope = outer.for_turn(self)
+        scope = self._scope
         if outer.turn:
             outer.turn.echoes.append(member.agent.name)
         with scope.inner():
@@ -142,7 +144,7 @@ class _AgentsTurn(Turn):
                 self._tools_running = isinstance(message, ToolCallRequestEvent)
             elif self._tools_running and not is_answer:
                 continue  # what a tool streams is the tool's, and a replay does not run it
-            with self._scope.inner():
+            with self._scope:
                 await self._scope.pace(self._member)
                 self._publish(message, is_answer and message is item.chat_message, own)
 

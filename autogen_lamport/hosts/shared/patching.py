@@ -28,18 +28,21 @@ _IDLE_UNDER_A_TAP: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictiona
 
 
 class _Tap:
-    def __init__(self, target: Any, name: str, around: Around | None, find: Find | None) -> None:
+    def __init__(self, around: Around | None, find: Find | None, prior: Any) -> None:
         """Without `around`, it only sees to it that the class's wrappers are in place.
 
         With `find`, `around` is first given what that finds, and is left out if it finds nothing.
         """
         self.active = True
-        self.around, self.find = around, find
-        self.prior = prior = vars(target).get(name, _ABSENT)
+        self.around, self.find, self.prior = around, find, prior
+
+    def as_method(self, target: Any, name: str) -> MethodType:
+        find, prior = self.find, self.prior
         last: tuple[Any, Any] = (_ABSENT, None)  # what the class had at the last call, and that bound
 
         def call(this: Any, /, *args: Any, **kwargs: Any) -> Any:
             nonlocal last
+            around = self.around
             if around is None and self.active:
                 renew_class_patches(type(this), name)
             seat = find(args, kwargs) if find else None
@@ -61,7 +64,7 @@ class _Tap:
 
         wrapper = a_call if inspect.iscoroutinefunction(getattr(target, name)) else call
         functools.update_wrapper(wrapper, getattr(type(target), name, prior), updated=())
-        self.method = MethodType(wrapper, target)
+        return MethodType(wrapper, target)
 
 
 def _from_class(this: Any, name: str, tapped: bool) -> Any:
@@ -82,15 +85,16 @@ class Taps:
         self._clean_state = clean_state
         self._current: dict[str, _Tap] = {}
         self._methods: dict[str, Any] = {}  # of the current ones, to compare all at once
-        self._made: list[tuple[str, _Tap]] = []
+        self._made: dict[int, tuple[str, MethodType, _Tap]] = {}  # by the identity of each method
         self.add("__reduce_ex__", self._reduce)
 
     def add(self, name: str, around: Around | None = None, find: Find | None = None) -> None:
         """Does nothing if this host has no such method."""
         if hasattr(self._target, name):
-            tap = self._current[name] = _Tap(self._target, name, around, find)
-            self._made.append((name, tap))
-            vars(self._target)[name] = self._methods[name] = tap.method
+            tap = self._current[name] = _Tap(around, find, vars(self._target).get(name, _ABSENT))
+            method = tap.as_method(self._target, name)
+            self._made[id(method)] = name, method, tap
+            vars(self._target)[name] = self._methods[name] = method
 
     def renew(self, only: str | None = None) -> None:
         """Gets back on top of any method that the user has replaced since. It may look at `only` one."""
@@ -102,20 +106,21 @@ class Taps:
         ):
             return
         for name, tap in self._current.items():
-            if attributes.get(name) is not tap.method:
+            if (found := attributes.get(name)) is not self._methods[name]:
                 tap.active = False  # the replacement may call it
-                if earlier := self._made_as(name, attributes.get(name)):  # as `mock.patch` puts back
-                    earlier.active, self._current[name], self._methods[name] = True, earlier, earlier.method
+                if earlier := self._made_as(name, found):  # as `mock.patch` puts back
+                    earlier.active, self._current[name], self._methods[name] = True, earlier, found
                 else:
                     self.add(name, tap.around, tap.find)
 
     def remove(self) -> None:
-        for _, tap in self._made:
-            tap.active = False
+        for _, _, tap in list(self._made.values()):
+            tap.active, tap.around = False, None  # one of them holds all this
         self._strip(vars(self._target))
 
     def _made_as(self, name: str, value: object) -> _Tap | None:
-        return next((tap for made, tap in self._made if made == name and tap.method is value), None)
+        made = self._made.get(id(value))
+        return made[2] if made and made[0] == name else None
 
     def _strip(self, attributes: dict[str, Any]) -> None:
         for name in self._current:

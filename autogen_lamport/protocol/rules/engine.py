@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from ..findings import Finding, finding
-from ..messages import NO_TOOLS, CallKey, ToolParts, is_blank, tool_parts
+from ..messages import NO_TOOLS, CallKey, ToolParts
 from ..records.approvals import CODE
 from ..records.base import Record
 from ..records.kinds import CALLS, DEFINITIONS, KINDS, STEPS
 from ..stamps import next_clock
 from ..usage import Spending
 from .approvals import Approvals
+from .bodies import KnownBodies
 from .deliveries import Deliveries, judge_dead_end
 from .interrupted_tools import InterruptedTools
 from .older_requests import OlderRequests
-from .pairing import UNKNOWN, Outline, outline
 from .pieces import Pieces
 from .requests import Requests
 from .runaway import Runaways
@@ -27,7 +26,6 @@ from .tool_calls import Move, ToolCalls
 from .traffic import Traffic, judge_drop, starts_a_handler
 
 _NAMING_AN_AGENT = ("agent", "endpoint")
-_RESULT_ROLES = ("tool", "function")
 
 
 class Rules:
@@ -36,7 +34,8 @@ class Rules:
         self.deliveries = Deliveries()
         self.tool_calls = ToolCalls()
         self.interrupted_tools = InterruptedTools(self.tool_calls)
-        self.requests = Requests(self._outline_in_a_request)
+        self._bodies = KnownBodies()
+        self.requests = Requests(self._bodies.outline_in_a_request)
         self.traffic = Traffic()
         self.spending = Spending()
         self._totals = Totals()
@@ -51,64 +50,19 @@ class Rules:
         self._repairs = False  # each request
         self._stopped_at: int | None = None
         self._saved: SavedHistories | None = None
-        self._blank_bodies: set[int] = set()
-        self._sdk_messages: dict[int, Outline] = {}
-        # Only the IDs in a body are kept, so that memory does not grow with the text.
-        self._parts: dict[int, ToolParts] = {}
-        self._call_ids: dict[int, Any] = {}
         self._stop: Cause | None = None  # the latest, in force or not
-        self._judges: dict[str, Callable[[Record], list[Finding]]] = {
-            "send": self._judge_send,
-            "receive": self._judge_receive,
-            "dead_end": judge_dead_end,
-            "model": self.requests.judge,
-            "tool": self.approvals.judge,
-            "code": self.approvals.judge,
-        }
-        self._handlers: dict[str, Callable[[Record], list[Finding]]] = {
-            "header": self._header,
-            "resume": self._resume,
-            "message": self._saved_message,
-            "refusal": self._refusal,
-            "correction": self._correction,
-            "chat_start": self._chat_start,
-            "chat_end": self._chat_end,
-            "result": self._result,
-            "stop": self._stopped,
-            "stop_cleared": self._stopped,
-            **dict.fromkeys(CALLS, self._begun),
-            "approval_request": self._held,
-            "approval_decision": self.approvals.decided,
-            "endpoint": self.traffic.endpoint,
-            "handled": self.traffic.handled,
-            "rerun": self._begun,
-            "drop": self._drop,
-            **dict.fromkeys(DEFINITIONS, self.pieces.define),
-            **dict.fromkeys(STEPS, self.pieces.step),
-            "agent": self.pieces.joined,
-            "erasure": _erasure,
-            "seal": self._seal,
-        }
 
     def learn(self, number: int, body: Record) -> None:
         """Takes note of a stored body, which records then refer to by its number."""
-        if is_blank(body):
-            self._blank_bodies.add(number)
-        if len(body) > 1 or "content" not in body:
-            if (parts := tool_parts(body)) is not NO_TOOLS:
-                self._parts[number] = parts
-            elif "tool_call_id" in body:
-                self._call_ids[number] = body["tool_call_id"]
-        elif isinstance(dumped := body["content"], dict) and dumped.get("role") == "assistant":
-            self._sdk_messages[number] = outline("assistant", tool_parts(dumped))
+        self._bodies.learn(number, body)
         if self.requests.older:
             self.requests.older.learn(number, body)
         self.body_count = max(self.body_count, number)
 
     def judge(self, record: Record) -> list[Finding]:
         """What is wrong with a record, for a guard that must know before it is written. Changes nothing."""
-        judge = self._judges.get(record["kind"])
-        return judge(record) if judge else []
+        judge = _JUDGES.get(record["kind"])
+        return judge(self, record) if judge else []
 
     def feed(self, record: Record, judged: list[Finding] | None = None) -> list[Finding]:
         """`judged` is what `judge` has just said of it, if it was asked."""
@@ -117,7 +71,7 @@ class Rules:
                 self.learn(int(number), body)
         kind = record["kind"]
         if judged is None:
-            judged = self._judges[kind](record) if kind in self._judges else []
+            judged = _JUDGES[kind](self, record) if kind in _JUDGES else []
         heard = self._patterns.hear(record) if self._patterns.chats else None
         if older := self.requests.older:
             older.add(
@@ -137,7 +91,7 @@ class Rules:
         elif kind in ("tool", "code"):
             findings = judged + self._guarded(record)
         else:
-            findings = self._handlers[kind](record) if kind in self._handlers else judged
+            findings = _HANDLERS[kind](self, record) if kind in _HANDLERS else judged
         if heard:
             findings = findings + heard
         if "after" in record and kind not in STEPS and not self._comes_after_the_stop(record):
@@ -190,16 +144,6 @@ class Rules:
             return [found.model_copy(update={"severity": "warning"}) for found in findings]
         return findings
 
-    def _outline(self, stored: Record) -> Outline:
-        return outline(stored.get("role"), self._tool_parts(stored))
-
-    def _outline_in_a_request(self, piece: Record) -> Outline:
-        """An SDK's object is stored as a content with no role, and may have been erased."""
-        known = self._outline(piece)
-        return (
-            known if "role" in piece or any(known.parts) else self._sdk_messages.get(piece["body"], UNKNOWN)
-        )
-
     def move(self, record: Record) -> Move | None:
         """The message as the tool-call rules see it, or None if it cannot concern them.
 
@@ -208,7 +152,7 @@ class Rules:
         """
         if "body" not in record or self._saved or "bus" in record:
             return None
-        parts = self._tool_parts(record)
+        parts = self._bodies.tool_parts(record)
         if parts is NO_TOOLS and not self.tool_calls.open:
             return None
         sender, recipient = record["agent"], record["peer"]
@@ -217,7 +161,7 @@ class Rules:
         if record["kind"] == "receive":
             sender, recipient = recipient, sender
             if send := self.deliveries.in_flight.get(record.get("message_id", "")):
-                parts = _added(parts, self._tool_parts(send))
+                parts = _added(parts, self._bodies.tool_parts(send))
                 if parts == NO_TOOLS:
                     return None
         elif record.get("via") == "forward":
@@ -227,13 +171,6 @@ class Rules:
         return Move(
             record["seq"], sender, recipient, parts, record["clock"], chat_id, record["body"], gate, foreign
         )
-
-    def _tool_parts(self, record: Record) -> ToolParts:
-        if (body := record.get("body", 0)) in self._parts:
-            return self._parts[body]
-        if "role" in record and record["role"] in _RESULT_ROLES:
-            return tool_parts({**record, "tool_call_id": self._call_ids.get(body)})
-        return NO_TOOLS
 
     def _header(self, record: Record) -> list[Finding]:
         self.deliveries.run_id = record["run_id"]
@@ -245,11 +182,11 @@ class Rules:
         self._totals.messages += record["kind"] == "message" and not record.get("relay")
         if self._saved is None or not {"thread", "body"} <= record.keys():
             return []
-        parts = self._tool_parts(record)
+        parts = self._bodies.tool_parts(record)
         findings = self._saved.add(record, parts)
         if self._runaways and not record.get("relay"):
             findings += self._runaways.saved(
-                record, parts is not NO_TOOLS, record["body"] in self._blank_bodies
+                record, parts is not NO_TOOLS, record["body"] in self._bodies.blank
             )
         return findings
 
@@ -257,7 +194,9 @@ class Rules:
         self._stopped_at, self.is_sealed = None, False
         self._repairs = record["options"].get("repair") is True
         is_older = "repair" not in record["options"] and self._saved is None
-        self.requests.older = (self.requests.older or OlderRequests(self._outline)) if is_older else None
+        self.requests.older = (
+            (self.requests.older or OlderRequests(self._bodies.outline)) if is_older else None
+        )
         self.tool_calls.resume()
         self.pieces.resume()
         self.approvals.resume(record)
@@ -275,13 +214,13 @@ class Rules:
             return findings if "answers" in record else findings + self._begun(record)
         if self._saved or "body" not in record:
             return findings + self._saved_message(record)
-        parts = self._tool_parts(record)
+        parts = self._bodies.tool_parts(record)
         if record.get("via") == "forward":
             self.tool_calls.forward(Move(record["seq"], record["agent"], record["peer"], parts))
         elif (parts is not NO_TOOLS or self.tool_calls.open) and (move := self.move(record)):
             self.tool_calls.deliver(move)
         if self._runaways and not record.get("relay"):
-            is_blank = record["body"] in self._blank_bodies
+            is_blank = record["body"] in self._bodies.blank
             return findings + self._runaways.send(record, parts is not NO_TOOLS, is_blank)
         return findings
 
@@ -383,7 +322,7 @@ class Rules:
         return self._stopped_at is not None
 
 
-def _erasure(record: Record) -> list[Finding]:
+def _erasure(rules: Rules, record: Record) -> list[Finding]:
     text = f"{len(record['erased'])} stored text(s) were erased, so what they said cannot be checked"
     return [finding("erased", text, record["seq"])]
 
@@ -394,3 +333,37 @@ def _added(parts: ToolParts, sent: ToolParts) -> ToolParts:
         tuple(call for call in parts.calls if call[0] not in sent_calls),
         tuple(key for key in parts.results if key not in sent.results),
     )
+
+
+_Rule = Callable[[Rules, Record], list[Finding]]
+_JUDGES: dict[str, _Rule] = {
+    "send": Rules._judge_send,
+    "receive": Rules._judge_receive,
+    "dead_end": lambda rules, record: judge_dead_end(record),
+    "model": lambda rules, record: rules.requests.judge(record),
+    **dict.fromkeys(("tool", "code"), lambda rules, record: rules.approvals.judge(record)),
+}
+_HANDLERS: dict[str, _Rule] = {
+    "header": Rules._header,
+    "resume": Rules._resume,
+    "message": Rules._saved_message,
+    "refusal": Rules._refusal,
+    "correction": Rules._correction,
+    "chat_start": Rules._chat_start,
+    "chat_end": Rules._chat_end,
+    "result": Rules._result,
+    "stop": Rules._stopped,
+    "stop_cleared": Rules._stopped,
+    **dict.fromkeys(CALLS, Rules._begun),
+    "approval_request": Rules._held,
+    "approval_decision": lambda rules, record: rules.approvals.decided(record),
+    "endpoint": lambda rules, record: rules.traffic.endpoint(record),
+    "handled": lambda rules, record: rules.traffic.handled(record),
+    "rerun": Rules._begun,
+    "drop": Rules._drop,
+    **dict.fromkeys(DEFINITIONS, lambda rules, record: rules.pieces.define(record)),
+    **dict.fromkeys(STEPS, lambda rules, record: rules.pieces.step(record)),
+    "agent": lambda rules, record: rules.pieces.joined(record),
+    "erasure": _erasure,
+    "seal": Rules._seal,
+}

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from functools import partial
+
 from ..findings import Finding, finding
 from ..records.base import Record
 from .memory import MemoryRules
@@ -25,13 +28,10 @@ class Pieces:
         self.states: dict[str, StateRules] = {}
         self.cast = cast
         self.verdicts = VerdictRules(self.cast)
+        self.tasks = defaultdict[str, TaskRules](partial(TaskRules, cast)).__getitem__
         self.patterns = PatternRules(self.cast, self.tasks)
         self._memory = MemoryRules(self.cast)
-        self._tasks: dict[str, TaskRules] = {}
         self._definitions: dict[tuple[str, str], Record] = {}
-
-    def tasks(self, name: str) -> TaskRules:
-        return self._tasks.setdefault(name, TaskRules(self.cast))
 
     def definition(self, kind: str, name: str) -> Record | None:
         return self._definitions.get((kind, name))
