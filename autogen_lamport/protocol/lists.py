@@ -78,8 +78,10 @@ def snapshot(value: Any, parents: tuple[int, ...] = ()) -> Any:
     if kind in OTHER_DICTS:
         return of_its_type(value, {key: snapshot(part, parents) for key, part in value.items()})
     if kind is dict:
-        return {key: part if type(part) is str else snapshot(part, parents) for key, part in value.items()}
-    return kind([snapshot(part, parents) for part in value])
+        return {
+            key: snapshot(part, parents) if type(part) in _CONTAINERS else part for key, part in value.items()
+        }
+    return kind([snapshot(part, parents) if type(part) in _CONTAINERS else part for part in value])
 
 
 def of_its_type(mapping: Any, items: dict[Any, Any]) -> Any:
