@@ -14,6 +14,7 @@ from ..protocol.errors import LamportError
 from ..protocol.messages import parsed_arguments
 from ..protocol.records.base import Record
 from ..protocol.rules.approvals import Request, matches
+from ..protocol.rules.sessions import fits
 from ..protocol.stamps import message_id
 from ..protocol.values import encode, safe_name
 from .journal import CURRENT, Journal
@@ -76,13 +77,12 @@ class Approvals:
             self._texts[key] = self._logged_body(self.open[key].record["body"]).get("content")
         return self._texts[key]
 
-    def left_waiting(self, agent: str, tool: str, arguments: Any) -> str | None:
+    def left_waiting(self, agent: str, chat_id: str | None, tool: str, arguments: Any) -> str | None:
         """The ID of a request for this very call, which nobody is waiting on any more."""
+        session = self._journal.rules.approvals.sessions.of(chat_id)
         for key, request in self.open.items():
-            is_like = key not in self.waits and (request.record["agent"], request.record["tool"]) == (
-                agent,
-                tool,
-            )
+            is_like = (request.record["agent"], request.record["tool"]) == (agent, tool)
+            is_like = is_like and key not in self.waits and fits(request.session, session)
             if is_like and _canonical(self._arguments(key)) == _canonical(arguments):
                 return key
         return None
@@ -94,7 +94,7 @@ class Approvals:
             self._journal,
             {"agent": agent, "tool": tool} | ({"call_id": call_id} if call_id else {}),
         )
-        if key := self.left_waiting(agent, tool, arguments):
+        if key := self.left_waiting(agent, chat_id, tool, arguments):
             body = self.open[key].record["body"]
         else:
             key = message_id(journal.rules.deliveries.run_id, journal.count + 1)

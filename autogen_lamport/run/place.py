@@ -9,6 +9,7 @@ from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from ..protocol.rules.sessions import Session
 from .call_log import LoggedCall
 from .finished_calls import Finished
 from .journal import CURRENT, Journal
@@ -29,6 +30,7 @@ class Chat:
     recipient: Any
     nested: bool
     began_stopped: bool
+    session: Session | None = None
     sends_of_sender: int = 0
     cause: str | None = None
     stopped_by: Stop | None = None
@@ -105,6 +107,11 @@ class Place:
     def speaker(self) -> Any:
         """The agent whose turn it is or, between turns, the one who began the chat."""
         return self.turn.agent if self.turn else self.chat and self.chat.sender
+
+    @property
+    def session(self) -> Session | None:
+        """That of its chat, or of one around that."""
+        return (self.chat and self.chat.session) or (self.parent and self.parent.session)
 
     @property
     def is_in_call(self) -> bool:

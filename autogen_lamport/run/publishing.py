@@ -9,6 +9,7 @@ from typing import Any
 from ..protocol.messages import Message
 from ..protocol.records.base import Record, outline, stored_message
 from ..protocol.rules.corrections import Evidence
+from ..protocol.rules.sessions import Session
 from .finished_calls import finished_model_calls
 from .guard import stamp_of
 from .host import Host, Seat, open_seats
@@ -21,6 +22,7 @@ from .waiting_turns import WaitingTurn
 
 class PublishingSeat(Seat):
     keeps_own_state = True  # as against being part of its holder's
+    is_changed_by_loading = False  # objects that its parts have shared are then copies
     stands_in = False  # for an agent of another process
     state: SavedState | None = None
 
@@ -61,6 +63,10 @@ class PublishingHost(Host, ABC):
         """Format 1 has only what the host itself saves, and its recordings went on from that."""
         return self.recorder.outcomes.version > 1
 
+    def has_state_in_the_log(self, name: str) -> bool:
+        """Of its own, and not yet restored."""
+        return bool(self.recorder.resumption and name in self.recorder.resumption.owners_of_states())
+
     def report_unmatched(self) -> None:
         """An agent may yet be met when it is run, so it takes a sign: a newcomer with the same holder."""
         if resumption := self.recorder.resumption:
@@ -91,6 +97,11 @@ class PublishingHost(Host, ABC):
                     self.recorder.guard.reconcile(None, str(name), Evidence(()), gate=True)
         for seat in self.seats() if after_crash else ():
             if seat.state:
+                seat.state.start_over()
+
+    def pass_a_clean_resume(self) -> None:
+        for seat in self.seats():
+            if seat.state and seat.is_changed_by_loading:
                 seat.state.start_over()
 
     def _attached(self, seats: list[Any]) -> None:
@@ -126,31 +137,36 @@ class PublishedMessages(Place):
                     send["message_id"], seat.name
                 ):
                     if self.recorder.resumption:  # its model has something new to answer
-                        self.recorder.resumption.waiting_turns.forget(seat.name)
+                        self.recorder.resumption.waiting_turns.forget((seat.name, self.session))
                     stamp = stamp_of(send, via="publish")
                     self.recorder.guard.receive(
                         seat.name, send["agent"], stored_message(send), self.chat_id, stamp
                     )
 
     def _waiting_turn(self, seat: Seat) -> WaitingTurn | None:
-        resumption = self.recorder.resumption
-        return (
-            resumption.waiting_turns.of(seat.name, self.journal.rules.approvals.open) if resumption else None
-        )
+        resumption, whose = self.recorder.resumption, (seat.name, self.session)
+        return resumption.waiting_turns.of(whose, self.journal.rules.approvals.open) if resumption else None
+
+    def enter_session(self, seat: Seat, session_id: str) -> None:
+        """Says which of the agent's conversations this chat is in. Call it before its turn is logged."""
+        assert self.chat
+        self.chat.session = Session(seat.name, session_id)
 
     def messages_of_waiting_turn(self, seat: Seat, or_cut_off: bool = False) -> list[tuple[Record, Message]]:
         """Each with its send, if the log that was resumed left the agent's turn waiting for approval."""
         earlier = self.recorder.resumption if or_cut_off else None
-        if not (turn := self._waiting_turn(seat) or (earlier and earlier.waiting_turns.cut_off(seat.name))):
+        cut_off = earlier.waiting_turns.cut_off((seat.name, self.session)) if earlier else None
+        if not (turn := self._waiting_turn(seat) or cut_off):
             return []
+        given = turn.given or (turn.given_before if or_cut_off else [])
         sends = {send["message_id"]: send for send in self.host.sends.values() if "message_id" in send}
-        return [
-            (sends[key], self.recorder.logged_body(sends[key]["body"])) for key in turn.given if key in sends
-        ]
+        return [(sends[key], self.recorder.logged_body(sends[key]["body"])) for key in given if key in sends]
 
     def go_on_with_waiting_turn(self, seat: Seat) -> None:
         """Call it once the agent has taken its messages."""
-        if (turn := self._waiting_turn(seat)) and (resumption := self.recorder.resumption):
+        if resumption := self.recorder.resumption:
+            resumption.waiting_turns.begin((seat.name, self.session))
+        if resumption and (turn := self._waiting_turn(seat)):
             self.turn.finished = finished_model_calls(seat.name, turn.results, resumption.bodies)
 
     def dead_end(self, key: str) -> None:

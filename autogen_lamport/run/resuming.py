@@ -17,6 +17,7 @@ from ..protocol.errors import LamportError, LogError, LogInUse
 from ..protocol.messages import Message
 from ..protocol.records.base import Record, outline
 from ..protocol.rules.approvals import Request
+from ..protocol.rules.sessions import Sessions
 from ..protocol.rules.traffic import MOST_STORED_REPLIES
 from ..protocol.shapes.agentchat import key_of
 from ..protocol.values import holds_erased
@@ -62,6 +63,7 @@ class Resumption:
         self.verdicts = [record for record in records if record["kind"] == "arbitration"]
         self.finished_calls = FinishedCalls()
         self.waiting_turns = WaitingTurns()
+        self._sessions = Sessions()
         self.last_requests = LastRequests()
         began = {record["piece"]: outline(record) for record in records if record["kind"] == "pattern"}
         self.patterns = list(began.values())  # each is taken up by the first call that is like it
@@ -81,8 +83,14 @@ class Resumption:
     def add(self, record: Record) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
         changed = self._book.add(record)
-        self.waiting_turns.add(record)
-        self.tools.add(record, self.bodies, self._book, self.finished_calls.question_in(chat_id))
+        is_saved = kind == "chat_end" and "error" not in record and chat_id in self._sessions.outermost
+        ended = self._sessions.of(chat_id) if is_saved else None
+        self._sessions.add(self._with_session_id(record))
+        session = self._sessions.of(chat_id)
+        self.waiting_turns.add(record, session)
+        self.tools.add(record, self.bodies, self._book, self.finished_calls.question_in(chat_id), session)
+        if ended:
+            self.tools.forget_finished_in(ended)
         if self.finished_calls.add(record, self.bodies):
             self.tools.forget_started_at(record["of"])
         if "ref" in record and record.keys() >= {"agent", "body"}:
@@ -113,6 +121,12 @@ class Resumption:
             elif kind == "receive":
                 for (_, relayer), broadcast in self.broadcasts.items():
                     broadcast.reached |= {record["agent"]} if relayer == record["peer"] else set()
+
+    def _with_session_id(self, record: Record) -> Record:
+        """In the place of its body's number, since this process knows its sessions by their IDs."""
+        if record["kind"] != "turn" or "session" not in record:
+            return record
+        return record | {"session": str(self.bodies.message({"body": record["session"]}).get("content"))}
 
     def _follow_broadcast(self, receive: Record, entry: Message) -> None:
         chat_id, receiver, sender = receive["chat_id"], receive["agent"], receive["peer"]

@@ -181,7 +181,7 @@ class SavedState:
             self._has_warned = True
             text = (
                 f"the state of {self._name} holds a {self._lists.lost[0]}, of which resume=True can "
-                "restore only the text: have save_state() give JSON values, pydantic models or dataclasses"
+                "restore only what `str` says: save JSON values, pydantic models or dataclasses instead"
             )
             warnings.warn(text, RuntimeWarning, stacklevel=2)
         self._lists.lost.clear()

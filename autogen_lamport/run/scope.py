@@ -174,7 +174,9 @@ class Scope(DirectMessages, PublishedMessages, Asking):
         """For one that may run beside others of the same agent or chat, which a replay must tell apart."""
         with self.journal as journal, journal.lock:
             if not journal.closed:
-                fields = {"body": journal.store_body(split(asked)[0])} if asked else {}
+                fields: Record = {"body": journal.store_body(split(asked)[0])} if asked else {}
+                if self.chat and self.chat.session and self.chat.session.agent == seat.name:
+                    fields["session"] = self.chat.session.id
                 turn.record = journal.append(
                     journal.draft_in(self.chat_id, "turn", {"agent": seat.name, **fields})
                 )["seq"]

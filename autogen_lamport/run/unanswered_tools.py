@@ -12,6 +12,7 @@ from ..log.rebuilding import HistoryBook
 from ..protocol.messages import Message, as_text, tool_parts
 from ..protocol.records.approvals import CODE
 from ..protocol.records.base import Record
+from ..protocol.rules.sessions import Session, fits
 from .finished_calls import Question
 from .outcomes import Outcome, outcome_of
 
@@ -35,6 +36,7 @@ class _Start:
     question: Question | None  # in a pattern, whose chats a resume begins anew
     open_chat: str | None  # until that chat or its process ends
     is_code: bool
+    session: Session | None
     is_running: bool = True
     outcome: Outcome | None = None
 
@@ -48,7 +50,14 @@ class UnansweredTools:
         self._unanswered: dict[int, _Start] = {}  # by its record
         self._around: dict[int | None, int | None] = {}  # what each request for approval is within
 
-    def add(self, record: Record, bodies: BodyReader, book: HistoryBook, question: Question | None) -> None:
+    def add(
+        self,
+        record: Record,
+        bodies: BodyReader,
+        book: HistoryBook,
+        question: Question | None,
+        session: Session | None,
+    ) -> None:
         kind, chat_id, starts = record["kind"], record.get("chat_id"), self._unanswered.values()
         is_guarded_code = kind == "code" and record.get("within") in self._around
         if is_guarded_code or (kind == "tool" and not record.get("transparent")):
@@ -60,8 +69,10 @@ class UnansweredTools:
             ended = {
                 one.call.seq for one in starts if one.is_at_hand_in(chat_id, question) and not one.is_running
             }
-            self.forget(self.find(call.agent, call.tool, call.arguments, call.call_id, any_id, ended))
-            self._unanswered[call.seq] = _Start(call, question, chat_id, is_guarded_code)
+            self.forget(
+                self.find(call.agent, call.tool, call.arguments, call.call_id, any_id, session, ended)
+            )
+            self._unanswered[call.seq] = _Start(call, question, chat_id, is_guarded_code, session)
         elif kind == "approval_request":
             self._around[record["seq"]] = record.get("within")
         elif kind == "result" and (start := self._unanswered.get(record["of"])):
@@ -78,7 +89,9 @@ class UnansweredTools:
         elif kind == "saved_state":
             # A team goes on from its saved state, and so must not repeat the tools that it ran since.
             for start in list(starts):
-                if start.outcome and f"{start.call.agent}/".startswith(f"{record['owner']}/"):
+                is_within = f"{start.call.agent}/".startswith(f"{record['owner']}/")
+                may_be_anothers = start.session and start.session.agent == record["owner"]
+                if start.outcome and is_within and not may_be_anothers:
                     self.forget(start.call)
         elif kind == "send" and self._unanswered and "body" in record and record.get("via") != "publish":
             self.sent(record["agent"], bodies.message(record), chat_id, question)
@@ -116,9 +129,11 @@ class UnansweredTools:
         arguments: Any,
         call_id: str | None,
         any_id: bool,
+        session: Session | None,
         among: Container[int] | None = None,
     ) -> InterruptedCall | None:
-        for call in (one.call for seq, one in self._unanswered.items() if among is None or seq in among):
+        own = (one.call for one in self._unanswered.values() if fits(one.session, session))
+        for call in (call for call in own if among is None or call.seq in among):
             if (call.agent, call.tool, call.arguments) == (agent, tool, arguments) and (
                 any_id or call.call_id == call_id
             ):
@@ -142,6 +157,12 @@ class UnansweredTools:
         if start is None:
             return None
         return as_text(start.outcome.body.get("content")) if start.outcome else _INTERRUPTED
+
+    def forget_finished_in(self, session: Session) -> None:
+        """A run of it has ended, so it holds their results."""
+        for start in list(self._unanswered.values()):
+            if start.outcome and start.session == session and start.open_chat is None:
+                self.forget(start.call)
 
     def forget_started_at(self, seq: int) -> None:
         self._unanswered.pop(seq, None)

@@ -1,6 +1,6 @@
-"""The turns that a resumed log shows as waiting for approval, for a host that begins such a turn anew.
+"""The turns that a resumed log shows as cut off or waiting for approval, for a host that begins them anew.
 
-Its model must not be asked anew, for it might not make the same call.
+The model of one that waits must not be asked anew, for it might not make the same call.
 """
 
 from __future__ import annotations
@@ -9,12 +9,16 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 
 from ..protocol.records.base import Record, outline
+from ..protocol.rules.sessions import Session
+
+Whose = tuple[str, Session | None]  # an agent, in a session
 
 
 @dataclass(eq=False, slots=True)
 class WaitingTurn:
     seq: int
     given: list[str]  # the IDs of its messages
+    given_before: list[str]  # those of a turn that was cut off, which it may be going on with
     results: list[Record] = field(default_factory=list)  # of its model calls
     approvals: list[str] = field(default_factory=list)
     asking: int | None = None
@@ -22,21 +26,25 @@ class WaitingTurn:
 
 class WaitingTurns:
     def __init__(self) -> None:
-        self._latest: dict[str, WaitingTurn] = {}
-        self._waiting: dict[str, WaitingTurn] = {}
-        self._in_open_chats: dict[str | None, dict[str, WaitingTurn]] = {}
+        self._latest: dict[Whose, WaitingTurn] = {}
+        self._waiting: dict[Whose, WaitingTurn] = {}
+        self._in_open_chats: dict[str | None, dict[Whose, WaitingTurn]] = {}
 
-    def add(self, record: Record) -> None:
-        kind, agent = record["kind"], record.get("agent", "")
+    def add(self, record: Record, session: Session | None) -> None:
+        kind, whose = record["kind"], (record.get("agent", ""), session)
         if kind == "turn":
-            earlier = self._waiting.get(agent)
-            self._latest[agent] = WaitingTurn(record["seq"], earlier.given.copy() if earlier else [])
-            self._in_open_chats.setdefault(record.get("chat_id"), {})[agent] = self._latest[agent]
+            earlier, cut_off = self._waiting.get(self._as_logged(whose)), self.cut_off(whose)
+            self._latest[whose] = WaitingTurn(
+                record["seq"],
+                earlier.given.copy() if earlier else [],
+                cut_off.given or cut_off.given_before if cut_off else [],
+            )
+            self._in_open_chats.setdefault(record.get("chat_id"), {})[whose] = self._latest[whose]
         elif kind == "chat_end":
             self._in_open_chats.pop(record["chat_id"], None)
-        elif (turn := self._latest.get(agent)) and record.get("within") == turn.seq:
+        elif (turn := self._latest.get(whose)) and record.get("within") == turn.seq:
             if kind == "receive":
-                if self._waiting.pop(agent, None):
+                if self._waiting.pop(whose, None) or self._waiting.pop((whose[0], None), None):
                     turn.given.clear()
                 turn.given.append(record.get("message_id", ""))
             elif kind == "model":
@@ -45,16 +53,24 @@ class WaitingTurns:
                 turn.results.append(outline(record))
             elif kind == "approval_request":
                 turn.approvals.append(record["approval_id"])
-                self._waiting[agent] = turn
+                self._waiting[whose] = turn
 
-    def of(self, agent: str, still_open: Container[str]) -> WaitingTurn | None:
-        turn = self._waiting.get(agent)
+    def _as_logged(self, whose: Whose) -> Whose:
+        """What was logged without a session may be of any."""
+        return whose if whose in self._latest or whose in self._waiting else (whose[0], None)
+
+    def of(self, whose: Whose, still_open: Container[str]) -> WaitingTurn | None:
+        turn = self._waiting.get(self._as_logged(whose))
         return turn if turn and any(key in still_open for key in turn.approvals) else None
 
-    def cut_off(self, agent: str) -> WaitingTurn | None:
-        """Its last turn, if a crash has kept that one's chat from ending."""
-        latest = self._latest.get(agent)
-        return latest if any(turns.get(agent) is latest for turns in self._in_open_chats.values()) else None
+    def cut_off(self, whose: Whose) -> WaitingTurn | None:
+        """Its last turn, if a crash has kept that one's chat from ending, and it has had none since."""
+        latest = self._latest.get(whose := self._as_logged(whose))
+        return latest if any(turns.get(whose) is latest for turns in self._in_open_chats.values()) else None
 
-    def forget(self, agent: str) -> None:
-        self._waiting.pop(agent, None)
+    def begin(self, whose: Whose) -> None:
+        """A turn of this process."""
+        self._latest.pop(self._as_logged(whose), None)
+
+    def forget(self, whose: Whose) -> None:
+        self._waiting.pop(self._as_logged(whose), None)

@@ -47,8 +47,8 @@ def finish(coroutine):
     return asyncio.run(asyncio.wait_for(coroutine, 30))
 
 
-def cut_after(log, kind):
-    """As a crash just after the first record of this kind would leave it."""
+def cut_after(log, kind, number=1):
+    """As a crash just after that record of this kind would leave it. -1 is the last."""
     lines = log.read_bytes().splitlines(keepends=True)
-    last = next(at for at, line in enumerate(lines) if json.loads(line).get("kind") == kind)
-    log.write_bytes(b"".join(lines[: last + 1]))
+    ends = [count for count, line in enumerate(lines, 1) if json.loads(line).get("kind") == kind]
+    log.write_bytes(b"".join(lines[: ends[number - (number > 0)]]))

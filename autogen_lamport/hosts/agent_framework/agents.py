@@ -17,7 +17,7 @@ from .going_on import not_given_yet
 from .internals import own_name, tools_of
 from .member import meet
 from .payloads import input_messages
-from .sessions import claim
+from .sessions import enter_session
 from .streams import Final, as_given, items_of, streams
 from .turns import MembersTurn, Unwound, running_turn
 
@@ -54,16 +54,15 @@ class _AgentsRun(RecordedRun):
         if not self.asker:
             await scope.before_use(member)
             await self.restore_workflows(scope)
-            claim(member, self.options.get("session"))
+            await enter_session(scope, member, self.options.get("session"))
         task, said = self.task, input_messages(self.task)
         refs: list[str] = []
         if said or task:
             sent, refs = await stamps.send(scope, self.asker, said or task, self.voice)
             if sent is not (said or task):  # a fork has replaced it
                 task = sent[-1].text if isinstance(task, str) else sent
-        elif waiting := scope.messages_of_waiting_turn(member, or_cut_off=not member.has_run):
+        elif waiting := scope.messages_of_waiting_turn(member, or_cut_off=True):
             task = [Message("user", [message["content"]]) for _, message in waiting]
-        member.has_run = True
         turn = MembersTurn(scope, member, task)
         with turn.scope:
             await stamps.take(turn.scope, member, refs)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from agent_framework import Message
-
 from ...protocol.lists import snapshot
 from ...protocol.values import SCALARS
 from ..port import Part
@@ -48,8 +46,8 @@ def state_follower() -> StateDumps:
 
 
 def as_it_is_now(value: Any, depth: int = 0) -> Any:
-    """Equals the value for as long as that has the same data and the same `Message` objects."""
-    if (kind := type(value)) in SCALARS or kind is Message or isinstance(value, Part):
+    """Equals the value for as long as that has the same data, and its conversations the same objects."""
+    if (kind := type(value)) in SCALARS or isinstance(value, Part):
         return value
     if kind is list and is_a_conversation(value):
         return value.copy()

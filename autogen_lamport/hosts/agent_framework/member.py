@@ -24,9 +24,12 @@ class Member(PublishingSeat):
         super().__init__(host, agent, name, holder)
         is_a_part = holder is not None and any(part is agent for part in parts_of(holder.agent))
         self.is_a_helper = holder is not None and (holder.is_a_helper or not is_a_part)
-        self.keeps_own_state = holder is None or isinstance(agent, Workflow)
+        self.is_changed_by_loading = isinstance(agent, Workflow)
+        # That of one within another is saved with the other's, or a crash could undo only one of them.
+        is_nested = is_a_part and holder and holder.holder and isinstance(holder.holder.agent, Workflow)
+        is_apart = not is_nested or self.host.has_state_in_the_log(name)
+        self.keeps_own_state = holder is None or (isinstance(agent, Workflow) and is_apart)
         self.last_ref: str | None = None  # of what it has last said or been given
-        self.has_run = False
         self.was_cut_off = False  # a workflow, by a stop or a crash
         self.lost_payload: str | None = None  # the class of one that was on its way, and is not restored
         self.prompts: Dumps | None = None

@@ -208,7 +208,7 @@ async def _items(
     turn, options = running_turn(scope), arguments.get("options") or {}
     session = turn.session if turn else None
     on_a_server = session.state if session and options.get("conversation_id") else {}
-    messages = [*map(Message.from_dict, on_a_server.get(_UNSENT, ())), *arguments["messages"]]
+    messages = [*on_a_server.get(_UNSENT, ()), *arguments["messages"]]
     with scope.inner():  # a stream may be consumed somewhere else
         if turn:
             await turn.log_results()
@@ -246,6 +246,6 @@ async def _items(
         turn.expect_results_of(response.messages)
     on_a_server.pop(_UNSENT, None)
     if options.get("conversation_id") and not response.conversation_id:
-        unsent = [one.to_dict() for one in messages if one.role == "tool"]
+        unsent = [one for one in messages if one.role == "tool"]
         on_a_server |= {_UNSENT: unsent} if unsent else {}
     yield Final(response)

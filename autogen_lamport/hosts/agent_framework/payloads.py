@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 from agent_framework import AgentExecutorResponse, AgentResponse, Content, Message, normalize_messages
+from pydantic import BaseModel
 
+from ...protocol.lists import OTHER_DICTS
 from ...protocol.messages import as_text
 from ...protocol.shapes.agent_framework import AgentFramework
 from ...protocol.values import SCALARS
@@ -17,6 +20,7 @@ SHAPE = AgentFramework([], {})
 KEEP: Any = object()
 _ABOUT_TOOLS = ("function_call", "function_result", "function_approval_request", "function_approval_response")
 DEEPEST = 30
+_CONTAINERS = frozenset({dict, list, tuple, deque, *OTHER_DICTS})
 
 
 def to_chat(message: Any, sends_items: bool = False) -> list[dict[str, Any]]:
@@ -118,17 +122,21 @@ def translated(value: Any, convert: Callable[[Any, tuple[Any, ...]], Any], path:
         return converted
     if len(path) > DEEPEST:
         return value
-    if kind in (dict, list, tuple):
-        parts = value.copy() if kind is dict else list(value)
-        for at, (key, part) in enumerate(value.items() if kind is dict else enumerate(value)):
+    if kind in _CONTAINERS:
+        parts = list(value) if kind is tuple else value.copy()
+        for at, (key, part) in enumerate(value.items() if isinstance(value, dict) else enumerate(value)):
             if type(part) not in SCALARS:
                 parts[key] = translated(part, convert, (*path, at))
         return tuple(parts) if kind is tuple else parts
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = copy.copy(value)
-        names = (field.name for field in dataclasses.fields(value) if hasattr(value, field.name))
-        for at, name in enumerate(names):
-            object.__setattr__(value, name, translated(getattr(value, name), convert, (*path, at)))
+    if dataclasses.is_dataclass(kind):
+        names = [field.name for field in dataclasses.fields(value) if hasattr(value, field.name)]
+    elif isinstance(value, BaseModel):
+        names = list(vars(value))
+    else:
+        return value
+    value = copy.copy(value)
+    for at, name in enumerate(names):
+        object.__setattr__(value, name, translated(getattr(value, name), convert, (*path, at)))
     return value
 
 

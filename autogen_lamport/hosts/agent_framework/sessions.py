@@ -7,6 +7,8 @@ from typing import Any
 
 from agent_framework import AgentSession
 
+from ...protocol.lists import same
+from ..port import Scope
 from .member import Member
 from .stored_values import Reader
 
@@ -26,21 +28,41 @@ def load_sessions(member: Member, stored: dict[str, Any]) -> None:
         _restore(member.sessions[key], member.unclaimed.pop(key))
 
 
-def claim(member: Member, session: Any) -> None:
-    """An empty session gets the logged one of its ID. Where the host has made both IDs up, the only one."""
+async def enter_session(scope: Scope, member: Member, session: Any) -> None:
+    """Runs without a session count as one."""
+    key = "" if session is None else _key_of(member, session)
+    scope.enter_session(member, str(key))
     if session is None:
         return
-    key = next((key for key, known in member.sessions.items() if known is session), session.session_id)
-    if len(member.unclaimed) == 1 and not member.sessions:
-        (only,) = member.unclaimed
-        key = only if _MADE_UP_ID.fullmatch(only) and _MADE_UP_ID.fullmatch(key) else key
-    if (stored := member.unclaimed.pop(key, None)) and not (session.state or session.service_session_id):
+    is_new = key not in member.sessions and key not in member.unclaimed
+    if (stored := member.unclaimed.pop(key, None)) and not _has_a_history(session):
+        preset = session.state
         _restore(session, stored)
+        session.state |= preset
     member.sessions.pop(key, None)
     member.sessions[key] = session
     for oldest in list(member.sessions)[:-_MOST_SESSIONS]:
         del member.sessions[oldest]
         member.lists.pop((oldest, "session"), None)
+    if is_new and _MADE_UP_ID.fullmatch(key):  # or after a crash in its first run, none could take its place
+        await scope.save_state(member, in_mid_chat=True)
+
+
+def _key_of(member: Member, session: Any) -> Any:
+    """Its ID. Where the host has made that up, the one of the only logged session, if that is like it."""
+    key = next((key for key, known in member.sessions.items() if known is session), session.session_id)
+    if len(member.unclaimed) == 1 and not member.sessions:
+        ((only, stored),) = member.unclaimed.items()
+        is_like = all(same(stored["state"].get(name), part) for name, part in session.state.items())
+        return only if is_like and _MADE_UP_ID.fullmatch(only) and _MADE_UP_ID.fullmatch(key) else key
+    return key
+
+
+def _has_a_history(session: Any) -> bool:
+    parts = session.state.values()
+    return bool(session.service_session_id) or any(
+        isinstance(one, dict) and "messages" in one for one in parts
+    )
 
 
 def _restore(session: Any, stored: Any) -> None:

@@ -5,17 +5,28 @@ from __future__ import annotations
 from types import SimpleNamespace
 from typing import Any
 
-from agent_framework import AgentSession, Workflow, WorkflowCheckpoint, WorkflowExecutor, WorkflowMessage
+from agent_framework import (
+    AgentSession,
+    Workflow,
+    WorkflowCheckpoint,
+    WorkflowExecutor,
+    WorkflowMessage,
+    WorkflowRunState,
+)
+from agent_framework._workflows import _const
 from agent_framework._workflows._const import INTERNAL_SOURCE_ID
 from agent_framework._workflows._runner_context import MessageType
 
 from ..port import Part
 from ..shared.patching import copy_with
-from .internals import fan_ins_of, party_of
+from .internals import fan_ins_of, parts_of, party_of
 from .member import Member
 from .messages import set_out
 from .sessions import load_sessions, read_sessions
 from .stored_values import Reader, restored
+
+# In the shared state: copies of the rest, and the arguments of a run, which may be credentials.
+_THE_HOSTS_KEYS = {value for name, value in vars(_const).items() if name.endswith("_KEY")}
 
 
 def _executors(member: Member) -> dict[str, Any]:
@@ -25,6 +36,16 @@ def _executors(member: Member) -> dict[str, Any]:
         name = member.host.seat(party_of(executor)).name.rpartition("/")[2]
         named[executor.id if name in named else name] = executor
     return named
+
+
+def _nested(member: Member, executors: dict[str, Any]) -> dict[str, Member]:
+    """The workflows that are saved with this one, by their keys in its state."""
+    return {
+        f"{name}/{inner.name.rpartition('/')[2]}": inner
+        for name, executor in executors.items()
+        for inner in map(member.host.seat, parts_of(party_of(executor)))
+        if inner and not inner.keeps_own_state
+    }
 
 
 async def _state_of(executor: Any, name: str, reader: Reader) -> Any:
@@ -59,9 +80,11 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
     states = {
         name: await _state_of(executor, name, reader)
         for name, executor in executors.items()
-        if not isinstance(executor, WorkflowExecutor)  # its workflow is saved by itself
+        if not isinstance(executor, WorkflowExecutor)  # all that it saves is its workflow
     }
-    shared = {key: value for key, value in runner.state._committed.items() if not key.startswith("_")}
+    for key, inner in _nested(member, executors).items():
+        states[key] = await read_state(inner, in_mid_chat)
+    shared = {key: value for key, value in runner.state._committed.items() if key not in _THE_HOSTS_KEYS}
     requests = list((await runner.context.get_pending_request_info_events()).values())
     moving = {
         "sent": with_refs(runner.context._messages),
@@ -91,10 +114,15 @@ async def load_state(member: Member, state: Any) -> None:
     executors, runner, member.executors = _executors(member), member.agent._runner, {}
     ids = {then: executors[name].id for name, then in state["ids"].items() if name in executors}
     ids |= {INTERNAL_SOURCE_ID(then): INTERNAL_SOURCE_ID(now) for then, now in ids.items()}
-    member.unclaimed = {name: own for name, own in state["executors"].items() if name not in executors}
+    nested = _nested(member, executors)
+    member.unclaimed = {
+        name: own for name, own in state["executors"].items() if name not in executors | nested
+    }
     member.host.report_unmatched_members(member, member.unclaimed)
     for name in state["executors"].keys() & executors.keys():
         await executors[name].on_checkpoint_restore(restored(member, state["executors"][name], ids))
+    for key in state["executors"].keys() & nested.keys():
+        await load_state(nested[key], state["executors"][key])
 
     def on_their_way(batches: dict[str, Any]) -> dict[str, list[Any]]:
         """Those of an executor that is gone, or to one, went with its state."""
@@ -125,6 +153,8 @@ async def load_state(member: Member, state: Any) -> None:
         "", "", messages=on_their_way(moving["sent"]), pending_request_info_events=requests
     )
     await runner.context.apply_checkpoint(checkpoint)
+    # By this, its `as_agent()` tells an answer from a task.
+    member.agent._status = WorkflowRunState.IDLE_WITH_PENDING_REQUESTS if requests else WorkflowRunState.IDLE
     member.was_cut_off = moving["stopped"] or any(checkpoint.messages.values())
     sent = (
         one for batches in (moving["sent"], *gathered.values()) for each in batches.values() for one in each

@@ -9,6 +9,8 @@ from typing import Any
 
 from agent_framework import (
     AgentResponse,
+    AgentSession,
+    ChatResponse,
     Content,
     Message,
     Workflow,
@@ -25,7 +27,7 @@ from .payloads import KEEP, is_a_conversation, translated
 
 _KIND = "$agent_framework"
 _HOST = "agent_framework"
-_CLASSES = {kind.__name__: kind for kind in (Message, Content, AgentResponse)}
+_CLASSES = {kind.__name__: kind for kind in (Message, Content, AgentResponse, ChatResponse, AgentSession)}
 
 
 class Reader:
@@ -33,7 +35,7 @@ class Reader:
 
     def __init__(self, member: Member, acted: Collection[str] | None) -> None:
         """Those that have `acted` since the last reading may have edited messages that others hold too."""
-        self._member = member
+        self._member, self._acted = member, acted or ()
         self._fresh: dict[int, Any] = {}
         self._is_unedited = acted is not None and not any(
             follower.was_edited()
@@ -44,7 +46,8 @@ class Reader:
 
     def unless_unchanged(self, owner: Owner, value: Any, read: Callable[[], dict[str, Any]]) -> Part:
         seen = self._member.seen.pop(owner, None)
-        if self._is_unedited and seen and same(seen[0], value):
+        # `==` misses a new order of keys, and True in the place of 1.
+        if self._is_unedited and owner[0] not in self._acted and seen and same(seen[0], value):
             self._member.seen[owner] = seen
             return Unchanged(seen[1])
         _, part = self._member.seen[owner] = as_it_is_now(value), Part(read())
@@ -106,7 +109,17 @@ class _AsData:
             )
         if kind.__module__.startswith(_HOST) and getattr(part, "__dict__", None) == {}:
             return _tagged("signal", [kind.__module__, kind.__name__])
-        return _tagged(kind.__name__, part.to_dict()) if kind in _CLASSES.values() else KEEP
+        if kind not in _CLASSES.values():
+            return KEEP
+        answer = _structured_answer_in(part) if kind in (AgentResponse, ChatResponse) else None
+        return _tagged(kind.__name__, part.to_dict()) | ({} if answer is None else {"answer": answer})
+
+
+def _structured_answer_in(response: Any) -> Any:
+    try:
+        return copy_with(response).value  # which is worked out at the first look, and kept
+    except ValueError:  # the text does not fit its format, which is for the program to find
+        return None
 
 
 def _tagged(kind: str, value: Any) -> dict[str, Any]:
@@ -119,7 +132,7 @@ def restored(member: Member, stored: dict[str, Any], ids: dict[str, str]) -> Any
 
 
 def _restored_part(member: Member, conversations: Any, ids: dict[str, str], part: Any, path: object) -> Any:
-    if not (isinstance(part, dict) and _KIND in part):
+    if not (type(part) is dict and _KIND in part):
         return KEEP
     convert = partial(_restored_part, member, conversations, ids)
     if part[_KIND] == "dict":
@@ -132,7 +145,9 @@ def _restored_part(member: Member, conversations: Any, ids: dict[str, str], part
         module, name = part["value"]
         return object.__new__(vars(_loaded_modules_of_the_host()[module])[name])
     if part[_KIND] != "conversation":
-        return _CLASSES[part[_KIND]].from_dict(part["value"])
+        answer = {"_value": part["answer"], "_value_parsed": True} if "answer" in part else {}
+        vars(loaded := _CLASSES[part[_KIND]].from_dict(part["value"])).update(answer)
+        return loaded
     return list(map(Message.from_dict, conversations[part["value"]]))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
@@ -20,10 +21,19 @@ async def items_of(given: Any) -> AsyncGenerator[Any, None]:
     if inspect.isawaitable(given) and not hasattr(given, "__aiter__"):
         given = await given
     if isinstance(given, ResponseStream):
-        async with given:
-            async for update in given:
-                yield update
-            given = await given.get_final_response()
+        reader = None
+        try:
+            async with given:
+                async for update in given:
+                    reader = asyncio.current_task()
+                    yield update
+                    reader = None
+                given = await given.get_final_response()
+        except ValueError:
+            if reader in (None, asyncio.current_task()):
+                raise
+            # It was dropped, and the loop closes it in a task where the host cannot reset its variables.
+            raise GeneratorExit from None
     elif hasattr(given, "__aiter__"):  # a custom agent's
         updates = []
         async for update in given:

@@ -41,9 +41,13 @@ class Folded(Act):
 
 
 class TurnBegins(Folded, tag="turn"):
-    """An agent is asked in a way that may run beside others. The body is the last message, if logged."""
+    """An agent is asked in a way that may run beside others. The body is the last message, if logged.
+
+    `session` is the ID of the conversation that its chat is in, for an agent that may hold several.
+    """
 
     body: Body = OPTIONAL
+    session: Volatile[str] = OPTIONAL
 
 
 class Replied(Folded, tag="reply"):

@@ -10,6 +10,7 @@ from ..findings import Finding, finding
 from ..messages import CallKey
 from ..records.approvals import CODE
 from ..records.base import Record, outline
+from .sessions import Session, Sessions, fits
 from .tool_calls import OpenCall, ToolCalls
 
 
@@ -19,6 +20,7 @@ class Request:
     call: OpenCall | None
     decision: Record | None = None
     left_at: int | None = None  # where the chat or the process that waited for it ended
+    session: Session | None = None
 
 
 def matches(tool: str, patterns: Iterable[str]) -> bool:
@@ -43,6 +45,7 @@ class Approvals:
         self._patterns: list[str] = []
         self._ids: dict[int | None, str] = {}  # by the seq of each request
         self._later_chats: dict[str, int] = {}
+        self.sessions = Sessions()
 
     def is_an_agent(self, name: str) -> bool:
         known = (each for path, own in self._agents.items() for each in (path, path.rpartition("/")[2], own))
@@ -62,7 +65,9 @@ class Approvals:
         keys = [CallKey(record.get("call_id", "")), CallKey(record["tool"], legacy=True)]
         if call := self._tool_calls.given_to(record["agent"], keys, record["tool"], record.get("chat_id")):
             call.is_held = True
-        self.open[record["approval_id"]] = Request(outline(record), call, decision)
+        self.open[record["approval_id"]] = Request(
+            outline(record), call, decision, session=self.sessions.of(record.get("chat_id"))
+        )
         self._ids[record["seq"]] = record["approval_id"]
         return []
 
@@ -106,14 +111,22 @@ class Approvals:
         self.open.clear()
 
     def chat_began(self, record: Record) -> None:
+        self.sessions.add(record)
         if self.open and not {"parent", "within"} & record.keys():
             self._later_chats[record["chat_id"]] = record["seq"]
 
     def chat_ended(self, record: Record) -> None:
-        """A request lapses once a whole chat has gone by without its call: no approval lies in wait."""
+        """A request lapses once a whole chat of its session has gone by without its call."""
         began = self._later_chats.pop(record["chat_id"], 0)
+        session = self.sessions.of(record["chat_id"])
+        self.sessions.add(record)
         for key, request in list(self.open.items()):
             if request.left_at is None and request.record.get("chat_id") == record["chat_id"]:
                 request.left_at = record["seq"]
-            elif request.left_at and request.left_at < began and "error" not in record:
+            elif (
+                request.left_at
+                and request.left_at < began
+                and "error" not in record
+                and fits(request.session, session)
+            ):
                 del self.open[key]

@@ -262,6 +262,10 @@ class Rules:
             self._runaways.begin(record["chat_id"])
         return []
 
+    def _turn(self, record: Record) -> list[Finding]:
+        self.approvals.sessions.add(record)
+        return []
+
     def _chat_end(self, record: Record) -> list[Finding]:
         self.approvals.chat_ended(record)
         self._totals.exceptions += record["cause"] == "exception"
@@ -351,6 +355,7 @@ _HANDLERS: dict[str, _Rule] = {
     "correction": Rules._correction,
     "chat_start": Rules._chat_start,
     "chat_end": Rules._chat_end,
+    "turn": Rules._turn,
     "result": Rules._result,
     "stop": Rules._stopped,
     "stop_cleared": Rules._stopped,

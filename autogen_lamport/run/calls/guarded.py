@@ -42,7 +42,9 @@ class GuardedCall(Call):
         recorder = self._recorder
         with recorder.journal as journal, journal.lock:
             recorded = recorder.outcomes.recorded_next(self.seat.name, self.scope.chat_id)
-            was_held = recorder.approvals.left_waiting(self.seat.name, self.tool, self.arguments)
+            was_held = recorder.approvals.left_waiting(
+                self.seat.name, self.scope.chat_id, self.tool, self.arguments
+            )
         if was_held or (recorded and recorded["kind"] == "approval_request"):
             return True
         return is_guarded(recorder.options.approve, self.seat.name, self.tool, self.arguments)
@@ -81,7 +83,9 @@ class GuardedCall(Call):
             decode(encode(self.arguments, journal.masks.cleaner())),
         )
         among = self.scope.ask.unfinished if self.scope.ask else None
-        earlier = resumption.tools.find(self.seat.name, self.tool, stored, self.call_id, any_id, among)
+        earlier = resumption.tools.find(
+            self.seat.name, self.tool, stored, self.call_id, any_id, self.scope.session, among
+        )
         if earlier is None or any_id or earlier in resumption.tools.interrupted:
             return earlier
         # Elsewhere it may make the same call, under the same ID, anew.

@@ -126,10 +126,12 @@ class Resumes:
         try:
             recorder.complete_deliveries(self._resumption)
             recorder.stop_signal.count_the_log(self._resumption.count_messages)
-            if self._was_cut_off:
-                self._was_cut_off = False
-                for host in list(recorder.hosts.values()):
+            was_cut_off, self._was_cut_off = self._was_cut_off, False
+            for host in list(recorder.hosts.values()):
+                if was_cut_off:
                     host.restore(True)
+                else:
+                    host.pass_a_clean_resume()
         except CutOff:  # that process died too, and the next resume is due
             self._was_cut_off = True
         recorder.roster.vacate()

@@ -22,6 +22,7 @@ from agent_framework_orchestrations._magentic import MagenticResetSignal
 from support.drivers.agent_framework import expert, in_a_row, last_said, shared_client
 from support.logs import ROOT, assert_clean, codes, events
 from support.messages import calls
+from support.refunds import cut_after
 from support.workflows import Zoo, finish
 
 import autogen_lamport as lamport
@@ -256,6 +257,55 @@ def asked_within(done):
     ).build()
     holder = WorkflowExecutor(inner, "inner", allow_direct_output=True, propagate_request=True)
     return WorkflowBuilder(start_executor=holder).build()
+
+
+class Tally(Executor):
+    count = 0
+
+    @handler
+    async def add(self, _: str, ctx: WorkflowContext[Never, int]) -> None:
+        self.count += 1
+        await ctx.yield_output(self.count)
+
+    async def on_checkpoint_save(self):
+        return {"count": self.count}
+
+    async def on_checkpoint_restore(self, state):
+        self.count = state["count"]
+
+
+def tally_within():
+    inner = WorkflowBuilder(start_executor=Tally("tally"), name="inner").build()
+    return WorkflowBuilder(start_executor=WorkflowExecutor(inner, "holder", allow_direct_output=True)).build()
+
+
+def test_a_crash_undoes_a_nested_workflows_turn_with_its_holders_superstep(log):
+    with lamport.attach(root := tally_within(), log=log):
+        finish(root.run("One"))
+        finish(root.run("Two"))
+    cut_after(log, "chat_end", -2)
+    with lamport.attach(root := tally_within(), log=log, resume=True):
+        assert finish(root.run()).get_outputs() == [2]
+
+
+def test_a_stored_log_that_has_a_nested_workflows_state_apart_goes_on(log):
+    log.write_bytes(STORED.with_name("v2-nested-apart.jsonl").read_bytes())
+    for count in (2, 3):
+        with lamport.attach(root := tally_within(), log=log, resume=True):
+            assert finish(root.run("More")).get_outputs() == [count]
+
+
+def test_another_process_can_answer_a_workflow_that_is_an_agent(model, log):
+    def new():
+        return in_a_row(refunding(done, approval_mode="always_require")).as_agent(name="desk")
+
+    asks_for_a_refund(model)
+    done = []
+    with lamport.attach(agent := new(), log=log):
+        (asked,) = finish(agent.run("Refund")).user_input_requests
+    with lamport.attach(agent := new(), log=log, resume=True):
+        said = finish(agent.run(Message("user", [asked.to_function_approval_response(True)]))).text
+    assert (said, done) == ("Saw refunded", [40])
 
 
 def approval_for(result):

@@ -3,12 +3,14 @@
 import asyncio
 import json
 import zlib
+from collections import defaultdict, deque
 from typing import Never
 
 import pytest
 from agent_framework import (
     Agent,
     AgentExecutor,
+    AgentExecutorResponse,
     AgentSession,
     ChatMiddleware,
     CompactionProvider,
@@ -17,15 +19,18 @@ from agent_framework import (
     InMemoryHistoryProvider,
     Message,
     SlidingWindowStrategy,
+    SummarizationStrategy,
     WorkflowBuilder,
     WorkflowContext,
     executor,
     handler,
 )
 from agent_framework.orchestrations import GroupChatBuilder
+from pydantic import BaseModel
 from support.drivers.agent_framework import expert, in_a_row, shared_client
 from support.logs import events
 from support.messages import calls
+from support.refunds import cut_after
 from support.workflows import finish
 
 import autogen_lamport as lamport
@@ -120,7 +125,85 @@ def rewriting():
     return chain(begin, rewrite, tell)
 
 
+class Keeper(Executor):
+    """Changes what it saves in each superstep, and tells of it in the last."""
+
+    def __init__(self, kept, change, tell=repr):
+        super().__init__("keeper")
+        self.kept, self.change, self.tell = kept, change, tell
+
+    @handler
+    async def step(self, left: str, ctx: WorkflowContext[str, str]) -> None:
+        self.change(self.kept, left)
+        await ctx.send_message(left[1:]) if left else await ctx.yield_output(self.tell(self.kept))
+
+    async def on_checkpoint_save(self):
+        return {"kept": self.kept}
+
+    async def on_checkpoint_restore(self, state):
+        self.kept = state["kept"]
+
+
+def keeping(new, *ways):
+    def build():
+        return (
+            WorkflowBuilder(start_executor=(keeper := Keeper(new(), *ways))).add_edge(keeper, keeper).build()
+        )
+
+    return build, ["Plan"]
+
+
+def rotate(turns, _):
+    first = next(iter(turns))
+    turns[first] = turns.pop(first)
+
+
+def extend(message, text):
+    message.contents[0].text += text
+
+
+def texts(messages):
+    return " ".join(message.text for message in messages)
+
+
+def add_message(messages, text):
+    messages.append(Message("user", [text]))
+
+
+class Thread(BaseModel, arbitrary_types_allowed=True):
+    said: list[Message] = []
+
+
+def with_a_private_key():
+    @executor
+    async def keep(text: str, ctx: WorkflowContext[str]) -> None:
+        ctx.set_state("_task", text)
+        await ctx.send_message(text)
+
+    @executor
+    async def tell(_: str, ctx: WorkflowContext[Never, str]) -> None:
+        await ctx.yield_output(str(ctx.get_state("_task")))
+
+    return chain(keep, tell)
+
+
 CASES = {
+    "a new order of keys": keeping(lambda: dict.fromkeys("abcdefg"), rotate),
+    "True for 1": keeping(lambda: [1], lambda kept, left: left == "an" and kept.__setitem__(0, True)),
+    "a message by itself": keeping(lambda: Message("user", ["v"]), extend, lambda kept: kept.text),
+    "messages in a deque": keeping(lambda: deque(maxlen=3), add_message, texts),
+    "messages in a defaultdict": keeping(
+        lambda: defaultdict(list),
+        lambda kept, left: add_message(kept["a"], left),
+        lambda kept: texts(kept["a"]),
+    ),
+    "messages in a model": keeping(
+        Thread, lambda kept, left: add_message(kept.said, left), lambda kept: texts(kept.said)
+    ),
+    "a session": keeping(
+        AgentSession, lambda kept, left: kept.state.update({left: 1}), lambda kept: repr(kept.state)
+    ),
+    "a key with an underscore": (with_a_private_key, ["Plan"]),
     "a second task that ends alike": (lambda: in_a_row(expert("a")), [history("Ann"), history("Bob")]),
     "texts among messages": (
         lambda: chain(AgentExecutor(expert("a")), AgentExecutor(expert("b"))),
@@ -164,6 +247,45 @@ def test_a_resume_asks_and_says_what_the_hosts_own_does(model, log, build, tasks
     saved, storage = [], Storage()
     model.answer = lambda request: f"reply {zlib.crc32(json.dumps(request).encode())}"
     asyncio.run(main())
+
+
+class Verdict(BaseModel):
+    spam: bool
+
+
+@pytest.mark.parametrize(("said", "told"), [('{"spam": true}', "Verdict(spam=True)"), ("No idea", "None")])
+def test_a_structured_answer_that_was_on_its_way_is_restored(model, log, said, told):
+    def build():
+        @executor
+        async def tell(given: AgentExecutorResponse, ctx: WorkflowContext[Never, str]) -> None:
+            await ctx.yield_output(repr(given.agent_response.value) if resumed else "")
+
+        judge = Agent(shared_client(), name="judge", default_options={"response_format": Verdict})
+        return chain(AgentExecutor(judge), tell)
+
+    model.answer, resumed = lambda request: said, False
+    with lamport.attach(workflow := build(), log=log):
+        finish(workflow.run("Spam?"))
+    cut_after(log, "saved_state", 2)
+    with lamport.attach(workflow := build(), log=log, resume=(resumed := True)):
+        assert finish(workflow.run()).get_outputs() == [told]
+
+
+def test_a_resume_makes_copies_of_shared_messages_in_a_replay_too(model, log):
+    def build():
+        strategy = SummarizationStrategy(client=shared_client(), target_count=2, threshold=1)
+        providers = [CompactionProvider(after_strategy=strategy), InMemoryHistoryProvider(skip_excluded=True)]
+        return in_a_row(*(Agent(shared_client(), name=name, context_providers=providers) for name in "ab"))
+
+    def talk(workflow, *tasks):
+        return [output.text for task in tasks for output in finish(workflow.run(task)).get_outputs()]
+
+    recorded = []
+    for tasks in (["One"], ["Two", "Three"]):
+        with lamport.attach(workflow := build(), log=log, resume=True):
+            recorded += talk(workflow, *tasks)
+    with lamport.replay(workflow := build(), log=log):
+        assert talk(workflow, "One", "Two", "Three") == recorded
 
 
 class Editor(ChatMiddleware):

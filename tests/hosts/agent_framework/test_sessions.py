@@ -1,0 +1,190 @@
+"""A lone agent holds many conversations, and after a crash each goes on with what is its own."""
+
+import asyncio
+import gc
+import uuid
+
+import pytest
+from agent_framework import Agent, AgentSession, ChatMiddleware
+from support.drivers.agent_framework import expert, in_a_row
+from support.logs import assert_clean, events
+from support.messages import calls
+from support.refunds import cut_after, pending, until
+from support.workflows import finish, responses_client
+
+import autogen_lamport as lamport
+
+
+@pytest.fixture(autouse=True)
+def _model(model):
+    def answer(request):
+        last = request["messages"][-1]
+        if last["role"] == "user" and last["content"].startswith("Refund"):
+            return calls(uuid.uuid4().hex, tool="refund", amount=40)
+        return f"Saw {last['content']}"
+
+    model.answer = answer
+
+
+class Desk:
+    """Each process has its own. A refund says whose it was."""
+
+    def __init__(self, name="first"):
+        def refund(amount: int) -> str:
+            """Refunds."""
+            self.done.append(self.customer)
+            return f"{name} refunded {self.customer}"
+
+        self.agent, self.done = expert("clerk", refund), []
+        self.sessions = {who: AgentSession(session_id=who) for who in ("ann", "bob")} | {"nobody": None}
+
+    async def say(self, who, text=None):
+        self.customer = who
+        return (await self.agent.run(text, session=self.sessions[who])).text
+
+
+def said_by_users(request):
+    return [said["content"] for said in request["messages"] if said["role"] == "user"]
+
+
+def left_waiting(log, *customers):
+    async def main():
+        async with lamport.attach((desk := Desk()).agent, log=log, approve="refund") as run:
+            chats = [asyncio.ensure_future(desk.say(who, f"Refund {who}")) for who in customers]
+            await pending(run, len(customers))
+            crashed = log.read_bytes()
+            run.stop()
+            await asyncio.gather(*chats)
+        log.write_bytes(crashed)
+
+    finish(main())
+
+
+@pytest.mark.parametrize("order", [("ann", "bob"), ("bob", "ann")])
+def test_each_goes_on_with_its_own_task_and_approval(model, log, order):
+    left_waiting(log, "ann", "bob")
+    with lamport.attach((desk := Desk()).agent, log=log, resume=True) as run:
+        for call in run.pending_approvals:
+            run.approve(call.id, by="alice")
+        for who in order:
+            assert finish(desk.say(who)) == f"Saw first refunded {who}"
+            assert said_by_users(model.requests[-1]) == [f"Refund {who}"]
+    assert (desk.done, lamport.check(log).ok) == (list(order), True)
+
+
+def test_anothers_chat_neither_uses_an_approval_nor_lets_it_lapse(log):
+    left_waiting(log, "ann")
+    with lamport.attach((desk := Desk()).agent, log=log, resume=True, approver=lambda call: False) as run:
+        run.approve(run.pending_approvals[0].id, by="alice")
+        assert "Denied" in finish(desk.say("bob", "Refund bob"))
+        assert (finish(desk.say("ann")), desk.done) == ("Saw first refunded ann", ["ann"])
+
+
+def test_a_tools_result_waits_for_its_own_session_while_another_is_saved(log):
+    async def main():
+        desk = Desk()
+        desk.agent.middleware = [HoldsAfterItsTools(lambda: events(log, "chat_end"))]
+        async with lamport.attach(desk.agent, log=log):
+            anns = asyncio.ensure_future(desk.say("ann", "Refund ann"))
+            await until(lambda: desk.done and len(events(log, "result")) == 2)
+            await desk.say("bob", "Hello")
+            await anns
+
+    finish(main())
+    cut_after(log, "chat_end")
+    with lamport.attach((desk := Desk("second")).agent, log=log, resume=True):
+        assert finish(desk.say("bob", "Refund bob")) == "Saw second refunded bob"
+        assert (finish(desk.say("ann")), desk.done) == ("Saw first refunded ann", ["bob"])
+
+
+class HoldsAfterItsTools(ChatMiddleware):
+    def __init__(self, condition):
+        self.condition = condition
+
+    async def process(self, context, call_next):
+        if context.messages[-1].role == "tool":
+            await until(self.condition)
+        await call_next()
+
+
+@pytest.mark.parametrize("who", ["ann", "nobody"])
+def test_a_result_that_was_given_is_not_given_again_after_a_resume(log, who):
+    with lamport.attach((desk := Desk()).agent, log=log):
+        finish(desk.say(who, "Hello"))
+        finish(desk.say(who, "Refund"))
+    with lamport.attach((desk := Desk("second")).agent, log=log, resume=True):
+        assert finish(desk.say(who, "Refund")) == f"Saw second refunded {who}"
+
+
+@pytest.mark.parametrize("as_workflow", [False, True])
+@pytest.mark.parametrize("session_id", ["ann", None])
+def test_a_task_outlasts_crash_after_crash_and_the_log_replays(model, log, session_id, as_workflow):
+    def new():
+        desk = Desk()
+        agent = in_a_row(desk.agent).as_agent(name="desk") if as_workflow else desk.agent
+        desk.customer, session = "ann", AgentSession(session_id=session_id)
+        return agent, lambda task: finish(agent.run(task, session=session)), desk.done
+
+    done = []
+    for task in ("Refund", None, None):
+        if task is None:
+            cut_after(log, "model", -1)
+        agent, say, ran = new()
+        with lamport.attach(agent, log=log, resume=True):
+            answer = say(task).text
+        done += ran
+    assert (said_by_users(model.requests[-1]), done) == (["Refund"], ["ann"])
+    agent, say, ran = new()
+    with lamport.replay(agent, log=log):
+        *_, last = map(say, ("Refund", None, None))
+    assert (last.text, ran) == (answer, [])
+
+
+@pytest.mark.parametrize(
+    ("session_id", "tenant", "heard"),
+    [("ann", "other", ["Hello", "Again"]), (None, "acme", ["Hello", "Again"]), (None, "other", ["Again"])],
+)
+def test_what_a_program_puts_into_a_new_session_stays_beside_its_history(
+    model, log, session_id, tenant, heard
+):
+    for task, preset in (("Hello", "acme"), ("Again", tenant)):
+        (session := AgentSession(session_id=session_id)).state["tenant"] = preset
+        with lamport.attach(agent := expert("clerk"), log=log, resume=True):
+            finish(agent.run(task, session=session))
+    assert (said_by_users(model.requests[-1]), session.state["tenant"]) == (heard, tenant)
+
+
+def test_a_sessions_id_can_be_erased(log):
+    with lamport.attach(agent := expert("clerk"), log=log):
+        finish(agent.run("Hello", session=AgentSession(session_id="ann@example.com")))
+    lamport.erase(log, "ann@example.com")
+    assert ("example.com" in log.read_text(), lamport.check(log).ok) == (False, True)
+
+
+def test_results_that_a_stop_kept_from_a_server_are_sent_after_a_resume(model, log):
+    def refund(amount: int) -> str:
+        """Refunds."""
+        run.stop()
+        return "refunded"
+
+    model.serve_responses()
+    for task in ("Refund", "Go on"):
+        agent = Agent(responses_client(), name="clerk", tools=[refund])
+        with lamport.attach(agent, log=log, resume=True) as run:
+            finish(agent.run(task, session=AgentSession(session_id="ann")))
+    assert [said["content"] for said in model.requests[-1]["messages"][-2:]] == ["refunded", "Go on"]
+    assert_clean(run)
+
+
+def test_a_stream_that_is_dropped_raises_nothing_in_the_loop(log):
+    async def main():
+        asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.append(context))
+        async with lamport.attach(agent := expert("clerk"), log=log):
+            async for _ in agent.run("Hello", stream=True):
+                break
+            await until(lambda: events(log, "chat_end"))
+        gc.collect()
+
+    errors = []
+    finish(main())
+    assert (errors, events(log, "chat_end")[0].details["error"]) == ([], "GeneratorExit")
