@@ -8,10 +8,9 @@ from contextlib import AbstractContextManager, contextmanager
 
 from ...log.bodies import BodyReader
 from ...log.compare import STOPS, Views, is_compared, strand_of
-from ...log.contrast import contrast, is_about_the_set_up, name_of
 from ...log.intact import IntactLog
 from ...log.rebuilding import HistoryBook, HistoryKey
-from ...protocol.errors import LogError, ReplayDivergence
+from ...protocol.errors import ReplayDivergence
 from ...protocol.messages import CARRYOVER, Message, as_text
 from ...protocol.records.base import VERSION, Record
 from ...protocol.records.kinds import CALLS, KINDS, WITH_INNER_EVENTS
@@ -27,6 +26,7 @@ from .recorded_stops import RecordedStops
 from .resumes import Resumes
 from .script import Script
 from .settings import Settings
+from .wording import Wording
 
 
 class Replayer(OutcomeSource):
@@ -48,6 +48,7 @@ class Replayer(OutcomeSource):
         self._script = Script(part.records, settings.run_tools)
         self._recorded = Views(recording.bodies, self._normalized)
         self._actual = Views(BodyReader(), self._normalized)
+        self._wording = Wording(recording, self._recorded, self._actual)
         self.passes_resumes = bool(self._script.resumes)
         self._resumes = Resumes(
             recording.records, self._script, self._actual.bodies, options_at, settings.reruns_program
@@ -68,7 +69,7 @@ class Replayer(OutcomeSource):
         self._to_copy: list[Record] = []
         self._changed: set[HistoryKey] = set()
         self._from_the_log = False
-        self._served_a_tool = self._over = self._went_live = False
+        self._over = self._went_live = False
         self._divergence: ReplayDivergence | None = None
 
     def begin(self, recorder: Recorder) -> None:
@@ -167,7 +168,7 @@ class Replayer(OutcomeSource):
         try:
             same = is_replaced or self._recorded.same(recorded, self._actual, actual)
         except ValueError as error:
-            raise LogError(f"{self._place(recorded)}: cannot read this line: {error}") from None
+            raise self._wording.unreadable(recorded, error) from None
         if not same:
             raise self._diverge(recorded, actual)
         script.mark_done(recorded)
@@ -199,41 +200,10 @@ class Replayer(OutcomeSource):
     def next_of_all(self) -> Record | None:
         return self._script.next_of_all
 
-    def _place(self, recorded: Record) -> str:
-        return f"{self._recording.source}:{self._recording.line_of(recorded)}"
-
     def _diverge(self, recorded: Record | None, actual: Record | None, why: str = "") -> ReplayDivergence:
-        at = recorded or self._recording.records[-1]
-        if why:
-            lines = [f"the replay cannot go on at {name_of(at)}: {why}"]
-        else:
-            if recorded and actual:
-                title = f"the replay diverges at {name_of(recorded)}"
-            else:
-                title = (
-                    f"{name_of(actual)} is not in the recording"
-                    if actual
-                    else f"the replay ended before {name_of(at)}"
-                )
-            views = recorded and self._recorded.view(recorded), actual and self._actual.view(actual)
-            lines = [
-                title,
-                *contrast(*views, ("recorded", "actual")),
-                *self._hints(is_about_the_set_up(*views)),
-            ]
-        self._divergence = self._journal.failure = ReplayDivergence(
-            f"{self._place(at)}: " + "\n".join(lines),
-            self._recorded.event(recorded) if recorded else None,
-            self._actual.event(actual) if actual else None,
-            self._recording.line_of(at),
-        )
+        redacts = self._recorder.options.redact is not None
+        self._divergence = self._journal.failure = self._wording.divergence(recorded, actual, why, redacts)
         return self._divergence
-
-    def _hints(self, has_another_cause: bool) -> Iterator[str]:
-        if self._served_a_tool and not has_another_cause:
-            yield "Tools were not run. If the chat depends on a tool's side effects, pass run_tools=True."
-        if self._recording.redacted and not self._recorder.options.redact:
-            yield "The log is redacted: pass the same `redact`, so that both sides are compared redacted."
 
     def chat_id(self, names: tuple[str, str], parent: str | None, opener: object) -> str | None:
         def opens_alike(send: Record | None) -> bool:
@@ -356,7 +326,7 @@ class Replayer(OutcomeSource):
         seq = call["seq"]
         if self._calls.get(seq) not in self._script.inner and seq not in self._cut_off_calls:
             return False
-        self._served_a_tool |= call["kind"] == "tool"
+        self._wording.served_a_tool |= call["kind"] == "tool"
         for record in self.records_within(call):
             bisect.insort(self._to_copy, record, key=lambda record: record["seq"])
         if self._to_copy:
@@ -432,7 +402,7 @@ class Replayer(OutcomeSource):
         try:
             outcome = outcome_of(result, self._recording.bodies)
         except ValueError as error:
-            raise LogError(f"{self._place(result)}: cannot read this line: {error}") from None
+            raise self._wording.unreadable(result, error) from None
         return outcome, result.get("usage", []), {key: self._book.histories[key] for key in changed}
 
     def effects_of(self, result: Record) -> Message:
