@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
+import re
 import warnings
 from collections.abc import Callable, Container
 from concurrent.futures import Future
@@ -43,6 +44,18 @@ def is_guarded(approve: Any, agent: str, tool: str, arguments: Any) -> bool:
         text = f"`approve` raised {error!r}, so this call of {tool} waits for approval"
         warnings.warn(text, RuntimeWarning, stacklevel=2)
         return True
+
+
+def misspelling_of(tool: str, approve: Any) -> str | None:
+    """A name among these that would match, but for its case, its separators or a plural."""
+
+    def plainly(name: str) -> str:
+        return re.sub(r"[-_. ]|s$", "", name.casefold())
+
+    for name in () if callable(approve) else approve or ():
+        if plainly(name) == plainly(tool) or matches(tool.casefold(), [name.casefold()]):
+            return str(name)
+    return None
 
 
 def _canonical(arguments: Any) -> str:

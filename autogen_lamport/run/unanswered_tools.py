@@ -35,6 +35,7 @@ class _Start:
     call: InterruptedCall
     question: Question | None  # in a pattern, whose chats a resume begins anew
     open_chat: str | None  # until that chat or its process ends
+    outermost_chat: str | None
     is_code: bool
     session: Session | None
     is_running: bool = True
@@ -49,6 +50,7 @@ class UnansweredTools:
     def __init__(self) -> None:
         self._unanswered: dict[int, _Start] = {}  # by its record
         self._around: dict[int | None, int | None] = {}  # what each request for approval is within
+        self._outermost: dict[str | None, str | None] = {}  # the chat around each that is within another
 
     def add(
         self,
@@ -72,7 +74,9 @@ class UnansweredTools:
             self.forget(
                 self.find(call.agent, call.tool, call.arguments, call.call_id, any_id, session, ended)
             )
-            self._unanswered[call.seq] = _Start(call, question, chat_id, is_guarded_code, session)
+            self._unanswered[call.seq] = _Start(
+                call, question, chat_id, self._outermost.get(chat_id, chat_id), is_guarded_code, session
+            )
         elif kind == "approval_request":
             self._around[record["seq"]] = record.get("within")
         elif kind == "result" and (start := self._unanswered.get(record["of"])):
@@ -82,10 +86,10 @@ class UnansweredTools:
         elif kind == "resume":
             for start in starts:
                 start.is_running, start.open_chat = False, None
+        elif kind == "chat_start" and "parent" in record:
+            self._outermost[chat_id] = self._outermost.get(record["parent"], record["parent"])
         elif kind == "chat_end":
-            for start in starts:
-                if start.open_chat == chat_id:
-                    start.open_chat = None
+            self._chat_ended(record, book)
         elif kind == "saved_state":
             # A team goes on from its saved state, and so must not repeat the tools that it ran since.
             for start in list(starts):
@@ -100,6 +104,16 @@ class UnansweredTools:
             finished = [start.call for start in starts if start.outcome]
             for call in finished if not _ends_in_a_call(book, record["agent"]) else ():
                 self.forget(call)
+
+    def _chat_ended(self, end: Record, book: HistoryBook) -> None:
+        """A result that no history waits for has gone to whatever code called the tool."""
+        self._outermost.pop(end["chat_id"], None)
+        for start in list(self._unanswered.values()):
+            if start.open_chat == end["chat_id"]:
+                start.open_chat = None
+            is_over = start.outermost_chat == end["chat_id"] and "error" not in end and not start.question
+            if is_over and start.outcome and not _ends_in_a_call(book, start.call.agent):
+                self.forget(start.call)
 
     def sent(
         self, agent: str, message: Message, chat_id: str | None = None, question: Question | None = None

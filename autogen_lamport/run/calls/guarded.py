@@ -12,7 +12,7 @@ from typing import Any
 from ...protocol.errors import LamportError
 from ...protocol.records.base import Record
 from ...protocol.values import decode, encode
-from ..approvals import is_guarded
+from ..approvals import is_guarded, misspelling_of
 from ..approvers import ask_approver
 from ..outcomes import Outcome
 from ..publishing import PublishingHost
@@ -47,7 +47,13 @@ class GuardedCall(Call):
             )
         if was_held or (recorded and recorded["kind"] == "approval_request"):
             return True
-        return is_guarded(recorder.options.approve, self.seat.name, self.tool, self.arguments)
+        if is_guarded(recorder.options.approve, self.seat.name, self.tool, self.arguments):
+            return True
+        if recorder.outcomes.is_live and (name := misspelling_of(self.tool, recorder.options.approve)):
+            self.warn_once(
+                f'{self.tool} runs without approval: `approve` has "{name}", which is spelt otherwise'
+            )
+        return False
 
     def withdraw(self) -> None:
         """The host has been told to cancel the call. One that is still waiting is denied."""
@@ -69,7 +75,17 @@ class GuardedCall(Call):
     def _begin(self) -> None:
         if (earlier := self._earlier()) and (resumption := self._recorder.resumption):
             self._in_its_place = resumption.tools.outcome_for(earlier, self.failed)
-            if self.scope.ask or self.kind == "code" or isinstance(self.seat.host, PublishingHost):
+            # Otherwise it is forgotten once it has been sent.
+            is_for_a_history = earlier in resumption.tools.interrupted or any(
+                call.key.id in (self.call_id, self.tool)
+                for call in self._recorder.journal.rules.tool_calls.all_open()
+            )
+            if (
+                self.scope.ask
+                or self.kind == "code"
+                or isinstance(self.seat.host, PublishingHost)
+                or not is_for_a_history
+            ):
                 resumption.tools.forget(earlier)
         super()._begin()
 

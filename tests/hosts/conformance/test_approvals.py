@@ -67,7 +67,17 @@ def test_a_call_waits_without_blocking_the_loop_and_then_runs_once(model, log, g
     assert replayed(log, run_tools=True) == ([40], said)
 
 
-@pytest.mark.parametrize("guard", [["delete_*"], lambda call: call.arguments["amount"] > 50])
+@pytest.mark.parametrize("name", ["Refund", "refunds", "re_fund", "REF*"])
+def test_a_name_that_is_nearly_a_tools_is_pointed_out(log, name):
+    with pytest.warns(RuntimeWarning, match="refund runs without approval") as warned:
+        shop, _, _ = talk(log, None, approve=name)
+    assert (shop.refunds, sum(f'"{name}"' in str(one.message) for one in warned)) == ([40], 1)
+
+
+@pytest.mark.filterwarnings("error:.*without approval")
+@pytest.mark.parametrize(
+    "guard", [["delete_*", "ref_*", "refund_all"], lambda call: call.arguments["amount"] > 50]
+)
 def test_other_calls_do_not_wait(log, guard):
     shop, run, said = talk(log, None, approve=guard)
     assert (shop.refunds, events(log, "approval_request")) == ([40], [])

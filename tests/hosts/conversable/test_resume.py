@@ -1,3 +1,4 @@
+import itertools
 import signal
 from contextlib import nullcontext
 
@@ -5,6 +6,7 @@ import pytest
 from support.agents import agent, chatty, contents, histories, manager_of, scripted
 from support.logs import ROOT, assert_clean, codes, events, python, rechain, records
 from support.messages import calls
+from support.refunds import cut_after
 
 import autogen_lamport as lamport
 from autogen_lamport.log.signing import generate_keys
@@ -233,3 +235,25 @@ def test_going_on_past_a_restored_call_gets_a_warning(log):
     with lamport.attach(manager, log=log, resume=True):
         with pytest.warns(RuntimeWarning, match="ends in a tool call"):
             runner.initiate_chat(manager, message="Go on.", clear_history=False)
+
+
+def with_a_clock(ticks):
+    """It calls its tool itself, so that no history holds the call."""
+
+    def tell(recipient, *_, **__):
+        return True, recipient.execute_function({"name": "now", "arguments": "{}"})[1]["content"]
+
+    teller = agent("teller", function_map={"now": lambda: str(next(ticks))})
+    teller.register_reply(lambda sender: True, tell)
+    return agent("asker"), teller
+
+
+@pytest.mark.parametrize(("crashes", "told"), [(False, ["2", "3"]), (True, ["1", "2"])])
+def test_a_result_that_no_history_waits_for_stands_in_once_and_only_after_a_crash(log, crashes, told):
+    ticks = itertools.count(1)
+    with lamport.attach(pair := with_a_clock(ticks), log=log):
+        pair[0].initiate_chat(pair[1], message="When?", max_turns=1)
+    if crashes:
+        cut_after(log, "result")
+    with lamport.attach(pair := with_a_clock(ticks), log=log, resume=True):
+        assert [pair[0].initiate_chat(pair[1], message="When?", max_turns=1).summary for _ in told] == told
