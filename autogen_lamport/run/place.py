@@ -35,6 +35,7 @@ class Chat:
     cause: str | None = None
     stopped_by: Stop | None = None
     error: Exception | None = None  # ours, where the host will raise only its text
+    has_failed: bool = False
     has_ended: bool = False  # in the log
     is_over: bool = False
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 from ..protocol.messages import Message
 from ..protocol.records.base import Record, outline, stored_message
@@ -13,7 +13,7 @@ from ..protocol.rules.sessions import Session
 from .finished_calls import finished_model_calls
 from .guard import stamp_of
 from .host import Host, Seat, open_seats
-from .place import Place
+from .place import Chat, Place
 from .recorder import Recorder
 from .saved_state import SavedState
 from .stops import Voice
@@ -22,13 +22,15 @@ from .waiting_turns import WaitingTurn
 
 class PublishingSeat(Seat):
     keeps_own_state = True  # as against being part of its holder's
-    is_changed_by_loading = False  # objects that its parts have shared are then copies
     stands_in = False  # for an agent of another process
     state: SavedState | None = None
 
 
 class PublishingHost(Host, ABC):
     """It is resumed from the state that was saved between two turns, so a turn that crashed begins anew."""
+
+    # Even after a clean close, as when shared objects become copies. A replay must then load too.
+    loading_changes_agents: ClassVar[bool] = False
 
     @abstractmethod
     async def read_state(self, seat: Any, in_mid_chat: bool, /) -> Any: ...
@@ -67,6 +69,17 @@ class PublishingHost(Host, ABC):
         """Of its own, and not yet restored."""
         return bool(self.recorder.resumption and name in self.recorder.resumption.owners_of_states())
 
+    def sessions_in_the_log(self, seat: Seat) -> set[str]:
+        """The IDs of those that earlier processes have run the agent in."""
+        earlier = self.recorder.resumption.sessions if self.recorder.resumption else ()
+        return {str(session.id) for session in earlier if session.agent == seat.name and session.id}
+
+    def settle_chat(self, chat: Chat) -> None:
+        """What a crash has left of an earlier one is not asked for, once a whole chat has gone by."""
+        has_gone_by = not (chat.nested or chat.stopped_by or chat.has_failed)
+        if has_gone_by and self.recorder.resumption and (seat := self.seat(chat.sender)):
+            self.recorder.resumption.tools.forget_finished_of(seat.name, chat.session)
+
     def report_unmatched(self) -> None:
         """An agent may yet be met when it is run, so it takes a sign: a newcomer with the same holder."""
         if resumption := self.recorder.resumption:
@@ -101,7 +114,7 @@ class PublishingHost(Host, ABC):
 
     def pass_a_clean_resume(self) -> None:
         for seat in self.seats():
-            if seat.state and seat.is_changed_by_loading:
+            if seat.state and self.loading_changes_agents:
                 seat.state.start_over()
 
     def _attached(self, seats: list[Any]) -> None:

@@ -17,7 +17,7 @@ from ..protocol.errors import LamportError, LogError, LogInUse
 from ..protocol.messages import Message
 from ..protocol.records.base import Record, outline
 from ..protocol.rules.approvals import Request
-from ..protocol.rules.sessions import Sessions
+from ..protocol.rules.sessions import Session, Sessions
 from ..protocol.rules.traffic import MOST_STORED_REPLIES
 from ..protocol.shapes.agentchat import key_of
 from ..protocol.values import holds_erased
@@ -64,6 +64,7 @@ class Resumption:
         self.finished_calls = FinishedCalls()
         self.waiting_turns = WaitingTurns()
         self._sessions = Sessions()
+        self.sessions: set[Session] = set()
         self.last_requests = LastRequests()
         began = {record["piece"]: outline(record) for record in records if record["kind"] == "pattern"}
         self.patterns = list(began.values())  # each is taken up by the first call that is like it
@@ -79,18 +80,20 @@ class Resumption:
                 self.add(record)
         except ValueError as error:
             raise LogError(f"cannot resume {source}: {error}") from None
+        self.tools.end_process()
 
     def add(self, record: Record) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
         changed = self._book.add(record)
-        is_saved = kind == "chat_end" and "error" not in record and chat_id in self._sessions.outermost
-        ended = self._sessions.of(chat_id) if is_saved else None
+        has_gone_by = kind == "chat_end" and record["cause"] not in ("exception", "stop", "limit")
+        ended = self._sessions.of(chat_id) if has_gone_by and chat_id in self._sessions.outermost else None
         self._sessions.add(self._with_session_id(record))
-        session = self._sessions.of(chat_id)
+        if session := self._sessions.of(chat_id):
+            self.sessions.add(session)
         self.waiting_turns.add(record, session)
         self.tools.add(record, self.bodies, self._book, self.finished_calls.question_in(chat_id), session)
         if ended:
-            self.tools.forget_finished_in(ended)
+            self.tools.forget_finished_of(ended.agent, ended)
         if self.finished_calls.add(record, self.bodies):
             self.tools.forget_started_at(record["of"])
         if "ref" in record and record.keys() >= {"agent", "body"}:

@@ -133,6 +133,7 @@ class Scope(DirectMessages, PublishedMessages, Asking):
 
     def fail_chat(self, error: BaseException) -> None:
         assert self.chat
+        self.chat.has_failed = True
         body, fields, _ = failure(error)
         try:
             self._end(self.chat, {"cause": "exception", "error": fields["error"]}, body)
@@ -205,6 +206,8 @@ class Scope(DirectMessages, PublishedMessages, Asking):
         with self.journal as journal, journal.lock:
             if journal.closed:
                 return 0
+            if message and fields.get("origin") == "model" and self.recorder.resumption:
+                self.recorder.resumption.tools.made_anew(message)
             stored = {} if message is None else journal.store(message)
             record = journal.draft_in(self.chat_id, "reply", {"agent": seat.name, **fields, **stored})
             seq: int = journal.append(self.recorder.guard.linked(record) if after_the_stop else record)["seq"]

@@ -41,6 +41,9 @@ class _Start:
     is_running: bool = True
     outcome: Outcome | None = None
 
+    def is_within(self, owner: str) -> bool:
+        return f"{self.call.agent}/".startswith(f"{owner}/")
+
     def is_at_hand_in(self, chat_id: str | None, question: Question | None) -> bool:
         """Chats that run at once may use the same call IDs."""
         return self.question == question and (not chat_id or self.open_chat in (None, chat_id))
@@ -84,18 +87,16 @@ class UnansweredTools:
             if not {"error", "interrupted"} & record.keys():
                 start.outcome = outcome_of(record, bodies)
         elif kind == "resume":
-            for start in starts:
-                start.is_running, start.open_chat = False, None
+            self.end_process()
         elif kind == "chat_start" and "parent" in record:
             self._outermost[chat_id] = self._outermost.get(record["parent"], record["parent"])
         elif kind == "chat_end":
             self._chat_ended(record, book)
-        elif kind == "saved_state":
+        elif kind == "saved_state" and "within" not in record:  # or the turn around it would ask it again
             # A team goes on from its saved state, and so must not repeat the tools that it ran since.
             for start in list(starts):
-                is_within = f"{start.call.agent}/".startswith(f"{record['owner']}/")
                 may_be_anothers = start.session and start.session.agent == record["owner"]
-                if start.outcome and is_within and not may_be_anothers:
+                if start.outcome and start.is_within(record["owner"]) and not may_be_anothers:
                     self.forget(start.call)
         elif kind == "send" and self._unanswered and "body" in record and record.get("via") != "publish":
             self.sent(record["agent"], bodies.message(record), chat_id, question)
@@ -104,6 +105,17 @@ class UnansweredTools:
             finished = [start.call for start in starts if start.outcome]
             for call in finished if not _ends_in_a_call(book, record["agent"]) else ():
                 self.forget(call)
+
+    def end_process(self) -> None:
+        for start in self._unanswered.values():
+            start.is_running, start.open_chat = False, None
+
+    def made_anew(self, message: Message) -> None:
+        """A model may give the very same call, with the same ID, for a new task."""
+        ids = {key.id for key, _ in tool_parts(message).calls}
+        for start in list(self._unanswered.values()):
+            if start.outcome and start.call.call_id in ids and not start.question:
+                self.forget(start.call)
 
     def _chat_ended(self, end: Record, book: HistoryBook) -> None:
         """A result that no history waits for has gone to whatever code called the tool."""
@@ -172,10 +184,11 @@ class UnansweredTools:
             return None
         return as_text(start.outcome.body.get("content")) if start.outcome else _INTERRUPTED
 
-    def forget_finished_in(self, session: Session) -> None:
-        """A run of it has ended, so it holds their results."""
+    def forget_finished_of(self, owner: str, session: Session | None) -> None:
+        """Those in chats that are over, of this agent or team and all within it."""
         for start in list(self._unanswered.values()):
-            if start.outcome and start.session == session and start.open_chat is None:
+            is_its = start.is_within(owner) and fits(start.session, session) and not start.question
+            if start.outcome and is_its and start.open_chat is None:
                 self.forget(start.call)
 
     def forget_started_at(self, seq: int) -> None:

@@ -85,7 +85,9 @@ class Zoo:
         self._client = responses_client() if responses else shared_client()
         model.answer = self._answer
         self.kind, self.root = kind, self._build(kind)
-        self._session = self.root.create_session() if hasattr(self.root, "create_session") else None
+        self._session = (
+            self.root.create_session(session_id="zoo") if hasattr(self.root, "create_session") else None
+        )
 
     def report(self, kind):
         self.started.append(kind)

@@ -17,7 +17,7 @@ from .going_on import not_given_yet
 from .internals import own_name, tools_of
 from .member import meet
 from .payloads import input_messages
-from .sessions import enter_session
+from .sessions import enter_session, save_session
 from .streams import Final, as_given, items_of, streams
 from .turns import MembersTurn, Unwound, running_turn
 
@@ -54,7 +54,7 @@ class _AgentsRun(RecordedRun):
         if not self.asker:
             await scope.before_use(member)
             await self.restore_workflows(scope)
-            await enter_session(scope, member, self.options.get("session"))
+            enter_session(scope, member, self.options.get("session"))
         task, said = self.task, input_messages(self.task)
         refs: list[str] = []
         if said or task:
@@ -82,7 +82,7 @@ class _AgentsRun(RecordedRun):
 
     async def finish(self, scope: Scope, result: Any) -> str:
         if not self.asker:
-            await scope.save_state(self.member)
+            await save_session(scope, self.member, self.options.get("session"))
         return "waiting" if getattr(result, "user_input_requests", None) else "answered"
 
 

@@ -24,6 +24,11 @@ def party_of(executor: Any) -> Any:
     return executor.agent if isinstance(executor, AgentExecutor) else executor
 
 
+def is_an_orchestrator(executor: Any) -> bool:
+    """One of the host's own, or derived from that."""
+    return any(kind.__name__ == "BaseGroupChatOrchestrator" for kind in type(executor).__mro__)
+
+
 def only_listens(executor: Any, message: Any) -> bool:
     """A subclass may do anything with what it is given."""
     data: Any = getattr(message, "data", None)

@@ -24,7 +24,6 @@ class Member(PublishingSeat):
         super().__init__(host, agent, name, holder)
         is_a_part = holder is not None and any(part is agent for part in parts_of(holder.agent))
         self.is_a_helper = holder is not None and (holder.is_a_helper or not is_a_part)
-        self.is_changed_by_loading = isinstance(agent, Workflow)
         # That of one within another is saved with the other's, or a crash could undo only one of them.
         is_nested = is_a_part and holder and holder.holder and isinstance(holder.holder.agent, Workflow)
         is_apart = not is_nested or self.host.has_state_in_the_log(name)
@@ -34,6 +33,7 @@ class Member(PublishingSeat):
         self.lost_payload: str | None = None  # the class of one that was on its way, and is not restored
         self.prompts: Dumps | None = None
         self.sessions: dict[str, Any] = {}  # a lone agent's
+        self.unsaved: set[str] = set()  # those of them whose last run has not ended well
         self.executors: dict[str, Any] = {}  # a workflow's, by their names in the log
         self.lists: dict[Owner, dict[str, StateDumps]] = {}  # the conversations in its state
         self.seen: dict[Owner, tuple[Any, Part]] = {}  # each part as it was when last read, and its dump

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
+import warnings
 from typing import Any
 
 from agent_framework import AgentSession
 
-from ...protocol.lists import same
 from ..port import Scope
 from .member import Member
 from .stored_values import Reader
 
-_MADE_UP_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _MOST_SESSIONS = 16
 
 
@@ -23,46 +23,65 @@ def read_sessions(member: Member, reader: Reader) -> dict[str, Any]:
 
 
 def load_sessions(member: Member, stored: dict[str, Any]) -> None:
-    member.unclaimed = dict(stored)
-    for key in member.sessions.keys() & member.unclaimed.keys():
-        _restore(member.sessions[key], member.unclaimed.pop(key))
+    """A program that is replayed may go on with the same objects, or make new ones."""
+    for key in member.unsaved & member.sessions.keys():
+        session = member.sessions[key]
+        if key in stored:
+            _restore(session, stored[key])
+        else:
+            session.service_session_id = None
+            session.state = {name: part for name, part in session.state.items() if not _is_a_history(part)}
+    member.unclaimed, member.sessions, member.unsaved = dict(stored), {}, set()
 
 
-async def enter_session(scope: Scope, member: Member, session: Any) -> None:
+def enter_session(scope: Scope, member: Member, session: Any) -> None:
     """Runs without a session count as one."""
-    key = "" if session is None else _key_of(member, session)
-    scope.enter_session(member, str(key))
+    key = "" if session is None else str(session.session_id)
+    scope.enter_session(member, key)
     if session is None:
         return
-    is_new = key not in member.sessions and key not in member.unclaimed
-    if (stored := member.unclaimed.pop(key, None)) and not _has_a_history(session):
-        preset = session.state
-        _restore(session, stored)
-        session.state |= preset
+    stored = member.unclaimed.pop(key, None)
+    if not (session.service_session_id or any(map(_is_a_history, session.state.values()))):
+        if stored:
+            preset = session.state
+            _restore(session, stored)
+            session.state |= preset
+        elif not member.sessions:
+            _warn_if_unnamed(member, key)
+    _keep(member, key, session)
+    member.unsaved.add(key)
+
+
+async def save_session(scope: Scope, member: Member, session: Any) -> None:
+    if session is not None:
+        _keep(member, key := str(session.session_id), session)  # many may have come while it ran
+    await scope.save_state(member)
+    if session is not None:
+        member.unsaved.discard(key)
+
+
+def _keep(member: Member, key: str, session: Any) -> None:
     member.sessions.pop(key, None)
     member.sessions[key] = session
     for oldest in list(member.sessions)[:-_MOST_SESSIONS]:
         del member.sessions[oldest]
         member.lists.pop((oldest, "session"), None)
-    if is_new and _MADE_UP_ID.fullmatch(key):  # or after a crash in its first run, none could take its place
-        await scope.save_state(member, in_mid_chat=True)
+        member.unsaved.discard(oldest)
 
 
-def _key_of(member: Member, session: Any) -> Any:
-    """Its ID. Where the host has made that up, the one of the only logged session, if that is like it."""
-    key = next((key for key, known in member.sessions.items() if known is session), session.session_id)
-    if len(member.unclaimed) == 1 and not member.sessions:
-        ((only, stored),) = member.unclaimed.items()
-        is_like = all(same(stored["state"].get(name), part) for name, part in session.state.items())
-        return only if is_like and _MADE_UP_ID.fullmatch(only) and _MADE_UP_ID.fullmatch(key) else key
-    return key
+def _warn_if_unnamed(member: Member, key: str) -> None:
+    """It may be meant to go on with the logged one, or be another customer's: there is no telling."""
+    logged = member.host.sessions_in_the_log(member) | member.unclaimed.keys()
+    if len(logged) == 1 and key not in logged and all(map(_UUID.fullmatch, (key, *logged))):
+        text = (
+            f"this session of {member.name} begins afresh, since the log holds another: "
+            f'to go on with that one, use create_session(session_id="{logged.pop()}")'
+        )
+        warnings.warn(text, RuntimeWarning, stacklevel=2)
 
 
-def _has_a_history(session: Any) -> bool:
-    parts = session.state.values()
-    return bool(session.service_session_id) or any(
-        isinstance(one, dict) and "messages" in one for one in parts
-    )
+def _is_a_history(part: Any) -> bool:
+    return isinstance(part, dict) and "messages" in part
 
 
 def _restore(session: Any, stored: Any) -> None:

@@ -118,7 +118,10 @@ async def load_state(member: Member, state: Any) -> None:
     member.unclaimed = {
         name: own for name, own in state["executors"].items() if name not in executors | nested
     }
-    member.host.report_unmatched_members(member, member.unclaimed)
+    holders = {key: key.partition("/")[0] for key in member.unclaimed}  # of nested workflows
+    member.host.report_unmatched_members(
+        member, (key if its in executors else its for key, its in holders.items())
+    )
     for name in state["executors"].keys() & executors.keys():
         await executors[name].on_checkpoint_restore(restored(member, state["executors"][name], ids))
     for key in state["executors"].keys() & nested.keys():

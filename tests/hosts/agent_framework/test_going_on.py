@@ -274,9 +274,9 @@ class Tally(Executor):
         self.count = state["count"]
 
 
-def tally_within():
+def tally_within(holder="holder"):
     inner = WorkflowBuilder(start_executor=Tally("tally"), name="inner").build()
-    return WorkflowBuilder(start_executor=WorkflowExecutor(inner, "holder", allow_direct_output=True)).build()
+    return WorkflowBuilder(start_executor=WorkflowExecutor(inner, holder, allow_direct_output=True)).build()
 
 
 def test_a_crash_undoes_a_nested_workflows_turn_with_its_holders_superstep(log):
@@ -286,6 +286,20 @@ def test_a_crash_undoes_a_nested_workflows_turn_with_its_holders_superstep(log):
     cut_after(log, "chat_end", -2)
     with lamport.attach(root := tally_within(), log=log, resume=True):
         assert finish(root.run()).get_outputs() == [2]
+
+
+def test_a_renamed_holder_is_named_in_the_warning_and_takes_its_workflows_state_along(log):
+    def count(holder, **options):
+        log.write_bytes(stored)
+        with lamport.attach(root := tally_within(holder), log=log, resume=True, **options):
+            return finish(root.run("More")).get_outputs()
+
+    stored = b""
+    count("holder")
+    stored = log.read_bytes()
+    with pytest.warns(RuntimeWarning, match='renamed={"holder": "its new name"}'):
+        assert count("keeper") == [1]
+    assert count("keeper", renamed={"holder": "keeper"}) == [2]
 
 
 def test_a_stored_log_that_has_a_nested_workflows_state_apart_goes_on(log):

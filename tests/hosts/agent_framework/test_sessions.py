@@ -117,7 +117,7 @@ def test_a_result_that_was_given_is_not_given_again_after_a_resume(log, who):
 
 
 @pytest.mark.parametrize("as_workflow", [False, True])
-@pytest.mark.parametrize("session_id", ["ann", None])
+@pytest.mark.parametrize("session_id", ["ann", 7, uuid.UUID(int=7)])
 def test_a_task_outlasts_crash_after_crash_and_the_log_replays(model, log, session_id, as_workflow):
     def new():
         desk = Desk()
@@ -140,18 +140,79 @@ def test_a_task_outlasts_crash_after_crash_and_the_log_replays(model, log, sessi
     assert (last.text, ran) == (answer, [])
 
 
-@pytest.mark.parametrize(
-    ("session_id", "tenant", "heard"),
-    [("ann", "other", ["Hello", "Again"]), (None, "acme", ["Hello", "Again"]), (None, "other", ["Again"])],
-)
-def test_what_a_program_puts_into_a_new_session_stays_beside_its_history(
-    model, log, session_id, tenant, heard
-):
-    for task, preset in (("Hello", "acme"), ("Again", tenant)):
-        (session := AgentSession(session_id=session_id)).state["tenant"] = preset
+def test_what_a_program_puts_into_a_new_session_stays_beside_its_history(model, log):
+    for task in ("Hello", "Again"):
+        (session := AgentSession(session_id="ann")).state["last"] = task
         with lamport.attach(agent := expert("clerk"), log=log, resume=True):
             finish(agent.run(task, session=session))
-    assert (said_by_users(model.requests[-1]), session.state["tenant"]) == (heard, tenant)
+    assert (said_by_users(model.requests[-1]), session.state["last"]) == (["Hello", "Again"], "Again")
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+def test_a_session_with_another_random_id_begins_afresh_and_is_told_how_to_go_on(model, log, crashes):
+    def talk(task, session):
+        with lamport.attach(agent := expert("clerk"), log=log, resume=True):
+            finish(agent.run(task, session=session))
+        return said_by_users(model.requests[-1])
+
+    talk("I am Ann", anns := AgentSession())
+    if crashes:
+        cut_after(log, "model")
+    with pytest.warns(RuntimeWarning, match=f'session_id="{anns.session_id}"'):
+        assert talk("I am Bob", AgentSession()) == ["I am Bob"]
+    assert talk(None if crashes else "Again", AgentSession(session_id=anns.session_id))[0] == "I am Ann"
+
+
+def test_a_slow_session_is_saved_however_many_have_come_since(model, log):
+    async def main():
+        desk = Desk()
+        desk.agent.middleware = [HoldsAfterItsTools(lambda: len(events(log, "chat_end")) == 20)]
+        async with lamport.attach(desk.agent, log=log):
+            anns = asyncio.ensure_future(desk.say("ann", "Refund ann"))
+            await until(lambda: desk.done)
+            for number in range(20):
+                await desk.agent.run("Hello", session=AgentSession(session_id=f"guest {number}"))
+            await anns
+
+    finish(main())
+    with lamport.attach((desk := Desk()).agent, log=log, resume=True):
+        finish(desk.say("ann", "Thanks"))
+    assert said_by_users(model.requests[-1]) == ["Refund ann", "Thanks"]
+
+
+@pytest.mark.parametrize("crash_after", [None, "reply", "send"])
+@pytest.mark.parametrize("new_objects", [False, True])
+def test_a_replay_may_keep_a_session_or_make_it_anew_for_each_process(log, crash_after, new_objects):
+    for task in ("One", "Two", "Three"):
+        with lamport.attach((desk := Desk()).agent, log=log, resume=True):
+            finish(desk.say("ann", task))
+        if crash_after and task == "One":
+            cut_after(log, crash_after, -1)
+    with lamport.replay((desk := Desk()).agent, log=log):
+        for task in ("One", "Two", "Three"):
+            desk.sessions |= Desk().sessions if new_objects else {}
+            said = finish(desk.say("ann", task))
+    assert said == "Saw Three"
+
+
+def test_a_workflow_that_is_a_tool_does_not_refund_twice(model, log):
+    def new():
+        (desk := Desk()).customer = "ann"
+        return expert("boss", in_a_row(desk.agent).as_agent(name="desk").as_tool()), desk.done
+
+    answer = model.answer
+    model.answer = lambda request: (
+        calls(uuid.uuid4().hex, tool="desk", task="Refund")
+        if request["messages"][-1]["content"] == "Help"
+        else answer(request)
+    )
+    boss, _ = new()
+    with lamport.attach(boss, log=log):
+        finish(boss.run("Help"))
+    cut_after(log, "model", -1)
+    boss, done = new()
+    with lamport.attach(boss, log=log, resume=True):
+        assert ("refunded ann" in finish(boss.run()).text, done) == (True, [])
 
 
 def test_a_sessions_id_can_be_erased(log):

@@ -93,6 +93,22 @@ def test_after_a_stop_a_workflow_goes_on_to_its_end(model, log, kind, resumed):
         assert_clean(run, warnings=set(codes(run)) & {"runaway"})
 
 
+def test_an_orchestrator_that_a_stop_cut_short_does_not_note_an_answer_twice(model):
+    def talk(stop_at):
+        zoo = Zoo(model, "magentic", dice=lambda: 4)
+        zoo.on_work = lambda: len(zoo.started) == stop_at and run.stop()
+        with lamport.attach(zoo.root) as run:
+            zoo.run()
+            if run.stopped:
+                run.clear_stop()
+                zoo.run(None)
+        return model.requests[-1], zoo.started
+
+    whole, work = talk(None)
+    # In its last ledger, when it has noted the worker's answer and has yet to ask for the final one.
+    assert talk(len(work) - 1)[0] == whole
+
+
 def _quietly():
     """The person whom the tests play answers a stopped workflow too."""
     return warnings.catch_warnings(action="ignore")

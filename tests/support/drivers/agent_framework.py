@@ -113,7 +113,7 @@ class Cancelled:
 
         options = {"name": "bot", "tools": [add], "require_per_service_call_history_persistence": True}
         self.agent = Agent(shared_client(), "You are bot.", **options)
-        self.everyone, self._session = (self.agent,), self.agent.create_session()
+        self.everyone, self._session = (self.agent,), self.agent.create_session(session_id="s")
 
     def cancel(self):
         async def run():
@@ -131,7 +131,7 @@ class Cancelled:
 
 
 def conversation_with(made):
-    session = made.create_session()
+    session = made.create_session(session_id="s")
     return lambda text: ask(made, text, session=session)
 
 
@@ -161,7 +161,7 @@ class Helpdesk:
     def __init__(self, *tools, name="bot", stream=False, base_url=None):
         self.bot = expert(name, *tools, job="Help.", client=new_client(base_url) if base_url else None)
         self.everyone, self.runs_tools = (self.bot,), name
-        self._session, self._stream = self.bot.create_session(), stream
+        self._session, self._stream = self.bot.create_session(session_id="s"), stream
 
     async def say(self, text):
         given = self.bot.run(text, session=self._session, stream=self._stream)

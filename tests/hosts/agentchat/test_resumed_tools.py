@@ -1,0 +1,45 @@
+"""An agent or a team that is a tool saves its own state, while its caller's turn may yet begin anew."""
+
+import uuid
+
+import pytest
+from autogen_agentchat.teams import RoundRobinGroupChat
+from autogen_agentchat.tools import AgentTool, TeamTool
+from support.messages import calls
+from support.refunds import cut_after, finish
+from support.teams import assistant
+
+import autogen_lamport as lamport
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def answer(request):
+    if request["messages"][-1]["role"] == "tool":
+        return "Done"
+    tool = request["tools"][0]["function"]["name"]
+    return calls(uuid.uuid4().hex, tool=tool, task="Refund")
+
+
+@pytest.mark.parametrize("in_a_team", [False, True])
+def test_its_tool_does_not_run_twice_after_a_crash_in_the_callers_turn(model, log, in_a_team):
+    def process(task):
+        def refund(task: str) -> str:
+            """Refunds."""
+            done.append(task)
+            return "refunded"
+
+        clerk = assistant("clerk", tools=[refund])
+        tool = (
+            TeamTool(RoundRobinGroupChat([clerk], max_turns=1), "desk", "Helps.")
+            if in_a_team
+            else AgentTool(clerk)
+        )
+        team = RoundRobinGroupChat([assistant("boss", tools=[tool], reflect_on_tool_use=True)], max_turns=1)
+        with lamport.attach(team, log=log, resume=True):
+            return finish(team.run(task=task)).messages[-1].content
+
+    model.answer, done = answer, []
+    process("Help")
+    cut_after(log, "model", -1)
+    assert (process(None), done) == ("Done", ["Refund"])
