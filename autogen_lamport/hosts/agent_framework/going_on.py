@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,7 +12,7 @@ from agent_framework import AgentExecutor, AgentExecutorRequest, Workflow, Workf
 from agent_framework._workflows._const import INTERNAL_SOURCE_ID
 
 from ...protocol.errors import LamportError
-from .internals import fan_ins_of
+from .internals import fan_ins_of, is_an_orchestrator
 from .member import Member
 from .turns import MembersTurn
 
@@ -68,6 +69,32 @@ def drop_what_is_on_its_way(member: Member) -> None:
         for executor in member.agent.get_executors_list():
             if isinstance(executor, AgentExecutor):  # an approval is for the task that it was given in
                 executor._cache = _without_approvals(executor._cache)
+
+
+async def state_before_its_turn(executor: Any) -> Any:
+    """An orchestrator notes an answer before it asks its model, and after a stop would note that again."""
+    try:
+        return _with_own_lists(await executor.on_checkpoint_save()) if is_an_orchestrator(executor) else None
+    except Exception as error:  # which matters only if a stop comes
+        return error
+
+
+def _with_own_lists(state: Any) -> Any:
+    if type(state) is dict:
+        return {key: _with_own_lists(part) for key, part in state.items()}
+    return copy.copy(state) if isinstance(state, (list, set)) else state
+
+
+async def undo_turn(executor: Any, before: Any) -> None:
+    try:
+        if isinstance(before, Exception):
+            raise before
+        await executor.on_checkpoint_restore(before)
+    except Exception as error:
+        text = (
+            f"{executor.id} may note a message twice after this stop, since its checkpoint raised {error!r}"
+        )
+        warnings.warn(text, RuntimeWarning, stacklevel=2)
 
 
 def put_back(workflow: Any, turn: MembersTurn, executor: Any, sources: list[str]) -> None:

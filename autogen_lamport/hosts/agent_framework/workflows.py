@@ -21,8 +21,15 @@ from agent_framework import (
 from ..port import Scope, innermost
 from . import messages as stamps
 from .chats import RecordedRun
-from .going_on import arguments_to_go_on, on_their_way, open_requests, put_back
-from .internals import is_an_orchestrator, only_listens, own_name, party_of
+from .going_on import (
+    arguments_to_go_on,
+    on_their_way,
+    open_requests,
+    put_back,
+    state_before_its_turn,
+    undo_turn,
+)
+from .internals import only_listens, own_name, party_of
 from .member import FrameworkHost, meet
 from .streams import items_of
 from .turns import MembersTurn, Unwound, is_a_stop
@@ -136,13 +143,13 @@ async def execute(
     with turn.scope as scope:
         await stamps.take(scope, member, _refs_of(outer.host, message, source_executor_ids))
         scope.go_on_with_waiting_turn(member)
-        # It notes an answer before it asks its model, and after a stop would note that again.
-        before = await executor.on_checkpoint_save() if is_an_orchestrator(executor) else None
+        before = None
         try:
             if member.agent is executor:  # an agent's executor may only be keeping this for later
                 await scope.pace(member)
                 if not scope.may_reply(member):
                     raise Unwound
+                before = await state_before_its_turn(executor)
             await handle()
             if turn.was_halted and isinstance(executor, WorkflowExecutor):
                 raise Unwound
@@ -152,7 +159,7 @@ async def execute(
             if scope.chat and not scope.chat.stopped_by:
                 scope.cancel_if_stopped("delivery", member)
             if before is not None:
-                await executor.on_checkpoint_restore(before)
+                await undo_turn(executor, before)
             put_back(workflow.agent, turn, executor, source_executor_ids)
         finally:
             turn.is_over = True

@@ -3,6 +3,7 @@
 import warnings
 
 import pytest
+from agent_framework import agent_middleware
 from support.logs import assert_clean, codes, events
 from support.workflows import KINDS, Zoo
 
@@ -107,6 +108,47 @@ def test_an_orchestrator_that_a_stop_cut_short_does_not_note_an_answer_twice(mod
     whole, work = talk(None)
     # In its last ledger, when it has noted the worker's answer and has yet to ask for the final one.
     assert talk(len(work) - 1)[0] == whole
+
+
+def stop_before_the_chairs_model(zoo, run):
+    @agent_middleware
+    async def stop_once(context, call_next):
+        chair.middleware = []
+        run.stop()
+        await call_next()
+
+    (chair := zoo.root.get_start_executor()._agent).middleware = [stop_once]
+
+
+def test_a_stop_in_a_chairs_turn_loses_nothing_that_it_had_yet_to_hear(model):
+    def talk(stops):
+        zoo = Zoo(model, "chosen", dice=lambda: 4)
+        with lamport.attach(zoo.root) as run:
+            zoo.run()
+            zoo.root.get_start_executor()._round_index = 0  # the host counts over all tasks
+            if stops:
+                stop_before_the_chairs_model(zoo, run)
+            zoo.run("More.")
+            if stops:
+                run.clear_stop()
+                zoo.run(None)
+        return [request for request in model.requests if "You are chair" in str(request)][-1]
+
+    assert talk(stops=True) == talk(stops=False)
+
+
+@pytest.mark.parametrize("stops", [False, True])
+def test_an_orchestrator_that_cannot_be_checkpointed_still_works(model, stops):
+    async def refuse():
+        raise NotImplementedError
+
+    bare = Zoo(model, "chosen", dice=lambda: 4).run()
+    (zoo := Zoo(model, "chosen", dice=lambda: 4)).root.get_start_executor().on_checkpoint_save = refuse
+    with lamport.attach(zoo.root) as run, warnings.catch_warnings(record=True, action="always") as warned:
+        if stops:
+            stop_before_the_chairs_model(zoo, run)
+        assert zoo.run() == ([] if stops else bare)
+    assert any("may note a message twice" in str(one.message) for one in warned) == stops
 
 
 def _quietly():
