@@ -202,7 +202,8 @@ class PublishedMessages(Place):
 
     async def save_state(self, seat: PublishingSeat, in_mid_chat: bool = False) -> None:
         if seat.keeps_own_state:
-            await self._state_of(seat).save(seat, in_mid_chat)
+            of_a_session = self.chat_id if self.chat and self.chat.session else None
+            await self._state_of(seat).save(seat, in_mid_chat, of_a_session)
 
     def _state_of(self, seat: PublishingSeat) -> SavedState:
         seat.state = seat.state or SavedState(seat)

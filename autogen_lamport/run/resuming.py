@@ -65,6 +65,7 @@ class Resumption:
         self.waiting_turns = WaitingTurns()
         self._sessions = Sessions()
         self.sessions: set[Session] = set()
+        self._recipients: dict[str, str] = {}  # of the open chats that are within nothing
         self.last_requests = LastRequests()
         began = {record["piece"]: outline(record) for record in records if record["kind"] == "pattern"}
         self.patterns = list(began.values())  # each is taken up by the first call that is like it
@@ -85,15 +86,13 @@ class Resumption:
     def add(self, record: Record) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
         changed = self._book.add(record)
-        has_gone_by = kind == "chat_end" and record["cause"] not in ("exception", "stop", "limit")
-        ended = self._sessions.of(chat_id) if has_gone_by and chat_id in self._sessions.outermost else None
+        if kind == "chat_end":
+            self._let_results_lapse(record)
         self._sessions.add(self._with_session_id(record))
         if session := self._sessions.of(chat_id):
             self.sessions.add(session)
         self.waiting_turns.add(record, session)
         self.tools.add(record, self.bodies, self._book, self.finished_calls.question_in(chat_id), session)
-        if ended:
-            self.tools.forget_finished_of(ended.agent, ended)
         if self.finished_calls.add(record, self.bodies):
             self.tools.forget_started_at(record["of"])
         if "ref" in record and record.keys() >= {"agent", "body"}:
@@ -102,6 +101,7 @@ class Resumption:
             self.published[key] = self.published[record["ref"]] = outline(record)
         if kind == "chat_start" and not {"parent", "within"} & record.keys():
             self.top_level |= {record["sender"], record["recipient"]}
+            self._recipients[record["chat_id"]] = record["recipient"]
         if kind == "chat_end":
             self._last_ticks.pop(record["chat_id"], None)
             self.broadcasts = {key: value for key, value in self.broadcasts.items() if key[0] != chat_id}
@@ -124,6 +124,13 @@ class Resumption:
             elif kind == "receive":
                 for (_, relayer), broadcast in self.broadcasts.items():
                     broadcast.reached |= {record["agent"]} if relayer == record["peer"] else set()
+
+    def _let_results_lapse(self, end: Record) -> None:
+        """As the process did once a whole chat had gone by. A history waits for its results instead."""
+        owner, session = self._recipients.pop(end["chat_id"], None), self._sessions.of(end["chat_id"])
+        has_gone_by = end["cause"] not in ("exception", "stop", "limit")
+        if owner and has_gone_by and (session or owner in self._states):
+            self.tools.forget_finished_of(owner, session)
 
     def _with_session_id(self, record: Record) -> Record:
         """In the place of its body's number, since this process knows its sessions by their IDs."""

@@ -65,7 +65,7 @@ class _StateLists:
             self._dumps[fingerprint := repr(dumped)] = dumped
             return fingerprint
 
-    def save(self, lists: dict[str, list[Message]], follows_on: bool) -> None:
+    def save(self, lists: dict[str, list[Message]], follows_on: bool, chat_id: str | None) -> None:
         """In one record, so that no crash can leave a part of it."""
         journal, changes = self._journal, {}
         if self._interruptions != journal.interruptions:  # the log may hold one save more than is known here
@@ -83,7 +83,7 @@ class _StateLists:
                 changes[name], record[name] = (0, new), self._pieces(logged or [], new, entries)
         self._dumps.clear()
         if record:
-            journal.append(journal.draft("saved_state", owner=self._owner, lists=record))
+            journal.append(journal.draft_in(chat_id, "saved_state", {"owner": self._owner, "lists": record}))
         for name, (known, new) in changes.items():
             self.logged.setdefault(name, [])[known:] = new
 
@@ -162,7 +162,7 @@ class SavedState:
             warnings.warn(text, RuntimeWarning, stacklevel=2)
             return None
 
-    async def save(self, seat: Seat, in_mid_chat: bool) -> None:
+    async def save(self, seat: Seat, in_mid_chat: bool, chat_id: str | None) -> None:
         recorder, follows_on = self._recorder, self._follows_on
         is_needed = recorder.can_be_resumed or (recorder.outcomes.is_live and not in_mid_chat)
         if not (self._works and is_needed and recorder.journal.usable):
@@ -175,7 +175,7 @@ class SavedState:
         outline = self._parted(state, (), lists)
         with recorder.journal as journal, journal.lock:
             if journal.usable:
-                self._lists.save(lists | {_OUTLINE: [{"content": outline}]}, follows_on)
+                self._lists.save(lists | {_OUTLINE: [{"content": outline}]}, follows_on, chat_id)
                 self._follows_on = True
         if self._lists.lost and not self._has_warned:
             self._has_warned = True

@@ -40,6 +40,12 @@ class _Start:
     session: Session | None
     is_running: bool = True
     outcome: Outcome | None = None
+    got_the_error: bool = False  # for an interrupted call, which is given once
+    is_left_over: bool = False  # its turn was lost, so that no later saved state holds its result
+
+    @property
+    def is_answered(self) -> bool:
+        return self.outcome is not None or self.got_the_error
 
     def is_within(self, owner: str) -> bool:
         return f"{self.call.agent}/".startswith(f"{owner}/")
@@ -74,16 +80,17 @@ class UnansweredTools:
             ended = {
                 one.call.seq for one in starts if one.is_at_hand_in(chat_id, question) and not one.is_running
             }
-            self.forget(
-                self.find(call.agent, call.tool, call.arguments, call.call_id, any_id, session, ended)
-            )
-            self._unanswered[call.seq] = _Start(
+            earlier = self.find(call.agent, call.tool, call.arguments, call.call_id, any_id, session, ended)
+            self._unanswered[call.seq] = made = _Start(
                 call, question, chat_id, self._outermost.get(chat_id, chat_id), is_guarded_code, session
             )
+            if earlier and record.get("not_run"):  # a crash may keep its result from being logged again
+                made.outcome = self._unanswered[earlier.seq].outcome
+            self.forget(earlier)
         elif kind == "approval_request":
             self._around[record["seq"]] = record.get("within")
         elif kind == "result" and (start := self._unanswered.get(record["of"])):
-            start.is_running = False
+            start.is_running, start.got_the_error = False, "interrupted" in record
             if not {"error", "interrupted"} & record.keys():
                 start.outcome = outcome_of(record, bodies)
         elif kind == "resume":
@@ -93,11 +100,7 @@ class UnansweredTools:
         elif kind == "chat_end":
             self._chat_ended(record, book)
         elif kind == "saved_state" and "within" not in record:  # or the turn around it would ask it again
-            # A team goes on from its saved state, and so must not repeat the tools that it ran since.
-            for start in list(starts):
-                may_be_anothers = start.session and start.session.agent == record["owner"]
-                if start.outcome and start.is_within(record["owner"]) and not may_be_anothers:
-                    self.forget(start.call)
+            self._state_saved(record["owner"], chat_id)
         elif kind == "send" and self._unanswered and "body" in record and record.get("via") != "publish":
             self.sent(record["agent"], bodies.message(record), chat_id, question)
         elif kind == "reply" and chat_id is None and self._unanswered:
@@ -109,6 +112,14 @@ class UnansweredTools:
     def end_process(self) -> None:
         for start in self._unanswered.values():
             start.is_running, start.open_chat = False, None
+            start.is_left_over = start.outermost_chat is not None
+
+    def _state_saved(self, owner: str, chat_id: str | None) -> None:
+        """A team goes on from its saved state, and so must not repeat the tools that it ran since."""
+        for start in list(self._unanswered.values()):
+            is_anothers = start.session and start.session.agent == owner and start.outermost_chat != chat_id
+            if start.is_answered and start.is_within(owner) and not (is_anothers or start.is_left_over):
+                self.forget(start.call)
 
     def made_anew(self, message: Message) -> None:
         """A model may give the very same call, with the same ID, for a new task."""
@@ -123,8 +134,11 @@ class UnansweredTools:
         for start in list(self._unanswered.values()):
             if start.open_chat == end["chat_id"]:
                 start.open_chat = None
-            is_over = start.outermost_chat == end["chat_id"] and "error" not in end and not start.question
-            if is_over and start.outcome and not _ends_in_a_call(book, start.call.agent):
+            if start.outermost_chat != end["chat_id"]:
+                continue
+            if "error" in end:
+                start.is_left_over = True
+            elif start.is_answered and not (start.question or _ends_in_a_call(book, start.call.agent)):
                 self.forget(start.call)
 
     def sent(
@@ -188,7 +202,7 @@ class UnansweredTools:
         """Those in chats that are over, of this agent or team and all within it."""
         for start in list(self._unanswered.values()):
             is_its = start.is_within(owner) and fits(start.session, session) and not start.question
-            if start.outcome and is_its and start.open_chat is None:
+            if start.is_answered and is_its and start.open_chat is None:
                 self.forget(start.call)
 
     def forget_started_at(self, seq: int) -> None:

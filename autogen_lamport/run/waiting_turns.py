@@ -40,7 +40,7 @@ class WaitingTurns:
                 cut_off.given or cut_off.given_before if cut_off else [],
             )
             self._in_open_chats.setdefault(record.get("chat_id"), {})[whose] = self._latest[whose]
-        elif kind == "chat_end":
+        elif kind in ("chat_end", "saved_state") and "chat_id" in record:
             self._in_open_chats.pop(record["chat_id"], None)
         elif (turn := self._latest.get(whose)) and record.get("within") == turn.seq:
             if kind == "receive":

@@ -48,6 +48,8 @@ def enter_session(scope: Scope, member: Member, session: Any) -> None:
             session.state |= preset
         elif not member.sessions:
             _warn_if_unnamed(member, key)
+        elif member.sessions.get(key, session) is not session:
+            _warn_if_logged(member, key)
     _keep(member, key, session)
     member.unsaved.add(key)
 
@@ -76,6 +78,16 @@ def _warn_if_unnamed(member: Member, key: str) -> None:
         text = (
             f"this session of {member.name} begins afresh, since the log holds another: "
             f'to go on with that one, use create_session(session_id="{logged.pop()}")'
+        )
+        warnings.warn(text, RuntimeWarning, stacklevel=2)
+
+
+def _warn_if_logged(member: Member, key: str) -> None:
+    """Without the plugin it would be empty too, so to fill it would change the chat."""
+    if key in member.host.sessions_in_the_log(member):
+        text = (
+            f'session "{key}" of {member.name} begins afresh, since its logged history went to an earlier '
+            "object: keep that one, or attach anew with each"
         )
         warnings.warn(text, RuntimeWarning, stacklevel=2)
 

@@ -67,7 +67,7 @@ class Replied(Folded, tag="reply"):
 class CallBegins(Folded, kw_only=True):
     """A `transparent` call is of an agent or a team, which a replay runs instead of serving its result.
 
-    A guarded one that was denied, or whose outcome was known already, is `not_run`.
+    A tool or guarded code that was denied, or whose outcome was known already, is `not_run`.
     """
 
     transparent: Flag = OPTIONAL

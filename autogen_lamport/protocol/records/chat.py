@@ -209,10 +209,14 @@ class History(Bookkeeping, tag="history"):
 
 
 class StateSaved(Bookkeeping, tag="saved_state"):
-    """The `lists` of an agent's or a team's state that have changed. The one named "" holds all the rest."""
+    """The `lists` of an agent's or a team's state that have changed. The one named "" holds all the rest.
+
+    An agent with sessions names the chat whose whole turn the state now holds.
+    """
 
     owner: Name
     lists: Chained[dict[str, ListPieces]]
+    chat_id: Id = OPTIONAL
 
 
 class ChatStart(AnyRecord, tag="chat_start"):

@@ -22,18 +22,15 @@ class Sessions:
 
     def __init__(self) -> None:
         self._of_chats: dict[str | None, Session] = {}
-        self.outermost: set[str | None] = set()  # the chats that are within no other of their session
 
     def add(self, record: Record) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
         if kind == "turn" and "session" in record:
             self._of_chats[chat_id] = Session(record["agent"], record["session"])
-            self.outermost.add(chat_id)
         elif kind == "chat_start" and (around := self.of(record.get("parent"))):
             self._of_chats[chat_id] = around
         elif kind == "chat_end":
             self._of_chats.pop(chat_id, None)
-            self.outermost.discard(chat_id)
 
     def of(self, chat_id: str | None) -> Session | None:
         return self._of_chats.get(chat_id)

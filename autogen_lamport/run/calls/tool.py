@@ -37,9 +37,9 @@ class ToolCall(GuardedCall):
         """The host's value for a result."""
 
     def request(self) -> Record:
-        return {"tool": self.tool, **self.asking(self.arguments)} | (
-            {"call_id": self.call_id} if self.call_id else {}
-        )
+        optional = {"call_id": self.call_id, "not_run": self._in_its_place is not None}
+        given = {key: value for key, value in optional.items() if value}
+        return {"tool": self.tool, **self.asking(self.arguments), **given}
 
     def load(self, outcome: Outcome) -> Any:
         return self.returned(outcome.body["content"], bool(outcome.fields.get("failed")))

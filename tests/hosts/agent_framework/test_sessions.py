@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 from agent_framework import Agent, AgentSession, ChatMiddleware
+from agent_framework.exceptions import ChatClientException
 from support.drivers.agent_framework import expert, in_a_row
 from support.logs import assert_clean, events
 from support.messages import calls
@@ -161,6 +162,48 @@ def test_a_session_with_another_random_id_begins_afresh_and_is_told_how_to_go_on
     with pytest.warns(RuntimeWarning, match=f'session_id="{anns.session_id}"'):
         assert talk("I am Bob", AgentSession()) == ["I am Bob"]
     assert talk(None if crashes else "Again", AgentSession(session_id=anns.session_id))[0] == "I am Ann"
+
+
+def test_a_second_object_for_a_logged_session_begins_afresh_and_says_so(model, log):
+    with lamport.attach(agent := expert("clerk"), log=log):
+        finish(agent.run("One", session=AgentSession(session_id="ann")))
+    with lamport.attach(agent := expert("clerk"), log=log, resume=True):
+        finish(agent.run("Two", session=AgentSession(session_id="ann")))
+        with pytest.warns(RuntimeWarning, match='session "ann" of clerk begins afresh'):
+            finish(agent.run("Three", session=AgentSession(session_id="ann")))
+    assert list(map(said_by_users, model.requests)) == [["One"], ["One", "Two"], ["Three"]]
+
+
+@pytest.mark.parametrize("task", ["Refund more", None])
+def test_a_session_that_was_saved_just_before_a_crash_has_nothing_left_over(model, log, task):
+    with lamport.attach((desk := Desk()).agent, log=log):
+        finish(desk.say("ann", "Refund ann"))
+    cut_after(log, "saved_state", -1)
+    with lamport.attach((desk := Desk("second")).agent, log=log, resume=True):
+        finish(desk.say("ann", task))
+    expected = (["Refund ann", task], ["ann"]) if task else (["Refund ann"], [])
+    assert (said_by_users(model.requests[-1]), desk.done) == expected
+
+
+@pytest.mark.parametrize("cut_off", ["saved_state", "turn", "model", "tool", 500])
+def test_a_workflows_tool_does_not_run_twice_if_going_on_is_cut_off_too(model, log, cut_off):
+    def process(task=None):
+        (desk := Desk()).customer = "ann"
+        with lamport.attach(root := in_a_row(desk.agent), log=log, resume=True):
+            return [output.text for output in finish(root.run(task)).get_outputs()], desk.done
+
+    process("Refund ann")
+    cut_after(log, "result", 2)
+    before, answer = log.read_text().count(f'"kind":"{cut_off}"'), model.answer
+    if cut_off == 500:
+        model.answer = lambda request: 500
+        with pytest.raises(ChatClientException):
+            process()
+        model.answer = answer
+    else:
+        process()
+        cut_after(log, cut_off, before + 1)
+    assert process() == (["Saw first refunded ann"], [])
 
 
 def test_a_slow_session_is_saved_however_many_have_come_since(model, log):

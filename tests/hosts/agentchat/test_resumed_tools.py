@@ -1,4 +1,4 @@
-"""An agent or a team that is a tool saves its own state, while its caller's turn may yet begin anew."""
+"""A state may be saved without a tool's result, while the turn that ran it may yet begin anew."""
 
 import uuid
 
@@ -43,3 +43,24 @@ def test_its_tool_does_not_run_twice_after_a_crash_in_the_callers_turn(model, lo
     process("Help")
     cut_after(log, "model", -1)
     assert (process(None), done) == ("Done", ["Refund"])
+
+
+@pytest.mark.parametrize("cut_off", ["saved_state", "turn", "tool"])
+def test_a_nested_teams_tool_does_not_run_twice_if_going_on_is_cut_off_too(model, log, cut_off):
+    def process(task=None):
+        def refund(task: str) -> str:
+            """Refunds."""
+            done.append(task)
+            return "refunded"
+
+        inner = RoundRobinGroupChat([assistant("clerk", tools=[refund])], max_turns=1, name="inner")
+        with lamport.attach(team := RoundRobinGroupChat([inner], max_turns=1), log=log, resume=True):
+            return finish(team.run(task=task)).messages[-1].content
+
+    model.answer, done = answer, []
+    process("Help")
+    cut_after(log, "result", 2)
+    before = log.read_text().count(f'"kind":"{cut_off}"')
+    process()
+    cut_after(log, cut_off, before + 1)
+    assert (process(), done) == ("refunded", ["Refund"])

@@ -9,24 +9,44 @@ import autogen_lamport as lamport
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 
 
+def process(log, *texts):
+    """Gives its refunds. None goes on with what was cut off."""
+
+    async def main():
+        async with lamport.attach(*shop.everyone, log=log, resume=True, repair=True):
+            for text in texts:
+                await (shop.say(text) if text else shop.go_on())
+
+    shop = Shop()
+    finish(main())
+    return shop.refunds
+
+
 @pytest.mark.parametrize("one_id", [False, True])
 @pytest.mark.parametrize("restarts", [False, True])
 def test_once_a_chat_has_gone_by_the_same_call_runs(model, log, restarts, one_id):
-    def process(*texts):
-        async def main():
-            async with lamport.attach(*shop.everyone, log=log, resume=True, repair=True):
-                for text in texts:
-                    await shop.say(text)
-
-        shop = Shop()
-        finish(main())
-        return shop.refunds
-
     def with_one_id(request):
         said = answer(request)
         return calls("call_0", tool="refund", amount=40) if isinstance(said, dict) else said
 
     model.answer = with_one_id if one_id else answer
-    process("Refund 40")
+    process(log, "Refund 40")
     cut_after(log, "result", 2)
-    assert (process("Hello") + process("Refund 40") if restarts else process("Hello", "Refund 40")) == [40]
+    processes = [["Hello"], ["Refund 40"]] if restarts else [["Hello", "Refund 40"]]
+    assert [amount for texts in processes for amount in process(log, *texts)] == [40]
+
+
+def test_the_error_for_an_interrupted_call_is_given_once_over_all_processes(model, log):
+    model.answer = answer
+    process(log, "Refund 40")
+    cut_after(log, "tool")
+    assert [process(log, text) for text in (None, "Refund 40", "Refund 40")] == [[], [40], [40]]
+
+
+def test_a_result_outlasts_a_crash_while_it_is_given_again(model, log):
+    model.answer = answer
+    process(log, "Refund 40")
+    cut_after(log, "result", 2)
+    process(log, None)
+    cut_after(log, "tool", -1)
+    assert (process(log, None), model.requests[-1]["messages"][-1]["content"]) == ([], "refunded 40")
