@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any
 
 from ..protocol.messages import Message
 from ..protocol.records.base import Record, outline, stored_message
@@ -28,9 +28,6 @@ class PublishingSeat(Seat):
 
 class PublishingHost(Host, ABC):
     """It is resumed from the state that was saved between two turns, so a turn that crashed begins anew."""
-
-    # Even after a clean close, as when shared objects become copies. A replay must then load too.
-    loading_changes_agents: ClassVar[bool] = False
 
     @abstractmethod
     async def read_state(self, seat: Any, in_mid_chat: bool, /) -> Any: ...
@@ -108,13 +105,13 @@ class PublishingHost(Host, ABC):
             for between in list(journal.rules.tool_calls.unanswered(None)):
                 for name in between - {None} if None in between else ():
                     self.recorder.guard.reconcile(None, str(name), Evidence(()), gate=True)
-        for seat in self.seats() if after_crash else ():
-            if seat.state:
-                seat.state.start_over()
+        if after_crash:
+            self.pass_a_clean_resume()
 
     def pass_a_clean_resume(self) -> None:
+        """Even then the next process lacked a turn that had failed, and had copies of shared objects."""
         for seat in self.seats():
-            if seat.state and self.loading_changes_agents:
+            if seat.state:
                 seat.state.start_over()
 
     def _attached(self, seats: list[Any]) -> None:
@@ -145,16 +142,22 @@ class PublishedMessages(Place):
     def take(self, seat: Seat, keys: Iterable[str]) -> None:
         """Receives those that are news to the agent. A team gives it the same again after a failed turn."""
         with self.journal as journal, journal.lock:
-            for send in filter(None, map(self.host.sends.get, () if journal.closed else keys)):
-                if send["agent"] != seat.name and not journal.rules.deliveries.has_taken(
-                    send["message_id"], seat.name
-                ):
+            for key in keys:
+                if self.is_news(seat, key):
+                    send = self.host.sends[key]
                     if self.recorder.resumption:  # its model has something new to answer
                         self.recorder.resumption.waiting_turns.forget((seat.name, self.session))
                     stamp = stamp_of(send, via="publish")
                     self.recorder.guard.receive(
                         seat.name, send["agent"], stored_message(send), self.chat_id, stamp
                     )
+
+    def is_news(self, seat: Seat, key: str) -> bool:
+        with self.journal as journal, journal.lock:
+            send = None if journal.closed else self.host.sends.get(key)
+            if send is None or send["agent"] == seat.name:
+                return False
+            return not journal.rules.deliveries.has_taken(send["message_id"], seat.name)
 
     def _waiting_turn(self, seat: Seat) -> WaitingTurn | None:
         resumption, whose = self.recorder.resumption, (seat.name, self.session)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Container
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from ..log.bodies import BodyReader
@@ -38,6 +39,7 @@ class _Start:
     outermost_chat: str | None
     is_code: bool
     session: Session | None
+    first_seq: int  # of the call that it stands in for, or its own
     is_running: bool = True
     outcome: Outcome | None = None
     got_the_error: bool = False  # for an interrupted call, which is given once
@@ -72,21 +74,7 @@ class UnansweredTools:
         kind, chat_id, starts = record["kind"], record.get("chat_id"), self._unanswered.values()
         is_guarded_code = kind == "code" and record.get("within") in self._around
         if is_guarded_code or (kind == "tool" and not record.get("transparent")):
-            arguments = bodies.message(record).get("content")
-            call = InterruptedCall(
-                record["agent"], record.get("tool", CODE), arguments, record.get("call_id"), record["seq"]
-            )
-            any_id = self._around.get(within := record.get("within"), within) is not None and bool(chat_id)
-            ended = {
-                one.call.seq for one in starts if one.is_at_hand_in(chat_id, question) and not one.is_running
-            }
-            earlier = self.find(call.agent, call.tool, call.arguments, call.call_id, any_id, session, ended)
-            self._unanswered[call.seq] = made = _Start(
-                call, question, chat_id, self._outermost.get(chat_id, chat_id), is_guarded_code, session
-            )
-            if earlier and record.get("not_run"):  # a crash may keep its result from being logged again
-                made.outcome = self._unanswered[earlier.seq].outcome
-            self.forget(earlier)
+            self._started(record, bodies.message(record).get("content"), question, session)
         elif kind == "approval_request":
             self._around[record["seq"]] = record.get("within")
         elif kind == "result" and (start := self._unanswered.get(record["of"])):
@@ -108,6 +96,28 @@ class UnansweredTools:
             finished = [start.call for start in starts if start.outcome]
             for call in finished if not _ends_in_a_call(book, record["agent"]) else ():
                 self.forget(call)
+
+    def _started(
+        self, record: Record, arguments: Any, question: Question | None, session: Session | None
+    ) -> None:
+        """It takes the place of the same call in an earlier try, but not of one in the same turn."""
+        agent, tool, call_id = record["agent"], record.get("tool", CODE), record.get("call_id")
+        chat_id, within, seq = record.get("chat_id"), record.get("within"), record["seq"]
+        any_id = self._around.get(within, within) is not None and bool(chat_id)
+        ended = {
+            one.call.seq
+            for one in self._unanswered.values()
+            if one.is_at_hand_in(chat_id, question) and not (one.is_running or (any_id and one.open_chat))
+        }
+        call = InterruptedCall(agent, tool, arguments, call_id, seq)
+        outermost, is_code = self._outermost.get(chat_id, chat_id), record["kind"] == "code"
+        start = _Start(call, question, chat_id, outermost, is_code, session, seq)
+        if earlier := self.find(agent, tool, arguments, call_id, any_id, session, ended):
+            replaced = self._unanswered.pop(earlier.seq)
+            start.first_seq = replaced.first_seq
+            if record.get("not_run"):  # a crash may keep its result from being logged again
+                start.outcome = replaced.outcome
+        self._unanswered[seq] = start
 
     def end_process(self) -> None:
         for start in self._unanswered.values():
@@ -172,7 +182,8 @@ class UnansweredTools:
         session: Session | None,
         among: Container[int] | None = None,
     ) -> InterruptedCall | None:
-        own = (one.call for one in self._unanswered.values() if fits(one.session, session))
+        in_order = sorted(self._unanswered.values(), key=attrgetter("first_seq"))
+        own = (one.call for one in in_order if fits(one.session, session))
         for call in (call for call in own if among is None or call.seq in among):
             if (call.agent, call.tool, call.arguments) == (agent, tool, arguments) and (
                 any_id or call.call_id == call_id

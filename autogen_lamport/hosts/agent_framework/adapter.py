@@ -34,7 +34,6 @@ def _wrap_client(kind: type) -> None:
 
 
 class Adapter(FrameworkHost, PublishingHost):
-    loading_changes_agents = True
     agents_in = staticmethod(everyone_in)
     own_name = staticmethod(own_name)
     secrets_of = staticmethod(secrets_of)

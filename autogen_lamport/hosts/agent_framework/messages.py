@@ -90,7 +90,8 @@ def set_out(host: Any, message: Any, refs: list[str]) -> Any:
 
 async def take(scope: Scope, seat: Any, refs: Iterable[str]) -> None:
     for ref in refs:
-        await scope.pace(seat)
-        scope.take(seat, [ref])
+        if scope.is_news(seat, ref):  # or a replay would wait for a tick that never came
+            await scope.pace(seat)
+            scope.take(seat, [ref])
         if isinstance(seat, Member):
             seat.last_ref = ref

@@ -112,6 +112,7 @@ class _AgentsTurn(Turn):
                 raise
             with self._scope:
                 self._scope.cancel_if_stopped("delivery", self._member)
+            await self._scope.save_state(self._member)
             yield Response(chat_message=stamps.placeholder(self._host, self._member.agent.name))
 
     async def _begin(self) -> None:

@@ -206,6 +206,30 @@ def test_a_workflows_tool_does_not_run_twice_if_going_on_is_cut_off_too(model, l
     assert process() == (["Saw first refunded ann"], [])
 
 
+@pytest.mark.parametrize("crashes_again", [False, True])
+def test_the_same_call_twice_in_a_turn_gets_both_results_in_order(model, log, crashes_again):
+    def process(task=None):
+        def refund(amount: int) -> str:
+            """Refunds."""
+            done.append(amount)
+            return f"refund {len(done)}"
+
+        with lamport.attach(agent := expert("clerk", refund), log=log, resume=True):
+            return finish(agent.run(task, session=AgentSession(session_id="ann"))).text
+
+    def answer(request):
+        results = [said["content"] for said in request["messages"] if said["role"] == "tool"]
+        return ", ".join(results) if len(results) == 2 else calls(uuid.uuid4().hex, tool="refund", amount=40)
+
+    model.answer, done = answer, []
+    process("Refund twice")
+    cut_after(log, "model", -1)
+    if crashes_again:
+        process()
+        cut_after(log, "model", -2)
+    assert (process(), done) == ("refund 1, refund 2", [40, 40])
+
+
 def test_a_slow_session_is_saved_however_many_have_come_since(model, log):
     async def main():
         desk = Desk()

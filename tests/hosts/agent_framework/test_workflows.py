@@ -5,6 +5,7 @@ import warnings
 import pytest
 from agent_framework import agent_middleware
 from support.logs import assert_clean, codes, events
+from support.refunds import cut_after
 from support.workflows import KINDS, Zoo
 
 import autogen_lamport as lamport
@@ -149,6 +150,19 @@ def test_an_orchestrator_that_cannot_be_checkpointed_still_works(model, stops):
             stop_before_the_chairs_model(zoo, run)
         assert zoo.run() == ([] if stops else bare)
     assert any("may note a message twice" in str(one.message) for one in warned) == stops
+
+
+def test_a_group_chat_that_crashed_twice_replays_in_its_order(model, log):
+    for task, crashes in (("Plan", True), (None, True), (None, False)):
+        before = log.read_text().count('"kind":"tool"') if log.exists() else 0
+        with lamport.attach((zoo := Zoo(model, "group")).root, log=log, resume=True), _quietly():
+            said = zoo.run(task)
+        if crashes:
+            cut_after(log, "tool", before + 1)
+    replay = lamport.replay((zoo := Zoo(model, "group")).root, log=log)
+    with replay, warnings.catch_warnings(record=True, action="always") as warned:
+        assert [zoo.run(task) for task in ("Plan", None, None)][-1] == said
+    assert not [one for one in warned if "recorded order" in str(one.message)]
 
 
 def _quietly():

@@ -64,3 +64,20 @@ def test_a_nested_teams_tool_does_not_run_twice_if_going_on_is_cut_off_too(model
     process()
     cut_after(log, cut_off, before + 1)
     assert (process(), done) == ("refunded", ["Refund"])
+
+
+def test_a_lone_agent_keeps_the_turn_that_a_stop_cut_short(model, log):
+    def process():
+        def refund(task: str) -> str:
+            """Refunds."""
+            run.stop()
+            return "refunded"
+
+        clerk = assistant("clerk", tools=[refund], reflect_on_tool_use=True)
+        with lamport.attach(clerk, log=log, resume=True) as run:
+            finish(clerk.run(task="Help"))
+
+    model.answer = answer
+    process()
+    process()
+    assert [said["content"] for said in model.requests[-1]["messages"][-2:]] == ["refunded", "Help"]

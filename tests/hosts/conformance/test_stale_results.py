@@ -43,6 +43,21 @@ def test_the_error_for_an_interrupted_call_is_given_once_over_all_processes(mode
     assert [process(log, text) for text in (None, "Refund 40", "Refund 40")] == [[], [40], [40]]
 
 
+@pytest.mark.parametrize("failing", [1, 2])
+def test_a_log_replays_whose_first_process_ended_in_a_models_error(model, log, failing):
+    async def replay():
+        async with lamport.replay(*(shop := Shop()).everyone, log=log):
+            with pytest.raises(Exception, match="500"):
+                await shop.say("Refund 40")
+            return await shop.say("Hello"), shop.refunds
+
+    model.answer = lambda request: 500 if len(model.bodies) == failing else answer(request)
+    with pytest.raises(Exception, match="500"):
+        process(log, "Refund 40")
+    process(log, "Hello")
+    assert finish(replay()) == ("You said: Hello", [])
+
+
 def test_a_result_outlasts_a_crash_while_it_is_given_again(model, log):
     model.answer = answer
     process(log, "Refund 40")
