@@ -101,6 +101,9 @@ class OutcomeSource:
     async def a_wait(self, agent: str | None) -> None:
         """The same, letting other tasks run."""
 
+    async def a_end_if_outrun(self, agent: str | None, before: str) -> None:
+        """Raises where another turn's error ended this one, `before` a tick or a call of that kind."""
+
     async def a_wait_for_cancellation(self, agent: str) -> None:
         """Where a timeout cut the recorded chat off here, waits for the program's timeout to do so again."""
 

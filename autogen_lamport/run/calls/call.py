@@ -179,6 +179,7 @@ class Call(LoggedCall, ABC):
             async for item in start():
                 yield item
             return
+        await self._recorder.outcomes.a_end_if_outrun(self.seat.name, self.kind)
         with closing(self._start()) as waits:
             for until, seconds in waits:
                 if isinstance(until, Future):

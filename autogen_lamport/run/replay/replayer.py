@@ -20,6 +20,7 @@ from ..recorder import Recorder
 from ..stops import Stop
 from .copying import Copier
 from .decisions import RecordedDecisions
+from .failed_branches import FailedBranches
 from .forks import ReplayedPart
 from .pacing import Pacer
 from .recorded_stops import RecordedStops
@@ -79,6 +80,8 @@ class Replayer(OutcomeSource):
         self._copier = Copier(recorder, self._recorded, self._script.decisions)
         self._decisions = RecordedDecisions(recorder, self._script, self._copier, self._next_within)
         self._pacer = Pacer(lambda: self._journal.count)
+        whole = [] if self._forks else self._recording.records  # in a fork, the other turns go on live
+        self._failed_branches = FailedBranches(whole, self._script, self._pacer)
         recorder.chats = sum(record["kind"] == "chat_start" for record in self._recording.records)
         recorder.roster.reserved = self._script.names_only_in_served_calls()
 
@@ -235,7 +238,16 @@ class Replayer(OutcomeSource):
             self._pacer.wait(lambda: self._is_due(agent))
 
     async def a_wait(self, agent: str | None) -> None:
+        await self.a_end_if_outrun(agent, "tick")
         await self._pacer.a_wait(lambda: self._is_due(agent))
+
+    async def a_end_if_outrun(self, agent: str | None, before: str) -> None:
+        with self._journal as journal, journal.lock:
+            place = journal.place()
+            was_ended = self._failed_branches.was_ended(place.chat_id, self._calls.get(place.within or 0))
+            if not was_ended or self.recorded_next(agent, place.chat_id):
+                return
+        await self._failed_branches.end_turn(place.chat_id, before, lambda: journal.usable)
 
     async def a_wait_for_cancellation(self, agent: str) -> None:
         with self._journal as journal, journal.lock:
@@ -372,6 +384,11 @@ class Replayer(OutcomeSource):
 
     async def a_wait_for(self, call: Record) -> None:
         await self._pacer.a_wait(lambda: self._is_applied(call))
+        if self._failed_branches.outlasted_its_chat(self._result_of(call)):
+            await self._failed_branches.end_turn(call["chat_id"], call["kind"], lambda: self._journal.usable)
+
+    def _result_of(self, call: Record) -> Record:
+        return self._script.results.get(self._calls.get(call["seq"], 0), {})
 
     def _is_applied(self, call: Record) -> bool:
         with self._journal as journal, journal.lock:
@@ -379,7 +396,10 @@ class Replayer(OutcomeSource):
                 return self._decisions.has_waited(call)
             if journal.usable and (resume := self._cut_off_calls.get(call["seq"])):
                 return self._script.is_done(resume) or self._script.is_at_a_resume
-            return not journal.usable or all(map(self._script.is_done, self.records_within(call)[-1:]))
+            is_complete = all(map(self._script.is_done, self.records_within(call)[-1:]))
+            return not journal.usable or (
+                is_complete and self._failed_branches.may_serve(self._result_of(call))
+            )
 
     def _copy(self, recorded: Record) -> None:
         self._stops.enact_before(recorded)

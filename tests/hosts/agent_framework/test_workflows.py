@@ -4,6 +4,7 @@ import warnings
 
 import pytest
 from agent_framework import agent_middleware
+from agent_framework.exceptions import ChatClientException
 from support.logs import assert_clean, codes, events
 from support.refunds import cut_after
 from support.workflows import KINDS, Zoo
@@ -163,6 +164,19 @@ def test_a_group_chat_that_crashed_twice_replays_in_its_order(model, log):
     with replay, warnings.catch_warnings(record=True, action="always") as warned:
         assert [zoo.run(task) for task in ("Plan", None, None)][-1] == said
     assert not [one for one in warned if "recorded order" in str(one.message)]
+
+
+@each_way
+@pytest.mark.parametrize("failing", [1, 2, 3])
+def test_an_error_in_one_of_two_branches_replays(model, log, failing, stream):
+    zoo, answer = Zoo(model, "concurrent"), model.answer
+    model.answer = lambda request: 500 if len(model.bodies) == failing else answer(request)
+    with lamport.attach(zoo.root, log=log), pytest.raises(ChatClientException, match="500"):
+        zoo.run(stream=stream)
+    zoo = Zoo(model, "concurrent")
+    with lamport.replay(zoo.root, log=log), pytest.raises(ChatClientException, match="500"):
+        zoo.run(stream=stream)
+    assert zoo.started == []
 
 
 def _quietly():
