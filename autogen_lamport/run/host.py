@@ -336,8 +336,8 @@ class Host:
     def restore(self, after_crash: bool) -> None:
         """A replay has passed a resume. New agents are about to take over, or the old ones were cut off."""
 
-    def pass_a_clean_resume(self) -> None:
-        """The same, where nothing was cut off, and the program may go on with the old agents."""
+    def reload_states(self) -> None:
+        """At every resume that a replay passes, since the program may go on with the old agents."""
 
     def apply_served(self, records: list[Record], histories: dict[HistoryKey, list[Message]]) -> None:
         """Gives the agents what happened within a call that a replay served instead of making."""

@@ -105,11 +105,9 @@ class PublishingHost(Host, ABC):
             for between in list(journal.rules.tool_calls.unanswered(None)):
                 for name in between - {None} if None in between else ():
                     self.recorder.guard.reconcile(None, str(name), Evidence(()), gate=True)
-        if after_crash:
-            self.pass_a_clean_resume()
 
-    def pass_a_clean_resume(self) -> None:
-        """Even then the next process lacked a turn that had failed, and had copies of shared objects."""
+    def reload_states(self) -> None:
+        """Even after a clean close, a new process lacks a failed turn, and has copies of shared objects."""
         for seat in self.seats():
             if seat.state:
                 seat.state.start_over()

@@ -10,7 +10,7 @@ from ...log.compare import is_compared
 from ...protocol.errors import LamportError
 from ...protocol.records.base import Record
 from .pacing import Pacer
-from .script import Script
+from .script import Script, was_cancelled
 
 _HEAD_START = 0.1  # seconds for the error to reach the host first
 
@@ -75,4 +75,4 @@ class FailedBranches:
 
 
 def _has_failed(record: Record) -> bool:
-    return "error" in record and not record["error"].endswith(".CancelledError")
+    return "error" in record and not was_cancelled(record)

@@ -25,7 +25,7 @@ from .forks import ReplayedPart
 from .pacing import Pacer
 from .recorded_stops import RecordedStops
 from .resumes import Resumes
-from .script import Script
+from .script import Script, was_cancelled
 from .settings import Settings
 from .wording import Wording
 
@@ -252,7 +252,7 @@ class Replayer(OutcomeSource):
     async def a_wait_for_cancellation(self, agent: str) -> None:
         with self._journal as journal, journal.lock:
             end = self.recorded_next(agent, journal.place().chat_id) if journal.usable else None
-        if end and end["kind"] == "chat_end" and end.get("error", "").endswith(".CancelledError"):
+        if end and end["kind"] == "chat_end" and was_cancelled(end):
             await self._pacer.until_cancelled(end["time"] - self._recording.header["time"])
 
     def _is_due(self, agent: str | None) -> bool:

@@ -130,8 +130,7 @@ class Resumes:
             for host in list(recorder.hosts.values()):
                 if was_cut_off:
                     host.restore(True)
-                else:
-                    host.pass_a_clean_resume()
+                host.reload_states()
         except CutOff:  # that process died too, and the next resume is due
             self._was_cut_off = True
         recorder.roster.vacate()

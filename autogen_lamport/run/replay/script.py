@@ -151,6 +151,10 @@ class Script:
         return met - _names_in(record for strand in self._strands.values() for record in strand)
 
 
+def was_cancelled(record: Record) -> bool:
+    return bool(record.get("error", "").endswith(".CancelledError"))
+
+
 def _left_waiting(records: list[Record]) -> tuple[set[int], set[int]]:
     """Each resume that found a call waiting, and the ends of the chats that were cancelled in that wait."""
     resumes: set[int] = set()
