@@ -210,10 +210,9 @@ def is_blank(message: Mapping[str, Any]) -> bool:
     content = message.get("content")
     if isinstance(content, str):
         return not content or content.isspace()
-    texts = texts_of(message)
-    return content is None or (
-        isinstance(content, list) and len(texts) == len(content) and not "".join(texts).strip()
-    )
+    if not isinstance(content, list):
+        return content is None
+    return len(texts := texts_of(message)) == len(content) and not "".join(texts).strip()
 
 
 def is_code_output(message: Mapping[str, Any]) -> bool:

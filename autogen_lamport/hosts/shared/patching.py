@@ -158,6 +158,7 @@ class ClassPatches:
     def __init__(self) -> None:
         self._installed: dict[tuple[type, str], _Patch] = {}
         self._watched: list[tuple[Any, str, type, _Patch]] = []  # the same, as each turn goes through them
+        self._names: set[str] = set()  # of all that it has ever wrapped
         self._hooked: dict[tuple[type, str], Any] = {}  # with what the class itself had there
         self._lock = new_lock()
         _ALL_CLASS_PATCHES.append(self)
@@ -166,6 +167,7 @@ class ClassPatches:
         if name in vars(kind) and (kind, name) not in self._installed:
             with self._lock:
                 patch = self._installed.setdefault((kind, name), _Patch(around, idle_under_a_tap))
+                self._names.add(name)
                 self._watched.append((vars(kind), name, kind, patch))
                 self._put_on_top(kind, name, patch)
 
@@ -196,12 +198,14 @@ class ClassPatches:
         """For objects without taps, whose method may be the first thing called after an unpatch."""
 
         def __getattribute__(this: Any, name: str) -> Any:
-            if name in names:
-                renew_class_patches(type(this), name)
-            found = own(this, name) if own else super(base, this).__getattribute__(name)  # type: ignore[arg-type]
-            return self._covered(this, name, found) if name in names else found
+            look_up = own or inherited(type(this))
+            if name not in names:
+                return look_up(this, name)
+            renew_class_patches(type(this), name)
+            return self._covered(this, name, look_up(this, name))
 
         own = vars(base).get("__getattribute__")
+        inherited: Any = functools.lru_cache(lambda kind: super(base, kind).__getattribute__)  # type: ignore[arg-type]
         self._hook(base, "__getattribute__", __getattribute__)
 
     def _covered(self, this: Any, name: str, found: Any) -> Any:
@@ -232,8 +236,8 @@ class ClassPatches:
 
     def cover_copies(self, kind: type, name: str) -> None:
         """A library may have put the method, as it was before our wrapper, on a subclass."""
-        owners = [each for each in kind.__mro__ if name in each.__dict__]
-        if len(owners) > 1 and (patch := self._first(owners, name)):
+        owners = [each for each in kind.__mro__ if name in each.__dict__] if name in self._names else []
+        if owners and (owners[0], name) not in self._installed and (patch := self._first(owners, name)):
             layers = _layers(owners[0].__dict__[name])
             if (
                 not any(layer is patch.wrapper for layer in layers)

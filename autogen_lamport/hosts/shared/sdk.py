@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -13,7 +13,7 @@ from ...run.calls.model import ModelCall
 from ...run.locks import new_lock
 from ...run.scope import innermost
 from ...run.stops import Halted
-from .patching import ClassPatches
+from .patching import Around, ClassPatches
 
 _MODULES = (
     "openai._base_client",
@@ -26,7 +26,7 @@ _MODULES = (
 _PATCHES = ClassPatches()
 _LOCK = new_lock()
 _HOOKED: set[str] = set()
-_IMPORTED: list[ModuleType] = []
+_METHODS: list[tuple[type, str, Around]] = []  # of the modules that are imported
 
 
 def _is_needed() -> bool:
@@ -40,29 +40,33 @@ def guard_sdks() -> None:
             _HOOKED.add(name)
             register_post_import_hook(_imported, name)
     with _LOCK:
-        if not _is_needed():
+        if _is_needed():
+            _guard()
+        else:
             _PATCHES.remove()
-            return
-        for module in _IMPORTED:
-            _guard(module)
 
 
 def _imported(module: ModuleType) -> None:
     with _LOCK:
-        _IMPORTED.append(module)
+        _METHODS.extend(_methods_in(module))
         if _is_needed():
-            _guard(module)
+            _guard()
 
 
-def _guard(module: ModuleType) -> None:
+def _guard() -> None:
+    for method in _METHODS:
+        _PATCHES.add(*method)
+
+
+def _methods_in(module: ModuleType) -> Iterator[tuple[type, str, Around]]:
     """No public hook sees every kind of request, and tracing libraries patch and unpatch `request`."""
     for name, kind in list(vars(module).items()):
         if name == "BaseClient":
-            _PATCHES.add(kind, "_build_request", _request)
-            _PATCHES.add(kind, "_process_response_data", _response)
+            yield kind, "_build_request", _request
+            yield kind, "_process_response_data", _response
         elif name.endswith("ConnectionManager"):
             for method in ("__enter__", "__aenter__", "enter"):
-                _PATCHES.add(kind, method, _request)
+                yield kind, method, _request
 
 
 def _request(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -145,4 +145,4 @@ def outline(record: Record) -> Record:
 
 def now() -> float:
     """In milliseconds' steps, which keeps lines short."""
-    return time.time() * 1000 // 1 / 1000
+    return int(time.time() * 1000) / 1000
