@@ -13,7 +13,7 @@ from typing import Any
 
 from ..log.v1 import list_name
 from ..protocol.errors import LogError
-from ..protocol.lists import difference, of_its_type
+from ..protocol.lists import OTHER_DICTS, difference, of_its_type
 from ..protocol.messages import Message
 from ..protocol.records.base import Record
 from ..protocol.values import SCALARS
@@ -25,7 +25,7 @@ _LIST = "$list"
 _OUTLINE = ""  # the name of the list that holds all the rest
 _DEEPEST_LIST = 40  # one below that is stored as part of what holds it
 _DEPTH_OF_PARTS = 2  # such as the states of a team's members, most of which a turn leaves as they are
-_RECENT_ENTRIES = 32
+_RECENT_ENTRIES = 256
 Keys = tuple[Any, ...]
 
 
@@ -187,24 +187,27 @@ class SavedState:
         self._lists.lost.clear()
 
     def _parted(self, state: Any, keys: Keys, lists: dict[str, list[Message]]) -> Any:
-        if type(state) is Unchanged and keys in self._parts:
+        kind, depth = type(state), len(keys)
+        if kind is Unchanged and keys in self._parts:
             return self._parts[keys]
-        if isinstance(state, list):
-            is_apart = type(state) is Growing or set(map(type, state)) == {dict}
+        if kind is not dict and isinstance(state, list):
+            is_apart = kind is Growing or (state and set(map(type, state)) == {dict})
             return self._apart(state, keys, lists) if is_apart else state
-        if isinstance(state, (dict, Mapping)) and len(keys) < _DEEPEST_LIST:
-            parted = dict(state.items())
-            for key, part in parted.items():
-                if type(part) not in SCALARS:
-                    parted[key] = self._parted(part, (*keys, key), lists)
+        if depth >= _DEEPEST_LIST or not (kind is dict or isinstance(state, (dict, Mapping))):
+            return state
+        parted = {**state}
+        for key, part in parted.items():
+            if type(part) not in SCALARS:
+                parted[key] = self._parted(part, (*keys, key), lists)
+        if kind in OTHER_DICTS:
             parted = of_its_type(state, parted)
-            parted = {_LIST: None, "escaped": parted} if _LIST in parted else parted
-            if len(keys) == _DEPTH_OF_PARTS:
-                parted = self._apart([{"content": parted}], keys, lists) | {"whole": True}
-            if isinstance(state, Part):
-                self._parts[keys] = parted
-            return parted
-        return state
+        if _LIST in parted:
+            parted = {_LIST: None, "escaped": parted}
+        if depth == _DEPTH_OF_PARTS:
+            parted = self._apart([{"content": parted}], keys, lists) | {"whole": True}
+        if kind is Part or kind is Unchanged:
+            self._parts[keys] = parted
+        return parted
 
     def _apart(self, entries: list[Message], keys: Keys, lists: dict[str, list[Message]]) -> Record:
         if keys not in self._numbers:

@@ -8,7 +8,7 @@ from typing import Any
 from ...protocol.lists import snapshot
 from ...protocol.values import SCALARS
 from ..port import Part
-from ..shared.dumps import Dumps, StateDumps
+from ..shared.dumps import Dumper
 from .payloads import DEEPEST, is_a_conversation, to_chat, to_state
 
 
@@ -30,19 +30,25 @@ def _said(message: Any) -> list[Any]:
 
 def _kept(message: Any) -> list[Any]:
     """Live views, which show any later edit."""
-    kept = [vars(message)]
+    kept = []
     for content in message.contents:
         kept += _fields_of(content)
-    return kept
+    return [*kept, vars(message)]  # last, since the host compares two contents by dumping both
 
 
-def prompt_follower(sends_items: bool) -> Dumps:
+def _identity(message: Any) -> tuple[int, ...]:
+    """The host copies a message for each request, but not its contents."""
+    return tuple(map(id, message.contents)) or (id(message),)
+
+
+def prompt_dumper(sends_items: bool) -> Dumper:
     """The host marks a message once it is history, which no model sees."""
-    return Dumps(partial(to_chat, sends_items=sends_items), _said, lambda message: snapshot(_said(message)))
+    dump = partial(to_chat, sends_items=sends_items)
+    return Dumper(dump, _said, lambda message: snapshot(_said(message)), _identity)
 
 
-def state_follower() -> StateDumps:
-    return StateDumps(to_state, _kept, lambda message: snapshot(_kept(message)))
+def state_dumper() -> Dumper:
+    return Dumper(to_state, _kept, lambda message: snapshot(_kept(message)), _identity)
 
 
 def as_it_is_now(value: Any, depth: int = 0) -> Any:

@@ -32,12 +32,12 @@ from ..port import (
     rules_of,
     scope_in,
 )
+from ..shared.dumps import Dumps
 from ..shared.parameters import parameters_in
 from ..shared.patching import copy_with
-from .changes import prompt_follower
 from .internals import secrets_of_client
 from .member import FrameworkHost
-from .payloads import from_chat, is_a_conversation, to_chat
+from .payloads import SHAPE, from_chat, is_a_conversation, to_chat
 from .streams import Final, as_given, items_of
 from .turns import running_turn
 
@@ -59,8 +59,9 @@ class ClientCall(ModelCall):
         self._options, self._session, self._sent = options, session, sent
         instructions = self._options.get("instructions")
         system = [Message("system", [str(instructions)])] if instructions else []
-        seat.prompts = getattr(seat, "prompts", None) or prompt_follower(not _is_for_responses(client))
-        self._said = seat.prompts.of([*system, *sent], {})
+        dumper = seat.host.prompt_dumpers[not _is_for_responses(client)]
+        seat.prompts = getattr(seat, "prompts", None) or Dumps(dumper)
+        self._said = seat.prompts.of([*system, *sent])
         super().__init__(seat, client, list(chain.from_iterable(self._said)))
 
     def to_send(self) -> list[Any]:
@@ -102,18 +103,15 @@ class ClientCall(ModelCall):
         return self.request_of("reply", self.messages, [parameters_in(given)], self._provider())
 
     def dump(self, value: Any) -> Outcome:
+        whole = value.to_dict()
         contents = [
-            one for message in value.messages if message.role == "assistant" for one in message.contents
+            one for said in whole["messages"] if said["role"] == "assistant" for one in said["contents"]
         ]
-        said = next(iter(to_chat(Message("assistant", contents))), {"content": None})
-        return Outcome({key: said[key] for key in ("content", "tool_calls") if key in said}, {})
-
-    def effects(self, value: Any) -> dict[str, Any]:
-        """The parts of a redacted one would get past `redact`."""
-        whole = value and (
-            value.to_dict() if not self.redacts else {"conversation_id": value.conversation_id}
-        )
-        return super().effects(value) | ({"response": whole} if whole else {})
+        said = next(iter(SHAPE.to_chat({"role": "assistant", "contents": contents})), {"content": None})
+        if self.redacts:  # its parts would get past `redact`
+            whole = {"conversation_id": value.conversation_id}
+        body = {key: said[key] for key in ("content", "tool_calls") if key in said}
+        return Outcome(body, {}, {"response": whole})
 
     def add_usage_of(self, value: Any) -> None:
         counts = value.usage_details or {}

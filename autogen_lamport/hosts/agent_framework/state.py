@@ -55,8 +55,20 @@ async def _state_of(executor: Any, name: str, reader: Reader) -> Any:
 
     if isinstance(session := getattr(executor, "_session", None), AgentSession):
         executor = copy_with(executor, _session=SimpleNamespace(to_dict=to_dict))
-    state, owner = await executor.on_checkpoint_save(), (name, "state")
-    return reader.unless_unchanged(owner, state, lambda: reader.stored(state, owner))
+    return reader.part(await executor.on_checkpoint_save(), (name, "state"))
+
+
+def _fields_of(message: Any) -> dict[str, Any]:
+    """Without the spans that it was sent in, which end with the process."""
+    data, asked = message.data, message.original_request_info_event
+    return {"data": data, "to": message.target_id, "asked": asked, "kind": type(data).__name__}
+
+
+def _messages_of(batch: Any) -> list[Any]:
+    if isinstance(batch, list):  # as older logs have it
+        return batch
+    pairs = zip(batch["messages"], batch["refs"], strict=True)
+    return [[one["data"], one["to"], one["asked"], refs.split(), one["kind"]] for one, refs in pairs]
 
 
 async def read_state(member: Member, in_mid_chat: bool) -> Any:
@@ -68,14 +80,16 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
     executors = member.executors = known or _executors(member)
     runner, under_way = member.agent._runner, member.host.under_way
 
-    def fields_of(message: Any) -> list[Any]:
-        """Without the spans that it was sent in, which end with the process."""
-        _, refs = under_way.get(id(message), (None, []))
-        asked = message.original_request_info_event
-        return [message.data, message.target_id, asked, refs, type(message.data).__name__]
-
     def with_refs(batches: dict[str, list[Any]]) -> dict[str, Any]:
-        return {source: list(map(fields_of, batch)) for source, batch in batches.items() if batch}
+        """Those stand apart, since the rest is often as in an earlier superstep."""
+        return {
+            source: {
+                "messages": list(map(_fields_of, batch)),
+                "refs": [" ".join(under_way.get(id(message), (None, []))[1]) for message in batch],
+            }
+            for source, batch in batches.items()
+            if batch
+        }
 
     states = {
         name: await _state_of(executor, name, reader)
@@ -96,8 +110,9 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
         "executors": member.unclaimed | states,
         "ids": {name: executor.id for name, executor in executors.items()},
         "runner": {  # each is logged only when it changes
-            name: reader.stored(part, (None, name))
-            for name, part in (("shared", shared), ("requests", requests), ("moving", moving))
+            "shared": reader.part(shared, (None, "shared")),
+            "requests": reader.part(requests, (None, "requests")),
+            "moving": reader.stored(moving, (None, "moving")),
         },
     }
 
@@ -136,7 +151,7 @@ async def load_state(member: Member, state: Any) -> None:
                     _message(data, ids[source], ids.get(to), asked),
                     refs,
                 )
-                for data, to, asked, refs, _ in batch
+                for data, to, asked, refs, _ in _messages_of(batch)
                 if to is None or to in ids
             ]
             for source, batch in batches.items()
@@ -160,6 +175,9 @@ async def load_state(member: Member, state: Any) -> None:
     member.agent._status = WorkflowRunState.IDLE_WITH_PENDING_REQUESTS if requests else WorkflowRunState.IDLE
     member.was_cut_off = moving["stopped"] or any(checkpoint.messages.values())
     sent = (
-        one for batches in (moving["sent"], *gathered.values()) for each in batches.values() for one in each
+        one
+        for batches in (moving["sent"], *gathered.values())
+        for batch in batches.values()
+        for one in _messages_of(batch)
     )
     member.lost_payload = next((kind for data, *_, kind in sent if type(data) is str and kind != "str"), None)

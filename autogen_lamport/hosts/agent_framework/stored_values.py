@@ -8,6 +8,8 @@ from functools import partial
 from typing import Any
 
 from agent_framework import (
+    AgentExecutorRequest,
+    AgentExecutorResponse,
     AgentResponse,
     AgentSession,
     ChatResponse,
@@ -19,15 +21,18 @@ from agent_framework import (
 
 from ...protocol.lists import same
 from ..port import Growing, Part, Unchanged
+from ..shared.dumps import StateDumps
 from ..shared.patching import copy_with
-from .changes import as_it_is_now, state_follower
+from .changes import as_it_is_now
 from .internals import everyone_in
 from .member import Member, Owner
 from .payloads import KEEP, is_a_conversation, translated
 
 _KIND = "$agent_framework"
+_SAID = "$said"
 _HOST = "agent_framework"
 _CLASSES = {kind.__name__: kind for kind in (Message, Content, AgentResponse, ChatResponse, AgentSession)}
+_ENVELOPES = {kind.__name__: kind for kind in (AgentExecutorRequest, AgentExecutorResponse)}
 
 
 class Reader:
@@ -36,7 +41,6 @@ class Reader:
     def __init__(self, member: Member, acted: Collection[str] | None) -> None:
         """Those that have `acted` since the last reading may have edited messages that others hold too."""
         self._member, self._acted = member, acted or ()
-        self._fresh: dict[int, Any] = {}
         self._is_unedited = acted is not None and not any(
             follower.was_edited()
             for (name, _), followers in member.lists.items()
@@ -53,14 +57,19 @@ class Reader:
         _, part = self._member.seen[owner] = as_it_is_now(value), Part(read())
         return part
 
+    def part(self, value: Any, owner: Owner) -> Part:
+        return self.unless_unchanged(owner, value, partial(self.stored, value, owner))
+
     def _following(self, owner: Owner) -> Callable[[str, list[Any]], Growing]:
         """Gives the dumps of each of its lists, and forgets the lists that it no longer has."""
         last = self._member.lists.get(owner, {})
         followers = self._member.lists[owner] = {}
 
         def dumps_of(key: str, messages: list[Any]) -> Growing:
-            followers[key] = follower = last[key] if key in last else state_follower()
-            return follower.of_kept(messages, self._fresh, self._is_unedited)
+            followers[key] = follower = (
+                last[key] if key in last else StateDumps(self._member.host.state_dumper)
+            )
+            return follower.of_kept(messages, self._is_unedited)
 
         return dumps_of
 
@@ -102,6 +111,8 @@ class _AsData:
                 key = self._keys[id(part)] = ".".join(map(str, path))
                 self.conversations[key] = self._dumps_of(key, part)
             return _tagged("conversation", self._keys[id(part)]) if id(part) in self._keys else KEEP
+        if kind in _ENVELOPES.values():
+            return _tagged(kind.__name__, translated(_fields_of(part), self.convert, path))
         if kind is WorkflowEvent and part.type == "request_info":
             data = translated(part.data, self.convert, path)
             return _tagged(
@@ -113,6 +124,23 @@ class _AsData:
             return KEEP
         answer = _structured_answer_in(part) if kind in (AgentResponse, ChatResponse) else None
         return _tagged(kind.__name__, part.to_dict()) | ({} if answer is None else {"answer": answer})
+
+
+def _fields_of(envelope: Any) -> dict[str, Any]:
+    """An answer's messages become a conversation, since the log has them in the others already."""
+    fields = dict(vars(envelope))
+    response: Any = fields.get("agent_response")
+    if type(response) is AgentResponse:
+        parsed = {"_value": _structured_answer_in(response), "_value_parsed": True}
+        fields |= {"agent_response": copy_with(response, messages=[], **parsed), _SAID: response.messages}
+    return fields
+
+
+def _envelope(kind: Any, fields: dict[str, Any]) -> Any:
+    if _SAID in fields:
+        fields["agent_response"].messages = fields.pop(_SAID)
+    vars(envelope := object.__new__(kind)).update(fields)
+    return envelope
 
 
 def _structured_answer_in(response: Any) -> Any:
@@ -141,6 +169,8 @@ def _restored_part(member: Member, conversations: Any, ids: dict[str, str], part
         key, source, data, kind = part["value"]
         data, source = translated(data, convert), ids.get(source, source)
         return WorkflowEvent.request_info(key, source, data, _response_type(member, kind))
+    if part[_KIND] in _ENVELOPES:
+        return _envelope(_ENVELOPES[part[_KIND]], translated(part["value"], convert))
     if part[_KIND] == "signal":
         module, name = part["value"]
         return object.__new__(vars(_loaded_modules_of_the_host()[module])[name])

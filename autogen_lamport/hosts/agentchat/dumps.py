@@ -14,7 +14,7 @@ from autogen_core import Image
 
 from ...protocol.lists import snapshot
 from ...protocol.messages import Message
-from ..shared.dumps import StateDumps
+from ..shared.dumps import Dumper
 
 _FOR_THE_LOG = ContextVar("autogen_lamport_dumping", default=False)
 _ENCODED: weakref.WeakKeyDictionary[Any, tuple[Any, str]] = weakref.WeakKeyDictionary()
@@ -38,11 +38,13 @@ def to_base64(original: Callable[[], str], image: Any, /) -> str:
     return encoded
 
 
-def follower(dump: Callable[[Any], Message]) -> StateDumps:
-    def copied(message: Any) -> dict[str, Any]:
-        return {name: _copy_of(value) for name, value in vars(message).items()}
+def dumper(dump: Callable[[Any], Message]) -> Dumper:
+    """Its copies are shallow, so have it `forget` before each use: a message may come again, changed."""
+    return Dumper(partial(dumped, dump), vars, _copied)
 
-    return StateDumps(partial(dumped, dump), vars, copied)
+
+def _copied(message: Any) -> dict[str, Any]:
+    return {name: _copy_of(value) for name, value in vars(message).items()}
 
 
 def _copy_of(value: Any) -> Any:

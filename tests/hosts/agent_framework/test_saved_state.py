@@ -271,6 +271,23 @@ def test_a_structured_answer_that_was_on_its_way_is_restored(model, log, said, t
         assert finish(workflow.run()).get_outputs() == [told]
 
 
+def test_an_answer_that_was_on_its_way_is_restored_whole(model, log):
+    def build():
+        @executor
+        async def note(given: AgentExecutorResponse, ctx: WorkflowContext[Never, str]) -> None:
+            seen.append((sorted(vars(given)), given.agent_response.to_dict(), texts(given.full_conversation)))
+
+        return chain(AgentExecutor(expert("a")), note)
+
+    seen = []
+    with lamport.attach(workflow := build(), log=log):
+        finish(workflow.run("Plan"))
+    cut_after(log, "saved_state", 2)
+    with lamport.attach(workflow := build(), log=log, resume=True):
+        finish(workflow.run())
+    assert (len(model.requests), seen[1]) == (1, seen[0])
+
+
 def test_a_resume_makes_copies_of_shared_messages_in_a_replay_too(model, log):
     def build():
         strategy = SummarizationStrategy(client=shared_client(), target_count=2, threshold=1)
@@ -327,6 +344,17 @@ def test_an_edit_within_a_content_is_logged_as_it_is_sent_and_restored(model, lo
     for request in (model.requests[-1]["messages"], logged):
         assert [message["content"] for message in request if message["role"] == "tool"] == [sent]
     assert talk("More", resume=True)[: len(kept)] == kept
+
+
+def test_a_message_that_is_edited_between_two_agents_is_logged_as_each_was_sent_it(model, log):
+    def mark(state):
+        extend(state.conversation[0], "!")
+
+    with lamport.attach(workflow := group([expert(name) for name in "abc"], 3, mark), log=log):
+        finish(workflow.run("Plan"))
+    logged = map(lamport.read(log).request, events(log, "model"))
+    for requests in ([request["messages"] for request in model.requests], logged):
+        assert [messages[1]["content"] for messages in requests] == ["Plan!", "Plan!!", "Plan!!!"]
 
 
 def test_the_key_of_a_conversation_is_redacted_as_it_is_spelt(log):
