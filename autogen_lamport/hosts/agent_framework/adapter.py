@@ -20,7 +20,7 @@ from ...protocol.messages import Message
 from ...protocol.records.base import Record
 from ..port import PublishingHost, Seat, subclasses
 from . import agents, going_on, models, state, tools, workflows
-from .changes import prompt_dumper, state_dumper
+from .changes import Followers
 from .internals import everyone_in, own_name, secrets_of
 from .member import PATCHES, FrameworkHost, Member
 from .messages import key_of
@@ -48,8 +48,7 @@ class Adapter(FrameworkHost, PublishingHost):
         self.said: dict[int, str] = {}  # the last send of each text, by `key_of`
         self.under_way: dict[int, tuple[Any, list[str]]] = {}  # the sends of each of a workflow's messages
         self.last_words: dict[str | None, dict[str, str]] = {}  # in each open chat, by their senders
-        self.state_dumper = state_dumper()
-        self.prompt_dumpers = {sends_items: prompt_dumper(sends_items) for sends_items in (False, True)}
+        self.followers = Followers()
         super().__init__(*run)
 
     def recall(self, sends: Iterable[tuple[Record, Message]]) -> None:

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ...protocol.lists import snapshot
+from agent_framework import Content
+
+from ...protocol.lists import same, snapshot
 from ...protocol.values import SCALARS
 from ..port import Part
-from ..shared.dumps import Dumper
+from ..shared.dumps import Dumps, StateDumps
 from .payloads import DEEPEST, is_a_conversation, to_chat, to_state
+
+_RECENT_TEXTS = 64
+OfAMessage = Callable[[Any], Any]
 
 
 def _fields_of(content: Any) -> list[Any]:
     fields = [vars(content)]
-    if content.items or content.function_call:
-        for inner in content.items or [content.function_call]:
-            fields += _fields_of(inner)
+    if inner := content.items or content.outputs or content.function_call:
+        for part in inner if isinstance(inner, list) else [inner]:
+            fields += _fields_of(part) if isinstance(part, Content) else ()
     return fields
 
 
@@ -36,19 +43,56 @@ def _kept(message: Any) -> list[Any]:
     return [*kept, vars(message)]  # last, since the host compares two contents by dumping both
 
 
-def _identity(message: Any) -> tuple[int, ...]:
-    """The host copies a message for each request, but not its contents."""
-    return tuple(map(id, message.contents)) or (id(message),)
+def _is_only_text(message: Any) -> bool:
+    return bool(message.contents) and all(content.type == "text" for content in message.contents)
 
 
-def prompt_dumper(sends_items: bool) -> Dumper:
-    """The host marks a message once it is history, which no model sees."""
-    dump = partial(to_chat, sends_items=sends_items)
-    return Dumper(dump, _said, lambda message: snapshot(_said(message)), _identity)
+def _is_bare_text(message: Any) -> bool:
+    extras = (content.annotations or content.additional_properties for content in message.contents)
+    return _is_only_text(message) and not (message.additional_properties or any(extras))
 
 
-def state_dumper() -> Dumper:
-    return Dumper(to_state, _kept, lambda message: snapshot(_kept(message)), _identity)
+class _Reader:
+    """A new message passes from list to list for a few turns, and a text is dumped once for them all.
+
+    Nothing else is, since `==` would miss True in the place of 1, or an edit within an object.
+    """
+
+    def __init__(self, dump: OfAMessage, fields: OfAMessage, is_text: OfAMessage) -> None:
+        self._dump, self._fields_of, self._is_text = dump, fields, is_text
+        self._recent: OrderedDict[tuple[int, ...], tuple[Any, Any]] = OrderedDict()
+
+    def __call__(self, message: Any) -> tuple[Any, Any]:
+        fields, key = (
+            self._fields_of(message),
+            tuple(map(id, message.contents)),
+        )  # the host's copies share them
+        if (known := self._recent.get(key)) and same(fields, known[1]):
+            return known
+        read = self._dump(message), snapshot(fields)
+        if self._is_text(message):
+            self._recent[key] = read
+            if len(self._recent) > _RECENT_TEXTS:
+                self._recent.popitem(last=False)
+        return read
+
+
+class Followers:
+    """Makes those of one run's lists."""
+
+    def __init__(self) -> None:
+        self._of_state = _Reader(to_state, _kept, _is_bare_text)
+        self._of_prompts = {
+            sends_items: _Reader(partial(to_chat, sends_items=sends_items), _said, _is_only_text)
+            for sends_items in (False, True)
+        }
+
+    def of_prompts(self, sends_items: bool) -> Dumps:
+        """The host marks a message once it is history, which no model sees."""
+        return Dumps(self._of_prompts[sends_items], _said)
+
+    def of_state(self) -> StateDumps:
+        return StateDumps(self._of_state, _kept)
 
 
 def as_it_is_now(value: Any, depth: int = 0) -> Any:

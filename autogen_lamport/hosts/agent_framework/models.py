@@ -32,12 +32,11 @@ from ..port import (
     rules_of,
     scope_in,
 )
-from ..shared.dumps import Dumps
 from ..shared.parameters import parameters_in
 from ..shared.patching import copy_with
 from .internals import secrets_of_client
 from .member import FrameworkHost
-from .payloads import SHAPE, from_chat, is_a_conversation, to_chat
+from .payloads import from_chat, is_a_conversation, to_chat
 from .streams import Final, as_given, items_of
 from .turns import running_turn
 
@@ -59,9 +58,9 @@ class ClientCall(ModelCall):
         self._options, self._session, self._sent = options, session, sent
         instructions = self._options.get("instructions")
         system = [Message("system", [str(instructions)])] if instructions else []
-        dumper = seat.host.prompt_dumpers[not _is_for_responses(client)]
-        seat.prompts = getattr(seat, "prompts", None) or Dumps(dumper)
-        self._said = seat.prompts.of([*system, *sent])
+        if not getattr(seat, "prompts", None):
+            seat.prompts = seat.host.followers.of_prompts(not _is_for_responses(client))
+        self._said = seat.prompts.of([*system, *sent], {})
         super().__init__(seat, client, list(chain.from_iterable(self._said)))
 
     def to_send(self) -> list[Any]:
@@ -103,15 +102,18 @@ class ClientCall(ModelCall):
         return self.request_of("reply", self.messages, [parameters_in(given)], self._provider())
 
     def dump(self, value: Any) -> Outcome:
-        whole = value.to_dict()
         contents = [
-            one for said in whole["messages"] if said["role"] == "assistant" for one in said["contents"]
+            one for message in value.messages if message.role == "assistant" for one in message.contents
         ]
-        said = next(iter(SHAPE.to_chat({"role": "assistant", "contents": contents})), {"content": None})
-        if self.redacts:  # its parts would get past `redact`
-            whole = {"conversation_id": value.conversation_id}
-        body = {key: said[key] for key in ("content", "tool_calls") if key in said}
-        return Outcome(body, {}, {"response": whole})
+        said = next(iter(to_chat(Message("assistant", contents))), {"content": None})
+        return Outcome({key: said[key] for key in ("content", "tool_calls") if key in said}, {})
+
+    def effects(self, value: Any) -> dict[str, Any]:
+        """The parts of a redacted one would get past `redact`."""
+        whole = value and (
+            value.to_dict() if not self.redacts else {"conversation_id": value.conversation_id}
+        )
+        return super().effects(value) | ({"response": whole} if whole else {})
 
     def add_usage_of(self, value: Any) -> None:
         counts = value.usage_details or {}

@@ -55,7 +55,8 @@ async def _state_of(executor: Any, name: str, reader: Reader) -> Any:
 
     if isinstance(session := getattr(executor, "_session", None), AgentSession):
         executor = copy_with(executor, _session=SimpleNamespace(to_dict=to_dict))
-    return reader.part(await executor.on_checkpoint_save(), (name, "state"))
+    state, owner = await executor.on_checkpoint_save(), (name, "state")
+    return reader.unless_unchanged(owner, state, lambda: reader.stored(state, owner))
 
 
 def _fields_of(message: Any) -> dict[str, Any]:
@@ -110,9 +111,8 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
         "executors": member.unclaimed | states,
         "ids": {name: executor.id for name, executor in executors.items()},
         "runner": {  # each is logged only when it changes
-            "shared": reader.part(shared, (None, "shared")),
-            "requests": reader.part(requests, (None, "requests")),
-            "moving": reader.stored(moving, (None, "moving")),
+            name: reader.stored(part, (None, name))
+            for name, part in (("shared", shared), ("requests", requests), ("moving", moving))
         },
     }
 

@@ -21,7 +21,6 @@ from agent_framework import (
 
 from ...protocol.lists import same
 from ..port import Growing, Part, Unchanged
-from ..shared.dumps import StateDumps
 from ..shared.patching import copy_with
 from .changes import as_it_is_now
 from .internals import everyone_in
@@ -41,6 +40,7 @@ class Reader:
     def __init__(self, member: Member, acted: Collection[str] | None) -> None:
         """Those that have `acted` since the last reading may have edited messages that others hold too."""
         self._member, self._acted = member, acted or ()
+        self._fresh: dict[int, Any] = {}
         self._is_unedited = acted is not None and not any(
             follower.was_edited()
             for (name, _), followers in member.lists.items()
@@ -57,19 +57,14 @@ class Reader:
         _, part = self._member.seen[owner] = as_it_is_now(value), Part(read())
         return part
 
-    def part(self, value: Any, owner: Owner) -> Part:
-        return self.unless_unchanged(owner, value, partial(self.stored, value, owner))
-
     def _following(self, owner: Owner) -> Callable[[str, list[Any]], Growing]:
         """Gives the dumps of each of its lists, and forgets the lists that it no longer has."""
         last = self._member.lists.get(owner, {})
         followers = self._member.lists[owner] = {}
 
         def dumps_of(key: str, messages: list[Any]) -> Growing:
-            followers[key] = follower = (
-                last[key] if key in last else StateDumps(self._member.host.state_dumper)
-            )
-            return follower.of_kept(messages, self._is_unedited)
+            followers[key] = follower = last[key] if key in last else self._member.host.followers.of_state()
+            return follower.of_kept(messages, self._fresh, self._is_unedited)
 
         return dumps_of
 
@@ -130,7 +125,7 @@ def _fields_of(envelope: Any) -> dict[str, Any]:
     """An answer's messages become a conversation, since the log has them in the others already."""
     fields = dict(vars(envelope))
     response: Any = fields.get("agent_response")
-    if type(response) is AgentResponse:
+    if type(response) is AgentResponse and is_a_conversation(response.messages):
         parsed = {"_value": _structured_answer_in(response), "_value_parsed": True}
         fields |= {"agent_response": copy_with(response, messages=[], **parsed), _SAID: response.messages}
     return fields

@@ -7,14 +7,13 @@ import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 from autogen_core import Image
 
 from ...protocol.lists import snapshot
 from ...protocol.messages import Message
-from ..shared.dumps import Dumper
+from ..shared.dumps import StateDumps
 
 _FOR_THE_LOG = ContextVar("autogen_lamport_dumping", default=False)
 _ENCODED: weakref.WeakKeyDictionary[Any, tuple[Any, str]] = weakref.WeakKeyDictionary()
@@ -38,13 +37,11 @@ def to_base64(original: Callable[[], str], image: Any, /) -> str:
     return encoded
 
 
-def dumper(dump: Callable[[Any], Message]) -> Dumper:
-    """Its copies are shallow, so have it `forget` before each use: a message may come again, changed."""
-    return Dumper(partial(dumped, dump), vars, _copied)
+def follower(dump: Callable[[Any], Message]) -> StateDumps:
+    def read(message: Any) -> tuple[Message, dict[str, Any]]:
+        return dumped(dump, message), {name: _copy_of(value) for name, value in vars(message).items()}
 
-
-def _copied(message: Any) -> dict[str, Any]:
-    return {name: _copy_of(value) for name, value in vars(message).items()}
+    return StateDumps(read, vars)
 
 
 def _copy_of(value: Any) -> Any:

@@ -29,7 +29,7 @@ from ..port import (
 from ..shared.dumps import Dumps
 from ..shared.parameters import parameters_in
 from ..shared.patching import with_argument
-from .dumps import dumper
+from .dumps import follower
 from .internals import clients_of, secrets_of_client
 from .member import AgentChatHost
 from .usage import book_usage
@@ -80,9 +80,7 @@ class ClientCall(ModelCall):
             "tool_choice": getattr(options.get("tool_choice"), "name", options.get("tool_choice")),
             "response_format": options.get("json_output"),
         }
-        requests = _REQUESTS.setdefault(self.seat, Dumps(dumper(_as_message)))
-        requests.dumper.forget()
-        messages = requests.of(list(self.messages))
+        messages = _REQUESTS.setdefault(self.seat, follower(_as_message)).of(list(self.messages), {})
         return self.request_of("reply", messages, [parameters_in(given)], self._provider())
 
     def dump(self, value: Any) -> Outcome:

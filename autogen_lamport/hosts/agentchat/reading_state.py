@@ -22,7 +22,7 @@ from autogen_core import AgentId, SingleThreadedAgentRuntime
 from ..port import Growing, PublishingHost, own_name
 from ..shared.dumps import StateDumps
 from ..shared.patching import copy_with
-from .dumps import dumper
+from .dumps import follower
 
 CONTEXT, WRAPPED, GRAPH = "own_context", "wrapped_agent", "graph"
 _STATELESS, _ASSISTANT, _CONTAINER, _TEAM = (
@@ -65,12 +65,10 @@ class StateReader:
     def __init__(self, host: PublishingHost) -> None:
         self._host = host
         self._lists: dict[tuple[str, ...], StateDumps] = {}
-        self._dumpers = {method: dumper(methodcaller(method)) for method in ("dump", "model_dump")}
 
     async def read(self, runner: Any, in_mid_chat: bool) -> Mapping[str, Any]:
         self._in_mid_chat = in_mid_chat
-        for each in self._dumpers.values():
-            each.forget()
+        self._fresh: dict[int, Any] = {}  # a new message is in the thread and in each buffer
         return await self._known(runner, ()) or await runner.save_state()
 
     async def _known(self, runner: Any, path: tuple[str, ...]) -> dict[str, Any] | None:
@@ -128,6 +126,8 @@ class StateReader:
     def _dumps(self, path: tuple[str, ...], messages: list[Any], method: str = "dump") -> Growing:
         """Only a context that has just been sent to a model is gone through before the chat's end."""
         if path not in self._lists:
-            self._lists[path] = StateDumps(self._dumpers[method])
+            self._lists[path] = follower(methodcaller(method))
         was_sent = path[-1] == "context" and len(messages) != len(self._lists[path])
-        return self._lists[path].of_kept(messages, is_unedited=self._in_mid_chat and not was_sent)
+        return self._lists[path].of_kept(
+            messages, self._fresh, is_unedited=self._in_mid_chat and not was_sent
+        )

@@ -198,14 +198,12 @@ class ClassPatches:
         """For objects without taps, whose method may be the first thing called after an unpatch."""
 
         def __getattribute__(this: Any, name: str) -> Any:
-            look_up = own or inherited(type(this))
-            if name not in names:
-                return look_up(this, name)
-            renew_class_patches(type(this), name)
-            return self._covered(this, name, look_up(this, name))
+            if name in names:
+                renew_class_patches(type(this), name)
+            found = own(this, name) if own else super(base, this).__getattribute__(name)  # type: ignore[arg-type]
+            return self._covered(this, name, found) if name in names else found
 
         own = vars(base).get("__getattribute__")
-        inherited: Any = functools.lru_cache(lambda kind: super(base, kind).__getattribute__)  # type: ignore[arg-type]
         self._hook(base, "__getattribute__", __getattribute__)
 
     def _covered(self, this: Any, name: str, found: Any) -> Any:

@@ -333,8 +333,8 @@ class Call(LoggedCall, ABC):
 
     def _succeed(self, value: Any, streamed: Message | None = None) -> Any:
         self.add_usage_of(value)
-        body, fields, effects = self.dump(value)
-        outcome = Outcome(body, fields, self.effects(value) | effects | (streamed or {}))
+        body, fields, _ = self.dump(value)
+        outcome = Outcome(body, fields, self.effects(value) | (streamed or {}))
         if edited := self._edited(outcome):
             return self._value_of(edited)
         if not self._end(outcome):

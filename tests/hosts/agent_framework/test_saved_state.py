@@ -11,9 +11,11 @@ from agent_framework import (
     Agent,
     AgentExecutor,
     AgentExecutorResponse,
+    AgentResponse,
     AgentSession,
     ChatMiddleware,
     CompactionProvider,
+    Content,
     Executor,
     InMemoryCheckpointStorage,
     InMemoryHistoryProvider,
@@ -187,7 +189,49 @@ def with_a_private_key():
     return chain(keep, tell)
 
 
+def passing_on(first, change, tell, through_the_state=False):
+    """Three supersteps, of which the second changes the value to one that `==` takes for the same."""
+
+    def step(name, make):
+        @executor(id=name)
+        async def pass_on(given: object, ctx: WorkflowContext[object, str]) -> None:
+            value = make(ctx.get_state("value") if through_the_state else given)
+            ctx.set_state("value", value if through_the_state else None)
+            await ctx.yield_output(value) if make is tell else await ctx.send_message(value)
+
+        return pass_on
+
+    return lambda: chain(step("a", lambda _: first()), step("b", change), step("c", tell)), ["Plan"]
+
+
+def marked_as_true(messages):
+    messages[0].additional_properties["seen"] = True
+    return [Message("user", ["More"]), *messages]
+
+
+def with_an_output():
+    output = Content.from_code_interpreter_tool_result(call_id="c1", outputs=[Content.from_text("long")])
+    return [Message("assistant", [output])]
+
+
+def trimmed(messages):
+    messages[0].contents[0].outputs[0].text = "trimmed"
+    return messages
+
+
 CASES = {
+    "an edit in a hosted tool's output": passing_on(
+        with_an_output, trimmed, lambda messages: messages[0].contents[0].outputs[0].text
+    ),
+    "a ranking in the shared state": passing_on(
+        lambda: {"ann": 1, "bob": 9}, lambda scores: dict(reversed(scores.items())), repr, True
+    ),
+    "True for 1 in the shared state": passing_on(lambda: 1, bool, repr, True),
+    "True for 1 in a message that is passed on": passing_on(
+        lambda: [Message("user", ["Plan"], additional_properties={"seen": 1})],
+        marked_as_true,
+        lambda messages: repr(messages[1].additional_properties),
+    ),
     "a new order of keys": keeping(lambda: dict.fromkeys("abcdefg"), rotate),
     "True for 1": keeping(lambda: [1], lambda kept, left: left == "an" and kept.__setitem__(0, True)),
     "a message by itself": keeping(lambda: Message("user", ["v"]), extend, lambda kept: kept.text),
@@ -271,13 +315,23 @@ def test_a_structured_answer_that_was_on_its_way_is_restored(model, log, said, t
         assert finish(workflow.run()).get_outputs() == [told]
 
 
-def test_an_answer_that_was_on_its_way_is_restored_whole(model, log):
+class OwnMessage(Message):
+    TYPE = "message"
+
+
+@pytest.mark.parametrize("kind", [Message, OwnMessage])
+def test_an_answer_that_was_on_its_way_is_restored_whole(log, kind):
     def build():
+        @executor
+        async def answer(_: str, ctx: WorkflowContext[AgentExecutorResponse]) -> None:
+            response = AgentResponse(messages=[kind("assistant", ["Done"])], response_id="r1")
+            await ctx.send_message(AgentExecutorResponse("a", response, history("Ann", 1)))
+
         @executor
         async def note(given: AgentExecutorResponse, ctx: WorkflowContext[Never, str]) -> None:
             seen.append((sorted(vars(given)), given.agent_response.to_dict(), texts(given.full_conversation)))
 
-        return chain(AgentExecutor(expert("a")), note)
+        return chain(answer, note)
 
     seen = []
     with lamport.attach(workflow := build(), log=log):
@@ -285,7 +339,7 @@ def test_an_answer_that_was_on_its_way_is_restored_whole(model, log):
     cut_after(log, "saved_state", 2)
     with lamport.attach(workflow := build(), log=log, resume=True):
         finish(workflow.run())
-    assert (len(model.requests), seen[1]) == (1, seen[0])
+    assert seen == [seen[0]] * 2
 
 
 def test_a_resume_makes_copies_of_shared_messages_in_a_replay_too(model, log):
@@ -355,6 +409,18 @@ def test_a_message_that_is_edited_between_two_agents_is_logged_as_each_was_sent_
     logged = map(lamport.read(log).request, events(log, "model"))
     for requests in ([request["messages"] for request in model.requests], logged):
         assert [messages[1]["content"] for messages in requests] == ["Plan!", "Plan!!", "Plan!!!"]
+
+
+def test_a_call_that_is_edited_between_two_agents_is_logged_as_each_was_sent_it(model, log):
+    call = Content.from_function_call("c1", "add", arguments={"a": 1})
+    given = [Message("assistant", [call]), Message("tool", [Content.from_function_result("c1", result="1")])]
+    with lamport.attach(first := expert("a"), second := expert("b"), log=log):
+        finish(first.run(given))
+        call.arguments["a"] = True
+        finish(second.run(given))
+    logged = map(lamport.read(log).request, events(log, "model"))
+    said = [messages[1]["tool_calls"][0]["function"]["arguments"] for messages in logged]
+    assert said == ['{"a": 1}', '{"a": true}']
 
 
 def test_the_key_of_a_conversation_is_redacted_as_it_is_spelt(log):
