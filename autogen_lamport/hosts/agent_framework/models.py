@@ -110,10 +110,12 @@ class ClientCall(ModelCall):
 
     def effects(self, value: Any) -> dict[str, Any]:
         """The parts of a redacted one would get past `redact`."""
-        whole = value and (
-            value.to_dict() if not self.redacts else {"conversation_id": value.conversation_id}
-        )
-        return super().effects(value) | ({"response": whole} if whole else {})
+        if not value:
+            return super().effects(value)
+        kept = {"response": {"conversation_id": value.conversation_id} if self.redacts else value.to_dict()}
+        if self.redacts and len(value.messages) != 1:  # each is a text of its own in the next request too
+            kept["said"] = [said for message in value.messages for said in to_chat(message)]
+        return super().effects(value) | kept
 
     def add_usage_of(self, value: Any) -> None:
         counts = value.usage_details or {}
@@ -137,8 +139,10 @@ class ClientCall(ModelCall):
 
     def load(self, outcome: Outcome) -> Any:
         self.is_half_done = "cancelled" in outcome.fields
-        fields = {"messages": [from_chat(outcome.body)], **outcome.effects.get("response", {})}
+        fields = dict(outcome.effects.get("response", {}))
         fields.pop("type", None)
+        if "messages" not in fields:
+            fields["messages"] = list(map(from_chat, outcome.effects.get("said", [outcome.body])))
         return ChatResponse(**fields, response_format=self._options.get("response_format"))
 
     def stream_again(self, outcome: Outcome) -> list[Any]:

@@ -40,14 +40,33 @@ def to_state(message: Any) -> dict[str, Any]:
 
 
 def from_chat(said: dict[str, Any]) -> Any:
-    """For what a repair or an edit has made, which is only ever text, calls and results."""
+    """For what a repair or an edit has made, and for a redacted reply, of which the log has no more."""
     if said.get("role") == "tool":
         return Message("tool", [Content.from_function_result(said["tool_call_id"], result=said["content"])])
-    contents = [Content.from_text(as_text(said["content"]))] if said.get("content") is not None else []
+    content = said.get("content")
+    contents = list(
+        map(_from_part, content if isinstance(content, list) else [] if content is None else [content])
+    )
     contents += [
         Content.from_function_call(one["id"], **one["function"]) for one in said.get("tool_calls", ())
     ]
     return Message(said.get("role", "assistant"), contents, author_name=said.get("name"))
+
+
+def _from_part(part: Any) -> Any:
+    kind = part.get("type") if isinstance(part, dict) else None
+    if kind is None:
+        return Content.from_text(as_text(part))
+    if kind == "thinking":
+        return Content.from_text_reasoning(text=part["thinking"])
+    if kind == "image_url":
+        uri = part["image_url"]["url"]
+        return Content("data" if uri.startswith("data:") else "uri", uri=uri, media_type="image/*")
+    if kind == "hosted_call":
+        return Content("function_call", call_id=kind, name=part["name"], arguments=part["input"], hosted=True)
+    if kind == "hosted_result":
+        return Content.from_function_result("hosted_call", result=part["text"])
+    return Content.from_dict(part)
 
 
 def content_of(message: Any) -> Any:

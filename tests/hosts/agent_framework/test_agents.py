@@ -179,3 +179,38 @@ def test_one_run_holds_agents_of_both(model, log, outer):
         model.answer = lambda asked: ("tools" not in asked and run.stop(), answer(asked))[1]
         talk()
     assert (len(model.bodies), lamport.check("stopped").ok) == (2, True)
+
+
+REPLIES = {
+    "reasoning": lambda: [[Content.from_text_reasoning(text="Ann asks"), "For Ann"]],
+    "bare reasoning": lambda: [[Content.from_text_reasoning(text=""), "For Ann"]],
+    "two texts": lambda: [["For Ann", "and Bob"]],
+    "two messages": lambda: [["For Ann"], ["and Bob"]],
+    "no message": lambda: [],
+    "an image": lambda: [["For Ann", Content.from_data(b"picture", "image/png")]],
+    "a hosted tool": lambda: [
+        [
+            Content("function_call", call_id="h1", name="search", arguments="Ann", hosted=True),
+            Content.from_function_result("h1", result="Ann is here"),
+            Content.from_hosted_file("file-1"),
+            "For Ann",
+        ]
+    ],
+}
+
+
+@pytest.mark.parametrize("reply", REPLIES.values(), ids=REPLIES)
+def test_a_redacted_reply_that_is_more_than_a_text_replays(log, reply):
+    class Client(BaseChatClient):
+        async def _inner_get_response(self, **_):
+            asked.append(1)
+            return ChatResponse(messages=[Message("assistant", contents) for contents in reply()])
+
+    def talk(begin):
+        session = (agent := Agent(Client(), name="a")).create_session()
+        with begin(agent, log=log, redact=lambda text: text.replace("Ann", "X")):
+            return [asyncio.run(agent.run(task, session=session)).text for task in ("One", "Two")]
+
+    asked = []
+    assert [text.replace("Ann", "X") for text in talk(lamport.attach)] == talk(lamport.replay)
+    assert (len(asked), "Ann" in log.read_text()) == (2, False)
