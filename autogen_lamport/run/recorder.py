@@ -6,7 +6,7 @@ import secrets
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -199,10 +199,11 @@ class Recorder:
             host.settle()
 
     @contextmanager
-    def held_chat(self) -> Iterator[None]:
+    def held_chat(self, is_outermost: bool) -> Iterator[None]:
+        """An inner one too, since a task of its own may outlive the chat around it."""
         let_go = self.hold()
         try:
-            with self.outcomes.outermost():
+            with self.outcomes.outermost() if is_outermost else nullcontext():
                 yield
         finally:
             let_go()

@@ -39,7 +39,7 @@ class Scope(DirectMessages, PublishedMessages, Asking):
 
     def outermost(self) -> AbstractContextManager[None]:
         """Around a chat or a turn. It may end that early and silently, where a recorded crash did."""
-        return self.recorder.held_chat() if self.recorder.holds_chats and self.is_outermost else _NO_CONTEXT
+        return self.recorder.held_chat(self.is_outermost) if self.recorder.holds_chats else _NO_CONTEXT
 
     def held(self) -> Callable[[], None]:
         """For work that the host goes on with after its chat. Call what it gives once that is over."""
@@ -158,8 +158,13 @@ class Scope(DirectMessages, PublishedMessages, Asking):
             recorded = self.recorder.outcomes.recorded_next(manager.name, self.chat_id) if by_chance else None
             if recorded and recorded.get("by_chance"):
                 names = [recorded["peer"]]
-            for name in () if journal.closed else names:
-                record = journal.draft_in(self.chat_id, "speaker", {"agent": manager.name, "peer": name})
+            names = list(names)
+            for at in range(0 if journal.closed else len(names)):
+                # Several may come from a set, whose order differs from process to process.
+                recorded = self.recorder.outcomes.recorded_next(manager.name, self.chat_id)
+                if recorded and recorded.get("peer") in names[at + 1 :]:
+                    names.insert(at, names.pop(names.index(recorded["peer"], at)))
+                record = journal.draft_in(self.chat_id, "speaker", {"agent": manager.name, "peer": names[at]})
                 journal.append(record | {"by_chance": True} if by_chance else record)
         return names
 
