@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ..log.bodies import BodyReader
 from ..log.rebuilding import HistoryKey
+from ..protocol.errors import LamportError
 from ..protocol.messages import Message
 from ..protocol.records.base import VERSION, Record
 from ..protocol.values import describe, safe_name
@@ -26,6 +27,10 @@ _OUTCOME_FIELDS = (
     "verdict",
     "edited",
 )
+
+
+class Outrun(LamportError):
+    """Ends a replayed turn that ran beside one that failed. The program gets that one's error."""
 
 
 class Outcome(NamedTuple):

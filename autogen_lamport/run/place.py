@@ -13,6 +13,7 @@ from ..protocol.rules.sessions import Session
 from .call_log import LoggedCall
 from .finished_calls import Finished
 from .journal import CURRENT, Journal
+from .outcomes import Outrun
 from .recorder import Recorder
 from .requests import RequestSeries
 from .stops import Stop
@@ -101,7 +102,7 @@ class Place:
 
     def keep(self, error: Exception) -> None:
         """A team passes on only an error's text, so the first of ours waits here to be raised."""
-        if self.chat and not self.chat.error:
+        if self.chat and not self.chat.error and not isinstance(error, Outrun):
             self.chat.error = error
 
     @property

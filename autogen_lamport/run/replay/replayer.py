@@ -154,6 +154,9 @@ class Replayer(OutcomeSource):
             recorded = next(
                 (turn for turn in waiting if self._recorded.same(turn, self._actual, actual)), recorded
             )
+        within = self._calls.get(actual.get("within", 0))
+        if self._failed_branches.is_winding_up(actual.get("chat_id"), within, recorded):
+            return
         is_tick = KINDS[actual["kind"]].is_tick
         if is_tick and not script.is_due(recorded) and self._pacer.alone():
             raise self._diverge(script.next_of_all, actual)
