@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from ...log.compare import is_compared
 from ...protocol.records.base import Record
+from ...protocol.records.kinds import CALLS, KINDS
 from ..outcomes import Outrun
 from .pacing import Pacer
 from .script import Script, was_cancelled
@@ -21,6 +22,7 @@ class _Failure:
     path: set[int]  # the turns and calls that it went out through
     end: Record
     meanwhile: list[Record]  # what the other turns did before the chat ended
+    caught: set[int]  # the errors that those went on from
     was_served: bool = False
 
 
@@ -57,61 +59,89 @@ class FailedBranches:
         return path
 
     def _add(self, end: Record, records: list[Record]) -> None:
-        if not (_has_failed(end) and (result := self._cause_among(records))):
+        if not (_has_failed(end) and (uncaught := self._uncaught_among(records))):
             return
-        path = self._path_of(result)
+        path = self._path_of(result := uncaught[0])
         if all(one["within"] in path for one in records):
             return
         steps = [one for one in records if one["kind"] != "result" and "error" not in one]
-        failure = _Failure(result, path, end, [one for one in steps if one["within"] not in path])
+        meanwhile = [one for one in steps if one["within"] not in path]
+        caught = {one["seq"] for one in records if _has_failed(one)} - {one["seq"] for one in uncaught}
+        failure = _Failure(result, path, end, meanwhile, caught)
         for chat_id in {end["chat_id"], *(one.get("chat_id") for one in records)}:
             if (inner := self._failures.get(chat_id)) is None or inner.result is result:
                 self._failures[chat_id] = failure
 
-    def _cause_among(self, records: list[Record]) -> Record | None:
-        """The first error that nothing around it has gone on from."""
+    def _uncaught_among(self, records: list[Record]) -> list[Record]:
+        """The calls' errors that nothing around them has gone on from."""
         steps = (one for one in records if "error" not in one and one["kind"] != "turn")
         last = {step["within"]: step["seq"] for step in steps}
-        for result in (one for one in records if one["kind"] == "result" and _has_failed(one)):
-            went_on = any(last.get(seq, 0) > result["seq"] for seq in self._path_of(result))
-            if not (went_on or result["within"] in self._script.in_served_calls):
-                return result
-        return None
+        errors = (one for one in records if one["kind"] == "result" and _has_failed(one))
+        return [
+            error
+            for error in errors
+            if error["within"] not in self._script.in_served_calls
+            and all(last.get(seq, 0) < error["seq"] for seq in self._path_of(error))
+        ]
 
-    def was_ended(self, chat_id: str | None, within: int | None) -> bool:
-        """Whether this turn, if it has nothing more in the log, was ended by another's error."""
-        failure = self._failures.get(chat_id)
-        return bool(failure and within and within not in failure.path)
+    def _around(self, within: int | None) -> _Failure | None:
+        """That which has ended this turn or call, once it has nothing more in the log."""
+        if not (within and self._failures):
+            return None
+        failure = self._failures.get(self._records[within - 1].get("chat_id"))
+        return failure if failure and within not in failure.path else None
 
-    def outlasted_its_chat(self, result: Record) -> bool:
-        failure = self._failures.get(result.get("chat_id"))
-        return bool(failure and "error" in result and result["seq"] > failure.end["seq"])
+    def was_ended(self, within: int | None) -> bool:
+        return self._around(within) is not None
 
-    def is_winding_up(self, chat_id: str | None, within: int | None, recorded: Record | None) -> bool:
-        """Whether what the turn logs here comes of `end_turn`, and so is in no recording."""
-        is_past_its_log = recorded is None or self.outlasted_its_chat(recorded)
-        return is_past_its_log and self.was_ended(chat_id, within) and self._failures[chat_id].was_served
+    def is_past_its_log(self, within: int | None, actual: Record, recorded: Record | None) -> bool:
+        """Whether a turn logs this on its way to being ended, or out. That comes before any tick or call."""
+        is_unrecorded = recorded is None or _was_given_up(recorded)
+        is_a_step = actual["kind"] in CALLS or KINDS[actual["kind"]].is_tick
+        return is_unrecorded and not is_a_step and self.was_ended(within)
 
     def may_serve(self, result: Record) -> bool:
-        """The error waits for the other turns, and any later one for that."""
+        """The error waits for the other turns, and any later one that is not caught for that."""
         failure = self._failures.get(result.get("chat_id"))
         if failure is None or "error" not in result or result["seq"] < failure.result["seq"]:
             return True
         if result is failure.result:
             failure.was_served = all(map(self._script.is_done, failure.meanwhile))
+        return failure.was_served or result["seq"] in failure.caught
+
+    async def hold_back(self, result: Record, call: Record, is_usable: Callable[[], bool]) -> None:
+        """An error that came of the chat's end, or after it, must not reach the host before its cause."""
+        failure = self._failures.get(result.get("chat_id"))
+        if failure is None or "error" not in result or result["seq"] <= failure.result["seq"]:
+            return
+        is_late = was_cancelled(result) or result["seq"] > failure.end["seq"]
+        if is_late and await self._has_ended(failure, is_usable) and _was_given_up(result):
+            raise _end_of(failure, call["chat_id"], call["kind"])
+
+    async def end_turn(
+        self, within: int | None, chat_id: str | None, before: str, is_usable: Callable[[], bool]
+    ) -> None:
+        """A host may not cancel it, and notice the error only once this turn has moved."""
+        if (failure := self._around(within)) and await self._has_ended(failure, is_usable):
+            raise _end_of(failure, chat_id, before)
+
+    async def _has_ended(self, failure: _Failure, is_usable: Callable[[], bool]) -> bool:
+        await self._pacer.a_wait(lambda: failure.was_served or not is_usable())
+        for _ in range(_HEAD_START if failure.was_served else 0):
+            await asyncio.sleep(0.001)
         return failure.was_served
 
-    async def end_turn(self, chat_id: str | None, before: str, is_usable: Callable[[], bool]) -> None:
-        """A host may not cancel it, and notice the error only once this turn has moved."""
-        failure = self._failures[chat_id]
-        await self._pacer.a_wait(lambda: failure.was_served or not is_usable())
-        if failure.was_served:
-            for _ in range(_HEAD_START):
-                await asyncio.sleep(0.001)
-            # An agent hangs if its tool is cancelled, and so does a team within its turn.
-            if before == "tool" or chat_id != failure.end["chat_id"]:
-                raise Outrun("another turn's error has ended this chat")
-            raise asyncio.CancelledError
+
+def _end_of(failure: _Failure, chat_id: str | None, before: str) -> BaseException:
+    """An agent hangs if its tool is cancelled, and so does a team within its turn."""
+    if before == "tool" or chat_id != failure.end["chat_id"]:
+        return Outrun("another turn's error has ended this chat")
+    return asyncio.CancelledError()
+
+
+def _was_given_up(record: Record) -> bool:
+    """By a run that was closed before the call had ended."""
+    return record["kind"] == "result" and str(record.get("error")).endswith(".LamportError")
 
 
 def _has_failed(record: Record) -> bool:

@@ -155,7 +155,8 @@ class Replayer(OutcomeSource):
                 (turn for turn in waiting if self._recorded.same(turn, self._actual, actual)), recorded
             )
         within = self._calls.get(actual.get("within", 0))
-        if self._failed_branches.is_winding_up(actual.get("chat_id"), within, recorded):
+        if within and self._failed_branches.is_past_its_log(within, actual, recorded):
+            self._calls[actual["seq"]] = within  # so is all that it holds
             return
         is_tick = KINDS[actual["kind"]].is_tick
         if is_tick and not script.is_due(recorded) and self._pacer.alone():
@@ -247,10 +248,10 @@ class Replayer(OutcomeSource):
     async def a_end_if_outrun(self, agent: str | None, before: str) -> None:
         with self._journal as journal, journal.lock:
             place = journal.place()
-            was_ended = self._failed_branches.was_ended(place.chat_id, self._calls.get(place.within or 0))
-            if not was_ended or self.recorded_next(agent, place.chat_id):
+            within = self._calls.get(place.within or 0)
+            if not self._failed_branches.was_ended(within) or self.recorded_next(agent, place.chat_id):
                 return
-        await self._failed_branches.end_turn(place.chat_id, before, lambda: journal.usable)
+        await self._failed_branches.end_turn(within, place.chat_id, before, lambda: journal.usable)
 
     async def a_wait_for_cancellation(self, agent: str) -> None:
         with self._journal as journal, journal.lock:
@@ -387,8 +388,7 @@ class Replayer(OutcomeSource):
 
     async def a_wait_for(self, call: Record) -> None:
         await self._pacer.a_wait(lambda: self._is_applied(call))
-        if self._failed_branches.outlasted_its_chat(self._result_of(call)):
-            await self._failed_branches.end_turn(call["chat_id"], call["kind"], lambda: self._journal.usable)
+        await self._failed_branches.hold_back(self._result_of(call), call, lambda: self._journal.usable)
 
     def _result_of(self, call: Record) -> Record:
         return self._script.results.get(self._calls.get(call["seq"], 0), {})

@@ -5,7 +5,17 @@ import uuid
 from typing import Never
 
 import pytest
-from agent_framework import WorkflowBuilder, WorkflowContext, executor
+from agent_framework import (
+    Agent,
+    AgentExecutor,
+    BaseChatClient,
+    ChatResponse,
+    Message,
+    WorkflowBuilder,
+    WorkflowContext,
+    WorkflowExecutor,
+    executor,
+)
 from agent_framework.exceptions import ChatClientException
 from agent_framework.orchestrations import ConcurrentBuilder
 from support.drivers.agent_framework import expert, in_a_row
@@ -15,11 +25,15 @@ from support.workflows import finish
 import autogen_lamport as lamport
 
 
-def in_executors(*agents):
+def fanned_out(branches):
     @executor
     async def start(text: str, ctx: WorkflowContext[str]) -> None:
         await ctx.send_message(text)
 
+    return WorkflowBuilder(start_executor=start).add_fan_out_edges(start, branches).build()
+
+
+def in_executors(*agents):
     def running(agent):
         @executor(id=f"runs_{agent.name}")
         async def run(text: str, ctx: WorkflowContext[Never, str]) -> None:
@@ -27,7 +41,7 @@ def in_executors(*agents):
 
         return run
 
-    return WorkflowBuilder(start_executor=start).add_fan_out_edges(start, list(map(running, agents))).build()
+    return fanned_out(list(map(running, agents)))
 
 
 def in_a_tool(bad, good):
@@ -40,8 +54,14 @@ def in_workflows(*agents):
     ).build()
 
 
+def two_levels_down(bad, good):
+    for name in ("inner", "outer"):
+        bad = WorkflowExecutor(WorkflowBuilder(start_executor=bad).build(), name)
+    return fanned_out([bad, AgentExecutor(good)])
+
+
 @pytest.mark.parametrize("failing", [0, 1, 2])
-@pytest.mark.parametrize("shape", [in_executors, in_a_tool, in_workflows])
+@pytest.mark.parametrize("shape", [in_executors, in_a_tool, in_workflows, two_levels_down])
 def test_the_replay_ends_with_the_same_error_and_runs_nothing(model, log, shape, failing):
     def answer(request):
         results = sum(message["role"] == "tool" for message in request["messages"])
@@ -67,3 +87,72 @@ def test_the_replay_ends_with_the_same_error_and_runs_nothing(model, log, shape,
     asked = len(model.bodies)
     fail(lamport.replay, done := [])
     assert (done, len(model.bodies)) == ([], asked)
+
+
+class Client(BaseChatClient):
+    def __init__(self, answer):
+        super().__init__()
+        self.answer = answer
+
+    async def _inner_get_response(self, **_):
+        return ChatResponse(messages=[Message("assistant", [await self.answer()])])
+
+
+def fails(name, after=None):
+    async def fail():
+        await (after.wait() if after else asyncio.sleep(0.02))
+        raise RuntimeError(name)
+
+    return Agent(Client(fail), name=name)
+
+
+def replays_alike(log, talk):
+    async def main(begin):
+        return await asyncio.wait_for(talk(lambda workflow: begin(workflow, log=log)), 5)
+
+    assert [asyncio.run(main(begin)) for begin in (lamport.attach, lamport.replay)] == ["first"] * 2
+
+
+def test_so_it_does_if_a_neighbour_goes_on_from_a_later_error(log):
+    async def talk(begin):
+        @executor
+        async def slow_to_raise(text: str, ctx: WorkflowContext) -> None:
+            try:
+                await fails("first").run(text)
+            finally:
+                has_failed.set()
+                await went_on.wait()
+
+        @executor
+        async def catch(text: str, ctx: WorkflowContext[Never, str]) -> None:
+            with pytest.raises(RuntimeError, match="second"):
+                await fails("second", has_failed).run(text)
+            await ctx.yield_output("Gave up")
+            went_on.set()
+
+        has_failed, went_on = asyncio.Event(), asyncio.Event()
+        with begin(workflow := fanned_out([slow_to_raise, catch])), pytest.raises(RuntimeError) as raised:
+            await workflow.run("Go")
+        return str(raised.value)
+
+    replays_alike(log, talk)
+
+
+def test_and_if_an_agent_that_outlives_the_workflow_fails_too(log):
+    async def talk(begin):
+        @executor
+        async def both(text: str, ctx: WorkflowContext) -> None:
+            runs.extend(map(asyncio.ensure_future, (one.run(text) for one in agents)))
+            await asyncio.gather(*runs)
+
+        has_ended, runs = asyncio.Event(), []
+        agents = [fails("first"), fails("late", has_ended)]
+        with begin(workflow := WorkflowBuilder(start_executor=both).build()):
+            with pytest.raises(RuntimeError) as raised:
+                await workflow.run("Go")
+            has_ended.set()
+            with pytest.raises(RuntimeError, match="late"):
+                await runs[1]
+        return str(raised.value)
+
+    replays_alike(log, talk)

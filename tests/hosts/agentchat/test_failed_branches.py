@@ -21,7 +21,7 @@ SHAPES = {
     "agents": lambda agent, options: agent,
     "a tool": lambda agent, options: assistant("boss", **options | {"tools": [AgentTool(agent)]}),
     "a team": lambda agent, options: SocietyOfMindAgent(
-        "mind", RoundRobinGroupChat([agent], max_turns=1), client()
+        "mind", RoundRobinGroupChat([assistant("cat"), agent], max_turns=2), client()
     ),
 }
 
