@@ -142,7 +142,8 @@ class ClientCall(ModelCall):
         fields = dict(outcome.effects.get("response", {}))
         fields.pop("type", None)
         if "messages" not in fields:
-            fields["messages"] = list(map(from_chat, outcome.effects.get("said", [outcome.body])))
+            said = outcome.effects.get("said", [outcome.body])
+            fields["messages"] = [from_chat(one, self.goes_on_to_a_model) for one in said]
         return ChatResponse(**fields, response_format=self._options.get("response_format"))
 
     def stream_again(self, outcome: Outcome) -> list[Any]:

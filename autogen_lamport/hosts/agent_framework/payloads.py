@@ -39,24 +39,23 @@ def to_state(message: Any) -> dict[str, Any]:
     return dumped
 
 
-def from_chat(said: dict[str, Any]) -> Any:
-    """For what a repair or an edit has made, and for a redacted reply, of which the log has no more."""
+def from_chat(said: dict[str, Any], for_a_model: bool = True) -> Any:
+    """For a repair, an edit or a redacted reply. Its parts lack their IDs, so a model gets one text."""
     if said.get("role") == "tool":
         return Message("tool", [Content.from_function_result(said["tool_call_id"], result=said["content"])])
     content = said.get("content")
-    contents = list(
-        map(_from_part, content if isinstance(content, list) else [] if content is None else [content])
-    )
+    if isinstance(content, list) and not for_a_model:
+        contents = list(map(_from_part, content))
+    else:
+        contents = [] if content is None else [Content.from_text(as_text(content))]
     contents += [
         Content.from_function_call(one["id"], **one["function"]) for one in said.get("tool_calls", ())
     ]
     return Message(said.get("role", "assistant"), contents, author_name=said.get("name"))
 
 
-def _from_part(part: Any) -> Any:
-    kind = part.get("type") if isinstance(part, dict) else None
-    if kind is None:
-        return Content.from_text(as_text(part))
+def _from_part(part: dict[str, Any]) -> Any:
+    kind = part["type"]
     if kind == "thinking":
         return Content.from_text_reasoning(text=part["thinking"])
     if kind == "image_url":

@@ -117,6 +117,11 @@ class ModelCall(Call):
                 self.messages, self.repairs = repair.applied_to(self.messages), repair.changes
         return bool(self.repairs)
 
+    @property
+    def goes_on_to_a_model(self) -> bool:
+        """Whether what `load` gives will be part of a real request."""
+        return self._recorder.outcomes.is_live
+
     def is_a_tools_own(self) -> bool:
         """Whether a tool asks, with messages of its own, rather than an agent within that tool."""
         outer = self.scope.call
