@@ -14,6 +14,7 @@ from ..protocol.records.kinds import KINDS
 from ..protocol.stamps import digest
 from ..protocol.values import HIDDEN, SHORTEST_SECRET, Clean, encode
 from .bodies import BodyReader, is_text
+from .incidental import with_handoffs_sorted, without_traceback
 from .rebuilding import Requests
 
 _ENVELOPE = ("role", "name")
@@ -108,7 +109,11 @@ class Views:
         return self._digests[body]
 
     def _normalized(self, reference: Record) -> Any:
-        return encode(self.bodies.message(reference), self._normalize, BODY_LAYOUT)
+        return encode(with_handoffs_sorted(self.bodies.message(reference)), self._text, BODY_LAYOUT)
+
+    def _text(self, text: str) -> str:
+        text = without_traceback(text)
+        return self._normalize(text) if self._normalize else text
 
     def view(self, record: Record) -> dict[str, Any]:
         compared = KINDS[record["kind"]].compared

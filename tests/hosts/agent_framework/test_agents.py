@@ -10,6 +10,7 @@ from agent_framework import (
     ChatResponseUpdate,
     Content,
     FunctionInvocationLayer,
+    FunctionTool,
     Message,
     ResponseStream,
 )
@@ -214,3 +215,34 @@ def test_a_redacted_reply_that_is_more_than_a_text_replays(log, reply):
     asked = []
     assert [text.replace("Ann", "X") for text in talk(lamport.attach)] == talk(lamport.replay)
     assert (len(asked), "Ann" in log.read_text()) == (2, False)
+
+
+def test_a_repaired_message_goes_out_without_parts_that_have_lost_their_ids(log):
+    class Client(BaseChatClient):
+        async def _inner_get_response(self, messages, **_):
+            sent.extend(content.type for content in messages[0].contents)
+            return ChatResponse(messages=[])
+
+    twice = [Content.from_function_call("c1", "add", arguments="{}") for _ in range(2)]
+    given, sent = (
+        [
+            Message("assistant", [Content.from_text_reasoning(id="rs_1", text="Hm"), *twice]),
+            Message("tool", [Content.from_function_result("c1", result=text) for text in "12"]),
+        ],
+        [],
+    )
+    with lamport.attach(agent := Agent(Client(), name="a"), log=log, repair=True):
+        asyncio.run(agent.run(given))
+    assert sent == ["text", "function_call", "function_call"]
+
+
+def test_only_the_order_of_handoffs_is_not_compared(model, log):
+    def run(begin, *names):
+        tools = [FunctionTool(name=name, description="A tool.", func=add) for name in names]
+        with begin(agent := expert("a", *tools), log=log):
+            return asyncio.run(agent.run("Go")).text
+
+    said = run(lamport.attach, "add", "sum", "handoff_to_b", "handoff_to_c")
+    assert run(lamport.replay, "add", "sum", "handoff_to_c", "handoff_to_b") == said
+    with pytest.raises(lamport.ReplayDivergence, match="tools"):
+        run(lamport.replay, "sum", "add", "handoff_to_b", "handoff_to_c")

@@ -1,9 +1,11 @@
-"""What a replay cannot count on: the order of a set, and that a chat outlasts those within it."""
+"""What a replay cannot count on: the order of a set, a traceback, or a chat outlasting those within it."""
 
 import asyncio
 
 import pytest
-from autogen_agentchat.teams import DiGraph, DiGraphBuilder, GraphFlow
+from autogen_agentchat.teams import DiGraph, DiGraphBuilder, GraphFlow, RoundRobinGroupChat
+from autogen_agentchat.tools import TeamTool
+from support.messages import calls
 from support.refunds import finish
 from support.teams import Custom, assistant
 
@@ -46,3 +48,14 @@ def test_a_chat_that_outlives_the_one_around_it_and_the_replay_does_not_go_live(
     with pytest.raises(lamport.LamportError, match="replay has been closed"):
         finish(main(lamport.replay))
     assert len(model.bodies) == 1
+
+
+def test_a_team_that_is_a_tool_fails_alike_but_for_its_traceback(model, log):
+    def run(begin):
+        team = TeamTool(RoundRobinGroupChat([assistant("bad")], max_turns=1), "team", "A team.")
+        with begin(boss := assistant("boss", tools=[team], reflect_on_tool_use=True), log=log):
+            return finish(boss.run(task="Go")).messages[-1].content
+
+    model.script(calls("c1", tool="team", task="Help"), 500, "It failed")
+    assert (run(lamport.attach), run(lamport.replay)) == ("It failed", "It failed")
+    assert "Traceback" in model.requests[-1]["messages"][-1]["content"]
