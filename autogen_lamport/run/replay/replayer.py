@@ -249,7 +249,9 @@ class Replayer(OutcomeSource):
         with self._journal as journal, journal.lock:
             place = journal.place()
             within = self._calls.get(place.within or 0)
-            if not self._failed_branches.was_ended(within) or self.recorded_next(agent, place.chat_id):
+            if not self._failed_branches.was_ended(within):
+                return
+            if (recorded := self.recorded_next(agent, place.chat_id)) and not was_cancelled(recorded):
                 return
         await self._failed_branches.end_turn(within, place.chat_id, before, lambda: journal.usable)
 

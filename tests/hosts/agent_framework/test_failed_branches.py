@@ -156,3 +156,26 @@ def test_and_if_an_agent_that_outlives_the_workflow_fails_too(log):
         return str(raised.value)
 
     replays_alike(log, talk)
+
+
+def test_and_if_a_nested_workflow_was_cancelled_between_two_steps(log):
+    async def talk(begin):
+        async def slow_only_at_first(_):
+            return await asyncio.sleep(seconds.pop(), True)
+
+        @executor
+        async def one(text: str, ctx: WorkflowContext[str]) -> None:
+            await ctx.send_message(text)
+
+        @executor
+        async def two(text: str, ctx: WorkflowContext) -> None:
+            raise AssertionError("it never got here")
+
+        inner = WorkflowBuilder(start_executor=one).add_edge(one, two, condition=slow_only_at_first).build()
+        workflow = fanned_out([WorkflowExecutor(inner, "inner"), AgentExecutor(fails("first"))])
+        with begin(workflow), pytest.raises(RuntimeError) as raised:
+            await workflow.run("Go")
+        return str(raised.value)
+
+    seconds = [0, 4]
+    replays_alike(log, talk)
