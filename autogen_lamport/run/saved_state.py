@@ -50,7 +50,7 @@ class _StateLists:
         self.logged: dict[str, list[object]] = {}  # each entry's fingerprint
         self.lost: list[str] = []
         self._dumps: dict[object, Message] = {}  # those that were made for a fingerprint
-        self._stored: dict[object, Record] = {}  # a message passes from list to list for a few saves
+        self._stored: dict[object, Record] = {}  # messages pass from list to list, and small parts recur
 
     def take_as_logged(self, lists: dict[str, list[Message]]) -> None:
         self.logged |= {name: list(map(self._fingerprint, entries)) for name, entries in lists.items()}

@@ -52,7 +52,7 @@ def _is_bare_text(message: Any) -> bool:
     return _is_only_text(message) and not (message.additional_properties or any(extras))
 
 
-class _Reader:
+class _RecentTexts:
     """A new message passes from list to list for a few turns, and a text is dumped once for them all.
 
     Nothing else is, since `==` would miss True in the place of 1, or an edit within an object.
@@ -63,10 +63,8 @@ class _Reader:
         self._recent: OrderedDict[tuple[int, ...], tuple[Any, Any]] = OrderedDict()
 
     def __call__(self, message: Any) -> tuple[Any, Any]:
-        fields, key = (
-            self._fields_of(message),
-            tuple(map(id, message.contents)),
-        )  # the host's copies share them
+        fields = self._fields_of(message)
+        key = tuple(map(id, message.contents))  # the host's copies of a message share them
         if (known := self._recent.get(key)) and same(fields, known[1]):
             return known
         read = self._dump(message), snapshot(fields)
@@ -81,9 +79,9 @@ class Followers:
     """Makes those of one run's lists."""
 
     def __init__(self) -> None:
-        self._of_state = _Reader(to_state, _kept, _is_bare_text)
+        self._of_state = _RecentTexts(to_state, _kept, _is_bare_text)
         self._of_prompts = {
-            sends_items: _Reader(partial(to_chat, sends_items=sends_items), _said, _is_only_text)
+            sends_items: _RecentTexts(partial(to_chat, sends_items=sends_items), _said, _is_only_text)
             for sends_items in (False, True)
         }
 

@@ -59,7 +59,7 @@ async def _state_of(executor: Any, name: str, reader: Reader) -> Any:
     return reader.unless_unchanged(owner, state, lambda: reader.stored(state, owner))
 
 
-def _fields_of(message: Any) -> dict[str, Any]:
+def _entry_for(message: Any) -> dict[str, Any]:
     """Without the spans that it was sent in, which end with the process."""
     data, asked = message.data, message.original_request_info_event
     return {"data": data, "to": message.target_id, "asked": asked, "kind": type(data).__name__}
@@ -82,10 +82,10 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
     runner, under_way = member.agent._runner, member.host.under_way
 
     def with_refs(batches: dict[str, list[Any]]) -> dict[str, Any]:
-        """Those stand apart, since the rest is often as in an earlier superstep."""
+        """The references stand apart, since the rest is often as in an earlier superstep."""
         return {
             source: {
-                "messages": list(map(_fields_of, batch)),
+                "messages": list(map(_entry_for, batch)),
                 "refs": [" ".join(under_way.get(id(message), (None, []))[1]) for message in batch],
             }
             for source, batch in batches.items()

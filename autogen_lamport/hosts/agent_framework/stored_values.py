@@ -107,7 +107,7 @@ class _AsData:
                 self.conversations[key] = self._dumps_of(key, part)
             return _tagged("conversation", self._keys[id(part)]) if id(part) in self._keys else KEEP
         if kind in _ENVELOPES.values():
-            return _tagged(kind.__name__, translated(_fields_of(part), self.convert, path))
+            return _tagged(kind.__name__, translated(_opened(part), self.convert, path))
         if kind is WorkflowEvent and part.type == "request_info":
             data = translated(part.data, self.convert, path)
             return _tagged(
@@ -121,7 +121,7 @@ class _AsData:
         return _tagged(kind.__name__, part.to_dict()) | ({} if answer is None else {"answer": answer})
 
 
-def _fields_of(envelope: Any) -> dict[str, Any]:
+def _opened(envelope: Any) -> dict[str, Any]:
     """An answer's messages become a conversation, since the log has them in the others already."""
     fields = dict(vars(envelope))
     response: Any = fields.get("agent_response")

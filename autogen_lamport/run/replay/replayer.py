@@ -156,7 +156,7 @@ class Replayer(OutcomeSource):
             )
         within = self._calls.get(actual.get("within", 0))
         if within and self._failed_branches.is_past_its_log(within, actual, recorded):
-            self._calls[actual["seq"]] = within  # so is all that it holds
+            self._calls[actual["seq"]] = within  # what it holds counts as that turn's too
             return
         is_tick = KINDS[actual["kind"]].is_tick
         if is_tick and not script.is_due(recorded) and self._pacer.alone():

@@ -106,6 +106,17 @@ def fails(name, after=None):
     return Agent(Client(fail), name=name)
 
 
+def slow_to_raise(clean_up):
+    @executor
+    async def fail(text: str, ctx: WorkflowContext) -> None:
+        try:
+            await fails("first").run(text)
+        finally:
+            await clean_up()
+
+    return fail
+
+
 def replays_alike(log, talk):
     async def main(begin):
         return await asyncio.wait_for(talk(lambda workflow: begin(workflow, log=log)), 5)
@@ -115,13 +126,9 @@ def replays_alike(log, talk):
 
 def test_so_it_does_if_a_neighbour_goes_on_from_a_later_error(log):
     async def talk(begin):
-        @executor
-        async def slow_to_raise(text: str, ctx: WorkflowContext) -> None:
-            try:
-                await fails("first").run(text)
-            finally:
-                has_failed.set()
-                await went_on.wait()
+        async def let_it_go_on():
+            has_failed.set()
+            await went_on.wait()
 
         @executor
         async def catch(text: str, ctx: WorkflowContext[Never, str]) -> None:
@@ -131,7 +138,10 @@ def test_so_it_does_if_a_neighbour_goes_on_from_a_later_error(log):
             went_on.set()
 
         has_failed, went_on = asyncio.Event(), asyncio.Event()
-        with begin(workflow := fanned_out([slow_to_raise, catch])), pytest.raises(RuntimeError) as raised:
+        with (
+            begin(workflow := fanned_out([slow_to_raise(let_it_go_on), catch])),
+            pytest.raises(RuntimeError) as raised,
+        ):
             await workflow.run("Go")
         return str(raised.value)
 
@@ -172,7 +182,7 @@ def test_and_if_a_nested_workflow_was_cancelled_between_two_steps(log):
             raise AssertionError("it never got here")
 
         inner = WorkflowBuilder(start_executor=one).add_edge(one, two, condition=slow_only_at_first).build()
-        workflow = fanned_out([WorkflowExecutor(inner, "inner"), AgentExecutor(fails("first"))])
+        workflow = fanned_out([WorkflowExecutor(inner, "inner"), slow_to_raise(lambda: asyncio.sleep(0.03))])
         with begin(workflow), pytest.raises(RuntimeError) as raised:
             await workflow.run("Go")
         return str(raised.value)
