@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ..protocol.messages import Message
+from ..protocol.shapes.agent_framework import HANDOFF_PREFIX
 
 # AgentChat tells a team's error with its frames, and that may become a tool's result.
 _TRACEBACK = "\nTraceback:\nTraceback (most recent call last):\n"
-_HANDOFF = "handoff_to_"
 
 
 def without_traceback(text: str) -> str:
@@ -25,6 +25,6 @@ def with_handoffs_sorted(body: Message) -> Message:
 
 def _handoff_name(tool: Any) -> str:
     match tool:
-        case {"function": {"name": str(name)}} if name.startswith(_HANDOFF):
+        case {"function": {"name": str(name)}} if name.startswith(HANDOFF_PREFIX):
             return name
     return ""

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..log.v1 import list_name
 from ..protocol.errors import LogError
-from ..protocol.lists import OTHER_DICTS, difference, of_its_type
+from ..protocol.lists import difference, of_its_type
 from ..protocol.messages import Message
 from ..protocol.records.base import Record
 from ..protocol.values import SCALARS
@@ -190,22 +190,21 @@ class SavedState:
         kind, depth = type(state), len(keys)
         if kind is Unchanged and keys in self._parts:
             return self._parts[keys]
-        if kind is not dict and isinstance(state, list):
+        if isinstance(state, list):
             is_apart = kind is Growing or (state and set(map(type, state)) == {dict})
             return self._apart(state, keys, lists) if is_apart else state
-        if depth >= _DEEPEST_LIST or not (kind is dict or isinstance(state, (dict, Mapping))):
+        if depth >= _DEEPEST_LIST or not isinstance(state, (dict, Mapping)):
             return state
         parted = {**state}
         for key, part in parted.items():
             if type(part) not in SCALARS:
                 parted[key] = self._parted(part, (*keys, key), lists)
-        if kind in OTHER_DICTS:
-            parted = of_its_type(state, parted)
+        parted = of_its_type(state, parted)
         if _LIST in parted:
             parted = {_LIST: None, "escaped": parted}
         if depth == _DEPTH_OF_PARTS:
             parted = self._apart([{"content": parted}], keys, lists) | {"whole": True}
-        if kind is Part or kind is Unchanged:
+        if isinstance(state, Part):
             self._parts[keys] = parted
         return parted
 

@@ -101,8 +101,6 @@ def is_a_conversation(value: Any) -> bool:
 
 def messages_in(data: Any) -> list[Any] | None:
     """None for the program's own data. Some of the host's signals hold no message."""
-    if type(data) in SCALARS:
-        return None
     if isinstance(data, (Message, Content)):
         return [data if isinstance(data, Message) else Message("user", [data])]
     if isinstance(data, AgentResponse) or is_a_conversation(data):

@@ -158,7 +158,6 @@ class ClassPatches:
     def __init__(self) -> None:
         self._installed: dict[tuple[type, str], _Patch] = {}
         self._watched: list[tuple[Any, str, type, _Patch]] = []  # the same, as each turn goes through them
-        self._names: set[str] = set()  # of all that it has ever wrapped
         self._hooked: dict[tuple[type, str], Any] = {}  # with what the class itself had there
         self._lock = new_lock()
         _ALL_CLASS_PATCHES.append(self)
@@ -167,7 +166,6 @@ class ClassPatches:
         if name in vars(kind) and (kind, name) not in self._installed:
             with self._lock:
                 patch = self._installed.setdefault((kind, name), _Patch(around, idle_under_a_tap))
-                self._names.add(name)
                 self._watched.append((vars(kind), name, kind, patch))
                 self._put_on_top(kind, name, patch)
 
@@ -234,8 +232,12 @@ class ClassPatches:
 
     def cover_copies(self, kind: type, name: str) -> None:
         """A library may have put the method, as it was before our wrapper, on a subclass."""
-        owners = [each for each in kind.__mro__ if name in each.__dict__] if name in self._names else []
-        if owners and (owners[0], name) not in self._installed and (patch := self._first(owners, name)):
+        owners = [each for each in kind.__mro__ if name in each.__dict__]
+        if (
+            len(owners) > 1
+            and (owners[0], name) not in self._installed
+            and (patch := self._first(owners, name))
+        ):
             layers = _layers(owners[0].__dict__[name])
             if (
                 not any(layer is patch.wrapper for layer in layers)

@@ -10,6 +10,7 @@ from ..messages import Message
 from .base import Block, Shape, blocks_in, chat_call, spelt_out
 
 CALL, RESULT = "function_call", "function_result"
+HANDOFF_PREFIX = "handoff_to_"  # of a tool's name
 # Set on the holder of a list to which a workflow has yet to add messages.
 MORE_IS_PENDING = "more_is_pending"
 _ASKED, _DECIDED = "function_approval_request", "function_approval_response"
@@ -126,7 +127,7 @@ def _unpaired_in(messages: list[Message], more_is_pending: bool) -> Iterator[tup
 
 def _is_answered_next_turn(call: Block) -> bool:
     """By the program, or by a handoff's executor, which keeps the result until its agent speaks again."""
-    return bool(call.get("user_input_request")) or str(call.get("name")).startswith("handoff_to_")
+    return bool(call.get("user_input_request")) or str(call.get("name")).startswith(HANDOFF_PREFIX)
 
 
 def _speaks(message: Message) -> bool:
