@@ -46,14 +46,15 @@ def workflows_within(member: Member) -> Iterator[Member]:
 def arguments_to_go_on(member: Member, task: Any, options: dict[str, Any], nested: bool) -> tuple[Any, Any]:
     """One that is nested is given again what it was given before it was cut off."""
     is_asked_for = nested or (task is None and not options.get("responses"))
-    if not (member.was_cut_off and is_asked_for) or options.get("checkpoint_id"):
+    asks_again, member.has_untold_requests = member.has_untold_requests and not nested, False
+    if not ((member.was_cut_off or asks_again) and is_asked_for) or options.get("checkpoint_id"):
         return task, options
     if member.lost_payload:
         raise LamportError(
             f"{member.name} cannot go on: a {member.lost_payload} was on its way, of which a log keeps only "
             "the text. Give it a new task, and send dataclasses or pydantic models"
         )
-    if not any(on_their_way(member.agent).values()):
+    if not (asks_again or any(on_their_way(member.agent).values())):
         return task, options
     for key in (spent := _SpentAnswers(options.get("responses") or {})):
         open_requests(member.agent).pop(key, None)

@@ -35,6 +35,12 @@ def only_listens(executor: Any, message: Any) -> bool:
     return type(executor) is AgentExecutor and type(data) is AgentExecutorRequest and not data.should_respond
 
 
+def forget_handoffs(executor: Any) -> None:
+    """Those of a turn that was cut off. No checkpoint has them, and the host drops one made twice."""
+    if middleware := getattr(executor, "_auto_handoff_middleware", None):
+        middleware.consume_invoked_handoffs()
+
+
 def tools_of(agent: Any) -> list[Any]:
     return list((getattr(agent, "default_options", None) or {}).get("tools") or ())
 

@@ -30,6 +30,7 @@ class Member(PublishingSeat):
         self.keeps_own_state = holder is None or (isinstance(agent, Workflow) and is_apart)
         self.last_ref: str | None = None  # of what it has last said or been given
         self.was_cut_off = False  # a workflow, by a stop or a crash
+        self.has_untold_requests = False  # an earlier process made them, and this one has not emitted them
         self.lost_payload: str | None = None  # the class of one that was on its way, and is not restored
         self.prompts: Dumps | None = None
         self.sessions: dict[str, Any] = {}  # a lone agent's

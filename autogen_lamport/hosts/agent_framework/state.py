@@ -19,7 +19,7 @@ from agent_framework._workflows._runner_context import MessageType
 
 from ..port import Part
 from ..shared.patching import copy_with
-from .internals import fan_ins_of, parts_of, party_of
+from .internals import fan_ins_of, forget_handoffs, parts_of, party_of
 from .member import Member
 from .messages import set_out
 from .sessions import load_sessions, read_sessions
@@ -139,6 +139,7 @@ async def load_state(member: Member, state: Any) -> None:
     )
     for name in state["executors"].keys() & executors.keys():
         await executors[name].on_checkpoint_restore(restored(member, state["executors"][name], ids))
+        forget_handoffs(executors[name])
     for key in state["executors"].keys() & nested.keys():
         await load_state(nested[key], state["executors"][key])
 
@@ -173,6 +174,7 @@ async def load_state(member: Member, state: Any) -> None:
     await runner.context.apply_checkpoint(checkpoint)
     # By this, its `as_agent()` tells an answer from a task.
     member.agent._status = WorkflowRunState.IDLE_WITH_PENDING_REQUESTS if requests else WorkflowRunState.IDLE
+    member.has_untold_requests = bool(requests)
     member.was_cut_off = moving["stopped"] or any(checkpoint.messages.values())
     sent = (
         one

@@ -139,6 +139,21 @@ def diamond():
     return builder.add_fan_in_edges(both, join).build()
 
 
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("kind", ["handoff", "reviewed"])
+def test_a_request_is_emitted_again_wherever_the_process_ended(model, log, kind, stream):
+    with lamport.attach((zoo := Zoo(model, kind, dice=lambda: 4)).root, log=log):
+        assert finish(zoo.root.run("Plan the release")).get_request_info_events()
+    for count in crashes(log, "saved_state", "result", "seal"):
+        with lamport.attach((zoo := Zoo(model, kind, dice=lambda: 4)).root, log=log, resume=True):
+            said = zoo.run(None, stream)
+        assert "Again" in [send.message["content"] for send in events(log, "send")], count
+        with lamport.replay((zoo := Zoo(model, kind, dice=lambda: 4)).root, log=log):
+            finish(zoo.root.run("Plan the release"))
+            assert (zoo.run(None, stream), zoo.started) == (said, []), count
+        assert lamport.check(log).ok, count
+
+
 def test_another_process_can_answer_an_open_request(log):
     with lamport.attach(workflow := diamond(), log=log):
         (request,) = finish(workflow.run("ship")).get_request_info_events()
