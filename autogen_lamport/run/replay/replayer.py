@@ -1,19 +1,18 @@
-"""A replay: it compares each record with the recording, and serves outcomes from it."""
+"""A replay: it holds the program to the recorded order, and serves it the recorded outcomes."""
 
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from ...log.bodies import BodyReader
-from ...log.compare import STOPS, Views, is_compared, strand_of
+from ...log.compare import STOPS, is_compared
 from ...log.intact import IntactLog
 from ...log.rebuilding import HistoryBook, HistoryKey
 from ...protocol.errors import ReplayDivergence
-from ...protocol.messages import CARRYOVER, Message, as_text
+from ...protocol.messages import Message, as_text
 from ...protocol.records.base import VERSION, Record
-from ...protocol.records.kinds import CALLS, KINDS, WITH_INNER_EVENTS
 from ..options import Options
 from ..outcomes import Outcome, OutcomeSource, effects_of, outcome_of
 from ..recorder import Recorder
@@ -22,12 +21,12 @@ from .copying import Copier
 from .decisions import RecordedDecisions
 from .failed_branches import FailedBranches
 from .forks import ReplayedPart
+from .matcher import Matcher
 from .pacing import Pacer
 from .recorded_stops import RecordedStops
 from .resumes import Resumes
 from .script import Script, was_cancelled
 from .settings import Settings
-from .wording import Wording
 
 
 class Replayer(OutcomeSource):
@@ -43,20 +42,15 @@ class Replayer(OutcomeSource):
     ) -> None:
         """`options_at` gives those to go on with after a `resume` record."""
         self._recording = recording
-        self._settings = settings
         self.version = recording.header["version"]
         self._forks, self._edit, self._last = settings.forks, part.edit, part.records[-1]
         self._script = Script(part.records, settings.run_tools)
-        self._recorded = Views(recording.bodies, self._normalized)
-        self._actual = Views(BodyReader(), self._normalized)
-        self._wording = Wording(recording, self._recorded, self._actual)
+        self._matcher = Matcher(recording, part, settings, self._script)
+        self._actual = self._matcher.actual
         self.passes_resumes = bool(self._script.resumes)
         self._resumes = Resumes(
             recording.records, self._script, self._actual.bodies, options_at, settings.reruns_program
         )
-        self._cut_off_calls: dict[int, Record] = {}  # by its seq in the replay, with the resume that follows
-        for record in recording.records:
-            self._recorded.requests.add(record)
         self._stops = RecordedStops(
             part.records,
             recording.bodies,
@@ -66,28 +60,23 @@ class Replayer(OutcomeSource):
         )
         self._book = HistoryBook(self._actual.bodies)
         self._rebuilds_histories = any(self._script.inner.values())  # for chats within served call
-        self._calls: dict[int, int] = {}  # the seq of a call in the replay, and in the recording
         self._to_copy: list[Record] = []
         self._changed: set[HistoryKey] = set()
         self._from_the_log = False
         self._over = self._went_live = False
-        self._divergence: ReplayDivergence | None = None
 
     def begin(self, recorder: Recorder) -> None:
         self._recorder, self._journal = recorder, recorder.journal
         self._resumes.begin(recorder)
         self._stops.begin(recorder)
-        self._copier = Copier(recorder, self._recorded, self._script.decisions)
-        self._decisions = RecordedDecisions(recorder, self._script, self._copier, self._next_within)
+        self._copier = Copier(recorder, self._matcher.recorded, self._script.decisions)
+        self._decisions = RecordedDecisions(recorder, self._script, self._copier, self._matcher.next_within)
         self._pacer = Pacer(lambda: self._journal.count)
         whole = [] if self._forks else self._recording.records  # in a fork, the other turns go on live
         self._failed_branches = FailedBranches(whole, self._script, self._pacer)
+        self._matcher.begin(recorder, self._pacer, self._failed_branches, self._copier)
         recorder.chats = sum(record["kind"] == "chat_start" for record in self._recording.records)
         recorder.roster.reserved = self._script.names_only_in_served_calls()
-
-    def _normalized(self, text: str) -> str:
-        """Masked on both sides, since the recording may have known fewer secrets, or spared more."""
-        return self._settings.normalized(self._journal.masks.clean(text))
 
     def header_fields(self) -> Record:
         last, edit = self._last, {"edit": self._edit.given} if self._edit else {}
@@ -99,11 +88,11 @@ class Replayer(OutcomeSource):
 
     @property
     def is_live(self) -> bool:
-        return self._forks and not self._divergence and not self._script.has_ticks_left
+        return self._forks and not self.divergence and not self._script.has_ticks_left
 
     @property
     def divergence(self) -> ReplayDivergence | None:
-        return self._divergence
+        return self._matcher.divergence
 
     @property
     def bodies(self) -> BodyReader:
@@ -120,17 +109,15 @@ class Replayer(OutcomeSource):
         waiting = self._script.lookups.get((what, subject))
         return waiting.popleft() if waiting and not self.is_live else None
 
-    # Comparing
-
     def inspect(self, record: Record) -> None:
         is_the_programs = not (self._from_the_log or self._over)
         if is_the_programs and self._script.resumes:
-            was_recorded = self._calls.get(record.get("of", 0)) in self._script.results
+            was_recorded = self._matcher.twin_of(record.get("of")) in self._script.results
             self._resumes.require_alive(record, record["kind"] == "result" and was_recorded)
         self._actual.bodies.learn(record)
         self._actual.requests.add(record)
         if is_the_programs and is_compared(record):
-            self._compare(record)
+            self._matcher.compare(record)
         if self.passes_resumes:
             self._resumes.add(record)
         if self._rebuilds_histories and (changed := self._book.add(record)) and self._from_the_log:
@@ -140,100 +127,22 @@ class Replayer(OutcomeSource):
         ):
             self._journal.when_idle(self._go_on)
 
-    def _compare(self, actual: Record) -> None:
-        script = self._script
-        if actual["kind"] == "result":
-            call = self._calls.get(actual["of"], 0)
-            if call in script.inner:
-                return  # it was served
-            recorded = script.results.get(call)
-        else:
-            recorded = script.next_in(self._strand(actual))
-        if actual["kind"] == "turn":  # parallel ones begin in any order; their ticks still show a wrong one
-            waiting = script.waiting_in(self._strand(actual))
-            recorded = next(
-                (turn for turn in waiting if self._recorded.same(turn, self._actual, actual)), recorded
-            )
-        within = self._calls.get(actual.get("within", 0))
-        if within and self._failed_branches.is_past_its_log(within, actual, recorded):
-            self._calls[actual["seq"]] = within  # what it holds counts as that turn's too
-            return
-        is_tick = KINDS[actual["kind"]].is_tick
-        if is_tick and not script.is_due(recorded) and self._pacer.alone():
-            raise self._diverge(script.next_of_all, actual)
-        if recorded is None:
-            if script.ends_in_a_crash and not self._pacer.alone():  # it was outrun by parallel calls
-                if actual["kind"] in CALLS:
-                    self._cut_off_calls[actual["seq"]] = script.resumes[0]
-                return
-            if self._forks and not script.resumes:
-                return
-            raise self._diverge(script.next_of_all if self._pacer.alone() else None, actual)
-        is_replaced = self._edit and (recorded["seq"], recorded["kind"]) == (self._edit.seq, actual["kind"])
-        if is_replaced and "edited" not in actual:
-            raise self._diverge(recorded, actual, "it cannot be replaced here: edit an event before it")
-        try:
-            same = is_replaced or self._recorded.same(recorded, self._actual, actual)
-        except ValueError as error:
-            raise self._wording.unreadable(recorded, error) from None
-        if not same:
-            raise self._diverge(recorded, actual)
-        script.mark_done(recorded)
-        self._copier.pair(recorded, actual)
-        if actual["kind"] in WITH_INNER_EVENTS:
-            self._calls[actual["seq"]] = recorded["seq"]
-            if actual["kind"] in CALLS and recorded["seq"] not in script.results:
-                self._lacks_outcome(recorded, actual)
-
-    def _lacks_outcome(self, recorded: Record, actual: Record) -> None:
-        if self._script.resumes:
-            if recorded["seq"] in self._script.inner:
-                self._cut_off_calls[actual["seq"]] = self._script.resumes[0]
-        elif not self._forks:
-            raise self._diverge(
-                recorded, actual, "the recording holds no outcome for it: that run ended first"
-            )
-
-    def _strand(self, record: Record) -> Hashable:
-        within = record.get("within")
-        return strand_of(record, record.get("chat_id"), within and self._calls.get(within, -1))
-
     def recorded_next(self, agent: str | None, chat_id: str | None) -> Record | None:
-        within = self._journal.place().within
-        return self._script.next_in(
-            self._strand({"kind": "", "agent": agent, "chat_id": chat_id, "within": within})
-        )
+        return self._matcher.recorded_next(agent, chat_id)
 
     def next_of_all(self) -> Record | None:
         return self._script.next_of_all
 
-    def _diverge(self, recorded: Record | None, actual: Record | None, why: str = "") -> ReplayDivergence:
-        redacts = self._recorder.options.redact is not None
-        self._divergence = self._journal.failure = self._wording.divergence(recorded, actual, why, redacts)
-        return self._divergence
-
     def chat_id(self, names: tuple[str, str], parent: str | None, opener: object) -> str | None:
-        def opens_alike(send: Record | None) -> bool:
-            if send is None:  # a team that goes on without a task
-                return opener is None
-            if "edited" in send:  # the program still gives the text that was replaced
-                return True
-            said = self._recording.bodies.message(send).get("content")
-            said = said.get("task") if send["kind"] == "pattern" and isinstance(said, dict) else said
-            if not (isinstance(said, str) and isinstance(opener, str)):
-                return opener is None
-            return self._normalized(opener) == self._normalized(said.partition(CARRYOVER)[0])
-
-        within = self._journal.place().within
-        return self._script.claim_chat(names, parent, within and self._calls.get(within, -1), opens_alike)
+        return self._matcher.claim_chat(names, parent, opener)
 
     def end(self, interrupted: bool) -> Exception | None:
         if not (interrupted or self._journal.failure) and (missed := self._script.next_of_all):
-            self._diverge(missed, None)
+            self._matcher.diverge(missed, None)
         self._over = True
-        if self._journal.failure is self._divergence:
+        if self._journal.failure is self.divergence:
             self._journal.failure = None  # the replay's own log is sound, and gets its seal
-        return self._divergence
+        return self.divergence
 
     # Order
 
@@ -248,7 +157,7 @@ class Replayer(OutcomeSource):
     async def a_end_if_outrun(self, agent: str | None, before: str) -> None:
         with self._journal as journal, journal.lock:
             place = journal.place()
-            within = self._calls.get(place.within or 0)
+            within = self._matcher.twin_of(place.within)
             if not self._failed_branches.was_ended(within):
                 return
             if (recorded := self.recorded_next(agent, place.chat_id)) and not was_cancelled(recorded):
@@ -334,7 +243,7 @@ class Replayer(OutcomeSource):
     # Serving
 
     def records_within(self, call: Record) -> list[Record]:
-        return self._script.inner.get(self._calls.get(call["seq"], 0), [])
+        return self._script.inner.get(self._matcher.twin_of(call["seq"]), [])
 
     def knows_next(self, agent: str, chat_id: str | None) -> bool:
         recorded = self.recorded_next(agent, chat_id)
@@ -342,9 +251,9 @@ class Replayer(OutcomeSource):
 
     def serves(self, call: Record) -> bool:
         seq = call["seq"]
-        if self._calls.get(seq) not in self._script.inner and seq not in self._cut_off_calls:
+        if self._matcher.twin_of(seq) not in self._script.inner and seq not in self._matcher.cut_off_calls:
             return False
-        self._wording.served_a_tool |= call["kind"] == "tool"
+        self._matcher.wording.served_a_tool |= call["kind"] == "tool"
         for record in self.records_within(call):
             bisect.insort(self._to_copy, record, key=lambda record: record["seq"])
         if self._to_copy:
@@ -352,7 +261,7 @@ class Replayer(OutcomeSource):
         return True
 
     def edit_of_result(self, call: Record) -> str | None:
-        seq = self._calls.get(call["seq"], 0)
+        seq = self._matcher.twin_of(call["seq"])
         return self._text_for(self._script.results.get(seq), is_served=seq in self._script.inner)
 
     def edit_of_message(self, agent: str, chat_id: str | None) -> str | None:
@@ -371,17 +280,14 @@ class Replayer(OutcomeSource):
         )
 
     def serve_decision(self, request: Record) -> bool:
-        seq = self._calls.get(request["seq"])
-        return self._decisions.serve(request, self._recording.records[seq - 1] if seq else None, self._forks)
-
-    def _next_within(self, request: Record) -> Record | None:
-        return self._script.next_in(self._strand(request | {"within": request["seq"]}))
+        recorded = self._matcher.recorded_call(request) if self._matcher.twin_of(request["seq"]) else None
+        return self._decisions.serve(request, recorded, self._forks)
 
     def lacks_decision(self, request: Record) -> Exception:
         if self._script.ends_in_a_crash and self._script.is_at_a_resume:
             return self._resumes.cut_off()
-        recorded = self._recording.records[self._calls.get(request["seq"], 0) - 1]
-        return self._diverge(
+        recorded = self._matcher.recorded_call(request)
+        return self._matcher.diverge(
             recorded, request, "the recording holds no decision: its chat or run ended first"
         )
 
@@ -390,20 +296,19 @@ class Replayer(OutcomeSource):
 
     async def a_wait_for(self, call: Record) -> None:
         await self._pacer.a_wait(lambda: self._is_applied(call))
-        await self._failed_branches.hold_back(self._result_of(call), call, lambda: self._journal.usable)
-
-    def _result_of(self, call: Record) -> Record:
-        return self._script.results.get(self._calls.get(call["seq"], 0), {})
+        await self._failed_branches.hold_back(
+            self._matcher.result_of(call), call, lambda: self._journal.usable
+        )
 
     def _is_applied(self, call: Record) -> bool:
         with self._journal as journal, journal.lock:
             if journal.usable and call["kind"] == "approval_request":
                 return self._decisions.has_waited(call)
-            if journal.usable and (resume := self._cut_off_calls.get(call["seq"])):
+            if journal.usable and (resume := self._matcher.cut_off_calls.get(call["seq"])):
                 return self._script.is_done(resume) or self._script.is_at_a_resume
             is_complete = all(map(self._script.is_done, self.records_within(call)[-1:]))
             return not journal.usable or (
-                is_complete and self._failed_branches.may_serve(self._result_of(call))
+                is_complete and self._failed_branches.may_serve(self._matcher.result_of(call))
             )
 
     def _copy(self, recorded: Record) -> None:
@@ -418,29 +323,31 @@ class Replayer(OutcomeSource):
             if not self._script.is_done(record):  # the wait was given up
                 self._to_copy.remove(record)
                 self._copy(record)
-        if resume := self._cut_off_calls.get(call["seq"]):
+        if resume := self._matcher.cut_off_calls.get(call["seq"]):
             if self._script.is_done(resume) or self._script.is_at_a_resume:
                 raise self._resumes.cut_off()
-            raise self._diverge(self._script.next_of_all, None)
+            raise self._matcher.diverge(self._script.next_of_all, None)
         changed, self._changed = self._changed, set()
-        result = self._script.results[self._calls[call["seq"]]]
+        result = self._matcher.result_of(call)
         try:
             outcome = outcome_of(result, self._recording.bodies)
         except ValueError as error:
-            raise self._wording.unreadable(result, error) from None
+            raise self._matcher.wording.unreadable(result, error) from None
         return outcome, result.get("usage", []), {key: self._book.histories[key] for key in changed}
 
     def effects_of(self, result: Record) -> Message:
         return effects_of(result, self._recording.bodies)
 
     def give_up(self, call: Record, why: str) -> Exception:
-        return self._diverge(self._recording.records[self._calls[call["seq"]] - 1], call, why)
+        return self._matcher.diverge(self._matcher.recorded_call(call), call, why)
 
     def allows_request(self, call: Record | None) -> bool:
         """In a fork, a call that had not ended runs live, even while other chats are still replayed."""
         if call is None or call.get("transparent"):
             return self.is_live
-        return self._forks and not (self._divergence or self._calls.get(call["seq"]) in self._script.results)
+        return self._forks and not (
+            self.divergence or self._matcher.twin_of(call["seq"]) in self._script.results
+        )
 
     def refuse_request(self, why: str) -> Exception:
-        return self._divergence or self._diverge(self._script.next_of_all, None, why)
+        return self.divergence or self._matcher.diverge(self._script.next_of_all, None, why)
