@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 from agent_framework import AgentResponse, ResponseStream
+
+from ..port import set_to
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,30 +20,73 @@ class Final:
     value: Any
 
 
+class _Updates:
+    """No generator, since one of those cannot tell being closed from being dropped."""
+
+    def __init__(self, items: AsyncGenerator[Any, None]) -> None:
+        self._items = items
+        self._final: Final | None = None
+        self.closer: object = None  # a task
+        self.source: Any = None  # the host's stream, if that was closed before its end
+
+    def __aiter__(self) -> _Updates:
+        return self
+
+    async def __anext__(self) -> Any:
+        while isinstance(item := await anext(self._items), Final):
+            self._final = item
+        return item
+
+    async def aclose(self) -> None:
+        self.closer = asyncio.current_task()
+        with set_to(_BEING_CLOSED, self):
+            await self._items.aclose()
+
+    def response(self, updates: object = None) -> Any:
+        return self._final.value if self._final else self.source and self.source.get_final_response()
+
+    async def skip(self) -> Any:
+        async for _ in self:
+            pass
+        return self.response()
+
+
+_BEING_CLOSED: ContextVar[_Updates | None] = ContextVar("being_closed", default=None)
+
+
 async def items_of(given: Any) -> AsyncGenerator[Any, None]:
     if inspect.isawaitable(given) and not hasattr(given, "__aiter__"):
         given = await given
     if isinstance(given, ResponseStream):
-        reader = None
-        try:
-            async with given:
-                async for update in given:
-                    reader = asyncio.current_task()
+        async with AsyncExitStack() as closing:
+            await closing.enter_async_context(given)
+            async for update in given:
+                reader = asyncio.current_task()
+                try:
                     yield update
-                    reader = None
-                given = await given.get_final_response()
-        except ValueError:
-            if reader in (None, asyncio.current_task()):
-                raise
-            # It was dropped, and the loop closes it in a task where the host cannot reset its variables.
-            raise GeneratorExit from None
+                except GeneratorExit:
+                    if (updates := _BEING_CLOSED.get()) and updates.closer is asyncio.current_task():
+                        updates.source = given
+                    elif reader is not asyncio.current_task():
+                        closing.pop_all()
+                        await _finalize_as_garbage(given)
+                    raise
+            given = await given.get_final_response()
     elif hasattr(given, "__aiter__"):  # a custom agent's
-        updates = []
+        seen = []
         async for update in given:
-            updates.append(update)
+            seen.append(update)
             yield update
-        given = AgentResponse.from_updates(updates)
+        given = AgentResponse.from_updates(seen)
     yield Final(given)
+
+
+async def _finalize_as_garbage(stream: Any) -> None:
+    """As the loop would. `close` runs the stream's hooks too, which put half a turn into the session."""
+    while isinstance(stream, ResponseStream):
+        stream = stream._iterator
+    if inspect.isasyncgen(stream):
+        await stream.aclose()
 
 
 def streams(run: Any, options: dict[str, Any]) -> bool:
@@ -48,21 +94,5 @@ def streams(run: Any, options: dict[str, Any]) -> bool:
 
 
 def as_given(items: AsyncGenerator[Any, None], stream: bool) -> Any:
-    finals: list[Any] = []
-
-    async def updates() -> AsyncIterator[Any]:
-        async with aclosing(items):
-            async for item in items:
-                if isinstance(item, Final):
-                    finals.append(item.value)
-                else:
-                    yield item
-
-    async def final() -> Any:
-        async for _ in updates():
-            pass
-        return finals[-1]
-
-    return (
-        ResponseStream(updates(), finalizer=lambda _: finals[-1] if finals else None) if stream else final()
-    )
+    updates = _Updates(items)
+    return ResponseStream(updates, finalizer=updates.response) if stream else updates.skip()
