@@ -79,7 +79,7 @@ class UnansweredTools:
             self._around[record["seq"]] = record.get("within")
         elif kind == "result" and (start := self._unanswered.get(record["of"])):
             start.is_running, start.got_the_error = False, "interrupted" in record
-            if not {"error", "interrupted"} & record.keys():
+            if "interrupted" not in record and ("error" not in record or "failed" in record):
                 start.outcome = outcome_of(record, bodies)
         elif kind == "resume":
             self.end_process()

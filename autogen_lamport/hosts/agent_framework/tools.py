@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import inspect
+import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from agent_framework import Content, FunctionMiddleware
+from agent_framework import Content, FunctionMiddleware, MiddlewareTermination, UserInputRequiredException
+from agent_framework._middleware import _as_middleware_list, categorize_middleware
+from agent_framework.exceptions import ToolException
 
+from ...protocol.errors import LamportError
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
 from ..port import Outcome, Seat, ToolCall, as_json_text, caller, innermost
 from .internals import agent_behind
 from .member import FrameworkHost
 from .payloads import as_data
-from .turns import running_turn
+from .turns import is_a_stop, running_turn
 
 
 class ToolRun(ToolCall):
+    asks: Sequence[Any] = ()
+
     def __init__(self, seat: Seat, context: Any) -> None:
         self._tool = tool = context.function
         super().__init__(seat, tool.name, as_json_text(context.arguments), context.metadata.get("call_id"))
@@ -40,6 +47,18 @@ class ToolRun(ToolCall):
         is_told = value == self.returned(self.dump(value).body["content"], False)
         return {} if is_told else {"result": [one.to_dict() for one in value]}
 
+    def dump_error(self, error: BaseException) -> Outcome:
+        """The host makes a result of a tool's exception, or a request to the user."""
+        outcome = super().dump_error(error)
+        if not isinstance(error, Exception) or isinstance(error, LamportError) or is_a_stop(error):
+            return outcome
+        asks = error.contents if isinstance(error, UserInputRequiredException) and not self.redacts else None
+        effects = {"asks": [one.to_dict() for one in asks if isinstance(one, Content)]} if asks else {}
+        return Outcome(outcome.body, outcome.fields | {"failed": True}, effects)
+
+    def repeat_effects(self, effects: Message) -> None:
+        self.asks = list(map(Content.from_dict, effects.get("asks", ())))
+
     def load(self, outcome: Outcome) -> Any:
         if "result" in outcome.effects:
             return list(map(Content.from_dict, outcome.effects["result"]))
@@ -49,28 +68,38 @@ class ToolRun(ToolCall):
         return [Content.from_text(content)]
 
 
+@dataclass(frozen=True)
 class Tools(FunctionMiddleware):  # type: ignore[misc]
+    client: weakref.ref[Any]  # which keeps its last middleware
+    is_alone: bool
+
     async def process(self, context: Any, call_next: Callable[[], Any]) -> None:
         """The host makes a result of any error. Ours are kept, and raised by the next step."""
 
         async def run() -> Any:
-            await call_next()
+            try:
+                await call_next()
+            except MiddlewareTermination as error:
+                if not self.is_alone:
+                    raise
+                raise ToolException(str(error)) from error  # as it is where there is no middleware
             return context.result
 
-        scope = innermost()
-        if (seat := caller(FrameworkHost) if scope else None) is None:
-            await call_next()
+        if (seat := caller(FrameworkHost, self.client())) is None:
+            await run()
             return
-        if turn := running_turn(scope):
+        if turn := running_turn(innermost()):
             await turn.log_calls()
-        context.result = await ToolRun(seat, context).a_perform(run)
-
-
-TOOLS = Tools()
+        call = ToolRun(seat, context)
+        try:
+            context.result = await call.a_perform(run)
+        except UserInputRequiredException as error:
+            vars(error).setdefault("contents", call.asks)  # a recorded error has only its text
+            raise
 
 
 def get_response(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
-    given = kwargs.get("middleware") or ()
-    return original(
-        *args, **kwargs | {"middleware": [*(given if isinstance(given, Sequence) else [given]), TOOLS]}
-    )
+    given = _as_middleware_list(kwargs.get("middleware"))
+    theirs = [*given, *_as_middleware_list((kwargs.get("client_kwargs") or {}).get("middleware"))]
+    is_alone = not (client.function_middleware or (theirs and categorize_middleware(theirs)["function"]))
+    return original(*args, **kwargs | {"middleware": [*given, Tools(weakref.ref(client), is_alone)]})

@@ -69,6 +69,10 @@ class Call(LoggedCall, ABC):
         """As if the call had succeeded with this text instead."""
         return Outcome({"content": text}, {})
 
+    def dump_error(self, error: BaseException) -> Outcome:
+        """With `failed` among its fields, a resume knows that the call came to its end."""
+        return failure(error)
+
     def refused(self) -> Any:
         """What the host gets instead, while a stop is in force."""
         raise Halted
@@ -346,7 +350,8 @@ class Call(LoggedCall, ABC):
         return value
 
     def _fail(self, error: BaseException, streamed: Message | None = None) -> None:
-        self._end(failure(error)._replace(effects=self.effects(None) | (streamed or {})))
+        body, fields, effects = self.dump_error(error)
+        self._end(Outcome(body, fields, self.effects(None) | effects | (streamed or {})))
 
     def _end(self, outcome: Outcome) -> bool:
         """False if it had been abandoned."""

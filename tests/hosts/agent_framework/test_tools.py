@@ -1,0 +1,115 @@
+"""Tools that raise, and tools that no agent runs."""
+
+from contextlib import nullcontext
+
+import pytest
+from agent_framework import (
+    AgentSession,
+    Content,
+    Message,
+    MiddlewareTermination,
+    UserInputRequiredException,
+    function_middleware,
+)
+from support.drivers.agent_framework import expert, in_a_row, last_said, new_client
+from support.logs import events
+from support.messages import calls
+from support.refunds import cut_after
+from support.workflows import finish
+
+import autogen_lamport as lamport
+
+
+@pytest.fixture(autouse=True)
+def _calls_its_tool(model):
+    def answer(asked):
+        last = asked["messages"][-1]
+        return last["content"] if last["role"] == "tool" else calls(f"c{len(model.bodies)}")
+
+    model.answer = answer
+
+
+def adder(*outcomes):
+    """Its tool gives or raises these in turn."""
+
+    def add(a: int, b: int) -> str:
+        """Adds."""
+        if isinstance(outcome := left.pop(0), Exception):
+            raise outcome
+        return outcome
+
+    left = list(outcomes)
+    return expert("bot", add, client=new_client())
+
+
+def as_a_workflow(agent):
+    workflow = in_a_row(agent)
+    return workflow, lambda task: last_said(finish(workflow.run(task)))
+
+
+def alone(agent):
+    return agent, lambda task: finish(agent.run(task, session=AgentSession(session_id="ann"))).text
+
+
+@pytest.mark.parametrize("setup", [alone, as_a_workflow])
+def test_one_that_raised_runs_again_for_a_later_task(log, setup):
+    for outcome, told in ((TimeoutError("later"), "Exception: later"), ("3", "3")):
+        root, ask = setup(adder(outcome))
+        with lamport.attach(root, log=log, resume=True) as run:
+            assert run.interrupted_calls == []
+            assert ask("Add").endswith(told)
+
+
+@pytest.mark.parametrize("setup", [alone, as_a_workflow])
+def test_its_error_stands_in_for_it_after_a_crash(log, setup):
+    root, ask = setup(adder(TimeoutError("later")))
+    with lamport.attach(root, log=log):
+        told = ask("Add")
+    cut_after(log, "result", 2)
+    root, ask = setup(adder("It ran again"))
+    with lamport.attach(root, log=log, resume=True) as run:
+        assert (run.interrupted_calls, ask(None)) == ([], told)
+
+
+@function_middleware
+async def passes_on(context, call_next):
+    await call_next()
+
+
+@pytest.mark.parametrize("holder", [None, "agent", "client", "run"])
+def test_a_tool_ends_the_loop_only_where_it_would_without_the_plugin(model, log, holder):
+    def requests(opened):
+        agent, before = adder(MiddlewareTermination("enough")), len(model.bodies)
+        agent.middleware = [passes_on] if holder == "agent" else []
+        agent.client.function_middleware = [passes_on] if holder == "client" else []
+        with opened(agent):
+            said = finish(agent.run("Add", middleware=[passes_on] if holder == "run" else None)).text
+        return said, len(model.bodies) - before
+
+    bare = requests(nullcontext)
+    assert bare[1] == (1 if holder else 2)
+    assert requests(lambda agent: lamport.attach(agent, log=log)) == bare
+    if not holder:
+        assert requests(lambda agent: lamport.replay(agent, log=log)) == (bare[0], 0)
+
+
+def test_a_request_for_consent_is_replayed(log):
+    consent = Content.from_oauth_consent_request("http://127.0.0.1:9/consent")
+    with lamport.attach(agent := adder(UserInputRequiredException([consent])), log=log):
+        finish(agent.run("Add"))
+    with lamport.replay(agent := adder(), log=log):
+        (request,) = finish(agent.run("Add")).user_input_requests
+    assert request.consent_link == consent.consent_link
+
+
+@pytest.mark.parametrize("approved", [False, True])
+def test_one_that_a_client_runs_for_the_program_is_guarded_and_replayed(log, approved):
+    def ask(agent):
+        options = {"tools": agent.default_options["tools"]}
+        return finish(agent.client.get_response([Message("user", ["Add"])], options=options)).text
+
+    with lamport.attach(agent := adder("It ran"), log=log, approve="add", approver=lambda call: approved):
+        said = ask(agent)
+    assert (said == "It ran", len(events(log, "approval_request"))) == (approved, 1)
+    with lamport.replay(agent := adder("It ran again"), log=log):
+        assert ask(agent) == said
