@@ -7,7 +7,14 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any
 
-from agent_framework import Agent, AgentResponse, AgentResponseUpdate, Content, Message
+from agent_framework import (
+    Agent,
+    AgentResponse,
+    AgentResponseUpdate,
+    Content,
+    InMemoryHistoryProvider,
+    Message,
+)
 
 from ...protocol.errors import LamportError
 from ..port import Profile, Scope, Seat, current_scope, scope_in
@@ -68,9 +75,13 @@ class _AgentsRun(RecordedRun):
             await stamps.take(turn.scope, member, refs)
             turn.scope.go_on_with_waiting_turn(member)
         run = partial(self.original, task, **self.options)
-        async with aclosing(turn.answer(lambda: items_of(run()), said, self.options.get("session"))) as items:
-            async for item in items:
-                yield item
+        steps = turn.answer(lambda: items_of(run()), said, self.options.get("session"))
+        try:
+            async with aclosing(steps) as items:
+                async for item in items:
+                    yield item
+        finally:
+            turn.is_over = True
 
     def nothing(self) -> Any:
         return AgentResponse(messages=[])
@@ -88,7 +99,10 @@ class _AgentsRun(RecordedRun):
 
 async def ask(seat: Seat, prompt: str) -> str | None:
     turn = MembersTurn(scope_in(seat.host), seat, [question := Message("user", [prompt])])  # type: ignore[arg-type]
-    items = [item async for item in turn.answer(lambda: items_of(seat.agent.run([question])), [])]
+    # Some of the host's middleware works only in a session.
+    options = {"session": seat.agent.create_session()} if isinstance(seat.agent, Agent) else {}
+    items = [item async for item in turn.answer(lambda: items_of(seat.agent.run([question], **options)), [])]
+    turn.is_over = True
     if not items or turn.was_halted:
         return None
     response = items[-1].value
@@ -106,8 +120,10 @@ def profile_of(agent: Any) -> Profile | None:
     if not isinstance(agent, Agent):
         return None
     options = agent.default_options
+    # The host adds that one at an agent's first run in a session.
+    providers = [one for one in agent.context_providers if type(one) is not InMemoryHistoryProvider]
     return Profile(
-        instructions=[options.get("instructions"), type(agent), agent.context_providers, agent.middleware],
+        instructions=[options.get("instructions"), type(agent), providers, agent.middleware],
         description=agent.description,
         tools={
             (getattr(tool, "name", id(tool)), getattr(tool, "description", "")) for tool in tools_of(agent)

@@ -21,6 +21,7 @@ from agent_framework import (
 from ..port import Scope, innermost
 from . import messages as stamps
 from .chats import RecordedRun
+from .fresh_context import fresh_if_asked
 from .going_on import (
     arguments_to_go_on,
     on_their_way,
@@ -54,12 +55,13 @@ class _WorkflowsRun(RecordedRun):
     async def steps(self, scope: Scope) -> AsyncIterator[Any]:
         await self.restore_workflows(scope)
         self._requests = dict(open_requests(self.member.agent))
-        task, options = arguments_to_go_on(self.member, self.task, self.options, nested=bool(self.asker))
-        given = self.original(task, **options)
-        self._active = self.member.agent._active_run
-        async with aclosing(items_of(given)) as items:
-            async for item in items:
-                yield item
+        with fresh_if_asked(scope, self.member):
+            task, options = arguments_to_go_on(self.member, self.task, self.options, nested=bool(self.asker))
+            given = self.original(task, **options)
+            self._active = self.member.agent._active_run
+            async with aclosing(items_of(given)) as items:
+                async for item in items:
+                    yield item
 
     def nothing(self) -> Any:
         return WorkflowRunResult([], [])
