@@ -56,10 +56,11 @@ class _Dumper:
     """What is nested too deeply becomes a part of its own, so that no depth is too much."""
 
     def __init__(self, value: Any, lost: list[str]) -> None:
-        self.parts: list[tuple[Any, set[int]]] = [(value, set())]
+        self.parts: list[tuple[Any, dict[int, Any]]] = [(value, {})]
         self._lost = lost
 
-    def dump_part(self, value: Any, parents: set[int]) -> Any:
+    def dump_part(self, value: Any, parents: dict[int, Any]) -> Any:
+        """`parents` keeps them alive, or another object could come to have the identity of one."""
         self._parents, self._deepest = parents, len(parents) + _LEVELS_IN_A_PART
         return self._dump(value)
 
@@ -77,12 +78,12 @@ class _Dumper:
         if len(parents) == self._deepest:
             self.parts.append((value, parents.copy()))
             return {_TYPE: "part", "index": len(self.parts) - 1}
-        parents.add(identity)
+        parents[identity] = value
         if isinstance(value, list):
             dumped = list(map(self._dump, value))
         else:
             dumped = self._mapping(value) if isinstance(value, (dict, Mapping)) else self._object(value)
-        parents.remove(identity)
+        del parents[identity]
         return dumped
 
     def _object(self, value: Any) -> Any:

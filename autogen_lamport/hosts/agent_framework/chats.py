@@ -93,7 +93,7 @@ class RecordedRun(ABC):
                     await stamps.take(self.outer, self.asker, self._answers_among(last_words))
             for update in updates:
                 yield update
-        if self.was_stopped and isinstance(turn := self.outer.turn, MembersTurn):
+        if self.was_stopped and isinstance(turn := self.outer.turn, MembersTurn) and not turn.is_over:
             turn.give_up(in_a_call=self.outer.call is not None)
         yield Final(result)
 

@@ -134,28 +134,54 @@ def translated(value: Any, convert: Callable[[Any, tuple[Any, ...]], Any], path:
 
     A path has only positions, since keys are the user's text.
     """
-    if (kind := type(value)) in SCALARS:
+    return value if type(value) in SCALARS else _Translation(convert).of(value, path)
+
+
+class cycle:
+    """Stands for a part that holds itself, wherever that comes again."""
+
+    def __repr__(self) -> str:
+        return "<cycle>"
+
+
+class _Translation:
+    def __init__(self, convert: Callable[[Any, tuple[Any, ...]], Any]) -> None:
+        self._convert, self._cycles = convert, 0
+        # Those in a cycle stay, since a graph may have a great many paths through them.
+        self._entered: dict[int, Any] = {}
+
+    def of(self, value: Any, path: tuple[Any, ...]) -> Any:
+        if (converted := self._convert(value, path)) is not KEEP:
+            return converted
+        if id(value) in self._entered:
+            self._cycles += 1
+            return cycle()
+        if len(path) > DEEPEST:
+            return value
+        self._entered[id(value)], before = value, self._cycles
+        copied = self._copy(value, path)
+        if self._cycles == before:
+            del self._entered[id(value)]
+        return copied
+
+    def _copy(self, value: Any, path: tuple[Any, ...]) -> Any:
+        if (kind := type(value)) in _CONTAINERS:
+            parts = list(value) if kind is tuple else value.copy()
+            for at, (key, part) in enumerate(value.items() if isinstance(value, dict) else enumerate(value)):
+                if type(part) not in SCALARS:
+                    parts[key] = self.of(part, (*path, at))
+            return tuple(parts) if kind is tuple else parts
+        if dataclasses.is_dataclass(kind):
+            names = [field.name for field in dataclasses.fields(value) if hasattr(value, field.name)]
+        elif isinstance(value, BaseModel):
+            names = list(vars(value))
+        else:
+            return value
+        value = copy.copy(value)
+        for at, name in enumerate(names):
+            if type(part := getattr(value, name)) not in SCALARS:
+                object.__setattr__(value, name, self.of(part, (*path, at)))
         return value
-    if (converted := convert(value, path)) is not KEEP:
-        return converted
-    if len(path) > DEEPEST:
-        return value
-    if kind in _CONTAINERS:
-        parts = list(value) if kind is tuple else value.copy()
-        for at, (key, part) in enumerate(value.items() if isinstance(value, dict) else enumerate(value)):
-            if type(part) not in SCALARS:
-                parts[key] = translated(part, convert, (*path, at))
-        return tuple(parts) if kind is tuple else parts
-    if dataclasses.is_dataclass(kind):
-        names = [field.name for field in dataclasses.fields(value) if hasattr(value, field.name)]
-    elif isinstance(value, BaseModel):
-        names = list(vars(value))
-    else:
-        return value
-    value = copy.copy(value)
-    for at, name in enumerate(names):
-        object.__setattr__(value, name, translated(getattr(value, name), convert, (*path, at)))
-    return value
 
 
 def with_text(data: Any, text: str) -> Any:

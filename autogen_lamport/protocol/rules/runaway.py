@@ -23,6 +23,9 @@ class Repetition:
         self._recent: deque[Hashable] = deque(maxlen=LONGEST_CYCLE)
         # For each period: the messages in a row that equal the one that far back.
         self._echoes = [0] * LONGEST_CYCLE
+        self._count = 0
+        self._last_of: dict[str | None, int] = {}  # the number of each sender's last message
+        self._before_last = 0  # and of the one that the latest sender had sent before
 
     def add(self, text: Hashable | None, blank: bool, sender: str | None, recipient: str | None) -> bool:
         """False if the message only goes on with a broadcast: the same words to one more recipient.
@@ -33,6 +36,8 @@ class Repetition:
             self._recipients.add(recipient)
             return False
         self._last, self._recipients = (text, sender), {recipient}
+        self._count += 1
+        self._before_last, self._last_of[sender] = self._last_of.get(sender, 0), self._count
         self.blanks_of[sender] = self.blanks_of[sender] + 1 if blank else 0
         self.blanks = self.blanks + 1 if blank else 0
         if text is not None and text in self._recent:
@@ -49,6 +54,10 @@ class Repetition:
             if echoes >= period * (times - 1):
                 return period
         return None
+
+    def comes_round(self, period: int) -> bool:
+        """Whether the last sender was in that cycle before. Many who agree are no loop."""
+        return self._count - self._before_last < self._echoes[period - 1] + period
 
 
 def describe_cycle(period: int, times: int) -> str:
@@ -89,7 +98,7 @@ class Runaways:
             text = f"{chat.blanks} blank messages came in a row; Limits(empty=...) would stop that"
         elif chat.blanks_of[sender] >= _TIMES_OVER:
             text = f"{sender} sent {_TIMES_OVER} blank messages in a row; Limits(empty=...) would stop that"
-        elif period := chat.cycle(_TIMES_OVER):
+        elif (period := chat.cycle(_TIMES_OVER)) and chat.comes_round(period):
             text = f"{describe_cycle(period, _TIMES_OVER)}; Limits(repeats=...) would stop that"
         else:
             return []

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from dataclasses import dataclass
 from typing import Never
 from unittest.mock import Mock, patch
 
@@ -21,10 +22,11 @@ from agent_framework import (
     executor,
     workflow,
 )
-from agent_framework.orchestrations import SequentialBuilder
+from agent_framework.orchestrations import GroupChatBuilder, SequentialBuilder
 from support.drivers.agent_framework import ask, bot, expert, shared_client
 from support.logs import assert_clean, events
 from support.messages import calls
+from support.refunds import cut_after
 
 import autogen_lamport as lamport
 
@@ -193,3 +195,72 @@ def test_a_spy_on_a_client_hides_no_call(model, log):
     with spying as spy, lamport.attach(agent, log=log):
         assert ask(agent, "Hi") == "reply 1"
     assert spy.call_count == len(events(log, "model")) == 1
+
+
+def test_a_run_that_outlives_the_turn_that_began_it_returns_normally_after_a_stop(model):
+    class Title(ContextProvider):
+        async def after_run(self, **_):
+            tasks.append(asyncio.create_task(titler.run("A title, please")))
+
+    async def talk():
+        await agent.run("Hello")
+        return (await tasks[0]).text
+
+    agent, titler, tasks = Agent(shared_client(), context_providers=[Title("title")]), bot("titler"), []
+    with lamport.attach(agent, titler) as run:
+        model.answer = lambda asked: (run.stop(), "Hi")[1]
+        assert (asyncio.run(talk()), len(model.bodies)) == ("", 1)
+
+
+@dataclass(eq=False, repr=False)
+class Section:
+    near: list
+
+
+def passing(payload):
+    @executor(id="send")
+    async def send(task: str, ctx: WorkflowContext[Section]) -> None:
+        await ctx.send_message(payload)
+
+    @executor(id="count")
+    async def count(section: Section, ctx: WorkflowContext[Never, int]) -> None:
+        depth = 0
+        while len(section.near) == 1:
+            section, depth = section.near[0], depth + 1
+        await ctx.yield_output(depth or len(section.near))
+
+    return WorkflowBuilder(start_executor=send).add_edge(send, count).build()
+
+
+def test_a_payload_whose_parts_all_point_at_each_other_is_logged_once(log):
+    sections = [Section([]) for _ in range(12)]
+    for section in sections:
+        section.near += sections
+    with lamport.attach(root := passing(sections[0]), log=log), pytest.warns(RuntimeWarning, match="a cycle"):
+        assert asyncio.run(root.run("Go")).get_outputs() == [12]
+    assert log.stat().st_size < 50_000
+
+
+def test_a_deep_payload_is_resumed_whole(log):
+    section = Section([])
+    for _ in range(40):
+        section = Section([section])
+    with lamport.attach(root := passing(section), log=log):
+        asyncio.run(root.run("Go"))
+    cut_after(log, "saved_state", 2)
+    with lamport.attach(root := passing(None), log=log, resume=True):
+        assert asyncio.run(root.run()).get_outputs() == [40]
+
+
+@pytest.mark.parametrize(("rounds", "found"), [(1, []), (2, ["runaway"])])
+def test_many_who_agree_are_no_runaway_until_one_comes_round(model, log, rounds, found):
+    model.answer = lambda asked: "Yes"
+    voters = [expert(f"voter{number}") for number in range(7)]
+    root = GroupChatBuilder(
+        participants=voters,
+        selection_func=lambda state: f"voter{state.current_round % 7}",
+        max_rounds=7 * rounds,
+    ).build()
+    with lamport.attach(root, log=log):
+        asyncio.run(root.run("Ship it?"))
+    assert [finding.code for finding in lamport.check(log).findings] == found
