@@ -12,17 +12,17 @@ from agent_framework import Content, FunctionMiddleware, MiddlewareTermination, 
 from agent_framework._middleware import _as_middleware_list, categorize_middleware
 from agent_framework.exceptions import ToolException
 
-from ...protocol.errors import LamportError
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
 from ..port import Outcome, Seat, ToolCall, as_json_text, caller, innermost
 from .internals import agent_behind
 from .member import FrameworkHost
 from .payloads import as_data
-from .turns import is_a_stop, running_turn
+from .turns import running_turn
 
 
 class ToolRun(ToolCall):
+    raises_its_own_errors = True
     asks: Sequence[Any] = ()
 
     def __init__(self, seat: Seat, context: Any) -> None:
@@ -48,13 +48,9 @@ class ToolRun(ToolCall):
         return {} if is_told else {"result": [one.to_dict() for one in value]}
 
     def dump_error(self, error: BaseException) -> Outcome:
-        """The host makes a result of a tool's exception, or a request to the user."""
-        outcome = super().dump_error(error)
-        if not isinstance(error, Exception) or isinstance(error, LamportError) or is_a_stop(error):
-            return outcome
         asks = error.contents if isinstance(error, UserInputRequiredException) and not self.redacts else None
         effects = {"asks": [one.to_dict() for one in asks if isinstance(one, Content)]} if asks else {}
-        return Outcome(outcome.body, outcome.fields | {"failed": True}, effects)
+        return super().dump_error(error)._replace(effects=effects)
 
     def repeat_effects(self, effects: Message) -> None:
         self.asks = list(map(Content.from_dict, effects.get("asks", ())))

@@ -110,6 +110,8 @@ async def call_tool_stream(
 class _DirectRun(ToolCall):
     """Of a tool that an agent calls without a workbench. It is the agent's own code, unless it is guarded."""
 
+    raises_its_own_errors = True
+
     def effects(self, value: Any) -> Message:
         return {} if is_json(value) else self.with_types(value)
 

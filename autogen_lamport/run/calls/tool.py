@@ -6,6 +6,7 @@ import json
 from abc import abstractmethod
 from typing import Any
 
+from ...protocol.errors import LamportError
 from ...protocol.records.base import Record
 from ...protocol.values import encode, safe_name
 from ..call_log import LoggedCall
@@ -26,6 +27,7 @@ class CannotLoad(Exception):
 
 class ToolCall(GuardedCall):
     kind = "tool"
+    raises_its_own_errors = False  # as against those of whatever runs it, which leave its outcome unknown
 
     def __init__(self, seat: Seat, tool: Any, arguments: Any, call_id: Any) -> None:
         super().__init__(seat)
@@ -43,6 +45,12 @@ class ToolCall(GuardedCall):
 
     def load(self, outcome: Outcome) -> Any:
         return self.returned(outcome.body["content"], bool(outcome.fields.get("failed")))
+
+    def dump_error(self, error: BaseException) -> Outcome:
+        outcome = super().dump_error(error)
+        is_ours = isinstance(error, LamportError) or Halted.caused(error)
+        has_ended = self.raises_its_own_errors and isinstance(error, Exception) and not is_ours
+        return outcome._replace(fields=outcome.fields | {"failed": True}) if has_ended else outcome
 
     def failed(self, text: str) -> Outcome:
         return Outcome({"content": text}, {"failed": True})

@@ -108,6 +108,25 @@ def test_a_tool_that_an_agent_calls_without_a_workbench_is_guarded(log, approves
         assert (ran, said) == (([40], "refunded") if approves else ([], "Denied by (callback), and not run."))
 
 
+def test_such_a_tool_that_raised_is_not_taken_for_interrupted(log):
+    def refund(amount: int) -> str:
+        ran.append(amount)
+        raise TimeoutError
+
+    async def call_it(messages):
+        try:
+            return await FunctionTool(refund, "Refunds.").run_json({"amount": 40}, CancellationToken())
+        except TimeoutError:
+            return "Try again"
+
+    ran, options = [], {"resume": True, "approve": "refund", "approver": lambda call: True}
+    for _ in range(2):
+        with lamport.attach(agent := Custom("own", call_it), log=log, **options) as run:
+            assert run.interrupted_calls == []
+            finish(agent.run(task="go"))
+    assert ran == [40, 40]
+
+
 def team_of(kind, names):
     members = [
         assistant(name, handoffs=[names[-1]] if kind == "swarm" and name == names[0] else [])
