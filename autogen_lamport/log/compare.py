@@ -12,7 +12,7 @@ from ..protocol.messages import BODY_LAYOUT
 from ..protocol.records.base import Event, Record
 from ..protocol.records.kinds import KINDS
 from ..protocol.stamps import digest
-from ..protocol.values import HIDDEN, SHORTEST_SECRET, Clean, encode
+from ..protocol.values import HIDDEN, SHORTEST_SECRET, Clean, encode, untagged
 from .bodies import BodyReader, is_text
 from .incidental import with_handoffs_sorted, without_traceback
 from .rebuilding import Requests
@@ -112,7 +112,7 @@ class Views:
         return encode(with_handoffs_sorted(self.bodies.message(reference)), self._text, BODY_LAYOUT)
 
     def _text(self, text: str) -> str:
-        text = without_traceback(text)
+        text = untagged(without_traceback(text))
         return self._normalize(text) if self._normalize else text
 
     def view(self, record: Record) -> dict[str, Any]:

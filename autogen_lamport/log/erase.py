@@ -7,6 +7,7 @@ import os
 import re
 import unicodedata
 import warnings
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from urllib.parse import unquote, unquote_plus
 from ..protocol.errors import LamportError, LogError
 from ..protocol.messages import BODY_LAYOUT
 from ..protocol.records.base import Record, now
-from ..protocol.values import Erased, decode, encode
+from ..protocol.values import Erased, decode, encode, untagged
 from .anchors import fits
 from .chain import Checkpoint
 from .files import StrPath, checked_path, replacing
@@ -113,7 +114,7 @@ class Eraser:
         if isinstance(value, dict):
             return any(self._is_in(part, is_data) for part in (*value.values(), *(value if is_data else ())))
         if isinstance(value, (list, tuple)):
-            return any(self._is_in(part, is_data) for part in value)
+            return any(self._is_in(part, is_data) for part in (*value, _joined_texts(value)))
         if value is None or isinstance(value, (Erased, bool)) or not (is_data or isinstance(value, str)):
             return False
         if isinstance(value, int) and value.bit_length() > 2000:  # Python may refuse to spell it out
@@ -152,9 +153,16 @@ class Eraser:
             warnings.warn(f"{self._path} has another hard link, which keeps the text", stacklevel=4)
 
 
+def _joined_texts(parts: Sequence[Any]) -> str:
+    """As a user reads a message, whose text other parts may interrupt."""
+    texts = (part.get("text") for part in parts if isinstance(part, dict) and part.get("type") == "text")
+    return "".join(text for text in texts if isinstance(text, str))
+
+
 def readings(text: str) -> set[str]:
     """The text, and what it says with escapings of JSON, Python, URLs and HTML undone, in any order."""
-    found, latest = {text}, {text}
+    latest = {text, untagged(text)}
+    found = latest.copy()
     for _ in range(_MOST_LAYERS):
         latest = {
             undo(each) for each in latest for undo in (_unescape, unquote, unquote_plus, html.unescape)

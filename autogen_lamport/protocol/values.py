@@ -201,6 +201,24 @@ def decode(stored: Any) -> Any:
         raise ValueError(f"malformed value tagged {stored[TAG]!r:.40}") from error
 
 
+def untagged(text: str) -> str:
+    """JSON text with plain values for those that `encode` has tagged. Older logs have tags in arguments."""
+    if not (text.startswith(("{", "[")) and f'{{"{TAG}": ' in text):
+        return text
+    try:
+        return json.dumps(json.loads(text, object_hook=_plain), ensure_ascii=False)
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):  # it is no work of `encode`
+        return text
+
+
+def _plain(stored: dict[str, Any]) -> Any:
+    if TAG not in stored:
+        return stored
+    if stored[TAG] == "dict":
+        return {key if isinstance(key, str) else json.dumps(key): value for key, value in stored["value"]}
+    return decode(stored) if stored[TAG] in ("str", "int", "float") else stored["value"]
+
+
 def _hashable(key: Any) -> Any:
     if isinstance(key, list):
         return tuple(_hashable(item) for item in key)

@@ -27,6 +27,9 @@ class LoggedCall:
     def cut_short(self) -> None:
         """Called under the lock, from any thread."""
 
+    def count_unfinished(self) -> None:
+        """Adds the usage of one that was left in the middle."""
+
     def evidence(self) -> Record:
         """More fields for its record, if the rules find fault with that."""
         return {}
@@ -66,7 +69,8 @@ class CallLog:
     def give_up(self) -> None:
         """For one that outlasts the run, such as the model call of a cancelled chat."""
         for call in list(self._under_way):
-            self.finish(call, failure(LamportError("the run was closed before this ended")))
+            call.count_unfinished()
+            self._log_end(call, failure(LamportError("the run was closed before this ended")))
 
     def cut_short(self) -> None:
         """Only the innermost, so that those around them can make use of what they give."""
@@ -83,6 +87,13 @@ class CallLog:
         self._under_way.clear()
 
     def finish(self, call: LoggedCall, outcome: Outcome) -> None:
+        self._log_end(call, outcome)
+        for usage in call.usage:
+            self._stop_signal.spent(usage["total_tokens"], usage["cost"])
+        if call.kind == "tool":
+            self._stop_signal.tool_ran(call.record, call.arguments, outcome.body)
+
+    def _log_end(self, call: LoggedCall, outcome: Outcome) -> None:
         journal = self._journal
         self._under_way.pop(call, None)
         fields = {"body": journal.store_body(outcome.body), **outcome.fields}
@@ -96,7 +107,3 @@ class CallLog:
                 start.get("chat_id"), "result", {"agent": start["agent"], "of": start["seq"], **fields}
             )
         )
-        for usage in call.usage:
-            self._stop_signal.spent(usage["total_tokens"], usage["cost"])
-        if call.kind == "tool":
-            self._stop_signal.tool_ran(start, call.arguments, outcome.body)

@@ -22,6 +22,7 @@ _Chain = ContextVar[tuple["weakref.ref[Recorder]", ...]]
 _Chains = tuple[tuple["weakref.ref[Recorder]", ...], ...]
 _ENTERED: _Chain = ContextVar("autogen_lamport_entered", default=())
 _ATTACHED: _Chain = ContextVar("autogen_lamport_attached", default=())
+_HAS_SERVED = ContextVar("autogen_lamport_has_served", default=False)  # a conversation with a run of its own
 
 
 @dataclass
@@ -45,6 +46,8 @@ def attached_here(recorder: Recorder) -> None:
         if recorder.options.all_agents or recorder.options.all_chats:
             _TAKING_ALL.add(recorder)
     _extend(_ATTACHED, recorder)
+    if _in_a_task() or not on_main_thread:
+        _HAS_SERVED.set(True)
 
 
 def entered_here(recorder: Recorder) -> None:
@@ -118,15 +121,16 @@ def around() -> list[Recorder]:
 def in_sight() -> list[Recorder]:
     """A run that a server's task or thread has opened is one conversation's, and hidden from the others.
 
-    A worker thread has lost its context, and so sees the runs of the main thread's tasks.
+    A worker thread that has lost its context sees the runs of the main thread's tasks.
     """
     if near := around():
         return near
+    is_anothers = _in_a_task() or _HAS_SERVED.get()
     with _LOCK:
         return [
             recorder
             for recorder, origin in _OPEN.items()
-            if recorder in _TAKING_ALL or (origin.on_main_thread and not (origin.in_a_task and _in_a_task()))
+            if recorder in _TAKING_ALL or (origin.on_main_thread and not (origin.in_a_task and is_anothers))
         ]
 
 

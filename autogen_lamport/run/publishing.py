@@ -143,12 +143,19 @@ class PublishedMessages(Place):
             for key in keys:
                 if self.is_news(seat, key):
                     send = self.host.sends[key]
-                    if self.recorder.resumption:  # its model has something new to answer
+                    if self.recorder.resumption and not self._is_asked_again(seat, send):
                         self.recorder.resumption.waiting_turns.forget((seat.name, self.session))
                     stamp = stamp_of(send, via="publish")
                     self.recorder.guard.receive(
                         seat.name, send["agent"], stored_message(send), self.chat_id, stamp
                     )
+
+    def _is_asked_again(self, seat: Seat, send: Record) -> bool:
+        """In the same words, by a turn that waited for this one. Or its model has something new to answer."""
+        if all(turn.finished is None for turn in self.turns()):
+            return False
+        said = self.recorder.logged_body(send["body"])
+        return any(message == said for _, message in self.messages_of_waiting_turn(seat))
 
     def is_news(self, seat: Seat, key: str) -> bool:
         with self.journal as journal, journal.lock:

@@ -14,6 +14,7 @@ from ..protocol.messages import Message, as_text, tool_parts
 from ..protocol.records.approvals import CODE
 from ..protocol.records.base import Record
 from ..protocol.rules.sessions import Session, fits
+from ..protocol.values import untagged
 from .finished_calls import Question
 from .outcomes import Outcome, outcome_of
 
@@ -185,9 +186,8 @@ class UnansweredTools:
         in_order = sorted(self._unanswered.values(), key=attrgetter("first_seq"))
         own = (one.call for one in in_order if fits(one.session, session))
         for call in (call for call in own if among is None or call.seq in among):
-            if (call.agent, call.tool, call.arguments) == (agent, tool, arguments) and (
-                any_id or call.call_id == call_id
-            ):
+            is_same = (call.agent, call.tool, _plainly(call.arguments)) == (agent, tool, _plainly(arguments))
+            if is_same and (any_id or call.call_id == call_id):
                 return call
         return None
 
@@ -222,6 +222,10 @@ class UnansweredTools:
     def forget(self, call: InterruptedCall | None) -> None:
         if call:
             del self._unanswered[call.seq]
+
+
+def _plainly(arguments: Any) -> Any:
+    return untagged(arguments) if isinstance(arguments, str) else arguments
 
 
 def _ends_in_a_call(book: HistoryBook, agent: str) -> bool:

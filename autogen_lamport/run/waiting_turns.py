@@ -28,10 +28,13 @@ class WaitingTurns:
     def __init__(self) -> None:
         self._latest: dict[Whose, WaitingTurn] = {}
         self._waiting: dict[Whose, WaitingTurn] = {}
+        self._around: dict[int, tuple[Whose, int]] = {}  # whose each turn and call is, and within what
         self._in_open_chats: dict[str | None, dict[Whose, WaitingTurn]] = {}
 
     def add(self, record: Record, session: Session | None) -> None:
         kind, whose = record["kind"], (record.get("agent", ""), session)
+        if kind in ("turn", "tool", "approval_request"):
+            self._around[record["seq"]] = whose, record.get("within", 0)
         if kind == "turn":
             earlier, cut_off = self._waiting.get(self._as_logged(whose)), self.cut_off(whose)
             self._latest[whose] = WaitingTurn(
@@ -52,8 +55,17 @@ class WaitingTurns:
             elif kind == "result" and record["of"] == turn.asking and "error" not in record:
                 turn.results.append(outline(record))
             elif kind == "approval_request":
-                turn.approvals.append(record["approval_id"])
+                self._wait_for(record)
+
+    def _wait_for(self, request: Record) -> None:
+        """The turns around that one wait too, such as that of an agent that has it as a tool."""
+        inner, seq = request["seq"], request["within"]
+        while seq < inner and seq in self._around:
+            whose, outer = self._around[seq]
+            if (turn := self._latest.get(whose)) and turn.seq == seq:
+                turn.approvals.append(request["approval_id"])
                 self._waiting[whose] = turn
+            inner, seq = seq, outer
 
     def _as_logged(self, whose: Whose) -> Whose:
         """What was logged without a session may be of any."""

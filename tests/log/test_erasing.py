@@ -36,6 +36,7 @@ def record(log, said=NAME, **options):
         f"{'A long text. ' * 9}{NAME}",
         {"deep": [{"er": f"{'A long text. ' * 9}{NAME}"}]},
         {NAME: 1},
+        [{"type": "text", "text": NAME[:5]}, {"type": "thinking"}, {"type": "text", "text": NAME[5:]}],
         json.dumps({"name": NAME}),
         json.dumps(json.dumps({"name": NAME})),
         urllib.parse.quote(NAME),

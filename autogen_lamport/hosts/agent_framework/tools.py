@@ -6,6 +6,7 @@ import inspect
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from agent_framework import Content, FunctionMiddleware, MiddlewareTermination, UserInputRequiredException
@@ -17,8 +18,15 @@ from ...protocol.records.base import Record
 from ..port import Outcome, Seat, ToolCall, as_json_text, caller, innermost
 from .internals import agent_behind
 from .member import FrameworkHost
-from .payloads import as_data
+from .payloads import KEEP, as_data, translated
 from .turns import running_turn
+
+
+def _as_a_number(part: Any, path: object) -> Any:
+    """As the model gave it, before the host made a `Decimal` of it, unless that would lose digits."""
+    if isinstance(part, Decimal) and part.is_finite() and Decimal(repr(number := float(part))) == part:
+        return int(part) if number.is_integer() else number
+    return KEEP
 
 
 class ToolRun(ToolCall):
@@ -27,7 +35,8 @@ class ToolRun(ToolCall):
 
     def __init__(self, seat: Seat, context: Any) -> None:
         self._tool = tool = context.function
-        super().__init__(seat, tool.name, as_json_text(context.arguments), context.metadata.get("call_id"))
+        arguments = as_json_text(translated(context.arguments, _as_a_number))
+        super().__init__(seat, tool.name, arguments, context.metadata.get("call_id"))
         self.can_be_cut = inspect.iscoroutinefunction(
             tool.func
         )  # a thread would run on, and its result be lost

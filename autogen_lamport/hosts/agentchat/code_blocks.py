@@ -37,6 +37,8 @@ async def execute_code_block(
 
     async def execute() -> Any:
         result = await original(run.blocks, *args, **kwargs)
+        if run.is_cut and result.exit_code and "cancelled" in result.output.lower():
+            raise Halted  # the host's executors make a result of their cancellation
         return (
             CodeResult(exit_code=1, output=run.noted_as_cut(result.output))
             if run.blocks.cut_short

@@ -108,6 +108,7 @@ class Call(LoggedCall, ABC):
         self._recorder = seat.host.recorder
         self._is_served = self._has_ended = False
         self._interrupter = Interrupter()
+        self._given: list[Any] = []  # what it has streamed
         self.outer = self.scope.call
         self._in_its_place: Outcome | None = None  # from a policy, a denial, or from before a crash
 
@@ -202,7 +203,7 @@ class Call(LoggedCall, ABC):
             yield self._shown(outcome)
             return
         ended = False
-        given: list[Any] = []
+        given = self._given
         try:
             async with aclosing(steps_of(start, self.scope.for_call(self).inner)) as items:
                 while not ended:
@@ -350,6 +351,8 @@ class Call(LoggedCall, ABC):
         return value
 
     def _fail(self, error: BaseException, streamed: Message | None = None) -> None:
+        if streamed or isinstance(error, (asyncio.CancelledError, GeneratorExit)):
+            self.count_unfinished()
         body, fields, effects = self.dump_error(error)
         self._end(Outcome(body, fields, self.effects(None) | effects | (streamed or {})))
 

@@ -173,6 +173,8 @@ class ModelCall(Call):
             if pair := prices.get(name) or next(
                 (prices[key] for key in prices if fnmatchcase(name, key)), None
             ):
+                if any(pair) and not (entry["total_tokens"] or cached):  # it has reported no usage
+                    return
                 cost = (entry["prompt_tokens"] * pair[0] + entry["completion_tokens"] * pair[1]) / 1e6
                 entry |= {"cost": cost, "host_cost": entry["cost"]}
                 return
@@ -206,6 +208,10 @@ class ModelCall(Call):
         kept = {key: outcome.effects[key] for key in outcome.effects.keys() & {"client", "edits", "holder"}}
         return self.as_answer(text)._replace(effects=kept)
 
+    def count_unfinished(self) -> None:
+        if not (self.usage or self._is_served or self._in_its_place):
+            self._estimate_usage(self.streamed(self._given, None).get("streamed") or "".join(self.chunks))
+
     def _estimate_usage(self, answer: str) -> None:
         """A provider reports it last. To count nothing would let each Stop get round a budget."""
         prompt = "".join(as_text(message.get("content")) for message in self.logged_messages)
@@ -232,7 +238,7 @@ class ModelCall(Call):
             signal.cannot_count("tokens", "a model call reported no usage", self.cures["tokens"])
             signal.cannot_count("cost", "a model call reported no usage", self.cures["tokens"])
         for usage in self.usage:
-            if not is_priced(usage):
+            if usage["total_tokens"] and not is_priced(usage):
                 why = f"the price of {usage['model'] or 'a model'} is unknown"
                 signal.cannot_count("cost", why, self.cures["cost"])
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...protocol.errors import LamportError
 from ...protocol.records.base import Record
-from ...protocol.values import encode, safe_name
+from ...protocol.values import encode, safe_name, untagged
 from ..call_log import LoggedCall
 from ..host import Seat
 from ..outcomes import Outcome
@@ -18,7 +18,7 @@ from .guarded import GuardedCall
 
 def as_json_text(arguments: Any) -> str:
     """For a host that has parsed them already."""
-    return json.dumps(encode(arguments), ensure_ascii=False)
+    return untagged(json.dumps(encode(arguments), ensure_ascii=False))
 
 
 class CannotLoad(Exception):

@@ -8,10 +8,11 @@ from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, SelectorGroupChat
 from autogen_agentchat.tools import AgentTool
 from autogen_core import CancellationToken
 from autogen_core.tools import FunctionTool
+from support.drivers.agentchat import Coder
 from support.fuzzing import STORED
 from support.logs import assert_clean, events
 from support.messages import calls
-from support.refunds import Shop, answer, cut_after, pending
+from support.refunds import Shop, answer, cut_after, pending, until
 from support.teams import KINDS, Custom, Zoo, assistant, client, finish, round_robin, saying, told
 
 import autogen_lamport as lamport
@@ -125,6 +126,20 @@ def test_such_a_tool_that_raised_is_not_taken_for_interrupted(log):
             assert run.interrupted_calls == []
             finish(agent.run(task="go"))
     assert ran == [40, 40]
+
+
+def test_code_that_a_stop_cancels_is_marked_so(log):
+    async def main():
+        async with lamport.attach(*(coder := Coder()).everyone, log=log) as run:
+            code = f"import time; open({str(began)!r}, 'w'); time.sleep(3)"
+            chat = asyncio.ensure_future(coder.run(f"```python\n{code}\n```"))
+            await until(began.exists)
+            run.stop(cancel=True)
+            return await chat
+
+    began = log.with_name("began")
+    assert finish(main()).endswith("It may have taken effect.")
+    assert events(log, "result")[0].details["cancelled"]
 
 
 def team_of(kind, names):

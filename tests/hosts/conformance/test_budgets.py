@@ -42,6 +42,12 @@ def test_a_budget_holds_across_resumes_and_replays(model, log, limit):
     assert request(log, limits=lamport.Limits(scope="log", tokens=1000)).stopped is None
 
 
+def test_a_call_that_reports_no_usage_has_no_known_cost(model, log):
+    respond, nothing = model.respond, {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+    model.respond = lambda body: (200, respond(body)[1] | {"usage": nothing})
+    assert request(log, prices=PRICES).usage.cost is lamport.read(log).usage.cost is None
+
+
 def test_clearing_the_stop_gives_no_new_budget(model, log):
     with lamport.attach(agent := bot(), log=log, limits=lamport.Limits(tokens=200, scope="log")) as run:
         for _ in range(4):

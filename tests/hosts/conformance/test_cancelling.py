@@ -73,6 +73,25 @@ def test_a_stream_is_cut_and_its_text_so_far_is_kept(model_server, log, stops):
     assert said in [message["content"] for message in model_server.requests[-1]["messages"]]
 
 
+@pytest.mark.skipif(CONVERSABLE, reason="there the call runs on in a thread")
+def test_a_stream_that_its_client_leaves_counts_towards_the_budget(model_server, log):
+    async def request():
+        desk = Helpdesk(stream=True, base_url=model_server.base_url)
+        async with lamport.attach(*desk.everyone, log=log, resume=True, **options) as run:
+            chat = asyncio.ensure_future(desk.say("go " * 100))
+            await until(lambda: model_server.chunks_sent >= 6)
+            chat.cancel()
+            await asyncio.wait([chat])
+        return run
+
+    model_server.pause, model_server.answer = 0.02, lambda request: TEXT
+    options = {"limits": lamport.Limits(tokens=50, scope="log"), "prices": {"gpt*": (1, 1)}}
+    usage = finish(request()).usage
+    assert (usage.tokens > 75, usage.cost) == (True, pytest.approx(usage.tokens / 1e6))
+    with lamport.attach(log=log, resume=True, **options) as run:
+        assert run.stopped.limit == "tokens"
+
+
 def test_without_cancel_it_finishes(model_server, log):
     model_server.pause, model_server.answer = 0.01, lambda request: TEXT
     desk = Helpdesk(stream=True, base_url=model_server.base_url)

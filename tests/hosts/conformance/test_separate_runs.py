@@ -24,6 +24,23 @@ def logs(tmp_path):
     return tmp_path / "alice.jsonl", tmp_path / "bob.jsonl"
 
 
+def test_a_call_in_a_thread_after_its_own_run_goes_to_no_other(model, logs):
+    client = new_client()
+
+    async def alice():
+        async with lamport.attach(bot(client=client), log=logs[0]):
+            await asyncio.sleep(0)
+        await asyncio.to_thread(call, client, "alice's words")
+
+    async def main():
+        task = asyncio.ensure_future(alice())
+        async with lamport.attach(bot(client=client), log=logs[1]):
+            await task
+
+    asyncio.run(main())
+    assert (len(model.bodies), holders("alice's words", *logs)) == (1, [])
+
+
 @pytest.mark.parametrize("with_blocks", [True, False])
 def test_a_shared_clients_call_goes_to_the_run_of_its_own_task(model, logs, with_blocks):
     client = new_client()
