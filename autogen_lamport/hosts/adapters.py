@@ -119,8 +119,10 @@ def _start(agents: list[tuple[Generation, Any]], options: Options, outcomes: Out
         run = Run(recorder, adapters)
         try:
             guard_sdks()
-            for generation in (*generations, *(() if outcomes.is_live else detect.supported())):
-                adapters.host(generation)  # a replay must stop every host's clients
+            # A replay must stop every host's clients.
+            others = detect.met_from(generations) if outcomes.is_live else detect.supported()
+            for generation in (*generations, *others):
+                adapters.host(generation)
             for generation, agent in agents:
                 adapters.host(generation).attach(agent).named = True
         except LamportError:  # a log that was whole stays so

@@ -6,7 +6,7 @@ import importlib
 import importlib.util
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from importlib import metadata
 from typing import Literal
@@ -22,6 +22,7 @@ SUPPORTED = (
 )
 _INSTALL = 'pip install "autogen-lamport[autogen]"'
 _DISTRIBUTIONS = ("autogen-agentchat", "autogen", "ag2", "pyautogen")
+_MEETING: dict[Generation, str] = {"agentchat": "autogen_agentchat", "agent_framework": "agent_framework"}
 
 
 @cache
@@ -108,6 +109,13 @@ def installed() -> list[Generation]:
 
 def supported() -> Iterator[Generation]:
     return filter(_is_supported, installed())
+
+
+def met_from(generations: Collection[Generation]) -> Iterator[Generation]:
+    """Those whose agents are attached when one of these runs them, if the program has imported them."""
+    if any(generation in generations for generation in _MEETING):
+        loaded = (one for one, package in _MEETING.items() if sys.modules.get(package))
+        yield from filter(_is_supported, loaded)
 
 
 def _is_supported(generation: Generation) -> bool:

@@ -190,6 +190,12 @@ class PublishedMessages(Place):
         if resumption and (turn := self._waiting_turn(seat)):
             self.turn.finished = finished_model_calls(seat.name, turn.results, resumption.bodies)
 
+    def drop_open_calls(self, seat: Seat) -> None:
+        """Those that the agent has made in this chat, if the host keeps nothing of a turn that failed."""
+        with self.journal as journal, journal.lock:
+            if journal.usable and self.chat_id:
+                self.recorder.guard.reconcile(seat.name, self.chat_id, Evidence(()))
+
     def dead_end(self, key: str) -> None:
         """Logs that this handoff leads to nobody, or refuses it by raising `ProtocolViolation`."""
         with self.journal as journal, journal.lock:

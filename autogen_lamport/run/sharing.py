@@ -7,7 +7,7 @@ from typing import Any
 from ..protocol.errors import LamportError
 from . import nearby
 from .host import UNATTACHED, Host, Seat, open_seats
-from .scope import Scope, current_scope, innermost
+from .scope import Scope, current_scope, innermost, scope_in
 
 _Seats = dict[Host, Seat]
 
@@ -19,6 +19,8 @@ def run_for(kind: type[Host], *parties: Any) -> Any:
     if not held:
         return None
     common = [host for host in min(held, key=len) if all(host in seats for seats in held)]
+    if scope and kind.joins_other_hosts and (beside := scope.host.beside(kind)):
+        scope = scope_in(beside)
     if scope and isinstance(scope.host, kind):
         return _from_within(scope, held, common)
     blocks = kind.among(nearby.entered())

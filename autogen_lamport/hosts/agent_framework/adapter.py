@@ -11,6 +11,7 @@ from agent_framework import (
     Executor,
     FunctionInvocationLayer,
     InProcRunnerContext,
+    SummarizationStrategy,
     Workflow,
     WorkflowContext,
 )
@@ -59,6 +60,7 @@ class Adapter(FrameworkHost, PublishingHost):
         PATCHES.add(BaseChatClient, "get_response", models.get_response)
         # A context provider could bring the middleware too, but would add itself to each session's state.
         PATCHES.add(FunctionInvocationLayer, "get_response", tools.get_response)
+        PATCHES.add(SummarizationStrategy, "__call__", models.summarize)
         PATCHES.add(Workflow, "run", workflows.run)
         PATCHES.add(Workflow, "_validate_responses_internal", going_on.validate_responses)
         PATCHES.add(Executor, "execute", workflows.execute)

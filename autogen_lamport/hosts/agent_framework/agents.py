@@ -17,15 +17,16 @@ from agent_framework import (
 )
 
 from ...protocol.errors import LamportError
-from ..port import Profile, Scope, Seat, current_scope, scope_in
+from ..port import Profile, Scope, current_scope, scope_in
 from . import messages as stamps
 from .chats import RecordedRun, left_alone
-from .going_on import not_given_yet
-from .internals import own_name, tools_of
-from .member import meet
+from .fresh_context import afresh
+from .going_on import not_given_yet, open_requests
+from .internals import own_name, parts_of, tools_of
+from .member import Member, meet
 from .payloads import input_messages
 from .sessions import enter_session, save_session
-from .streams import Final, as_given, items_of, streams
+from .streams import Final, Source, as_given, items_of, streams
 from .turns import MembersTurn, Unwound, running_turn
 
 
@@ -35,17 +36,22 @@ def run(original: Callable[..., Any], agent: Any, /, messages: Any = None, *more
     if isinstance(turn, MembersTurn) and turn.agent is agent:
         if running_turn(scope):  # each of its layers has a `run`
             return original(messages, *more, **options)
-        return as_given(_for_its_executor(turn, original, messages, options), streams(original, options))
+        items = _for_its_executor(
+            turn, original, messages, options, source := Source(AgentResponse.from_updates)
+        )
+        return as_given(items, streams(original, options), source)
     if more or (member := meet(agent)) is None:
         return left_alone(original, (messages, *more), options)
     return _AgentsRun(member, original, messages, options).as_given()
 
 
 async def _for_its_executor(
-    turn: MembersTurn, original: Callable[..., Any], messages: Any, options: dict[str, Any]
+    turn: MembersTurn, original: Callable[..., Any], messages: Any, options: dict[str, Any], source: Source
 ) -> AsyncGenerator[Any, None]:
     item, session, messages = None, options.get("session"), not_given_yet(messages)
-    steps = turn.answer(lambda: items_of(original(messages, **options)), input_messages(messages), session)
+    steps = turn.answer(
+        lambda: source.items_of(original(messages, **options)), input_messages(messages), session
+    )
     async with aclosing(steps) as items:
         async for item in items:
             if isinstance(item, Final) and turn.was_halted:
@@ -75,7 +81,7 @@ class _AgentsRun(RecordedRun):
             await stamps.take(turn.scope, member, refs)
             turn.scope.go_on_with_waiting_turn(member)
         run = partial(self.original, task, **self.options)
-        steps = turn.answer(lambda: items_of(run()), said, self.options.get("session"))
+        steps = turn.answer(lambda: self.source.items_of(run()), said, self.options.get("session"))
         try:
             async with aclosing(steps) as items:
                 async for item in items:
@@ -83,7 +89,8 @@ class _AgentsRun(RecordedRun):
         finally:
             turn.is_over = True
 
-    def nothing(self) -> Any:
+    @staticmethod
+    def nothing(updates: object = ()) -> Any:
         return AgentResponse(messages=[])
 
     def with_closing_reply(self, result: Any, text: str) -> tuple[Any, Any]:
@@ -97,8 +104,13 @@ class _AgentsRun(RecordedRun):
         return "waiting" if getattr(result, "user_input_requests", None) else "answered"
 
 
-async def ask(seat: Seat, prompt: str) -> str | None:
-    turn = MembersTurn(scope_in(seat.host), seat, [question := Message("user", [prompt])])  # type: ignore[arg-type]
+async def ask(seat: Any, prompt: str) -> str | None:
+    async with afresh(scope_in(seat.host), seat):
+        return await _answer(seat, Message("user", [prompt]))
+
+
+async def _answer(seat: Member, question: Any) -> str | None:
+    turn = MembersTurn(scope_in(seat.host), seat, [question])
     # Some of the host's middleware works only in a session.
     options = {"session": seat.agent.create_session()} if isinstance(seat.agent, Agent) else {}
     items = [item async for item in turn.answer(lambda: items_of(seat.agent.run([question], **options)), [])]
@@ -106,7 +118,7 @@ async def ask(seat: Seat, prompt: str) -> str | None:
     if not items or turn.was_halted:
         return None
     response = items[-1].value
-    if response.user_input_requests:
+    if response.user_input_requests or any(map(open_requests, parts_of(seat.agent))):
         raise LamportError("it asked for approval or input instead of answering")
     return str(response.messages[-1].text) if response.messages else None
 

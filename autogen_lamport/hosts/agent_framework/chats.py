@@ -8,14 +8,14 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from typing import Any
 
-from agent_framework import ResponseStream
+from agent_framework import AgentResponse, ResponseStream
 
 from ..port import Scope, Voice, scope_in, steps_of, unattached
 from . import messages as stamps
 from .going_on import drop_what_is_on_its_way, workflows_within
 from .member import Member
 from .payloads import content_of, input_messages, messages_in
-from .streams import Final, as_given, items_of, streams
+from .streams import Final, Source, as_given, streams
 from .turns import MembersTurn
 
 
@@ -25,7 +25,8 @@ def left_alone(original: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         given = original(*args, **kwargs)
     if not (inspect.iscoroutine(given) or isinstance(given, ResponseStream)):
         return given
-    return as_given(steps_of(lambda: items_of(given), unattached), isinstance(given, ResponseStream))
+    items = (source := Source(AgentResponse.from_updates)).items_of(given)
+    return as_given(steps_of(lambda: items, unattached), isinstance(given, ResponseStream), source)
 
 
 class RecordedRun(ABC):
@@ -37,13 +38,15 @@ class RecordedRun(ABC):
         self.asker = stamps.asker_in(self.outer)
         self.voice: Voice = "other" if self.asker else "person"
         self.was_stopped = False
+        self.source = Source(type(self).nothing)
 
     @abstractmethod
     def steps(self, scope: Scope) -> AsyncIterator[Any]:
         """Its updates and, unless a stop came first, its `Final`."""
 
+    @staticmethod
     @abstractmethod
-    def nothing(self) -> Any:
+    def nothing(updates: object = ()) -> Any:
         """The result of one that did nothing."""
 
     @abstractmethod
@@ -66,7 +69,7 @@ class RecordedRun(ABC):
                 drop_what_is_on_its_way(member)
 
     def as_given(self) -> Any:
-        return as_given(self.items(), streams(self.original, self.options))
+        return as_given(self.items(), streams(self.original, self.options), self.source)
 
     async def items(self) -> AsyncGenerator[Any, None]:
         result = self.nothing()  # where a recorded crash cuts it off

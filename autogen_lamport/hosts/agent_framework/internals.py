@@ -18,6 +18,8 @@ from agent_framework import (
 from ...protocol.errors import UnsupportedHost
 from ..shared.secrets import secrets_in
 
+_OF_AN_MCP_SERVER = ("env", "args", "url", "_static_headers")
+
 
 def party_of(executor: Any) -> Any:
     """An executor that only holds an agent has no timeline beside that agent's."""
@@ -87,6 +89,8 @@ def own_name(party: Any) -> str:
 def secrets_of(party: Any) -> Iterator[str]:
     options = getattr(party, "default_options", None) or {}
     yield from secrets_in({key: part for key, part in options.items() if key.startswith("extra_")})
+    for server in getattr(party, "mcp_tools", ()):
+        yield from secrets_in({name: getattr(server, name, None) for name in _OF_AN_MCP_SERVER})
     yield from secrets_of_client(getattr(party, "client", None))
 
 

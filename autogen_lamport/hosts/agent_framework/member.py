@@ -6,7 +6,7 @@ from typing import Any
 
 from agent_framework import Executor, Workflow
 
-from ..port import Host, Part, PublishingSeat, innermost, run_for, seat_of
+from ..port import Host, Part, PublishingSeat, innermost, open_seats, run_for, seat_of
 from ..shared.dumps import Dumps, StateDumps
 from ..shared.patching import ClassPatches
 from .internals import everyone_in, parts_of
@@ -31,6 +31,7 @@ class Member(PublishingSeat):
         self.last_ref: str | None = None  # of what it has last said or been given
         self.was_cut_off = False  # a workflow, by a stop or a crash
         self.has_untold_requests = False  # an earlier process made them, and this one has not emitted them
+        self.is_set_aside = False  # while it answers a question of a pattern
         self.lost_payload: str | None = None  # the class of one that was on its way, and is not restored
         self.prompts: Dumps | None = None
         self.sessions: dict[str, Any] = {}  # a lone agent's
@@ -69,6 +70,9 @@ def meet(runner: Any) -> Member | None:
     host = run_for(FrameworkHost, *parties) or (scope and scope.host.beside(FrameworkHost))
     if not (host := host or FrameworkHost.for_a_stranger()):
         return None
+    is_taken = isinstance(runner, Workflow) and open_seats(runner).keys() - {host}
+    if is_taken and scope and not isinstance(scope.host, FrameworkHost):
+        return None  # AutoGen's tools have always been free to share one. Its agents are still met
     holder = seat_of(scope.turn.agent) if scope and scope.turn and scope.host is host else None
     member: Member | None = host.seat(runner)
     return member if member and not isinstance(runner, Workflow) else host.attach(runner, holder)

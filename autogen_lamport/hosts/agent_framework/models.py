@@ -6,13 +6,14 @@ loses its summaries.
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
 from contextlib import aclosing
+from contextvars import ContextVar
 from functools import partial
 from itertools import chain
 from typing import Any, ClassVar
 
-from agent_framework import ChatResponse, ChatResponseUpdate, Content, FunctionTool, Message
+from agent_framework import BaseChatClient, ChatResponse, ChatResponseUpdate, Content, FunctionTool, Message
 
 from ...protocol.errors import LamportError
 from ...protocol.records.base import Record
@@ -31,17 +32,19 @@ from ..port import (
     provider_named,
     rules_of,
     scope_in,
+    set_to,
 )
 from ..shared.parameters import parameters_in
 from ..shared.patching import copy_with
 from .internals import secrets_of_client
 from .member import FrameworkHost
 from .payloads import from_chat, is_a_conversation, to_chat
-from .streams import Final, as_given, items_of
+from .streams import Final, Source, as_given
 from .turns import running_turn
 
 # In a session: the results that a stop has kept from a server, which holds their calls.
 _UNSENT = "autogen_lamport_unsent"
+_IS_SUMMARIZING = ContextVar("autogen_lamport_is_summarizing", default=False)
 _OF_EACH_UPDATE = ("response_id", "conversation_id", "model", "created_at")
 _OF_A_HOSTED_TOOL = ("type", "name", "server_label", "function")  # the rest may be credentials
 
@@ -203,12 +206,30 @@ def inner_get_response(original: Callable[..., Any], client: Any, /, *args: Any,
     is_from_a_subclass = scope and isinstance(scope.call, ClientCall) and scope.call.client is client
     if args or is_from_a_subclass or (seat := caller(FrameworkHost, client)) is None:
         return original(*args, **kwargs)
-    items = _items(scope_in(seat.host), seat, client, original, kwargs)
-    return as_given(items, kwargs.get("stream", False))
+    source = Source(ChatResponse.from_updates)
+    items = _items(
+        scope_in(seat.host), seat, client, lambda **given: source.items_of(original(**given)), kwargs
+    )
+    return as_given(items, kwargs.get("stream", False), source)
+
+
+async def summarize(original: Callable[..., Any], strategy: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with set_to(_IS_SUMMARIZING, True):
+        return await original(*args, **kwargs)
+
+
+async def _noted(seat: Seat, client: Any, messages: list[Any]) -> Sequence[Any]:
+    """A summary would take the notes into the history, and another model is not the agent's."""
+    own = getattr(seat.agent, "client", None)
+    if _IS_SUMMARIZING.get() or (isinstance(own, BaseChatClient) and own is not client):
+        return messages
+    return await a_with_notes(
+        seat, messages, lambda one: (one.role, one.text), lambda text: Message("user", [text])
+    )
 
 
 async def _items(
-    scope: Scope, seat: Seat, client: Any, original: Callable[..., Any], arguments: dict[str, Any]
+    scope: Scope, seat: Seat, client: Any, ask: Callable[..., Any], arguments: dict[str, Any]
 ) -> AsyncGenerator[Any, None]:
     turn, options = running_turn(scope), arguments.get("options") or {}
     session = turn.session if turn else None
@@ -220,14 +241,12 @@ async def _items(
             turn.model_calls += 1
             if scope.ask and turn.model_calls > MOST_TOOL_ROUNDS + 1:
                 raise StillCallingTools
-        noted = await a_with_notes(
-            seat, messages, lambda one: (one.role, one.text), lambda text: Message("user", [text])
-        )
+        noted = await _noted(seat, client, messages)
         call = ClientCall(seat, client, options, session, list(noted))
         sent = call.to_send()
 
     async def start() -> AsyncIterator[Any]:
-        async with aclosing(items_of(original(**arguments | {"messages": sent}))) as items:
+        async with aclosing(ask(**arguments | {"messages": sent})) as items:
             async for item in items:
                 yield item.value if isinstance(item, Final) else item
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -20,14 +20,28 @@ class Final:
     value: Any
 
 
+class Source:
+    """The host's stream behind one of ours, which has the response so far if that is left early."""
+
+    def __init__(self, without_one: Callable[[Any], Any]) -> None:
+        """`without_one` makes a response of the updates."""
+        self._without_one = without_one
+        self._given: Any = None
+
+    def items_of(self, given: Any) -> AsyncGenerator[Any, None]:
+        self._given = given if isinstance(given, ResponseStream) else None
+        return items_of(given)
+
+    def response(self, updates: Any) -> Any:
+        return self._given.get_final_response() if self._given else self._without_one(updates)
+
+
 class _Updates:
     """No generator, since one of those cannot tell being closed from being dropped."""
 
-    def __init__(self, items: AsyncGenerator[Any, None]) -> None:
-        self._items = items
+    def __init__(self, items: AsyncGenerator[Any, None], source: Source) -> None:
+        self._items, self._source = items, source
         self._final: Final | None = None
-        self.closer: object = None  # a task
-        self.source: Any = None  # the host's stream, if that was closed before its end
 
     def __aiter__(self) -> _Updates:
         return self
@@ -38,20 +52,21 @@ class _Updates:
         return item
 
     async def aclose(self) -> None:
-        self.closer = asyncio.current_task()
-        with set_to(_BEING_CLOSED, self):
+        with set_to(_CLOSER, asyncio.current_task()):
             await self._items.aclose()
 
-    def response(self, updates: object = None) -> Any:
-        return self._final.value if self._final else self.source and self.source.get_final_response()
+    def response(self, updates: Any) -> Any:
+        return self._final.value if self._final else self._source.response(updates)
 
     async def skip(self) -> Any:
         async for _ in self:
             pass
-        return self.response()
+        return self.response(())
 
 
-_BEING_CLOSED: ContextVar[_Updates | None] = ContextVar("being_closed", default=None)
+_CLOSER: ContextVar[object] = ContextVar(
+    "autogen_lamport_closer", default=None
+)  # the task that closes a stream
 
 
 async def items_of(given: Any) -> AsyncGenerator[Any, None]:
@@ -65,9 +80,7 @@ async def items_of(given: Any) -> AsyncGenerator[Any, None]:
                 try:
                     yield update
                 except GeneratorExit:
-                    if (updates := _BEING_CLOSED.get()) and updates.closer is asyncio.current_task():
-                        updates.source = given
-                    elif reader is not asyncio.current_task():
+                    if asyncio.current_task() not in (reader, _CLOSER.get()):
                         closing.pop_all()
                         await _finalize_as_garbage(given)
                     raise
@@ -93,6 +106,6 @@ def streams(run: Any, options: dict[str, Any]) -> bool:
     return bool(options.get("stream")) or inspect.isasyncgenfunction(run)
 
 
-def as_given(items: AsyncGenerator[Any, None], stream: bool) -> Any:
-    updates = _Updates(items)
+def as_given(items: AsyncGenerator[Any, None], stream: bool, source: Source) -> Any:
+    updates = _Updates(items, source)
     return ResponseStream(updates, finalizer=updates.response) if stream else updates.skip()

@@ -69,8 +69,17 @@ class MembersTurn(Turn):
                         with self.scope:
                             item = Final(await self._log_answer(item.value))
                     yield item
+        except (Exception, asyncio.CancelledError):
+            if self._calls and not self._unsaid and not self._are_calls_kept():
+                self.scope.drop_open_calls(self.member)
+            raise
         finally:
             self.is_running = False
+
+    def _are_calls_kept(self) -> bool:
+        """By a server, or by a history that is saved with each model call."""
+        is_saved_early = getattr(self.agent, "require_per_service_call_history_persistence", True)
+        return bool(self.session and (is_saved_early or self.session.service_session_id))
 
     async def _steps(self, start: Callable[[], AsyncIterator[Any]]) -> AsyncGenerator[Any, None]:
         try:

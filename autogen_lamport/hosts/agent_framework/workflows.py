@@ -21,7 +21,6 @@ from agent_framework import (
 from ..port import Scope, innermost
 from . import messages as stamps
 from .chats import RecordedRun
-from .fresh_context import fresh_if_asked
 from .going_on import (
     arguments_to_go_on,
     on_their_way,
@@ -32,7 +31,6 @@ from .going_on import (
 )
 from .internals import only_listens, own_name, party_of
 from .member import FrameworkHost, meet
-from .streams import items_of
 from .turns import MembersTurn, Unwound, is_a_stop
 
 
@@ -55,15 +53,15 @@ class _WorkflowsRun(RecordedRun):
     async def steps(self, scope: Scope) -> AsyncIterator[Any]:
         await self.restore_workflows(scope)
         self._requests = dict(open_requests(self.member.agent))
-        with fresh_if_asked(scope, self.member):
-            task, options = arguments_to_go_on(self.member, self.task, self.options, nested=bool(self.asker))
-            given = self.original(task, **options)
-            self._active = self.member.agent._active_run
-            async with aclosing(items_of(given)) as items:
-                async for item in items:
-                    yield item
+        task, options = arguments_to_go_on(self.member, self.task, self.options, nested=bool(self.asker))
+        given = self.original(task, **options)
+        self._active = self.member.agent._active_run
+        async with aclosing(self.source.items_of(given)) as items:
+            async for item in items:
+                yield item
 
-    def nothing(self) -> Any:
+    @staticmethod
+    def nothing(updates: object = ()) -> Any:
         return WorkflowRunResult([], [])
 
     def with_closing_reply(self, result: Any, text: str) -> tuple[Any, Any]:
@@ -77,7 +75,8 @@ class _WorkflowsRun(RecordedRun):
         if self.asker and any(on_their_way(self.member.agent).values()):  # or its holder would not call again
             answered = self._requests.keys() & (self.options.get("responses") or {})
             open_requests(self.member.agent).update({key: self._requests[key] for key in answered})
-        await scope.save_state(self.member)
+        if not self.member.is_set_aside:
+            await scope.save_state(self.member)
         return "waiting" if result.get_request_info_events() else "idle"
 
 

@@ -85,6 +85,10 @@ def secrets_of(runner: Any) -> Iterator[str]:
     for value in list(vars(runner).values()):
         for client in clients_of(value) if hasattr(type(value), "create") else ():
             yield from secrets_of_client(client)
+    benches = getattr(runner, "_workbench", None)
+    for bench in benches if isinstance(benches, list) else ():
+        for holder in (bench, *getattr(bench, "_tools", ())):  # of an MCP server
+            yield from secrets_in(getattr(holder, "_server_params", None))
 
 
 def secrets_of_client(client: Any) -> Iterator[str]:

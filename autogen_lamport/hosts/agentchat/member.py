@@ -51,13 +51,13 @@ def meet(runner: Any) -> Member | None:
     """Its member. It is attached now if it is run from within a run, or while one takes all agents."""
     member, scope = member_of(runner), innermost()
     host = scope.host if scope and isinstance(scope.host, AgentChatHost) else None
+    beside = scope.host.beside(AgentChatHost) if scope and scope.host.joins_other_hosts else None
     if member:
-        if host and host is not member.host and not member.named:
+        if (host or beside) not in (None, member.host) and not member.named:
             raise member.taken(f"{ONE_CONTEXT}, so it cannot be shared. Build one for each run")
         return None if member.is_serving_others() else member
     members = (member_of(each) for each, _ in everyone_in(runner))
     inner = next((one for one in members if one and not one.is_a_helper), None)
-    host = host or (inner.host if inner else AgentChatHost.for_a_stranger())
-    return (
-        host.attach(runner, member_of(scope.turn.agent) if scope and scope.turn else None) if host else None
-    )
+    holder = member_of(scope.turn.agent) if host and scope and scope.turn else None
+    host = host or (inner.host if inner else beside or AgentChatHost.for_a_stranger())
+    return host.attach(runner, holder) if host else None

@@ -30,7 +30,7 @@ from ..shared.dumps import Dumps
 from ..shared.parameters import parameters_in
 from ..shared.patching import with_argument
 from .dumps import follower
-from .internals import clients_of, secrets_of_client
+from .internals import client_of, clients_of, secrets_of_client
 from .member import AgentChatHost
 from .usage import book_usage
 
@@ -174,20 +174,22 @@ async def _streamed(
 
 
 async def _prepared(seat: Seat, client: Any, args: Any, kwargs: Any) -> tuple[ClientCall, Any, Any]:
-    args, kwargs = await _noted(seat, args, kwargs)
+    args, kwargs = await _noted(seat, client, args, kwargs)
     call = ClientCall(seat, client, *args[:1], **kwargs)
     if call.is_repaired():
         args, kwargs = with_argument(args, kwargs, 0, "messages", call.messages)
     return call, args, kwargs
 
 
-async def _noted(seat: Seat, args: Any, kwargs: Any) -> tuple[Any, Any]:
+async def _noted(seat: Seat, client: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
     def read(message: Any) -> tuple[object, str]:
         parts = message.content if isinstance(message.content, list) else [message.content]
         texts = (getattr(part, "content", part) for part in parts)
         return MODEL_ROLES.get(message.type), "\n".join(text for text in texts if isinstance(text, str))
 
-    if not seat.notes:
+    # The host's agents have one model. Any other is a model context's, such as for a summary.
+    is_the_hosts = type(seat.agent).__module__.startswith("autogen_agentchat")
+    if not seat.notes or (is_the_hosts and client not in clients_of(client_of(seat.agent))):
         return args, kwargs
     given = args[0] if args else kwargs["messages"]
     noted = await a_with_notes(seat, given, read, lambda text: UserMessage(content=text, source="memory"))

@@ -230,6 +230,8 @@ class Replayer(OutcomeSource):
             return current
         if recorded["kind"] != "cancelled" or recorded["what"] != what:
             return None
+        if what == "reply" and self._script.has_a_chat_before(recorded):  # it was stopped only after that
+            return None
         self._stops.enact_before(recorded)
         if not self._recorder.stop_signal.current and self._pacer.alone():
             return None  # the command or limit of the recording has not come about

@@ -115,6 +115,11 @@ class Script:
         in_view = itertools.takewhile(self._is_in_view, self._strands.get(strand, ()))
         return (record for record in in_view if record["seq"] not in self._done)
 
+    def has_a_chat_before(self, record: Record) -> bool:
+        """One that is yet to begin, in the same chat and turn."""
+        waiting = self._chats.get((record.get("chat_id"), record.get("within")), ())
+        return any(chat["seq"] < record["seq"] for chat in waiting[:1])
+
     def claim_chat(
         self,
         names: tuple[str, str],

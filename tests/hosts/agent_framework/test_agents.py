@@ -246,3 +246,67 @@ def test_only_the_order_of_handoffs_is_not_compared(model, log):
     assert run(lamport.replay, "add", "sum", "handoff_to_c", "handoff_to_b") == said
     with pytest.raises(lamport.ReplayDivergence, match="tools"):
         run(lamport.replay, "sum", "add", "handoff_to_b", "handoff_to_c")
+
+
+def one_within_the_other(model, outer):
+    """Gives the outer agent, a way to ask it, and what the inner one's tool has done."""
+
+    def pay() -> str:
+        """Pays."""
+        paid.append(1)
+        return "paid"
+
+    def answer(asked):
+        last, name = asked["messages"][-1], asked.get("tools", [{}])[0].get("function", {}).get("name")
+        return last["content"] if last["role"] == "tool" else calls(f"c{len(model.bodies)}", tool=name)
+
+    paid, model.answer = [], answer
+    inner = (
+        agentchat.Helpdesk(pay, name="inner", alone=True)
+        if outer is Helpdesk
+        else Helpdesk(pay, name="inner")
+    )
+
+    async def delegate() -> str:
+        """Delegates."""
+        return await inner.say("Pay")
+
+    return outer(delegate), paid
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("outer", [Helpdesk, agentchat.Helpdesk], ids=["framework", "agentchat"])
+def test_an_agent_of_the_other_host_that_a_tool_runs_is_guarded(model, log, outer):
+    desk, paid = one_within_the_other(model, outer)
+    with lamport.attach(*desk.everyone, log=log, approve="pay", approver=lambda call: False) as run:
+        said = asyncio.run(desk.say("Go"))
+    assert (paid, "Denied" in said, run.usage.tokens) == ([], True, 400)
+    assert_clean(run)
+    desk, paid = one_within_the_other(model, outer)
+    with lamport.replay(*desk.everyone, log=log):
+        assert (asyncio.run(desk.say("Go")), len(model.bodies)) == (said, 4)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_tools_of_two_open_agentchat_runs_may_share_a_workflow(model, tmp_path):
+    def desk_of(name):
+        async def delegate() -> str:
+            """Delegates."""
+            return last_said(await workflow.run(f"Words of {name}"))
+
+        return agentchat.Helpdesk(delegate, alone=True)
+
+    workflow = in_a_row(expert("inner"))
+    model.answer = lambda asked: (
+        calls(f"c{len(model.bodies)}", tool="delegate")
+        if asked["messages"][-1]["content"] == "Go"
+        else "Fine"
+    )
+    desks = {name: desk_of(name) for name in ("ann", "bob")}
+    runs = {name: lamport.attach(desk.bot, log=tmp_path / name) for name, desk in desks.items()}
+    for desk in desks.values():
+        asyncio.run(desk.say("Go"))
+    for run in runs.values():
+        run.close()
+    assert [asked["messages"][-1]["content"] for asked in model.requests[2::3]] == ["Fine", "Fine"]
+    assert ["Words of bob" in (tmp_path / name).read_text() for name in desks] == [False, True]

@@ -23,12 +23,13 @@ from agent_framework import (
     workflow,
 )
 from agent_framework.orchestrations import GroupChatBuilder, SequentialBuilder
-from support.drivers.agent_framework import ask, bot, expert, shared_client
+from support.drivers.agent_framework import ask, bot, expert, new_client, shared_client
 from support.logs import assert_clean, events
 from support.messages import calls
 from support.refunds import cut_after
 
 import autogen_lamport as lamport
+from autogen_lamport.memory import Memory
 
 
 def add(a: int, b: int) -> str:
@@ -264,3 +265,43 @@ def test_many_who_agree_are_no_runaway_until_one_comes_round(model, log, rounds,
     with lamport.attach(root, log=log):
         asyncio.run(root.run("Ship it?"))
     assert [finding.code for finding in lamport.check(log).findings] == found
+
+
+def test_a_stop_within_a_workflow_that_is_an_agent_is_replayed(model, log):
+    def new():
+        @executor(id="asker")
+        async def asker(task: list[Message], ctx: WorkflowContext[Never, str]) -> None:
+            await ctx.yield_output((await agent.run(task)).text)
+
+        agent = expert("bot", add)
+        return WorkflowBuilder(start_executor=asker).build().as_agent(name="team")
+
+    with lamport.attach(team := new(), log=log) as run:
+        model.answer = lambda asked: (run.stop(), calls("c1"))[1]
+        asyncio.run(team.run("Go"))
+    with lamport.replay(team := new(), log=log) as run:
+        asyncio.run(team.run("Go"))
+    assert (run.stopped.source, len(model.bodies)) == ("call", 1)
+
+
+@pytest.mark.parametrize("asker", ["a summary", "a provider"])
+def test_notes_go_only_to_the_agents_own_requests(model, tmp_path, asker):
+    class Judge(ContextProvider):
+        async def before_run(self, **_):
+            await other.get_response([Message("user", ["Is the deploy safe?"])])
+
+    other, summary = new_client(), SummarizationStrategy(client=shared_client(), target_count=2, threshold=0)
+    options = (
+        {"compaction_strategy": summary} if asker == "a summary" else {"context_providers": [Judge("j")]}
+    )
+    session = (agent := Agent(shared_client(), "You are bot.", **options)).create_session()
+    with lamport.attach(agent) as run:
+        memory = Memory(run, tmp_path / "memory.db")
+        memory.remember("The deploy code is BANANA", by=agent, private=True)
+        memory.equip(agent)
+        for _ in range(3):
+            asyncio.run(agent.run("And the deploy?", session=session))
+    assert {(b"You are bot" in body, b"BANANA" in body) for body in model.bodies} == {
+        (True, True),
+        (False, False),
+    }

@@ -47,6 +47,26 @@ async def closes(start):
     return (await stream.get_final_response()).text
 
 
+def test_one_that_times_out_in_a_tool_gives_the_response_so_far(model, log):
+    async def add(a: int, b: int) -> str:
+        """Adds."""
+        limit.reschedule(0)
+        await asyncio.sleep(30)
+
+    async def talk():
+        nonlocal limit
+        stream = agent.run("Hello", stream=True)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None) as limit:
+                await stream.get_final_response()
+        return (await stream.get_final_response()).text
+
+    agent, limit, model.answer = expert("bot", add), None, lambda asked: calls("c1") | {"content": "I look."}
+    with lamport.attach(agent, log=log):
+        assert finish(talk()) == "I look."
+    assert finish(talk()) == "I look."
+
+
 @pytest.mark.parametrize("first", ["one two three", calls("c1")], ids=["text", "call"])
 @pytest.mark.parametrize("leave", [drops, drops_in_a_cycle, raises, closes])
 def test_the_session_is_as_without_the_plugin(model, log, leave, first):

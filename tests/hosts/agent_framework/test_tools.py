@@ -1,11 +1,13 @@
 """Tools that raise, and tools that no agent runs."""
 
+import asyncio
 from contextlib import nullcontext
 
 import pytest
 from agent_framework import (
     AgentSession,
     Content,
+    MCPStdioTool,
     Message,
     MiddlewareTermination,
     UserInputRequiredException,
@@ -113,3 +115,33 @@ def test_one_that_a_client_runs_for_the_program_is_guarded_and_replayed(log, app
     assert (said == "It ran", len(events(log, "approval_request"))) == (approved, 1)
     with lamport.replay(agent := adder("It ran again"), log=log):
         assert ask(agent) == said
+
+
+@pytest.mark.parametrize("is_saved_early", [False, True])
+def test_a_cancelled_call_is_reported_only_if_a_history_keeps_it(log, is_saved_early):
+    async def add(a: int, b: int) -> str:
+        """Adds."""
+        chat.cancel()
+        await asyncio.sleep(30)
+
+    async def talk():
+        nonlocal chat
+        await asyncio.wait([chat := asyncio.ensure_future(agent.run("Add", session=session))])
+
+    agent, chat, session = expert("bot", add), None, AgentSession()
+    agent.require_per_service_call_history_persistence = is_saved_early
+    with lamport.attach(agent, log=log):
+        finish(talk())
+    found = [finding.code for finding in lamport.check(log).findings]
+    assert (found, "function_call" in str(session.to_dict())) == (
+        ["unanswered-tool-call"] * is_saved_early,
+        is_saved_early,
+    )
+
+
+def test_the_secrets_of_an_mcp_server_are_hidden(model, log):
+    token = "an ordinary looking token"
+    server = MCPStdioTool(name="files", command="never-started", env={"SERVICE_TOKEN": token})
+    with lamport.attach(expert("bot", server), log=log) as run:
+        run.note("bot", "seen", f"It is {token}")
+    assert "It is [secret]" in log.read_text()
