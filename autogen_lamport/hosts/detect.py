@@ -22,7 +22,6 @@ SUPPORTED = (
 )
 _INSTALL = 'pip install "autogen-lamport[autogen]"'
 _DISTRIBUTIONS = ("autogen-agentchat", "autogen", "ag2", "pyautogen")
-_MEETING: dict[Generation, str] = {"agentchat": "autogen_agentchat", "agent_framework": "agent_framework"}
 
 
 @cache
@@ -111,11 +110,10 @@ def supported() -> Iterator[Generation]:
     return filter(_is_supported, installed())
 
 
-def met_from(generations: Collection[Generation]) -> Iterator[Generation]:
-    """Those whose agents are attached when one of these runs them, if the program has imported them."""
-    if any(generation in generations for generation in _MEETING):
-        loaded = (one for one, package in _MEETING.items() if sys.modules.get(package))
-        yield from filter(_is_supported, loaded)
+def met_from(generations: Collection[Generation]) -> list[Generation]:
+    """Those whose agents are attached once one of these runs them. AutoGen's leave other hosts' alone."""
+    is_met = "agent_framework" in generations and sys.modules.get("autogen_agentchat")
+    return ["agentchat"] if is_met and _is_supported("agentchat") else []
 
 
 def _is_supported(generation: Generation) -> bool:

@@ -112,7 +112,9 @@ class Views:
         return encode(with_handoffs_sorted(self.bodies.message(reference)), self._text, BODY_LAYOUT)
 
     def _text(self, text: str) -> str:
-        text = untagged(without_traceback(text))
+        text = without_traceback(text)
+        while (plain := untagged(text)) != text:  # a value may itself look like a tag
+            text = plain
         return self._normalize(text) if self._normalize else text
 
     def view(self, record: Record) -> dict[str, Any]:

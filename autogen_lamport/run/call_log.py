@@ -11,6 +11,8 @@ from .journal import Journal
 from .outcomes import Outcome, failure
 from .stop_signal import StopSignal
 
+_GIVEN_UP = failure(LamportError("the run was closed before this ended"))
+
 
 class LoggedCall:
     kind: ClassVar[str]
@@ -70,7 +72,7 @@ class CallLog:
         """For one that outlasts the run, such as the model call of a cancelled chat."""
         for call in list(self._under_way):
             call.count_unfinished()
-            self._log_end(call, failure(LamportError("the run was closed before this ended")))
+            self.finish(call, _GIVEN_UP)
 
     def cut_short(self) -> None:
         """Only the innermost, so that those around them can make use of what they give."""
@@ -87,13 +89,6 @@ class CallLog:
         self._under_way.clear()
 
     def finish(self, call: LoggedCall, outcome: Outcome) -> None:
-        self._log_end(call, outcome)
-        for usage in call.usage:
-            self._stop_signal.spent(usage["total_tokens"], usage["cost"])
-        if call.kind == "tool":
-            self._stop_signal.tool_ran(call.record, call.arguments, outcome.body)
-
-    def _log_end(self, call: LoggedCall, outcome: Outcome) -> None:
         journal = self._journal
         self._under_way.pop(call, None)
         fields = {"body": journal.store_body(outcome.body), **outcome.fields}
@@ -107,3 +102,9 @@ class CallLog:
                 start.get("chat_id"), "result", {"agent": start["agent"], "of": start["seq"], **fields}
             )
         )
+        if outcome[:2] == _GIVEN_UP[:2]:  # nothing is left to stop, and a resume counts it from the log
+            return
+        for usage in call.usage:
+            self._stop_signal.spent(usage["total_tokens"], usage["cost"])
+        if call.kind == "tool":
+            self._stop_signal.tool_ran(start, call.arguments, outcome.body)

@@ -11,6 +11,7 @@ from ..protocol.records.base import Record
 from ..protocol.records.kinds import CALLS, WITH_INNER_EVENTS
 from ..protocol.values import decode, encode, holds_erased
 from .outcomes import Outcome, outcome_of
+from .waiting_turns import WaitingTurn
 
 Question = tuple[str, str, int]  # its pattern's name, what is asked for, and which one
 Finished = list[tuple[Hashable, Outcome]]
@@ -69,13 +70,14 @@ class FinishedCalls:
         return self.of.pop(question, []), {seq for seq, (its, _) in self._begun.items() if its == question}
 
 
-def finished_model_calls(agent: str, results: list[Record], bodies: BodyReader) -> Finished:
-    outcomes = [outcome_of(result | {"remembered": True}, bodies) for result in results]
-    return (
-        []
-        if holds_erased([one.body for one in outcomes])
-        else [(_identity("model", agent, None, None), one) for one in outcomes]
-    )
+def finished_in(turn: WaitingTurn, agent: str, bodies: BodyReader) -> Finished:
+    """Its model calls, and its agents that are tools, whose models might not act alike a second time."""
+    calls = [(_identity("model", agent, None, None), result) for result in turn.results]
+    for start, *results in turn.agent_tools.values():
+        identity = _identity("tool", agent, start["tool"], bodies.message(start).get("content"))
+        calls += [(identity, result) for result in results]
+    finished = [(identity, outcome_of(result | {"remembered": True}, bodies)) for identity, result in calls]
+    return [] if holds_erased([outcome.body for _, outcome in finished]) else finished
 
 
 def serve_finished(call: Any) -> Outcome | None:

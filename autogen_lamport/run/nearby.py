@@ -46,7 +46,7 @@ def attached_here(recorder: Recorder) -> None:
         if recorder.options.all_agents or recorder.options.all_chats:
             _TAKING_ALL.add(recorder)
     _extend(_ATTACHED, recorder)
-    if _in_a_task() or not on_main_thread:
+    if _in_a_task():  # a pool's thread would keep it for its later jobs
         _HAS_SERVED.set(True)
 
 

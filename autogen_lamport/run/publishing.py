@@ -10,7 +10,7 @@ from ..protocol.messages import Message
 from ..protocol.records.base import Record, outline, stored_message
 from ..protocol.rules.corrections import Evidence
 from ..protocol.rules.sessions import Session
-from .finished_calls import finished_model_calls
+from .finished_calls import finished_in
 from .guard import stamp_of
 from .host import Host, Seat, open_seats
 from .place import Chat, Place
@@ -188,7 +188,7 @@ class PublishedMessages(Place):
         if resumption := self.recorder.resumption:
             resumption.waiting_turns.begin((seat.name, self.session))
         if resumption and (turn := self._waiting_turn(seat)):
-            self.turn.finished = finished_model_calls(seat.name, turn.results, resumption.bodies)
+            self.turn.finished = finished_in(turn, seat.name, resumption.bodies)
 
     def drop_open_calls(self, seat: Seat) -> None:
         """Those that the agent has made in this chat, if the host keeps nothing of a turn that failed."""

@@ -14,7 +14,7 @@ from ..protocol.messages import Message, as_text, tool_parts
 from ..protocol.records.approvals import CODE
 from ..protocol.records.base import Record
 from ..protocol.rules.sessions import Session, fits
-from ..protocol.values import untagged
+from ..protocol.values import Clean, untagged
 from .finished_calls import Question
 from .outcomes import Outcome, outcome_of
 
@@ -182,11 +182,12 @@ class UnansweredTools:
         any_id: bool,
         session: Session | None,
         among: Container[int] | None = None,
+        clean: Clean = str,
     ) -> InterruptedCall | None:
         in_order = sorted(self._unanswered.values(), key=attrgetter("first_seq"))
         own = (one.call for one in in_order if fits(one.session, session))
         for call in (call for call in own if among is None or call.seq in among):
-            is_same = (call.agent, call.tool, _plainly(call.arguments)) == (agent, tool, _plainly(arguments))
+            is_same = (call.agent, call.tool) == (agent, tool) and _are_same(call.arguments, arguments, clean)
             if is_same and (any_id or call.call_id == call_id):
                 return call
         return None
@@ -224,8 +225,9 @@ class UnansweredTools:
             del self._unanswered[call.seq]
 
 
-def _plainly(arguments: Any) -> Any:
-    return untagged(arguments) if isinstance(arguments, str) else arguments
+def _are_same(logged: Any, given: Any, clean: Clean) -> bool:
+    """An older log may have tags, whose values `redact` did not see."""
+    return bool(logged == given or (isinstance(logged, str) and clean(untagged(logged)) == given))
 
 
 def _ends_in_a_call(book: HistoryBook, agent: str) -> bool:

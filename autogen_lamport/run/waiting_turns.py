@@ -12,6 +12,7 @@ from ..protocol.records.base import Record, outline
 from ..protocol.rules.sessions import Session
 
 Whose = tuple[str, Session | None]  # an agent, in a session
+_UNFINISHED = {"error", "failed", "cancelled"}
 
 
 @dataclass(eq=False, slots=True)
@@ -20,6 +21,7 @@ class WaitingTurn:
     given: list[str]  # the IDs of its messages
     given_before: list[str]  # those of a turn that was cut off, which it may be going on with
     results: list[Record] = field(default_factory=list)  # of its model calls
+    agent_tools: dict[int, list[Record]] = field(default_factory=dict)  # each start, and any result
     approvals: list[str] = field(default_factory=list)
     asking: int | None = None
 
@@ -54,6 +56,10 @@ class WaitingTurns:
                 turn.asking = record["seq"]
             elif kind == "result" and record["of"] == turn.asking and "error" not in record:
                 turn.results.append(outline(record))
+            elif kind == "tool" and record.get("transparent"):
+                turn.agent_tools[record["seq"]] = [outline(record)]
+            elif kind == "result" and record["of"] in turn.agent_tools and not record.keys() & _UNFINISHED:
+                turn.agent_tools[record["of"]].append(outline(record))
             elif kind == "approval_request":
                 self._wait_for(record)
 

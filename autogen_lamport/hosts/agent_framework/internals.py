@@ -16,7 +16,7 @@ from agent_framework import (
 )
 
 from ...protocol.errors import UnsupportedHost
-from ..shared.secrets import secrets_in
+from ..shared.secrets import secrets_in, secrets_of_a_server
 
 _OF_AN_MCP_SERVER = ("env", "args", "url", "_static_headers")
 
@@ -90,7 +90,7 @@ def secrets_of(party: Any) -> Iterator[str]:
     options = getattr(party, "default_options", None) or {}
     yield from secrets_in({key: part for key, part in options.items() if key.startswith("extra_")})
     for server in getattr(party, "mcp_tools", ()):
-        yield from secrets_in({name: getattr(server, name, None) for name in _OF_AN_MCP_SERVER})
+        yield from secrets_of_a_server({name: getattr(server, name, None) for name in _OF_AN_MCP_SERVER})
     yield from secrets_of_client(getattr(party, "client", None))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from agent_framework import Executor, Workflow
 
-from ..port import Host, Part, PublishingSeat, innermost, open_seats, run_for, seat_of
+from ..port import Host, Part, PublishingSeat, innermost, run_for, seat_of
 from ..shared.dumps import Dumps, StateDumps
 from ..shared.patching import ClassPatches
 from .internals import everyone_in, parts_of
@@ -67,12 +67,16 @@ def meet(runner: Any) -> Member | None:
     """Its member. It is attached now if it is run from within a run, or while one takes all agents."""
     scope = innermost()
     parties = [each for each, _ in everyone_in(runner)] if isinstance(runner, Workflow) else [runner]
-    host = run_for(FrameworkHost, *parties) or (scope and scope.host.beside(FrameworkHost))
+    host, beside = run_for(FrameworkHost, *parties), scope and scope.host.beside(FrameworkHost)
+    if (
+        not host
+        and beside
+        and not (beside.agents or beside.takes_all_chats or beside in FrameworkHost.collectors())
+    ):
+        return None  # only a replay has this host without any of its agents, so the recording has none either
+    host = host or beside
     if not (host := host or FrameworkHost.for_a_stranger()):
         return None
-    is_taken = isinstance(runner, Workflow) and open_seats(runner).keys() - {host}
-    if is_taken and scope and not isinstance(scope.host, FrameworkHost):
-        return None  # AutoGen's tools have always been free to share one. Its agents are still met
     holder = seat_of(scope.turn.agent) if scope and scope.turn and scope.host is host else None
     member: Member | None = host.seat(runner)
     return member if member and not isinstance(runner, Workflow) else host.attach(runner, holder)

@@ -40,7 +40,7 @@ from .internals import secrets_of_client
 from .member import FrameworkHost
 from .payloads import from_chat, is_a_conversation, to_chat
 from .streams import Final, Source, as_given
-from .turns import running_turn
+from .turns import MembersTurn, running_turn
 
 # In a session: the results that a stop has kept from a server, which holds their calls.
 _UNSENT = "autogen_lamport_unsent"
@@ -218,11 +218,14 @@ async def summarize(original: Callable[..., Any], strategy: Any, /, *args: Any, 
         return await original(*args, **kwargs)
 
 
-async def _noted(seat: Seat, client: Any, messages: list[Any]) -> Sequence[Any]:
-    """A summary would take the notes into the history, and another model is not the agent's."""
-    own = getattr(seat.agent, "client", None)
-    if _IS_SUMMARIZING.get() or (isinstance(own, BaseChatClient) and own is not client):
+async def _noted(seat: Seat, turn: MembersTurn | None, client: Any, messages: list[Any]) -> Sequence[Any]:
+    """A summary would take them into the history. Another client is the agent's only if it has its task."""
+    if not seat.notes or _IS_SUMMARIZING.get():
         return messages
+    if isinstance(own := getattr(seat.agent, "client", None), BaseChatClient) and own is not client:
+        task = [one.text for one in turn.asked[-1:]] if turn else []
+        if not any(one.text in task for one in messages):
+            return messages
     return await a_with_notes(
         seat, messages, lambda one: (one.role, one.text), lambda text: Message("user", [text])
     )
@@ -241,7 +244,7 @@ async def _items(
             turn.model_calls += 1
             if scope.ask and turn.model_calls > MOST_TOOL_ROUNDS + 1:
                 raise StillCallingTools
-        noted = await _noted(seat, client, messages)
+        noted = await _noted(seat, turn, client, messages)
         call = ClientCall(seat, client, options, session, list(noted))
         sent = call.to_send()
 

@@ -40,6 +40,7 @@ class MembersTurn(Turn):
         self.is_running = self.was_halted = False
         self.model_calls = 0
         self.session: Any = None
+        self.asked: Sequence[Any] = ()  # the messages that its agent is answering
         self._results: list[tuple[str, Any]] = []  # those that are not logged yet
         self._calls: list[Any] = []  # those that the model has made, and that have no results yet
         self._unsaid: Any = None  # their message, until it is sure that the turn does not end with it
@@ -57,6 +58,7 @@ class MembersTurn(Turn):
             await self.scope.pace(self.member)
             if not self.scope.may_reply(self.member):
                 return
+        self.asked = given
         decided = [
             one for message in given for one in message.contents if one.type == "function_approval_response"
         ]

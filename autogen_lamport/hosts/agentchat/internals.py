@@ -9,7 +9,7 @@ from autogen_agentchat.base import ChatAgent, Team
 from autogen_core.models import ChatCompletionClient
 
 from ...protocol.errors import UnsupportedHost
-from ..shared.secrets import secrets_in
+from ..shared.secrets import secrets_in, secrets_of_a_server
 
 # No public hook shows who receives what, or lets a team be ended between two speakers.
 _OF_A_TEAM = ("_participants", "_runtime", "_team_id", "_group_chat_manager_topic_type", "_initialized")
@@ -88,7 +88,7 @@ def secrets_of(runner: Any) -> Iterator[str]:
     benches = getattr(runner, "_workbench", None)
     for bench in benches if isinstance(benches, list) else ():
         for holder in (bench, *getattr(bench, "_tools", ())):  # of an MCP server
-            yield from secrets_in(getattr(holder, "_server_params", None))
+            yield from secrets_of_a_server(getattr(holder, "_server_params", None))
 
 
 def secrets_of_client(client: Any) -> Iterator[str]:

@@ -60,4 +60,7 @@ def meet(runner: Any) -> Member | None:
     inner = next((one for one in members if one and not one.is_a_helper), None)
     holder = member_of(scope.turn.agent) if host and scope and scope.turn else None
     host = host or (inner.host if inner else beside or AgentChatHost.for_a_stranger())
-    return host.attach(runner, holder) if host else None
+    met: Member | None = host.attach(runner, holder) if host else None
+    if met and host is beside:
+        met.is_a_helper = True
+    return met

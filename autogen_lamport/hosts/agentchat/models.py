@@ -7,9 +7,10 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from typing import Any, ClassVar
 
+from autogen_agentchat.agents import AssistantAgent
 from autogen_core import FunctionCall
 from autogen_core.model_context import ChatCompletionContext
-from autogen_core.models import CreateResult, RequestUsage, UserMessage
+from autogen_core.models import ChatCompletionClient, CreateResult, RequestUsage, UserMessage
 
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
@@ -181,15 +182,23 @@ async def _prepared(seat: Seat, client: Any, args: Any, kwargs: Any) -> tuple[Cl
     return call, args, kwargs
 
 
+def _is_anothers(agent: Any, client: Any) -> bool:
+    """Such as a model context's, for a summary. A wrapper of the program's own may pass a call on to any."""
+    own = client_of(agent)
+    return (
+        isinstance(agent, AssistantAgent)
+        and isinstance(own, ChatCompletionClient)
+        and client not in clients_of(own)
+    )
+
+
 async def _noted(seat: Seat, client: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
     def read(message: Any) -> tuple[object, str]:
         parts = message.content if isinstance(message.content, list) else [message.content]
         texts = (getattr(part, "content", part) for part in parts)
         return MODEL_ROLES.get(message.type), "\n".join(text for text in texts if isinstance(text, str))
 
-    # The host's agents have one model. Any other is a model context's, such as for a summary.
-    is_the_hosts = type(seat.agent).__module__.startswith("autogen_agentchat")
-    if not seat.notes or (is_the_hosts and client not in clients_of(client_of(seat.agent))):
+    if not seat.notes or _is_anothers(seat.agent, client):
         return args, kwargs
     given = args[0] if args else kwargs["messages"]
     noted = await a_with_notes(seat, given, read, lambda text: UserMessage(content=text, source="memory"))

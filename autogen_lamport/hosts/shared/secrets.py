@@ -54,6 +54,13 @@ def _secrets_in_setting(text: str, names: tuple[str, ...]) -> list[str]:
     return found if is_ordinary else found + list(filter(_RANDOM_RUN.search, _WORD.findall(text)))
 
 
+def secrets_of_a_server(settings: Any) -> Iterator[str]:
+    """Only those that are named so, since an MCP server may be given the whole environment."""
+    for text, names in _texts_in(settings, (), _MAX_DEPTH):
+        is_a_path = names[-1] in ("PWD", "OLDPWD") or (text.startswith(os.sep) and os.path.lexists(text))
+        yield from _secrets_in_text(text, any(map(_names_a_secret, names)) and not is_a_path)
+
+
 def secrets_in_metadata(metadata: Any) -> Iterator[str]:
     """The header is written before most agents are met, so it must give its own secrets away.
 

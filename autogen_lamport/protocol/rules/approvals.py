@@ -44,6 +44,7 @@ class Approvals:
         self._agents, self._tool_calls = agents, tool_calls
         self._patterns: list[str] = []
         self._ids: dict[int | None, str] = {}  # by the seq of each request
+        self._delegations: dict[str, OpenCall] = {}  # each agent's last call of one that is its tool
         self._later_chats: dict[str, int] = {}
         self.sessions = Sessions()
 
@@ -65,11 +66,18 @@ class Approvals:
         keys = [CallKey(record.get("call_id", "")), CallKey(record["tool"], legacy=True)]
         if call := self._tool_calls.given_to(record["agent"], keys, record["tool"], record.get("chat_id")):
             call.is_held = True
+        self._hold_calls_around(record["agent"], True)
         self.open[record["approval_id"]] = Request(
             outline(record), call, decision, session=self.sessions.of(record.get("chat_id"))
         )
         self._ids[record["seq"]] = record["approval_id"]
         return []
+
+    def _hold_calls_around(self, agent: str, is_held: bool) -> None:
+        """An agent that is a tool has its holder's name before its own."""
+        while agent := agent.rpartition("/")[0]:
+            if call := self._delegations.get(agent):
+                call.is_held = is_held
 
     def decided(self, record: Record) -> list[Finding]:
         request = self.open.get(record["approval_id"])
@@ -104,8 +112,14 @@ class Approvals:
         return None
 
     def started(self, call: Record) -> None:
-        if (request := self.open.pop(self._ids.get(call.get("within"), ""), None)) and request.call:
-            request.call.is_held = False
+        if request := self.open.pop(self._ids.get(call.get("within"), ""), None):
+            self._hold_calls_around(call["agent"], False)
+            if request.call:
+                request.call.is_held = False
+        if call.get("transparent") and call["kind"] == "tool":
+            keys = [CallKey(call.get("call_id", ""))]
+            if made := self._tool_calls.given_to(call["agent"], keys, call["tool"], call.get("chat_id")):
+                self._delegations[call["agent"]] = made
 
     def stopped(self) -> None:
         self.open.clear()

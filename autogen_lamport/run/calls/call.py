@@ -198,8 +198,12 @@ class Call(LoggedCall, ABC):
             await self._recorder.outcomes.a_wait_for(self.record)
         if self._is_served or self._in_its_place:
             outcome = self._take()
-            for item in () if result is object else self.stream_again(outcome):
-                yield item
+            try:
+                for item in () if result is object else self.stream_again(outcome):
+                    yield item
+            except GeneratorExit:  # its usage counts all the same
+                self._end(outcome)
+                raise
             yield self._shown(outcome)
             return
         ended = False

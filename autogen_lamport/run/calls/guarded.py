@@ -100,7 +100,14 @@ class GuardedCall(Call):
         )
         among = self.scope.ask.unfinished if self.scope.ask else None
         earlier = resumption.tools.find(
-            self.seat.name, self.tool, stored, self.call_id, any_id, self.scope.session, among
+            self.seat.name,
+            self.tool,
+            stored,
+            self.call_id,
+            any_id,
+            self.scope.session,
+            among,
+            journal.masks.clean,
         )
         if earlier is None or any_id or earlier in resumption.tools.interrupted:
             return earlier

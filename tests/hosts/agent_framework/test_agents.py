@@ -1,6 +1,7 @@
 """Lone agents, what cannot be attached, and runs that hold AutoGen's agents too."""
 
 import asyncio
+from typing import Never
 
 import pytest
 from agent_framework import (
@@ -13,12 +14,16 @@ from agent_framework import (
     FunctionTool,
     Message,
     ResponseStream,
+    WorkflowBuilder,
+    WorkflowContext,
+    executor,
 )
 from pydantic import BaseModel
 from support.drivers import agentchat
 from support.drivers.agent_framework import Helpdesk, ask, bot, expert, in_a_row, last_said
 from support.logs import assert_clean, events
 from support.messages import calls
+from support.teams import Custom
 
 import autogen_lamport as lamport
 
@@ -248,7 +253,7 @@ def test_only_the_order_of_handoffs_is_not_compared(model, log):
         run(lamport.replay, "sum", "add", "handoff_to_b", "handoff_to_c")
 
 
-def one_within_the_other(model, outer):
+def one_within_the_other(model):
     """Gives the outer agent, a way to ask it, and what the inner one's tool has done."""
 
     def pay() -> str:
@@ -261,52 +266,37 @@ def one_within_the_other(model, outer):
         return last["content"] if last["role"] == "tool" else calls(f"c{len(model.bodies)}", tool=name)
 
     paid, model.answer = [], answer
-    inner = (
-        agentchat.Helpdesk(pay, name="inner", alone=True)
-        if outer is Helpdesk
-        else Helpdesk(pay, name="inner")
-    )
+    inner = agentchat.Helpdesk(pay, name="inner", alone=True)
 
     async def delegate() -> str:
         """Delegates."""
         return await inner.say("Pay")
 
-    return outer(delegate), paid
+    return Helpdesk(delegate), paid
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("outer", [Helpdesk, agentchat.Helpdesk], ids=["framework", "agentchat"])
-def test_an_agent_of_the_other_host_that_a_tool_runs_is_guarded(model, log, outer):
-    desk, paid = one_within_the_other(model, outer)
+def test_an_agentchat_agent_that_a_tool_runs_is_guarded(model, log):
+    desk, paid = one_within_the_other(model)
     with lamport.attach(*desk.everyone, log=log, approve="pay", approver=lambda call: False) as run:
         said = asyncio.run(desk.say("Go"))
     assert (paid, "Denied" in said, run.usage.tokens) == ([], True, 400)
     assert_clean(run)
-    desk, paid = one_within_the_other(model, outer)
+    desk, paid = one_within_the_other(model)
     with lamport.replay(*desk.everyone, log=log):
         assert (asyncio.run(desk.say("Go")), len(model.bodies)) == (said, 4)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_the_tools_of_two_open_agentchat_runs_may_share_a_workflow(model, tmp_path):
-    def desk_of(name):
-        async def delegate() -> str:
-            """Delegates."""
-            return last_said(await workflow.run(f"Words of {name}"))
+def test_a_run_of_agentchat_alone_leaves_a_workflow_alone_and_replays(log):
+    @executor(id="shout")
+    async def shout(text: str, ctx: WorkflowContext[Never, str]) -> None:
+        await ctx.yield_output(text.upper())
 
-        return agentchat.Helpdesk(delegate, alone=True)
+    async def answer(messages):
+        return (await WorkflowBuilder(start_executor=shout).build().run("hello")).get_outputs()[0]
 
-    workflow = in_a_row(expert("inner"))
-    model.answer = lambda asked: (
-        calls(f"c{len(model.bodies)}", tool="delegate")
-        if asked["messages"][-1]["content"] == "Go"
-        else "Fine"
-    )
-    desks = {name: desk_of(name) for name in ("ann", "bob")}
-    runs = {name: lamport.attach(desk.bot, log=tmp_path / name) for name, desk in desks.items()}
-    for desk in desks.values():
-        asyncio.run(desk.say("Go"))
-    for run in runs.values():
-        run.close()
-    assert [asked["messages"][-1]["content"] for asked in model.requests[2::3]] == ["Fine", "Fine"]
-    assert ["Words of bob" in (tmp_path / name).read_text() for name in desks] == [False, True]
+    for opened in (lamport.attach, lamport.replay):
+        with opened(agent := Custom("own", answer), log=log):
+            assert asyncio.run(agent.run(task="Go")).messages[-1].content == "HELLO"
+    assert "shout" not in log.read_text()

@@ -305,3 +305,16 @@ def test_notes_go_only_to_the_agents_own_requests(model, tmp_path, asker):
         (True, True),
         (False, False),
     }
+
+
+def test_a_request_that_middleware_routes_to_another_client_has_its_notes(model, tmp_path):
+    @chat_middleware
+    async def route(context, call_next):
+        context.result = await new_client().get_response(context.messages)
+
+    with lamport.attach(agent := Agent(shared_client(), middleware=[route])) as run:
+        memory = Memory(run, tmp_path / "memory.db")
+        memory.remember("The deploy code is BANANA", by=agent)
+        memory.equip(agent)
+        asyncio.run(agent.run("And the deploy?"))
+    assert [b"BANANA" in body for body in model.bodies] == [True]

@@ -141,7 +141,8 @@ def test_a_cancelled_call_is_reported_only_if_a_history_keeps_it(log, is_saved_e
 
 def test_the_secrets_of_an_mcp_server_are_hidden(model, log):
     token = "an ordinary looking token"
-    server = MCPStdioTool(name="files", command="never-started", env={"SERVICE_TOKEN": token})
+    env = {"SERVICE_TOKEN": token, "PWD": "/home/ann/projects", "BUILD": "0123456789abcdef0123"}
+    server = MCPStdioTool(name="files", command="never-started", env=env)
     with lamport.attach(expert("bot", server), log=log) as run:
-        run.note("bot", "seen", f"It is {token}")
-    assert "It is [secret]" in log.read_text()
+        run.note("bot", "seen", " ".join(env.values()))
+    assert "[secret] /home/ann/projects 0123456789abcdef0123" in log.read_text()

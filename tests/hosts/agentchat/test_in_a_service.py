@@ -1,6 +1,8 @@
 """Approvals, cancelling and redeploys, where they are particular to AgentChat."""
 
 import asyncio
+from contextlib import aclosing
+from functools import partial
 
 import pytest
 from autogen_agentchat.agents import SocietyOfMindAgent
@@ -8,7 +10,7 @@ from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, SelectorGroupChat
 from autogen_agentchat.tools import AgentTool
 from autogen_core import CancellationToken
 from autogen_core.tools import FunctionTool
-from support.drivers.agentchat import Coder
+from support.drivers.agentchat import Coder, Helpdesk
 from support.fuzzing import STORED
 from support.logs import assert_clean, events
 from support.messages import calls
@@ -248,3 +250,21 @@ def test_a_state_that_cannot_be_loaded_is_an_error_and_is_not_overwritten(model,
             with pytest.raises(lamport.LogError, match="cannot restore the state of team"):
                 finish(team.run(task="hi"))
     assert log.read_text().count('"saved_state"') == saved
+
+
+def test_a_limit_that_a_closed_stream_has_reached_is_replayed(model, log):
+    async def talk(opened):
+        agent = Helpdesk(stream=True, alone=True).bot
+        async with opened(agent, log=log) as run:
+            async with aclosing(agent.run_stream(task="first " * 50)) as items:
+                for _ in range(4):
+                    await anext(items)
+            await until(lambda: run.stopped)
+            await agent.run(task="second")
+        return run.usage.tokens
+
+    model.answer = lambda request: "word " * 60
+    assert finish(talk(partial(lamport.attach, limits=lamport.Limits(tokens=50)))) == finish(
+        talk(lamport.replay)
+    )
+    assert len(model.bodies) == 1

@@ -3,14 +3,12 @@
 import asyncio
 import builtins
 import threading
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
-from support import any_host
-from support.any_host import AGENTCHAT, CONVERSABLE, Coder, Helpdesk, Team, with_tool_calls
+from support.any_host import Coder, Team, with_tool_calls
 from support.logs import assert_clean, codes, command, events, rechain, records
-from support.messages import calls
 from support.refunds import Shop, answer, cut_after, finish, pending, until
 
 import autogen_lamport as lamport
@@ -474,32 +472,3 @@ def test_check_reports_a_call_without_its_approval(log, why):
     rechain(log, [FORGERIES[why](one) for one in honest] if why in FORGERIES else twice)
     (found,) = [one for one in lamport.check(log).findings if one.code == "unapproved-call"]
     assert (found.severity, why in found.message) == ("error", True)
-
-
-@pytest.mark.skipif(CONVERSABLE, reason="there a turn does not begin anew")
-@pytest.mark.parametrize("crashes", [1, 2])
-def test_a_call_that_waited_within_an_agent_that_is_a_tool_goes_on(model, log, crashes):
-    def delegates(request):
-        is_asked = request["messages"][-1]["content"] == "Help me"
-        return calls("c1", tool="clerk", task="Refund 40") if is_asked else answer(request)
-
-    def new():
-        clerk = Shop(name="clerk")
-        desk = Helpdesk(any_host.as_tool(clerk.bot), **{"alone": True} if AGENTCHAT else {})
-        desk.refunds = clerk.refunds
-        return desk
-
-    model.answer = delegates
-    for text in ("Help me", None)[:crashes]:
-        talk(log, approve, text, shop=new(), approve="refund", resume=True)
-        cut_after(log, "approval_request", -1)
-    model.bodies.clear()
-    desk, _, said = talk(log, approve if crashes == 1 else None, None, shop=new(), resume=True)
-    assert (desk.refunds, "refunded 40" in said) == ([40], True)
-    assert [request["messages"][-1]["role"] for request in model.requests] == ["tool", "tool"]
-    assert lamport.check(log).ok
-    with lamport.replay(*(desk := new()).everyone, log=log):
-        for text in ("Help me", None)[:crashes]:
-            with suppress(IndexError):  # a chat that the crash cuts off has no last message
-                finish(desk.say(text))
-        assert finish(desk.go_on()) == said

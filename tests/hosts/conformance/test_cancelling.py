@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -182,3 +183,23 @@ def test_sigterm_under_record_stops_and_seals(model_server, log, lingers):
     )
     if not lingers:
         assert command("replay", log, "app.py", model_server.base_url, 0, **path).returncode == 0
+
+
+@pytest.mark.skipif(not CONVERSABLE, reason="only there a call runs on in a thread after a timeout")
+def test_a_call_that_outlives_its_run_counts_from_the_resume_on_and_replays(model_server, log):
+    async def talk(desk, text):
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(desk.say(text), 1.5)
+
+    async def main():
+        for text in texts:
+            desk = Helpdesk(base_url=model_server.base_url)
+            with lamport.attach(*desk.everyone, log=log, resume=True, limits=limits) as run:
+                await talk(desk, text)
+        with lamport.replay(*(desk := Helpdesk(base_url=model_server.base_url)).everyone, log=log):
+            for text in texts:
+                await talk(desk, text)
+        return run.stopped.limit
+
+    model_server.pause, texts, limits = 2.5, ("first " * 50, "second"), lamport.Limits(tokens=50, scope="log")
+    assert (finish(main()), len(model_server.bodies)) == ("tokens", 1)

@@ -1,0 +1,70 @@
+"""A call that waits for approval within an agent that is a tool."""
+
+import asyncio
+from contextlib import suppress
+
+import pytest
+from support import any_host
+from support.any_host import AGENTCHAT, CONVERSABLE, Helpdesk
+from support.messages import calls
+from support.refunds import Shop, answer, cut_after, finish, pending
+
+import autogen_lamport as lamport
+
+pytestmark = [
+    pytest.mark.skipif(CONVERSABLE, reason="there a turn does not begin anew"),
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+]
+
+
+@pytest.fixture(autouse=True)
+def _delegates_each_amount(model):
+    def delegates(request):
+        task, *later = request["messages"][1:]
+        left = task["content"].split()[1 + sum(said["role"] == "tool" for said in later) :]
+        is_due = task["content"].startswith("Delegate") and left
+        return calls(f"c{left[0]}", tool="clerk", task=f"Refund {left[0]}") if is_due else answer(request)
+
+    model.answer = delegates
+
+
+def new():
+    clerk = Shop(name="clerk")
+    desk = Helpdesk(any_host.as_tool(clerk.bot), **{"alone": True} if AGENTCHAT else {})
+    desk.bot._max_tool_iterations, desk.refunds = 3, clerk.refunds
+    return desk
+
+
+def talk(log, text):
+    options = {"approve": "refund", "approver": lambda call: True}
+    with lamport.attach(*(desk := new()).everyone, log=log, resume=True, **options):
+        return desk.refunds, finish(desk.say(text))
+
+
+@pytest.mark.parametrize("crashes", [1, 2])
+@pytest.mark.parametrize("task", ["Delegate 50", "Delegate 40 50"])
+def test_only_that_call_is_made_after_a_crash(model, log, task, crashes):
+    for text in (task, None)[:crashes]:
+        talk(log, text)
+        cut_after(log, "approval_request", -1)
+    model.bodies.clear()
+    refunds, said = talk(log, None)
+    assert (refunds, "refunded 50" in said) == ([50], True)
+    assert [request["messages"][-1]["role"] for request in model.requests] == ["tool", "tool"]
+    assert lamport.check(log).ok
+    with lamport.replay(*(desk := new()).everyone, log=log):
+        for text in (task, None)[:crashes]:
+            with suppress(IndexError):  # a chat that the crash cuts off has no last message
+                finish(desk.say(text))
+        assert finish(desk.go_on()) == said
+
+
+def test_the_call_around_it_is_not_reported_after_a_close(log):
+    async def leave():
+        with lamport.attach(*(desk := new()).everyone, log=log, approve="refund") as run:
+            chat = asyncio.ensure_future(desk.say("Delegate 50"))
+            await pending(run)
+        await asyncio.gather(chat, return_exceptions=True)
+
+    finish(leave())
+    assert (talk(log, None)[0], lamport.check(log).findings) == ([50], [])
