@@ -36,9 +36,8 @@ def run(original: Callable[..., Any], agent: Any, /, messages: Any = None, *more
     if isinstance(turn, MembersTurn) and turn.agent is agent:
         if running_turn(scope):  # each of its layers has a `run`
             return original(messages, *more, **options)
-        items = _for_its_executor(
-            turn, original, messages, options, source := Source(AgentResponse.from_updates)
-        )
+        source = Source(AgentResponse.from_updates)
+        items = _for_its_executor(turn, original, messages, options, source)
         return as_given(items, streams(original, options), source)
     if more or (member := meet(agent)) is None:
         return left_alone(original, (messages, *more), options)

@@ -59,6 +59,11 @@ class FrameworkHost(Host):
         is_stateful = isinstance(party, (Workflow, Executor))
         return "a workflow and its executors hold one conversation" if is_stateful else None
 
+    @property
+    def only_stops_clients(self) -> bool:
+        """A replay has every host, though its recording had only those of its agents."""
+        return not (self.agents or self.takes_all_chats or self in self.collectors())
+
     def __deepcopy__(self, memo: object) -> FrameworkHost:
         return self
 
@@ -68,14 +73,9 @@ def meet(runner: Any) -> Member | None:
     scope = innermost()
     parties = [each for each, _ in everyone_in(runner)] if isinstance(runner, Workflow) else [runner]
     host, beside = run_for(FrameworkHost, *parties), scope and scope.host.beside(FrameworkHost)
-    if (
-        not host
-        and beside
-        and not (beside.agents or beside.takes_all_chats or beside in FrameworkHost.collectors())
-    ):
-        return None  # only a replay has this host without any of its agents, so the recording has none either
-    host = host or beside
-    if not (host := host or FrameworkHost.for_a_stranger()):
+    if not host and beside and beside.only_stops_clients:
+        return None
+    if not (host := host or beside or FrameworkHost.for_a_stranger()):
         return None
     holder = seat_of(scope.turn.agent) if scope and scope.turn and scope.host is host else None
     member: Member | None = host.seat(runner)

@@ -138,7 +138,7 @@ def translated(value: Any, convert: Callable[[Any, tuple[Any, ...]], Any], path:
 
 
 class cycle:
-    """Stands for a part that holds itself, wherever that comes again."""
+    """Stands for a part that holds itself, wherever that comes again. A warning has this class's name."""
 
     def __repr__(self) -> str:
         return "<cycle>"

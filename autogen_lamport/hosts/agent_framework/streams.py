@@ -14,6 +14,8 @@ from agent_framework import AgentResponse, ResponseStream
 
 from ..port import set_to
 
+_CLOSING_TASK: ContextVar[object] = ContextVar("autogen_lamport_closing_task", default=None)
+
 
 @dataclass(frozen=True, slots=True)
 class Final:
@@ -52,7 +54,7 @@ class _Updates:
         return item
 
     async def aclose(self) -> None:
-        with set_to(_CLOSER, asyncio.current_task()):
+        with set_to(_CLOSING_TASK, asyncio.current_task()):
             await self._items.aclose()
 
     def response(self, updates: Any) -> Any:
@@ -62,11 +64,6 @@ class _Updates:
         async for _ in self:
             pass
         return self.response(())
-
-
-_CLOSER: ContextVar[object] = ContextVar(
-    "autogen_lamport_closer", default=None
-)  # the task that closes a stream
 
 
 async def items_of(given: Any) -> AsyncGenerator[Any, None]:
@@ -80,7 +77,7 @@ async def items_of(given: Any) -> AsyncGenerator[Any, None]:
                 try:
                     yield update
                 except GeneratorExit:
-                    if asyncio.current_task() not in (reader, _CLOSER.get()):
+                    if asyncio.current_task() not in (reader, _CLOSING_TASK.get()):
                         closing.pop_all()
                         await _finalize_as_garbage(given)
                     raise

@@ -1,6 +1,5 @@
 """Usage and limits over a whole log, prices, and tool loops."""
 
-
 import pytest
 from support.any_host import CONVERSABLE, Helpdesk, Team, ask, bot, with_tool_calls
 from support.logs import assert_clean, events
