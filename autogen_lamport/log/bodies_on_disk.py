@@ -16,9 +16,10 @@ _RECENT_BODIES = 32
 class BodiesOnDisk(BodyReader):
     """Keeps the latest bodies that it has learnt. Any other is read again from the file."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, erased: dict[int, Record]) -> None:
+        """`erased` has what stands for each body that the file no longer holds."""
         super().__init__()
-        self._path = path
+        self._path, self._erased = path, erased
         self._indexed_up_to = 0
         self._offsets: dict[int | str, int] = {}  # of the line that holds a body's number or a text's digest
 
@@ -29,7 +30,11 @@ class BodiesOnDisk(BodyReader):
                 del self.stored[next(iter(self.stored))]
 
     def _body(self, number: int) -> Record | None:
-        return self.stored.get(number) or self._bodies_beside(number).get(str(number))
+        return (
+            self.stored.get(number)
+            or self._erased.get(number)
+            or self._bodies_beside(number).get(str(number))
+        )
 
     def _text(self, digest: str) -> str | None:
         return dict(long_texts(self._bodies_beside(digest))).get(digest)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from operator import eq, indexOf
 from typing import Any, TypeVar
 
-from .values import MAX_DEPTH
+from .values import MAX_DEPTH, MOST_CYCLES, TOP_LEVELS
 
 T = TypeVar("T")
 OTHER_DICTS = (Counter, OrderedDict, defaultdict)
@@ -69,19 +69,25 @@ def patched(old: Sequence[T], pieces: Iterable[T | slice]) -> list[T]:
     return new
 
 
-def snapshot(value: Any, parents: tuple[int, ...] = ()) -> Any:
+def snapshot(value: Any) -> Any:
     """Histories share the lists inside a message, and edit them in place."""
-    kind = type(value)
-    if kind not in _CONTAINERS or len(parents) > MAX_DEPTH or id(value) in parents:
+    return _snapshot(value, (), []) if type(value) in _CONTAINERS else value
+
+
+def _snapshot(value: Any, parents: tuple[int, ...], cycles: list[Any]) -> Any:
+    if id(value) in parents or len(parents) > (TOP_LEVELS if len(cycles) > MOST_CYCLES else MAX_DEPTH):
+        cycles.append(value)
         return value
     parents += (id(value),)
-    if kind in OTHER_DICTS:
-        return of_its_type(value, {key: snapshot(part, parents) for key, part in value.items()})
-    if kind is dict:
-        return {
-            key: snapshot(part, parents) if type(part) in _CONTAINERS else part for key, part in value.items()
-        }
-    return kind([snapshot(part, parents) if type(part) in _CONTAINERS else part for part in value])
+    if isinstance(value, dict):
+        copy = value.copy()
+        for key, part in value.items():
+            if type(part) in _CONTAINERS:
+                copy[key] = _snapshot(part, parents, cycles)
+        return copy
+    return type(value)(
+        [_snapshot(part, parents, cycles) if type(part) in _CONTAINERS else part for part in value]
+    )
 
 
 def of_its_type(mapping: Any, items: dict[Any, Any]) -> Any:

@@ -26,6 +26,8 @@ SHORTEST_SECRET = (
 SCALARS = frozenset({str, int, float, bool, type(None)})
 LONG_TEXT = 80  # from this length, a log stores a text only once
 MAX_DEPTH = 150  # some JSON readers stop at 199 levels, and a record adds a few of its own
+MOST_CYCLES = 20_000  # a dense graph has too many paths, so after this many only the top of a value is kept
+TOP_LEVELS = 4
 _MAX_EXACT_INT = 2**53  # beyond this jq and JavaScript round
 _LEAST_SECRET_INT = 1000  # a PIN; smaller ones are counts and positions
 _BEYOND_STR = 10**640  # Python may refuse to spell out more digits
@@ -59,12 +61,16 @@ def holds_erased(value: Any) -> Erased | None:
     return value if isinstance(value, Erased) else None
 
 
+class _Parents(set[int]):
+    cycles = 0
+
+
 def encode(value: Any, clean: Clean | None = None, layout: Layout = _NO_LAYOUT) -> Any:
     """A JSON-safe snapshot of `value`, with `clean` applied to all text that is not structure."""
-    return _encode(value, clean, layout, 0, set())
+    return _encode(value, clean, layout, 0, _Parents())
 
 
-def _encode(value: Any, clean: Clean | None, layout: Layout, depth: int, parents: set[int]) -> Any:
+def _encode(value: Any, clean: Clean | None, layout: Layout, depth: int, parents: _Parents) -> Any:
     if (kind := type(value)) is not dict and kind is not list:
         if isinstance(value, str):
             text = value if kind is str else str.__str__(value)
@@ -73,7 +79,8 @@ def _encode(value: Any, clean: Clean | None, layout: Layout, depth: int, parents
             return value
         if isinstance(value, (int, float)):
             return _encode_number(value, clean)
-    if (identity := id(value)) in parents:
+    if (identity := id(value)) in parents or (depth > TOP_LEVELS and parents.cycles > MOST_CYCLES):
+        parents.cycles += 1
         return {TAG: "omitted", "value": "<cycle>"}
     if depth >= MAX_DEPTH:
         return {TAG: "omitted", "value": "<nested too deeply>"}
@@ -121,7 +128,7 @@ def encode_text(text: str) -> Any:
 
 
 def _encode_items(
-    items: dict[Any, Any], clean: Clean | None, layout: Layout, depth: int, parents: set[int]
+    items: dict[Any, Any], clean: Clean | None, layout: Layout, depth: int, parents: _Parents
 ) -> Any:
     """`items` is a copy, whose values are replaced."""
     changed = {}
@@ -148,7 +155,7 @@ def _encode_items(
     return dict(pairs) if plain else {TAG: "dict", "value": list(map(list, pairs))}
 
 
-def _encode_object(value: Any, clean: Clean | None, layout: Layout, depth: int, parents: set[int]) -> Any:
+def _encode_object(value: Any, clean: Clean | None, layout: Layout, depth: int, parents: _Parents) -> Any:
     def inner(part: Any) -> Any:
         return _encode(part, clean, layout, depth + 1, parents)
 

@@ -82,6 +82,13 @@ def finished_in(turn: WaitingTurn, agent: str, bodies: BodyReader) -> Finished:
 
 def serve_finished(call: Any) -> Outcome | None:
     """A policy."""
+    served = take_finished(call)
+    if served and call.kind == "model":  # the earlier process has paid for it
+        call.add_usage({}, cached=True)
+    return served
+
+
+def take_finished(call: Any) -> Outcome | None:
     scope = call.scope
     finished = scope.ask.finished if scope.ask else scope.turn and not scope.call and scope.turn.finished
     if not finished:
@@ -90,9 +97,5 @@ def serve_finished(call: Any) -> Outcome | None:
     identity = _identity(call.kind, call.seat.name, getattr(call, "tool", None), arguments)
     with call.scope.journal.lock:
         index = next((at for at, (known, _) in enumerate(finished) if known == identity), None)
-        if index is None:
-            return None
-        served: Outcome = finished.pop(index)[1]
-    if call.kind == "model":  # the earlier process has paid for it
-        call.add_usage({}, cached=True)
+        served: Outcome | None = None if index is None else finished.pop(index)[1]
     return served

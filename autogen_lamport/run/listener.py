@@ -43,7 +43,7 @@ class Listener:
         self._on_event, self._observer, self._scope = on_event, observer, scope
         self._waiting: deque[tuple[Record, Record | None, Context]] = deque()
         self._telling = new_lock()
-        self._bodies = BodiesOnDisk(log) if log else BodyReader()
+        self._bodies = BodiesOnDisk(log, {}) if log else BodyReader()
         self._requests = Requests(self._bodies.message) if observer and observer.wants_requests else None
 
     def know(self, records: Iterable[Record]) -> None:

@@ -189,6 +189,9 @@ class PublishedMessages(Place):
             resumption.waiting_turns.begin((seat.name, self.session))
         if resumption and (turn := self._waiting_turn(seat)):
             self.turn.finished = finished_in(turn, seat.name, resumption.bodies)
+            settled = turn.delegated if self.turn.finished else set()  # their tools will not be asked for
+            around = resumption.waiting_turns.around
+            resumption.tools.forget_answered(lambda seq: not settled.isdisjoint(around(seq)))
 
     def drop_open_calls(self, seat: Seat) -> None:
         """Those that the agent has made in this chat, if the host keeps nothing of a turn that failed."""

@@ -162,7 +162,7 @@ class Resumption:
         return messages_in(self._records)
 
     def release_records(self, path: Path) -> None:
-        self.bodies = BodiesOnDisk(path)
+        self.bodies = BodiesOnDisk(path, {body: self.bodies.stored[body] for body in self.lacking})
         del self._book, self._records
         self._last_ticks.clear()
 

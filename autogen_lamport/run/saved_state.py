@@ -11,6 +11,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
 from ..log.v1 import list_name
 from ..protocol.errors import LogError
 from ..protocol.lists import difference, of_its_type
@@ -26,6 +28,7 @@ _OUTLINE = ""  # the name of the list that holds all the rest
 _DEEPEST_LIST = 40  # one below that is stored as part of what holds it
 _DEPTH_OF_PARTS = 2  # such as the states of a team's members, most of which a turn leaves as they are
 _RECENT_ENTRIES = 256
+_REFUSE_CYCLES = msgspec.msgpack.Encoder().encode  # marshal would follow each path through them
 Keys = tuple[Any, ...]
 
 
@@ -41,6 +44,10 @@ class Part(dict[str, Any]):
 
 class Unchanged(Part):
     """A part of a state that is as it was when the state was last read."""
+
+
+class _Cycle(Exception):
+    """Leaves the mapping that holds itself in one piece."""
 
 
 class _StateLists:
@@ -59,8 +66,9 @@ class _StateLists:
     def _fingerprint(self, entry: Any) -> object:
         """`==` would miss a new order of keys, True in the place of 1, and fields that a class leaves out."""
         try:
+            _REFUSE_CYCLES(entry)
             return marshal.dumps(entry, 2)  # later versions depend on what is shared
-        except ValueError:
+        except Exception:  # it is not plain data
             dumped = typed_values.dump(entry, self.lost)
             self._dumps[fingerprint := repr(dumped)] = dumped
             return fingerprint
@@ -186,7 +194,7 @@ class SavedState:
             warnings.warn(text, RuntimeWarning, stacklevel=2)
         self._lists.lost.clear()
 
-    def _parted(self, state: Any, keys: Keys, lists: dict[str, list[Message]]) -> Any:
+    def _parted(self, state: Any, keys: Keys, lists: dict[str, list[Message]], around: Keys = ()) -> Any:
         kind, depth = type(state), len(keys)
         if kind is Unchanged and keys in self._parts:
             return self._parts[keys]
@@ -195,10 +203,17 @@ class SavedState:
             return self._apart(state, keys, lists) if is_apart else state
         if depth >= _DEEPEST_LIST or not isinstance(state, (dict, Mapping)):
             return state
-        parted = {**state}
-        for key, part in parted.items():
-            if type(part) not in SCALARS:
-                parted[key] = self._parted(part, (*keys, key), lists)
+        if id(state) in around:
+            raise _Cycle(state)
+        parted, around = {**state}, (*around, id(state))
+        try:
+            for key, part in parted.items():
+                if type(part) not in SCALARS:
+                    parted[key] = self._parted(part, (*keys, key), lists, around)
+        except _Cycle as cycle:
+            if cycle.args[0] is not state:
+                raise
+            return state
         parted = of_its_type(state, parted)
         if _LIST in parted:
             parted = {_LIST: None, "escaped": parted}

@@ -22,7 +22,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel
 
 from ..protocol.lists import OTHER_DICTS
-from ..protocol.values import SCALARS, describe
+from ..protocol.values import MOST_CYCLES, SCALARS, TOP_LEVELS, describe
 
 _TYPE = "$type"
 _LEVELS_IN_A_PART = 25  # each may take four of the levels that a log keeps
@@ -57,7 +57,7 @@ class _Dumper:
 
     def __init__(self, value: Any, lost: list[str]) -> None:
         self.parts: list[tuple[Any, dict[int, Any]]] = [(value, {})]
-        self._lost = lost
+        self._lost, self._cycles = lost, 0
 
     def dump_part(self, value: Any, parents: dict[int, Any]) -> Any:
         """`parents` keeps them alive, or another object could come to have the identity of one."""
@@ -72,7 +72,8 @@ class _Dumper:
             zone = value.tzinfo if type(value) is datetime.datetime else None
             is_zoned = isinstance(zone, ZoneInfo) and zone.key
             return {_TYPE: "zoned", "moment": value, "zone": str(zone)} if is_zoned else value
-        if (identity := id(value)) in parents:
+        if (identity := id(value)) in parents or (self._cycles > MOST_CYCLES and len(parents) > TOP_LEVELS):
+            self._cycles += 1
             self._lost.append("cycle")
             return "<cycle>"
         if len(parents) == self._deepest:

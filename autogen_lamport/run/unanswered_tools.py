@@ -217,6 +217,12 @@ class UnansweredTools:
             if start.is_answered and is_its and start.open_chat is None:
                 self.forget(start.call)
 
+    def forget_answered(self, is_settled: Callable[[int], bool]) -> None:
+        """It is asked about the record of each."""
+        for seq, start in list(self._unanswered.items()):
+            if start.is_answered and is_settled(seq):
+                self.forget(start.call)
+
     def forget_started_at(self, seq: int) -> None:
         self._unanswered.pop(seq, None)
 

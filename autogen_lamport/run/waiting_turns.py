@@ -5,7 +5,7 @@ The model of one that waits must not be asked anew, for it might not make the sa
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from ..protocol.records.base import Record, outline
@@ -20,6 +20,7 @@ class WaitingTurn:
     seq: int
     given: list[str]  # the IDs of its messages
     given_before: list[str]  # those of a turn that was cut off, which it may be going on with
+    delegated: set[int]  # the calls of its agents that are tools which have ended, in any process
     results: list[Record] = field(default_factory=list)  # of its model calls
     agent_tools: dict[int, list[Record]] = field(default_factory=dict)  # each start, and any result
     approvals: list[str] = field(default_factory=list)
@@ -43,6 +44,7 @@ class WaitingTurns:
                 record["seq"],
                 earlier.given.copy() if earlier else [],
                 cut_off.given or cut_off.given_before if cut_off else [],
+                earlier.delegated.copy() if earlier else set(),
             )
             self._in_open_chats.setdefault(record.get("chat_id"), {})[whose] = self._latest[whose]
         elif kind in ("chat_end", "saved_state") and "chat_id" in record:
@@ -51,6 +53,7 @@ class WaitingTurns:
             if kind == "receive":
                 if self._waiting.pop(whose, None) or self._waiting.pop((whose[0], None), None):
                     turn.given.clear()
+                    turn.delegated.clear()
                 turn.given.append(record.get("message_id", ""))
             elif kind == "model":
                 turn.asking = record["seq"]
@@ -60,18 +63,22 @@ class WaitingTurns:
                 turn.agent_tools[record["seq"]] = [outline(record)]
             elif kind == "result" and record["of"] in turn.agent_tools and not record.keys() & _UNFINISHED:
                 turn.agent_tools[record["of"]].append(outline(record))
+                turn.delegated.add(record["of"])
             elif kind == "approval_request":
                 self._wait_for(record)
 
     def _wait_for(self, request: Record) -> None:
         """The turns around that one wait too, such as that of an agent that has it as a tool."""
-        inner, seq = request["seq"], request["within"]
-        while seq < inner and seq in self._around:
-            whose, outer = self._around[seq]
+        for seq in self.around(request["seq"]):
+            whose = self._around[seq][0]
             if (turn := self._latest.get(whose)) and turn.seq == seq:
                 turn.approvals.append(request["approval_id"])
                 self._waiting[whose] = turn
-            inner, seq = seq, outer
+
+    def around(self, seq: int) -> Iterator[int]:
+        """The turns and calls that this one is within."""
+        while seq in self._around and (outer := self._around[seq][1]) < seq and outer in self._around:
+            yield (seq := outer)
 
     def _as_logged(self, whose: Whose) -> Whose:
         """What was logged without a session may be of any."""

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from typing import Any, ClassVar
 
-from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent, SocietyOfMindAgent
 from autogen_core import FunctionCall
 from autogen_core.model_context import ChatCompletionContext
 from autogen_core.models import ChatCompletionClient, CreateResult, RequestUsage, UserMessage
@@ -186,7 +186,7 @@ def _is_anothers(agent: Any, client: Any) -> bool:
     """Such as a model context's, for a summary. A wrapper of the program's own may pass a call on to any."""
     own = client_of(agent)
     return (
-        isinstance(agent, AssistantAgent)
+        isinstance(agent, (AssistantAgent, CodeExecutorAgent, SocietyOfMindAgent))
         and isinstance(own, ChatCompletionClient)
         and client not in clients_of(own)
     )

@@ -330,7 +330,8 @@ def create(original: Callable[..., Any], client: Any, /, **config: Any) -> Any:
     seat = caller(ConversableHost, client)
     if seat is None:
         return original(**config)
-    if seat.notes and config.get("messages"):
+    is_its_own = getattr(seat.agent, "client", None) in (None, client)  # and not a hook's, as for a summary
+    if seat.notes and is_its_own and config.get("messages"):
         config["messages"] = _noted(seat, client, config["messages"], config)
     messages = config.get("messages") or config.get("prompt") or []
     return _perform(DirectModelCall(seat, client, messages, config, "direct"), original, (), config)

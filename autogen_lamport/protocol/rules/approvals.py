@@ -21,6 +21,7 @@ class Request:
     decision: Record | None = None
     left_at: int | None = None  # where the chat or the process that waited for it ended
     session: Session | None = None
+    around: tuple[OpenCall, ...] = ()  # the calls of agents that are tools, which wait with it
 
 
 def matches(tool: str, patterns: Iterable[str]) -> bool:
@@ -44,7 +45,7 @@ class Approvals:
         self._agents, self._tool_calls = agents, tool_calls
         self._patterns: list[str] = []
         self._ids: dict[int | None, str] = {}  # by the seq of each request
-        self._delegations: dict[str, OpenCall] = {}  # each agent's last call of one that is its tool
+        self._delegations: dict[int | None, tuple[OpenCall, ...]] = {}  # the `around` of what is within each
         self._later_chats: dict[str, int] = {}
         self.sessions = Sessions()
 
@@ -66,18 +67,14 @@ class Approvals:
         keys = [CallKey(record.get("call_id", "")), CallKey(record["tool"], legacy=True)]
         if call := self._tool_calls.given_to(record["agent"], keys, record["tool"], record.get("chat_id")):
             call.is_held = True
-        self._hold_calls_around(record["agent"], True)
+        self.nest(record)
+        for outer in (around := self._delegations.get(record["seq"], ())):
+            outer.is_held = True
         self.open[record["approval_id"]] = Request(
-            outline(record), call, decision, session=self.sessions.of(record.get("chat_id"))
+            outline(record), call, decision, session=self.sessions.of(record.get("chat_id")), around=around
         )
         self._ids[record["seq"]] = record["approval_id"]
         return []
-
-    def _hold_calls_around(self, agent: str, is_held: bool) -> None:
-        """An agent that is a tool has its holder's name before its own."""
-        while agent := agent.rpartition("/")[0]:
-            if call := self._delegations.get(agent):
-                call.is_held = is_held
 
     def decided(self, record: Record) -> list[Finding]:
         request = self.open.get(record["approval_id"])
@@ -113,13 +110,17 @@ class Approvals:
 
     def started(self, call: Record) -> None:
         if request := self.open.pop(self._ids.get(call.get("within"), ""), None):
-            self._hold_calls_around(call["agent"], False)
-            if request.call:
-                request.call.is_held = False
+            for held in filter(None, (request.call, *request.around)):
+                held.is_held = any(held in other.around for other in self.open.values())
         if call.get("transparent") and call["kind"] == "tool":
             keys = [CallKey(call.get("call_id", ""))]
-            if made := self._tool_calls.given_to(call["agent"], keys, call["tool"], call.get("chat_id")):
-                self._delegations[call["agent"]] = made
+            made = self._tool_calls.given_to(call["agent"], keys, call["tool"], call.get("chat_id"))
+            self.nest(call, made)
+
+    def nest(self, record: Record, made: OpenCall | None = None) -> None:
+        """For a turn or a request, or the call of an agent that is a tool."""
+        if around := (*self._delegations.get(record.get("within"), ()), *filter(None, [made])):
+            self._delegations[record["seq"]] = around
 
     def stopped(self) -> None:
         self.open.clear()

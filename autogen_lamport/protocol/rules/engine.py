@@ -264,6 +264,7 @@ class Rules:
 
     def _turn(self, record: Record) -> list[Finding]:
         self.approvals.sessions.add(record)
+        self.approvals.nest(record)
         return []
 
     def _chat_end(self, record: Record) -> list[Finding]:

@@ -15,6 +15,7 @@ from ...protocol.messages import Message
 from ...protocol.records.base import Record
 from .. import nearby, typed_values
 from ..call_log import LoggedCall
+from ..finished_calls import take_finished
 from ..host import Seat, open_seats
 from ..interrupter import Interrupter
 from ..outcomes import Outcome, failure
@@ -258,6 +259,7 @@ class Call(LoggedCall, ABC):
                 return
             self._is_known = self._was_begun_before() or recorder.outcomes.knows_next(name, scope.chat_id)
             if self._is_known:
+                take_finished(self)  # or a fork would be served it again once it is live
                 self._begin()
                 return
         for policy in list(recorder.policies):

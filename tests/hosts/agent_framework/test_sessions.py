@@ -316,3 +316,11 @@ def test_a_stream_that_is_dropped_raises_nothing_in_the_loop(log):
     errors = []
     finish(main())
     assert (errors, events(log, "chat_end")[0].details["error"]) == ([], "GeneratorExit")
+
+
+def test_a_text_that_no_session_holds_may_be_erased_before_a_resume(model, log):
+    for task in ("I am ann@example.com", "Hello"):
+        with lamport.attach(agent := expert("clerk"), log=log, resume=True):
+            said = finish(agent.run(task)).text
+        lamport.erase(log, "ann@example.com")
+    assert said == "Saw Hello"

@@ -268,3 +268,22 @@ def test_a_limit_that_a_closed_stream_has_reached_is_replayed(model, log):
         talk(lamport.replay)
     )
     assert len(model.bodies) == 1
+
+
+@pytest.mark.parametrize("holder", [list, lambda nodes: dict(enumerate(nodes))], ids=["list", "dict"])
+def test_a_state_whose_parts_all_point_at_each_other_is_saved_at_once(log, holder):
+    async def save_state():
+        return {"plan": nodes[0], "round": 7}
+
+    async def load_state(state):
+        loaded.append(state["round"])
+
+    nodes, loaded = [{} for _ in range(14)], []
+    for node in nodes:
+        node["near"] = holder(nodes)
+    for _ in range(2):
+        agent = saying("own", "Done")
+        agent.save_state, agent.load_state = save_state, load_state
+        with lamport.attach(agent, log=log, resume=True), pytest.warns(RuntimeWarning, match="a cycle"):
+            finish(agent.run(task="go"))
+    assert (loaded, log.stat().st_size < 5_000_000) == ([7], True)

@@ -6,8 +6,9 @@ from contextlib import suppress
 import pytest
 from support import any_host
 from support.any_host import AGENTCHAT, CONVERSABLE, Helpdesk
+from support.logs import events
 from support.messages import calls
-from support.refunds import Shop, answer, cut_after, finish, pending
+from support.refunds import Shop, answer, cut_after, finish, pending, until
 
 import autogen_lamport as lamport
 
@@ -23,7 +24,7 @@ def _delegates_each_amount(model):
         task, *later = request["messages"][1:]
         left = task["content"].split()[1 + sum(said["role"] == "tool" for said in later) :]
         is_due = task["content"].startswith("Delegate") and left
-        return calls(f"c{left[0]}", tool="clerk", task=f"Refund {left[0]}") if is_due else answer(request)
+        return calls(f"c{len(left)}", tool="clerk", task=f"Refund {left[0]}") if is_due else answer(request)
 
     model.answer = delegates
 
@@ -42,7 +43,7 @@ def talk(log, text):
 
 
 @pytest.mark.parametrize("crashes", [1, 2])
-@pytest.mark.parametrize("task", ["Delegate 50", "Delegate 40 50"])
+@pytest.mark.parametrize("task", ["Delegate 50", "Delegate 40 50", "Delegate 50 50"])
 def test_only_that_call_is_made_after_a_crash(model, log, task, crashes):
     for text in (task, None)[:crashes]:
         talk(log, text)
@@ -68,3 +69,29 @@ def test_the_call_around_it_is_not_reported_after_a_close(log):
 
     finish(leave())
     assert (talk(log, None)[0], lamport.check(log).findings) == ([50], [])
+
+
+@pytest.mark.parametrize(("after", "live"), [("approval_request", [50]), ("tool", [])])
+def test_a_fork_of_the_resumed_turn_repeats_no_call(log, after, live):
+    talk(log, "Delegate 40 50")
+    cut_after(log, "approval_request", -1)
+    talk(log, None)
+    last = events(log, after)[-1].seq + (after == "tool")  # its result
+    with lamport.replay(*(desk := new()).everyone, log=log, live_after=last, approver=lambda call: True):
+        with suppress(IndexError):
+            finish(desk.say("Delegate 40 50"))
+        assert "refunded 50" in finish(desk.go_on())
+    assert desk.refunds == live
+
+
+def test_the_call_around_two_is_not_reported_while_one_still_waits(model, log):
+    async def leave():
+        with lamport.attach(*(desk := new()).everyone, log=log, approve="refund") as run:
+            chat = asyncio.ensure_future(desk.say("Delegate both"))
+            run.approve((await pending(run, 2))[0].id, by="alice")
+            await until(lambda: len(events(log, "result")) == 3)
+        await asyncio.gather(chat, return_exceptions=True)
+
+    model.script(calls("c1", tool="clerk", task="Both"), calls("r1", "r2", tool="refund", amount=40))
+    finish(leave())
+    assert lamport.check(log).findings == []

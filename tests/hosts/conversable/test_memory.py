@@ -4,6 +4,7 @@ import asyncio
 
 import autogen
 import pytest
+from support import any_host
 from support.agents import agent, assistant
 from support.messages import calls
 from support.model import llm_config
@@ -69,3 +70,17 @@ def test_an_agent_that_begins_a_chat_recalls_by_its_own_task(model, memory):
 def test_an_agent_without_a_model_is_warned_of(memory):
     with pytest.warns(UserWarning, match="asks no model"):
         memory.equip(agent("user"))
+
+
+def test_a_hooks_own_client_gets_no_notes(model, tmp_path):
+    def summarize(messages):
+        any_host.new_client().create(messages=[{"role": "user", "content": "Sum up the deploy"}])
+        return messages
+
+    (agent := any_host.bot()).register_hook("process_all_messages_before_reply", summarize)
+    with lamport.attach(agent) as run:
+        memory = Memory(run, tmp_path / "notes.db")
+        memory.remember("The deploy code is BANANA", by=agent, private=True)
+        memory.equip(agent)
+        any_host.ask(agent, "And the deploy?")
+    assert [b"BANANA" in body for body in model.bodies] == [False, True]
