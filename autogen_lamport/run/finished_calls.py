@@ -73,9 +73,9 @@ class FinishedCalls:
 def finished_in(turn: WaitingTurn, agent: str, bodies: BodyReader) -> Finished:
     """Its model calls, and its agents that are tools, whose models might not act alike a second time."""
     calls = [(_identity("model", agent, None, None), result) for result in turn.results]
-    for start, *results in turn.agent_tools.values():
+    for start, result in turn.delegated:
         identity = _identity("tool", agent, start["tool"], bodies.message(start).get("content"))
-        calls += [(identity, result) for result in results]
+        calls.append((identity, result))
     finished = [(identity, outcome_of(result | {"remembered": True}, bodies)) for identity, result in calls]
     return [] if holds_erased([outcome.body for _, outcome in finished]) else finished
 

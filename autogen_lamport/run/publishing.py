@@ -189,7 +189,8 @@ class PublishedMessages(Place):
             resumption.waiting_turns.begin((seat.name, self.session))
         if resumption and (turn := self._waiting_turn(seat)):
             self.turn.finished = finished_in(turn, seat.name, resumption.bodies)
-            settled = turn.delegated if self.turn.finished else set()  # their tools will not be asked for
+            # The tools of those agents will not be asked for.
+            settled = {start["seq"] for start, _ in turn.delegated if self.turn.finished}
             around = resumption.waiting_turns.around
             resumption.tools.forget_answered(lambda seq: not settled.isdisjoint(around(seq)))
 

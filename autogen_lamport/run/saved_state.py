@@ -213,7 +213,7 @@ class SavedState:
         except _Cycle as cycle:
             if cycle.args[0] is not state:
                 raise
-            return state
+            return self._apart([{"content": state}], keys, lists) | {"cyclic": True}
         parted = of_its_type(state, parted)
         if _LIST in parted:
             parted = {_LIST: None, "escaped": parted}
@@ -235,6 +235,8 @@ class SavedState:
         name = outline.get(_LIST)
         if isinstance(name, int):
             self._numbers[keys] = name
+        if name is not None and "cyclic" in outline:
+            return lists[str(name)][0]["content"]
         if name is not None and "whole" in outline:
             return self._joined(lists[str(name)][0]["content"], keys, lists)
         if name is not None:  # format 1 may name a list by its keys

@@ -105,13 +105,14 @@ class UnansweredTools:
         agent, tool, call_id = record["agent"], record.get("tool", CODE), record.get("call_id")
         chat_id, within, seq = record.get("chat_id"), record.get("within"), record["seq"]
         any_id = self._around.get(within, within) is not None and bool(chat_id)
+        outermost, is_code = self._outermost.get(chat_id, chat_id), record["kind"] == "code"
         ended = {
             one.call.seq
             for one in self._unanswered.values()
-            if one.is_at_hand_in(chat_id, question) and not (one.is_running or (any_id and one.open_chat))
+            if one.is_at_hand_in(chat_id, question) and not one.is_running
+            if not (any_id and (one.open_chat or (one.outermost_chat == outermost and not one.is_left_over)))
         }
         call = InterruptedCall(agent, tool, arguments, call_id, seq)
-        outermost, is_code = self._outermost.get(chat_id, chat_id), record["kind"] == "code"
         start = _Start(call, question, chat_id, outermost, is_code, session, seq)
         if earlier := self.find(agent, tool, arguments, call_id, any_id, session, ended):
             replaced = self._unanswered.pop(earlier.seq)

@@ -12,7 +12,7 @@ from ..protocol.records.base import Record, outline
 from ..protocol.rules.sessions import Session
 
 Whose = tuple[str, Session | None]  # an agent, in a session
-_UNFINISHED = {"error", "failed", "cancelled"}
+_NOT_ITS_OWN = {"error", "failed", "cancelled", "remembered"}  # marks of a result that is no new answer
 
 
 @dataclass(eq=False, slots=True)
@@ -20,9 +20,9 @@ class WaitingTurn:
     seq: int
     given: list[str]  # the IDs of its messages
     given_before: list[str]  # those of a turn that was cut off, which it may be going on with
-    delegated: set[int]  # the calls of its agents that are tools which have ended, in any process
+    delegated: list[tuple[Record, Record]]  # each call of an agent that is a tool, if it has a result
     results: list[Record] = field(default_factory=list)  # of its model calls
-    agent_tools: dict[int, list[Record]] = field(default_factory=dict)  # each start, and any result
+    delegating: dict[int, Record] = field(default_factory=dict)
     approvals: list[str] = field(default_factory=list)
     asking: int | None = None
 
@@ -44,7 +44,7 @@ class WaitingTurns:
                 record["seq"],
                 earlier.given.copy() if earlier else [],
                 cut_off.given or cut_off.given_before if cut_off else [],
-                earlier.delegated.copy() if earlier else set(),
+                earlier.delegated.copy() if earlier else [],
             )
             self._in_open_chats.setdefault(record.get("chat_id"), {})[whose] = self._latest[whose]
         elif kind in ("chat_end", "saved_state") and "chat_id" in record:
@@ -60,10 +60,9 @@ class WaitingTurns:
             elif kind == "result" and record["of"] == turn.asking and "error" not in record:
                 turn.results.append(outline(record))
             elif kind == "tool" and record.get("transparent"):
-                turn.agent_tools[record["seq"]] = [outline(record)]
-            elif kind == "result" and record["of"] in turn.agent_tools and not record.keys() & _UNFINISHED:
-                turn.agent_tools[record["of"]].append(outline(record))
-                turn.delegated.add(record["of"])
+                turn.delegating[record["seq"]] = outline(record)
+            elif kind == "result" and record["of"] in turn.delegating and not record.keys() & _NOT_ITS_OWN:
+                turn.delegated.append((turn.delegating[record["of"]], outline(record)))
             elif kind == "approval_request":
                 self._wait_for(record)
 

@@ -69,6 +69,7 @@ def conversation(sender: str | None, recipient: str, gate: bool = False) -> Conv
 class ToolCalls:
     def __init__(self) -> None:
         self.open: dict[Conversation, list[OpenCall]] = {}
+        self._threads: set[Conversation] = set()  # those of the open ones that are a chat's own
         self._answered_at: dict[tuple[Conversation, CallKey], int] = {}
         self._sightings: dict[tuple[str | None, CallKey], _Sighting] = {}
 
@@ -173,8 +174,11 @@ class ToolCalls:
                 self._sightings[move.sender, key] = sighting._replace(seq=0)
         if not move.gate:  # there the reply is returned, not sent, so the answer would never be seen
             waiting += calls
+        self._threads.discard(between)
         if waiting:
             self.open[between] = waiting
+            if move.recipient == move.chat_id:
+                self._threads.add(between)
 
     def forward(self, move: Move) -> None:
         """A copy of a message that was judged already: its receiver may now answer or pass it on."""
@@ -204,11 +208,8 @@ class ToolCalls:
 
     def resume(self) -> None:
         """A chat that was a thread of its own, if a crash cut it off, left no history for its calls."""
-        self.open = {
-            between: calls
-            for between, calls in self.open.items()
-            if not any(call.made.chat_id and call.made.chat_id in between for call in calls)
-        }
+        self.open = {between: calls for between, calls in self.open.items() if between not in self._threads}
+        self._threads.clear()
 
     def given_to(
         self, executor: str, keys: list[CallKey], tool: str, chat_id: str | None = None

@@ -257,9 +257,11 @@ class Call(LoggedCall, ABC):
         with recorder.journal as journal, journal.lock:
             if scope.cancel_if_stopped(self.kind, self.seat):
                 return
-            self._is_known = self._was_begun_before() or recorder.outcomes.knows_next(name, scope.chat_id)
-            if self._is_known:
+            self._is_known = self._was_begun_before()
+            if not self._is_known and recorder.outcomes.knows_next(name, scope.chat_id):
+                self._is_known = True
                 take_finished(self)  # or a fork would be served it again once it is live
+            if self._is_known:
                 self._begin()
                 return
         for policy in list(recorder.policies):

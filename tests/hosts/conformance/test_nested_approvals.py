@@ -11,6 +11,7 @@ from support.messages import calls
 from support.refunds import Shop, answer, cut_after, finish, pending, until
 
 import autogen_lamport as lamport
+from autogen_lamport.patterns import a_reflect
 
 pytestmark = [
     pytest.mark.skipif(CONVERSABLE, reason="there a turn does not begin anew"),
@@ -95,3 +96,71 @@ def test_the_call_around_two_is_not_reported_while_one_still_waits(model, log):
     model.script(calls("c1", tool="clerk", task="Both"), calls("r1", "r2", tool="refund", amount=40))
     finish(leave())
     assert lamport.check(log).findings == []
+
+
+def cut_after_the_last_refund(log):
+    last = [event for event in events(log, "tool") if event.details["tool"] == "refund"][-1]
+    results = [event.details["of"] for event in events(log, "result")]
+    cut_after(log, "result", results.index(last.seq) + 1)
+
+
+def test_equal_calls_of_two_delegations_each_have_their_result(log):
+    talk(log, "Delegate 50 50")
+    cut_after_the_last_refund(log)
+    assert talk(log, "Delegate 50 50")[0] == []
+
+
+def test_no_call_is_reported_after_a_second_crash(log):
+    talk(log, "Delegate 50")
+    cut_after(log, "approval_request")
+    talk(log, None)
+    cut_after_the_last_refund(log)
+    assert (talk(log, "Delegate 50")[0], lamport.check(log).findings) == ([], [])
+
+
+def test_an_agent_that_finished_beside_the_waiting_call_does_not_act_again(model, log):
+    def pay() -> str:
+        """Pays."""
+        return "paid"
+
+    def answers(request):
+        if request["messages"][-1]["content"] != "Both":
+            return answer(request)
+        own, delegated = calls("p", tool="pay"), calls("c", tool="clerk", task="Refund 40")
+        return own | {"tool_calls": own["tool_calls"] + delegated["tool_calls"]}
+
+    async def go(text, requests):
+        clerk = Shop(name="clerk")
+        desk = Helpdesk(pay, any_host.as_tool(clerk.bot), **{"alone": True} if AGENTCHAT else {})
+        with lamport.attach(*desk.everyone, log=log, resume=True, approve="pay") as run:
+            chat = asyncio.ensure_future(desk.say(text))
+            await until(lambda: len(events(log, "approval_request")) == requests)
+            await until(lambda: len(events(log, "result")) >= 5)
+            run.approve((await pending(run)).id, by="alice")
+            await chat
+        return clerk.refunds
+
+    model.answer = answers
+    assert finish(go("Both", 1)) == [40]
+    cut_after(log, "result", 5)
+    finish(go(None, 2))
+    cut_after(log, "approval_request", 2)
+    assert finish(go(None, 3)) == []
+
+
+@pytest.mark.filterwarnings("ignore:refund was interrupted")
+def test_a_pattern_repeats_neither_of_two_equal_calls(model, log):
+    def reflect():
+        with lamport.attach(log=log, resume=True) as run:
+            (shop := Shop(**{"alone": True} if AGENTCHAT else {})).bot._max_tool_iterations = 3
+            finish(a_reflect(run, "Pay twice", author=shop.bot, verify=lambda draft: []))
+        return shop.refunds
+
+    def twice(request):
+        done = sum(said["role"] == "tool" for said in request["messages"])
+        return calls(f"c{done}", tool="refund", amount=5) if done < 2 else "Done"
+
+    model.answer = twice
+    assert reflect() == [5, 5]
+    cut_after(log, "tool", 2)
+    assert reflect() == []
