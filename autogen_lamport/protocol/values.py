@@ -219,7 +219,7 @@ def untagged(text: str) -> str:
 
 
 def _plain(stored: dict[str, Any]) -> Any:
-    if TAG not in stored:
+    if stored.keys() != {TAG, "value"} or stored[TAG] not in _DECODERS:
         return stored
     if stored[TAG] == "dict":
         return {key if isinstance(key, str) else json.dumps(key): value for key, value in stored["value"]}

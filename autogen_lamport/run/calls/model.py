@@ -59,6 +59,7 @@ class ModelCall(Call):
     cures: ClassVar[dict[str, str]]  # how to get each limit counted on this host
 
     shape: ClassVar[type[Shape]]
+    logged_messages: Sequence[Message] = ()  # Ctrl-C may fall before they are known
 
     def __init__(self, seat: Seat, client: Any, messages: Sequence[Any]) -> None:
         super().__init__(seat)
