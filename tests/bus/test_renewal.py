@@ -100,9 +100,10 @@ async def test_a_directory_that_nobody_else_makes_anew_comes_back(nats):
 
         async def subscribed():
             await bus.endpoint("w").subscribe("news", echo)
-            return await bus.endpoint("w").publish("news")
+            return True
 
-        assert await eventually(subscribed, 4) == ["w"]
+        assert await eventually(subscribed, 4)
+        assert await eventually(lambda: bus.endpoint("w").publish("news"), 4) == ["w"]
 
 
 @in_a_loop
