@@ -185,12 +185,14 @@ class PublishedMessages(Place):
 
     def go_on_with_waiting_turn(self, seat: Seat) -> None:
         """Call it once the agent has taken its messages."""
-        if resumption := self.recorder.resumption:
-            resumption.waiting_turns.begin((seat.name, self.session))
-        if resumption and (turn := self._waiting_turn(seat)):
-            self.turn.finished = finished_in(turn, seat.name, resumption.bodies)
-            # The tools of those agents will not be asked for.
-            settled = {start["seq"] for start, _ in turn.delegated if self.turn.finished}
+        if not (resumption := self.recorder.resumption):
+            return
+        resumption.waiting_turns.begin((seat.name, self.session))
+        if not (turn := self._waiting_turn(seat)):
+            return
+        self.turn.finished = finished_in(turn, seat.name, resumption.bodies)
+        if self.turn.finished and turn.delegated:  # the tools of those agents will not be asked for
+            settled = {start["seq"] for start, _ in turn.delegated}
             around = resumption.waiting_turns.around
             resumption.tools.forget_answered(lambda seq: not settled.isdisjoint(around(seq)))
 

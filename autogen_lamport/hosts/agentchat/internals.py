@@ -64,15 +64,18 @@ def clients_of(client: Any) -> list[Any]:
     return clients
 
 
+def _benches_of(runner: Any) -> list[Any]:
+    benches = getattr(runner, "_workbench", None)
+    return benches if isinstance(benches, list) else []
+
+
+def _tools_on(benches: list[Any]) -> list[Any]:
+    return [tool for bench in benches for tool in getattr(bench, "_tools", ())]
+
+
 def tools_of(runner: Any) -> list[Any]:
     """The agents and teams that it has as tools."""
-    benches = getattr(runner, "_workbench", None)
-    tools = (
-        [tool for bench in benches for tool in getattr(bench, "_tools", ())]
-        if isinstance(benches, list)
-        else []
-    )
-    return [getattr(tool, "_task_runner", None) for tool in tools]
+    return [getattr(tool, "_task_runner", None) for tool in _tools_on(_benches_of(runner))]
 
 
 def require_attachable(runner: Any) -> None:
@@ -85,10 +88,9 @@ def secrets_of(runner: Any) -> Iterator[str]:
     for value in list(vars(runner).values()):
         for client in clients_of(value) if hasattr(type(value), "create") else ():
             yield from secrets_of_client(client)
-    benches = getattr(runner, "_workbench", None)
-    for bench in benches if isinstance(benches, list) else ():
-        for holder in (bench, *getattr(bench, "_tools", ())):  # of an MCP server
-            yield from secrets_of_a_server(getattr(holder, "_server_params", None))
+    benches = _benches_of(runner)
+    for holder in (*benches, *_tools_on(benches)):  # of an MCP server
+        yield from secrets_of_a_server(getattr(holder, "_server_params", None))
 
 
 def secrets_of_client(client: Any) -> Iterator[str]:
