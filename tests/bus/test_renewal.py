@@ -8,6 +8,8 @@ from support.bus import Collector, Network, echo, eventually, in_a_loop, operato
 from support.bus_proxy import Proxy
 from support.nats_server import Server
 
+from autogen_lamport.bus.jetstream.store import Store
+
 
 class Gated(Collector):
     """A handler that does not end until its gate opens."""
@@ -100,10 +102,31 @@ async def test_a_directory_that_nobody_else_makes_anew_comes_back(nats):
 
         async def subscribed():
             await bus.endpoint("w").subscribe("news", echo)
-            return True
+            return await bus.endpoint("w").publish("news")
 
-        assert await eventually(subscribed, 4)
-        assert await eventually(lambda: bus.endpoint("w").publish("news"), 4) == ["w"]
+        assert await eventually(subscribed, 4) == ["w"]
+
+
+@in_a_loop
+async def test_a_subscription_made_while_the_directory_comes_back_is_kept(nats, monkeypatch):
+    async def subscribes_meanwhile(*arguments):
+        monkeypatch.setattr(Store, "put", put)
+        subscribing.append(asyncio.ensure_future(bus.endpoint("w").subscribe("news", echo)))
+        await asyncio.sleep(0.2)
+        return await put(*arguments)
+
+    async def has_begun():
+        return subscribing
+
+    subscribing, put = [], Store.put
+    async with nats.bus() as bus, operator(nats.url) as js:
+        await bus.endpoint("w").handle("echo", echo)
+        monkeypatch.setattr(Store, "put", subscribes_meanwhile)
+        await js.delete_stream(nats.stream("DIRECTORY"))
+        await (await eventually(has_begun))[0]
+        await asyncio.sleep(0.5)  # for the rest of the run's entries
+        async with nats.bus("other") as other:
+            assert await other.endpoint("o").publish("news") == ["w"]
 
 
 @in_a_loop

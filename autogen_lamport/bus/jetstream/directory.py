@@ -36,6 +36,7 @@ class DirectoryStream:
         self._revision = 0
         self._revisions: dict[str, int] = {}  # of each entry, by its subject
         self._refreshing = asyncio.Lock()
+        self._writing = asyncio.Lock()  # or a restored entry could overwrite a newer one
         self._own_entries: dict[str, bytes] = {}
         self._pokes: list[Subscription] = []
 
@@ -65,13 +66,10 @@ class DirectoryStream:
         async with self._refreshing:
             self._revision, self._revisions = 0, {}
         await self.refresh()
-        if lost := {
-            key: entry
-            for key, entry in self._own_entries.items()
-            if self._names.entry(key) not in self._revisions
-        }:
-            for key, entry in lost.items():
-                await self.announce(key, entry)
+        if lost := [key for key in self._own_entries if self._names.entry(key) not in self._revisions]:
+            for key in lost:
+                async with self._writing:
+                    await self._write(key, self._own_entries[key], exclusive=False)
             await self._connection.client.publish(self._names.poke("all"))
 
     async def refresh(self) -> None:
@@ -83,6 +81,10 @@ class DirectoryStream:
                     self._learn(entry.data or b"")
 
     async def announce(self, key: str, entry: bytes, exclusive: bool = False) -> bool:
+        async with self._writing:
+            return await self._write(key, entry, exclusive)
+
+    async def _write(self, key: str, entry: bytes, exclusive: bool) -> bool:
         stream, subject = self._names.directory_stream, self._names.entry(key)
         timeout = self._connection.api_timeout
         expected = {"Nats-Expected-Last-Subject-Sequence": str(self._revisions.get(subject, 0))}
