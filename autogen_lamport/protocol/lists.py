@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterable, Sequence
-from operator import eq, indexOf
+from operator import eq
 from typing import Any, TypeVar
 
 from .values import MAX_DEPTH, MOST_CYCLES, TOP_LEVELS
@@ -55,9 +55,10 @@ def difference(old: list[T], new: list[T]) -> list[T | slice]:
 def _find(items: list[T], item: T, start: int) -> int | None:
     for begin, end in ((start, len(items)), (0, start)):
         try:
-            # `list.index` would spell the whole of an absent item out, for its error.
-            return begin + indexOf(map(items.__getitem__, range(begin, end)), item)
-        except Exception:  # absent or, as in `same`, not comparable
+            for at in range(begin, end):
+                if items[at] is item or items[at] == item:
+                    return at
+        except Exception:  # as in `same`
             continue
     return None
 

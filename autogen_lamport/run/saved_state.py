@@ -96,11 +96,14 @@ class _StateLists:
             self.logged.setdefault(name, [])[known:] = new
 
     def _pieces(self, logged: list[object], new: list[object], entries: list[Message]) -> list[Any]:
-        entry_of = dict(zip(new, entries, strict=True))
-        return [
-            [piece.start, piece.stop] if type(piece) is slice else self._store(piece, entry_of[piece])
-            for piece in difference(logged, new)
-        ]
+        pieces: list[Any] = []
+        at = 0
+        for piece in difference(logged, new):
+            pieces.append(
+                [piece.start, piece.stop] if type(piece) is slice else self._store(piece, entries[at])
+            )
+            at += piece.stop - piece.start if type(piece) is slice else 1
+        return pieces
 
     def _store(self, fingerprint: object, entry: Message) -> Record:
         if (stored := self._stored.pop(fingerprint, None)) is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from random import Random
 from typing import Any
 
 from agent_framework import (
@@ -49,6 +50,7 @@ class Adapter(FrameworkHost, PublishingHost):
         self.said: dict[int, str] = {}  # the last send of each text, by `key_of`
         self.under_way: dict[int, tuple[Any, list[str]]] = {}  # the sends of each of a workflow's messages
         self.last_words: dict[str | None, dict[str, str]] = {}  # in each open chat, by their senders
+        self.random = Random()  # for references. The program may have seeded the module's
         self.followers = Followers()
         super().__init__(*run)
 

@@ -13,7 +13,7 @@ from ...protocol.lists import same, snapshot
 from ...protocol.values import SCALARS
 from ..port import Part
 from ..shared.dumps import Dumps, StateDumps
-from .payloads import DEEPEST, is_a_conversation, to_chat, to_state
+from .payloads import DEEPEST, is_a_conversation, to_prompt, to_state
 
 _RECENT_TEXTS = 64
 OfAMessage = Callable[[Any], Any]
@@ -36,11 +36,14 @@ def _said(message: Any) -> list[Any]:
 
 
 def _kept(message: Any) -> list[Any]:
-    """Live views, which show any later edit."""
-    kept = []
-    for content in message.contents:
-        kept += _fields_of(content)
-    return [*kept, vars(message)]  # last, since the host compares two contents by dumping both
+    """A text uses three of a content's forty fields. The host compares two contents by dumping both."""
+    kept = [message.role, message.author_name, message.message_id, message.additional_properties or None]
+    for one in message.contents:
+        if one.type == "text":
+            kept += one.text, one.annotations, one.additional_properties or None, one
+        else:
+            kept += *_fields_of(one), one
+    return kept
 
 
 def _is_only_text(message: Any) -> bool:
@@ -79,9 +82,13 @@ class Followers:
     """Makes those of one run's lists."""
 
     def __init__(self) -> None:
-        self._of_state = _RecentTexts(to_state, _kept, _is_bare_text)
+        self._of_state = of_state = _RecentTexts(to_state, _kept, _is_bare_text)
+
+        def dump(sends_items: bool, message: Any) -> Any:
+            return to_prompt(of_state(message)[0], sends_items)
+
         self._of_prompts = {
-            sends_items: _RecentTexts(partial(to_chat, sends_items=sends_items), _said, _is_only_text)
+            sends_items: _RecentTexts(partial(dump, sends_items), _said, _is_only_text)
             for sends_items in (False, True)
         }
 

@@ -31,10 +31,12 @@ def is_an_orchestrator(executor: Any) -> bool:
     return any(kind.__name__ == "BaseGroupChatOrchestrator" for kind in type(executor).__mro__)
 
 
-def only_listens(executor: Any, message: Any) -> bool:
-    """A subclass may do anything with what it is given."""
+def only_collects(executor: Any, message: Any) -> bool:
+    """A listener does, and the orchestrator that shows a function its "immutable" state. No subclass."""
     data: Any = getattr(message, "data", None)
-    return type(executor) is AgentExecutor and type(data) is AgentExecutorRequest and not data.should_respond
+    if (kind := type(executor)) is AgentExecutor:
+        return type(data) is AgentExecutorRequest and not data.should_respond
+    return kind.__name__ == "GroupChatOrchestrator" and kind.__module__.startswith("agent_framework")
 
 
 def forget_handoffs(executor: Any) -> None:

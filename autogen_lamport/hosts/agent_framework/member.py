@@ -37,9 +37,10 @@ class Member(PublishingSeat):
         self.sessions: dict[str, Any] = {}  # a lone agent's
         self.unsaved: set[str] = set()  # those of them whose last run has not ended well
         self.executors: dict[str, Any] = {}  # a workflow's, by their names in the log
+        self.nested: dict[str, Member] = {}  # the workflows that are saved with it
         self.lists: dict[Owner, dict[str, StateDumps]] = {}  # the conversations in its state
         self.seen: dict[Owner, tuple[Any, Part]] = {}  # each part as it was when last read, and its dump
-        self.acted: set[str] = set()  # the IDs of the executors that have done more than listen since
+        self.acted: set[str] = set()  # the IDs of the executors that have done more than collect since
         self.unclaimed: dict[str, Any] = {}  # the logged states of sessions or executors that are not here
 
     def __deepcopy__(self, memo: object) -> Member:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 import weakref
 from collections.abc import Iterable
 from functools import partial
@@ -27,7 +26,8 @@ def key_of(content: Any) -> int:
 
 def publish(scope: Scope, sender: Any, entry: Message, voice: Voice | None, fields: Record) -> str:
     """`sender` is a seat, or None for the program. Gives the reference to take it by."""
-    host, ref = scope.host, secrets.token_hex(8)
+    host = scope.host
+    ref: str = host.random.randbytes(8).hex()
     name = sender.name if sender else host.mention("user")
     # An agent may be in several chats at once, each with a session and tool calls of its own.
     scope.publish(name, ref, entry, voice, fields | {"ref": ref, "thread": scope.chat_id})

@@ -38,7 +38,7 @@ from ..shared.parameters import parameters_in
 from ..shared.patching import copy_with
 from .internals import secrets_of_client
 from .member import FrameworkHost
-from .payloads import from_chat, is_a_conversation, to_chat
+from .payloads import SHAPE, from_chat, is_a_conversation, to_chat
 from .streams import Final, Source, as_given
 from .turns import MembersTurn, running_turn
 
@@ -56,6 +56,7 @@ class ClientCall(ModelCall):
     }
     shape = Chat
     is_half_done = False
+    _dumped: dict[str, Any]  # the response, which `dump` leaves for `effects`
 
     def __init__(self, seat: Any, client: Any, options: Any, session: Any, sent: list[Any]) -> None:
         self._options, self._session, self._sent = options, session, sent
@@ -105,17 +106,19 @@ class ClientCall(ModelCall):
         return self.request_of("reply", self.messages, [parameters_in(given)], self._provider())
 
     def dump(self, value: Any) -> Outcome:
-        contents = [
-            one for message in value.messages if message.role == "assistant" for one in message.contents
-        ]
-        said = next(iter(to_chat(Message("assistant", contents))), {"content": None})
+        self._dumped = value.to_dict()
+        answers = (message for message in self._dumped["messages"] if message["role"] == "assistant")
+        whole = {"role": "assistant", "contents": [one for message in answers for one in message["contents"]]}
+        said = next(iter(SHAPE.to_chat(whole)), {"content": None})
         return Outcome({key: said[key] for key in ("content", "tool_calls") if key in said}, {})
 
     def effects(self, value: Any) -> dict[str, Any]:
         """The parts of a redacted one would get past `redact`."""
         if not value:
             return super().effects(value)
-        kept = {"response": {"conversation_id": value.conversation_id} if self.redacts else value.to_dict()}
+        kept: Record = {
+            "response": {"conversation_id": value.conversation_id} if self.redacts else self._dumped
+        }
         if self.redacts and len(value.messages) != 1:  # each is a text of its own in the next request too
             kept["said"] = [said for message in value.messages for said in to_chat(message)]
         return super().effects(value) | kept

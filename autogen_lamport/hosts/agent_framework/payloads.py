@@ -20,12 +20,16 @@ SHAPE = AgentFramework([], {})
 KEEP: Any = object()
 _ABOUT_TOOLS = ("function_call", "function_result", "function_approval_request", "function_approval_response")
 DEEPEST = 30
+_ONLY_MESSAGES = frozenset({Message}).issuperset
 _CONTAINERS = frozenset({dict, list, tuple, deque, *OTHER_DICTS})
 
 
-def to_chat(message: Any, sends_items: bool = False) -> list[dict[str, Any]]:
+def to_chat(message: Any) -> list[dict[str, Any]]:
+    return SHAPE.to_chat(message.to_dict())
+
+
+def to_prompt(dumped: dict[str, Any], sends_items: bool) -> list[dict[str, Any]]:
     """A result has its text twice, as `result` and in `items`, and a middleware may have changed one."""
-    dumped = message.to_dict()
     for content in dumped["contents"] if sends_items else ():
         if content.get("items"):
             content.pop("result", None)
@@ -96,7 +100,7 @@ def says_something(message: Any) -> bool:
 
 
 def is_a_conversation(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and set(map(type, value)) == {Message}
+    return isinstance(value, list) and bool(value) and _ONLY_MESSAGES(map(type, value))
 
 
 def messages_in(data: Any) -> list[Any] | None:
@@ -105,10 +109,12 @@ def messages_in(data: Any) -> list[Any] | None:
         return [data if isinstance(data, Message) else Message("user", [data])]
     if isinstance(data, AgentResponse) or is_a_conversation(data):
         return list(getattr(data, "messages", data))
-    if not (dataclasses.is_dataclass(data) and type(data).__module__.startswith("agent_framework")):
+    if not (type(data).__module__.startswith("agent_framework") and dataclasses.is_dataclass(data)):
         return None
-    parts = (getattr(data, field.name) for field in dataclasses.fields(data))
-    return next(filter(None, map(messages_in, parts)), [])
+    for name in data.__dataclass_fields__:
+        if messages := messages_in(getattr(data, name)):
+            return messages
+    return []
 
 
 def input_messages(given: Any) -> list[Any]:
@@ -151,6 +157,8 @@ class _Translation:
         self._entered: dict[int, Any] = {}
 
     def of(self, value: Any, path: tuple[Any, ...]) -> Any:
+        if (kind := type(value)) in (dict, list) and not value:
+            return kind()
         if (converted := self._convert(value, path)) is not KEEP:
             return converted
         if id(value) in self._entered:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -27,6 +28,7 @@ from .stored_values import Reader, restored
 
 # In the shared state: copies of the rest, and the arguments of a run, which may be credentials.
 _THE_HOSTS_KEYS = {value for name, value in vars(_const).items() if name.endswith("_KEY")}
+_PROGRESS = "progress"
 
 
 def _executors(member: Member) -> dict[str, Any]:
@@ -65,11 +67,16 @@ def _entry_for(message: Any) -> dict[str, Any]:
     return {"data": data, "to": message.target_id, "asked": asked, "kind": type(data).__name__}
 
 
-def _messages_of(batch: Any) -> list[Any]:
-    if isinstance(batch, list):  # as older logs have it
-        return batch
-    pairs = zip(batch["messages"], batch["refs"], strict=True)
-    return [[one["data"], one["to"], one["asked"], refs.split(), one["kind"]] for one, refs in pairs]
+def _messages_of(batch: Any, all_refs: Iterator[str]) -> list[Any]:
+    """Older logs have the references in each message, or in each batch."""
+    if isinstance(batch, dict):
+        batch, all_refs = batch["messages"], iter(batch["refs"])
+    return [
+        one
+        if isinstance(one, list)
+        else [one["data"], one["to"], one["asked"], next(all_refs, "").split(), one["kind"]]
+        for one in batch
+    ]
 
 
 async def read_state(member: Member, in_mid_chat: bool) -> Any:
@@ -78,43 +85,52 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
     known = member.executors if in_mid_chat else {}
     acted = [name for name, executor in known.items() if executor.id in member.acted]
     reader, member.acted = Reader(member, acted if known else None), set()
-    executors = member.executors = known or _executors(member)
-    runner, under_way = member.agent._runner, member.host.under_way
-
-    def with_refs(batches: dict[str, list[Any]]) -> dict[str, Any]:
-        """The references stand apart, since the rest is often as in an earlier superstep."""
-        return {
-            source: {
-                "messages": list(map(_entry_for, batch)),
-                "refs": [" ".join(under_way.get(id(message), (None, []))[1]) for message in batch],
-            }
-            for source, batch in batches.items()
-            if batch
-        }
-
+    if not known:
+        member.executors = _executors(member)
+        member.nested = _nested(member, member.executors)
+    executors = member.executors
     states = {
         name: await _state_of(executor, name, reader)
         for name, executor in executors.items()
         if not isinstance(executor, WorkflowExecutor)  # all that it saves is its workflow
     }
-    for key, inner in _nested(member, executors).items():
+    for key, inner in member.nested.items():
         states[key] = await read_state(inner, in_mid_chat)
-    shared = {key: value for key, value in runner.state._committed.items() if key not in _THE_HOSTS_KEYS}
-    requests = list((await runner.context.get_pending_request_info_events()).values())
-    moving = {
-        "sent": with_refs(runner.context._messages),
-        "gathered": [[key, with_refs(edges._buffer)] for key, edges in fan_ins_of(member.agent)],
-        "supersteps": runner._iteration,
-        "stopped": member.was_cut_off,
-    }
     return {
         "executors": member.unclaimed | states,
         "ids": {name: executor.id for name, executor in executors.items()},
-        "runner": {  # each is logged only when it changes
-            name: reader.stored(part, (None, name))
-            for name, part in (("shared", shared), ("requests", requests), ("moving", moving))
+        "runner": await _state_of_the_runner(member, reader),
+    }
+
+
+async def _state_of_the_runner(member: Member, reader: Reader) -> dict[str, Any]:
+    """Each part is logged only when it changes, so what each superstep changes stands apart."""
+    runner, under_way = member.agent._runner, member.host.under_way
+    refs: list[str] = []
+
+    def entries_for(batches: dict[str, list[Any]]) -> dict[str, Any]:
+        for batch in batches.values():
+            refs.extend(" ".join(under_way.get(id(message), (None, []))[1]) for message in batch)
+        return {source: list(map(_entry_for, batch)) for source, batch in batches.items() if batch}
+
+    parts = {
+        "shared": {
+            key: value for key, value in runner.state._committed.items() if key not in _THE_HOSTS_KEYS
+        },
+        "requests": list((await runner.context.get_pending_request_info_events()).values()),
+        "moving": {
+            "sent": entries_for(runner.context._messages),
+            "gathered": [[key, entries_for(edges._buffer)] for key, edges in fan_ins_of(member.agent)],
+            "stopped": member.was_cut_off,
         },
     }
+    stored = {_PROGRESS: {"supersteps": runner._iteration, "refs": refs}}
+    for name, part in parts.items():
+        if part:
+            stored[name] = reader.stored(part, (None, name))
+        else:
+            member.lists.pop((None, name), None)
+    return stored
 
 
 def _message(data: Any, source: str, target: str | None, request: Any) -> Any:
@@ -126,7 +142,7 @@ async def load_state(member: Member, state: Any) -> None:
     if not isinstance(member.agent, Workflow):
         load_sessions(member, state["sessions"])
         return
-    executors, runner, member.executors = _executors(member), member.agent._runner, {}
+    executors, member.executors = _executors(member), {}
     ids = {then: executors[name].id for name, then in state["ids"].items() if name in executors}
     ids |= {INTERNAL_SOURCE_ID(then): INTERNAL_SOURCE_ID(now) for then, now in ids.items()}
     nested = _nested(member, executors)
@@ -142,7 +158,10 @@ async def load_state(member: Member, state: Any) -> None:
         forget_handoffs(executors[name])
     for key in state["executors"].keys() & nested.keys():
         await load_state(nested[key], state["executors"][key])
+    await _load_runner(member, state["runner"], ids)
 
+
+async def _load_runner(member: Member, stored: dict[str, Any], ids: dict[str, str]) -> None:
     def on_their_way(batches: dict[str, Any]) -> dict[str, list[Any]]:
         """Those of an executor that is gone, or to one, went with its state."""
         return {
@@ -152,22 +171,28 @@ async def load_state(member: Member, state: Any) -> None:
                     _message(data, ids[source], ids.get(to), asked),
                     refs,
                 )
-                for data, to, asked, refs, _ in _messages_of(batch)
+                for data, to, asked, refs, _ in batch
                 if to is None or to in ids
             ]
             for source, batch in batches.items()
             if source in ids
         }
 
-    parts = {name: restored(member, part, ids) for name, part in state["runner"].items()}
-    moving = parts["moving"]
+    runner = member.agent._runner
+    parts = {name: restored(member, part, ids) for name, part in stored.items() if name != _PROGRESS}
+    moving = parts["moving"] | stored.get(_PROGRESS, {})
+    all_refs = iter(moving.get("refs", ()))
+    every_batch = [moving["sent"], *(batches for _, batches in moving["gathered"])]
+    for batches in every_batch:
+        batches |= {source: _messages_of(batch, all_refs) for source, batch in batches.items()}
     gathered = {tuple(map(ids.get, key)): batches for key, batches in moving["gathered"]}
     for key, edges in fan_ins_of(member.agent):
         edges._buffer.clear()
         edges._buffer.update(on_their_way(gathered.get(key, {})))
-    runner.state.import_state(parts["shared"])
+    runner.state.import_state(parts.get("shared", {}))
     runner._iteration = moving["supersteps"]
-    requests = {one.request_id: one for one in parts["requests"] if one.source_executor_id in ids.values()}
+    asked = parts.get("requests", ())
+    requests = {one.request_id: one for one in asked if one.source_executor_id in ids.values()}
     checkpoint = WorkflowCheckpoint(
         "", "", messages=on_their_way(moving["sent"]), pending_request_info_events=requests
     )
@@ -176,10 +201,5 @@ async def load_state(member: Member, state: Any) -> None:
     member.agent._status = WorkflowRunState.IDLE_WITH_PENDING_REQUESTS if requests else WorkflowRunState.IDLE
     member.has_untold_requests = bool(requests)
     member.was_cut_off = moving["stopped"] or any(checkpoint.messages.values())
-    sent = (
-        one
-        for batches in (moving["sent"], *gathered.values())
-        for batch in batches.values()
-        for one in _messages_of(batch)
-    )
+    sent = (one for batches in every_batch for batch in batches.values() for one in batch)
     member.lost_payload = next((kind for data, *_, kind in sent if type(data) is str and kind != "str"), None)

@@ -29,7 +29,7 @@ from .going_on import (
     state_before_its_turn,
     undo_turn,
 )
-from .internals import only_listens, own_name, party_of
+from .internals import only_collects, own_name, party_of
 from .member import FrameworkHost, meet
 from .turns import MembersTurn, Unwound, is_a_stop
 
@@ -139,7 +139,7 @@ async def execute(
         await handle()
         return
     turn, workflow = MembersTurn(outer, member, message), _member_of(outer)
-    if not only_listens(executor, message):
+    if not only_collects(executor, message):
         workflow.acted.add(executor.id)
     with turn.scope as scope:
         await stamps.take(scope, member, _refs_of(outer.host, message, source_executor_ids))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from operator import is_
 from typing import Any
 
-from ...protocol.lists import all_same, same
+from ...protocol.lists import all_same
 from ..port import Growing
 
 Read = Callable[[Any], tuple[Any, Any]]  # a message's dump, and a copy of its fields
@@ -46,22 +46,17 @@ class StateDumps(Dumps):
     """For a list that keeps its objects. A request's may be copies, which would be costly to keep alive."""
 
     def __init__(self, read: Read, fields: Callable[[Any], Any]) -> None:
-        """Its `fields` must be live views of a message, such as `vars` gives."""
         super().__init__(read, fields)
         self._messages: list[Any] = []
-        self._views: list[Any] = []
 
     def was_edited(self) -> bool:
         """Whether any of the messages that it last saw has been changed in place since."""
-        self._views += map(self._fields_of, self._messages[len(self._views) :])
-        return not same(self._views, self._fields)
+        return not all_same(map(self._fields_of, self._messages), self._fields)
 
     def of_kept(self, messages: Sequence[Any], fresh: dict[int, Any], is_unedited: bool) -> Growing:
         """With `is_unedited`, the same objects count as the same messages, but for the last."""
         last, self._messages = self._messages, []
         start = max(len(last) - 1, 0) if is_unedited and all(map(is_, messages, last)) else 0
-        del self._views[start:]
         dumps = self.of(messages, fresh, start)
-        del self._views[dumps.known :]
         self._messages = list(messages)
         return dumps

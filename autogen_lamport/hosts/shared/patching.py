@@ -196,12 +196,15 @@ class ClassPatches:
         """For objects without taps, whose method may be the first thing called after an unpatch."""
 
         def __getattribute__(this: Any, name: str) -> Any:
-            if name in names:
-                renew_class_patches(type(this), name)
-            found = own(this, name) if own else super(base, this).__getattribute__(name)  # type: ignore[arg-type]
-            return self._covered(this, name, found) if name in names else found
+            if (look_up := inherited.get(kind := type(this))) is None:
+                look_up = inherited[kind] = own or super(base, kind).__getattribute__  # type: ignore[arg-type]
+            if name not in names:
+                return look_up(this, name)
+            renew_class_patches(kind, name)
+            return self._covered(this, name, look_up(this, name))
 
         own = vars(base).get("__getattribute__")
+        inherited: dict[type, Any] = {}  # every attribute of its objects comes this way, and `super` is slow
         self._hook(base, "__getattribute__", __getattribute__)
 
     def _covered(self, this: Any, name: str, found: Any) -> Any:
@@ -232,21 +235,16 @@ class ClassPatches:
 
     def cover_copies(self, kind: type, name: str) -> None:
         """A library may have put the method, as it was before our wrapper, on a subclass."""
-        owners = [each for each in kind.__mro__ if name in each.__dict__]
-        if (
-            len(owners) > 1
-            and (owners[0], name) not in self._installed
-            and (patch := self._first(owners, name))
-        ):
-            layers = _layers(owners[0].__dict__[name])
+        owners = (each for each in kind.__mro__ if name in each.__dict__)
+        if (owner := next(owners, None)) is None or (owner, name) in self._installed:
+            return
+        if patch := next(filter(None, (self._installed.get((each, name)) for each in owners)), None):
+            layers = _layers(owner.__dict__[name])
             if (
                 not any(layer is patch.wrapper for layer in layers)
                 and layers[-1] is _layers(patch.wrapper)[-1]
             ):
-                self.add(owners[0], name, patch.around)
-
-    def _first(self, owners: list[type], name: str) -> _Patch | None:
-        return next(filter(None, (self._installed.get((owner, name)) for owner in owners[1:])), None)
+                self.add(owner, name, patch.around)
 
     def _put_on_top(self, kind: type, name: str, patch: _Patch) -> None:
         found = vars(kind).get(name)
