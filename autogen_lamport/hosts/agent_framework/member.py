@@ -9,7 +9,7 @@ from agent_framework import Executor, Workflow
 from ..port import Host, Part, PublishingSeat, innermost, run_for, seat_of
 from ..shared.dumps import Dumps, StateDumps
 from ..shared.patching import ClassPatches
-from .internals import everyone_in, parts_of
+from .internals import everyone_in, is_an_orchestrator, parts_of
 
 PATCHES = ClassPatches()
 Owner = tuple[str | None, str]
@@ -28,6 +28,7 @@ class Member(PublishingSeat):
         is_nested = is_a_part and holder and holder.holder and isinstance(holder.holder.agent, Workflow)
         is_apart = not is_nested or self.host.has_state_in_the_log(name)
         self.keeps_own_state = holder is None or (isinstance(agent, Workflow) and is_apart)
+        self.is_an_orchestrator = is_an_orchestrator(agent)
         self.last_ref: str | None = None  # of what it has last said or been given
         self.was_cut_off = False  # a workflow, by a stop or a crash
         self.has_untold_requests = False  # an earlier process made them, and this one has not emitted them

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import weakref
 from collections.abc import Iterable
 from functools import partial
@@ -74,12 +75,36 @@ def _news_among(host: Any, messages: list[Any], is_said_anew: bool) -> list[Any]
     return messages[start:]
 
 
-def _pass_on(scope: Scope, sender: Any, data: Any, messages: list[Any]) -> str:
+def _pass_on(scope: Scope, sender: Any, data: Any, messages: list[Any], **fields: Any) -> str:
     host = scope.host
     content = content_of(messages[-1]) if messages else type(data).__name__
     ref = host.said[key_of(content)] if messages else getattr(sender, "last_ref", None)
     earlier = {"forwards": host.sends[ref]["message_id"]} if ref in host.sends else {}
-    return publish(scope, sender, {"content": content}, None, {"relay": True, **earlier})
+    return publish(scope, sender, {"content": content}, None, {"relay": True, **earlier, **fields})
+
+
+class Broadcast:
+    """An orchestrator passes an answer on to each member by itself. The log has one send for them all."""
+
+    def __init__(self) -> None:
+        self._in_order = asyncio.Lock()
+        self._last: tuple[str, Any] | None = None  # its reference and its content
+        self._reached: set[str] = set()
+
+    async def send(self, scope: Scope, sender: Any, data: Any, target: str) -> str | None:
+        """None for what is new, or no message."""
+        if not (messages := messages_in(data)) or not says_something(messages[-1]):
+            return None
+        if key_of(content := content_of(messages[-1])) not in scope.host.said:
+            return None
+        async with self._in_order:
+            if self._last != (sender.last_ref, content) or target in self._reached:
+                await scope.pace(sender)
+                shared = {"shared": True} if scope.may_share_send(sender) else {}
+                ref = _pass_on(scope, sender, data, messages, **shared)
+                self._last, self._reached = (ref, content) if shared else None, set()
+            self._reached.add(target)
+            return str(sender.last_ref)
 
 
 def set_out(host: Any, message: Any, refs: list[str]) -> Any:

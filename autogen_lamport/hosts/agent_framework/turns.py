@@ -36,6 +36,7 @@ class MembersTurn(Turn):
             outer.log_turn(member, self)
         self.member, self._outer, self.given = member, outer, given
         self.sent: list[Any] = []  # a workflow's messages
+        self.broadcast = stamps.Broadcast() if member.is_an_orchestrator else None
         self.has_kept_results = False  # in its session, and with them what it was given
         self.is_running = self.was_halted = False
         self.model_calls = 0

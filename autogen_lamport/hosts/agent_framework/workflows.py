@@ -96,10 +96,7 @@ async def end_superstep(original: Callable[..., Any], runner: Any, /) -> None:
 
 async def send_message(original: Callable[..., Any], context: Any, /, message: Any) -> None:
     if scope := _scope():
-        sender = stamps.asker_in(scope)
-        voice: Any = "agent" if scope.turn else "other" if sender else "person"
-        message.data, refs = await stamps.send(scope, sender, message.data, voice)
-        stamps.set_out(scope.host, message, refs)
+        stamps.set_out(scope.host, message, await _stamp(scope, message))
         if isinstance(scope.turn, MembersTurn):
             scope.turn.sent.append(message)
         if not scope.turn and scope.cancel_if_stopped("delivery", _member_of(scope)):
@@ -107,6 +104,19 @@ async def send_message(original: Callable[..., Any], context: Any, /, message: A
                 context._pending_request_info_events[request.request_id] = request
             return
     await original(message)
+
+
+async def _stamp(scope: Scope, message: Any) -> list[str]:
+    sender, broadcast = stamps.asker_in(scope), getattr(scope.turn, "broadcast", None)
+    if (
+        broadcast
+        and message.target_id
+        and (ref := await broadcast.send(scope, sender, message.data, message.target_id))
+    ):
+        return [ref]
+    voice: Any = "agent" if scope.turn else "other" if sender else "person"
+    message.data, refs = await stamps.send(scope, sender, message.data, voice)
+    return refs
 
 
 def _member_of(scope: Scope) -> Any:

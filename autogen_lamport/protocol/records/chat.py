@@ -89,7 +89,8 @@ class Send(Delivery, tag="send"):
     `remote` one is for another process, last known as `run`. A team passes on the words of the served agent
     that it `stands_for`. One that comes `after` a stop takes that one's clock as its `stamp`. Its
     `thread` is the history that it is part of, in an import or where an agent has one for each chat.
-    A fork has put an `edited` one in the place of what its sender said.
+    A fork has put an `edited` one in the place of what its sender said. A `shared` one stands for the host's
+    equal messages to several.
     """
 
     message_id: Id
@@ -111,6 +112,7 @@ class Send(Delivery, tag="send"):
     hops: Volatile[Count] = OPTIONAL
     stands_for: Id = OPTIONAL
     edited: Flag = OPTIONAL
+    shared: Flag = OPTIONAL
 
 
 class BroadcastLine(Send, tag="broadcast", kw_only=True):
