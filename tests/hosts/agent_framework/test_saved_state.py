@@ -435,3 +435,43 @@ def test_the_key_of_a_conversation_is_redacted_as_it_is_spelt(log):
 
 def hide_her(text):
     return "somebody" if text == "CORP\\alice" else text
+
+
+def test_a_broadcast_is_one_send_also_after_a_resume(model, log):
+    with lamport.attach(workflow := group(list(map(expert, "abcd")), 2), log=log):
+        finish(workflow.run("Plan"))
+    cut_after(log, "saved_state", 4)  # the first answer is on its way to the others
+    with lamport.attach(workflow := group(list(map(expert, "abcd")), 2), log=log, resume=True):
+        finish(workflow.run())
+    reached = defaultdict(str)
+    for event in events(log, "receive"):
+        reached[event.message_id] += event.agent.rpartition("/")[2]
+    shared = [reached[send.message_id] for send in events(log, "send") if "shared" in send.details]
+    assert ["".join(sorted(names)) for names in shared] == ["abcd", "bcd"]
+    assert events(log, "receive")[-2].seq > events(log, "resume")[0].seq
+    assert lamport.check(log, strict=True).ok
+
+
+def test_a_shared_state_that_was_emptied_stays_so(log):
+    def build():
+        @executor
+        async def fill(_: str, ctx: WorkflowContext[str]) -> None:
+            ctx.set_state("said", history("Ann", 2))
+            await ctx.send_message("filled")
+
+        @executor
+        async def empty(_: str, ctx: WorkflowContext[str]) -> None:
+            ctx.state.delete("said")
+            await ctx.send_message("emptied")
+
+        @executor
+        async def tell(_: str, ctx: WorkflowContext[Never, str]) -> None:
+            await ctx.yield_output(repr(ctx.get_state("said")))
+
+        return chain(fill, empty, tell)
+
+    with lamport.attach(workflow := build(), log=log):
+        finish(workflow.run("Plan"))
+    cut_after(log, "saved_state", 3)
+    with lamport.attach(workflow := build(), log=log, resume=True):
+        assert finish(workflow.run()).get_outputs() == ["None"]
