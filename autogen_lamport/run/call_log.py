@@ -32,6 +32,10 @@ class LoggedCall:
     def count_unfinished(self) -> None:
         """Adds the usage of one that was left in the middle."""
 
+    def streamed_so_far(self) -> Record:
+        """As effects."""
+        return {}
+
     def evidence(self) -> Record:
         """More fields for its record, if the rules find fault with that."""
         return {}
@@ -72,7 +76,7 @@ class CallLog:
         """For one that outlasts the run, such as the model call of a cancelled chat."""
         for call in list(self._under_way):
             call.count_unfinished()
-            self.finish(call, _GIVEN_UP)
+            self.finish(call, _GIVEN_UP._replace(effects=call.streamed_so_far()))
 
     def cut_short(self) -> None:
         """Only the innermost, so that those around them can make use of what they give."""

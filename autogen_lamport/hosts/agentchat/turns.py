@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import dataclasses
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
@@ -47,7 +48,7 @@ class _AgentsTurn(Turn):
         self._outer = scope_in(member.host)
         if self._outer is member.host.top and member.holder and member.holder.scope:
             self._outer = member.holder.scope  # the user's own runtime was started before the team ran
-        self._tools_running = self._has_another_task = False
+        self._tools_running = self._has_results = self._has_another_task = False
         self._replaced: tuple[Any, Any] = None, None  # a message of its own, and the copy that was sent
 
     @property
@@ -107,13 +108,20 @@ class _AgentsTurn(Turn):
                     if isinstance(item, Response):
                         await self._scope.save_state(self._member)
                     yield self._as_sent(item)
-        except Exception as error:
-            if not Halted.caused(error):
+        except (Exception, asyncio.CancelledError) as error:
+            if isinstance(error, asyncio.CancelledError) or not Halted.caused(error):
+                if self._must_keep_results(error):
+                    await self._scope.save_state(self._member)
                 raise
             with self._scope:
                 self._scope.cancel_if_stopped("delivery", self._member)
             await self._scope.save_state(self._member)
             yield Response(chat_message=stamps.placeholder(self._host, self._member.agent.name))
+
+    def _must_keep_results(self, error: BaseException) -> bool:
+        """A lone agent remembers what its tools did. A task alone is dropped, since it may be at fault."""
+        is_whole = self._has_results and not isinstance(error, LamportError)
+        return is_whole and not (self._member.holder or self._outer.turn) and self._host.saves_all_state
 
     async def _begin(self) -> None:
         member, outer = self._member, self._outer
@@ -143,6 +151,7 @@ class _AgentsTurn(Turn):
                 continue
             if own:
                 self._tools_running = isinstance(message, ToolCallRequestEvent)
+                self._has_results = not self._tools_running
             elif self._tools_running and not is_answer:
                 continue  # what a tool streams is the tool's, and a replay does not run it
             with self._scope:

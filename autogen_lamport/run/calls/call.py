@@ -31,6 +31,10 @@ class Wait(NamedTuple):
     seconds: float | None = None
 
 
+# Of the event loop, for a served chunk to get through a team to its reader, who may cancel at it.
+_PASSES_FOR_A_CHUNK = 12
+
+
 class Call(LoggedCall, ABC):
     """An adapter overrides the methods up to `note_in_turn`, to say what the host's values are in a log."""
 
@@ -201,8 +205,11 @@ class Call(LoggedCall, ABC):
             outcome = self._take()
             try:
                 for item in () if result is object else self.stream_again(outcome):
+                    self._given.append(item)
                     yield item
-            except GeneratorExit:  # its usage counts all the same
+                    for _ in range(_PASSES_FOR_A_CHUNK):
+                        await asyncio.sleep(0)
+            except (GeneratorExit, asyncio.CancelledError):  # its usage counts all the same
                 self._end(outcome)
                 raise
             yield self._shown(outcome)
@@ -226,10 +233,13 @@ class Call(LoggedCall, ABC):
             if ended:
                 raise
             if not (self.is_cut and Halted.caused(error)):
-                self._fail(error, self.streamed(given, None))
+                self._fail(error, self.streamed_so_far())
                 raise
         if not ended:
             yield self._value_of(self._cut_outcome(given))
+
+    def streamed_so_far(self) -> Message:
+        return self.streamed(self._given, None)
 
     def cut_short(self) -> None:
         if not (self._is_served or self.record.get("transparent")):

@@ -186,6 +186,8 @@ class ModelCall(Call):
         text = "".join(item for item in items or self.chunks if isinstance(item, str))
         if not self.usage:
             self._estimate_usage(text)
+        if self.chunks and text.endswith(said := "".join(self.chunks)):  # a client may stream thinking first
+            text = said
         if text.strip() and self.takes_half_an_answer():  # some providers refuse a blank one
             return self.as_answer(text)._replace(effects=self.as_chunks(items or self.chunks, text))
         return super().so_far(items)._replace(effects=self.as_chunks(items or self.chunks, ""))
@@ -211,7 +213,7 @@ class ModelCall(Call):
 
     def count_unfinished(self) -> None:
         if not (self.usage or self._is_served or self._in_its_place):
-            self._estimate_usage(self.streamed(self._given, None).get("streamed") or "".join(self.chunks))
+            self._estimate_usage(self.streamed_so_far().get("streamed") or "".join(self.chunks))
 
     def _estimate_usage(self, answer: str) -> None:
         """A provider reports it last. To count nothing would let each Stop get round a budget."""
