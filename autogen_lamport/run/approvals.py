@@ -139,8 +139,9 @@ class Approvals:
         if not self._outcomes.may_go_live:  # a replay serves the recorded decisions
             return
         if (request := self.open.get(key)) is None:
-            why = "the run was stopped" if self._journal.rules.is_stopped else "it is over, or another run's"
-            raise LamportError(f"no call waits for the approval {key!r}: {why}. Nothing was run")
+            is_stopped = self._journal.rules.is_stopped
+            why = "the run was stopped" if is_stopped else "it was decided or has lapsed, or is another run's"
+            raise LamportError(f"no call waits for the approval {key!r}: {why}. This decision has no effect")
         if request.decision:
             raise LamportError(
                 f"{key!r} has been {'approved' if request.decision['approved'] else 'denied'} already"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -70,7 +71,12 @@ class Roster:
         ]
         told = (name for name in free if own in map(self.renamed.get, (name, self._logged[name])))
         known = (name for name in free if self._logged[name] == own and own_name(name) != wanted)
-        return next(told, None) or next(known, None)
+        if (earlier := next(told, None)) and wanted in free and self._logged[earlier] != own:
+            text = (
+                f"{own} goes on from the state of {earlier}, without what it has had under its new name since"
+            )
+            warnings.warn(text, RuntimeWarning, stacklevel=2)
+        return earlier or next(known, None)
 
     def own_name(self, name: str) -> str:
         return self._logged.get(name, name.rpartition("/")[2])

@@ -41,6 +41,7 @@ class _Start:
     is_code: bool
     session: Session | None
     first_seq: int  # of the call that it stands in for, or its own
+    is_guarded: bool
     is_running: bool = True
     outcome: Outcome | None = None
     got_the_error: bool = False  # for an interrupted call, which is given once
@@ -113,8 +114,9 @@ class UnansweredTools:
             if not (any_id and (one.open_chat or (one.outermost_chat == outermost and not one.is_left_over)))
         }
         call = InterruptedCall(agent, tool, arguments, call_id, seq)
-        start = _Start(call, question, chat_id, outermost, is_code, session, seq)
-        if earlier := self.find(agent, tool, arguments, call_id, any_id, session, ended):
+        start = _Start(call, question, chat_id, outermost, is_code, session, seq, within in self._around)
+        is_nested = chat_id in self._outermost
+        if earlier := self.find(agent, tool, arguments, call_id, any_id, session, ended, is_nested=is_nested):
             replaced = self._unanswered.pop(earlier.seq)
             start.first_seq = replaced.first_seq
             if record.get("not_run"):  # a crash may keep its result from being logged again
@@ -184,12 +186,16 @@ class UnansweredTools:
         session: Session | None,
         among: Container[int] | None = None,
         clean: Clean = str,
+        is_nested: bool = False,
     ) -> InterruptedCall | None:
-        in_order = sorted(self._unanswered.values(), key=attrgetter("first_seq"))
-        own = (one.call for one in in_order if fits(one.session, session))
-        for call in (call for call in own if among is None or call.seq in among):
+        """A chat that `is_nested` begins anew on any host, so there a guarded call may have a new ID."""
+        for start in sorted(self._unanswered.values(), key=attrgetter("first_seq")):
+            call = start.call
+            if not fits(start.session, session) or (among is not None and call.seq not in among):
+                continue
             is_same = (call.agent, call.tool) == (agent, tool) and _are_same(call.arguments, arguments, clean)
-            if is_same and (any_id or call.call_id == call_id):
+            may_have_a_new_id = any_id or (is_nested and start.is_guarded and not start.is_answered)
+            if is_same and (may_have_a_new_id or call.call_id == call_id):
                 return call
         return None
 

@@ -84,7 +84,7 @@ class GuardedCall(Call):
                 self.scope.ask
                 or self.kind == "code"
                 or isinstance(self.seat.host, PublishingHost)
-                or not is_for_a_history
+                or not (is_for_a_history and earlier.call_id == self.call_id)
             ):
                 resumption.tools.forget(earlier)
         super()._begin()
@@ -108,6 +108,7 @@ class GuardedCall(Call):
             self.scope.session,
             among,
             journal.masks.clean,
+            is_nested=bool(self.scope.chat and self.scope.chat.nested),
         )
         if earlier is None or any_id or earlier in resumption.tools.interrupted:
             return earlier

@@ -239,8 +239,9 @@ class Replayer(OutcomeSource):
 
     def obeys_stop_call(self) -> bool:
         """A recorded call takes effect at its recorded place, not when a timer fires this time."""
-        pending = (stop for stop in self._stops.records if not self._script.is_done(stop))
-        return not any(stop["source"] == "call" for stop in pending)
+        calls = [stop for stop in self._stops.records if stop["source"] == "call"]
+        # Between two processes, it is the earlier one's, and has come late.
+        return not calls or (all(map(self._script.is_done, calls)) and not self.awaits_next_process)
 
     # Serving
 

@@ -125,7 +125,7 @@ def test_a_stop_ends_the_wait_and_a_later_approval_runs_nothing(model, log, orde
             approve(run, call)
         run.stop("enough")
         assert run.pending_approvals == []
-        with pytest.raises(lamport.LamportError, match=r"the run was stopped\. Nothing was run"):
+        with pytest.raises(lamport.LamportError, match=r"the run was stopped\. This decision has no effect"):
             approve(run, call)
         if "clear" in order:
             run.clear_stop()
@@ -472,3 +472,16 @@ def test_check_reports_a_call_without_its_approval(log, why):
     rechain(log, [FORGERIES[why](one) for one in honest] if why in FORGERIES else twice)
     (found,) = [one for one in lamport.check(log).findings if one.code == "unapproved-call"]
     assert (found.severity, why in found.message) == ("error", True)
+
+
+def test_a_late_denial_does_not_say_that_nothing_ran(log):
+    async def main():
+        chat = asyncio.ensure_future(shop.say("Refund 40"))
+        run.approve(key := (await pending(run)).id, by="alice")
+        await chat
+        with pytest.raises(lamport.LamportError, match=r"it was decided .*\. This decision has no effect"):
+            run.deny(key, by="bob")
+
+    with lamport.attach(*(shop := Shop()).everyone, log=log, approve="refund") as run:
+        finish(main())
+    assert shop.refunds == [40]

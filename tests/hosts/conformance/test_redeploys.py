@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from contextlib import nullcontext
 
 import pytest
 from support.any_host import Helpdesk, Roundtable
@@ -65,7 +66,8 @@ def test_a_renamed_agent_goes_on_with_its_state_and_clock(model, log, forgotten_
     if forgotten_once:
         with pytest.warns(RuntimeWarning, match='renamed=."b"'):
             request(log, *requests[1])
-    request(log, *requests[-2], renamed={"b": "z"})
+    with pytest.warns(RuntimeWarning, match="without what it has had") if forgotten_once else nullcontext():
+        request(log, *requests[-2], renamed={"b": "z"})
     request(log, *requests[-1])
     said = [one["content"] for one in model.requests[-1]["messages"] if one["role"] == "assistant"]
     said = [text for text in said if not text.startswith("You are a.")]  # some hosts keep others' roles

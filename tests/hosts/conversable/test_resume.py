@@ -3,10 +3,10 @@ import signal
 from contextlib import nullcontext
 
 import pytest
-from support.agents import agent, chatty, contents, histories, manager_of, scripted
+from support.agents import agent, assistant, chatty, classic_only, contents, histories, manager_of, scripted
 from support.logs import ROOT, assert_clean, codes, events, python, rechain, records
 from support.messages import calls
-from support.refunds import cut_after
+from support.refunds import Shop, answer, cut_after
 
 import autogen_lamport as lamport
 from autogen_lamport.log.signing import generate_keys
@@ -68,7 +68,7 @@ def test_a_crash_after_any_record_leaves_a_group_that_can_go_on(log, tmp_path):
 
 KILLED = """
 import os, signal, sys
-from support.agents import agent, chatty, manager_of, scripted
+from support.agents import agent, assistant, classic_only, chatty, manager_of, scripted
 from support.messages import calls
 import autogen_lamport as lamport
 
@@ -257,3 +257,61 @@ def test_a_result_that_no_history_waits_for_stands_in_once_and_only_after_a_cras
         cut_after(log, "result")
     with lamport.attach(pair := with_a_clock(ticks), log=log, resume=True):
         assert [pair[0].initiate_chat(pair[1], message="When?", max_turns=1).summary for _ in told] == told
+
+
+@pytest.mark.parametrize("rerun", [False, True])
+def test_a_guarded_call_that_was_interrupted_in_a_nested_chat_is_known_under_its_new_id(model, log, rerun):
+    def talk(may_rerun=False):
+        user, boss, shop = agent("user"), agent("boss"), Shop()
+        inner = {"sender": shop.customer, "recipient": shop.bot, "message": "Refund 40", "max_turns": 2}
+        boss.register_nested_chats([inner], trigger=user)
+        options = {"approve": "refund", "approver": lambda call: True}
+        with lamport.attach(user, boss, *shop.everyone, log=log, resume=True, **options) as run:
+            for call in run.interrupted_calls if may_rerun else ():
+                run.allow_rerun(call)
+            user.initiate_chat(boss, message="Please.", max_turns=1, clear_history=False)
+        return shop.refunds
+
+    model.answer = answer
+    talk()
+    cut_after(log, "tool")
+    with nullcontext() if rerun else pytest.warns(RuntimeWarning, match="refund was interrupted"):
+        assert talk(rerun) == [40] * rerun
+    assert talk() == [40]
+
+
+@classic_only
+def test_a_handoff_pattern_goes_on_from_the_logged_history(model, log):
+    from autogen.agentchat import initiate_group_chat
+    from autogen.agentchat.group.patterns import RoundRobinPattern
+
+    def new():
+        members = [assistant("a"), assistant("b")]
+        return RoundRobinPattern(members[0], members, user_agent=agent("user"))
+
+    more = {"role": "user", "name": "user", "content": "More."}
+    model.answer = lambda request: f"{len(request['messages'])} so far"
+    with lamport.attach(pattern := new(), log=log):
+        first, *_ = initiate_group_chat(pattern, "Go.", max_rounds=3)
+    initiate_group_chat(new(), [*first.chat_history, more], max_rounds=2)
+    earlier = lamport.read(log).history("user", "chat_manager")
+    with lamport.attach(pattern := new(), log=log, resume=True):
+        initiate_group_chat(pattern, [*earlier, more], max_rounds=2)
+    assert model.requests[-1] == model.requests[-2]
+    assert lamport.check(log, strict=True).ok
+    with lamport.attach(pattern := new(), log=log, resume=True):
+        with pytest.warns(RuntimeWarning, match="give initiate_group_chat the earlier messages"):
+            initiate_group_chat(pattern, "Go.", max_rounds=2)
+
+
+def test_a_stop_call_that_comes_late_in_a_replay_does_not_stop_the_next_process(log):
+    with lamport.attach(*(pair := (chatty("a"), chatty("b"))), log=log) as run:
+        pair[1].register_hook("process_last_received_message", lambda text: (run.stop("button"), text)[1])
+        pair[0].initiate_chat(pair[1], message="Go.", max_turns=2)
+    with lamport.attach(*(pair := (chatty("a"), chatty("b"))), log=log, resume=True):
+        recorded = pair[0].initiate_chat(pair[1], message="More.", max_turns=2, clear_history=False)
+    with lamport.replay(*(pair := (chatty("a"), chatty("b"))), log=log) as run:
+        pair[0].initiate_chat(pair[1], message="Go.", max_turns=2)
+        run.stop("button")
+        replayed = pair[0].initiate_chat(pair[1], message="More.", max_turns=2, clear_history=False)
+    assert replayed.chat_history == recorded.chat_history
