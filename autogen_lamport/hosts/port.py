@@ -1,6 +1,7 @@
 """All that an adapter may use of a run: `Scope` and `Call` to call, and `Host` to implement."""
 
 from ..log.compare import own_name
+from ..protocol.lists import Growing
 from ..run.asking import MOST_TOOL_ROUNDS, StillCallingTools
 from ..run.call_log import LoggedCall
 from ..run.calls.call import Call, steps_of
@@ -17,7 +18,7 @@ from ..run.outcomes import Outcome
 from ..run.place import Chat, Turn, set_to
 from ..run.publishing import PublishingHost, PublishingSeat
 from ..run.reply_chain import ReplyChain, ReplyFunction
-from ..run.saved_state import Growing, Part, Unchanged
+from ..run.saved_state import Part, Unchanged
 from ..run.scope import Scope, current_scope, innermost, scope_in, unattached
 from ..run.sharing import run_for
 from ..run.stops import Halted, NoSpeaker, Stop, Voice

@@ -14,6 +14,12 @@ OTHER_DICTS = (Counter, OrderedDict, defaultdict)
 _CONTAINERS = frozenset({dict, list, tuple, *OTHER_DICTS})
 
 
+class Growing(list[dict[str, Any]]):
+    """Dumps, which nobody edits. The first `known` are as they were when their list was last read."""
+
+    known = 0
+
+
 def same(a: Any, b: Any) -> bool:
     """Equality for users' values. One that cannot be compared (an array, a cycle) counts as changed."""
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..protocol.lists import difference, patched, same, snapshot
+from ..protocol.lists import Growing, difference, patched, same, snapshot
 from ..protocol.messages import Message
 from ..protocol.records.base import Record
 from .journal import Journal
@@ -67,9 +67,11 @@ class RequestSeries:
             return None
         last = self._recent.pop()  # first, so that Ctrl-C leaves no request longer than it was logged
         whole, known = last.messages, len(last.messages)
-        added = [snapshot(_as_message(message)) for message in given[known:]]
+        added = list(
+            given[known:] if type(given) is Growing else map(snapshot, map(_as_message, given[known:]))
+        )
         whole += added
-        start = known - 1 if getattr(given, "known", 0) == known else 0  # as a `Growing` list says
+        start = known - 1 if getattr(given, "known", 0) == known else 0
         if same(given[start:], whole[start:]) if start else same(given, whole):
             return last, [slice(0, known), *added], whole
         del whole[known:]

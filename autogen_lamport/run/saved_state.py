@@ -15,7 +15,7 @@ import msgspec
 
 from ..log.v1 import list_name
 from ..protocol.errors import LogError
-from ..protocol.lists import difference, of_its_type
+from ..protocol.lists import Growing, difference, of_its_type
 from ..protocol.messages import Message
 from ..protocol.records.base import Record
 from ..protocol.values import SCALARS
@@ -30,12 +30,6 @@ _DEPTH_OF_PARTS = 2  # such as the states of a team's members, most of which a t
 _RECENT_ENTRIES = 256
 _REFUSE_CYCLES = msgspec.msgpack.Encoder().encode  # marshal would follow each path through them
 Keys = tuple[Any, ...]
-
-
-class Growing(list[Message]):
-    """A list in a state, of which the first `known` are as they were when it was last read."""
-
-    known = 0
 
 
 class Part(dict[str, Any]):

@@ -12,7 +12,7 @@ from agent_framework import AgentExecutor, AgentExecutorRequest, Workflow, Workf
 from agent_framework._workflows._const import INTERNAL_SOURCE_ID
 
 from ...protocol.errors import LamportError
-from .internals import fan_ins_of, is_an_orchestrator
+from .internals import fan_ins_of
 from .member import Member
 from .turns import MembersTurn
 
@@ -75,7 +75,7 @@ def drop_what_is_on_its_way(member: Member) -> None:
 async def state_before_its_turn(executor: Any) -> Any:
     """An orchestrator notes an answer before it asks its model, and after a stop would note that again."""
     try:
-        return _with_own_lists(await executor.on_checkpoint_save()) if is_an_orchestrator(executor) else None
+        return _with_own_lists(await executor.on_checkpoint_save())
     except Exception as error:  # which matters only if a stop comes
         return error
 

@@ -17,7 +17,8 @@ from .payloads import as_data, content_of, messages_in, says_something, with_tex
 
 def asker_in(scope: Scope) -> Any:
     """The seat of whoever's turn this is part of, or None for the program."""
-    return next((seat_of(turn.agent) for turn in scope.turns()), None)
+    turns = [scope.turn] if scope.turn else scope.turns()
+    return seat_of(turns[0].agent) if turns else None
 
 
 def key_of(content: Any) -> int:

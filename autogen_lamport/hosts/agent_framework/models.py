@@ -20,6 +20,7 @@ from ...protocol.records.base import Record
 from ...protocol.shapes.chat import Chat
 from ..port import (
     MOST_TOOL_ROUNDS,
+    Growing,
     Halted,
     ModelCall,
     Outcome,
@@ -65,7 +66,7 @@ class ClientCall(ModelCall):
         if not getattr(seat, "prompts", None):
             seat.prompts = seat.host.followers.of_prompts(not _is_for_responses(client))
         self._said = seat.prompts.of([*system, *sent], {})
-        super().__init__(seat, client, list(chain.from_iterable(self._said)))
+        super().__init__(seat, client, Growing(chain.from_iterable(self._said)))
 
     def to_send(self) -> list[Any]:
         if not self.is_repaired():

@@ -160,7 +160,7 @@ async def execute(
                 await scope.pace(member)
                 if not scope.may_reply(member):
                     raise Unwound
-                before = await state_before_its_turn(executor)
+                before = await state_before_its_turn(executor) if member.is_an_orchestrator else None
             await handle()
             if turn.was_halted and isinstance(executor, WorkflowExecutor):
                 raise Unwound
