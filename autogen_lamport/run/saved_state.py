@@ -192,13 +192,12 @@ class SavedState:
         self._lists.lost.clear()
 
     def _parted(self, state: Any, keys: Keys, lists: dict[str, list[Message]], around: Keys = ()) -> Any:
-        kind, depth = type(state), len(keys)
-        if kind is Unchanged and keys in self._parts:
+        if (kind := type(state)) is Unchanged and keys in self._parts:
             return self._parts[keys]
         if isinstance(state, list):
             is_apart = kind is Growing or (state and set(map(type, state)) == {dict})
             return self._apart(state, keys, lists) if is_apart else state
-        if depth >= _DEEPEST_LIST or not isinstance(state, (dict, Mapping)):
+        if (depth := len(keys)) >= _DEEPEST_LIST or not isinstance(state, (dict, Mapping)):
             return state
         if id(state) in around:
             raise _Cycle(state)
@@ -211,7 +210,7 @@ class SavedState:
             if cycle.args[0] is not state:
                 raise
             return self._apart([{"content": state}], keys, lists) | {"cyclic": True}
-        parted = of_its_type(state, parted)
+        parted = parted if kind is dict else of_its_type(state, parted)
         if _LIST in parted:
             parted = {_LIST: None, "escaped": parted}
         if depth == _DEPTH_OF_PARTS:

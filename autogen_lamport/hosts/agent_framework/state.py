@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from agent_framework import (
+    AgentExecutor,
     AgentSession,
     Workflow,
     WorkflowCheckpoint,
@@ -58,6 +59,8 @@ async def _state_of(executor: Any, name: str, reader: Reader) -> Any:
     if isinstance(session := getattr(executor, "_session", None), AgentSession):
         executor = copy_with(executor, _session=SimpleNamespace(to_dict=to_dict))
     state, owner = await executor.on_checkpoint_save(), (name, "state")
+    if type(executor) is AgentExecutor:  # most are empty, as it takes those that are missing to be
+        state = {key: part for key, part in state.items() if part}
     return reader.unless_unchanged(owner, state, lambda: reader.stored(state, owner))
 
 
