@@ -47,7 +47,8 @@ def run(original: Callable[..., Any], agent: Any, /, messages: Any = None, *more
 async def _for_its_executor(
     turn: MembersTurn, original: Callable[..., Any], messages: Any, options: dict[str, Any], source: Source
 ) -> AsyncGenerator[Any, None]:
-    item, session, messages = None, options.get("session"), not_given_yet(messages)
+    item, session, messages = None, options.get("session"), not_given_yet(turn, messages)
+    turn.has_nothing_to_keep = True
     steps = turn.answer(
         lambda: source.items_of(original(messages, **options)), input_messages(messages), session
     )

@@ -101,12 +101,16 @@ async def undo_turn(executor: Any, before: Any) -> None:
 def put_back(workflow: Any, turn: MembersTurn, executor: Any, sources: list[str]) -> None:
     """So that the turn that a stop has cut short is taken again."""
     waiting, from_outside = on_their_way(workflow), INTERNAL_SOURCE_ID(executor.id)
-    if not isinstance(executor, WorkflowExecutor):  # that one's workflow goes on, and sends nothing twice
+    if _hands_off(executor) and (noted := len(executor._cache)):  # before each try at answering them
+        del executor._full_conversation[-noted:]
+    if not _goes_on_past_its_sends(executor):
         unsent = set(map(id, turn.sent))
         waiting[executor.id] = [one for one in waiting.get(executor.id, ()) if id(one) not in unsent]
     if isinstance(executor, AgentExecutor):  # it has kept its messages
         if turn.has_kept_results:
             executor._cache = list(map(_as_given, _without_approvals(executor._cache)))
+        for message in turn.given_before:
+            message.additional_properties[_GIVEN] = True
         again = WorkflowMessage(AgentExecutorRequest([], should_respond=True), from_outside, executor.id)
     else:
         given = turn.given if isinstance(turn.given, WorkflowMessage) else WorkflowMessage(turn.given, "")
@@ -115,6 +119,17 @@ def put_back(workflow: Any, turn: MembersTurn, executor: Any, sources: list[str]
     waiting.setdefault(again.source_id, []).append(again)
     if not waiting.get(executor.id, True):
         del waiting[executor.id]
+
+
+def _goes_on_past_its_sends(executor: Any) -> bool:
+    """A nested workflow does, and so does a handoff's agent, unless its conversation begins anew."""
+    return (
+        bool(executor._full_conversation) if _hands_off(executor) else isinstance(executor, WorkflowExecutor)
+    )
+
+
+def _hands_off(executor: Any) -> bool:
+    return isinstance(executor, AgentExecutor) and hasattr(executor, "_handoff_targets")
 
 
 def _without_approvals(messages: list[Any]) -> list[Any]:
@@ -128,8 +143,14 @@ def _as_given(message: Any) -> Any:
     return marked
 
 
-def not_given_yet(messages: Any) -> Any:
+def not_given_yet(turn: MembersTurn, messages: Any) -> Any:
     """The others stay in the executor's cache, from which it passes the whole conversation on."""
     if not isinstance(messages, list):
         return messages
-    return [one for one in messages if not getattr(one, "additional_properties", {}).pop(_GIVEN, False)]
+    new: list[Any] = []
+    turn.given_before = []
+    for one in messages:
+        (turn.given_before if getattr(one, "additional_properties", {}).pop(_GIVEN, False) else new).append(
+            one
+        )
+    return new

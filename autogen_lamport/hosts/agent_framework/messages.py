@@ -47,6 +47,8 @@ async def send(
     With an `origin` it is an agent's answer, and new whatever its words.
     """
     host, messages = scope.host, messages_in(data)
+    if not only_news:  # what is news depends on what parallel runs have said by then
+        await scope.pace(sender)
     if messages is None:
         news: list[Any] = [data]
     else:
@@ -54,7 +56,8 @@ async def send(
         news = messages if origin else _news_among(host, messages, is_said_anew=voice == "person")
     refs = []
     for index, new in enumerate(news, 1):
-        await scope.pace(sender)
+        if only_news or index > 1:
+            await scope.pace(sender)
         fields: Record = {"reply": scope.reply(sender, None, {"origin": origin})} if origin else {}
         text = scope.replacement_for(sender.name if sender else "user") if index == len(news) else None
         if text is not None and (replaced := with_text(data, text)) is not None:
@@ -63,7 +66,6 @@ async def send(
         refs.append(publish(scope, sender, entry, voice if index == len(news) else "other", fields))
         host.said[key_of(entry["content"])] = refs[-1]
     if not (news or only_news):
-        await scope.pace(sender)
         refs.append(_pass_on(scope, sender, data, messages or []))
     return data, refs
 

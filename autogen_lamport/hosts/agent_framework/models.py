@@ -41,7 +41,7 @@ from .internals import secrets_of_client
 from .member import FrameworkHost
 from .payloads import SHAPE, from_chat, is_a_conversation, to_chat
 from .streams import Final, Source, as_given
-from .turns import MembersTurn, running_turn
+from .turns import MembersTurn, Unwound, running_turn
 
 # In a session: the results that a stop has kept from a server, which holds their calls.
 _UNSENT = "autogen_lamport_unsent"
@@ -268,6 +268,8 @@ async def _items(
     except Halted:
         if not turn:
             raise
+        if turn.has_nothing_to_keep:  # its session would keep an input that it is to be given again
+            raise Unwound from None
     except Exception as error:  # a client wraps whatever its SDK raises
         if isinstance(error.__cause__, LamportError):
             raise error.__cause__ from None

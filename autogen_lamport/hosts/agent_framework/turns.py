@@ -38,6 +38,8 @@ class MembersTurn(Turn):
         self.sent: list[Any] = []  # a workflow's messages
         self.broadcast = stamps.Broadcast() if member.is_an_orchestrator else None
         self.has_kept_results = False  # in its session, and with them what it was given
+        self.given_before: list[Any] = []  # in a turn that a stop cut short, and so in its session
+        self.has_nothing_to_keep = False  # its executor has its input, and no tool has answered yet
         self.is_running = self.was_halted = False
         self.model_calls = 0
         self.session: Any = None
@@ -89,7 +91,7 @@ class MembersTurn(Turn):
             async with aclosing(steps_of(start, self.scope.inner)) as items:
                 async for item in items:
                     yield item
-        except Exception as error:
+        except (Exception, Unwound) as error:
             if not is_a_stop(error):
                 if isinstance(error, LamportError) or not self.was_halted:
                     raise
@@ -148,7 +150,7 @@ class MembersTurn(Turn):
         if self.abandoned:
             raise self.abandoned
         if results := self._results:
-            self._results = []
+            self._results, self.has_nothing_to_keep = [], False
             await self.log_calls()
             await self._publish(tool_message(results), "tool")
 

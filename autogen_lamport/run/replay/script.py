@@ -136,13 +136,8 @@ class Script:
             recorded = chat["sender"], chat["recipient"]
             if list(map(own_name, recorded)) != list(map(own_name, names)):
                 return False, False, False
-            steps = itertools.islice(self._strands[strand_of(chat, chat["chat_id"], within)], 1, 3)
-            opener = next((step for step in steps if step["kind"] != "task_move"), chat)
-            return (
-                True,
-                opens_alike(opener if opener["kind"] in _OPENERS and "body" in opener else None),
-                recorded == names,
-            )
+            steps = self._strands[strand_of(chat, chat["chat_id"], within)]
+            return True, opens_alike(_opener_among(itertools.islice(steps, 1, None))), recorded == names
 
         in_view = itertools.takewhile(self._is_in_view, waiting)
         chat = waiting[0] if all(likeness(waiting[0])) else max(in_view, key=likeness)
@@ -154,6 +149,18 @@ class Script:
         inner = [record for records in self.inner.values() for record in records]
         met = {record["agent"] for record in inner if record["kind"] == "agent"}
         return met - _names_in(record for strand in self._strands.values() for record in strand)
+
+
+def _opener_among(steps: Iterable[Record]) -> Record | None:
+    """Of a task of several messages, the last."""
+    moves = (step for step in steps if step["kind"] != "task_move")
+    (kind, _), task = next(
+        itertools.groupby(moves, lambda step: (step["kind"], step.get("agent"))), (("", ""), [])
+    )
+    if kind not in _OPENERS:
+        return None
+    opener = list(task)[-1 if kind == "send" else 0]
+    return opener if "body" in opener else None
 
 
 def was_cancelled(record: Record) -> bool:

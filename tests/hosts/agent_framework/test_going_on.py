@@ -1,17 +1,21 @@
 """Resuming a workflow, and the host's own checkpoints and approvals."""
 
+import asyncio
+import itertools
 import json
 from typing import Never
 
 import pytest
 from agent_framework import (
     Agent,
+    AgentExecutor,
     Executor,
     InMemoryCheckpointStorage,
     Message,
     WorkflowBuilder,
     WorkflowContext,
     WorkflowExecutor,
+    chat_middleware,
     executor,
     handler,
     response_handler,
@@ -466,3 +470,60 @@ def test_a_stored_log_of_a_stopped_group_chat_replays_and_goes_on(model, log):
     ]
     assert zoo.started.count("model") == 4
     assert_clean(run)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("kind", ["sequential", "handoff", "group"])
+@pytest.mark.parametrize("stops", [{1}, {1, 2}, {2}, {2, 3}, {2, 3, 4}, {3}, {4}])
+def test_an_agent_that_goes_on_after_stops_is_given_its_input_once(model, log, kind, stops, stream):
+    def talk(attach, stops):
+        @chat_middleware
+        async def stop_before_the_model(context, call_next):
+            if next(counted) in stops:
+                run.stop()
+            await call_next()
+
+        zoo, counted = Zoo(model, kind, dice=lambda: 4), itertools.count(1)
+        zoo.answers = iter(zoo.answers)  # once over all of its runs
+        for one in zoo.root.get_executors_list():
+            if isinstance(one, AgentExecutor):
+                one.agent.middleware = [*(one.agent.middleware or ()), stop_before_the_model]
+        model.bodies.clear()
+        with attach(zoo.root, log=log) as run:
+            zoo.run(stream=stream)
+            while run.stopped:
+                run.clear_stop()
+                zoo.run(None, stream)
+        asked = [json.loads(body)["messages"] for body in model.bodies]
+        # What a turn's tools did before a stop is not passed on.
+        said = [
+            [one["content"] for one in each if one["role"] != "tool" and one.get("content")] for each in asked
+        ]
+        held = [getattr(one, "_full_conversation", ()) for one in zoo.root.get_executors_list()]
+        return said, [[one.text for one in each if one.text] for each in held]
+
+    whole = talk(lamport.attach, ())
+    log.unlink()
+    assert talk(lamport.attach, stops) == whole
+    assert lamport.check(log).ok
+    assert talk(lamport.replay, stops) == ([], whole[1])
+
+
+def test_runs_whose_tasks_end_alike_replay(model, log):
+    async def talk(attach):
+        async with attach(agent := expert("clerk"), log=log):
+            tasks = [["Rules", "Go"], ["Go"], ["Other rules", "Go"], ["Rules"], ["Go", "Rules"]]
+            return [(await agent.run([Message("user", [text]) for text in task])).text for task in tasks]
+
+    model.answer = lambda request: f"Saw {len(model.requests)}"
+    assert finish(talk(lamport.attach)) == finish(talk(lamport.replay))
+
+
+def test_so_do_parallel_runs_that_begin_alike_in_another_order(model, log):
+    async def talk(attach, names):
+        async with attach(agent := expert("clerk"), log=log):
+            runs = [agent.run([Message("user", ["Rules"]), Message("user", [name])]) for name in names]
+            return sorted(response.text for response in await asyncio.gather(*runs))
+
+    model.answer = lambda request: f"Saw {request['messages'][-1]['content']}"
+    assert finish(talk(lamport.attach, "abc")) == finish(talk(lamport.replay, "cba"))
