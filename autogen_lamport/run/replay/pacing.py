@@ -35,8 +35,8 @@ class Pacer:
             for _ in self._polls(ready):
                 time.sleep(_POLL)
 
-    async def a_wait(self, ready: Callable[[], bool]) -> None:
-        for _ in self._polls(ready):
+    async def a_wait(self, ready: Callable[[], bool], recorded_seconds: float = 0.0) -> None:
+        for _ in self._polls(ready, recorded_seconds):
             await asyncio.sleep(_POLL)
 
     async def until_cancelled(self, recorded_seconds: float) -> None:
@@ -47,11 +47,11 @@ class Pacer:
         await asyncio.sleep(recorded_seconds + _PATIENCE)
         raise asyncio.CancelledError  # whatever cancelled it then has not come
 
-    def _polls(self, ready: Callable[[], bool]) -> Iterator[None]:
+    def _polls(self, ready: Callable[[], bool], recorded_seconds: float = 0.0) -> Iterator[None]:
         seen, deadline = None, 0.0
         while not (ready() or self._gave_up or self.alone()):
             if seen != (seen := self._progress()):
-                deadline = time.monotonic() + _PATIENCE
+                deadline = time.monotonic() + recorded_seconds + _PATIENCE
             elif time.monotonic() > deadline:
                 self._gave_up = True
                 text = (

@@ -298,10 +298,19 @@ class Replayer(OutcomeSource):
         self._pacer.wait(lambda: self._is_applied(call))
 
     async def a_wait_for(self, call: Record) -> None:
+        if call["kind"] == "tool":
+            await self._outlast_its_chat(self._matcher.result_of(call))
         await self._pacer.a_wait(lambda: self._is_applied(call))
         await self._failed_branches.hold_back(
             self._matcher.result_of(call), call, lambda: self._journal.usable
         )
+
+    async def _outlast_its_chat(self, result: Record) -> None:
+        """A tool that ran on past a timeout gives nothing until that has come again."""
+        end = self._script.cancelled_chats.get(result.get("chat_id"))
+        if end and end["seq"] < result["seq"]:
+            seconds = end["time"] - self._recording.header["time"]
+            await self._pacer.a_wait(lambda: self._script.is_done(end) or not self._journal.usable, seconds)
 
     def _is_applied(self, call: Record) -> bool:
         with self._journal as journal, journal.lock:

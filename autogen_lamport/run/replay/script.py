@@ -25,6 +25,7 @@ class Script:
         self._strands: dict[Hashable, deque[Record]] = {}
         self._chats: dict[tuple[str | None, int | None], list[Record]] = {}
         self.lookups: dict[tuple[str, str], deque[Record]] = {}
+        self.cancelled_chats: dict[str | None, Record] = {}  # the end of each
         self._done: set[int] = set()
         self._ticks: deque[Record] = deque()
         self._all: deque[Record] = deque()
@@ -42,6 +43,8 @@ class Script:
                 self._strands.setdefault(strand, deque()).append(record)
                 if kind == "chat_start":
                     self._chats.setdefault((record.get("parent"), record.get("within")), []).append(record)
+                elif kind == "chat_end" and was_cancelled(record):
+                    self.cancelled_chats[record["chat_id"]] = record
             else:
                 if kind == "memory_lookup":
                     self.lookups.setdefault((record["what"], record["subject"]), deque()).append(record)

@@ -6,7 +6,8 @@ from contextlib import aclosing, suppress
 import pytest
 from autogen_core import CancellationToken
 from support import model as fakes
-from support.drivers.agentchat import Helpdesk
+from support.drivers.agentchat import Helpdesk, expert
+from support.messages import calls
 from support.refunds import Shop, answer, finish
 
 import autogen_lamport as lamport
@@ -99,3 +100,24 @@ def test_a_stream_that_is_closed_just_before_its_run_replays(model_server, log):
 
     model_server.pause, model_server.answer = 0.01, lambda request: TEXT
     assert finish(heard(lamport.attach)) == finish(heard(lamport.replay)) == ["go", "word0 ", "word1 "]
+
+
+@pytest.mark.parametrize("tool_ends", ["after the run", "after the chat"])
+def test_a_timeout_within_a_tool_replays(model, log, tool_ends):
+    async def talk(attach):
+        async def add(a: int, b: int) -> str:
+            """Adds."""
+            ran.append(a)
+            await asyncio.sleep(30 if tool_ends == "after the run" else 1.1)
+            return "3"
+
+        async with attach(agent := expert("clerk", add), log=log):
+            with pytest.raises(asyncio.TimeoutError):
+                await asyncio.wait_for(agent.run(task="Add"), 1)
+            await asyncio.sleep(0 if tool_ends == "after the run" else 1.2)
+
+    ran = []
+    model.script(calls("c1", tool="add", a=1, b=2))
+    finish(talk(lamport.attach))
+    finish(talk(lamport.replay))
+    assert ran == [1]
