@@ -143,7 +143,7 @@ class Proceedings:
         is_new: bool,
     ) -> None:
         with outer.inner():
-            self.scope = outer.begin_chat(names, None, None, body["task"])
+            self.scope = outer.begin_chat(names, None, None, [body["task"]])
         if is_new:
             self.steps.piece = f"{self._pattern}-{str(self.scope.chat_id).rpartition('-')[2]}"
         with _until_its_end(self.scope):
@@ -201,7 +201,7 @@ class Proceedings:
         if self.rules.ended:
             raise CutShort(self.rules.ended["cause"])
         with replace(self.scope, host=who.seat.host) as outer:
-            scope = outer.begin_chat((self.asker, who.seat.name), None, None, opener)
+            scope = outer.begin_chat((self.asker, who.seat.name), None, None, [opener])
         scope.ask = Ask(self.asker, who.seat, self._bodies)
         try:
             with _until_its_end(scope):

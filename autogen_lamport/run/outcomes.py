@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
@@ -96,7 +97,7 @@ class OutcomeSource:
     def inspect(self, record: Record) -> None:
         """Sees each record before it is written, and may raise."""
 
-    def chat_id(self, names: tuple[str, str], parent: str | None, opener: object) -> str | None:
+    def chat_id(self, names: tuple[str, str], parent: str | None, task: Iterable[object]) -> str | None:
         """The ID that this chat must have, if any."""
         return None
 

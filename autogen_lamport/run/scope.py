@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -106,7 +106,10 @@ class Scope(DirectMessages, PublishedMessages, Asking):
 
     # Chats
 
-    def begin_chat(self, names: tuple[str, str], sender: Any, recipient: Any, opener: object) -> Scope:
+    def begin_chat(
+        self, names: tuple[str, str], sender: Any, recipient: Any, task: Iterable[object]
+    ) -> Scope:
+        """`task` gives the content of each message that it begins with, and only a replay reads it."""
         recorder, nested = self.recorder, bool(self.chat or self.turn)
         if self.call:
             self.call.can_be_cut = False
@@ -115,7 +118,7 @@ class Scope(DirectMessages, PublishedMessages, Asking):
         if self.stop and not nested:
             recorder.stop_signal.warn_of_the_stop()
         with self.journal as journal, journal.lock:
-            chat_id = recorder.outcomes.chat_id(names, self.chat_id, opener)
+            chat_id = recorder.outcomes.chat_id(names, self.chat_id, task)
             if chat_id is None:
                 recorder.chats += 1
                 chat_id = f"chat-{recorder.chats}"

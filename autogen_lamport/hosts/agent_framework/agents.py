@@ -48,7 +48,7 @@ async def _for_its_executor(
     turn: MembersTurn, original: Callable[..., Any], messages: Any, options: dict[str, Any], source: Source
 ) -> AsyncGenerator[Any, None]:
     item, session, messages = None, options.get("session"), not_given_yet(turn, messages)
-    turn.has_nothing_to_keep = True
+    turn.has_nothing_to_keep, turn.has_kept_results = True, False  # a handoff may ask several times in a turn
     steps = turn.answer(
         lambda: source.items_of(original(messages, **options)), input_messages(messages), session
     )
@@ -77,6 +77,7 @@ class _AgentsRun(RecordedRun):
         elif waiting := scope.messages_of_waiting_turn(member, or_cut_off=True):
             task = [Message("user", [message["content"]]) for _, message in waiting]
         turn = MembersTurn(scope, member, task)
+        turn.has_nothing_to_keep = isinstance(self.outer.turn, MembersTurn) and not self.outer.call
         with turn.scope:
             await stamps.take(turn.scope, member, refs)
             turn.scope.go_on_with_waiting_turn(member)

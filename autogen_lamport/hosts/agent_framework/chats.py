@@ -108,7 +108,7 @@ class RecordedRun(ABC):
         with self.outer.inner():
             names = self.asker.name if self.asker else self.member.host.mention("user"), self.member.name
             return self.outer.begin_chat(
-                names, self.member.agent, None, content_of(said[-1]) if said else self.task
+                names, self.member.agent, None, map(content_of, said) if said else [self.task]
             )
 
     async def _end(self, scope: Scope, result: Any) -> tuple[Any, list[Any]]:

@@ -101,16 +101,12 @@ async def undo_turn(executor: Any, before: Any) -> None:
 def put_back(workflow: Any, turn: MembersTurn, executor: Any, sources: list[str]) -> None:
     """So that the turn that a stop has cut short is taken again."""
     waiting, from_outside = on_their_way(workflow), INTERNAL_SOURCE_ID(executor.id)
-    if _hands_off(executor) and (noted := len(executor._cache)):  # before each try at answering them
-        del executor._full_conversation[-noted:]
+    if isinstance(executor, AgentExecutor):
+        _keep_its_input(turn, executor)
     if not _goes_on_past_its_sends(executor):
         unsent = set(map(id, turn.sent))
         waiting[executor.id] = [one for one in waiting.get(executor.id, ()) if id(one) not in unsent]
     if isinstance(executor, AgentExecutor):  # it has kept its messages
-        if turn.has_kept_results:
-            executor._cache = list(map(_as_given, _without_approvals(executor._cache)))
-        for message in turn.given_before:
-            message.additional_properties[_GIVEN] = True
         again = WorkflowMessage(AgentExecutorRequest([], should_respond=True), from_outside, executor.id)
     else:
         given = turn.given if isinstance(turn.given, WorkflowMessage) else WorkflowMessage(turn.given, "")
@@ -119,6 +115,15 @@ def put_back(workflow: Any, turn: MembersTurn, executor: Any, sources: list[str]
     waiting.setdefault(again.source_id, []).append(again)
     if not waiting.get(executor.id, True):
         del waiting[executor.id]
+
+
+def _keep_its_input(turn: MembersTurn, executor: Any) -> None:
+    kept = _without_approvals(executor._cache) if turn.has_kept_results else executor._cache
+    if _hands_off(executor) and (count := len(executor._cache)):  # it notes them at each try
+        noted, again = executor._full_conversation, set(map(id, kept))
+        noted[-count:] = [one for one in noted[-count:] if id(one) not in again]
+    given = set(map(id, kept if turn.has_kept_results else turn.given_before))
+    executor._cache = [_as_given(one) if id(one) in given else one for one in kept]
 
 
 def _goes_on_past_its_sends(executor: Any) -> bool:

@@ -46,24 +46,24 @@ async def send(
 
     With an `origin` it is an agent's answer, and new whatever its words.
     """
-    host, messages = scope.host, messages_in(data)
+    host, messages, is_whole = scope.host, messages_in(data), voice == "person" or origin
     if not only_news:  # what is news depends on what parallel runs have said by then
         await scope.pace(sender)
     if messages is None:
         news: list[Any] = [data]
     else:
-        messages = messages if voice == "person" or origin else list(filter(says_something, messages))
+        messages = messages if is_whole else list(filter(says_something, messages))
         news = messages if origin else _news_among(host, messages, is_said_anew=voice == "person")
-    refs = []
-    for index, new in enumerate(news, 1):
-        if only_news or index > 1:
+    refs: list[str] = []
+    for at, new in enumerate(news, -len(news)):
+        if only_news or refs:
             await scope.pace(sender)
         fields: Record = {"reply": scope.reply(sender, None, {"origin": origin})} if origin else {}
-        text = scope.replacement_for(sender.name if sender else "user") if index == len(news) else None
-        if text is not None and (replaced := with_text(data, text)) is not None:
+        text = scope.replacement_for(sender.name if sender else "user") if is_whole or at == -1 else None
+        if text is not None and (replaced := with_text(data, text, at)) is not None:
             data, new, fields["edited"] = replaced, with_text(new, text), True
         entry = {"content": as_data(new) if messages is None else content_of(new)}
-        refs.append(publish(scope, sender, entry, voice if index == len(news) else "other", fields))
+        refs.append(publish(scope, sender, entry, voice if at == -1 else "other", fields))
         host.said[key_of(entry["content"])] = refs[-1]
     if not (news or only_news):
         refs.append(_pass_on(scope, sender, data, messages or []))

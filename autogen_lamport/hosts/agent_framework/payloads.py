@@ -192,15 +192,15 @@ class _Translation:
         return value
 
 
-def with_text(data: Any, text: str) -> Any:
-    """The same kind of payload, whose last message says this instead. None if it has no such place."""
+def with_text(data: Any, text: str, at: int = -1) -> Any:
+    """The same kind of payload, whose message `at` says this instead. None if it has no such place."""
     if isinstance(data, str):
         return text
     if isinstance(data, Message):
         return Message(data.role, [text], author_name=data.author_name)
-    if isinstance(data, list) and data and (last := with_text(data[-1], text)) is not None:
-        return [*data[:-1], last]
+    if isinstance(data, list) and len(data) >= -at and (new := with_text(data[at], text)) is not None:
+        return [*data[:at], new, *data[at:][1:]]
     if getattr(data, "messages", None):
-        (changed := copy.copy(data)).messages = with_text(list(data.messages), text)
+        (changed := copy.copy(data)).messages = with_text(list(data.messages), text, at)
         return changed
     return None

@@ -39,7 +39,7 @@ class MembersTurn(Turn):
         self.broadcast = stamps.Broadcast() if member.is_an_orchestrator else None
         self.has_kept_results = False  # in its session, and with them what it was given
         self.given_before: list[Any] = []  # in a turn that a stop cut short, and so in its session
-        self.has_nothing_to_keep = False  # its executor has its input, and no tool has answered yet
+        self.has_nothing_to_keep = False  # whoever asks it would do so again, and no tool has answered yet
         self.is_running = self.was_halted = False
         self.model_calls = 0
         self.session: Any = None

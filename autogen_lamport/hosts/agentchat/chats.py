@@ -141,7 +141,8 @@ class _RecordedRun:
             opener = self._task[-1] if self._task else None
             known = stamps.send_of(host, opener)
             names = known["agent"] if known else host.mention("user"), member.name
-            self._scope = self._outer.begin_chat(names, member.agent, None, getattr(opener, "content", None))
+            task = (getattr(message, "content", None) for message in self._task)
+            self._scope = self._outer.begin_chat(names, member.agent, None, task)
         assert self._scope.chat
         self._chat = self._scope.chat
         return self._scope

@@ -106,7 +106,7 @@ class _RecordedChat(ExitStack):
             self.outer.run(lambda: close_held_calls(self.outer, self._sender, self._recipient))
         if not (self.outer.chat or self.outer.turn) and host.goes_on_from_the_log(*names):
             self._warn_if_spoilt(names, message)
-        self.scope = self.outer.begin_chat(names, self._sender, self._recipient, opener)
+        self.scope = self.outer.begin_chat(names, self._sender, self._recipient, [opener])
         return self.scope
 
     def _warn_if_spoilt(self, names: tuple[str, str], opener: Any) -> None:

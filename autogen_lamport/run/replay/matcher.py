@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from ...log.bodies import BodyReader
 from ...log.compare import Views, strand_of
 from ...log.intact import IntactLog
 from ...protocol.errors import ReplayDivergence
-from ...protocol.messages import CARRYOVER
 from ...protocol.records.base import Record
 from ...protocol.records.kinds import CALLS, KINDS, WITH_INNER_EVENTS
 from ..recorder import Recorder
 from .copying import Copier
 from .failed_branches import FailedBranches
 from .forks import ReplayedPart
+from .opening import Opening
 from .pacing import Pacer
 from .script import Script
 from .settings import Settings
@@ -126,17 +126,9 @@ class Matcher:
     def next_within(self, request: Record) -> Record | None:
         return self._script.next_in(self._strand(request | {"within": request["seq"]}))
 
-    def claim_chat(self, names: tuple[str, str], parent: str | None, opener: object) -> str | None:
-        def opens_alike(send: Record | None) -> bool:
-            if send is None:  # a team that goes on without a task
-                return opener is None
-            if "edited" in send:  # the program still gives the text that was replaced
-                return True
-            said = self._recording.bodies.message(send).get("content")
-            said = said.get("task") if send["kind"] == "pattern" and isinstance(said, dict) else said
-            if not (isinstance(said, str) and isinstance(opener, str)):
-                return opener is None
-            return self._normalized(opener) == self._normalized(said.partition(CARRYOVER)[0])
-
-        within = self._journal.place().within
-        return self._script.claim_chat(names, parent, within and self._twins.get(within, -1), opens_alike)
+    def claim_chat(self, names: tuple[str, str], parent: str | None, task: Iterable[object]) -> str | None:
+        within, opening = (
+            self._journal.place().within,
+            Opening(task, self._recording.bodies, self._normalized),
+        )
+        return self._script.claim_chat(names, parent, within and self._twins.get(within, -1), opening)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from ...log.bodies import BodyReader
@@ -133,8 +133,8 @@ class Replayer(OutcomeSource):
     def next_of_all(self) -> Record | None:
         return self._script.next_of_all
 
-    def chat_id(self, names: tuple[str, str], parent: str | None, opener: object) -> str | None:
-        return self._matcher.claim_chat(names, parent, opener)
+    def chat_id(self, names: tuple[str, str], parent: str | None, task: Iterable[object]) -> str | None:
+        return self._matcher.claim_chat(names, parent, task)
 
     def end(self, interrupted: bool) -> Exception | None:
         if not (interrupted or self._journal.failure) and (missed := self._script.next_of_all):
@@ -275,12 +275,10 @@ class Replayer(OutcomeSource):
         """The recording may be a fork itself, whose edit the program knows nothing of."""
         if recorded and self._edit and recorded["seq"] == self._edit.seq:
             return self._edit.text
-        is_edited = recorded and "edited" in recorded and not is_served
-        return (
-            as_text(self._recording.bodies.message(recorded).get("content"))
-            if recorded and is_edited
-            else None
-        )
+        if not recorded or "edited" not in recorded or is_served:
+            return None
+        content = self._recording.bodies.message(recorded).get("content")
+        return as_text(content[0] if isinstance(content, list) and content else content)  # as its only part
 
     def serve_decision(self, request: Record) -> bool:
         recorded = self._matcher.recorded_call(request) if self._matcher.twin_of(request["seq"]) else None

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
 
 from ...log.compare import STOPS, is_compared, own_name, strand_of
 from ...protocol.records.base import Record
 from ...protocol.records.kinds import CALLS, KINDS, WITH_INNER_EVENTS
+from .opening import Opening
 
 _OPENERS = ("send", "pattern", "question")
+
+
+class _Likeness(NamedTuple):
+    has_the_same_parties: bool = False
+    opens_alike: bool = False
+    has_the_same_suffixes: bool = False
+    nearness: int = 0
 
 
 class Script:
@@ -124,26 +133,29 @@ class Script:
         return any(chat["seq"] < record["seq"] for chat in waiting[:1])
 
     def claim_chat(
-        self,
-        names: tuple[str, str],
-        parent: str | None,
-        within: int | None,
-        opens_alike: Callable[[Record | None], bool],
+        self, names: tuple[str, str], parent: str | None, within: int | None, task: Opening
     ) -> str | None:
         """The recorded chat that is most like this one. The comparison shows any difference."""
         waiting = self._chats.get((parent, within))
         if not (waiting and self._is_in_view(waiting[0])):
             return None
 
-        def likeness(chat: Record) -> tuple[bool, bool, bool]:
+        def steps_of(chat: Record) -> deque[Record]:
+            return self._strands[strand_of(chat, chat["chat_id"], within)]
+
+        def likeness(chat: Record) -> _Likeness:
             recorded = chat["sender"], chat["recipient"]
             if list(map(own_name, recorded)) != list(map(own_name, names)):
-                return False, False, False
-            steps = self._strands[strand_of(chat, chat["chat_id"], within)]
-            return True, opens_alike(_opener_among(itertools.islice(steps, 1, None))), recorded == names
+                return _Likeness()
+            opening = _opening_of(steps_of(chat))
+            is_alike = task.may_be(opening, is_due=chat["seq"] <= end_of_the_first)
+            return _Likeness(True, is_alike, recorded == names, task.nearness_to(opening) if is_alike else 0)
 
-        in_view = itertools.takewhile(self._is_in_view, waiting)
-        chat = waiting[0] if all(likeness(waiting[0])) else max(in_view, key=likeness)
+        chat, end_of_the_first = waiting[0], steps_of(waiting[0])[-1]["seq"]
+        if likeness(chat) < _Likeness(True, True, True):
+            chat = max(itertools.takewhile(lambda one: one["seq"] <= end_of_the_first, waiting), key=likeness)
+            if not all(likeness(chat)[:-1]):
+                chat = max(itertools.takewhile(self._is_in_view, waiting), key=likeness)
         waiting.remove(chat)
         return str(chat["chat_id"])
 
@@ -154,16 +166,15 @@ class Script:
         return met - _names_in(record for strand in self._strands.values() for record in strand)
 
 
-def _opener_among(steps: Iterable[Record]) -> Record | None:
-    """Of a task of several messages, the last."""
-    moves = (step for step in steps if step["kind"] != "task_move")
-    (kind, _), task = next(
-        itertools.groupby(moves, lambda step: (step["kind"], step.get("agent"))), (("", ""), [])
-    )
-    if kind not in _OPENERS:
-        return None
-    opener = list(task)[-1 if kind == "send" else 0]
-    return opener if "body" in opener else None
+def _opening_of(chat: Iterable[Record]) -> list[Record]:
+    steps = (step for step in itertools.islice(chat, 1, None) if step["kind"] != "task_move")
+    if (first := next(steps, None)) is None or first["kind"] not in _OPENERS or "body" not in first:
+        return []
+    return [first, *itertools.takewhile(_is_part_of_a_task, steps if first["kind"] == "send" else ())]
+
+
+def _is_part_of_a_task(step: Record) -> bool:
+    return step["kind"] == "send" and not step.keys() & {"after", "reply", "relay"}
 
 
 def was_cancelled(record: Record) -> bool:

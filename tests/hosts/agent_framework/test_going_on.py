@@ -1,6 +1,5 @@
 """Resuming a workflow, and the host's own checkpoints and approvals."""
 
-import asyncio
 import itertools
 import json
 from typing import Never
@@ -21,7 +20,7 @@ from agent_framework import (
     response_handler,
     tool,
 )
-from agent_framework.orchestrations import GroupChatBuilder, SequentialBuilder
+from agent_framework.orchestrations import GroupChatBuilder, HandoffBuilder, SequentialBuilder
 from agent_framework_orchestrations._magentic import MagenticResetSignal
 from support.drivers.agent_framework import expert, in_a_row, last_said, shared_client
 from support.logs import ROOT, assert_clean, codes, events
@@ -509,21 +508,65 @@ def test_an_agent_that_goes_on_after_stops_is_given_its_input_once(model, log, k
     assert talk(lamport.replay, stops) == ([], whole[1])
 
 
-def test_runs_whose_tasks_end_alike_replay(model, log):
-    async def talk(attach):
-        async with attach(agent := expert("clerk"), log=log):
-            tasks = [["Rules", "Go"], ["Go"], ["Other rules", "Go"], ["Rules"], ["Go", "Rules"]]
-            return [(await agent.run([Message("user", [text]) for text in task])).text for task in tasks]
-
-    model.answer = lambda request: f"Saw {len(model.requests)}"
-    assert finish(talk(lamport.attach)) == finish(talk(lamport.replay))
+def autonomous_handoff(*tools, ends=lambda conversation: False):
+    kept = {"require_per_service_call_history_persistence": True}
+    first, second = (Agent(shared_client(), name=name, tools=list(tools), **kept) for name in "ab")
+    builder = HandoffBuilder(participants=[first, second]).with_start_agent(first)
+    builder.with_autonomous_mode(prompts={"a": "Continue"}, turn_limits={"a": 1})
+    return builder.with_termination_condition(ends).build()
 
 
-def test_so_do_parallel_runs_that_begin_alike_in_another_order(model, log):
-    async def talk(attach, names):
-        async with attach(agent := expert("clerk"), log=log):
-            runs = [agent.run([Message("user", ["Rules"]), Message("user", [name])]) for name in names]
-            return sorted(response.text for response in await asyncio.gather(*runs))
+def test_an_autonomous_handoff_keeps_its_prompt_over_a_stop(model):
+    def answer(request):
+        if len(model.requests) == 2:
+            run.stop()
+        return calls("c1", tool="refund", amount=40) if len(model.requests) == 1 else "Done"
 
-    model.answer = lambda request: f"Saw {request['messages'][-1]['content']}"
-    assert finish(talk(lamport.attach, "abc")) == finish(talk(lamport.replay, "cba"))
+    model.answer, workflow = answer, autonomous_handoff(*refunding([]).default_options["tools"])
+    with lamport.attach(workflow) as run:
+        finish(workflow.run("Refund"))
+        run.clear_stop()
+        finish(workflow.run())
+    said = [one.get("content") for one in model.requests[-1]["messages"]]
+    assert said == ["Refund", None, "refunded", "Done", "Continue"]
+
+
+def test_a_handoffs_condition_sees_the_same_after_a_stop_in_an_approved_tool(model):
+    def lengths(stops):
+        @tool(approval_mode="always_require")
+        async def refund(amount: int) -> str:
+            """Refunds."""
+            return str(stops and run.stop())
+
+        asks_for_a_refund(model)
+        seen = []
+        workflow = autonomous_handoff(refund, ends=lambda conversation: seen.append(len(conversation)))
+        with lamport.attach(workflow) as run:
+            (asked,) = finish(workflow.run("Refund")).get_request_info_events()
+            finish(workflow.run(responses={asked.request_id: asked.data.to_function_approval_response(True)}))
+            if stops:
+                run.clear_stop()
+                finish(workflow.run())
+        return seen[-1]
+
+    assert lengths(stops=True) == lengths(stops=False)
+
+
+def test_a_session_of_ones_own_executor_keeps_nothing_of_a_turn_that_had_not_begun(model):
+    @chat_middleware
+    async def stop_once(context, call_next):
+        clerk.middleware = []
+        run.stop()
+        await call_next()
+
+    @executor(id="desk")
+    async def desk(text: str, ctx: WorkflowContext[Never, str]) -> None:
+        await ctx.yield_output((await clerk.run(text, session=session)).text)
+
+    model.script("Done")
+    session = (clerk := Agent(shared_client(), name="clerk", middleware=[stop_once])).create_session()
+    with lamport.attach(workflow := WorkflowBuilder(start_executor=desk).build()) as run:
+        finish(workflow.run("Refund"))
+        run.clear_stop()
+        assert finish(workflow.run()).get_outputs() == ["Done"]
+    assert [one["content"] for one in model.requests[-1]["messages"]] == ["Refund"]

@@ -8,6 +8,7 @@ from agent_framework import (
     BaseAgent,
     ChatMiddleware,
     ChatResponse,
+    Content,
     ContextProvider,
     Message,
 )
@@ -80,6 +81,12 @@ def bot(name="bot", client=None):
 
 def expert(name, *tools, job=None, client=None):
     return Agent(client or shared_client(), job or f"You are {name}.", name=name, tools=list(tools))
+
+
+async def ask_with_all(agent, texts):
+    picture = Content.from_uri("data:image/png;base64,AAAA", media_type="image/png")
+    task = [Message("user", ["See", picture] if text == "picture" else [text]) for text in texts]
+    return (await agent.run(task)).text
 
 
 def as_tool(agent):

@@ -2,10 +2,12 @@ import asyncio
 import weakref
 from contextlib import suppress
 
+import PIL.Image
 from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
-from autogen_agentchat.messages import ToolCallRequestEvent
+from autogen_agentchat.messages import MultiModalMessage, TextMessage, ToolCallRequestEvent
 from autogen_agentchat.teams import RoundRobinGroupChat
 from autogen_agentchat.tools import AgentTool
+from autogen_core import Image
 from autogen_core.memory import ListMemory
 from autogen_core.model_context import UnboundedChatCompletionContext
 from autogen_core.models import FunctionExecutionResultMessage, UserMessage
@@ -55,6 +57,16 @@ def bot(name="bot", client=None):
 def expert(name, *tools, job=None, client=None):
     options = {"tools": list(tools), "system_message": job or f"You are {name}.", "memory": []}
     return AssistantAgent(name, client, **options) if client else assistant(name, **options)
+
+
+async def ask_with_all(agent, texts):
+    def message(text):
+        if text == "picture":
+            return MultiModalMessage(content=["See", Image(PIL.Image.new("RGB", (1, 1)))], source="user")
+        source, _, text = text.rpartition(": ")
+        return TextMessage(content=text, source=source or "user")
+
+    return (await agent.run(task=list(map(message, texts)))).messages[-1].content
 
 
 def as_tool(agent):
