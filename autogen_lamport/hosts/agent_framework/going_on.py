@@ -103,15 +103,14 @@ def put_back(workflow: Any, turn: MembersTurn, executor: Any, sources: list[str]
     waiting, from_outside = on_their_way(workflow), INTERNAL_SOURCE_ID(executor.id)
     if isinstance(executor, AgentExecutor):
         _keep_its_input(turn, executor)
-    if not _goes_on_past_its_sends(executor):
-        unsent = set(map(id, turn.sent))
-        waiting[executor.id] = [one for one in waiting.get(executor.id, ()) if id(one) not in unsent]
-    if isinstance(executor, AgentExecutor):  # it has kept its messages
         again = WorkflowMessage(AgentExecutorRequest([], should_respond=True), from_outside, executor.id)
     else:
         given = turn.given if isinstance(turn.given, WorkflowMessage) else WorkflowMessage(turn.given, "")
         source = sources[0] if len(sources) == 1 else from_outside
         again = dataclasses.replace(given, source_id=source, target_id=executor.id)
+    if not _goes_on_past_its_sends(executor):
+        unsent = set(map(id, turn.sent))
+        waiting[executor.id] = [one for one in waiting.get(executor.id, ()) if id(one) not in unsent]
     waiting.setdefault(again.source_id, []).append(again)
     if not waiting.get(executor.id, True):
         del waiting[executor.id]
@@ -122,7 +121,7 @@ def _keep_its_input(turn: MembersTurn, executor: Any) -> None:
     if _hands_off(executor) and (count := len(executor._cache)):  # it notes them at each try
         noted, again = executor._full_conversation, set(map(id, kept))
         noted[-count:] = [one for one in noted[-count:] if id(one) not in again]
-    given = set(map(id, kept if turn.has_kept_results else turn.given_before))
+    given = set(map(id, kept)) if turn.has_kept_results else turn.given_before
     executor._cache = [_as_given(one) if id(one) in given else one for one in kept]
 
 
@@ -152,10 +151,6 @@ def not_given_yet(turn: MembersTurn, messages: Any) -> Any:
     """The others stay in the executor's cache, from which it passes the whole conversation on."""
     if not isinstance(messages, list):
         return messages
-    new: list[Any] = []
-    turn.given_before = []
-    for one in messages:
-        (turn.given_before if getattr(one, "additional_properties", {}).pop(_GIVEN, False) else new).append(
-            one
-        )
-    return new
+    marked = (one for one in messages if getattr(one, "additional_properties", {}).pop(_GIVEN, False))
+    turn.given_before = set(map(id, marked))
+    return [one for one in messages if id(one) not in turn.given_before]

@@ -38,7 +38,9 @@ class MembersTurn(Turn):
         self.sent: list[Any] = []  # a workflow's messages
         self.broadcast = stamps.Broadcast() if member.is_an_orchestrator else None
         self.has_kept_results = False  # in its session, and with them what it was given
-        self.given_before: list[Any] = []  # in a turn that a stop cut short, and so in its session
+        self.given_before: set[int] = (
+            set()
+        )  # the `id` of each message that its session has from before a stop
         self.has_nothing_to_keep = False  # whoever asks it would do so again, and no tool has answered yet
         self.is_running = self.was_halted = False
         self.model_calls = 0
