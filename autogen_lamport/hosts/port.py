@@ -4,7 +4,7 @@ from ..log.compare import own_name
 from ..protocol.lists import Growing
 from ..run.asking import MOST_TOOL_ROUNDS, StillCallingTools
 from ..run.call_log import LoggedCall
-from ..run.calls.call import Call, steps_of
+from ..run.calls.call import Call
 from ..run.calls.code import CodeCall
 from ..run.calls.model import ModelCall, caller, provider_named, rules_of
 from ..run.calls.prompt import Prompt, in_own_thread, until_stopped
@@ -15,7 +15,7 @@ from ..run.interrupter import Interrupter
 from ..run.nearby import carry_runs_over, runs_around
 from ..run.notes import a_with_notes, with_notes
 from ..run.outcomes import Outcome
-from ..run.place import Chat, Turn, set_to
+from ..run.place import Chat, Turn, set_to, steps_of
 from ..run.publishing import PublishingHost, PublishingSeat
 from ..run.reply_chain import ReplyChain, ReplyFunction
 from ..run.saved_state import Part, Unchanged

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -176,3 +176,23 @@ def set_to(variable: ContextVar[T], value: T) -> Iterator[None]:
         yield
     finally:
         undo(token)
+
+
+async def steps_of(
+    start: Callable[[], AsyncIterator[Any]], within: Callable[[], AbstractContextManager[object]]
+) -> AsyncGenerator[Any, None]:
+    """Runs a generator within a scope, which must not leak to whoever consumes it."""
+    with within():
+        items = aiter(start())
+    try:
+        while True:
+            with within():
+                try:
+                    item = await anext(items)
+                except StopAsyncIteration:
+                    return
+            yield item
+    finally:
+        if close := getattr(items, "aclose", None):
+            with within():
+                await close()

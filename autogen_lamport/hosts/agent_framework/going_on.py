@@ -12,7 +12,7 @@ from agent_framework import AgentExecutor, AgentExecutorRequest, Workflow, Workf
 from agent_framework._workflows._const import INTERNAL_SOURCE_ID
 
 from ...protocol.errors import LamportError
-from .internals import fan_ins_of
+from .internals import fan_ins_of, hands_off
 from .member import Member
 from .turns import MembersTurn
 
@@ -118,7 +118,7 @@ def put_back(workflow: Any, turn: MembersTurn, executor: Any, sources: list[str]
 
 def _keep_its_input(turn: MembersTurn, executor: Any) -> None:
     kept = _without_approvals(executor._cache) if turn.has_kept_results else executor._cache
-    if _hands_off(executor) and (count := len(executor._cache)):  # it notes them at each try
+    if hands_off(executor) and (count := len(executor._cache)):  # it notes them at each try
         noted, again = executor._full_conversation, set(map(id, kept))
         noted[-count:] = [one for one in noted[-count:] if id(one) not in again]
     given = set(map(id, kept)) if turn.has_kept_results else turn.given_before
@@ -128,12 +128,8 @@ def _keep_its_input(turn: MembersTurn, executor: Any) -> None:
 def _goes_on_past_its_sends(executor: Any) -> bool:
     """A nested workflow does, and so does a handoff's agent, unless its conversation begins anew."""
     return (
-        bool(executor._full_conversation) if _hands_off(executor) else isinstance(executor, WorkflowExecutor)
+        bool(executor._full_conversation) if hands_off(executor) else isinstance(executor, WorkflowExecutor)
     )
-
-
-def _hands_off(executor: Any) -> bool:
-    return isinstance(executor, AgentExecutor) and hasattr(executor, "_handoff_targets")
 
 
 def _without_approvals(messages: list[Any]) -> list[Any]:

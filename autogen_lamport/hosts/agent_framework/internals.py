@@ -39,6 +39,10 @@ def only_collects(executor: Any, message: Any) -> bool:
     return kind.__name__ == "GroupChatOrchestrator" and kind.__module__.startswith("agent_framework")
 
 
+def hands_off(executor: Any) -> bool:
+    return isinstance(executor, AgentExecutor) and hasattr(executor, "_handoff_targets")
+
+
 def forget_handoffs(executor: Any) -> None:
     """Those of a turn that was cut off. No checkpoint has them, and the host drops one made twice."""
     if middleware := getattr(executor, "_auto_handoff_middleware", None):

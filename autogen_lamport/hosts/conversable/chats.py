@@ -113,9 +113,8 @@ class _RecordedChat(ExitStack):
         whose = "the history of {} and {} that resume=True restored".format(*names)
         if self._clears:
             text = f"initiate_chat clears {whose}: pass clear_history=False to go on from it"
-            text += ", or give initiate_group_chat the earlier messages" * hasattr(
-                self._recipient, "_groupchat"
-            )
+            if hasattr(self._recipient, "_groupchat"):
+                text += ", or give initiate_group_chat the earlier messages"
             warnings.warn(text, RuntimeWarning, stacklevel=6)
         elif open_calls(history_of(self._sender, self._recipient)[-1:]) and not _is_about_tools(opener):
             text = f"{whose} ends in a tool call, and providers answer anything but its result with a 400: "

@@ -7,7 +7,7 @@ import concurrent.futures
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, aclosing, closing, suppress
+from contextlib import aclosing, closing, suppress
 from typing import Any, NamedTuple
 
 from ...protocol.errors import LogError
@@ -19,6 +19,7 @@ from ..finished_calls import take_finished
 from ..host import Seat, open_seats
 from ..interrupter import Interrupter
 from ..outcomes import Outcome, failure
+from ..place import steps_of
 from ..replay.errors import recorded_error
 from ..scope import scope_in
 from ..stops import Halted
@@ -381,23 +382,3 @@ class Call(LoggedCall, ABC):
             if journal.usable and not was_abandoned:
                 self._recorder.calls.finish(self, outcome)
             return not was_abandoned
-
-
-async def steps_of(
-    start: Callable[[], AsyncIterator[Any]], within: Callable[[], AbstractContextManager[object]]
-) -> AsyncGenerator[Any, None]:
-    """Runs a generator within a scope, which must not leak to whoever consumes it."""
-    with within():
-        items = aiter(start())
-    try:
-        while True:
-            with within():
-                try:
-                    item = await anext(items)
-                except StopAsyncIteration:
-                    return
-            yield item
-    finally:
-        if close := getattr(items, "aclose", None):
-            with within():
-                await close()

@@ -168,7 +168,10 @@ class Replayer(OutcomeSource):
         with self._journal as journal, journal.lock:
             end = self.recorded_next(agent, journal.place().chat_id) if journal.usable else None
         if end and end["kind"] == "chat_end" and was_cancelled(end):
-            await self._pacer.until_cancelled(end["time"] - self._recording.header["time"])
+            await self._pacer.until_cancelled(self._seconds_until(end))
+
+    def _seconds_until(self, recorded: Record) -> float:
+        return float(recorded["time"] - self._recording.header["time"])
 
     def _is_due(self, agent: str | None) -> bool:
         with self._journal as journal, journal.lock:
@@ -307,7 +310,7 @@ class Replayer(OutcomeSource):
         """A tool that ran on past a timeout gives nothing until that has come again."""
         end = self._script.cancelled_chats.get(result.get("chat_id"))
         if end and end["seq"] < result["seq"]:
-            seconds = end["time"] - self._recording.header["time"]
+            seconds = self._seconds_until(end)
             await self._pacer.a_wait(lambda: self._script.is_done(end) or not self._journal.usable, seconds)
 
     def _is_applied(self, call: Record) -> bool:

@@ -140,18 +140,18 @@ class Script:
         if not (waiting and self._is_in_view(waiting[0])):
             return None
 
-        def steps_of(chat: Record) -> deque[Record]:
+        def records_of(chat: Record) -> deque[Record]:
             return self._strands[strand_of(chat, chat["chat_id"], within)]
 
         def likeness(chat: Record) -> _Likeness:
             recorded = chat["sender"], chat["recipient"]
             if list(map(own_name, recorded)) != list(map(own_name, names)):
                 return _Likeness()
-            opening = _opening_of(steps_of(chat))
+            opening = _opening_of(records_of(chat))
             is_alike = task.may_be(opening, is_due=chat["seq"] <= end_of_the_first)
             return _Likeness(True, is_alike, recorded == names, task.nearness_to(opening) if is_alike else 0)
 
-        chat, end_of_the_first = waiting[0], steps_of(waiting[0])[-1]["seq"]
+        chat, end_of_the_first = waiting[0], records_of(waiting[0])[-1]["seq"]
         if likeness(chat) < _Likeness(True, True, True):
             chat = max(itertools.takewhile(lambda one: one["seq"] <= end_of_the_first, waiting), key=likeness)
             if not all(likeness(chat)[:-1]):
