@@ -12,7 +12,7 @@ from ...protocol.messages import Message, as_text
 from ...protocol.records.base import Record
 from ..port import Scope, Voice, seat_of
 from .member import Member
-from .payloads import as_data, content_of, messages_in, says_something, with_text
+from .payloads import as_data, content_of, is_about_tools, messages_in, says_something, with_text
 
 
 def asker_in(scope: Scope) -> Any:
@@ -46,36 +46,40 @@ async def send(
 
     With an `origin` it is an agent's answer, and new whatever its words.
     """
-    host, messages, is_whole = scope.host, messages_in(data), voice == "person" or origin
+    host, messages = scope.host, messages_in(data)
     if not only_news:  # what is news depends on what parallel runs have said by then
         await scope.pace(sender)
-    if messages is None:
-        news: list[Any] = [data]
-    else:
-        messages = messages if is_whole else list(filter(says_something, messages))
-        news = messages if origin else _news_among(host, messages, is_said_anew=voice == "person")
+    parts = [data] if messages is None else messages
+    news = dict(enumerate(parts, -len(parts)))  # by their places, from the end
+    if messages and not origin:
+        news = _news_among(host, news, is_a_persons=voice == "person")
     refs: list[str] = []
-    for at, new in enumerate(news, -len(news)):
+    for at, new in news.items():
         if only_news or refs:
             await scope.pace(sender)
         fields: Record = {"reply": scope.reply(sender, None, {"origin": origin})} if origin else {}
-        text = scope.replacement_for(sender.name if sender else "user") if is_whole or at == -1 else None
+        text = scope.replacement_for(sender.name if sender else "user")
         if text is not None and (replaced := with_text(data, text, at)) is not None:
             data, new, fields["edited"] = replaced, with_text(new, text), True
         entry = {"content": as_data(new) if messages is None else content_of(new)}
-        refs.append(publish(scope, sender, entry, voice if at == -1 else "other", fields))
+        refs.append(publish(scope, sender, entry, voice if len(refs) == len(news) - 1 else "other", fields))
         host.said[key_of(entry["content"])] = refs[-1]
     if not (news or only_news):
-        refs.append(_pass_on(scope, sender, data, messages or []))
+        refs.append(_pass_on(scope, sender, data, list(filter(says_something, parts))))
     return data, refs
 
 
-def _news_among(host: Any, messages: list[Any], is_said_anew: bool) -> list[Any]:
-    """A whole conversation may come along, of which only the end is looked at."""
-    start = len(messages) - bool(is_said_anew and messages)
-    while start and key_of(content_of(messages[start - 1])) not in host.said:
-        start -= 1
-    return messages[start:]
+def _news_among(host: Any, messages: dict[int, Any], is_a_persons: bool) -> dict[int, Any]:
+    """A whole conversation may come along, whose calls and results were logged where they were made."""
+    news, is_at_the_end = {}, True
+    for at, message in reversed(messages.items()):
+        if not (is_a_persons or says_something(message)):
+            continue
+        if key_of(content_of(message)) in host.said and not (is_a_persons and at == -1):
+            is_at_the_end = False
+        elif is_at_the_end or not is_about_tools(message):
+            news[at] = message
+    return dict(reversed(news.items()))
 
 
 def _pass_on(scope: Scope, sender: Any, data: Any, messages: list[Any], **fields: Any) -> str:

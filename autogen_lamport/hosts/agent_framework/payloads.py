@@ -77,7 +77,7 @@ def content_of(message: Any) -> Any:
     texts = [one.text for one in message.contents if one.type == "text"]
     if len(texts) == len(message.contents):
         return "".join(texts)
-    if not any(one.type in _ABOUT_TOOLS for one in message.contents):
+    if not is_about_tools(message):
         return next((said["content"] for said in to_chat(message)), "")
     return "\n".join(filter(None, map(_in_words, message.contents)))
 
@@ -95,6 +95,10 @@ def _in_words(content: Any) -> str:
     )
 
 
+def is_about_tools(message: Any) -> bool:
+    return any(one.type in _ABOUT_TOOLS for one in message.contents)
+
+
 def says_something(message: Any) -> bool:
     return any(one.type not in _ABOUT_TOOLS for one in message.contents)
 
@@ -103,13 +107,17 @@ def is_a_conversation(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and _ONLY_MESSAGES(map(type, value))
 
 
+def _is_an_envelope(data: Any) -> bool:
+    return type(data).__module__.startswith("agent_framework") and dataclasses.is_dataclass(data)
+
+
 def messages_in(data: Any) -> list[Any] | None:
     """None for the program's own data. Some of the host's signals hold no message."""
     if isinstance(data, (Message, Content)):
         return [data if isinstance(data, Message) else Message("user", [data])]
     if isinstance(data, AgentResponse) or is_a_conversation(data):
         return list(getattr(data, "messages", data))
-    if not (type(data).__module__.startswith("agent_framework") and dataclasses.is_dataclass(data)):
+    if not _is_an_envelope(data):
         return None
     for name in data.__dataclass_fields__:
         if messages := messages_in(getattr(data, name)):
@@ -200,6 +208,12 @@ def with_text(data: Any, text: str, at: int = -1) -> Any:
         return Message(data.role, [text], author_name=data.author_name)
     if isinstance(data, list) and len(data) >= -at and (new := with_text(data[at], text)) is not None:
         return [*data[:at], new, *data[at:][1:]]
+    if _is_an_envelope(data) and (said := messages_in(data)):  # an answer is in its conversation too
+        changed = copy.copy(data)
+        for name, part in vars(data).items():
+            if len(held := messages_in(part) or ()) >= -at and held[at] is said[at]:
+                vars(changed)[name] = with_text(part, text, at)
+        return changed
     if getattr(data, "messages", None):
         (changed := copy.copy(data)).messages = with_text(list(data.messages), text, at)
         return changed

@@ -160,7 +160,9 @@ class MembersTurn(Turn):
         with self.scope:
             await self.scope.pace(self.member)
             reply = self.scope.reply(self.member, None, {"origin": origin})
-            stamps.publish(self.scope, self.member, entry, "other", {"reply": reply})
+            ref = stamps.publish(self.scope, self.member, entry, "other", {"reply": reply})
+        if origin == "model" and entry["content"]:  # an orchestration passes these words on without the calls
+            self.member.host.said[stamps.key_of(entry["content"])] = ref
 
 
 def running_turn(scope: Scope | None) -> MembersTurn | None:
