@@ -40,6 +40,11 @@ class Chat:
     has_ended: bool = False  # in the log
     is_over: bool = False
 
+    @property
+    def has_gone_by(self) -> bool:
+        """Whole, once it is ending. What a crash has left of an earlier one is then no longer asked for."""
+        return not (self.nested or self.stopped_by or self.has_failed)
+
 
 @dataclass(eq=False, slots=True)
 class Turn:

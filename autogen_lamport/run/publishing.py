@@ -72,9 +72,7 @@ class PublishingHost(Host, ABC):
         return {str(session.id) for session in earlier if session.agent == seat.name and session.id}
 
     def settle_chat(self, chat: Chat) -> None:
-        """What a crash has left of an earlier one is not asked for, once a whole chat has gone by."""
-        has_gone_by = not (chat.nested or chat.stopped_by or chat.has_failed)
-        if has_gone_by and self.recorder.resumption and (seat := self.seat(chat.sender)):
+        if chat.has_gone_by and self.recorder.resumption and (seat := self.seat(chat.sender)):
             self.recorder.resumption.tools.forget_finished_of(seat.name, chat.session)
 
     def report_unmatched(self) -> None:

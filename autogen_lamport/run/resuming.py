@@ -131,6 +131,8 @@ class Resumption:
         has_gone_by = end["cause"] not in ("exception", "stop", "limit")
         if owner and has_gone_by and (session or owner in self._states):
             self.tools.forget_finished_of(owner, session)
+        elif owner and has_gone_by:
+            self.tools.forget_left_over_of_nested_chats()
 
     def _with_session_id(self, record: Record) -> Record:
         """In the place of its body's number, since this process knows its sessions by their IDs."""

@@ -41,7 +41,7 @@ class _Start:
     is_code: bool
     session: Session | None
     first_seq: int  # of the call that it stands in for, or its own
-    is_guarded: bool
+    begins_anew: bool  # it is guarded, in a nested chat, which any host holds again after a crash
     is_running: bool = True
     outcome: Outcome | None = None
     got_the_error: bool = False  # for an interrupted call, which is given once
@@ -92,6 +92,7 @@ class UnansweredTools:
         elif kind == "saved_state" and "within" not in record:  # or the turn around it would ask it again
             self._state_saved(record["owner"], chat_id)
         elif kind == "send" and self._unanswered and "body" in record and record.get("via") != "publish":
+            self._forget_nested(lambda start: start.outermost_chat == chat_id)  # their turn has answered
             self.sent(record["agent"], bodies.message(record), chat_id, question)
         elif kind == "reply" and chat_id is None and self._unanswered:
             # The program itself has taken the results.
@@ -111,16 +112,19 @@ class UnansweredTools:
             one.call.seq
             for one in self._unanswered.values()
             if one.is_at_hand_in(chat_id, question) and not one.is_running
-            if not (any_id and (one.open_chat or (one.outermost_chat == outermost and not one.is_left_over)))
+            if not (any_id or one.begins_anew)
+            or not (one.open_chat or (one.outermost_chat == outermost and not one.is_left_over))
         }
         call = InterruptedCall(agent, tool, arguments, call_id, seq)
-        start = _Start(call, question, chat_id, outermost, is_code, session, seq, within in self._around)
         is_nested = chat_id in self._outermost
+        begins_anew = is_nested and within in self._around and not question
+        start = _Start(call, question, chat_id, outermost, is_code, session, seq, begins_anew)
         if earlier := self.find(agent, tool, arguments, call_id, any_id, session, ended, is_nested=is_nested):
             replaced = self._unanswered.pop(earlier.seq)
             start.first_seq = replaced.first_seq
             if record.get("not_run"):  # a crash may keep its result from being logged again
                 start.outcome = replaced.outcome
+                start.begins_anew |= is_nested and replaced.begins_anew
         self._unanswered[seq] = start
 
     def end_process(self) -> None:
@@ -139,7 +143,7 @@ class UnansweredTools:
         """A model may give the very same call, with the same ID, for a new task."""
         ids = {key.id for key, _ in tool_parts(message).calls}
         for start in list(self._unanswered.values()):
-            if start.outcome and start.call.call_id in ids and not start.question:
+            if start.outcome and start.call.call_id in ids and not (start.question or start.begins_anew):
                 self.forget(start.call)
 
     def _chat_ended(self, end: Record, book: HistoryBook) -> None:
@@ -158,16 +162,17 @@ class UnansweredTools:
     def sent(
         self, agent: str, message: Message, chat_id: str | None = None, question: Question | None = None
     ) -> None:
-        """A call is dealt with only once its result has been sent."""
-        for start in [one for one in self._unanswered.values() if one.is_code and not one.is_running]:
-            self.forget(start.call if start.call.agent == agent else None)
-        for key in tool_parts(message).results:
-            for call in [
-                one.call for one in self._unanswered.values() if one.is_at_hand_in(chat_id, question)
-            ]:
-                by_name = key.legacy and not call.call_id and key.id == call.tool
-                if by_name or (call.agent == agent and key.id == (call.call_id or "")):
-                    self.forget(call)
+        """A call is dealt with only once its result has been sent, in a chat that a resume goes on with."""
+        results = tool_parts(message).results
+        for start in [one for one in self._unanswered.values() if not (one.begins_anew and one.outcome)]:
+            call = start.call
+            is_answered = start.is_at_hand_in(chat_id, question) and any(
+                (key.legacy and not call.call_id and key.id == call.tool)
+                or (call.agent == agent and key.id == (call.call_id or ""))
+                for key in results
+            )
+            if is_answered or (start.is_code and not start.is_running and call.agent == agent):
+                self.forget(call)
 
     @property
     def interrupted(self) -> list[InterruptedCall]:
@@ -194,7 +199,7 @@ class UnansweredTools:
             if not fits(start.session, session) or (among is not None and call.seq not in among):
                 continue
             is_same = (call.agent, call.tool) == (agent, tool) and _are_same(call.arguments, arguments, clean)
-            may_have_a_new_id = any_id or (is_nested and start.is_guarded and not start.is_answered)
+            may_have_a_new_id = any_id or (is_nested and start.begins_anew and not start.got_the_error)
             if is_same and (may_have_a_new_id or call.call_id == call_id):
                 return call
         return None
@@ -223,6 +228,17 @@ class UnansweredTools:
             is_its = start.is_within(owner) and fits(start.session, session) and not start.question
             if start.is_answered and is_its and start.open_chat is None:
                 self.forget(start.call)
+
+    def forget_left_over_of_nested_chats(self) -> None:
+        self._forget_nested(lambda start: start.is_left_over)
+
+    def _forget_nested(self, is_settled: Callable[[_Start], bool]) -> None:
+        for start in list(self._unanswered.values()):
+            if start.begins_anew and start.outcome and is_settled(start):
+                self.forget(start.call)
+
+    def begins_anew(self, call: InterruptedCall) -> bool:
+        return self._unanswered[call.seq].begins_anew
 
     def forget_answered(self, is_settled: Callable[[int], bool]) -> None:
         """It is asked about the record of each."""

@@ -83,11 +83,16 @@ class GuardedCall(Call):
             if (
                 self.scope.ask
                 or self.kind == "code"
+                or (self._is_nested and resumption.tools.begins_anew(earlier))
                 or isinstance(self.seat.host, PublishingHost)
                 or not (is_for_a_history and earlier.call_id == self.call_id)
             ):
                 resumption.tools.forget(earlier)
         super()._begin()
+
+    @property
+    def _is_nested(self) -> bool:
+        return bool(self.scope.chat and self.scope.chat.nested)
 
     def _earlier(self) -> InterruptedCall | None:
         resumption, journal = self._recorder.resumption, self._recorder.journal
@@ -108,9 +113,11 @@ class GuardedCall(Call):
             self.scope.session,
             among,
             journal.masks.clean,
-            is_nested=bool(self.scope.chat and self.scope.chat.nested),
+            self._is_nested,
         )
         if earlier is None or any_id or earlier in resumption.tools.interrupted:
+            return earlier
+        if self._is_nested and resumption.tools.begins_anew(earlier):
             return earlier
         # Elsewhere it may make the same call, under the same ID, anew.
         made = [call for call in journal.rules.tool_calls.all_open() if call.key.id == self.call_id]

@@ -6,7 +6,7 @@ import pytest
 from support.agents import agent, assistant, chatty, classic_only, contents, histories, manager_of, scripted
 from support.logs import ROOT, assert_clean, codes, events, python, rechain, records
 from support.messages import calls
-from support.refunds import Shop, answer, cut_after
+from support.refunds import cut_after
 
 import autogen_lamport as lamport
 from autogen_lamport.log.signing import generate_keys
@@ -257,27 +257,6 @@ def test_a_result_that_no_history_waits_for_stands_in_once_and_only_after_a_cras
         cut_after(log, "result")
     with lamport.attach(pair := with_a_clock(ticks), log=log, resume=True):
         assert [pair[0].initiate_chat(pair[1], message="When?", max_turns=1).summary for _ in told] == told
-
-
-@pytest.mark.parametrize("rerun", [False, True])
-def test_a_guarded_call_that_was_interrupted_in_a_nested_chat_is_known_under_its_new_id(model, log, rerun):
-    def talk(may_rerun=False):
-        user, boss, shop = agent("user"), agent("boss"), Shop()
-        inner = {"sender": shop.customer, "recipient": shop.bot, "message": "Refund 40", "max_turns": 2}
-        boss.register_nested_chats([inner], trigger=user)
-        options = {"approve": "refund", "approver": lambda call: True}
-        with lamport.attach(user, boss, *shop.everyone, log=log, resume=True, **options) as run:
-            for call in run.interrupted_calls if may_rerun else ():
-                run.allow_rerun(call)
-            user.initiate_chat(boss, message="Please.", max_turns=1, clear_history=False)
-        return shop.refunds
-
-    model.answer = answer
-    talk()
-    cut_after(log, "tool")
-    with nullcontext() if rerun else pytest.warns(RuntimeWarning, match="refund was interrupted"):
-        assert talk(rerun) == [40] * rerun
-    assert talk() == [40]
 
 
 @classic_only

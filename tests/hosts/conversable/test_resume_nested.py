@@ -1,0 +1,101 @@
+"""A nested chat begins anew after a crash, and its guarded calls must not run twice."""
+
+import shutil
+from contextlib import nullcontext
+
+import pytest
+from support.agents import agent
+from support.logs import events
+from support.messages import calls
+from support.refunds import Shop, answer, cut_after
+
+import autogen_lamport as lamport
+
+GUARDS = {"approve": "refund", "approver": lambda call: True}
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture(autouse=True, params=["new IDs", "the same IDs"])
+def _refunds_each_amount(model, request):
+    def with_the_same_ids(asked):
+        said = answer(asked)
+        for number, call in enumerate(said["tool_calls"] if isinstance(said, dict) else ()):
+            call["id"] = f"c{number}"
+        return said
+
+    model.answer = answer if request.param == "new IDs" else with_the_same_ids
+
+
+class Office:
+    def __init__(self):
+        self.user, self.boss, self.shop = agent("user"), agent("boss"), Shop()
+        inner = {"sender": self.shop.customer, "recipient": self.shop.bot, "max_turns": 2}
+        self.boss.register_nested_chats([inner], trigger=self.user)
+        self.everyone = self.user, self.boss, *self.shop.everyone
+
+    def say(self, text):
+        return self.user.initiate_chat(self.boss, message=text, max_turns=1, clear_history=False).summary
+
+
+def talk(log, *texts, may_rerun=False):
+    with lamport.attach(*(office := Office()).everyone, log=log, resume=True, **GUARDS) as run:
+        for call in run.interrupted_calls if may_rerun else ():
+            run.allow_rerun(call)
+        for text in texts:
+            office.say(text)
+    return office.shop.refunds
+
+
+def cut_after_the_refund(log):
+    results = [event.details["of"] for event in events(log, "result")]
+    cut_after(log, "result", results.index(events(log, "tool")[-1].seq) + 1)
+
+
+@pytest.mark.parametrize("rerun", [False, True])
+def test_one_that_was_interrupted_is_known_under_its_new_id(log, rerun):
+    talk(log, "Refund 40")
+    cut_after(log, "tool")
+    with nullcontext() if rerun else pytest.warns(RuntimeWarning, match="refund was interrupted"):
+        assert talk(log, "Refund 40", may_rerun=rerun) == [40] * rerun
+    assert talk(log, "Refund 40") == [40]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_after_a_crash_at_any_record_none_runs_twice_until_the_turn_has_answered(log):
+    task, amounts = "Refund 40 40", [40, 40]
+    talk("whole", task)
+    lines = log.with_name("whole").read_bytes().splitlines(keepends=True)
+    for count in range(2, len(lines)):
+        log.write_bytes(b"".join(lines[:count]))
+        has_answered = any(send.agent == "boss" for send in events(log, "send"))
+        left = amounts[0 if has_answered else len(events(log, "tool")) :]
+        assert talk(log, task) == left, count
+        with lamport.replay(*(office := Office()).everyone, log=log):
+            for _ in range(sum("parent" not in one.details for one in events(log, "chat_start"))):
+                office.say(task)
+        assert talk(log, task) == amounts, count
+
+
+def test_its_result_stands_in_once_also_after_a_second_crash(model, log):
+    for refunds in ([40], []):
+        assert talk(log, "Refund 40") == refunds
+        cut_after_the_refund(log)
+    assert talk(log, "Refund 40", "Refund 40") == [40]
+    assert [request["messages"][-1]["content"] for request in model.requests[-3::2]] == ["refunded 40"] * 2
+    assert "unapproved-call" not in [finding.code for finding in lamport.check(log).findings]
+
+
+def test_its_result_lapses_once_a_whole_chat_has_gone_by(log):
+    talk(log, "Refund 40")
+    cut_after_the_refund(log)
+    assert talk(shutil.copy(log, "copy"), "Hello", "Refund 40") == [40]
+    assert (talk(log, "Hello"), talk(log, "Refund 40")) == ([], [40])
+
+
+def test_its_result_outlasts_a_model_that_fails_after_it(model, log):
+    usual = model.answer
+    model.script(calls("c0", tool="refund", amount=40), 500)
+    with pytest.raises(Exception, match="the model failed"):
+        talk(log, "Refund 40")
+    model.answer = usual
+    assert (talk(log, "Refund 40"), talk(log, "Refund 40")) == ([], [40])
