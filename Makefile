@@ -32,7 +32,7 @@ SKIP_autogen := $(SKIP_ag2) $(patsubst %,--ignore tests/%,audit/test_viewer.py a
 SKIP_agent-framework := --override-ini testpaths='$(patsubst %,tests/%,hosts/agent_framework hosts/conformance patterns test_docs.py)'
 
 OLDEST ?= python3.10
-test-oldest-agent-framework: OLDEST := python3.11
+test-oldest-agent-framework: override OLDEST := python3.11
 test-oldest: $(HOSTS:%=test-oldest-%)
 
 $(HOSTS:%=test-oldest-%): test-oldest-%: .venvs/uv/ready
@@ -77,7 +77,8 @@ clean:
 
 INSTALL_uv := uv  # pip cannot ask for the lowest versions
 INSTALL_demo := -e '.[autogen]'
-INSTALL_autogen := -e '.[autogen,nats,otel]' --group test
+# With the oldest msgspec, whose errors are of other classes.
+INSTALL_autogen := -e '.[autogen,nats,otel]' 'msgspec<0.20' --group test
 INSTALL_ag2 := -e '.[ag2,nats,otel]' --group test --group browser
 INSTALL_agentchat := -e '.[agentchat,embed,nats,otel,postgres]' 'autogen-ext[openai]>=0.7.5,<0.8' 'anthropic>=0.64' --group test
 INSTALL_agent-framework := -e '.[agent-framework,agentchat,nats,otel]' 'agent-framework-openai>=1.18.2,<2' \

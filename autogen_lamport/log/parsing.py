@@ -28,7 +28,7 @@ class BadRecord(Exception):
 def parse(line: bytes) -> Record:
     try:
         return _from_json(line)
-    except (ValueError, RecursionError) as error:
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise BadRecord(f"it is not a JSON record ({error})", None) from None
 
 
