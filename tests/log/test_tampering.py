@@ -206,3 +206,9 @@ def test_diff_and_replay_do_not_pass_over_a_torn_record(log, lines):
     assert "ends inside a record" in command("diff", log, log).stderr
     log.write_bytes(b"{")
     assert command("diff", log, log).returncode == 2
+
+
+def test_a_record_of_nobody_that_claims_to_follow_a_stop_fails(log, lines):
+    header, *rest = records(log)
+    rechain(log, [header | {"after": [4]}, *rest])
+    assert codes(lamport.check(log)) == ["bad-stamp"]

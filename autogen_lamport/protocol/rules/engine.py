@@ -95,7 +95,7 @@ class Rules:
         if heard:
             findings = findings + heard
         if "after" in record and kind not in STEPS and not self._comes_after_the_stop(record):
-            text = f"{record['agent']}'s {kind} is not stamped by the stop that it says it comes after"
+            text = f"this {kind} is not stamped by the stop that it says it comes after"
             findings = [*findings, finding("bad-stamp", text, record["seq"])]
         if "agent" in record and kind not in _NAMING_AN_AGENT:
             agent = record["agent"]
