@@ -162,6 +162,11 @@ def parsed_arguments(arguments: Any) -> Any:
         return arguments
 
 
+def canonical_arguments(arguments: Any) -> str:
+    """The same for two calls that differ only in spacing or in the order of their keys."""
+    return json.dumps(parsed_arguments(arguments), sort_keys=True, default=repr)
+
+
 def tool_message(results: list[tuple[Any, Any]]) -> Message:
     responses = [
         {"tool_call_id": call_id, "role": "tool", "content": content} for call_id, content in results

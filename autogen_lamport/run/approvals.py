@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import json
 import re
 import warnings
 from collections.abc import Callable, Container
@@ -12,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..protocol.errors import LamportError
-from ..protocol.messages import parsed_arguments
+from ..protocol.messages import canonical_arguments, parsed_arguments
 from ..protocol.records.base import Record
 from ..protocol.rules.approvals import Request, matches
 from ..protocol.rules.sessions import fits
@@ -58,10 +57,6 @@ def misspelling_of(tool: str, approve: Any) -> str | None:
     return None
 
 
-def _canonical(arguments: Any) -> str:
-    return json.dumps(parsed_arguments(arguments), sort_keys=True, default=repr)
-
-
 class Approvals:
     """The rules keep the requests. Callers hold the journal's lock."""
 
@@ -96,7 +91,7 @@ class Approvals:
         for key, request in self.open.items():
             is_like = (request.record["agent"], request.record["tool"]) == (agent, tool)
             is_like = is_like and key not in self.waits and fits(request.session, session)
-            if is_like and _canonical(self._arguments(key)) == _canonical(arguments):
+            if is_like and canonical_arguments(self._arguments(key)) == canonical_arguments(arguments):
                 return key
         return None
 

@@ -165,7 +165,7 @@ class DirectHost(Host, ABC):
                 self._compare(member, [agent])
         self._reconcile_open_calls(chat.id)
         if chat.has_gone_by and self.recorder.resumption:
-            self.recorder.resumption.tools.forget_left_over_of_nested_chats()
+            self.recorder.resumption.tools.forget_left_over_of_nested_chats(chat.recipient_name)
 
     def _compare(self, agent: Any, peers: Iterable[Any]) -> None:
         seat = self.seat(agent)

@@ -29,6 +29,7 @@ class Chat:
     id: str
     sender: Any
     recipient: Any
+    recipient_name: str
     nested: bool
     began_stopped: bool
     session: Session | None = None
@@ -42,8 +43,12 @@ class Chat:
 
     @property
     def has_gone_by(self) -> bool:
-        """Whole, once it is ending. What a crash has left of an earlier one is then no longer asked for."""
-        return not (self.nested or self.stopped_by or self.has_failed)
+        """Whole, once it is ending. What a crash has left of an earlier one is then no longer asked for.
+
+        A stop command counts, since with `stop_on` it may be how every chat ends.
+        """
+        is_cut_short = self.stopped_by and (self.began_stopped or self.stopped_by.source != "command")
+        return not (self.nested or is_cut_short or self.has_failed)
 
 
 @dataclass(eq=False, slots=True)

@@ -66,6 +66,7 @@ class Resumption:
         self._sessions = Sessions()
         self.sessions: set[Session] = set()
         self._recipients: dict[str, str] = {}  # of the open chats that are within nothing
+        self._told_to_stop: set[str] = set()  # those of them that were open at the last stop, if a command
         self.last_requests = LastRequests()
         began = {record["piece"]: outline(record) for record in records if record["kind"] == "pattern"}
         self.patterns = list(began.values())  # each is taken up by the first call that is like it
@@ -88,6 +89,8 @@ class Resumption:
         changed = self._book.add(record)
         if kind == "chat_end":
             self._let_results_lapse(record)
+        elif kind == "stop":
+            self._told_to_stop = set(self._recipients if record["source"] == "command" else ())
         self._sessions.add(self._with_session_id(record))
         if session := self._sessions.of(chat_id):
             self.sessions.add(session)
@@ -128,11 +131,12 @@ class Resumption:
     def _let_results_lapse(self, end: Record) -> None:
         """As the process did once a whole chat had gone by. A history waits for its results instead."""
         owner, session = self._recipients.pop(end["chat_id"], None), self._sessions.of(end["chat_id"])
-        has_gone_by = end["cause"] not in ("exception", "stop", "limit")
+        is_commanded = end["cause"] == "stop" and end["chat_id"] in self._told_to_stop
+        has_gone_by = is_commanded or end["cause"] not in ("exception", "stop", "limit")
         if owner and has_gone_by and (session or owner in self._states):
             self.tools.forget_finished_of(owner, session)
         elif owner and has_gone_by:
-            self.tools.forget_left_over_of_nested_chats()
+            self.tools.forget_left_over_of_nested_chats(owner)
 
     def _with_session_id(self, record: Record) -> Record:
         """In the place of its body's number, since this process knows its sessions by their IDs."""

@@ -125,7 +125,8 @@ class Scope(DirectMessages, PublishedMessages, Asking):
             record = journal.draft("chat_start", chat_id=chat_id, sender=names[0], recipient=names[1])
             if not journal.closed:
                 journal.append(record | {"parent": self.chat_id} if self.chat_id else record)
-            return self._derived(Chat(chat_id, sender, recipient, nested, self.stop is not None), self.within)
+            chat = Chat(chat_id, sender, recipient, names[1], nested, self.stop is not None)
+            return self._derived(chat, self.within)
 
     def end_chat(self, cause: str, summary: Any = None, **fields: Any) -> None:
         """A stop that has kept anything in the chat from happening is its cause instead."""

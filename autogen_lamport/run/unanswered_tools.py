@@ -10,7 +10,7 @@ from typing import Any
 
 from ..log.bodies import BodyReader
 from ..log.rebuilding import HistoryBook
-from ..protocol.messages import Message, as_text, tool_parts
+from ..protocol.messages import Message, as_text, canonical_arguments, tool_parts
 from ..protocol.records.approvals import CODE
 from ..protocol.records.base import Record
 from ..protocol.rules.sessions import Session, fits
@@ -38,6 +38,7 @@ class _Start:
     question: Question | None  # in a pattern, whose chats a resume begins anew
     open_chat: str | None  # until that chat or its process ends
     outermost_chat: str | None
+    recipient: str | None  # of that chat
     is_code: bool
     session: Session | None
     first_seq: int  # of the call that it stands in for, or its own
@@ -50,6 +51,9 @@ class _Start:
     @property
     def is_answered(self) -> bool:
         return self.outcome is not None or self.got_the_error
+
+    def is_awaited_in(self, book: HistoryBook) -> bool:
+        return not self.begins_anew and _ends_in_a_call(book, self.call.agent)
 
     def is_within(self, owner: str) -> bool:
         return f"{self.call.agent}/".startswith(f"{owner}/")
@@ -64,6 +68,7 @@ class UnansweredTools:
         self._unanswered: dict[int, _Start] = {}  # by its record
         self._around: dict[int | None, int | None] = {}  # what each request for approval is within
         self._outermost: dict[str | None, str | None] = {}  # the chat around each that is within another
+        self._recipients: dict[str | None, str] = {}  # of the open chats
 
     def add(
         self,
@@ -74,7 +79,7 @@ class UnansweredTools:
         session: Session | None,
     ) -> None:
         kind, chat_id, starts = record["kind"], record.get("chat_id"), self._unanswered.values()
-        is_guarded_code = kind == "code" and record.get("within") in self._around
+        is_guarded_code = kind == "code" and (record.get("within") in self._around or "not_run" in record)
         if is_guarded_code or (kind == "tool" and not record.get("transparent")):
             self._started(record, bodies.message(record).get("content"), question, session)
         elif kind == "approval_request":
@@ -85,8 +90,10 @@ class UnansweredTools:
                 start.outcome = outcome_of(record, bodies)
         elif kind == "resume":
             self.end_process()
-        elif kind == "chat_start" and "parent" in record:
-            self._outermost[chat_id] = self._outermost.get(record["parent"], record["parent"])
+        elif kind == "chat_start":
+            self._recipients[chat_id] = record["recipient"]
+            if "parent" in record:
+                self._outermost[chat_id] = self._outermost.get(record["parent"], record["parent"])
         elif kind == "chat_end":
             self._chat_ended(record, book)
         elif kind == "saved_state" and "within" not in record:  # or the turn around it would ask it again
@@ -118,7 +125,8 @@ class UnansweredTools:
         call = InterruptedCall(agent, tool, arguments, call_id, seq)
         is_nested = chat_id in self._outermost
         begins_anew = is_nested and within in self._around and not question
-        start = _Start(call, question, chat_id, outermost, is_code, session, seq, begins_anew)
+        recipient = self._recipients.get(outermost)
+        start = _Start(call, question, chat_id, outermost, recipient, is_code, session, seq, begins_anew)
         if earlier := self.find(agent, tool, arguments, call_id, any_id, session, ended, is_nested=is_nested):
             replaced = self._unanswered.pop(earlier.seq)
             start.first_seq = replaced.first_seq
@@ -149,6 +157,7 @@ class UnansweredTools:
     def _chat_ended(self, end: Record, book: HistoryBook) -> None:
         """A result that no history waits for has gone to whatever code called the tool."""
         self._outermost.pop(end["chat_id"], None)
+        self._recipients.pop(end["chat_id"], None)
         for start in list(self._unanswered.values()):
             if start.open_chat == end["chat_id"]:
                 start.open_chat = None
@@ -156,7 +165,7 @@ class UnansweredTools:
                 continue
             if "error" in end:
                 start.is_left_over = True
-            elif start.is_answered and not (start.question or _ends_in_a_call(book, start.call.agent)):
+            elif start.is_answered and not (start.question or start.is_awaited_in(book)):
                 self.forget(start.call)
 
     def sent(
@@ -171,7 +180,9 @@ class UnansweredTools:
                 or (call.agent == agent and key.id == (call.call_id or ""))
                 for key in results
             )
-            if is_answered or (start.is_code and not start.is_running and call.agent == agent):
+            # The executor's first message in a nested chat that begins anew is no result.
+            has_ended = start.got_the_error if start.begins_anew else not start.is_running
+            if is_answered or (start.is_code and has_ended and call.agent == agent):
                 self.forget(call)
 
     @property
@@ -229,8 +240,8 @@ class UnansweredTools:
             if start.is_answered and is_its and start.open_chat is None:
                 self.forget(start.call)
 
-    def forget_left_over_of_nested_chats(self) -> None:
-        self._forget_nested(lambda start: start.is_left_over)
+    def forget_left_over_of_nested_chats(self, recipient: str) -> None:
+        self._forget_nested(lambda start: start.is_left_over and start.recipient == recipient)
 
     def _forget_nested(self, is_settled: Callable[[_Start], bool]) -> None:
         for start in list(self._unanswered.values()):
@@ -256,7 +267,9 @@ class UnansweredTools:
 
 def _are_same(logged: Any, given: Any, clean: Clean) -> bool:
     """An older log may have tags, whose values `redact` did not see."""
-    return bool(logged == given or (isinstance(logged, str) and clean(untagged(logged)) == given))
+    if not isinstance(logged, str):
+        return bool(logged == given)
+    return canonical_arguments(given) in map(canonical_arguments, (logged, clean(untagged(logged))))
 
 
 def _ends_in_a_call(book: HistoryBook, agent: str) -> bool:

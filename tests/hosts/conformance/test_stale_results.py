@@ -9,22 +9,23 @@ import autogen_lamport as lamport
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 
 
-def process(log, *texts):
+def process(log, *texts, **options):
     """Gives its refunds. None goes on with what was cut off."""
 
     async def main():
-        async with lamport.attach(*shop.everyone, log=log, resume=True, repair=True):
+        async with lamport.attach(*shop.everyone, log=log, resume=True, repair=True, **options) as run:
             for text in texts:
                 await (shop.say(text) if text else shop.go_on())
+                run.clear_stop()
 
     shop = Shop()
     finish(main())
     return shop.refunds
 
 
-@pytest.mark.parametrize("one_id", [False, True])
+@pytest.mark.parametrize(("one_id", "options"), [(False, {}), (True, {}), (False, {"stop_on": "Hello"})])
 @pytest.mark.parametrize("restarts", [False, True])
-def test_once_a_chat_has_gone_by_the_same_call_runs(model, log, restarts, one_id):
+def test_once_a_chat_has_gone_by_the_same_call_runs(model, log, restarts, one_id, options):
     def with_one_id(request):
         said = answer(request)
         return calls("call_0", tool="refund", amount=40) if isinstance(said, dict) else said
@@ -33,7 +34,7 @@ def test_once_a_chat_has_gone_by_the_same_call_runs(model, log, restarts, one_id
     process(log, "Refund 40")
     cut_after(log, "result", 2)
     processes = [["Hello"], ["Refund 40"]] if restarts else [["Hello", "Refund 40"]]
-    assert [amount for texts in processes for amount in process(log, *texts)] == [40]
+    assert [amount for texts in processes for amount in process(log, *texts, **options)] == [40]
 
 
 def test_the_error_for_an_interrupted_call_is_given_once_over_all_processes(model, log):

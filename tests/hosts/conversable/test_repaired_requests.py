@@ -140,7 +140,9 @@ def test_a_summary_of_a_chat_that_ends_in_a_call_blames_the_history(model):
 
 
 @pytest.mark.skipif(CLASSIC, reason="AG2's client takes only dicts")
-@pytest.mark.skipif(pydantic.VERSION.startswith(("2.9.", "2.10.")), reason="the SDK cannot send its own message")
+@pytest.mark.skipif(
+    pydantic.VERSION.startswith(("2.9.", "2.10.")), reason="the SDK cannot send its own message"
+)
 @pytest.mark.parametrize("repair", [False, True])
 @pytest.mark.parametrize("following", [USER, {"role": "tool", "tool_call_id": "c1", "content": "3"}])
 def test_the_sdks_own_message_in_a_request_is_judged_like_a_dict(model, log, following, repair):
