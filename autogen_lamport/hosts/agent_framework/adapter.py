@@ -25,7 +25,7 @@ from . import agents, going_on, models, state, tools, workflows
 from .changes import Followers
 from .internals import everyone_in, own_name, secrets_of
 from .member import PATCHES, FrameworkHost, Member
-from .messages import key_of
+from .said import Said
 
 
 def _wrap_run(kind: type) -> None:
@@ -47,7 +47,7 @@ class Adapter(FrameworkHost, PublishingHost):
     load_state = staticmethod(state.load_state)
 
     def __init__(self, *run: Any) -> None:
-        self.said: dict[int, str] = {}  # the last send of each text, by `key_of`
+        self.said = Said()
         self.under_way: dict[int, tuple[Any, list[str]]] = {}  # the sends of each of a workflow's messages
         self.last_words: dict[str | None, dict[str, str]] = {}  # in each open chat, by their senders
         self.random = Random()  # for references. The program may have seeded the module's
@@ -55,7 +55,10 @@ class Adapter(FrameworkHost, PublishingHost):
         super().__init__(*run)
 
     def recall(self, sends: Iterable[tuple[Record, Message]]) -> None:
-        self.said = {key_of(said.get("content")): send["ref"] for send, said in sends if "relay" not in send}
+        self.said = Said()
+        for send, message in sends:
+            if "relay" not in send:
+                self.said.add(message.get("content"), send["ref"])
 
     @classmethod
     def instrument_classes(cls) -> None:

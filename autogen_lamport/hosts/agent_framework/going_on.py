@@ -12,7 +12,7 @@ from agent_framework import AgentExecutor, AgentExecutorRequest, Workflow, Workf
 from agent_framework._workflows._const import INTERNAL_SOURCE_ID
 
 from ...protocol.errors import LamportError
-from .internals import fan_ins_of, hands_off
+from .internals import fan_ins_of, hands_off, is_an_orchestrator
 from .member import Member
 from .turns import MembersTurn
 
@@ -46,15 +46,15 @@ def workflows_within(member: Member) -> Iterator[Member]:
 def arguments_to_go_on(member: Member, task: Any, options: dict[str, Any], nested: bool) -> tuple[Any, Any]:
     """One that is nested is given again what it was given before it was cut off."""
     is_asked_for = nested or (task is None and not options.get("responses"))
-    asks_again, member.has_untold_requests = member.has_untold_requests and not nested, False
-    if not ((member.was_cut_off or asks_again) and is_asked_for) or options.get("checkpoint_id"):
+    may_go_on, member.may_go_on = member.may_go_on and not nested, False
+    if not ((member.was_cut_off or may_go_on) and is_asked_for) or options.get("checkpoint_id"):
         return task, options
     if member.lost_payload:
         raise LamportError(
             f"{member.name} cannot go on: a {member.lost_payload} was on its way, of which a log keeps only "
             "the text. Give it a new task, and send dataclasses or pydantic models"
         )
-    if not (asks_again or any(on_their_way(member.agent).values())):
+    if nested and not any(on_their_way(member.agent).values()):
         return task, options
     for key in (spent := _SpentAnswers(options.get("responses") or {})):
         open_requests(member.agent).pop(key, None)
@@ -64,12 +64,21 @@ def arguments_to_go_on(member: Member, task: Any, options: dict[str, Any], neste
 def drop_what_is_on_its_way(member: Member) -> None:
     if member.was_cut_off:
         member.was_cut_off, member.lost_payload = False, None
-        on_their_way(member.agent).clear()
+        waiting, executors = on_their_way(member.agent), member.agent.get_executors_list()
+        share_a_conversation = any(is_an_orchestrator(one) or hands_off(one) for one in executors)
+        for executor in executors:
+            if isinstance(executor, AgentExecutor):
+                was_put_back = bool(waiting.get(INTERNAL_SOURCE_ID(executor.id)))
+                _drop_its_input(executor, whole=was_put_back and not share_a_conversation)
+        waiting.clear()
         for _, edges in fan_ins_of(member.agent):
             edges.restore_state(None)
-        for executor in member.agent.get_executors_list():
-            if isinstance(executor, AgentExecutor):  # an approval is for the task that it was given in
-                executor._cache = _without_approvals(executor._cache)
+
+
+def _drop_its_input(executor: Any, whole: bool) -> None:
+    """An approval is for the task that it was given in. Results stay, since the session has their calls."""
+    kept = _without_approvals(executor._cache)
+    executor._cache = [] if whole and kept and kept[0].role != "tool" else kept
 
 
 async def state_before_its_turn(executor: Any) -> Any:

@@ -12,6 +12,7 @@ from agent_framework import (
     Executor,
     FanInEdgeGroup,
     FunctionalWorkflow,
+    FunctionExecutor,
     Workflow,
 )
 
@@ -29,6 +30,12 @@ def party_of(executor: Any) -> Any:
 def is_an_orchestrator(executor: Any) -> bool:
     """One of the host's own, or derived from that."""
     return any(kind.__name__ == "BaseGroupChatOrchestrator" for kind in type(executor).__mro__)
+
+
+def is_the_programs(party: Any) -> bool:
+    """An executor whose handlers the user wrote."""
+    is_the_hosts = type(party).__module__.startswith("agent_framework") or is_an_orchestrator(party)
+    return isinstance(party, FunctionExecutor) or (isinstance(party, Executor) and not is_the_hosts)
 
 
 def only_collects(executor: Any, message: Any) -> bool:

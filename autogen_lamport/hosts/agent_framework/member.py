@@ -9,7 +9,7 @@ from agent_framework import Executor, Workflow
 from ..port import Host, Part, PublishingSeat, innermost, run_for, seat_of
 from ..shared.dumps import Dumps, StateDumps
 from ..shared.patching import ClassPatches
-from .internals import everyone_in, is_an_orchestrator, parts_of
+from .internals import everyone_in, is_an_orchestrator, is_the_programs, parts_of
 
 PATCHES = ClassPatches()
 Owner = tuple[str | None, str]
@@ -29,9 +29,10 @@ class Member(PublishingSeat):
         is_apart = not is_nested or self.host.has_state_in_the_log(name)
         self.keeps_own_state = holder is None or (isinstance(agent, Workflow) and is_apart)
         self.is_an_orchestrator = is_an_orchestrator(agent)
+        self.is_the_programs = is_the_programs(agent)
         self.last_ref: str | None = None  # of what it has last said or been given
         self.was_cut_off = False  # a workflow, by a stop or a crash
-        self.has_untold_requests = False  # an earlier process made them, and this one has not emitted them
+        self.may_go_on = False  # after a stop or a resume, even with nothing left to do
         self.is_set_aside = False  # while it answers a question of a pattern
         self.lost_payload: str | None = None  # the class of one that was on its way, and is not restored
         self.prompts: Dumps | None = None

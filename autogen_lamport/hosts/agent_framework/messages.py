@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from ...protocol.messages import Message, as_text
+from ...protocol.messages import Message
 from ...protocol.records.base import Record
 from ..port import Scope, Voice, seat_of
 from .member import Member
@@ -19,11 +19,6 @@ def asker_in(scope: Scope) -> Any:
     """The seat of whoever's turn this is part of, or None for the program."""
     turns = [scope.turn] if scope.turn else scope.turns()
     return seat_of(turns[0].agent) if turns else None
-
-
-def key_of(content: Any) -> int:
-    """Orchestrations pass on copies, so only its words tell that a message is an old one."""
-    return hash(as_text(content))
 
 
 def publish(scope: Scope, sender: Any, entry: Message, voice: Voice | None, fields: Record) -> str:
@@ -52,7 +47,8 @@ async def send(
     parts = [data] if messages is None else messages
     news = dict(enumerate(parts, -len(parts)))  # by their places, from the end
     if messages and not origin:
-        news = _news_among(host, news, is_a_persons=voice == "person")
+        may_repeat_words = not only_news and getattr(sender, "is_the_programs", False)
+        news = _news_among(host, news, voice == "person", may_repeat_words)
     refs: list[str] = []
     for at, new in news.items():
         if only_news or refs:
@@ -62,20 +58,25 @@ async def send(
         if text is not None and (replaced := with_text(data, text, at)) is not None:
             data, new, fields["edited"] = replaced, with_text(new, text), True
         entry = {"content": as_data(new) if messages is None else content_of(new)}
-        refs.append(publish(scope, sender, entry, voice if len(refs) == len(news) - 1 else "other", fields))
-        host.said[key_of(entry["content"])] = refs[-1]
+        is_history = at < -1 and any(map(says_something, parts[at + 1 :]))  # and so no command
+        refs.append(publish(scope, sender, entry, "other" if is_history else voice, fields))
+        host.said.add(entry["content"], refs[-1], sender, new if messages else None)
     if not (news or only_news):
         refs.append(_pass_on(scope, sender, data, list(filter(says_something, parts))))
     return data, refs
 
 
-def _news_among(host: Any, messages: dict[int, Any], is_a_persons: bool) -> dict[int, Any]:
+def _news_among(
+    host: Any, messages: dict[int, Any], is_a_persons: bool, may_repeat_words: bool
+) -> dict[int, Any]:
     """A whole conversation may come along, whose calls and results were logged where they were made."""
-    news, is_at_the_end = {}, True
+    news: dict[int, Any] = {}
+    is_at_the_end = True
     for at, message in reversed(messages.items()):
         if not (is_a_persons or says_something(message)):
             continue
-        if key_of(content_of(message)) in host.said and not (is_a_persons and at == -1):
+        is_said_anew = at == -1 and (is_a_persons or (may_repeat_words and not host.said.has_seen(message)))
+        if host.said.has_words_of(message) and not is_said_anew:
             is_at_the_end = False
         elif is_at_the_end or not is_about_tools(message):
             news[at] = message
@@ -85,7 +86,7 @@ def _news_among(host: Any, messages: dict[int, Any], is_a_persons: bool) -> dict
 def _pass_on(scope: Scope, sender: Any, data: Any, messages: list[Any], **fields: Any) -> str:
     host = scope.host
     content = content_of(messages[-1]) if messages else type(data).__name__
-    ref = host.said[key_of(content)] if messages else getattr(sender, "last_ref", None)
+    ref = host.said.trace(messages[-1], sender) if messages else getattr(sender, "last_ref", None)
     earlier = {"forwards": host.sends[ref]["message_id"]} if ref in host.sends else {}
     return publish(scope, sender, {"content": content}, None, {"relay": True, **earlier, **fields})
 
@@ -102,8 +103,9 @@ class Broadcast:
         """None for what is new, or no message."""
         if not (messages := messages_in(data)) or not says_something(messages[-1]):
             return None
-        if key_of(content := content_of(messages[-1])) not in scope.host.said:
+        if not scope.host.said.has_words_of(messages[-1]):
             return None
+        content = content_of(messages[-1])
         async with self._in_order:
             if self._last != (sender.last_ref, content) or target in self._reached:
                 await scope.pace(sender)

@@ -13,7 +13,15 @@ from functools import partial
 from itertools import chain
 from typing import Any, ClassVar
 
-from agent_framework import BaseChatClient, ChatResponse, ChatResponseUpdate, Content, FunctionTool, Message
+from agent_framework import (
+    AgentSession,
+    BaseChatClient,
+    ChatResponse,
+    ChatResponseUpdate,
+    Content,
+    FunctionTool,
+    Message,
+)
 
 from ...protocol.errors import LamportError
 from ...protocol.records.base import Record
@@ -43,7 +51,7 @@ from .payloads import SHAPE, from_chat, is_a_conversation, to_chat
 from .streams import Final, Source, as_given
 from .turns import MembersTurn, Unwound, running_turn
 
-# In a session: the results that a stop has kept from a server, which holds their calls.
+# In a session: the messages that a stop has kept from a server, which holds the conversation before them.
 _UNSENT = "autogen_lamport_unsent"
 _IS_SUMMARIZING = ContextVar("autogen_lamport_is_summarizing", default=False)
 _OF_EACH_UPDATE = ("response_id", "conversation_id", "model", "created_at")
@@ -173,6 +181,11 @@ def _is_for_responses(client: Any) -> bool:
     return bool(getattr(client, "STORES_BY_DEFAULT", False))
 
 
+def _is_kept_by_a_server(client: Any, options: dict[str, Any]) -> bool:
+    store = options.get("store")
+    return bool(options.get("conversation_id") or (_is_for_responses(client) if store is None else store))
+
+
 def _update(contents: list[Any], response: Any = None, message: Any = None, **fields: Any) -> Any:
     fields |= {name: getattr(response, name, None) for name in _OF_EACH_UPDATE}
     role, identity = (message.role, message.message_id) if message else ("assistant", None)
@@ -239,9 +252,12 @@ async def _items(
     scope: Scope, seat: Seat, client: Any, ask: Callable[..., Any], arguments: dict[str, Any]
 ) -> AsyncGenerator[Any, None]:
     turn, options = running_turn(scope), arguments.get("options") or {}
-    session = turn.session if turn else None
-    on_a_server = session.state if session and options.get("conversation_id") else {}
-    messages = [*on_a_server.get(_UNSENT, ()), *arguments["messages"]]
+    session = turn.session if turn and isinstance(turn.session, AgentSession) else None
+    on_a_server = session.state if session and _is_kept_by_a_server(client, options) else {}
+    unsent = list(on_a_server.get(_UNSENT, ()))
+    messages = [*unsent, *arguments["messages"]]
+    if turn and session:  # the host takes a response's ID from its first update
+        turn.undo_model_call = partial(setattr, session, "service_session_id", session.service_session_id)
     with scope.inner():  # a stream may be consumed somewhere else
         if turn:
             await turn.log_results()
@@ -276,9 +292,14 @@ async def _items(
         raise
     if turn:
         turn.was_halted = call.is_half_done or response is nothing
+        turn.undo_model_call = turn.undo_model_call if turn.was_halted else None
         turn.expect_results_of(response.messages)
     on_a_server.pop(_UNSENT, None)
-    if options.get("conversation_id") and not response.conversation_id:
-        unsent = [one for one in messages if one.role == "tool"]
-        on_a_server |= {_UNSENT: unsent} if unsent else {}
+    if turn and turn.was_halted and not turn.has_nothing_to_keep:
+        unsent = [*messages, *(one for one in response.messages if one.text)]
+    elif response.conversation_id or not (options.get("conversation_id") or unsent):
+        unsent = []
+    else:
+        unsent += [one for one in arguments["messages"] if one.role == "tool"]
+    on_a_server |= {_UNSENT: unsent} if unsent else {}
     yield Final(response)

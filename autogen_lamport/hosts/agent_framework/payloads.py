@@ -125,6 +125,16 @@ def messages_in(data: Any) -> list[Any] | None:
     return []
 
 
+def messages_within(data: Any, depth: int = 3) -> list[Any]:
+    """All that an executor can pass on from it, also after a fan-in."""
+    if isinstance(data, Message):
+        return [data]
+    if isinstance(data, AgentResponse):
+        return list(data.messages)
+    parts = data if isinstance(data, list) else vars(data).values() if _is_an_envelope(data) else ()
+    return [message for part in (parts if depth else ()) for message in messages_within(part, depth - 1)]
+
+
 def input_messages(given: Any) -> list[Any]:
     """What the host makes of an agent's input. A `run` of the program's own may take other things."""
     parts = given if isinstance(given, (list, tuple)) else [given]
@@ -205,16 +215,24 @@ def with_text(data: Any, text: str, at: int = -1) -> Any:
     if isinstance(data, str):
         return text
     if isinstance(data, Message):
-        return Message(data.role, [text], author_name=data.author_name)
+        (changed := copy.copy(data)).contents, changed.raw_representation = [Content.from_text(text)], None
+        return changed
     if isinstance(data, list) and len(data) >= -at and (new := with_text(data[at], text)) is not None:
         return [*data[:at], new, *data[at:][1:]]
     if _is_an_envelope(data) and (said := messages_in(data)):  # an answer is in its conversation too
         changed = copy.copy(data)
         for name, part in vars(data).items():
-            if len(held := messages_in(part) or ()) >= -at and held[at] is said[at]:
-                vars(changed)[name] = with_text(part, text, at)
+            if (place := _place_of(said[at], messages_in(part) or [])) is not None:
+                vars(changed)[name] = with_text(part, text, place)
         return changed
     if getattr(data, "messages", None):
         (changed := copy.copy(data)).messages = with_text(list(data.messages), text, at)
         return changed
     return None
+
+
+def _place_of(message: Any, messages: list[Any]) -> int | None:
+    """From the end: its own, or else that of its last copy."""
+    places = range(-1, -len(messages) - 1, -1)
+    copies = (at for at in places if content_of(messages[at]) == content_of(message))
+    return next((at for at in places if messages[at] is message), None) or next(copies, None)

@@ -44,6 +44,7 @@ class MembersTurn(Turn):
         self.has_nothing_to_keep = False  # whoever asks it would do so again, and no tool has answered yet
         self.is_running = self.was_halted = False
         self.model_calls = 0
+        self.undo_model_call: Callable[[], None] | None = None  # while one has not been answered in full
         self.session: Any = None
         self.asked: Sequence[Any] = ()  # the messages that its agent is answering
         self._results: list[tuple[str, Any]] = []  # those that are not logged yet
@@ -82,6 +83,9 @@ class MembersTurn(Turn):
             raise
         finally:
             self.is_running = False
+            if self.was_halted and self.undo_model_call:
+                self.undo_model_call()
+            self.undo_model_call = None
 
     def _are_calls_kept(self) -> bool:
         """By a server, or by a history that is saved with each model call."""
@@ -162,7 +166,7 @@ class MembersTurn(Turn):
             reply = self.scope.reply(self.member, None, {"origin": origin})
             ref = stamps.publish(self.scope, self.member, entry, "other", {"reply": reply})
         if origin == "model" and entry["content"]:  # an orchestration passes these words on without the calls
-            self.member.host.said[stamps.key_of(entry["content"])] = ref
+            self.member.host.said.add(entry["content"], ref, self.member)
 
 
 def running_turn(scope: Scope | None) -> MembersTurn | None:

@@ -31,6 +31,7 @@ from .going_on import (
 )
 from .internals import only_collects, own_name, party_of
 from .member import FrameworkHost, meet
+from .payloads import messages_within
 from .turns import MembersTurn, Unwound, is_a_stop
 
 
@@ -77,6 +78,7 @@ class _WorkflowsRun(RecordedRun):
             open_requests(self.member.agent).update({key: self._requests[key] for key in answered})
         if not self.member.is_set_aside:
             await scope.save_state(self.member)
+        self.member.may_go_on = scope.stop is not None
         return "waiting" if result.get_request_info_events() else "idle"
 
 
@@ -151,6 +153,8 @@ async def execute(
     turn, workflow = MembersTurn(outer, member, message), _member_of(outer)
     if not only_collects(executor, message):
         workflow.acted.add(executor.id)
+    if member.is_the_programs:
+        outer.host.said.see(messages_within(getattr(message, "data", None)))
     with turn.scope as scope:
         await stamps.take(scope, member, _refs_of(outer.host, message, source_executor_ids))
         scope.go_on_with_waiting_turn(member)

@@ -53,7 +53,7 @@ def _target_of(recording: IntactLog, given: int) -> int:
     elif len(parallel := [seq for seq in edits.results_in.get(given, ()) if seq]) > 1:
         why = f"it holds several results, numbered {', '.join(map(str, parallel))}"
     elif records[given - 1]["kind"] in ("send", "receive"):
-        why = "this message only passes on another, or what the program, a pattern or a stop has given"
+        why = "this message is no text, only passes on another, or is from the program, a pattern or a stop"
     else:
         why = f"{name_of(records[given - 1])} is no new message, model reply or tool result"
     nearest = ", ".join(f"{seq} ({edits.targets[seq].what})" for seq in edits.nearest(given))

@@ -51,11 +51,7 @@ def test_after_a_crash_it_goes_on_from_its_last_superstep(model, log, kind):
         done, zoo = len(events(log, "model")), Zoo(model, kind, dice=lambda: 4)
         model.bodies.clear()
         with lamport.attach(zoo.root, log=log, resume=True):
-            try:
-                said = zoo.run(None)
-            except ValueError:  # the host's own, for it had finished
-                assert done == len(asked), count
-                continue
+            said = zoo.run(None)
         went_on += 1
         assert said[-1] == last_word if said else done == len(asked), count
         assert sorted(model.bodies) == sorted(asked[done:]) or kind == "nested", count
@@ -570,3 +566,33 @@ def test_a_session_of_ones_own_executor_keeps_nothing_of_a_turn_that_had_not_beg
         run.clear_stop()
         assert finish(workflow.run()).get_outputs() == ["Done"]
     assert [one["content"] for one in model.requests[-1]["messages"]] == ["Refund"]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_new_task_drops_the_input_of_a_turn_that_a_stop_prevented(model, log, restarts):
+    def build():
+        @executor(id="gate")
+        async def gate(task: str, ctx: WorkflowContext[str]) -> None:
+            await ctx.send_message(task)
+            if task == "Delete all":
+                run.stop()
+
+        return WorkflowBuilder(start_executor=gate).add_edge(gate, expert("admin")).build()
+
+    for tasks in [["Delete all"], ["List"]] if restarts else [["Delete all", "List"]]:
+        with lamport.attach(workflow := build(), log=log, resume=True) as run:
+            for task in tasks:
+                finish(workflow.run(task))
+                run.clear_stop()
+    assert [said["content"] for asked in model.requests for said in asked["messages"][1:]] == ["List"]
+
+
+def test_going_on_after_a_stop_that_prevented_nothing_does_nothing(model, log):
+    model.answer = lambda request: (run.stop(), "Done")[1]
+    with lamport.attach(workflow := WorkflowBuilder(start_executor=expert("clerk")).build(), log=log) as run:
+        assert last_said(finish(workflow.run("Go"))) == "Done"
+        run.clear_stop()
+        assert finish(workflow.run()).get_outputs() == []
+        with pytest.raises(ValueError, match="Must provide"):  # as without the plugin
+            finish(workflow.run())
+    assert len(model.bodies) == 1

@@ -6,6 +6,7 @@ import pytest
 from agent_framework import (
     AgentExecutorRequest,
     AgentExecutorResponse,
+    AgentResponse,
     Executor,
     Message,
     WorkflowBuilder,
@@ -19,7 +20,7 @@ from agent_framework_orchestrations import (
     GroupChatRequestMessage,
     GroupChatResponseMessage,
 )
-from support.drivers.agent_framework import expert
+from support.drivers.agent_framework import expert, last_said
 from support.logs import events
 from support.messages import calls
 from support.workflows import Zoo, finish
@@ -31,6 +32,10 @@ def note(text="Be harsh"):
     return Message("user", [text])
 
 
+def answer_with(*conversation):
+    return AgentExecutorResponse("briefer", AgentResponse(messages=[note()]), list(conversation))
+
+
 ADDITIONS = {
     "before": lambda answer: [note(), *answer.full_conversation],
     "between": lambda answer: [answer.full_conversation[0], note(), *answer.full_conversation[1:]],
@@ -38,6 +43,7 @@ ADDITIONS = {
     "around": lambda answer: [note(), *answer.full_conversation, note("Go")],
     "in a request": lambda answer: AgentExecutorRequest([note(), *answer.full_conversation]),
     "as the answer": lambda answer: answer.with_text("Be harsh"),
+    "as a copy": lambda answer: answer_with(*answer.full_conversation, note(), note("Go")),
 }
 
 
@@ -121,4 +127,76 @@ def test_what_an_agent_says_beside_its_calls_is_passed_on_as_no_news(model, log)
     with lamport.attach(zoo.root, log=log):
         zoo.run()
     told = [one["content"] for one in lamport.read(log).messages() if "One moment" in str(one["content"])]
-    assert len(told) == len(set(told)) > 1
+    assert len(told) == len({text.partition(")")[0] for text in told}) > 1
+
+
+def sending(name, make):
+    @executor(id=name)
+    async def send(given: Any, ctx: WorkflowContext[Any]) -> None:
+        await ctx.send_message(make(given))
+
+    return send
+
+
+def chain(*members):
+    return WorkflowBuilder(start_executor=members[0]).add_chain(list(members)).build()
+
+
+def test_an_executors_stop_command_counts_each_time(model):
+    workflow = chain(sending("guard", lambda _: [note("Publish"), note("/stop")]), expert("publisher"))
+    with lamport.attach(workflow) as run:
+        for task in ("One", "Two"):
+            finish(workflow.run(task))
+            assert run.stopped.by == "workflow/guard"
+            run.clear_stop()
+    assert model.bodies == []
+
+
+@pytest.mark.parametrize("old", ["/stop", "Say TERMINATE"])
+def test_a_command_in_a_history_that_it_puts_in_front_stops_nothing(model, old):
+    workflow = chain(sending("loader", lambda task: [note(old), note(task)]), expert("writer"))
+    with lamport.attach(workflow, **{} if old == "/stop" else {"stop_on": lamport.TERMINATE}) as run:
+        assert (last_said(finish(workflow.run("Write"))), run.stopped) == ("reply 1", None)
+
+
+def test_the_same_words_in_new_messages_count_toward_a_limit():
+    ping, pong = (sending(name, lambda _: note("ping")) for name in ("ping", "pong"))
+    workflow = WorkflowBuilder(start_executor=ping).add_edge(ping, pong).add_edge(pong, ping).build()
+    with lamport.attach(workflow, limits=lamport.Limits(repeats=3)) as run:
+        finish(workflow.run("Go"))
+    assert run.stopped.limit == "repeats"
+
+
+@pytest.mark.parametrize("voter", [expert, lambda name: sending(name, lambda _: note("Yes"))])
+@pytest.mark.parametrize("stream", [False, True])
+def test_branches_that_say_the_same_each_pass_on_their_own(model, log, voter, stream):
+    async def vote():
+        given = workflow.run("Vote", stream=stream)
+        await (given.get_final_response() if stream else given)
+
+    model.answer = lambda request: "Yes"
+    builder = WorkflowBuilder(start_executor=(start := sending("start", str)))
+    for name in ("legal", "finance"):
+        builder.add_chain([start, voter(name), sending(f"{name}_clerk", lambda given: given)])
+    with lamport.attach(workflow := builder.build(), log=log):
+        finish(vote())
+    sends = {one.message_id: one for one in events(log, "send")}
+    relays = [one for one in sends.values() if one.agent.endswith("_clerk")]
+    assert len(relays) == 2
+    assert all(sends[one.details["forwards"]].agent + "_clerk" == one.agent for one in relays)
+
+
+def test_an_edit_keeps_what_a_message_has_beside_its_contents(log):
+    def build():
+        ticket = Message("user", ["Old"], message_id="m1", additional_properties={"ticket": 7})
+        return chain(
+            sending("briefer", lambda _: ticket), sending("reader", lambda got: str(seen.append(got)))
+        )
+
+    seen = []
+    with lamport.attach(workflow := build(), log=log):
+        finish(workflow.run("Go"))
+    with lamport.replay(workflow := build(), log=log, edit={new_sends(log)[0].seq: "New"}):
+        finish(workflow.run("Go"))
+    kept = [(one.text, one.message_id, one.additional_properties) for one in seen]
+    assert kept == [(text, "m1", {"ticket": 7}) for text in ("Old", "New")]

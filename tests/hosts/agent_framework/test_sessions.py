@@ -5,7 +5,7 @@ import gc
 import uuid
 
 import pytest
-from agent_framework import Agent, AgentSession, ChatMiddleware
+from agent_framework import Agent, AgentSession, ChatMiddleware, chat_middleware
 from agent_framework.exceptions import ChatClientException
 from support.drivers.agent_framework import expert, in_a_row
 from support.logs import assert_clean, events
@@ -324,3 +324,49 @@ def test_a_text_that_no_session_holds_may_be_erased_before_a_resume(model, log):
             said = finish(agent.run(task)).text
         lamport.erase(log, "ann@example.com")
     assert said == "Saw Hello"
+
+
+@pytest.mark.parametrize("in_a_workflow", [False, True])
+@pytest.mark.parametrize("cut_call", [1, 2])
+def test_a_response_that_a_stop_cut_short_on_a_server_is_not_continued(model, log, cut_call, in_a_workflow):
+    def refund(amount: int) -> str:
+        """Refunds."""
+        return "refunded"
+
+    def answer(request):
+        if any(said["role"] == "tool" for said in request["messages"]):
+            return "It is done"
+        return calls("c1", tool="refund", amount=40) | {"content": "One moment"}
+
+    async def talk(attach):
+        agent = Agent(responses_client(), name="clerk", tools=[refund], middleware=[cuts])
+        root, options = (in_a_row(agent), {}) if in_a_workflow else (agent, {"session": AgentSession()})
+        async with attach(root, log=log) as run:
+            runs.append(run)
+            await root.run("Refund", stream=True, **options).get_final_response()
+            run.clear_stop()
+            await root.run(None if in_a_workflow else "Go on", stream=True, **options).get_final_response()
+
+    @chat_middleware
+    async def cuts(context, call_next):
+        def cut(update):
+            if update.text and len(model.bodies) == cut_call and len(runs) == 1:
+                runs[0].stop(cancel=True)
+            return update
+
+        await call_next()
+        context.result.with_transform_hook(cut)
+
+    runs, model.answer = [], answer
+    model.serve_responses()
+    finish(talk(lamport.attach))
+    told = [said["content"].strip() for said in model.requests[-1]["messages"]]
+    alone = (
+        ["Refund", "One", "Go on", "One moment", "refunded"],
+        ["Refund", "One moment", "refunded", "It", "Go on"],
+    )
+    within = ["Refund", "One moment", "refunded"], ["Refund", "One moment", "refunded", "It"]
+    assert told == (within if in_a_workflow else alone)[cut_call - 1]
+    model.bodies.clear()
+    finish(talk(lamport.replay))
+    assert (model.bodies, lamport.check(log).ok) == ([], True)
