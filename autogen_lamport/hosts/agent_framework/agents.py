@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from functools import partial
@@ -87,6 +88,10 @@ class _AgentsRun(RecordedRun):
             async with aclosing(steps) as items:
                 async for item in items:
                     yield item
+        except asyncio.CancelledError:
+            if not self.asker:
+                await scope.pace_cancellation(member)
+            raise
         finally:
             turn.is_over = True
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from typing import Any
@@ -115,6 +116,11 @@ class _RecordedRun:
                             yield item
             except Halted:  # MagenticOne plans before it asks anybody
                 result = TaskResult(messages=seen or list(self._task))
+            except asyncio.CancelledError:  # a token would not end the wait
+                if not (self._is_team or self._chat.nested or self._options.get("cancellation_token")):
+                    with scope.inner():
+                        await scope.pace_cancellation(member)
+                raise
             with scope.inner():
                 closing = await self._end(result)
             for item in (*closing, result):

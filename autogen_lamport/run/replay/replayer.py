@@ -171,7 +171,9 @@ class Replayer(OutcomeSource):
             await self._pacer.until_cancelled(self._seconds_until(end))
 
     def _seconds_until(self, recorded: Record) -> float:
-        return float(recorded["time"] - self._recording.header["time"])
+        """From when its process opened the log, before which no timeout can have begun."""
+        resumes = [one for one in self._recording.records[: recorded["seq"]] if one["kind"] == "resume"]
+        return float(recorded["time"] - (resumes[-1] if resumes else self._recording.header)["time"])
 
     def _is_due(self, agent: str | None) -> bool:
         with self._journal as journal, journal.lock:

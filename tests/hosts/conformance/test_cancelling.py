@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support.any_host import CONVERSABLE, Helpdesk
-from support.logs import ROOT, assert_clean, command, events
+from support.any_host import AGENTCHAT, CONVERSABLE, Helpdesk
+from support.logs import ROOT, assert_clean, command, events, rechain, records
 from support.messages import calls
 from support.refunds import finish, until
 
@@ -203,3 +203,20 @@ def test_a_call_that_outlives_its_run_counts_from_the_resume_on_and_replays(mode
 
     model_server.pause, texts, limits = 2.5, ("first " * 50, "second"), lamport.Limits(tokens=50, scope="log")
     assert (finish(main()), len(model_server.bodies)) == ("tokens", 1)
+
+
+@pytest.mark.skipif(CONVERSABLE, reason="there a call runs on in a thread after a timeout")
+def test_a_replay_waits_for_a_lone_agents_timeout_but_not_for_the_day_before(model_server, log, monkeypatch):
+    async def talk(attach, seconds=0.5, error=asyncio.TimeoutError, **options):
+        desk = Helpdesk(base_url=model_server.base_url, **{"alone": True} if AGENTCHAT else {})
+        with attach(*desk.everyone, log=log, **options), pytest.raises(error):
+            await asyncio.wait_for(desk.say("Hello"), seconds)
+
+    model_server.pause = 1.5
+    lamport.attach(log=log).close()
+    finish(talk(lamport.attach, resume=True))
+    finish(talk(lamport.replay))
+    header, *rest = records(log)
+    rechain(log, [header | {"time": header["time"] - 86_400}, *rest])
+    monkeypatch.setattr("autogen_lamport.run.replay.pacing._PATIENCE", 0.1)
+    finish(talk(lamport.replay, 20, asyncio.CancelledError))
