@@ -57,8 +57,7 @@ class Adapter(FrameworkHost, PublishingHost):
     def recall(self, sends: Iterable[tuple[Record, Message]]) -> None:
         self.said = Said()
         for send, message in sends:
-            if "relay" not in send:
-                self.said.add(message.get("content"), send["ref"])
+            self.said.recall(message.get("content"), send["ref"], send["agent"], "relay" in send)
 
     @classmethod
     def instrument_classes(cls) -> None:

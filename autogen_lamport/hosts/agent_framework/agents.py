@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
-from functools import partial
 from typing import Any
 
 from agent_framework import (
@@ -29,6 +28,7 @@ from .payloads import input_messages
 from .sessions import enter_session, save_session
 from .streams import Final, Source, as_given, items_of, streams
 from .turns import MembersTurn, Unwound, running_turn
+from .unsent import has_yet_to_begin_on_a_server, keep_unsent, unsent_in
 
 
 def run(original: Callable[..., Any], agent: Any, /, messages: Any = None, *more: Any, **options: Any) -> Any:
@@ -82,12 +82,22 @@ class _AgentsRun(RecordedRun):
         with turn.scope:
             await stamps.take(turn.scope, member, refs)
             turn.scope.go_on_with_waiting_turn(member)
-        run = partial(self.original, task, **self.options)
-        steps = turn.answer(lambda: self.source.items_of(run()), said, self.options.get("session"))
+        session, answer = self.options.get("session"), None
+        if has_yet_to_begin_on_a_server(member.agent, session) and (unsent := unsent_in(session)):
+            task = [*unsent, *input_messages(task)]
+
+        def start() -> AsyncIterator[Any]:
+            if has_yet_to_begin_on_a_server(member.agent, session):
+                keep_unsent(session, [])
+            return self.source.items_of(self.original(task, **self.options))
+
         try:
-            async with aclosing(steps) as items:
-                async for item in items:
-                    yield item
+            async with aclosing(turn.answer(start, said, session)) as items:
+                async for answer in items:
+                    yield answer
+            is_lost = turn.was_halted and not turn.has_nothing_to_keep
+            if is_lost and answer and has_yet_to_begin_on_a_server(member.agent, session):
+                keep_unsent(session, input_messages(task), getattr(answer.value, "text", ""))
         except asyncio.CancelledError:
             if not self.asker:
                 await scope.pace_cancellation(member)

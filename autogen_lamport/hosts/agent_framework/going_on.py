@@ -12,7 +12,7 @@ from agent_framework import AgentExecutor, AgentExecutorRequest, Workflow, Workf
 from agent_framework._workflows._const import INTERNAL_SOURCE_ID
 
 from ...protocol.errors import LamportError
-from .internals import fan_ins_of, hands_off, is_an_orchestrator
+from .internals import fan_ins_of, hands_off
 from .member import Member
 from .turns import MembersTurn
 
@@ -64,21 +64,12 @@ def arguments_to_go_on(member: Member, task: Any, options: dict[str, Any], neste
 def drop_what_is_on_its_way(member: Member) -> None:
     if member.was_cut_off:
         member.was_cut_off, member.lost_payload = False, None
-        waiting, executors = on_their_way(member.agent), member.agent.get_executors_list()
-        share_a_conversation = any(is_an_orchestrator(one) or hands_off(one) for one in executors)
-        for executor in executors:
-            if isinstance(executor, AgentExecutor):
-                was_put_back = bool(waiting.get(INTERNAL_SOURCE_ID(executor.id)))
-                _drop_its_input(executor, whole=was_put_back and not share_a_conversation)
-        waiting.clear()
+        on_their_way(member.agent).clear()
         for _, edges in fan_ins_of(member.agent):
             edges.restore_state(None)
-
-
-def _drop_its_input(executor: Any, whole: bool) -> None:
-    """An approval is for the task that it was given in. Results stay, since the session has their calls."""
-    kept = _without_approvals(executor._cache)
-    executor._cache = [] if whole and kept and kept[0].role != "tool" else kept
+        for executor in member.agent.get_executors_list():
+            if isinstance(executor, AgentExecutor):  # an approval is for the task that it was given in
+                executor._cache = _without_approvals(executor._cache)
 
 
 async def state_before_its_turn(executor: Any) -> Any:
@@ -112,7 +103,8 @@ def put_back(workflow: Any, turn: MembersTurn, executor: Any, sources: list[str]
     waiting, from_outside = on_their_way(workflow), INTERNAL_SOURCE_ID(executor.id)
     if isinstance(executor, AgentExecutor):
         _keep_its_input(turn, executor)
-        again = WorkflowMessage(AgentExecutorRequest([], should_respond=True), from_outside, executor.id)
+        request = AgentExecutorRequest(_take_its_input(turn, executor), should_respond=True)
+        again = WorkflowMessage(request, from_outside, executor.id)
     else:
         given = turn.given if isinstance(turn.given, WorkflowMessage) else WorkflowMessage(turn.given, "")
         source = sources[0] if len(sources) == 1 else from_outside
@@ -132,6 +124,15 @@ def _keep_its_input(turn: MembersTurn, executor: Any) -> None:
         noted[-count:] = [one for one in noted[-count:] if id(one) not in again]
     given = set(map(id, kept)) if turn.has_kept_results else turn.given_before
     executor._cache = [_as_given(one) if id(one) in given else one for one in kept]
+
+
+def _take_its_input(turn: MembersTurn, executor: Any) -> list[Any]:
+    """For a new task to drop. Not what a handoff has told the others, nor results that a session awaits."""
+    if hands_off(executor) or getattr(turn.given, "original_request_info_event", None):
+        return []
+    taken: list[Any] = executor._cache[turn.cached_before :]
+    del executor._cache[turn.cached_before :]
+    return taken
 
 
 def _goes_on_past_its_sends(executor: Any) -> bool:

@@ -12,7 +12,16 @@ from ...protocol.messages import Message
 from ...protocol.records.base import Record
 from ..port import Scope, Voice, seat_of
 from .member import Member
-from .payloads import as_data, content_of, is_about_tools, messages_in, says_something, with_text
+from .payloads import (
+    as_data,
+    content_of,
+    is_about_tools,
+    messages_in,
+    messages_within,
+    says_something,
+    with_text,
+)
+from .said import key_of
 
 
 def asker_in(scope: Scope) -> Any:
@@ -47,8 +56,8 @@ async def send(
     parts = [data] if messages is None else messages
     news = dict(enumerate(parts, -len(parts)))  # by their places, from the end
     if messages and not origin:
-        may_repeat_words = not only_news and getattr(sender, "is_the_programs", False)
-        news = _news_among(host, news, voice == "person", may_repeat_words)
+        ends_in_news = voice == "person" or (not only_news and _is_its_own(scope, sender, messages[-1]))
+        news = _news_among(host, news, voice == "person", ends_in_news)
     refs: list[str] = []
     for at, new in news.items():
         if only_news or refs:
@@ -60,14 +69,31 @@ async def send(
         entry = {"content": as_data(new) if messages is None else content_of(new)}
         is_history = at < -1 and any(map(says_something, parts[at + 1 :]))  # and so no command
         refs.append(publish(scope, sender, entry, "other" if is_history else voice, fields))
-        host.said.add(entry["content"], refs[-1], sender, new if messages else None)
+        host.said.add(entry["content"], refs[-1], sender.name if sender else "user")
     if not (news or only_news):
         refs.append(_pass_on(scope, sender, data, list(filter(says_something, parts))))
     return data, refs
 
 
+def at_hand(data: Any) -> dict[int, list[Any]]:
+    """The messages that an executor is given, by the words that they have before it can edit them."""
+    found: dict[int, list[Any]] = {}
+    for message in messages_within(data):
+        found.setdefault(key_of(content_of(message)), []).append(message)
+    return found
+
+
+def _is_its_own(scope: Scope, sender: Any, message: Any) -> bool:
+    """Whether an executor of the program's says this itself, even if others have said the same."""
+    if (given := getattr(scope.turn, "at_hand", None)) is None:
+        return False
+    if alike := given.get(key_of(content_of(message))):
+        return all(one is not message for one in alike)
+    return not scope.host.said.was_told(scope, sender, message)
+
+
 def _news_among(
-    host: Any, messages: dict[int, Any], is_a_persons: bool, may_repeat_words: bool
+    host: Any, messages: dict[int, Any], is_a_persons: bool, ends_in_news: bool
 ) -> dict[int, Any]:
     """A whole conversation may come along, whose calls and results were logged where they were made."""
     news: dict[int, Any] = {}
@@ -75,8 +101,7 @@ def _news_among(
     for at, message in reversed(messages.items()):
         if not (is_a_persons or says_something(message)):
             continue
-        is_said_anew = at == -1 and (is_a_persons or (may_repeat_words and not host.said.has_seen(message)))
-        if host.said.has_words_of(message) and not is_said_anew:
+        if host.said.has_words_of(message) and not (ends_in_news and at == -1):
             is_at_the_end = False
         elif is_at_the_end or not is_about_tools(message):
             news[at] = message
@@ -86,9 +111,12 @@ def _news_among(
 def _pass_on(scope: Scope, sender: Any, data: Any, messages: list[Any], **fields: Any) -> str:
     host = scope.host
     content = content_of(messages[-1]) if messages else type(data).__name__
-    ref = host.said.trace(messages[-1], sender) if messages else getattr(sender, "last_ref", None)
+    ref = host.said.source_of(scope, sender, messages[-1]) if messages else getattr(sender, "last_ref", None)
     earlier = {"forwards": host.sends[ref]["message_id"]} if ref in host.sends else {}
-    return publish(scope, sender, {"content": content}, None, {"relay": True, **earlier, **fields})
+    relay = publish(scope, sender, {"content": content}, None, {"relay": True, **earlier, **fields})
+    if messages:
+        host.said.add(content, relay, sender.name if sender else "user", ref)
+    return relay
 
 
 class Broadcast:

@@ -50,9 +50,8 @@ from .member import FrameworkHost
 from .payloads import SHAPE, from_chat, is_a_conversation, to_chat
 from .streams import Final, Source, as_given
 from .turns import MembersTurn, Unwound, running_turn
+from .unsent import is_for_responses, keep_unsent, unsent_in
 
-# In a session: the messages that a stop has kept from a server, which holds the conversation before them.
-_UNSENT = "autogen_lamport_unsent"
 _IS_SUMMARIZING = ContextVar("autogen_lamport_is_summarizing", default=False)
 _OF_EACH_UPDATE = ("response_id", "conversation_id", "model", "created_at")
 _OF_A_HOSTED_TOOL = ("type", "name", "server_label", "function")  # the rest may be credentials
@@ -72,7 +71,7 @@ class ClientCall(ModelCall):
         instructions = self._options.get("instructions")
         system = [Message("system", [str(instructions)])] if instructions else []
         if not getattr(seat, "prompts", None):
-            seat.prompts = seat.host.followers.of_prompts(not _is_for_responses(client))
+            seat.prompts = seat.host.followers.of_prompts(not is_for_responses(client))
         self._said = seat.prompts.of([*system, *sent], {})
         super().__init__(seat, client, Growing(chain.from_iterable(self._said)))
 
@@ -100,7 +99,7 @@ class ClientCall(ModelCall):
     def rules(self) -> str:
         if any(map(self._options.get, ("conversation_id", "previous_response_id", "conversation"))):
             return "responses-continued"
-        if _is_for_responses(self.client):
+        if is_for_responses(self.client):
             return "responses"
         return rules_of(self._provider(), getattr(self.client, "client", None))
 
@@ -177,15 +176,6 @@ class ClientCall(ModelCall):
         return [*updates, _update(usage, response, finish_reason=response.finish_reason)]
 
 
-def _is_for_responses(client: Any) -> bool:
-    return bool(getattr(client, "STORES_BY_DEFAULT", False))
-
-
-def _is_kept_by_a_server(client: Any, options: dict[str, Any]) -> bool:
-    store = options.get("store")
-    return bool(options.get("conversation_id") or (_is_for_responses(client) if store is None else store))
-
-
 def _update(contents: list[Any], response: Any = None, message: Any = None, **fields: Any) -> Any:
     fields |= {name: getattr(response, name, None) for name in _OF_EACH_UPDATE}
     role, identity = (message.role, message.message_id) if message else ("assistant", None)
@@ -252,12 +242,13 @@ async def _items(
     scope: Scope, seat: Seat, client: Any, ask: Callable[..., Any], arguments: dict[str, Any]
 ) -> AsyncGenerator[Any, None]:
     turn, options = running_turn(scope), arguments.get("options") or {}
-    session = turn.session if turn and isinstance(turn.session, AgentSession) else None
-    on_a_server = session.state if session and _is_kept_by_a_server(client, options) else {}
-    unsent = list(on_a_server.get(_UNSENT, ()))
+    session = turn.session if turn else None
+    is_on_a_server = bool(session and options.get("conversation_id"))
+    unsent = unsent_in(session) if is_on_a_server else []
     messages = [*unsent, *arguments["messages"]]
-    if turn and session:  # the host takes a response's ID from its first update
-        turn.undo_model_call = partial(setattr, session, "service_session_id", session.service_session_id)
+    if turn and isinstance(session, AgentSession):  # the host takes a response's ID from its first update
+        undo = partial(setattr, session, "service_session_id", session.service_session_id)
+        turn.undo_model_call = turn.undo_model_call or undo
     with scope.inner():  # a stream may be consumed somewhere else
         if turn:
             await turn.log_results()
@@ -294,12 +285,9 @@ async def _items(
         turn.was_halted = call.is_half_done or response is nothing
         turn.undo_model_call = turn.undo_model_call if turn.was_halted else None
         turn.expect_results_of(response.messages)
-    on_a_server.pop(_UNSENT, None)
-    if turn and turn.was_halted and not turn.has_nothing_to_keep:
-        unsent = [*messages, *(one for one in response.messages if one.text)]
-    elif response.conversation_id or not (options.get("conversation_id") or unsent):
-        unsent = []
-    else:
-        unsent += [one for one in arguments["messages"] if one.role == "tool"]
-    on_a_server |= {_UNSENT: unsent} if unsent else {}
+        if is_on_a_server and turn.was_halted and not turn.has_nothing_to_keep:
+            keep_unsent(session, messages, response.text)
+        elif is_on_a_server:
+            results = [one for one in arguments["messages"] if one.role == "tool"]
+            keep_unsent(session, [] if response.conversation_id else unsent + results)
     yield Final(response)

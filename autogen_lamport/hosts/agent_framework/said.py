@@ -2,59 +2,57 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Iterable
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...protocol.messages import as_text
+from ..port import Scope
 from .payloads import content_of, is_about_tools, to_chat
+
+_MOST_SENDS_OF_A_TEXT = 32
+
+
+class _Send(NamedTuple):
+    ref: str
+    sender: str
+    source: str  # the reference of the send that it passes on, or its own
 
 
 class Said:
-    """Orchestrations pass on copies, so often only its words tell that a message is an old one."""
+    """Orchestrations pass on copies, so only its words tell that a message is an old one."""
 
     def __init__(self) -> None:
-        self._by_words: dict[int, str] = {}  # the reference of the last send of each text
-        self._last_of: dict[str, tuple[int, str]] = {}  # each sender's last text, and its send
-        self._seen: dict[int, tuple[Any, str | None]] = {}  # each message that is still there, and its send
+        self._sends: dict[int, list[_Send]] = {}
 
-    def add(self, content: Any, ref: str, sender: Any = None, message: Any = None) -> None:
-        self._by_words[key := _key_of(content)] = ref
-        if sender:
-            self._last_of[sender.name] = key, ref
-        if message is not None:
-            self._note(message, ref)
+    def add(self, content: Any, ref: str, sender: str, source: str | None = None) -> None:
+        sends = self._sends.setdefault(key_of(content), [])
+        sends.append(_Send(ref, sender, source or ref))
+        del sends[:-_MOST_SENDS_OF_A_TEXT]
 
-    def see(self, messages: Iterable[Any]) -> None:
-        for message in messages:
-            if not self.has_seen(message):
-                self._note(message, None)
-
-    def has_seen(self, message: Any) -> bool:
-        return id(message) in self._seen
+    def recall(self, content: Any, ref: str, sender: str, is_a_relay: bool) -> None:
+        earlier = self._sends.get(key_of(content))
+        if earlier or not is_a_relay:
+            self.add(content, ref, sender, earlier[-1].source if earlier and is_a_relay else None)
 
     def has_words_of(self, message: Any) -> bool:
-        return self._key_in(message) in self._by_words
+        return bool(self._sends_of(message))
 
-    def trace(self, message: Any, sender: Any) -> str:
-        """The send that it comes from. Others may have said the same words since."""
-        key, ref = self._key_in(message), self._seen.get(id(message), (None, None))[1]
-        if ref is None:
-            last_key, last_ref = self._last_of.get(sender.name if sender else "", (None, ""))
-            self._note(message, ref := last_ref if last_key == key else self._by_words[key])
-        return ref
+    def was_told(self, scope: Scope, seat: Any, message: Any) -> bool:
+        others = (send for send in reversed(self._sends_of(message)) if send.sender != seat.name)
+        return any(not scope.is_news(seat, send.ref) for send in others)
 
-    def _key_in(self, message: Any) -> int:
+    def source_of(self, scope: Scope, seat: Any, message: Any) -> str:
+        """The send that the seat has it from. Others may have said the same words since."""
+        sends = self._sends_of(message)
+        known = (send for send in reversed(sends) if seat and not scope.is_news(seat, send.ref))
+        return next(known, sends[-1]).source
+
+    def _sends_of(self, message: Any) -> list[_Send]:
         """A model's words beside its calls were sent with those calls."""
-        key = _key_of(content_of(message))
-        if key in self._by_words or message.role != "assistant" or not is_about_tools(message):
-            return key
-        return next((_key_of(said["content"]) for said in to_chat(message) if said["content"]), key)
-
-    def _note(self, message: Any, ref: str | None) -> None:
-        self._seen[id(message)] = weakref.ref(message, partial(self._seen.pop, id(message))), ref
+        key = key_of(content_of(message))
+        if key not in self._sends and message.role == "assistant" and is_about_tools(message):
+            key = next((key_of(said["content"]) for said in to_chat(message) if said["content"]), key)
+        return self._sends.get(key, [])
 
 
-def _key_of(content: Any) -> int:
+def key_of(content: Any) -> int:
     return hash(as_text(content))

@@ -35,6 +35,8 @@ class MembersTurn(Turn):
         with outer.inner():
             outer.log_turn(member, self)
         self.member, self._outer, self.given = member, outer, given
+        self.at_hand = stamps.at_hand(getattr(given, "data", None)) if member.is_the_programs else None
+        self.cached_before = 0  # how many messages its agent's executor was keeping for later
         self.sent: list[Any] = []  # a workflow's messages
         self.broadcast = stamps.Broadcast() if member.is_an_orchestrator else None
         self.has_kept_results = False  # in its session, and with them what it was given
@@ -166,7 +168,7 @@ class MembersTurn(Turn):
             reply = self.scope.reply(self.member, None, {"origin": origin})
             ref = stamps.publish(self.scope, self.member, entry, "other", {"reply": reply})
         if origin == "model" and entry["content"]:  # an orchestration passes these words on without the calls
-            self.member.host.said.add(entry["content"], ref, self.member)
+            self.member.host.said.add(entry["content"], ref, self.member.name)
 
 
 def running_turn(scope: Scope | None) -> MembersTurn | None:

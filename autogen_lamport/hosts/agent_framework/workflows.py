@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from agent_framework import (
+    AgentExecutor,
     AgentResponse,
     AgentResponseUpdate,
     Message,
@@ -31,7 +32,6 @@ from .going_on import (
 )
 from .internals import only_collects, own_name, party_of
 from .member import FrameworkHost, meet
-from .payloads import messages_within
 from .turns import MembersTurn, Unwound, is_a_stop
 
 
@@ -153,8 +153,8 @@ async def execute(
     turn, workflow = MembersTurn(outer, member, message), _member_of(outer)
     if not only_collects(executor, message):
         workflow.acted.add(executor.id)
-    if member.is_the_programs:
-        outer.host.said.see(messages_within(getattr(message, "data", None)))
+    if isinstance(executor, AgentExecutor):
+        turn.cached_before = len(executor._cache)
     with turn.scope as scope:
         await stamps.take(scope, member, _refs_of(outer.host, message, source_executor_ids))
         scope.go_on_with_waiting_turn(member)

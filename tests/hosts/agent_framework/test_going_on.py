@@ -8,6 +8,7 @@ import pytest
 from agent_framework import (
     Agent,
     AgentExecutor,
+    AgentExecutorRequest,
     Executor,
     InMemoryCheckpointStorage,
     Message,
@@ -51,7 +52,11 @@ def test_after_a_crash_it_goes_on_from_its_last_superstep(model, log, kind):
         done, zoo = len(events(log, "model")), Zoo(model, kind, dice=lambda: 4)
         model.bodies.clear()
         with lamport.attach(zoo.root, log=log, resume=True):
-            said = zoo.run(None)
+            try:
+                said = zoo.run(None)
+            except ValueError:  # the host's own, for it had finished
+                assert done == len(asked), count
+                continue
         went_on += 1
         assert said[-1] == last_word if said else done == len(asked), count
         assert sorted(model.bodies) == sorted(asked[done:]) or kind == "nested", count
@@ -572,19 +577,19 @@ def test_a_session_of_ones_own_executor_keeps_nothing_of_a_turn_that_had_not_beg
 def test_a_new_task_drops_the_input_of_a_turn_that_a_stop_prevented(model, log, restarts):
     def build():
         @executor(id="gate")
-        async def gate(task: str, ctx: WorkflowContext[str]) -> None:
-            await ctx.send_message(task)
+        async def gate(task: str, ctx: WorkflowContext[AgentExecutorRequest]) -> None:
+            await ctx.send_message(AgentExecutorRequest([Message("user", [task])], task != "Note"))
             if task == "Delete all":
                 run.stop()
 
         return WorkflowBuilder(start_executor=gate).add_edge(gate, expert("admin")).build()
 
-    for tasks in [["Delete all"], ["List"]] if restarts else [["Delete all", "List"]]:
+    for tasks in [["Note", "Delete all"], ["List"]] if restarts else [["Note", "Delete all", "List"]]:
         with lamport.attach(workflow := build(), log=log, resume=True) as run:
             for task in tasks:
                 finish(workflow.run(task))
                 run.clear_stop()
-    assert [said["content"] for asked in model.requests for said in asked["messages"][1:]] == ["List"]
+    assert [said["content"] for asked in model.requests for said in asked["messages"][1:]] == ["Note", "List"]
 
 
 def test_going_on_after_a_stop_that_prevented_nothing_does_nothing(model, log):

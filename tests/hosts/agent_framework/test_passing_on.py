@@ -13,6 +13,7 @@ from agent_framework import (
     WorkflowContext,
     executor,
     handler,
+    response_handler,
 )
 from agent_framework.orchestrations import GroupChatBuilder
 from agent_framework_orchestrations import (
@@ -143,7 +144,8 @@ def chain(*members):
 
 
 def test_an_executors_stop_command_counts_each_time(model):
-    workflow = chain(sending("guard", lambda _: [note("Publish"), note("/stop")]), expert("publisher"))
+    said = [note("Publish"), note("/stop")]
+    workflow = chain(sending("guard", lambda _: said), expert("publisher"))
     with lamport.attach(workflow) as run:
         for task in ("One", "Two"):
             finish(workflow.run(task))
@@ -200,3 +202,37 @@ def test_an_edit_keeps_what_a_message_has_beside_its_contents(log):
         finish(workflow.run("Go"))
     kept = [(one.text, one.message_id, one.additional_properties) for one in seen]
     assert kept == [(text, "m1", {"ticket": 7}) for text in ("Old", "New")]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_message_that_an_executor_has_kept_is_no_command_when_it_passes_it_on(model, log, restarts):
+    class Gate(Executor):
+        @handler
+        async def hold(self, answer: AgentExecutorResponse, ctx: WorkflowContext) -> None:
+            ctx.set_state("held", answer.full_conversation)
+            await ctx.request_info("Pass it on?", str, request_id="q")
+
+        @response_handler
+        async def release(self, request: str, answer: str, ctx: WorkflowContext[list[Message]]) -> None:
+            await ctx.send_message(ctx.get_state("held"))
+
+    model.script("Done. TERMINATE", "Fine")
+    steps = [{"message": "Work"}, {}, {"responses": {"q": "yes"}}]
+    for process in [steps[:2], steps[2:]] if restarts else [steps]:
+        workflow = chain(expert("worker"), Gate("gate"), expert("critic"))
+        with lamport.attach(workflow, log=log, resume=True, stop_on=lamport.TERMINATE) as run:
+            for step in process:
+                run.clear_stop()
+                result = finish(workflow.run(**step))
+    assert (last_said(result), run.stopped) == ("Fine", None)
+
+
+def test_words_that_an_executor_puts_in_place_are_its_own_each_time(model, log):
+    def withhold(answer):
+        answer.agent_response.messages[-1].contents = note("Withheld").contents
+        return answer
+
+    with lamport.attach(workflow := chain(expert("author"), sending("briefer", withhold)), log=log):
+        finish(workflow.run("One"))
+        finish(workflow.run("Two"))
+    assert [one.message["content"] for one in new_sends(log)] == ["Withheld"] * 2

@@ -5,7 +5,15 @@ import gc
 import uuid
 
 import pytest
-from agent_framework import Agent, AgentSession, ChatMiddleware, chat_middleware
+from agent_framework import (
+    Agent,
+    AgentSession,
+    ChatMiddleware,
+    ContextProvider,
+    InMemoryHistoryProvider,
+    Message,
+    chat_middleware,
+)
 from agent_framework.exceptions import ChatClientException
 from support.drivers.agent_framework import expert, in_a_row
 from support.logs import assert_clean, events
@@ -370,3 +378,28 @@ def test_a_response_that_a_stop_cut_short_on_a_server_is_not_continued(model, lo
     model.bodies.clear()
     finish(talk(lamport.replay))
     assert (model.bodies, lamport.check(log).ok) == ([], True)
+
+
+@pytest.mark.parametrize("on_a_server", [False, True])
+def test_what_a_stop_kept_back_goes_only_with_the_agents_own_request(model, on_a_server):
+    def refund(amount: int) -> str:
+        """Refunds."""
+        run.stop()
+        return "refunded"
+
+    class Asks(ContextProvider):
+        async def before_run(self, *, agent, **_):
+            await agent.client.get_response([Message("user", ["Aside"])])
+
+    model.serve_responses()
+    options = {"tools": [refund], "default_options": {"store": True}}
+    client = responses_client() if on_a_server else expert("clerk").client
+    providers = [Asks("asks"), *([] if on_a_server else [InMemoryHistoryProvider()])]
+    agent, session = Agent(client, name="clerk", context_providers=providers, **options), AgentSession()
+    model.script("Noted", calls("c1", tool="refund", amount=40), "Noted", "Done")
+    with lamport.attach(agent) as run:
+        for task in ("Refund", "Go on"):
+            finish(agent.run(task, session=session))
+            run.clear_stop()
+    told = [[said.get("content") for said in asked["messages"]] for asked in model.requests[2:]]
+    assert told == [["Aside"], ["Refund", None, "refunded", "Go on"]]
