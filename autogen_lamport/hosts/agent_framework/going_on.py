@@ -46,8 +46,8 @@ def workflows_within(member: Member) -> Iterator[Member]:
 def arguments_to_go_on(member: Member, task: Any, options: dict[str, Any], nested: bool) -> tuple[Any, Any]:
     """One that is nested is given again what it was given before it was cut off."""
     is_asked_for = nested or (task is None and not options.get("responses"))
-    may_go_on, member.may_go_on = member.may_go_on and not nested, False
-    if not ((member.was_cut_off or may_go_on) and is_asked_for) or options.get("checkpoint_id"):
+    asks_again, member.has_untold_requests = member.has_untold_requests and not nested, False
+    if not ((member.was_cut_off or asks_again) and is_asked_for) or options.get("checkpoint_id"):
         return task, options
     if member.lost_payload:
         raise LamportError(

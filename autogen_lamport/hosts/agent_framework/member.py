@@ -32,9 +32,7 @@ class Member(PublishingSeat):
         self.is_the_programs = is_the_programs(agent)
         self.last_ref: str | None = None  # of what it has last said or been given
         self.was_cut_off = False  # a workflow, by a stop or a crash
-        self.may_go_on = (
-            False  # with nothing on its way: after a stop, or to emit an earlier process's requests
-        )
+        self.has_untold_requests = False  # an earlier process made them, and this one has not emitted them
         self.is_set_aside = False  # while it answers a question of a pattern
         self.lost_payload: str | None = None  # the class of one that was on its way, and is not restored
         self.prompts: Dumps | None = None

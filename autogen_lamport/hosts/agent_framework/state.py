@@ -202,7 +202,7 @@ async def _load_runner(member: Member, stored: dict[str, Any], ids: dict[str, st
     await runner.context.apply_checkpoint(checkpoint)
     # By this, its `as_agent()` tells an answer from a task.
     member.agent._status = WorkflowRunState.IDLE_WITH_PENDING_REQUESTS if requests else WorkflowRunState.IDLE
-    member.may_go_on = bool(requests)
+    member.has_untold_requests = bool(requests)
     member.was_cut_off = moving["stopped"] or any(checkpoint.messages.values())
     sent = (one for batches in every_batch for batch in batches.values() for one in batch)
     member.lost_payload = next((kind for data, *_, kind in sent if type(data) is str and kind != "str"), None)

@@ -72,13 +72,13 @@ class _WorkflowsRun(RecordedRun):
         return result, event
 
     async def finish(self, scope: Scope, result: Any) -> str:
-        self.member.was_cut_off = self.was_stopped
+        # The program cannot tell whether a stop has prevented anything, and so may go on after any.
+        self.member.was_cut_off = self.was_stopped or bool(scope.stop and not self.asker)
         if self.asker and any(on_their_way(self.member.agent).values()):  # or its holder would not call again
             answered = self._requests.keys() & (self.options.get("responses") or {})
             open_requests(self.member.agent).update({key: self._requests[key] for key in answered})
         if not self.member.is_set_aside:
             await scope.save_state(self.member)
-        self.member.may_go_on = scope.stop is not None
         return "waiting" if result.get_request_info_events() else "idle"
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 from typing import Never
 
 import pytest
@@ -593,11 +594,17 @@ def test_a_new_task_drops_the_input_of_a_turn_that_a_stop_prevented(model, log, 
 
 
 def test_going_on_after_a_stop_that_prevented_nothing_does_nothing(model, log):
+    def build():
+        return WorkflowBuilder(start_executor=expert("clerk")).build()
+
     model.answer = lambda request: (run.stop(), "Done")[1]
-    with lamport.attach(workflow := WorkflowBuilder(start_executor=expert("clerk")).build(), log=log) as run:
+    with lamport.attach(workflow := build(), log=log) as run:
         assert last_said(finish(workflow.run("Go"))) == "Done"
         run.clear_stop()
+        shutil.copy(log, "copy")
         assert finish(workflow.run()).get_outputs() == []
         with pytest.raises(ValueError, match="Must provide"):  # as without the plugin
             finish(workflow.run())
+    with lamport.attach(workflow := build(), log="copy", resume=True):
+        assert finish(workflow.run()).get_outputs() == []
     assert len(model.bodies) == 1
