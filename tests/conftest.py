@@ -1,4 +1,5 @@
 import functools
+import gc
 import ssl
 from importlib.util import find_spec
 
@@ -29,6 +30,11 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """The hosts' modules are most of the heap, and going through them again and again is slow."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
