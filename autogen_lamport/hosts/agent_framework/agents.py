@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 from agent_framework import (
@@ -28,7 +29,7 @@ from .payloads import input_messages
 from .sessions import enter_session, save_session
 from .streams import Final, Source, as_given, items_of, streams
 from .turns import MembersTurn, Unwound, running_turn
-from .unsent import has_yet_to_begin_on_a_server, keep_unsent, unsent_in
+from .unsent import answer_with_unsent
 
 
 def run(original: Callable[..., Any], agent: Any, /, messages: Any = None, *more: Any, **options: Any) -> Any:
@@ -79,25 +80,18 @@ class _AgentsRun(RecordedRun):
             task = [Message("user", [message["content"]]) for _, message in waiting]
         turn = MembersTurn(scope, member, task)
         turn.has_nothing_to_keep = isinstance(self.outer.turn, MembersTurn) and not self.outer.call
+        turn.is_a_tool = getattr(self.outer.call, "runs_an_agent", False)
         with turn.scope:
             await stamps.take(turn.scope, member, refs)
             turn.scope.go_on_with_waiting_turn(member)
-        session, answer = self.options.get("session"), None
-        if has_yet_to_begin_on_a_server(member.agent, session) and (unsent := unsent_in(session)):
-            task = [*unsent, *input_messages(task)]
-
-        def start() -> AsyncIterator[Any]:
-            if has_yet_to_begin_on_a_server(member.agent, session):
-                keep_unsent(session, [])
-            return self.source.items_of(self.original(task, **self.options))
-
+        run = partial(self.original, **self.options)
+        steps = answer_with_unsent(
+            turn, task, said, self.options.get("session"), lambda given: self.source.items_of(run(given))
+        )
         try:
-            async with aclosing(turn.answer(start, said, session)) as items:
-                async for answer in items:
-                    yield answer
-            is_lost = turn.was_halted and not turn.has_nothing_to_keep
-            if is_lost and answer and has_yet_to_begin_on_a_server(member.agent, session):
-                keep_unsent(session, input_messages(task), getattr(answer.value, "text", ""))
+            async with aclosing(steps) as items:
+                async for item in items:
+                    yield item
         except asyncio.CancelledError:
             if not self.asker:
                 await scope.pace_cancellation(member)

@@ -98,12 +98,18 @@ async def undo_turn(executor: Any, before: Any) -> None:
         warnings.warn(text, RuntimeWarning, stacklevel=2)
 
 
-def put_back(workflow: Any, turn: MembersTurn, executor: Any, sources: list[str]) -> None:
+def count_what_it_keeps(workflow: Member, executor: Any) -> None:
+    """Before and after each delivery. One may wait for the executor while another's input is in its cache."""
+    if isinstance(executor, AgentExecutor) and not executor._get_execution_lock().locked():
+        workflow.kept_for_later[executor.id] = len(executor._cache)
+
+
+def put_back(workflow: Member, turn: MembersTurn, executor: Any, sources: list[str]) -> None:
     """So that the turn that a stop has cut short is taken again."""
-    waiting, from_outside = on_their_way(workflow), INTERNAL_SOURCE_ID(executor.id)
+    waiting, from_outside = on_their_way(workflow.agent), INTERNAL_SOURCE_ID(executor.id)
     if isinstance(executor, AgentExecutor):
         _keep_its_input(turn, executor)
-        request = AgentExecutorRequest(_take_its_input(turn, executor), should_respond=True)
+        request = AgentExecutorRequest(_take_its_input(workflow, turn, executor), should_respond=True)
         again = WorkflowMessage(request, from_outside, executor.id)
     else:
         given = turn.given if isinstance(turn.given, WorkflowMessage) else WorkflowMessage(turn.given, "")
@@ -126,12 +132,14 @@ def _keep_its_input(turn: MembersTurn, executor: Any) -> None:
     executor._cache = [_as_given(one) if id(one) in given else one for one in kept]
 
 
-def _take_its_input(turn: MembersTurn, executor: Any) -> list[Any]:
+def _take_its_input(workflow: Member, turn: MembersTurn, executor: Any) -> list[Any]:
     """For a new task to drop. Not what a handoff has told the others, nor results that a session awaits."""
-    if hands_off(executor) or getattr(turn.given, "original_request_info_event", None):
+    may_rewrite_it = type(executor).run is not AgentExecutor.run
+    if hands_off(executor) or may_rewrite_it or getattr(turn.given, "original_request_info_event", None):
         return []
-    taken: list[Any] = executor._cache[turn.cached_before :]
-    del executor._cache[turn.cached_before :]
+    start = workflow.kept_for_later.get(executor.id, 0)
+    taken: list[Any] = executor._cache[start:]
+    del executor._cache[start:]
     return taken
 
 

@@ -43,6 +43,7 @@ class Member(PublishingSeat):
         self.lists: dict[Owner, dict[str, StateDumps]] = {}  # the conversations in its state
         self.seen: dict[Owner, tuple[Any, Part]] = {}  # each part as it was when last read, and its dump
         self.acted: set[str] = set()  # the IDs of the executors that have done more than collect since
+        self.kept_for_later: dict[str, int] = {}  # how many messages each agent's executor has between turns
         self.unclaimed: dict[str, Any] = {}  # the logged states of sessions or executors that are not here
 
     def __deepcopy__(self, memo: object) -> Member:

@@ -243,7 +243,7 @@ async def _items(
 ) -> AsyncGenerator[Any, None]:
     turn, options = running_turn(scope), arguments.get("options") or {}
     session = turn.session if turn else None
-    is_on_a_server = bool(session and options.get("conversation_id"))
+    is_on_a_server = bool(turn and session and options.get("conversation_id") and not turn.is_a_tool)
     unsent = unsent_in(session) if is_on_a_server else []
     messages = [*unsent, *arguments["messages"]]
     if turn and isinstance(session, AgentSession):  # the host takes a response's ID from its first update

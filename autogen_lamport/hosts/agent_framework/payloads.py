@@ -125,14 +125,18 @@ def messages_in(data: Any) -> list[Any] | None:
     return []
 
 
-def messages_within(data: Any, depth: int = 3) -> list[Any]:
-    """All that an executor can pass on from it, also after a fan-in."""
-    if isinstance(data, Message):
-        return [data]
-    if isinstance(data, AgentResponse):
-        return list(data.messages)
-    parts = data if isinstance(data, list) else vars(data).values() if _is_an_envelope(data) else ()
-    return [message for part in (parts if depth else ()) for message in messages_within(part, depth - 1)]
+def messages_within(data: Any) -> list[Any]:
+    """All that an executor can pass on from it, also from a payload of the program's own."""
+    found: list[Any] = []
+
+    def collect(part: Any, path: object) -> Any:
+        if not isinstance(part, (Message, AgentResponse)):
+            return KEEP
+        found.extend(messages_in(part) or ())
+        return part
+
+    translated(data, collect)
+    return found
 
 
 def input_messages(given: Any) -> list[Any]:

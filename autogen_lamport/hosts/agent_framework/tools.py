@@ -34,7 +34,8 @@ class ToolRun(ToolCall):
     asks: Sequence[Any] = ()
 
     def __init__(self, seat: Seat, context: Any) -> None:
-        self._tool = tool = context.function
+        tool = context.function
+        self.runs_an_agent = bool(agent_behind(tool))
         arguments = as_json_text(translated(context.arguments, _as_a_number))
         super().__init__(seat, tool.name, arguments, context.metadata.get("call_id"))
         self.can_be_cut = inspect.iscoroutinefunction(
@@ -43,7 +44,7 @@ class ToolRun(ToolCall):
 
     def request(self) -> Record:
         """An agent's run is a chat of its own, so a replay runs it, and serves the calls within."""
-        return super().request() | ({"transparent": True} if agent_behind(self._tool) else {})
+        return super().request() | ({"transparent": True} if self.runs_an_agent else {})
 
     def dump(self, value: Any) -> Outcome:
         return Outcome({"content": Content.from_function_result("", result=value).result}, {})

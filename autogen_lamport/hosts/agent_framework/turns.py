@@ -36,13 +36,12 @@ class MembersTurn(Turn):
             outer.log_turn(member, self)
         self.member, self._outer, self.given = member, outer, given
         self.at_hand = stamps.at_hand(getattr(given, "data", None)) if member.is_the_programs else None
-        self.cached_before = 0  # how many messages its agent's executor was keeping for later
+        # Its session lasts for this call only, and the host may copy that one's state to its caller's.
+        self.is_a_tool = False
         self.sent: list[Any] = []  # a workflow's messages
         self.broadcast = stamps.Broadcast() if member.is_an_orchestrator else None
         self.has_kept_results = False  # in its session, and with them what it was given
-        self.given_before: set[int] = (
-            set()
-        )  # the `id` of each message that its session has from before a stop
+        self.given_before: set[int] = set()  # by `id`: the messages that its session has from before a stop
         self.has_nothing_to_keep = False  # whoever asks it would do so again, and no tool has answered yet
         self.is_running = self.was_halted = False
         self.model_calls = 0

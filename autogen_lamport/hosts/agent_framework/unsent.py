@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from contextlib import aclosing
 from typing import Any
 
 from agent_framework import Agent, AgentSession, HistoryProvider, Message
+
+from .payloads import input_messages
+from .streams import Final
+from .turns import MembersTurn
 
 _UNSENT = "autogen_lamport_unsent"
 
@@ -25,8 +30,28 @@ def keep_unsent(session: Any, messages: Sequence[Any], half_an_answer: str = "")
         session.state[_UNSENT] = kept
 
 
-def has_yet_to_begin_on_a_server(agent: Any, session: Any) -> bool:
-    """Its first model call cannot be told from a provider's own, so the agent's `run` stands in for that."""
+async def answer_with_unsent(
+    turn: MembersTurn, task: Any, said: list[Any], session: Any, run: Callable[[Any], AsyncIterator[Any]]
+) -> AsyncGenerator[Any, None]:
+    """A session's first model call cannot be told from a provider's own, so the turn stands in for it."""
+    is_first = not turn.is_a_tool and _has_yet_to_begin_on_a_server(turn.agent, session)
+    unsent, last = unsent_in(session) if is_first else [], None
+    if unsent:
+        task = [*unsent, *input_messages(task)]
+        keep_unsent(session, [])
+    try:
+        async with aclosing(turn.answer(lambda: run(task), said, session)) as items:
+            async for last in items:
+                yield last
+    finally:
+        if is_first and not session.service_session_id:
+            if turn.was_halted and not turn.has_nothing_to_keep and isinstance(last, Final):
+                keep_unsent(session, input_messages(task), getattr(last.value, "text", ""))
+            elif not isinstance(last, Final) or turn.was_halted:
+                keep_unsent(session, unsent)
+
+
+def _has_yet_to_begin_on_a_server(agent: Any, session: Any) -> bool:
     if not (isinstance(agent, Agent) and isinstance(session, AgentSession)) or session.service_session_id:
         return False
     is_kept_here = any(

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 from agent_framework import (
-    AgentExecutor,
     AgentResponse,
     AgentResponseUpdate,
     Message,
@@ -24,6 +23,7 @@ from . import messages as stamps
 from .chats import RecordedRun
 from .going_on import (
     arguments_to_go_on,
+    count_what_it_keeps,
     on_their_way,
     open_requests,
     put_back,
@@ -153,8 +153,7 @@ async def execute(
     turn, workflow = MembersTurn(outer, member, message), _member_of(outer)
     if not only_collects(executor, message):
         workflow.acted.add(executor.id)
-    if isinstance(executor, AgentExecutor):
-        turn.cached_before = len(executor._cache)
+    count_what_it_keeps(workflow, executor)
     with turn.scope as scope:
         await stamps.take(scope, member, _refs_of(outer.host, message, source_executor_ids))
         scope.go_on_with_waiting_turn(member)
@@ -175,9 +174,10 @@ async def execute(
                 scope.cancel_if_stopped("delivery", member)
             if before is not None:
                 await undo_turn(executor, before)
-            put_back(workflow.agent, turn, executor, source_executor_ids)
+            put_back(workflow, turn, executor, source_executor_ids)
         finally:
             turn.is_over = True
+            count_what_it_keeps(workflow, executor)
             await scope.pace_cancellation(member)
 
 

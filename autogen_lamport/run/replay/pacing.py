@@ -43,8 +43,10 @@ class Pacer:
         task = asyncio.current_task()
         if task in self._cancelled or getattr(task, "cancelling", int)():
             return  # it is on its way out already
-        self._cancelled.add(task)
+        if not hasattr(task, "cancelling"):  # on Python 3.10, where a timeout has a task of its own
+            self._cancelled.add(task)
         await asyncio.sleep(recorded_seconds + _PATIENCE)
+        self._cancelled.add(task)
         raise asyncio.CancelledError  # whatever cancelled it then has not come
 
     def _polls(self, ready: Callable[[], bool], recorded_seconds: float = 0.0) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import itertools
 import json
 import shutil
-from typing import Never
+from typing import Any, Never
 
 import pytest
 from agent_framework import (
@@ -608,3 +608,44 @@ def test_going_on_after_a_stop_that_prevented_nothing_does_nothing(model, log):
     with lamport.attach(workflow := build(), log="copy", resume=True):
         assert finish(workflow.run()).get_outputs() == []
     assert len(model.bodies) == 1
+
+
+@pytest.mark.parametrize("task", [None, "New"])
+def test_each_of_two_deliveries_to_one_agent_waits_by_itself_and_replays(model, log, task):
+    def talk(attach):
+        ann, bob, last, first = map(expert, ("ann", "bob", "last", "first"))
+        builder = WorkflowBuilder(start_executor=first).add_fan_out_edges(first, [ann, bob])
+        with attach(workflow := builder.add_edge(ann, last).add_edge(bob, last).build(), log=log) as run:
+            runs.append(run)
+            finish(workflow.run("Old", stream=True).get_final_response())
+            run.clear_stop()
+            finish(workflow.run(task))
+
+    def answer(request):
+        if len(model.bodies) == 4:
+            runs[0].stop(cancel=True)
+        return "Said"
+
+    runs, model.answer = [], answer
+    talk(lamport.attach)
+    *_, one, two = ([said["content"] for said in asked["messages"][1:]] for asked in model.requests)
+    given = [task or "Old", "Said", "Said"]
+    assert (one, two) == (given, [*given, "Said", *given])
+    talk(lamport.replay)
+
+
+def test_a_subclass_does_not_rewrite_its_input_again_after_a_stop(model):
+    class Tagging(AgentExecutor):
+        @handler
+        async def run(self, request: AgentExecutorRequest, ctx: WorkflowContext[Any, Any]) -> None:
+            tagged = [Message("user", [f"Q: {one.text}"]) for one in request.messages]
+            await super().run(AgentExecutorRequest(tagged), ctx)
+
+    model.answer = lambda request: (len(model.bodies) == 1 and run.stop(cancel=True), "Said")[1]
+    with lamport.attach(workflow := WorkflowBuilder(start_executor=Tagging(expert("ann"))).build()) as run:
+        finish(
+            workflow.run(AgentExecutorRequest([Message("user", ["Why?"])]), stream=True).get_final_response()
+        )
+        run.clear_stop()
+        finish(workflow.run())
+    assert [said["content"] for said in model.requests[1]["messages"][1:]] == ["Q: Why?"]

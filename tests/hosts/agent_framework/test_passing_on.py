@@ -227,6 +227,14 @@ def test_a_message_that_an_executor_has_kept_is_no_command_when_it_passes_it_on(
     assert (last_said(result), run.stopped) == ("Fine", None)
 
 
+def test_messages_that_it_takes_out_of_a_payload_are_no_words_of_its_own(model, log):
+    pack = sending("packer", lambda answer: {"said": answer.full_conversation})
+    workflow = chain(expert("author"), pack, sending("briefer", lambda box: box["said"]), expert("critic"))
+    with lamport.attach(workflow, log=log):
+        finish(workflow.run("Write"))
+    assert (new_sends(log), len(model.bodies)) == ([], 2)
+
+
 def test_words_that_an_executor_puts_in_place_are_its_own_each_time(model, log):
     def withhold(answer):
         answer.agent_response.messages[-1].contents = note("Withheld").contents

@@ -403,3 +403,39 @@ def test_what_a_stop_kept_back_goes_only_with_the_agents_own_request(model, on_a
             run.clear_stop()
     told = [[said.get("content") for said in asked["messages"]] for asked in model.requests[2:]]
     assert told == [["Aside"], ["Refund", None, "refunded", "Go on"]]
+
+
+def test_a_first_task_that_a_stop_kept_back_outlasts_a_request_that_fails(model):
+    def answer(request):
+        if len(model.bodies) == 1:
+            run.stop(cancel=True)
+        return 400 if len(model.bodies) == 2 else "Said"
+
+    model.answer, session = answer, AgentSession()
+    model.serve_responses()
+    with lamport.attach(agent := Agent(responses_client(), name="clerk")) as run:
+        finish(agent.run("Write", session=session, stream=True).get_final_response())
+        run.clear_stop()
+        with pytest.raises(Exception, match="400"):
+            finish(agent.run("Go on", session=session))
+        finish(agent.run("Go on", session=session))
+    assert ([said["content"] for said in model.requests[-1]["messages"]], session.state) == (
+        ["Write", "Go on"],
+        {},
+    )
+
+
+def test_an_agent_that_is_a_tool_leaves_nothing_unsent_in_its_callers_session(model):
+    def answer(request):
+        if len(model.bodies) == 2:
+            run.stop(cancel=True)
+        return calls("c1", tool="helper", task="Look") if len(model.bodies) == 1 else "Said"
+
+    model.answer, session = answer, AgentSession()
+    model.serve_responses()
+    helper = Agent(responses_client(), name="helper").as_tool(propagate_session=True)
+    with lamport.attach(agent := Agent(responses_client(), name="boss", tools=[helper])) as run:
+        finish(agent.run("Write", session=session))
+        run.clear_stop()
+        finish(agent.run("Go on", session=session))
+    assert [said["role"] for said in model.requests[-1]["messages"]] == ["user", "assistant", "tool", "user"]

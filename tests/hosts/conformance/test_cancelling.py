@@ -220,3 +220,20 @@ def test_a_replay_waits_for_a_lone_agents_timeout_but_not_for_the_day_before(mod
     rechain(log, [header | {"time": header["time"] - 86_400}, *rest])
     monkeypatch.setattr("autogen_lamport.run.replay.pacing._PATIENCE", 0.1)
     finish(talk(lamport.replay, 20, asyncio.CancelledError))
+
+
+@pytest.mark.skipif(
+    CONVERSABLE or sys.version_info < (3, 11), reason="a timeout must end a call in its own task"
+)
+def test_each_timeout_of_one_task_replays(model_server, log):
+    async def talk(attach):
+        desk = Helpdesk(base_url=model_server.base_url, **{"alone": True} if AGENTCHAT else {})
+        with attach(*desk.everyone, log=log):
+            for text in ("Hello", "Hello?"):
+                with pytest.raises(TimeoutError):
+                    async with asyncio.timeout(0.5):
+                        await desk.say(text)
+
+    model_server.pause = 1.5
+    finish(talk(lamport.attach))
+    finish(talk(lamport.replay))
