@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -33,9 +35,11 @@ class Scope(DirectMessages, PublishedMessages, Asking):
         """Async code awaits this before each step that ticks a clock, so that a replay keeps its order."""
         await self.recorder.outcomes.a_wait(seat.name if seat else None)
 
-    async def pace_cancellation(self, seat: Seat) -> None:
+    async def pace_cancellation(self, seat: Seat, error: BaseException | None = None) -> None:
         """And this on leaving a turn, which the program's own timeout may have cut off."""
-        await self.recorder.outcomes.a_wait_for_cancellation(seat.name)
+        # Before 3.11 a task cannot say that it is being cancelled. A recorded error is of a subclass.
+        if sys.version_info >= (3, 11) or type(error) is not asyncio.CancelledError:
+            await self.recorder.outcomes.a_wait_for_cancellation(seat.name)
 
     def outermost(self) -> AbstractContextManager[None]:
         """Around a chat or a turn. It may end that early and silently, where a recorded crash did."""

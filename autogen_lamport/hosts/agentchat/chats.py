@@ -116,10 +116,10 @@ class _RecordedRun:
                             yield item
             except Halted:  # MagenticOne plans before it asks anybody
                 result = TaskResult(messages=seen or list(self._task))
-            except asyncio.CancelledError:  # a token would not end the wait
+            except asyncio.CancelledError as error:  # a token would not end the wait
                 if not (self._is_team or self._chat.nested or self._options.get("cancellation_token")):
                     with scope.inner():
-                        await scope.pace_cancellation(member)
+                        await scope.pace_cancellation(member, error)
                 raise
             with scope.inner():
                 closing = await self._end(result)
