@@ -67,6 +67,7 @@ async def test_a_duplicate_gets_the_stored_reply_within_the_window_and_is_never_
         await far.endpoint("b").handle("once", runs)
         wire = tap_wire(near)
         await near.endpoint("a").request("b", "once", 1)
+        await far.drain()  # the reply may come before its request is acknowledged
         for pause in (0, 1.6):
             await asyncio.sleep(pause)
             await inject(near, "b", wire[0])
