@@ -185,8 +185,11 @@ def test_the_time_axis_has_a_bar_for_each_call_as_long_as_it_took(view, model, l
 
 def test_parallel_calls_each_have_a_bar_of_their_own(view, log):
     async def wait(a: int, b: int) -> str:
+        begun.append(a)
+        await refunds.until(lambda: len(begun) == 8)
         await asyncio.sleep(0.1)
 
+    begun = []
     user, caller = agent("user", function_map={"add": wait}), scripted("caller", calls(*"abcdefgh"))
     with lamport.attach(user, caller, log=log), ThreadPoolExecutor() as pool:
         pool.submit(asyncio.run, user.a_initiate_chat(caller, message="Go.")).result()
