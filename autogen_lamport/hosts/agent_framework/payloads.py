@@ -219,7 +219,8 @@ def with_text(data: Any, text: str, at: int = -1) -> Any:
     if isinstance(data, str):
         return text
     if isinstance(data, Message):
-        (changed := copy.copy(data)).contents, changed.raw_representation = [Content.from_text(text)], None
+        changed = copy.copy(data)
+        changed.contents, changed.raw_representation = [Content.from_text(text)], None
         return changed
     if isinstance(data, list) and len(data) >= -at and (new := with_text(data[at], text)) is not None:
         return [*data[:at], new, *data[at:][1:]]

@@ -45,10 +45,11 @@ async def answer_with_unsent(
                 yield last
     finally:
         if is_first and not session.service_session_id:
-            if turn.was_halted and not turn.has_nothing_to_keep and isinstance(last, Final):
-                keep_unsent(session, input_messages(task), getattr(last.value, "text", ""))
-            elif not isinstance(last, Final) or turn.was_halted:
+            is_asked_again = turn.was_halted and turn.has_nothing_to_keep
+            if is_asked_again or not isinstance(last, Final):
                 keep_unsent(session, unsent)
+            elif turn.was_halted:
+                keep_unsent(session, input_messages(task), getattr(last.value, "text", ""))
 
 
 def _has_yet_to_begin_on_a_server(agent: Any, session: Any) -> bool:
