@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+from ...protocol.errors import LamportError
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
 from ..port import Scope, Voice, seat_of
@@ -64,7 +65,12 @@ async def send(
             await scope.pace(sender)
         fields: Record = {"reply": scope.reply(sender, None, {"origin": origin})} if origin else {}
         text = scope.replacement_for(sender.name if sender else "user")
-        if text is not None and (replaced := with_text(data, text, at)) is not None:
+        if text is not None:
+            if (replaced := with_text(data, text, at)) is None:
+                raise LamportError(
+                    f"cannot edit this message: it is a {type(data).__name__} of the program's own data, "
+                    "with no place for a text. Change it in the program, and go live before it"
+                )
             data, new, fields["edited"] = replaced, with_text(new, text), True
         entry = {"content": as_data(new) if messages is None else content_of(new)}
         is_history = at < -1 and any(map(says_something, parts[at + 1 :]))  # and so no command

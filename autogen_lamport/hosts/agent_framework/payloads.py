@@ -218,22 +218,31 @@ def with_text(data: Any, text: str, at: int = -1) -> Any:
     """The same kind of payload, whose message `at` says this instead. None if it has no such place."""
     if isinstance(data, str):
         return text
+    if isinstance(data, Content):
+        return Content.from_text(text)
     if isinstance(data, Message):
         changed = copy.copy(data)
         changed.contents, changed.raw_representation = [Content.from_text(text)], None
         return changed
-    if isinstance(data, list) and len(data) >= -at and (new := with_text(data[at], text)) is not None:
-        return [*data[:at], new, *data[at:][1:]]
+    if is_a_conversation(data):
+        return _with_text_at(data, text, at)
+    if type(data) in (list, tuple):  # the log has it as one message, so the text becomes its only part
+        new = with_text(data[-1], text) if data else None
+        return None if new is None else type(data)([new])
     if _is_an_envelope(data) and (said := messages_in(data)):  # an answer is in its conversation too
         changed = copy.copy(data)
         for name, part in vars(data).items():
             if (place := _place_of(said[at], messages_in(part) or [])) is not None:
                 vars(changed)[name] = with_text(part, text, place)
         return changed
-    if getattr(data, "messages", None):
-        (changed := copy.copy(data)).messages = with_text(list(data.messages), text, at)
+    if isinstance(data, AgentResponse) and data.messages:
+        (changed := copy.copy(data)).messages = _with_text_at(data.messages, text, at)
         return changed
     return None
+
+
+def _with_text_at(messages: list[Any], text: str, at: int) -> list[Any]:
+    return [*messages[:at], with_text(messages[at], text), *messages[at:][1:]]
 
 
 def _place_of(message: Any, messages: list[Any]) -> int | None:

@@ -7,6 +7,7 @@ from agent_framework import (
     AgentExecutorRequest,
     AgentExecutorResponse,
     AgentResponse,
+    Content,
     Executor,
     Message,
     WorkflowBuilder,
@@ -244,3 +245,41 @@ def test_words_that_an_executor_puts_in_place_are_its_own_each_time(model, log):
         finish(workflow.run("One"))
         finish(workflow.run("Two"))
     assert [one.message["content"] for one in new_sends(log)] == ["Withheld"] * 2
+
+
+def plain(got):
+    if isinstance(got, (list, tuple)):
+        return type(got)(map(plain, got))
+    return getattr(got, "text", got)
+
+
+def read_by_an_executor(payload, how, **options):
+    seen = []
+    reader = sending("reader", lambda got: str(seen.append(plain(got))))
+    with how(workflow := chain(sending("briefer", lambda _: payload), reader), **options):
+        finish(workflow.run("Go"))
+    return seen
+
+
+PAYLOADS = {
+    "a content": (Content.from_text("Old"), "New", "New"),
+    "texts": (["Older", "Old"], "New", ["New"]),
+    "a tuple of texts": (("Older", "Old"), "New", ("New",)),
+    "a tuple of messages": ((note("Older"), note("Old")), "New", ("New",)),
+    "contents": ([Content.from_text("Older"), Content.from_text("Old")], "New", ["New"]),
+    "a response": (AgentResponse(messages=[note("Old")]), "New", "New"),
+}
+
+
+@pytest.mark.parametrize(("payload", "text", "read"), PAYLOADS.values(), ids=PAYLOADS)
+def test_an_edit_reaches_the_reader_of_any_payload_with_a_text(log, payload, text, read):
+    read_by_an_executor(payload, lamport.attach, log=log)
+    edit = {new_sends(log)[0].seq: text}
+    assert read_by_an_executor(payload, lamport.replay, log=log, edit=edit, out="fork") == [read]
+    assert read_by_an_executor(payload, lamport.replay, log="fork") == [read]
+
+
+def test_an_edit_of_a_payload_without_a_text_says_so(log):
+    read_by_an_executor([1, 2], lamport.attach, log=log)
+    with pytest.raises(lamport.LamportError, match="a list of the program's own data, with no place for"):
+        read_by_an_executor([1, 2], lamport.replay, log=log, edit={new_sends(log)[0].seq: "New"})
