@@ -66,10 +66,22 @@ class DirectMessages(Place):
             if addressee:
                 seat.in_flight.append(sent := Sent(record, message, entry, recipient, len(history)))
             if self.recorder.resumption:
-                self.recorder.resumption.tools.sent(seat.name, entry)
+                self.recorder.resumption.follow_send(record, entry)
             if voice:
                 self.recorder.stop_signal.observe_message(seat.name, entry, voice, self.chat_id, peer)
             return sent
+
+    def may_finish_call(self, manager: DirectSeat, message: Message, executor: str) -> bool:
+        """Whether the executor is to speak, since an earlier process left this message's calls open.
+
+        Earlier releases went on with the group's own choice.
+        """
+        resumption, keys = self.recorder.resumption, {key for key, _ in tool_parts(message).calls}
+        if not (resumption and keys and keys <= resumption.calls_left_open):
+            return False
+        with self.journal as journal, journal.lock:
+            recorded = self.recorder.outcomes.recorded_next(manager.name, self.chat_id)
+        return not recorded or recorded.get("peer") == executor
 
     def follow_group(self, manager: DirectSeat, messages: list[Any]) -> None:
         """Logs what has changed in the messages of its group."""

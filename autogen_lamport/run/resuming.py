@@ -14,7 +14,7 @@ from ..log.rebuilding import HistoryBook, HistoryKey
 from ..log.signing import Verifier
 from ..log.sinks import FileSink
 from ..protocol.errors import LamportError, LogError, LogInUse
-from ..protocol.messages import Message
+from ..protocol.messages import CallKey, Message, tool_parts
 from ..protocol.records.base import Record, outline
 from ..protocol.rules.approvals import Request
 from ..protocol.rules.sessions import Session, Sessions
@@ -59,6 +59,8 @@ class Resumption:
         self.top_level: set[str] = set()  # those who had a chat of their own, as against one within another
         self.client_states: dict[str, Record] = {}  # what each agent's calls have changed in its client
         self.tools = UnansweredTools()
+        self.calls_left_open: set[CallKey] = set()  # in any history, by the last process that had a chat
+        self.restoring_sends: set[int] = set()  # this process's, of messages that the program has loaded
         self.broadcasts: dict[tuple[str, str], Broadcast] = {}  # by chat and receiver
         self.verdicts = [record for record in records if record["kind"] == "arbitration"]
         self.finished_calls = FinishedCalls()
@@ -83,6 +85,19 @@ class Resumption:
         except ValueError as error:
             raise LogError(f"cannot resume {source}: {error}") from None
         self.tools.end_process()
+        self._note_calls_left_open()
+
+    def _note_calls_left_open(self) -> None:
+        last = [history[-1] for history in self._histories.values() if history]
+        self.calls_left_open |= {key for message in last for key, _ in tool_parts(message).calls}
+
+    def follow_send(self, send: Record, message: Message) -> None:
+        """One of this process. What it loads may lack a result that a crash caught in mid-broadcast."""
+        self.tools.sent(send["agent"], message)
+        if "restored" in send:
+            self.restoring_sends.add(send["seq"])
+            keys = {key for key, _ in tool_parts(message).calls} & self.calls_left_open
+            self.tools.take_back({key.id for key in keys})
 
     def add(self, record: Record) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
@@ -113,10 +128,12 @@ class Resumption:
                 self.client_states.setdefault(record["agent"], {}).update(state)
         elif kind == "resume":
             self._is_completing = True
+            self._note_calls_left_open()
         elif kind == "chat_start" and self._is_completing:
             self._is_completing = False
             self._last_ticks.clear()
             self.broadcasts.clear()
+            self.calls_left_open.clear()
         elif kind == "history" and record.get("group"):
             for (_, receiver), broadcast in self.broadcasts.items():
                 broadcast.in_group |= receiver == record["owner"]

@@ -69,6 +69,7 @@ class UnansweredTools:
         self._around: dict[int | None, int | None] = {}  # what each request for approval is within
         self._outermost: dict[str | None, str | None] = {}  # the chat around each that is within another
         self._recipients: dict[str | None, str] = {}  # of the open chats
+        self._last_sent: dict[str, list[_Start]] = {}  # by open chat, until somebody has replied to them
 
     def add(
         self,
@@ -101,7 +102,9 @@ class UnansweredTools:
         elif kind == "send" and self._unanswered and "body" in record and record.get("via") != "publish":
             self._forget_nested(lambda start: start.outermost_chat == chat_id)  # their turn has answered
             self.sent(record["agent"], bodies.message(record), chat_id, question)
-        elif kind == "reply" and chat_id is None and self._unanswered:
+        elif kind == "reply" and chat_id:
+            self._last_sent.pop(chat_id, None)
+        elif kind == "reply" and self._unanswered:
             # The program itself has taken the results.
             finished = [start.call for start in starts if start.outcome]
             for call in finished if not _ends_in_a_call(book, record["agent"]) else ():
@@ -158,6 +161,7 @@ class UnansweredTools:
         """A result that no history waits for has gone to whatever code called the tool."""
         self._outermost.pop(end["chat_id"], None)
         self._recipients.pop(end["chat_id"], None)
+        self._last_sent.pop(end["chat_id"], None)
         for start in list(self._unanswered.values()):
             if start.open_chat == end["chat_id"]:
                 start.open_chat = None
@@ -172,7 +176,7 @@ class UnansweredTools:
         self, agent: str, message: Message, chat_id: str | None = None, question: Question | None = None
     ) -> None:
         """A call is dealt with only once its result has been sent, in a chat that a resume goes on with."""
-        results = tool_parts(message).results
+        results, sent = tool_parts(message).results, []
         for start in [one for one in self._unanswered.values() if not (one.begins_anew and one.outcome)]:
             call = start.call
             is_answered = start.is_at_hand_in(chat_id, question) and any(
@@ -184,6 +188,17 @@ class UnansweredTools:
             has_ended = start.got_the_error if start.begins_anew else not start.is_running
             if is_answered or (start.is_code and has_ended and call.agent == agent):
                 self.forget(call)
+                sent.append(start)
+        if chat_id and sent:
+            self._last_sent[chat_id] = sent
+
+    def take_back(self, call_ids: Container[str | None]) -> None:
+        """Their results were sent, but these calls are open again."""
+        for chat_id, starts in list(self._last_sent.items()):
+            if any(start.call.call_id in call_ids for start in starts):
+                for start in self._last_sent.pop(chat_id):
+                    start.open_chat = None
+                    self._unanswered[start.call.seq] = start
 
     @property
     def interrupted(self) -> list[InterruptedCall]:

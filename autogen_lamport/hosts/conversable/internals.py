@@ -79,6 +79,11 @@ def group_of(agent: Agent) -> Any:
     return group if group is not None and isinstance(agent, GroupChatManager) else None
 
 
+def tool_executor_of(group: Any) -> Agent | None:
+    """The one that runs all the tools of a handoff pattern."""
+    return next((agent for agent in group.agents if agent.name == "_Group_Tool_Executor"), None)
+
+
 def members_of(agent: Agent) -> Sequence[Agent]:
     group = group_of(agent)
     return group.agents if group else ()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..port import Halted, Outcome, Prompt, own_name, scope_in
-from .internals import Agent, GroupChat, NoEligibleSpeaker
+from .internals import Agent, GroupChat, NoEligibleSpeaker, tool_executor_of
 from .member import Member
 
 
@@ -34,10 +34,17 @@ class _Selection:
         return speaker
 
     def chosen(self, speaker: Agent | None) -> Agent | None:
-        logged = self._log(speaker)
+        logged = self._log(self._executor_of_open_call() or speaker)
         if logged is None and speaker is not None:
             raise NoEligibleSpeaker("No speaker was selected in the recording.")
         return logged
+
+    def _executor_of_open_call(self) -> Agent | None:
+        """A handoff pattern begins with its initial agent, even where its messages end in a call."""
+        executor, messages = tool_executor_of(self._group), self._group.messages
+        if not (executor and messages and (seat := self._manager.host.seat(executor))):
+            return None
+        return executor if self._scope.may_finish_call(self._manager, messages[-1], seat.name) else None
 
     def _log(self, speaker: Agent | None) -> Agent | None:
         by_chance = self._dice is not None and self._dice != random.getstate()

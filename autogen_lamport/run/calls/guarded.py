@@ -16,6 +16,7 @@ from ..approvals import is_guarded, misspelling_of
 from ..approvers import ask_approver
 from ..outcomes import Outcome
 from ..publishing import PublishingHost
+from ..resuming import Resumption
 from ..stops import Halted, Stop
 from ..unanswered_tools import InterruptedCall
 from .call import Call, Wait
@@ -119,11 +120,17 @@ class GuardedCall(Call):
             return earlier
         if self._is_nested and resumption.tools.begins_anew(earlier):
             return earlier
-        # Elsewhere it may make the same call, under the same ID, anew.
-        made = [call for call in journal.rules.tool_calls.all_open() if call.key.id == self.call_id]
-        return (
-            None if any(call.made.clock and call.made.seq > resumption.last_seq for call in made) else earlier
-        )
+        return None if self._is_made_anew(resumption) else earlier
+
+    def _is_made_anew(self, resumption: Resumption) -> bool:
+        """Under the same ID. Earlier releases took a call in a history that was loaded for that too."""
+        calls = self._recorder.journal.rules.tool_calls.all_open()
+        made = {call.made.seq for call in calls if call.key.id == self.call_id and call.made.clock}
+        anew = {seq for seq in made if seq > resumption.last_seq}
+        if not (anew and anew <= resumption.restoring_sends):
+            return bool(anew)
+        recorded = self._recorder.outcomes.recorded_next(self.seat.name, self.scope.chat_id)
+        return recorded is not None and not recorded.get("not_run")
 
     def _cleared(self) -> Generator[Wait, None, None]:
         recorder = self._recorder
