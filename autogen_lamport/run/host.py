@@ -95,6 +95,8 @@ class Host:
     seat_class: ClassVar[type[Seat]] = Seat
     # Whether its chats lie within another host's call, and the other way round. Older recordings have not.
     joins_other_hosts: ClassVar[bool] = False
+    # Whether to cancel its caller's task cancels each turn and call. A replay can then wait for that in them.
+    passes_cancellation_on: ClassVar[bool] = False
 
     @staticmethod
     def agents_in(given: object, /) -> list[tuple[Any, Any]]:

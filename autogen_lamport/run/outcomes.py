@@ -113,6 +113,12 @@ class OutcomeSource:
     async def a_wait_for_cancellation(self, agent: str) -> None:
         """Where a timeout cut the recorded chat off here, waits for the program's timeout to do so again."""
 
+    async def a_wait_if_cut_off(self, agent: str | None) -> None:
+        """The same before a step, if the recorded turn or chat was cancelled with none left."""
+
+    async def a_wait_if_cancelled(self, call: Record) -> None:
+        """And the same within a served call."""
+
     def stop_for(self, what: str, agent: str, chat_id: str | None, current: Stop | None) -> Stop | None:
         return current
 

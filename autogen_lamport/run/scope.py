@@ -33,10 +33,17 @@ class Scope(DirectMessages, PublishedMessages, Asking):
 
     async def pace(self, seat: Seat | None = None) -> None:
         """Async code awaits this before each step that ticks a clock, so that a replay keeps its order."""
-        await self.recorder.outcomes.a_wait(seat.name if seat else None)
+        if self.recorder.outcomes.paces:
+            await self.pace_cut_off(seat)
+            await self.recorder.outcomes.a_wait(seat.name if seat else None)
+
+    async def pace_cut_off(self, seat: Seat | None) -> None:
+        """And this before a turn or a chat begins, and before a chat ends."""
+        if self.host.passes_cancellation_on:
+            await self.recorder.outcomes.a_wait_if_cut_off(seat.name if seat else None)
 
     async def pace_cancellation(self, seat: Seat, error: BaseException | None = None) -> None:
-        """And this on leaving a turn, which the program's own timeout may have cut off."""
+        """On leaving a turn that the program's timeout may have cut off, unless the host passes that on."""
         # Before 3.11 a task cannot say that it is being cancelled. A recorded error is of a subclass.
         if sys.version_info >= (3, 11) or type(error) is not asyncio.CancelledError:
             await self.recorder.outcomes.a_wait_for_cancellation(seat.name)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from functools import partial
@@ -92,10 +91,6 @@ class _AgentsRun(RecordedRun):
             async with aclosing(steps) as items:
                 async for item in items:
                     yield item
-        except asyncio.CancelledError:
-            if not self.asker:
-                await scope.pace_cancellation(member)
-            raise
         finally:
             turn.is_over = True
 

@@ -74,7 +74,7 @@ class RecordedRun(ABC):
     async def items(self) -> AsyncGenerator[Any, None]:
         result = self.nothing()  # where a recorded crash cuts it off
         with self.outer.outermost():
-            scope = self._begin()
+            scope = await self._begin()
             try:
                 async with aclosing(steps_of(lambda: self.steps(scope), scope.inner)) as items:
                     async for item in items:
@@ -103,9 +103,10 @@ class RecordedRun(ABC):
     def _answers_among(self, last_words: dict[str, str]) -> list[str]:
         return [last_words[name] for name in sorted(last_words) if name != self.asker.name]
 
-    def _begin(self) -> Scope:
+    async def _begin(self) -> Scope:
         said = messages_in(self.task) or input_messages(self.task)
         with self.outer.inner():
+            await self.outer.pace_cut_off(self.member)
             names = self.asker.name if self.asker else self.member.host.mention("user"), self.member.name
             return self.outer.begin_chat(
                 names, self.member.agent, None, map(content_of, said) if said else [self.task]
@@ -121,5 +122,6 @@ class RecordedRun(ABC):
             await scope.pace(self.member)
             stamps.publish(scope, self.member, {"content": text}, "other", {"after": True})
             result, *updates = self.with_closing_reply(result, text)
+        await scope.pace_cut_off(self.member)
         scope.end_chat(await self.finish(scope, result))
         return result, updates

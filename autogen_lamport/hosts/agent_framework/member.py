@@ -55,7 +55,7 @@ class FrameworkHost(Host):
 
     name = "agent_framework"
     seat_class = Member
-    joins_other_hosts = True
+    joins_other_hosts = passes_cancellation_on = True
 
     @staticmethod
     def why_not_shared(party: Any) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 import weakref
 from collections.abc import Callable, Sequence
@@ -101,6 +102,10 @@ class Tools(FunctionMiddleware):  # type: ignore[misc]
             context.result = await call.a_perform(run)
         except UserInputRequiredException as error:
             vars(error).setdefault("contents", call.asks)  # a recorded error has only its text
+            raise
+        except asyncio.CancelledError:
+            if turn:
+                turn.has_a_cancelled_tool = True
             raise
 
 

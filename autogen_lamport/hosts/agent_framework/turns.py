@@ -43,7 +43,7 @@ class MembersTurn(Turn):
         self.has_kept_results = False  # in its session, and with them what it was given
         self.given_before: set[int] = set()  # by `id`: the messages that its session has from before a stop
         self.has_nothing_to_keep = False  # whoever asks it would do so again, and no tool has answered yet
-        self.is_running = self.was_halted = False
+        self.is_running = self.was_halted = self.has_a_cancelled_tool = False
         self.model_calls = 0
         self.undo_model_call: Callable[[], None] | None = None  # while one has not been answered in full
         self.session: Any = None
@@ -79,8 +79,7 @@ class MembersTurn(Turn):
                             item = Final(await self._log_answer(item.value))
                     yield item
         except (Exception, asyncio.CancelledError):
-            if self._calls and not self._unsaid and not self._are_calls_kept():
-                self.scope.drop_open_calls(self.member)
+            self._drop_calls()
             raise
         finally:
             self.is_running = False
@@ -88,10 +87,13 @@ class MembersTurn(Turn):
                 self.undo_model_call()
             self.undo_model_call = None
 
-    def _are_calls_kept(self) -> bool:
-        """By a server, or by a history that is saved with each model call."""
+    def _drop_calls(self) -> None:
+        """As the host has, unless a server keeps them, or a history that is saved with each model call."""
         is_saved_early = getattr(self.agent, "require_per_service_call_history_persistence", True)
-        return bool(self.session and (is_saved_early or self.session.service_session_id))
+        are_kept = self.session and not self.is_a_tool and (is_saved_early or self.session.service_session_id)
+        if self._calls and not (self._unsaid or are_kept):
+            self._calls = []
+            self.scope.drop_open_calls(self.member)
 
     async def _steps(self, start: Callable[[], AsyncIterator[Any]]) -> AsyncGenerator[Any, None]:
         try:
@@ -152,6 +154,9 @@ class MembersTurn(Turn):
             given = (one for one in message.contents if one.type == "function_result" and one.call_id in ids)
             self._results[:0] = [(one.call_id, one.result) for one in given]
         self._calls = [] if self._results else self._calls
+        if self.has_a_cancelled_tool:  # a middleware may have given up all of them, and begun again
+            self.has_a_cancelled_tool = False
+            self._drop_calls()
 
     async def log_results(self) -> None:
         if self.abandoned:

@@ -150,6 +150,7 @@ async def execute(
     if (outer := _scope()) is None or (member := outer.host.seat(party_of(executor))) is None:
         await handle()
         return
+    await outer.pace_cut_off(member)
     turn, workflow = MembersTurn(outer, member, message), _member_of(outer)
     if not only_collects(executor, message):
         workflow.acted.add(executor.id)
@@ -178,7 +179,6 @@ async def execute(
         finally:
             turn.is_over = True
             count_what_it_keeps(workflow, executor)
-            await scope.pace_cancellation(member)
 
 
 def _refs_of(host: Any, message: Any, sources: list[str]) -> list[str]:

@@ -190,6 +190,7 @@ class Call(LoggedCall, ABC):
             async for item in start():
                 yield item
             return
+        await self.scope.pace_cut_off(self.seat)
         await self._recorder.outcomes.a_end_if_outrun(self.seat.name, self.kind)
         with closing(self._start()) as waits:
             for until, seconds in waits:
@@ -210,6 +211,8 @@ class Call(LoggedCall, ABC):
                     yield item
                     for _ in range(_PASSES_FOR_A_CHUNK):
                         await asyncio.sleep(0)
+                if self._is_served and self.seat.host.passes_cancellation_on:
+                    await self._recorder.outcomes.a_wait_if_cancelled(self.record)
             except (GeneratorExit, asyncio.CancelledError):  # its usage counts all the same
                 self._end(outcome)
                 raise

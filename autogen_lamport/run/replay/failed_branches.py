@@ -94,6 +94,10 @@ class FailedBranches:
     def was_ended(self, within: int | None) -> bool:
         return self._around(within) is not None
 
+    def explains(self, cancelled: Record) -> bool:
+        failure = self._failures.get(cancelled.get("chat_id"))
+        return failure is not None and cancelled["seq"] > failure.result["seq"]
+
     def is_past_its_log(self, within: int | None, actual: Record, recorded: Record | None) -> bool:
         """Whether a turn logs this on its way to being ended, or out. That comes before any tick or call."""
         is_unrecorded = recorded is None or _was_given_up(recorded)

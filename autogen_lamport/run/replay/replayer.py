@@ -170,6 +170,23 @@ class Replayer(OutcomeSource):
         if end and end["kind"] == "chat_end" and was_cancelled(end):
             await self._pacer.until_cancelled(self._seconds_until(end))
 
+    async def a_wait_if_cut_off(self, agent: str | None) -> None:
+        with self._journal as journal, journal.lock:
+            place = journal.place()
+            end = self._script.cancelled_chats.get(place.chat_id)
+            within = place.within and self._matcher.twin_of(place.within)
+            if not (end and self._script.has_nothing_left(end, within)):
+                return
+        await self._until_cancelled(end)
+
+    async def a_wait_if_cancelled(self, call: Record) -> None:
+        if was_cancelled(result := self._matcher.result_of(call)):
+            await self._until_cancelled(result)
+
+    async def _until_cancelled(self, recorded: Record) -> None:
+        if self._journal.usable and not self._failed_branches.explains(recorded):
+            await self._pacer.until_cancelled(self._seconds_until(recorded))
+
     def _seconds_until(self, recorded: Record) -> float:
         """From when its process opened the log, before which no timeout can have begun."""
         resumes = [one for one in self._recording.records[: recorded["seq"]] if one["kind"] == "resume"]

@@ -127,6 +127,14 @@ class Script:
         in_view = itertools.takewhile(self._is_in_view, self._strands.get(strand, ()))
         return (record for record in in_view if record["seq"] not in self._done)
 
+    def has_nothing_left(self, end: Record, within: int | None) -> bool:
+        """Whether the chat that has yet to come to this end has no step left in this turn or call."""
+        chat_id = end["chat_id"]
+        strands = (strand_of({"kind": kind}, chat_id, within) for kind in ("turn", "chat_end"))
+        is_ahead = self._is_in_view(end) and not self.is_done(end)
+        has_steps = any(self.next_in(strand) not in (None, end) for strand in strands)
+        return is_ahead and not (has_steps or self._chats.get((chat_id, within)))
+
     def has_a_chat_before(self, record: Record) -> bool:
         """One that is yet to begin, in the same chat and turn."""
         waiting = self._chats.get((record.get("chat_id"), record.get("within")), ())
