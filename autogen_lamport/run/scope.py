@@ -105,6 +105,15 @@ class Scope(DirectMessages, PublishedMessages, Asking):
             self.chat.stopped_by = stop
         return stop is not None
 
+    def end_by_the_stop(self, what: str, seat: Seat) -> None:
+        """For a turn that it has cut short. The first in a chat logs that, and in a replay the same one."""
+        with self.journal as journal, journal.lock:
+            outcomes = self.recorder.outcomes
+            recorded = outcomes.recorded_next(seat.name, self.chat_id)
+            is_first = outcomes.is_live and self.chat is not None and not self.chat.stopped_by
+        if is_first or (recorded and recorded["kind"] == "cancelled"):
+            self.cancel_if_stopped(what, seat)
+
     def take_closing_reply(self) -> str | None:
         """The `stop_reply`, once for each stop, and only in a chat of its own that the stop has ended."""
         if self.chat and (self.chat.nested or self.chat.began_stopped):

@@ -64,6 +64,8 @@ class Adapter(FrameworkHost, PublishingHost):
         PATCHES.add(BaseChatClient, "get_response", models.get_response)
         # A context provider could bring the middleware too, but would add itself to each session's state.
         PATCHES.add(FunctionInvocationLayer, "get_response", tools.get_response)
+        PATCHES.add(FunctionInvocationLayer, "_get_response_with_function_invocation", tools.tool_loop)
+        PATCHES.add(FunctionInvocationLayer, "_stream_response_with_function_invocation", tools.tool_loop)
         PATCHES.add(SummarizationStrategy, "__call__", models.summarize)
         PATCHES.add(Workflow, "run", workflows.run)
         PATCHES.add(Workflow, "_validate_responses_internal", going_on.validate_responses)

@@ -10,13 +10,20 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from agent_framework import Content, FunctionMiddleware, MiddlewareTermination, UserInputRequiredException
+from agent_framework import (
+    Content,
+    FunctionMiddleware,
+    FunctionTool,
+    MiddlewareTermination,
+    UserInputRequiredException,
+)
 from agent_framework._middleware import _as_middleware_list, categorize_middleware
+from agent_framework._tools import _FunctionExecutionBatch
 from agent_framework.exceptions import ToolException
 
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
-from ..port import Outcome, Seat, ToolCall, as_json_text, caller, innermost
+from ..port import Halted, Outcome, Seat, ToolCall, as_json_text, caller, innermost, scope_in
 from .internals import agent_behind
 from .member import FrameworkHost
 from .payloads import KEEP, as_data, translated
@@ -107,6 +114,10 @@ class Tools(FunctionMiddleware):  # type: ignore[misc]
             if turn:
                 turn.has_a_cancelled_tool = True
             raise
+        except Exception as error:
+            if not Halted.caused(error):
+                raise
+            context.result = call.load(call.so_far([]))  # the host would say only that it has failed
 
 
 def get_response(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -114,3 +125,25 @@ def get_response(original: Callable[..., Any], client: Any, /, *args: Any, **kwa
     theirs = [*given, *_as_middleware_list((kwargs.get("client_kwargs") or {}).get("middleware"))]
     is_alone = not (client.function_middleware or (theirs and categorize_middleware(theirs)["function"]))
     return original(*args, **kwargs | {"middleware": [*given, Tools(weakref.ref(client), is_alone)]})
+
+
+def tool_loop(
+    original: Callable[..., Any], client: Any, /, *, execute_function_calls: Any, **more: Any
+) -> Any:
+    """A call that ends the run for the program's approval or result reaches no middleware."""
+
+    async def execute(*, function_calls: list[Any], options: Any) -> Any:
+        seat = caller(FrameworkHost, client) if _asks_the_program(client, function_calls, options) else None
+        if not (seat and scope_in(seat.host).cancel_if_stopped("tool", seat)):
+            return await execute_function_calls(function_calls=function_calls, options=options)
+        results = (Content.from_function_result(one.call_id, result=str(Halted())) for one in function_calls)
+        return _FunctionExecutionBatch([[result] for result in results])
+
+    return original(execute_function_calls=execute, **more)
+
+
+def _asks_the_program(client: Any, calls: list[Any], options: Any) -> bool:
+    tools = (one for one in (options or {}).get("tools") or () if isinstance(one, FunctionTool))
+    asking = [one for one in tools if one.approval_mode == "always_require" or one.declaration_only]
+    asking += client.function_invocation_configuration.get("additional_tools") or ()
+    return any(call.type == "function_call" and call.name == tool.name for call in calls for tool in asking)

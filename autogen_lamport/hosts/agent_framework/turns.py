@@ -122,8 +122,8 @@ class MembersTurn(Turn):
             sent, _ = await stamps.send(self.scope, self.member, said, "agent", origin=origin)
             if sent is not said:
                 response = AgentResponse(messages=[*messages[:start], *sent])
-        if self.was_halted and self.scope.chat and not self.scope.chat.stopped_by:
-            self.scope.cancel_if_stopped("reply", self.member)
+        if self.was_halted:
+            self.scope.end_by_the_stop("reply", self.member)
         return response
 
     def give_up(self, in_a_call: bool) -> None:

@@ -171,8 +171,7 @@ async def execute(
         except BaseException as error:
             if not is_a_stop(error):
                 raise
-            if scope.chat and not scope.chat.stopped_by:
-                scope.cancel_if_stopped("delivery", member)
+            scope.end_by_the_stop("delivery", member)
             if before is not None:
                 await undo_turn(executor, before)
             put_back(workflow, turn, executor, source_executor_ids)
