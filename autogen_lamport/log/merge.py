@@ -94,11 +94,13 @@ class MergedLog(Log):
         part, seq = self._origins[self.event(event).seq - 1]
         return part.request(seq)
 
-    def history(self, agent: Any, peer: Any) -> list[Message]:
+    def history(self, agent: Any, peer: Any = None) -> list[Message]:
         wanted = self.name_of(agent)
         for index, part in enumerate(self.parts):
             for name in self._actors[index]:
                 if self._name(index, name) == wanted:
+                    if peer is None:
+                        return part.history(name)
                     own_names = {self._name(index, known): known for known in part.agents}
                     other = own_names.get(self.name_of(peer))
                     return part.history(name, other) if other else []

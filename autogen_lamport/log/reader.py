@@ -159,9 +159,10 @@ class Log:
         ticks = [event for event in self.events if event.agent and event.clock]
         return sorted(ticks, key=lambda event: (event.clock, event.agent))
 
-    def history(self, agent: Any, peer: Any) -> list[Message]:
-        """What `agent.chat_messages[peer]` held at the end of the log."""
-        return copy.deepcopy(self._book.histories.get((self.name_of(agent), self.name_of(peer)), []))
+    def history(self, agent: Any, peer: Any = None) -> list[Message]:
+        """What `agent.chat_messages[peer]` held at the end of the log, or a manager's group without one."""
+        key = self.name_of(agent), None if peer is None else self.name_of(peer)
+        return copy.deepcopy(self._book.histories.get(key, []))
 
     def request(self, event: Event | int) -> list[Message]:
         """The messages that a `model` event, or the one with this `seq`, sent to the model."""

@@ -93,11 +93,11 @@ class Resumption:
 
     def follow_send(self, send: Record, message: Message) -> None:
         """One of this process. What it loads may lack a result that a crash caught in mid-broadcast."""
-        self.tools.sent(send["agent"], message)
         if "restored" in send:
             self.restoring_sends.add(send["seq"])
-            keys = {key for key, _ in tool_parts(message).calls} & self.calls_left_open
-            self.tools.take_back({key.id for key in keys})
+            self.tools.loaded(message)
+        else:
+            self.tools.sent(send["agent"], message)
 
     def add(self, record: Record) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")

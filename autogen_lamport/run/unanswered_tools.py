@@ -10,7 +10,7 @@ from typing import Any
 
 from ..log.bodies import BodyReader
 from ..log.rebuilding import HistoryBook
-from ..protocol.messages import Message, as_text, canonical_arguments, tool_parts
+from ..protocol.messages import CallKey, Message, as_text, canonical_arguments, is_code_output, tool_parts
 from ..protocol.records.approvals import CODE
 from ..protocol.records.base import Record
 from ..protocol.rules.sessions import Session, fits
@@ -47,6 +47,7 @@ class _Start:
     outcome: Outcome | None = None
     got_the_error: bool = False  # for an interrupted call, which is given once
     is_left_over: bool = False  # its turn was lost, so that no later saved state holds its result
+    was_taken_back: bool = False  # its result was sent, but the messages that were loaded since lack that
 
     @property
     def is_answered(self) -> bool:
@@ -54,6 +55,20 @@ class _Start:
 
     def is_awaited_in(self, book: HistoryBook) -> bool:
         return not self.begins_anew and _ends_in_a_call(book, self.call.agent)
+
+    def is_asked_for_in(self, message: Message) -> bool:
+        if self.is_code:
+            return "```" in as_text(message.get("content")) and not is_code_output(message)
+        return any(self._has(key) for key, _ in tool_parts(message).calls)
+
+    def is_answered_in(self, message: Message) -> bool:
+        """By one that is loaded. Output may be of earlier code, and so says nothing of an interrupted run."""
+        if self.is_code:
+            return self.is_answered and is_code_output(message)
+        return any(map(self._has, tool_parts(message).results))
+
+    def _has(self, key: CallKey) -> bool:
+        return key.id == (self.call.tool if key.legacy and not self.call.call_id else self.call.call_id or "")
 
     def is_within(self, owner: str) -> bool:
         return f"{self.call.agent}/".startswith(f"{owner}/")
@@ -69,7 +84,8 @@ class UnansweredTools:
         self._around: dict[int | None, int | None] = {}  # what each request for approval is within
         self._outermost: dict[str | None, str | None] = {}  # the chat around each that is within another
         self._recipients: dict[str | None, str] = {}  # of the open chats
-        self._last_sent: dict[str, list[_Start]] = {}  # by open chat, until somebody has replied to them
+        # Until somebody has replied to their results: by open chat, or under None if that is over.
+        self._last_sent: dict[str | None, list[_Start]] = {}
 
     def add(
         self,
@@ -99,11 +115,14 @@ class UnansweredTools:
             self._chat_ended(record, book)
         elif kind == "saved_state" and "within" not in record:  # or the turn around it would ask it again
             self._state_saved(record["owner"], chat_id)
+        elif kind == "send" and record.keys() >= {"restored", "body"} and "via" not in record:
+            self.loaded(bodies.message(record))
         elif kind == "send" and self._unanswered and "body" in record and record.get("via") != "publish":
             self._forget_nested(lambda start: start.outermost_chat == chat_id)  # their turn has answered
             self.sent(record["agent"], bodies.message(record), chat_id, question)
         elif kind == "reply" and chat_id:
             self._last_sent.pop(chat_id, None)
+            self._last_sent.pop(None, None)
         elif kind == "reply" and self._unanswered:
             # The program itself has taken the results.
             finished = [start.call for start in starts if start.outcome]
@@ -142,6 +161,7 @@ class UnansweredTools:
         for start in self._unanswered.values():
             start.is_running, start.open_chat = False, None
             start.is_left_over = start.outermost_chat is not None
+        self._last_sent = {None: [start for starts in self._last_sent.values() for start in starts]}
 
     def _state_saved(self, owner: str, chat_id: str | None) -> None:
         """A team goes on from its saved state, and so must not repeat the tools that it ran since."""
@@ -152,6 +172,7 @@ class UnansweredTools:
 
     def made_anew(self, message: Message) -> None:
         """A model may give the very same call, with the same ID, for a new task."""
+        self._last_sent.pop(None, None)
         ids = {key.id for key, _ in tool_parts(message).calls}
         for start in list(self._unanswered.values()):
             if start.outcome and start.call.call_id in ids and not (start.question or start.begins_anew):
@@ -192,13 +213,20 @@ class UnansweredTools:
         if chat_id and sent:
             self._last_sent[chat_id] = sent
 
-    def take_back(self, call_ids: Container[str | None]) -> None:
-        """Their results were sent, but these calls are open again."""
-        for chat_id, starts in list(self._last_sent.items()):
-            if any(start.call.call_id in call_ids for start in starts):
-                for start in self._last_sent.pop(chat_id):
-                    start.open_chat = None
-                    self._unanswered[start.call.seq] = start
+    def loaded(self, message: Message) -> None:
+        """Each of the old ones that a group is given, in order. A later one may open a call again."""
+        settled = self._last_sent.setdefault(None, [])
+        for start in list(self._unanswered.values()):
+            if not (start.question or start.begins_anew or start.open_chat) and start.is_answered_in(message):
+                self.forget(start.call)
+                settled.append(start)
+        for start in [one for one in settled if one.is_asked_for_in(message)]:
+            settled.remove(start)
+            start.open_chat, start.was_taken_back = None, True
+            self._unanswered[start.call.seq] = start
+
+    def was_taken_back(self, call: InterruptedCall) -> bool:
+        return self._unanswered[call.seq].was_taken_back
 
     @property
     def interrupted(self) -> list[InterruptedCall]:

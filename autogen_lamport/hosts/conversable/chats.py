@@ -10,6 +10,7 @@ from typing import Any, cast
 from autogen import ChatResult, gather_usage_summary
 from autogen.io import IOStream
 
+from ...protocol.errors import LamportError
 from ...protocol.messages import NO_TOOLS, tool_parts
 from ...protocol.rules.corrections import open_calls
 from ..port import (
@@ -217,8 +218,14 @@ async def a_resume(original: Callable[..., Any], manager: Agent, /, *args: Any, 
 @contextmanager
 def _restoring(host: Any, manager: Agent) -> Iterator[None]:
     _join(host, manager)
-    with set_to(RESTORED, cast(Any, [None])), scope_in(host).inner():
+    scope = scope_in(host)
+    with scope.outermost(), set_to(RESTORED, cast(Any, [None])), scope.inner():
         yield
+        return
+    raise LamportError(
+        f"the recorded process died while {manager.name} was being given its messages: "
+        "catch this error, and go on as the next process did"
+    )
 
 
 def _note_opener(host: ConversableHost, result: Any) -> Any:

@@ -88,6 +88,8 @@ def _rest_of_the_broadcast(manager: Member, group: Any, first: Agent) -> list[st
     hooks = [agent.hook_lists.get(f"{kind}process_message_before_send") for kind in ("", "a_")]
     if any(hooks) or overrides(agent, "send", "a_send") or getattr(group, "_inter_agent_guardrails", None):
         return []
+    if manager.last_heard_from is None:  # a resume completes another process's
+        return []
     hearers = [each for each in group.agents if each is not manager.last_heard_from]
     for hearer in hearers if hearers[:1] == [first] else ():
         member = manager.host.seat(hearer)

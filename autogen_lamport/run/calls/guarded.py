@@ -116,6 +116,8 @@ class GuardedCall(Call):
             journal.masks.clean,
             self._is_nested,
         )
+        if earlier and resumption.tools.was_taken_back(earlier) and self._ran_in_the_recording():
+            return None
         if earlier is None or any_id or earlier in resumption.tools.interrupted:
             return earlier
         if self._is_nested and resumption.tools.begins_anew(earlier):
@@ -123,12 +125,14 @@ class GuardedCall(Call):
         return None if self._is_made_anew(resumption) else earlier
 
     def _is_made_anew(self, resumption: Resumption) -> bool:
-        """Under the same ID. Earlier releases took a call in a history that was loaded for that too."""
+        """Under the same ID."""
         calls = self._recorder.journal.rules.tool_calls.all_open()
         made = {call.made.seq for call in calls if call.key.id == self.call_id and call.made.clock}
         anew = {seq for seq in made if seq > resumption.last_seq}
-        if not (anew and anew <= resumption.restoring_sends):
-            return bool(anew)
+        return bool(anew) and (not anew <= resumption.restoring_sends or self._ran_in_the_recording())
+
+    def _ran_in_the_recording(self) -> bool:
+        """Earlier releases took a call in messages that were loaded for a new one."""
         recorded = self._recorder.outcomes.recorded_next(self.seat.name, self.scope.chat_id)
         return recorded is not None and not recorded.get("not_run")
 

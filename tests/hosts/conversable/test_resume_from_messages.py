@@ -1,11 +1,14 @@
 """A group that is given its messages again, by the host's own means, after a crash within a tool's turn."""
 
+import json
 import warnings
+from itertools import takewhile
 from unittest.mock import patch
 
 import pytest
+from autogen.coding import CodeResult, MarkdownCodeExtractor
 from support.agents import agent, assistant, classic_only, manager_of
-from support.logs import events
+from support.logs import events, records
 from support.messages import calls
 from support.refunds import cut_after
 
@@ -75,7 +78,7 @@ def crash_and_go_on(model, log, kind, crash, approves=True):
     with lamport.attach((group := kind()).root, log=log, **options):
         group.ask("Refund")
     cut_after(log, *CRASHES[crash])
-    earlier = lamport.read(log).history("user", "chat_manager")
+    earlier = lamport.read(log).history("chat_manager")
     with lamport.attach((group := kind()).root, log=log, resume=True, **options), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "refund was interrupted")
         return group, earlier, group.ask(earlier)
@@ -120,3 +123,119 @@ def test_a_recording_that_took_the_call_for_a_new_one_replays(model, log, kind, 
         group, earlier, history = crash_and_go_on(model, log, kind, crash, approves=False)
     assert group.refunds == ([5] if kind is Group else [])
     assert replayed(log, kind, earlier) == history
+
+
+class Till(Group):
+    """It runs code too, and its chats go on until both orders are refunded."""
+
+    def build(self, refund):
+        class Shell:
+            code_extractor = MarkdownCodeExtractor()
+
+            def execute_code_blocks(self, code_blocks):
+                return CodeResult(exit_code=0, output=refund(int(code_blocks[0].code)))
+
+            def restart(self):
+                """It keeps nothing."""
+
+        till = agent("till", function_map={"refund": refund}, code_execution_config={"executor": Shell()})
+        self.root = manager_of([self.user, assistant("clerk"), till], rounds=6, name="chat_manager")
+
+
+ASKS = {
+    "same id": lambda amount: calls("call_0", tool="refund", amount=amount),
+    "code": lambda amount: f"```sh\n{amount}\n```",
+    "legacy": lambda amount: {
+        "content": None,
+        "function_call": {"name": "refund", "arguments": f'{{"amount": {amount}}}'},
+    },
+}
+GUARDS = {"approve": ["refund", "code"], "approver": lambda call: True}
+
+
+def crash_in_the_till(model, log, asks, kind, count):
+    def answer(request):
+        done = sum("refunded" in str(message["content"]) for message in request["messages"])
+        return ASKS[asks](done + 1) if done < 2 else "Done"
+
+    model.answer = answer
+    with lamport.attach((group := Till()).root, log=log, **GUARDS):
+        group.ask("Refund")
+    assert group.refunds == [1, 2]
+    cut_after_record(log, [one for one in records(log) if is_of(one, kind, "till")][count - 1])
+
+
+def is_of(record, kind, name):
+    return record.get("kind") == kind and name in (record.get("agent"), record.get("recipient"))
+
+
+def cut_after_record(log, last):
+    lines = log.read_bytes().splitlines(keepends=True)
+    end = next(count for count, line in enumerate(lines, 1) if json.loads(line).get("seq") == last["seq"])
+    log.write_bytes(b"".join(lines[:end]))
+
+
+def go_on_in_the_till(log):
+    earlier = lamport.read(log).history("chat_manager")
+    with lamport.attach((group := Till()).root, log=log, resume=True, **GUARDS):
+        return group.refunds, earlier, group.ask(earlier)
+
+
+@pytest.mark.filterwarnings("ignore:.* was interrupted")
+@pytest.mark.parametrize("crash", ["running", "result", "send"])
+@pytest.mark.parametrize(("asks", "count"), [("same id", 2), ("code", 1), ("code", 2), ("legacy", 1)])
+def test_an_earlier_result_does_not_settle_it_nor_does_it_need_an_id(model, log, asks, count, crash):
+    start = "code" if asks == "code" else "tool"
+    crash_in_the_till(model, log, asks, start if crash == "running" else crash, count)
+    model.answer = lambda request: "Done"
+    refunds, earlier, history = go_on_in_the_till(log)
+    assert refunds == []
+    assert ("interrupted" if crash == "running" else "refunded") in history[len(earlier)]["content"]
+    assert replayed(log, Till, earlier) == history
+
+
+def test_the_same_call_runs_if_it_is_a_new_one_that_never_started(model, log):
+    model.answer = lambda request: ASKS["same id"](1)
+    with lamport.attach((group := Till()).root, log=log, **GUARDS):
+        group.ask("Refund")
+    cut_after_record(log, [one for one in records(log) if is_of(one, "local", "till")][1])
+    model.answer = lambda request: "Done"
+    assert go_on_in_the_till(log)[0] == [1]
+
+
+@pytest.mark.parametrize("first_crash", ["result", "send"])
+def test_a_second_crash_before_the_chat_is_under_way_loses_nothing(model, log, first_crash):
+    crash_in_the_till(model, log, "same id", first_crash, 2)
+    model.answer = lambda request: "Done"
+    crashed_at, (_, earlier, history) = records(log)[-1]["seq"], go_on_in_the_till(log)
+    whole = log.read_bytes()
+    later = [one for one in map(json.loads, whole.splitlines()) if one.get("seq", 0) > crashed_at]
+    for record in takewhile(lambda one: one["kind"] != "speaker", later):
+        log.write_bytes(whole)
+        cut_after_record(log, record)
+        refunds, _, again = go_on_in_the_till(log)
+        assert (refunds, again[len(earlier)]) == ([], history[len(earlier)]), record
+        assert lamport.check(log).ok, record
+
+
+def test_a_replay_says_that_the_process_died_while_the_messages_were_given(model, log):
+    crash_in_the_till(model, log, "same id", "result", 1)
+    go_on_in_the_till(log)
+    cut_after_record(log, next(one for one in records(log) if "restored" in one))
+    _, earlier, history = go_on_in_the_till(log)
+    with lamport.replay((group := Till()).root, log=log):
+        group.ask("Refund")
+        with pytest.raises(
+            lamport.LamportError, match="died while chat_manager was being given its messages"
+        ):
+            group.ask(earlier)
+        assert group.ask(earlier) == history
+
+
+@pytest.mark.parametrize("asks", ["same id", "code"])
+def test_a_recording_in_which_an_earlier_result_settled_it_replays(model, log, asks):
+    crash_in_the_till(model, log, asks, "send", 2)
+    with patch("autogen_lamport.run.unanswered_tools._Start.is_asked_for_in", return_value=False):
+        refunds, earlier, history = go_on_in_the_till(log)
+    assert refunds == [2]
+    assert replayed(log, Till, earlier) == history
