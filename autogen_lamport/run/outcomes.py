@@ -116,8 +116,8 @@ class OutcomeSource:
     async def a_wait_if_cut_off(self, agent: str | None) -> None:
         """The same before a step, if the recorded turn or chat was cancelled with none left."""
 
-    async def a_wait_if_cancelled(self, call: Record) -> None:
-        """And the same within a served call."""
+    async def a_wait_if_cancelled(self, call: Record, even_with_its_chat: bool) -> None:
+        """And the same within a served call, if the outermost chat went on, or else `even_with_its_chat`."""
 
     def stop_for(self, what: str, agent: str, chat_id: str | None, current: Stop | None) -> Stop | None:
         return current

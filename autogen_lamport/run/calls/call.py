@@ -34,6 +34,14 @@ class Wait(NamedTuple):
 
 # Of the event loop, for a served chunk to get through a team to its reader, who may cancel at it.
 _PASSES_FOR_A_CHUNK = 12
+_WITH_ITS_TASK = "task_was_cancelled"  # as by a timeout, and not by a token or by the call itself
+
+
+def _is_task_cancelled(error: BaseException) -> bool:
+    """Before Python 3.11 there is no telling."""
+    return (
+        isinstance(error, asyncio.CancelledError) and getattr(asyncio.current_task(), "cancelling", int)() > 0
+    )
 
 
 class Call(LoggedCall, ABC):
@@ -211,8 +219,9 @@ class Call(LoggedCall, ABC):
                     yield item
                     for _ in range(_PASSES_FOR_A_CHUNK):
                         await asyncio.sleep(0)
-                if self._is_served and self.seat.host.passes_cancellation_on:
-                    await self._recorder.outcomes.a_wait_if_cancelled(self.record)
+                is_passed_on = self.seat.host.passes_cancellation_on
+                if self._is_served and (is_passed_on or _WITH_ITS_TASK in outcome.effects):
+                    await self._recorder.outcomes.a_wait_if_cancelled(self.record, is_passed_on)
             except (GeneratorExit, asyncio.CancelledError):  # its usage counts all the same
                 self._end(outcome)
                 raise
@@ -237,7 +246,7 @@ class Call(LoggedCall, ABC):
             if ended:
                 raise
             if not (self.is_cut and Halted.caused(error)):
-                self._fail(error, self.streamed_so_far())
+                self._fail(error, self.streamed_so_far(), _is_task_cancelled(error))
                 raise
         if not ended:
             yield self._value_of(self._cut_outcome(given))
@@ -372,10 +381,13 @@ class Call(LoggedCall, ABC):
             self._recorder.renew_wrappers()
         return value
 
-    def _fail(self, error: BaseException, streamed: Message | None = None) -> None:
+    def _fail(
+        self, error: BaseException, streamed: Message | None = None, with_its_task: bool = False
+    ) -> None:
         if streamed or isinstance(error, (asyncio.CancelledError, GeneratorExit)):
             self.count_unfinished()
         body, fields, effects = self.dump_error(error)
+        effects = effects | {_WITH_ITS_TASK: True} if with_its_task else effects
         self._end(Outcome(body, fields, self.effects(None) | effects | (streamed or {})))
 
     def _end(self, outcome: Outcome) -> bool:

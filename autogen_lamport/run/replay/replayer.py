@@ -179,8 +179,9 @@ class Replayer(OutcomeSource):
                 return
         await self._until_cancelled(end)
 
-    async def a_wait_if_cancelled(self, call: Record) -> None:
-        if was_cancelled(result := self._matcher.result_of(call)):
+    async def a_wait_if_cancelled(self, call: Record, even_with_its_chat: bool) -> None:
+        result = self._matcher.result_of(call)
+        if was_cancelled(result) and (even_with_its_chat or not self._script.was_all_cancelled(result)):
             await self._until_cancelled(result)
 
     async def _until_cancelled(self, recorded: Record) -> None:

@@ -35,6 +35,7 @@ class Script:
         self._chats: dict[tuple[str | None, int | None], list[Record]] = {}
         self.lookups: dict[tuple[str, str], deque[Record]] = {}
         self.cancelled_chats: dict[str | None, Record] = {}  # the end of each
+        self._outermost: dict[str | None, str | None] = {}  # the chat around each that is within another
         self._done: set[int] = set()
         self._ticks: deque[Record] = deque()
         self._all: deque[Record] = deque()
@@ -52,6 +53,8 @@ class Script:
                 self._strands.setdefault(strand, deque()).append(record)
                 if kind == "chat_start":
                     self._chats.setdefault((record.get("parent"), record.get("within")), []).append(record)
+                    if parent := record.get("parent"):
+                        self._outermost[record["chat_id"]] = self._outermost.get(parent, parent)
                 elif kind == "chat_end" and was_cancelled(record):
                     self.cancelled_chats[record["chat_id"]] = record
             else:
@@ -126,6 +129,11 @@ class Script:
     def waiting_in(self, strand: Hashable) -> Iterable[Record]:
         in_view = itertools.takewhile(self._is_in_view, self._strands.get(strand, ()))
         return (record for record in in_view if record["seq"] not in self._done)
+
+    def was_all_cancelled(self, record: Record) -> bool:
+        """The outermost chat around it."""
+        chat_id = record.get("chat_id")
+        return self._outermost.get(chat_id, chat_id) in self.cancelled_chats
 
     def has_nothing_left(self, end: Record, within: int | None) -> bool:
         """Whether the chat that has yet to come to this end has no step left in this turn or call."""

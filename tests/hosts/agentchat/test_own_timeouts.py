@@ -1,0 +1,64 @@
+"""An agent of the program's own that gives up on a call, and answers all the same."""
+
+import asyncio
+import sys
+import time
+
+import pytest
+from autogen_agentchat.agents import BaseChatAgent
+from autogen_agentchat.base import Response
+from autogen_agentchat.messages import TextMessage
+from autogen_agentchat.teams import RoundRobinGroupChat
+from autogen_core import CancellationToken
+from autogen_core.models import UserMessage
+from support.drivers.agentchat import expert, new_client
+from support.refunds import finish
+
+import autogen_lamport as lamport
+
+pytestmark = pytest.mark.skipif(sys.version_info < (3, 11), reason="a task cannot say that it is cancelled")
+
+SECONDS = 0.4
+QUESTION = [UserMessage(content="Hi", source="user")]
+
+
+class Impatient(BaseChatAgent):
+    produced_message_types = (TextMessage,)
+
+    def __init__(self, how, base_url):
+        super().__init__("impatient", "Gives up.")
+        self.how, self.client = how, new_client(base_url)
+        self.inner = expert("inner", client=self.client)
+
+    async def on_reset(self, cancellation_token):
+        """It keeps nothing."""
+
+    async def on_messages(self, messages, cancellation_token):
+        asks = {
+            "client": lambda: self.client.create(QUESTION),
+            "run": lambda: self.inner.run(task="Hi"),
+            "turn": lambda: self.inner.on_messages(messages, cancellation_token),
+        }
+        if self.how == "token":
+            asyncio.get_running_loop().call_later(SECONDS, (token := CancellationToken()).cancel)
+            with pytest.raises(asyncio.CancelledError):
+                await self.client.create(QUESTION, cancellation_token=token)
+        else:
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(asks[self.how](), SECONDS)
+        return Response(chat_message=TextMessage(content="late", source=self.name))
+
+
+@pytest.mark.parametrize("in_a_team", [False, True])
+@pytest.mark.parametrize("how", ["client", "run", "turn", "token"])
+def test_it_gives_up_again_in_a_replay(model_server, log, how, in_a_team):
+    async def talk(begin):
+        agent = Impatient(how, model_server.base_url)
+        with begin(root := RoundRobinGroupChat([agent], max_turns=1) if in_a_team else agent, log=log):
+            return (await root.run(task="Go")).messages[-1].content
+
+    model_server.pause = 3 * SECONDS
+    assert finish(talk(lamport.attach)) == "late"
+    began = time.monotonic()
+    assert finish(talk(lamport.replay)) == "late"
+    assert time.monotonic() - began < 10  # after which it would give up waiting
