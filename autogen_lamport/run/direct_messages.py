@@ -66,7 +66,7 @@ class DirectMessages(Place):
             if addressee:
                 seat.in_flight.append(sent := Sent(record, message, entry, recipient, len(history)))
             if self.recorder.resumption:
-                self.recorder.resumption.follow_send(record, entry)
+                self.recorder.resumption.follow_send(record, entry, journal.masks.clean)
             if voice:
                 self.recorder.stop_signal.observe_message(seat.name, entry, voice, self.chat_id, peer)
             return sent

@@ -20,7 +20,7 @@ from ..protocol.rules.approvals import Request
 from ..protocol.rules.sessions import Session, Sessions
 from ..protocol.rules.traffic import MOST_STORED_REPLIES
 from ..protocol.shapes.agentchat import key_of
-from ..protocol.values import holds_erased
+from ..protocol.values import Clean, holds_erased
 from .finished_calls import FinishedCalls
 from .last_requests import LastRequests
 from .limits import messages_in
@@ -91,11 +91,11 @@ class Resumption:
         last = [history[-1] for history in self._histories.values() if history]
         self.calls_left_open |= {key for message in last for key, _ in tool_parts(message).calls}
 
-    def follow_send(self, send: Record, message: Message) -> None:
+    def follow_send(self, send: Record, message: Message, clean: Clean) -> None:
         """One of this process. What it loads may lack a result that a crash caught in mid-broadcast."""
         if "restored" in send:
             self.restoring_sends.add(send["seq"])
-            self.tools.loaded(message)
+            self.tools.loaded(message, clean)
         else:
             self.tools.sent(send["agent"], message)
 

@@ -235,8 +235,8 @@ class Scope(DirectMessages, PublishedMessages, Asking):
         with self.journal as journal, journal.lock:
             if journal.closed:
                 return 0
-            if message and fields.get("origin") == "model" and self.recorder.resumption:
-                self.recorder.resumption.tools.made_anew(message)
+            if message and self.recorder.resumption:
+                self.recorder.resumption.tools.made_anew(message, journal.masks.clean)
             stored = {} if message is None else journal.store(message)
             record = journal.draft_in(self.chat_id, "reply", {"agent": seat.name, **fields, **stored})
             seq: int = journal.append(self.recorder.guard.linked(record) if after_the_stop else record)["seq"]

@@ -56,9 +56,11 @@ class _Start:
     def is_awaited_in(self, book: HistoryBook) -> bool:
         return not self.begins_anew and _ends_in_a_call(book, self.call.agent)
 
-    def is_asked_for_in(self, message: Message) -> bool:
+    def is_asked_for_in(self, message: Message, clean: Clean) -> bool:
         if self.is_code:
-            return "```" in as_text(message.get("content")) and not is_code_output(message)
+            text = "" if is_code_output(message) else clean(as_text(message.get("content")))
+            blocks = self.call.arguments if isinstance(self.call.arguments, list) else ()
+            return any(isinstance(one, (list, tuple)) and str(one[-1]) in text for one in blocks)
         return any(self._has(key) for key, _ in tool_parts(message).calls)
 
     def is_answered_in(self, message: Message) -> bool:
@@ -170,12 +172,13 @@ class UnansweredTools:
             if start.is_answered and start.is_within(owner) and not (is_anothers or start.is_left_over):
                 self.forget(start.call)
 
-    def made_anew(self, message: Message) -> None:
-        """A model may give the very same call, with the same ID, for a new task."""
+    def made_anew(self, message: Message, clean: Clean) -> None:
+        """A reply may hold the very same code, or call with the same ID, for a new task."""
         self._last_sent.pop(None, None)
         ids = {key.id for key, _ in tool_parts(message).calls}
         for start in list(self._unanswered.values()):
-            if start.outcome and start.call.call_id in ids and not (start.question or start.begins_anew):
+            is_again = start.is_asked_for_in(message, clean) if start.is_code else start.call.call_id in ids
+            if start.outcome and is_again and not (start.question or start.begins_anew):
                 self.forget(start.call)
 
     def _chat_ended(self, end: Record, book: HistoryBook) -> None:
@@ -213,14 +216,14 @@ class UnansweredTools:
         if chat_id and sent:
             self._last_sent[chat_id] = sent
 
-    def loaded(self, message: Message) -> None:
+    def loaded(self, message: Message, clean: Clean = str) -> None:
         """Each of the old ones that a group is given, in order. A later one may open a call again."""
         settled = self._last_sent.setdefault(None, [])
         for start in list(self._unanswered.values()):
             if not (start.question or start.begins_anew or start.open_chat) and start.is_answered_in(message):
                 self.forget(start.call)
                 settled.append(start)
-        for start in [one for one in settled if one.is_asked_for_in(message)]:
+        for start in [one for one in settled if one.is_asked_for_in(message, clean)]:
             settled.remove(start)
             start.open_chat, start.was_taken_back = None, True
             self._unanswered[start.call.seq] = start

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 import weakref
 from collections.abc import Callable, Sequence
@@ -109,10 +108,6 @@ class Tools(FunctionMiddleware):  # type: ignore[misc]
             context.result = await call.a_perform(run)
         except UserInputRequiredException as error:
             vars(error).setdefault("contents", call.asks)  # a recorded error has only its text
-            raise
-        except asyncio.CancelledError:
-            if turn:
-                turn.has_a_cancelled_tool = True
             raise
         except Exception as error:
             if not Halted.caused(error):

@@ -42,8 +42,8 @@ class MembersTurn(Turn):
         self.broadcast = stamps.Broadcast() if member.is_an_orchestrator else None
         self.has_kept_results = False  # in its session, and with them what it was given
         self.given_before: set[int] = set()  # by `id`: the messages that its session has from before a stop
-        self.has_nothing_to_keep = False  # whoever asks it would do so again, and no tool has answered yet
-        self.is_running = self.was_halted = self.has_a_cancelled_tool = False
+        self.has_nothing_to_keep = False  # whoever asks it would do so again, and no tool has begun yet
+        self.is_running = self.was_halted = False
         self.model_calls = 0
         self.undo_model_call: Callable[[], None] | None = None  # while one has not been answered in full
         self.session: Any = None
@@ -115,6 +115,8 @@ class MembersTurn(Turn):
             return (await stamps.send(self.scope, self.member, response, "agent", origin="rule"))[0]
         origin, messages = self.origin or "rule", response.messages
         self.collect_results(messages)
+        if not any(one.type == "function_call" for message in messages for one in message.contents):
+            self._drop_calls()  # a middleware has given them up, and answered by itself
         await self.log_results()
         start = max((at + 1 for at, message in enumerate(messages) if message.role == "tool"), default=0)
         self.has_kept_results = start > 0
@@ -136,10 +138,12 @@ class MembersTurn(Turn):
     def expect_results_of(self, messages: Sequence[Any]) -> None:
         asking = [one for message in messages if message.role == "assistant" for one in message.contents]
         if calls := [one for one in asking if one.type == "function_call" and not one.hosted]:
+            self._drop_calls()  # those of an earlier try, which a middleware has given up
             self._calls, self._unsaid = calls, Message("assistant", asking)
 
     async def log_calls(self) -> None:
         """Only once one runs. Those that wait for the host's own approval are rightly unanswered."""
+        self.has_nothing_to_keep = False
         async with self._in_order:  # so that parallel tools begin as they were asked for
             if self._unsaid:
                 (said,), self._unsaid = to_chat(self._unsaid), None
@@ -154,15 +158,12 @@ class MembersTurn(Turn):
             given = (one for one in message.contents if one.type == "function_result" and one.call_id in ids)
             self._results[:0] = [(one.call_id, one.result) for one in given]
         self._calls = [] if self._results else self._calls
-        if self.has_a_cancelled_tool:  # a middleware may have given up all of them, and begun again
-            self.has_a_cancelled_tool = False
-            self._drop_calls()
 
     async def log_results(self) -> None:
         if self.abandoned:
             raise self.abandoned
         if results := self._results:
-            self._results, self.has_nothing_to_keep = [], False
+            self._results = []
             await self.log_calls()
             await self._publish(tool_message(results), "tool")
 

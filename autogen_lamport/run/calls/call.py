@@ -219,9 +219,7 @@ class Call(LoggedCall, ABC):
                     yield item
                     for _ in range(_PASSES_FOR_A_CHUNK):
                         await asyncio.sleep(0)
-                is_passed_on = self.seat.host.passes_cancellation_on
-                if self._is_served and (is_passed_on or _WITH_ITS_TASK in outcome.effects):
-                    await self._recorder.outcomes.a_wait_if_cancelled(self.record, is_passed_on)
+                await self._wait_if_cancelled(outcome)
             except (GeneratorExit, asyncio.CancelledError):  # its usage counts all the same
                 self._end(outcome)
                 raise
@@ -250,6 +248,12 @@ class Call(LoggedCall, ABC):
                 raise
         if not ended:
             yield self._value_of(self._cut_outcome(given))
+
+    async def _wait_if_cancelled(self, outcome: Outcome) -> None:
+        """A fork may have put an answer in the error's place."""
+        is_passed_on = self.seat.host.passes_cancellation_on
+        if "error" in outcome.fields and (is_passed_on or _WITH_ITS_TASK in outcome.effects):
+            await self._recorder.outcomes.a_wait_if_cancelled(self.record, is_passed_on)
 
     def streamed_so_far(self) -> Message:
         return self.streamed(self._given, None)

@@ -4,7 +4,7 @@ import asyncio
 import time
 
 import pytest
-from agent_framework import Agent, FunctionTool, agent_middleware, tool
+from agent_framework import Agent, Content, FunctionTool, agent_middleware, tool
 from agent_framework.openai import OpenAIChatClient, OpenAIChatCompletionClient
 from agent_framework.orchestrations import ConcurrentBuilder
 from support.drivers.agent_framework import expert, in_a_row, last_said, new_client
@@ -169,3 +169,23 @@ def test_parallel_turns_that_a_stop_cut_may_end_in_another_order_in_a_replay(
         finish(talk(lamport.attach, slow))
         finish(talk(lamport.replay, 1 - slow))
         assert (len(model_server.bodies), runs[1].stopped) == (2, runs[0].stopped)
+
+
+@pytest.mark.parametrize("cancel", [False, True])
+def test_a_tool_that_waited_for_the_programs_result_of_another_keeps_its_own(model, log, cancel):
+    def look() -> str:
+        """Looks."""
+        looks.append(run.stop(cancel=cancel))
+        return "found"
+
+    both = calls("c1", tool="refund")["tool_calls"] + calls("c2", tool="look")["tool_calls"]
+    both = [one | {"function": one["function"] | {"arguments": "{}"}} for one in both]
+    model.script({"content": None, "tool_calls": both}, "Done")
+    workflow, looks = in_a_row(agent(OpenAIChatCompletionClient, "clerk", TOOLS["declaration"](), look)), []
+    with lamport.attach(workflow, log=log) as run:
+        (asked,) = finish(workflow.run("Refund")).get_request_info_events()
+        finish(workflow.run(responses={asked.request_id: Content.from_function_result("c1", result="paid")}))
+        run.clear_stop()
+        assert last_said(finish(workflow.run())) == "Done"
+    results = [one["content"] for one in model.requests[-1]["messages"] if one["role"] == "tool"]
+    assert (results, len(looks)) == (["paid", "found"], 1)

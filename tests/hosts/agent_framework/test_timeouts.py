@@ -6,7 +6,9 @@ from typing import Never
 import pytest
 from agent_framework import (
     Agent,
+    AgentResponse,
     BaseChatClient,
+    ChatMiddlewareLayer,
     ChatResponse,
     ChatResponseUpdate,
     Content,
@@ -17,11 +19,13 @@ from agent_framework import (
     WorkflowContext,
     WorkflowExecutor,
     agent_middleware,
+    chat_middleware,
     executor,
     function_middleware,
 )
 from agent_framework.orchestrations import ConcurrentBuilder, GroupChatBuilder
 from support.drivers.agent_framework import in_a_row
+from support.logs import events
 from support.workflows import finish
 
 import autogen_lamport as lamport
@@ -29,7 +33,7 @@ import autogen_lamport as lamport
 SECONDS = 0.4
 
 
-class Client(FunctionInvocationLayer, BaseChatClient):
+class Client(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClient):
     def __init__(self, work, name):
         super().__init__()
         self.work, self.name = work, name
@@ -204,3 +208,33 @@ def test_a_middlewares_that_tries_again(log, holder, hangs):
         log, lambda it: holder(it.looker(middleware=[retry])), [hangs], lambda root: root.run("Go")
     )
     assert outputs == ["looker read found"]
+
+
+@pytest.mark.parametrize("hangs", ["looker", "tool"])
+def test_a_fork_may_put_an_answer_in_its_place(log, hangs):
+    def talk(begin, program, **options):
+        with begin(root := running(program.looker(), or_late), **options):
+            return said(finish(root.run("Go")))
+
+    talk(lamport.attach, Program(hangs), log=log)
+    (cancelled,) = (one.seq for one in events(log, "result") if "error" in one.details)
+    forked = talk(lamport.replay, Program(), log=log, edit={cancelled: "in time"}, out="fork.jsonl")
+    assert forked == ["looker read in time" if hangs == "tool" else "in time"]
+    assert talk(lamport.replay, Program(), log="fork.jsonl") == forked
+
+
+def test_a_call_that_a_middleware_gave_up_after_its_tool_had_ended_is_no_finding(log):
+    @chat_middleware
+    async def throttle(context, call_next):
+        await asyncio.sleep(20 if context.messages[-1].role == "tool" else 0)
+        await call_next()
+
+    @agent_middleware
+    async def limit(context, call_next):
+        if await or_late(call_next()):
+            context.result = AgentResponse(messages=[Message("assistant", ["Gave up"])])
+
+    answers = replays_alike(
+        log, lambda it: it.looker(middleware=[limit, throttle]), [], lambda it: it.run("Go")
+    )
+    assert answers == ["Gave up"]

@@ -239,3 +239,15 @@ def test_a_recording_in_which_an_earlier_result_settled_it_replays(model, log, a
         refunds, earlier, history = go_on_in_the_till(log)
     assert refunds == [2]
     assert replayed(log, Till, earlier) == history
+
+
+@pytest.mark.parametrize("crash", ["result", "send"])
+def test_code_that_a_new_task_asks_for_again_gets_no_old_output(model, log, crash):
+    crash_in_the_till(model, log, "code", crash, 1)
+    model.answer = lambda request: (
+        ASKS["code"](1) if request["messages"][-1]["content"] == "Again" else "Done"
+    )
+    notes = [{"role": "user", "name": "user", "content": text} for text in ("```text\nnote\n```", "Again")]
+    with lamport.attach((group := Till()).root, log=log, resume=True, **GUARDS):
+        group.ask([*lamport.read(log).history("chat_manager")[:1], *notes])
+    assert group.refunds == [1]
