@@ -2,6 +2,8 @@
 
 import json
 import warnings
+from contextlib import nullcontext
+from functools import partial
 from itertools import takewhile
 from unittest.mock import patch
 
@@ -251,3 +253,20 @@ def test_code_that_a_new_task_asks_for_again_gets_no_old_output(model, log, cras
     with lamport.attach((group := Till()).root, log=log, resume=True, **GUARDS):
         group.ask([*lamport.read(log).history("chat_manager")[:1], *notes])
     assert group.refunds == [1]
+
+
+@classic_only
+def test_the_groups_logged_messages_lead_to_the_same_requests_as_the_last_result(model, log):
+    def requests(opened, earlier):
+        model.bodies.clear()
+        model.script(calls("c1", tool="refund", amount=5), "Done", "Welcome")
+        with opened((group := Handoffs()).root):
+            history = group.ask("Refund")
+        with opened((group := Handoffs()).root):
+            group.ask([*earlier(history), {"role": "user", "name": "user", "content": "Thanks"}])
+        return model.requests
+
+    attached = partial(lamport.attach, log=log, resume=True)
+    assert requests(attached, lambda _: lamport.read(log).history("chat_manager")) == requests(
+        nullcontext, list
+    )
