@@ -235,7 +235,7 @@ def test_all_can_be_reached_by_keyboard_alone(view, rich_log):
     page.keyboard.press("Enter")
     chosen = seqs(page, ".row.selected")
     page.keyboard.press("End")
-    page.wait_for_function("() => document.querySelector('#details').scrollTop > 0")
+    expect(page.locator("#details")).not_to_have_js_property("scrollTop", 0)
     assert seqs(page, ".row.selected") == chosen
     tab_to("#details .pointer .link")
     page.keyboard.press("Enter")

@@ -158,6 +158,9 @@ class ClientCall(ModelCall):
         if "messages" not in fields:
             said = outcome.effects.get("said", [outcome.body])
             fields["messages"] = [from_chat(one, self.goes_on_to_a_model) for one in said]
+            # The host would give a call one ID in the stream and another in the response, and so have two.
+            for one in (one for message in fields["messages"] for one in message.contents if one.call_id):
+                one.id = f"{one.call_id}-{self.record['seq']}"
         return ChatResponse(**fields, response_format=self._options.get("response_format"))
 
     def stream_again(self, outcome: Outcome) -> list[Any]:

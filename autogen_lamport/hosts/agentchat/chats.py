@@ -122,6 +122,7 @@ class _RecordedRun:
                         await scope.pace_cancellation(member, error)
                 raise
             with scope.inner():
+                await scope.pace_cancellation(member)  # a team that is cancelled runs on to its end first
                 closing = await self._end(result)
             for item in (*closing, result):
                 yield item

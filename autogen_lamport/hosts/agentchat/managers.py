@@ -132,15 +132,13 @@ def hold_until_idle(team: Any, scope: Scope) -> None:
     if not (team._embedded_runtime and any(not task.done() for task in at_work)):
         return
 
-    def look(_: object = None) -> None:
-        if task := next((task for task in at_work if not task.done()), None):
-            # The next step takes a moment to begin.
-            task.add_done_callback(lambda _: asyncio.get_running_loop().call_later(0.01, look))
-        else:
-            let_go()
+    async def until_idle() -> None:
+        while tasks := [task for task in at_work if not task.done()]:
+            await asyncio.wait(tasks)
+            await asyncio.sleep(0.01)  # the next step takes a moment to begin
 
     let_go = scope.held()
-    look()
+    asyncio.ensure_future(until_idle()).add_done_callback(lambda _: let_go())  # also if the loop ends first
 
 
 async def tidy_up(member: Member) -> None:

@@ -11,7 +11,7 @@ from ...protocol.records.base import Record
 from ...protocol.records.kinds import CALLS, KINDS
 from ..outcomes import Outrun
 from .pacing import Pacer
-from .script import Script, was_cancelled
+from .script import Script, was_cancelled, was_given_up
 
 _HEAD_START = 100  # short sleeps, for the error to reach the host first; a stall could use up a long one
 
@@ -100,7 +100,7 @@ class FailedBranches:
 
     def is_past_its_log(self, within: int | None, actual: Record, recorded: Record | None) -> bool:
         """Whether a turn logs this on its way to being ended, or out. That comes before any tick or call."""
-        is_unrecorded = recorded is None or _was_given_up(recorded)
+        is_unrecorded = recorded is None or was_given_up(recorded)
         is_a_step = actual["kind"] in CALLS or KINDS[actual["kind"]].is_tick
         return is_unrecorded and not is_a_step and self.was_ended(within)
 
@@ -119,7 +119,7 @@ class FailedBranches:
         if failure is None or "error" not in result or result["seq"] <= failure.result["seq"]:
             return
         is_late = was_cancelled(result) or result["seq"] > failure.end["seq"]
-        if is_late and await self._has_ended(failure, is_usable) and _was_given_up(result):
+        if is_late and await self._has_ended(failure, is_usable) and was_given_up(result):
             raise _end_of(failure, call["chat_id"], call["kind"])
 
     async def end_turn(
@@ -141,11 +141,6 @@ def _end_of(failure: _Failure, chat_id: str | None, before: str) -> BaseExceptio
     if before == "tool" or chat_id != failure.end["chat_id"]:
         return Outrun("another turn's error has ended this chat")
     return asyncio.CancelledError()
-
-
-def _was_given_up(record: Record) -> bool:
-    """By a run that was closed before the call had ended."""
-    return record["kind"] == "result" and str(record.get("error")).endswith(".LamportError")
 
 
 def _has_failed(record: Record) -> bool:

@@ -25,7 +25,7 @@ from .matcher import Matcher
 from .pacing import Pacer
 from .recorded_stops import RecordedStops
 from .resumes import Resumes
-from .script import Script, was_cancelled
+from .script import Script, was_cancelled, was_given_up
 from .settings import Settings
 
 
@@ -181,7 +181,9 @@ class Replayer(OutcomeSource):
 
     async def a_wait_if_cancelled(self, call: Record, even_with_its_chat: bool) -> None:
         result = self._matcher.result_of(call)
-        if was_cancelled(result) and (even_with_its_chat or not self._script.was_all_cancelled(result)):
+        if was_cancelled(result) and (
+            even_with_its_chat or not self._script.cancellations_around(result)[-1]
+        ):
             await self._until_cancelled(result)
 
     async def _until_cancelled(self, recorded: Record) -> None:
@@ -319,19 +321,24 @@ class Replayer(OutcomeSource):
         self._pacer.wait(lambda: self._is_applied(call))
 
     async def a_wait_for(self, call: Record) -> None:
-        if call["kind"] == "tool":
-            await self._outlast_its_chat(self._matcher.result_of(call))
+        await self._outlast_its_chat(call["kind"], self._matcher.result_of(call))
         await self._pacer.a_wait(lambda: self._is_applied(call))
         await self._failed_branches.hold_back(
             self._matcher.result_of(call), call, lambda: self._journal.usable
         )
 
-    async def _outlast_its_chat(self, result: Record) -> None:
-        """A tool that ran on past a timeout gives nothing until that has come again."""
-        end = self._script.cancelled_chats.get(result.get("chat_id"))
-        if end and end["seq"] < result["seq"]:
-            seconds = self._seconds_until(end)
-            await self._pacer.a_wait(lambda: self._script.is_done(end) or not self._journal.usable, seconds)
+    async def _outlast_its_chat(self, kind: str, result: Record) -> None:
+        """A tool that ran on past a timeout gives nothing until that has come again, nor does its chat."""
+        own, *outer = self._script.cancellations_around(result)
+        if own and kind != "tool":
+            return
+        if end := next((one for one in (own, *outer) if one and one["seq"] < result["seq"]), None):
+            # A chat that was still open when the run was closed must not end by this call's error.
+            may_end = bool(own or self._script.resumes) or not was_given_up(result)
+            await self._pacer.a_wait(
+                lambda: (may_end and self._script.is_done(end)) or not self._journal.usable,
+                self._seconds_until(end if may_end else result),
+            )
 
     def _is_applied(self, call: Record) -> bool:
         with self._journal as journal, journal.lock:

@@ -35,7 +35,7 @@ class Script:
         self._chats: dict[tuple[str | None, int | None], list[Record]] = {}
         self.lookups: dict[tuple[str, str], deque[Record]] = {}
         self.cancelled_chats: dict[str | None, Record] = {}  # the end of each
-        self._outermost: dict[str | None, str | None] = {}  # the chat around each that is within another
+        self._around: dict[str | None, tuple[str, ...]] = {}  # the chats around each, from the inside out
         self._done: set[int] = set()
         self._ticks: deque[Record] = deque()
         self._all: deque[Record] = deque()
@@ -54,7 +54,7 @@ class Script:
                 if kind == "chat_start":
                     self._chats.setdefault((record.get("parent"), record.get("within")), []).append(record)
                     if parent := record.get("parent"):
-                        self._outermost[record["chat_id"]] = self._outermost.get(parent, parent)
+                        self._around[record["chat_id"]] = parent, *self._around.get(parent, ())
                 elif kind == "chat_end" and was_cancelled(record):
                     self.cancelled_chats[record["chat_id"]] = record
             else:
@@ -130,10 +130,10 @@ class Script:
         in_view = itertools.takewhile(self._is_in_view, self._strands.get(strand, ()))
         return (record for record in in_view if record["seq"] not in self._done)
 
-    def was_all_cancelled(self, record: Record) -> bool:
-        """The outermost chat around it."""
+    def cancellations_around(self, record: Record) -> list[Record | None]:
+        """For its chat and each around that, from the inside out: the end, if that was cancelled."""
         chat_id = record.get("chat_id")
-        return self._outermost.get(chat_id, chat_id) in self.cancelled_chats
+        return [self.cancelled_chats.get(one) for one in (chat_id, *self._around.get(chat_id, ()))]
 
     def has_nothing_left(self, end: Record, within: int | None) -> bool:
         """Whether the chat that has yet to come to this end has no step left in this turn or call."""
@@ -195,6 +195,11 @@ def _is_part_of_a_task(step: Record) -> bool:
 
 def was_cancelled(record: Record) -> bool:
     return bool(record.get("error", "").endswith(".CancelledError"))
+
+
+def was_given_up(record: Record) -> bool:
+    """By a run that was closed before the call had ended."""
+    return record["kind"] == "result" and str(record.get("error")).endswith(".LamportError")
 
 
 def _left_waiting(records: list[Record]) -> tuple[set[int], set[int]]:

@@ -112,7 +112,8 @@ def test_the_caller_of_a_stopped_agent_is_told_of_the_stop(model, log, kind, can
     assert (talk(lamport.replay), len(model.bodies)) == ("It was stopped", 3)
 
 
-def test_a_timeout_in_its_tool_leaves_no_call_open_though_a_server_has_that(model, log):
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_a_timeout_in_its_tool_leaves_a_call_open_only_in_a_session_that_lasts(model, log, is_kept):
     async def hang() -> str:
         """Hangs."""
         chat.cancel()
@@ -120,14 +121,21 @@ def test_a_timeout_in_its_tool_leaves_no_call_open_though_a_server_has_that(mode
 
     async def talk():
         nonlocal chat
-        await asyncio.wait([chat := asyncio.ensure_future(boss.run("Ask the clerk"))])
+        await asyncio.wait([chat := asyncio.ensure_future(boss.run("Ask the clerk", session=session))])
 
     model.serve_responses()
     model.script(calls("c1", tool="clerk", task="Hang"), calls("c2", tool="hang"))
-    boss, chat = agent(OpenAIChatClient, "boss", agent(OpenAIChatClient, "clerk", hang).as_tool()), None
+    clerk = agent(OpenAIChatCompletionClient if is_kept else OpenAIChatClient, "clerk", hang)
+    clerk.require_per_service_call_history_persistence = is_kept
+    boss = agent(OpenAIChatCompletionClient, "boss", clerk.as_tool(propagate_session=is_kept))
+    session, chat = boss.create_session(), None
     with lamport.attach(boss, log=log):
         finish(talk())
-    assert (chat.cancelled(), lamport.check(log).findings) == (True, [])
+    assert chat.cancelled()
+    for checked in (log, session) if is_kept else (log,):
+        assert [finding.code for finding in lamport.check(checked).findings] == [
+            "unanswered-tool-call"
+        ] * is_kept
 
 
 @pytest.mark.parametrize("holder", [lambda it: it, lambda it: in_a_row(it).as_agent(it.name)])

@@ -7,6 +7,7 @@ import pytest
 from agent_framework import (
     AgentSession,
     Content,
+    FunctionTool,
     MCPStdioTool,
     Message,
     MiddlewareTermination,
@@ -146,3 +147,14 @@ def test_the_secrets_of_an_mcp_server_are_hidden(model, log):
     with lamport.attach(expert("bot", server), log=log) as run:
         run.note("bot", "seen", " ".join(env.values()))
     assert "[secret] /home/ann/projects 0123456789abcdef0123" in log.read_text()
+
+
+def test_a_redacted_stream_that_asks_the_program_for_a_result_replays(log):
+    async def asked(begin):
+        agent = expert("bot", FunctionTool(name="add", input_model={"type": "object", "properties": {}}))
+        with begin(agent, log=log, redact=lambda text: text):
+            response = await agent.run("Add", stream=True).get_final_response()
+        return [(one.name, one.arguments) for one in response.user_input_requests]
+
+    assert len(recorded := finish(asked(lamport.attach))) == 1
+    assert finish(asked(lamport.replay)) == recorded

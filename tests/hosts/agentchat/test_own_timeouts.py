@@ -1,22 +1,22 @@
-"""An agent of the program's own that gives up on a call, and answers all the same."""
+"""The program's own timeout: around a team or an agent with agents as tools, or within an agent."""
 
 import asyncio
 import sys
 import time
 
 import pytest
-from autogen_agentchat.agents import BaseChatAgent
+from autogen_agentchat.agents import AssistantAgent, BaseChatAgent
 from autogen_agentchat.base import Response
 from autogen_agentchat.messages import TextMessage
 from autogen_agentchat.teams import RoundRobinGroupChat
+from autogen_agentchat.tools import AgentTool, TeamTool
 from autogen_core import CancellationToken
 from autogen_core.models import UserMessage
 from support.drivers.agentchat import expert, new_client
+from support.messages import calls
 from support.refunds import finish
 
 import autogen_lamport as lamport
-
-pytestmark = pytest.mark.skipif(sys.version_info < (3, 11), reason="a task cannot say that it is cancelled")
 
 SECONDS = 0.4
 QUESTION = [UserMessage(content="Hi", source="user")]
@@ -49,12 +49,13 @@ class Impatient(BaseChatAgent):
         return Response(chat_message=TextMessage(content="late", source=self.name))
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="a task cannot say that it is cancelled")
 @pytest.mark.parametrize("in_a_team", [False, True])
 @pytest.mark.parametrize("how", ["client", "run", "turn", "token"])
 def test_it_gives_up_again_in_a_replay(model_server, log, how, in_a_team):
     async def talk(begin):
         agent = Impatient(how, model_server.base_url)
-        with begin(root := RoundRobinGroupChat([agent], max_turns=1) if in_a_team else agent, log=log):
+        with begin(root := team_of(agent) if in_a_team else agent, log=log):
             return (await root.run(task="Go")).messages[-1].content
 
     model_server.pause = 3 * SECONDS
@@ -62,3 +63,30 @@ def test_it_gives_up_again_in_a_replay(model_server, log, how, in_a_team):
     began = time.monotonic()
     assert finish(talk(lamport.replay)) == "late"
     assert time.monotonic() - began < 10  # after which it would give up waiting
+
+
+def team_of(agent):
+    return RoundRobinGroupChat([agent], max_turns=1, name="team")
+
+
+@pytest.mark.parametrize(
+    "as_tool",
+    [None, AgentTool, lambda it: TeamTool(team_of(it), "inner", "Helps.")],
+    ids=["team", "agent tool", "team tool"],
+)
+def test_what_ran_on_past_a_timeout_does_so_again(model_server, log, as_tool):
+    async def talk(begin):
+        inner = expert("inner", client=(client := new_client(model_server.base_url)))
+        root = AssistantAgent("boss", client, tools=[as_tool(inner)]) if as_tool else team_of(inner)
+        async with begin(root, log=log):
+            with pytest.raises(asyncio.TimeoutError):
+                await asyncio.wait_for(root.run(task="Go"), 1)
+
+    def answer(request):
+        return calls("c1", tool="inner", task="Help") if request.get("tools") else time.sleep(2) or "Late"
+
+    model_server.answer = answer
+    finish(talk(lamport.attach))
+    asked = len(model_server.bodies)
+    finish(talk(lamport.replay))
+    assert len(model_server.bodies) == asked
