@@ -11,6 +11,11 @@ from .stops import Halted
 T = TypeVar("T")
 
 
+def times_cancelled(task: object) -> int:
+    """Before Python 3.11 there is no telling, and it gives 0."""
+    return getattr(task, "cancelling", int)()
+
+
 class Interrupter:
     """Cancels the awaiting task, as `asyncio.timeout` does: another task would keep its context variables."""
 
@@ -36,8 +41,7 @@ class Interrupter:
         try:
             return await work
         except asyncio.CancelledError:
-            # From Python 3.11, `cancelling` tells whether somebody else has cancelled the task too.
-            if not self._has_cancelled or getattr(task, "cancelling", int)() > 1:
+            if not self._has_cancelled or times_cancelled(task) > 1:  # by somebody else too
                 raise
             raise Halted from None
         finally:

@@ -39,7 +39,7 @@ class Scope(DirectMessages, PublishedMessages, Asking):
 
     async def pace_cut_off(self, seat: Seat | None) -> None:
         """And this before a turn or a chat begins, and before a chat ends."""
-        if self.host.passes_cancellation_on:
+        if self.recorder.outcomes.paces and self.host.passes_cancellation_on:
             await self.recorder.outcomes.a_wait_if_cut_off(seat.name if seat else None)
 
     async def pace_cancellation(self, seat: Seat, error: BaseException | None = None) -> None:

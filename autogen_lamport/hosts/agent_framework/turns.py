@@ -89,10 +89,12 @@ class MembersTurn(Turn):
 
     def _drop_calls(self) -> None:
         """As the host has, unless a server keeps them, or a history that is saved with each model call."""
+        if not self._calls or self._unsaid:
+            return
         is_saved_early = getattr(self.agent, "require_per_service_call_history_persistence", True)
-        is_on_a_server = self.session and self.session.service_session_id and not self.is_a_tool
-        are_kept = is_on_a_server or (self.session and is_saved_early)
-        if self._calls and not (self._unsaid or are_kept):
+        if not (
+            self.session and (is_saved_early or (self.session.service_session_id and not self.is_a_tool))
+        ):
             self._calls = []
             self.scope.drop_open_calls(self.member)
 

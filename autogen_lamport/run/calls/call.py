@@ -17,7 +17,7 @@ from .. import nearby, typed_values
 from ..call_log import LoggedCall
 from ..finished_calls import take_finished
 from ..host import Seat, open_seats
-from ..interrupter import Interrupter
+from ..interrupter import Interrupter, times_cancelled
 from ..outcomes import Outcome, failure
 from ..place import steps_of
 from ..replay.errors import recorded_error
@@ -35,13 +35,6 @@ class Wait(NamedTuple):
 # Of the event loop, for a served chunk to get through a team to its reader, who may cancel at it.
 _PASSES_FOR_A_CHUNK = 12
 _WITH_ITS_TASK = "task_was_cancelled"  # as by a timeout, and not by a token or by the call itself
-
-
-def _is_task_cancelled(error: BaseException) -> bool:
-    """Before Python 3.11 there is no telling."""
-    return (
-        isinstance(error, asyncio.CancelledError) and getattr(asyncio.current_task(), "cancelling", int)() > 0
-    )
 
 
 class Call(LoggedCall, ABC):
@@ -244,7 +237,8 @@ class Call(LoggedCall, ABC):
             if ended:
                 raise
             if not (self.is_cut and Halted.caused(error)):
-                self._fail(error, self.streamed_so_far(), _is_task_cancelled(error))
+                times = isinstance(error, asyncio.CancelledError) and times_cancelled(asyncio.current_task())
+                self._fail(error, self.streamed_so_far(), with_its_task=times > 0)
                 raise
         if not ended:
             yield self._value_of(self._cut_outcome(given))

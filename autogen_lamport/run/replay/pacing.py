@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 
+from ..interrupter import times_cancelled
 from ..threads import SHARED_LOOP, WATCHER
 
 _PATIENCE = 10.0  # seconds without any progress
@@ -41,7 +42,7 @@ class Pacer:
 
     async def until_cancelled(self, recorded_seconds: float) -> None:
         task = asyncio.current_task()
-        if task in self._cancelled or getattr(task, "cancelling", int)():
+        if task in self._cancelled or times_cancelled(task):
             return  # it is on its way out already
         if not hasattr(task, "cancelling"):  # on Python 3.10, where a timeout has a task of its own
             self._cancelled.add(task)

@@ -168,7 +168,7 @@ def crash_in_the_till(model, log, asks, kind, count):
 
 
 def is_of(record, kind, name):
-    return record.get("kind") == kind and name in (record.get("agent"), record.get("recipient"))
+    return (record.get("kind"), record.get("agent")) == (kind, name)
 
 
 def cut_after_record(log, last):
