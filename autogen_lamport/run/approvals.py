@@ -179,7 +179,8 @@ class Approvals:
         if reason is None and "body" in decision:
             reason = self._logged_body(decision["body"]).get("content")
         by = f" by {decision['by']}" if "by" in decision else ""
-        return f"Denied{by}, and not run{f': {reason}' if reason else '.'}"
+        text = f"Denied{by}, and not run{f': {reason}' if reason else '.'}"
+        return text.encode(errors="replace").decode()  # no SDK can send a stray byte from a terminal
 
     def wake(self, key: str) -> None:
         if (wait := self.waits.get(key)) and not wait.done():

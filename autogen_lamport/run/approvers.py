@@ -53,9 +53,10 @@ def _from_a_callback(
 ) -> _Answer:
     async def awaited(answer: Awaitable[Any]) -> Any:
         try:
-            return await answer
-        except asyncio.CancelledError:  # its loop is closing
+            await asyncio.wait([task := asyncio.ensure_future(answer)])
+        except asyncio.CancelledError:  # its loop is closing, which the callback's own error would not mean
             return None
+        return task.result()
 
     try:
         answer = approver(call)
@@ -64,7 +65,7 @@ def _from_a_callback(
             answer = asyncio.run_coroutine_threadsafe(asking, loop).result() if loop else asyncio.run(asking)
         if answer is not None and not isinstance(answer, bool):
             raise TypeError(f"it must return True, False or None, not a {type(answer).__name__}")
-    except Exception as error:
+    except BaseException as error:  # even `SystemExit` would end only this thread, and leave the call waiting
         warnings.warn(f"`approver` failed, so {call.tool} is denied: {error!r}", RuntimeWarning, stacklevel=1)
         return False, "the approver failed"
     return None if answer is None else (answer, "")

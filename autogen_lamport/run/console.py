@@ -8,6 +8,7 @@ import os
 import select
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 from .locks import new_lock
 
@@ -31,21 +32,50 @@ class _Console:
                 return None
             if not can_be_withdrawn():
                 return input(prompt)
-            # What was typed for the last question must not answer this one.
-            while self._was_withdrawn and _is_readable(0) and os.read(0, 4096):
-                pass
-            self._was_withdrawn = False
+            self._discard_earlier_input()
             print(prompt, end="", flush=True)
-            while not _is_readable(_POLL):
+            line = ""
+            while not line.endswith("\n"):
                 if not is_wanted():
                     self._was_withdrawn = True
                     print("(no longer asked)", flush=True)
                     return None
-            return input()
+                try:
+                    line += _read(_POLL)
+                except EOFError:
+                    if line:
+                        return line
+                    raise
+            return line
+
+    def _discard_earlier_input(self) -> None:
+        """Nobody can answer what they have not seen. A pipe may bring a script's answers in advance."""
+        if os.isatty(0):
+            import termios  # not on Windows
+
+            termios.tcflush(0, termios.TCIFLUSH)
+        elif self._was_withdrawn:
+            with suppress(EOFError):
+                while _read(0):
+                    pass
+        self._was_withdrawn = False
 
 
-def _is_readable(seconds: float) -> bool:
-    return bool(select.select([0], [], [], seconds)[0])
+def _read(seconds: float) -> str:
+    """As much of the next line as has come."""
+    is_readable = bool(select.select([0], [], [], seconds)[0])
+    if os.isatty(0):
+        text = sys.stdin.readline() if is_readable else ""
+    else:  # `select` does not see the lines that Python has read ahead
+        was_blocking = os.get_blocking(0)
+        try:
+            os.set_blocking(0, False)
+            text = sys.stdin.readline()
+        finally:
+            os.set_blocking(0, was_blocking)
+    if is_readable and not text:
+        raise EOFError
+    return text
 
 
 ask = _Console().ask

@@ -19,6 +19,7 @@ class Request:
     record: Record  # the latest, if the call was made anew
     call: OpenCall | None
     decision: Record | None = None
+    is_by_a_person: bool = False  # as it was known then, since a later agent may have the same name
     left_at: int | None = None  # where the chat or the process that waited for it ended
     session: Session | None = None
     around: tuple[OpenCall, ...] = ()  # the calls of agents that are tools, which wait with it
@@ -63,23 +64,27 @@ class Approvals:
 
     def requested(self, record: Record) -> list[Finding]:
         earlier = self.open.get(record["approval_id"])
-        decision = earlier.decision if earlier and _call_of(earlier.record) == _call_of(record) else None
+        is_again = earlier and _call_of(earlier.record) == _call_of(record)
         keys = [CallKey(record.get("call_id", "")), CallKey(record["tool"], legacy=True)]
         if call := self._tool_calls.given_to(record["agent"], keys, record["tool"], record.get("chat_id")):
             call.is_held = True
         self.nest(record)
         for outer in (around := self._delegations.get(record["seq"], ())):
             outer.is_held = True
-        self.open[record["approval_id"]] = Request(
-            outline(record), call, decision, session=self.sessions.of(record.get("chat_id")), around=around
+        request = self.open[record["approval_id"]] = Request(
+            outline(record), call, session=self.sessions.of(record.get("chat_id")), around=around
         )
+        if earlier and is_again:
+            request.decision, request.is_by_a_person = earlier.decision, earlier.is_by_a_person
         self._ids[record["seq"]] = record["approval_id"]
         return []
 
     def decided(self, record: Record) -> list[Finding]:
         request = self.open.get(record["approval_id"])
-        if request and not request.decision and request.record["agent"] == record["agent"]:
-            request.decision = outline(record)
+        is_about_it = request and all(request.record[key] == record[key] for key in ("agent", "tool"))
+        if request and is_about_it and not (request.decision and record["approved"]):
+            by = record.get("by", "").strip()
+            request.decision, request.is_by_a_person = outline(record), bool(by) and not self.is_an_agent(by)
         return []
 
     def judge(self, call: Record) -> list[Finding]:
@@ -88,7 +93,7 @@ class Approvals:
         if call.get("not_run") or not (was_held or (self._patterns and matches(tool, self._patterns))):
             return []
         request = self.open.get(self._ids[call["within"]]) if was_held else None
-        if why := self._why_not(request, call) if was_held else "none was asked for":
+        if why := self._why_not(request, call) if was_held else "its record names no request":
             seqs = [call["within"]] if was_held else []
             seqs += [request.decision["seq"]] if request and request.decision else []
             text = f"{agent} ran {tool} without an approval: {why}"
@@ -104,7 +109,7 @@ class Approvals:
             return "nobody had decided"
         if not decision["approved"]:
             return "it was denied"
-        if not decision.get("by", "").strip() or self.is_an_agent(decision["by"]):
+        if not request.is_by_a_person:
             return "the one that it has is not by a person"
         return None
 

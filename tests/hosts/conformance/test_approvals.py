@@ -2,12 +2,13 @@
 
 import asyncio
 import builtins
+import sys
 import threading
 from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
-from support.any_host import Coder, Team, with_tool_calls
+from support.any_host import Coder, Team, bot, with_tool_calls
 from support.logs import assert_clean, codes, command, events, rechain, records
 from support.refunds import Shop, answer, cut_after, finish, pending, until
 
@@ -192,6 +193,10 @@ async def slowly(call):
     return True
 
 
+async def cancelled(call):
+    raise asyncio.CancelledError
+
+
 @pytest.mark.filterwarnings("ignore:`approver` failed")
 @pytest.mark.parametrize(
     ("options", "result"),
@@ -201,6 +206,8 @@ async def slowly(call):
         ({"approver": lambda call: False}, "Denied by (callback), and not run."),
         ({"approver": lambda call: "no"}, "Denied by (callback), and not run: the approver failed"),
         ({"approver": lambda call: 1 / 0}, "Denied by (callback), and not run: the approver failed"),
+        ({"approver": sys.exit}, "Denied by (callback), and not run: the approver failed"),
+        ({"approver": cancelled}, "Denied by (callback), and not run: the approver failed"),
         ({"approver": lambda call: None, "approval_timeout": 0.1}, "nobody decided within 0.1 seconds"),
         ({"approval_timeout": 0.05}, "Denied, and not run: nobody decided within 0.05 seconds"),
     ],
@@ -460,7 +467,8 @@ FORGERIES = {
     "it was denied": lambda one: one | {"approved": False} if "approved" in one else one,
     "not by a person": lambda one: one | {"by": "bot"} if "approved" in one else one,
     "for another call": lambda one: one | {"body": 1} if one["kind"] == "tool" else one,
-    "none was asked for": lambda one: one | {"within": 2} if one["kind"] == "tool" else one,
+    "had decided": lambda one: one | {"tool": "other"} if "approved" in one else one,
+    "names no request": lambda one: one | {"within": 2} if one["kind"] == "tool" else one,
 }
 
 
@@ -472,6 +480,31 @@ def test_check_reports_a_call_without_its_approval(log, why):
     rechain(log, [FORGERIES[why](one) for one in honest] if why in FORGERIES else twice)
     (found,) = [one for one in lamport.check(log).findings if one.code == "unapproved-call"]
     assert (found.severity, why in found.message) == ("error", True)
+
+
+def test_check_heeds_a_denial_that_follows_an_approval(log):
+    talk(log, approve, approve="refund")
+    honest = records(log)
+    at, decision = next((at, one) for at, one in enumerate(honest, 1) if "approved" in one)
+    rechain(log, [*honest[:at], decision | {"approved": False}, honest[at]])
+    assert "unapproved-call" in codes(lamport.check(log))
+
+
+def test_an_approval_holds_when_a_later_agent_has_the_persons_name(log):
+    def decide(run, call):
+        run.approve(call.id, by="newcomer")
+
+    talk(log, decide, approve="refund")
+    cut_after(log, "approval_decision")
+    shop = Shop()
+    with lamport.attach(*shop.everyone, bot("newcomer"), log=log, resume=True):
+        finish(shop.go_on())
+    assert (shop.refunds, lamport.check(log).ok) == ([40], True)
+
+
+def test_a_stray_byte_in_a_reason_reaches_the_model_as_a_question_mark(log):
+    *_, said = talk(log, lambda run, call: run.deny(call.id, by="al", reason="no\udcff"), approve="refund")
+    assert (said.endswith(": no?"), replayed(log)) == (True, ([], said))
 
 
 def test_a_late_denial_does_not_say_that_nothing_ran(log):

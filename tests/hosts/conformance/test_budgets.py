@@ -91,6 +91,12 @@ def test_an_unknown_price_is_never_0(log):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_budget_warns_of_earlier_calls_whose_price_was_unknown(log):
+    request(log)
+    with pytest.warns(RuntimeWarning, match=r"log has calls of unknown cost, so Limits\(cost"):
+        request(log, prices=PRICES, limits=lamport.Limits(cost=1, scope="log"))
+
+
 def test_a_free_model_costs_0_and_is_priced_by_the_name_that_was_asked_for(log):
     assert request(log, prices={"gpt-4o-mini*": (0, 0)}, limits=lamport.Limits(cost=1)).usage.cost == 0
 
