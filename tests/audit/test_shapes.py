@@ -142,6 +142,8 @@ UNREAD = [
     {"role": "assistant", "content": [{"type": "toolCall", "id": "c"}]},
     {"type": "function.call", "tool_call_id": "c", "name": "f"},
     {"role": "TOOL", "tool_call_id": "c", "content": "3"},
+    {"role": "assistant", "contents": json.dumps([RESPONSES_CALL])},
+    {"role": "assistant", "contents": RESPONSES_CALL},
 ]
 
 
@@ -218,3 +220,16 @@ def test_a_shape_that_is_not_read_is_refused_by_name(name):
 def test_printed_langchain_messages_are_refused_too():
     with pytest.raises(lamport.LogError, match="LangChain"):
         lamport.check(published_path("langchain_printed.txt"))
+
+
+@pytest.mark.parametrize(("kind", "found"), [("function_call_v2", ["partly-read"]), ("search_tool_call", [])])
+def test_a_content_of_an_unknown_type_with_a_call_id_is_not_read(kind, found):
+    history = [{"role": "assistant", "contents": [RESPONSES_CALL | {"type": kind}]}]
+    assert codes(lamport.check(history)) == found
+
+
+def test_a_history_that_is_json_text_beside_another_is_told_of():
+    report = lamport.check(
+        {"ann": [USER], "bob": json.dumps([USER, calls("c"), USER]), "note": '{"call_id": "c"}'}
+    )
+    assert [(one.code, '"bob"' in one.message) for one in report.findings] == [("partly-read", True)]

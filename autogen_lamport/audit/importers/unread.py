@@ -29,6 +29,8 @@ def hides_a_call(message: Message, shape: Shape) -> bool:
     """Or a result. A content that is a string is text, whatever it spells."""
     if AgentFramework.claims(message):
         return bool(tool_parts(message).calls) or any(map(_is_an_unread_content, message["contents"]))
+    if isinstance(contents := message.get("contents"), (str, dict)) and spells_a_call(str(contents)):
+        return True
     calls = message.get("tool_calls")
     if isinstance(calls, str) and len(calls) > len("None"):
         return True
@@ -49,7 +51,9 @@ def _is_an_unread_content(content: Any) -> bool:
     if isinstance(content, str):  # as `default=str` saves one
         return content.startswith(("Content(type=function_", "<agent_framework."))
     if isinstance(content, dict) and "type" in content:
-        return content["type"] not in (CALL, RESULT) and _is_a_call(content)
+        is_hosted = str(content["type"]).endswith(("_tool_call", "_tool_result"))
+        has_a_pair = bool(content.get("call_id")) and not is_hosted
+        return content["type"] not in (CALL, RESULT) and (has_a_pair or _is_a_call(content))
     return spells_a_call(str(content))
 
 

@@ -129,9 +129,12 @@ def may_hold_messages(value: Any) -> bool:
 
 
 def _walk(value: Any, place: History, depth: int) -> Iterator[History]:
-    if not depth or isinstance(value, str):
+    if not depth:
         return
-    if not isinstance(value, (list, tuple)):
+    if isinstance(value, str):
+        if _holds_calls_as_json(value):  # it is not read, and so must be told of
+            yield place._replace(entries=[value], is_copy=True)
+    elif not isinstance(value, (list, tuple)):
         yield from _walk_fields(fields_of(value), place, depth)
     elif _is_a_history(value):
         yield place._replace(entries=value)
@@ -152,6 +155,13 @@ def _walk(value: Any, place: History, depth: int) -> Iterator[History]:
         for index, item in enumerate(value):
             if not is_message(outwardly(item)):
                 yield from _walk(item, place._replace(path=(*place.path, index)), depth - 1)
+
+
+def _holds_calls_as_json(text: str) -> bool:
+    if text.lstrip().startswith(("[", "{")) and spells_a_call(text):
+        with suppress(ValueError, RecursionError):  # only a text
+            return bool(histories_in([json.loads(text)]))
+    return False
 
 
 def _walk_fields(fields: dict[Any, Any], place: History, depth: int) -> Iterator[History]:
