@@ -61,7 +61,8 @@ class Resumes:
         self._own_records.append(record)
         if is_compared(record):
             self._histories_since_event = 0
-            self.just_passed = record["kind"] == "resume"
+            if record["kind"] != "result":  # a call of the earlier process may outlast its cancelled chat
+                self.just_passed = record["kind"] == "resume"
         elif record["kind"] in _LISTS:
             self._histories_since_event += 1
 

@@ -13,6 +13,7 @@ from autogen_agentchat.tools import AgentTool, TeamTool
 from autogen_core import CancellationToken
 from autogen_core.models import UserMessage
 from support.drivers.agentchat import expert, new_client
+from support.logs import ROOT, command
 from support.messages import calls
 from support.refunds import finish
 
@@ -90,3 +91,40 @@ def test_what_ran_on_past_a_timeout_does_so_again(model_server, log, as_tool):
     asked = len(model_server.bodies)
     finish(talk(lamport.replay))
     assert len(model_server.bodies) == asked
+
+
+SCRIPT = """
+import asyncio, sys
+from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.tools import AgentTool
+from support.drivers.agentchat import expert, new_client
+
+async def add(a: int, b: int) -> str:
+    await asyncio.sleep(30)
+
+client = new_client(sys.argv[1])
+boss = AssistantAgent("boss", client, tools=[AgentTool(expert("inner", add, client=client))])
+try:
+    print(asyncio.run(asyncio.wait_for(boss.run(task="Go"), 2)).messages[-1].content)
+except asyncio.TimeoutError:
+    print("timed out")
+"""
+
+
+def test_the_command_replays_the_process_after_one_whose_call_outlasted_a_timeout(model_server, tmp_path):
+    def answer(request):
+        if request["tools"][0]["function"]["name"] == "inner":
+            return calls("c1", tool="inner", task="Help")
+        return calls("c2") if len(model_server.bodies) == 2 else "Done"
+
+    def printed(*arguments):
+        done = command(
+            *arguments, "run.jsonl", "app.py", model_server.base_url, PYTHONPATH=str(ROOT / "tests")
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    model_server.answer = answer
+    (tmp_path / "app.py").write_text(SCRIPT)
+    recorded = "".join(printed("record", "--resume", "-o") for _ in range(2))
+    assert recorded == printed("replay") == "timed out\ninner: Done\n"
