@@ -25,7 +25,7 @@ from .going_on import not_given_yet, open_requests
 from .internals import own_name, parts_of, tools_of
 from .member import Member, meet
 from .payloads import input_messages
-from .sessions import enter_session, save_session
+from .sessions import enter_session, save_session, save_task, saved_task
 from .streams import Final, Source, as_given, items_of, streams
 from .turns import MembersTurn, Unwound, running_turn
 from .unsent import answer_with_unsent
@@ -64,19 +64,22 @@ async def _for_its_executor(
 
 class _AgentsRun(RecordedRun):
     async def steps(self, scope: Scope) -> AsyncIterator[Any]:
-        member = self.member
+        member, session = self.member, self.options.get("session")
         if not self.asker:
             await scope.before_use(member)
             await self.restore_workflows(scope)
-            enter_session(scope, member, self.options.get("session"))
+            enter_session(scope, member, session)
         task, said = self.task, input_messages(self.task)
         refs: list[str] = []
         if said or task:
             sent, refs = await stamps.send(scope, self.asker, said or task, self.voice)
             if sent is not (said or task):  # a fork has replaced it
                 task = sent[-1].text if isinstance(task, str) else sent
+            if not self.asker:
+                await save_task(scope, member, session, input_messages(task))
         elif waiting := scope.messages_of_waiting_turn(member, or_cut_off=True):
-            task = [Message("user", [message["content"]]) for _, message in waiting]
+            said = saved_task(member, session)
+            task = said or [Message("user", [message["content"]]) for _, message in waiting]
         turn = MembersTurn(scope, member, task)
         turn.has_nothing_to_keep = isinstance(self.outer.turn, MembersTurn) and not self.outer.call
         turn.is_a_tool = getattr(self.outer.call, "runs_an_agent", False)
@@ -84,9 +87,7 @@ class _AgentsRun(RecordedRun):
             await stamps.take(turn.scope, member, refs)
             turn.scope.go_on_with_waiting_turn(member)
         run = partial(self.original, **self.options)
-        steps = answer_with_unsent(
-            turn, task, said, self.options.get("session"), lambda given: self.source.items_of(run(given))
-        )
+        steps = answer_with_unsent(turn, task, said, session, lambda given: self.source.items_of(run(given)))
         try:
             async with aclosing(steps) as items:
                 async for item in items:

@@ -13,7 +13,7 @@ from ...protocol.lists import same, snapshot
 from ...protocol.values import SCALARS
 from ..port import Part
 from ..shared.dumps import Dumps, StateDumps
-from .payloads import DEEPEST, is_a_conversation, to_prompt, to_state
+from .payloads import DEEPEST, is_a_conversation, is_only_text, to_prompt, to_state
 
 _RECENT_TEXTS = 64
 OfAMessage = Callable[[Any], Any]
@@ -46,13 +46,9 @@ def _kept(message: Any) -> list[Any]:
     return kept
 
 
-def _is_only_text(message: Any) -> bool:
-    return bool(message.contents) and all(content.type == "text" for content in message.contents)
-
-
 def _is_bare_text(message: Any) -> bool:
     extras = (content.annotations or content.additional_properties for content in message.contents)
-    return _is_only_text(message) and not (message.additional_properties or any(extras))
+    return is_only_text(message) and not (message.additional_properties or any(extras))
 
 
 class _RecentTexts:
@@ -88,7 +84,7 @@ class Followers:
             return to_prompt(of_state(message)[0], sends_items)
 
         self._of_prompts = {
-            sends_items: _RecentTexts(partial(dump, sends_items), _said, _is_only_text)
+            sends_items: _RecentTexts(partial(dump, sends_items), _said, is_only_text)
             for sends_items in (False, True)
         }
 

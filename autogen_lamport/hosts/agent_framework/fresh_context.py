@@ -31,7 +31,10 @@ def _of_an_executor(executor: Any) -> dict[str, Any]:
 def _fresh_attributes(member: Member) -> Iterator[tuple[Any, dict[str, Any]]]:
     """For each object that may have them. The program's own executors keep their state."""
     workflow, runner = member.agent, member.agent._runner
-    yield member, {"was_cut_off": False, "is_set_aside": True, "has_untold_requests": False}
+    yield (
+        member,
+        {"was_cut_off": False, "is_set_aside": True, "has_untold_requests": False, "broadcasts": None},
+    )
     yield workflow, {"_status": WorkflowRunState.IDLE}
     yield runner, {"_iteration": 0}
     yield runner.state, {"_committed": {}, "_pending": {}}

@@ -12,12 +12,16 @@ from agent_framework import AgentExecutor, AgentExecutorRequest, Workflow, Workf
 from agent_framework._workflows._const import INTERNAL_SOURCE_ID
 
 from ...protocol.errors import LamportError
-from .internals import fan_ins_of, hands_off
+from .internals import fan_ins_of, hands_off, is_an_orchestrator
 from .member import Member
+from .messages import set_out
+from .payloads import input_messages, messages_in
 from .turns import MembersTurn
+from .unsent import is_kept_by_a_server
 
 # On a message in an executor's cache that its agent's session holds already.
 _GIVEN = "autogen_lamport_given"
+_WITH_IDS = ("function_call", "function_result", "text_reasoning")
 
 
 class _SpentAnswers(dict[str, Any]):
@@ -64,12 +68,36 @@ def arguments_to_go_on(member: Member, task: Any, options: dict[str, Any], neste
 def drop_what_is_on_its_way(member: Member) -> None:
     if member.was_cut_off:
         member.was_cut_off, member.lost_payload = False, None
-        on_their_way(member.agent).clear()
+        waiting = on_their_way(member.agent)
+        kept = [one for batch in waiting.values() for one in batch if _is_a_broadcast(member, one)]
+        member.broadcasts = [*(member.broadcasts or ()), *kept]
+        waiting.clear()
         for _, edges in fan_ins_of(member.agent):
             edges.restore_state(None)
         for executor in member.agent.get_executors_list():
             if isinstance(executor, AgentExecutor):  # an approval is for the task that it was given in
                 executor._cache = _without_approvals(executor._cache)
+
+
+def _is_a_broadcast(workflow: Member, message: Any) -> bool:
+    """Of what is in an orchestration's conversation already, and which it will not tell its members again."""
+    source, data = workflow.agent.executors.get(message.source_id), message.data
+    is_for_an_agent = isinstance(data, AgentExecutorRequest) and not data.should_respond
+    only_tells = is_for_an_agent or type(data).__name__ == "GroupChatParticipantMessage"
+    return only_tells and (hands_off(source) or is_an_orchestrator(source))
+
+
+def send_kept_broadcasts(member: Member, task: Any, refs: list[str]) -> None:
+    """With the new task, since the host would refuse that while they are on their way."""
+    if member.broadcasts is None:
+        return
+    kept, member.broadcasts = member.broadcasts, None
+    # A handoff tells its members only its first task, and they would go on with the one that was cut off.
+    if hands_off(first := member.agent.get_start_executor()) and first._full_conversation:
+        request = AgentExecutorRequest(messages_in(task) or input_messages(task), should_respond=False)
+        kept.append(set_out(member.host, WorkflowMessage(request, first.id), refs))
+    for message in kept:
+        on_their_way(member.agent).setdefault(message.source_id, []).append(message)
 
 
 async def state_before_its_turn(executor: Any) -> Any:
@@ -129,6 +157,9 @@ def _keep_its_input(turn: MembersTurn, executor: Any) -> None:
         noted, again = executor._full_conversation, set(map(id, kept))
         noted[-count:] = [one for one in noted[-count:] if id(one) not in again]
     given = set(map(id, kept)) if turn.has_kept_results else turn.given_before
+    if turn.has_half_an_answer and not is_kept_by_a_server(turn.agent, turn.session):
+        # Its texts come again, for the request not to end in an answer. Calls and reasoning must come once.
+        given = given | {id(one) for one in kept if any(part.type in _WITH_IDS for part in one.contents)}
     executor._cache = [_as_given(one) if id(one) in given else one for one in kept]
 
 

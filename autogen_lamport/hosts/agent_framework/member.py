@@ -32,11 +32,13 @@ class Member(PublishingSeat):
         self.is_the_programs = is_the_programs(agent)
         self.last_ref: str | None = None  # of what it has last said or been given
         self.was_cut_off = False  # a workflow, by a stop or a crash
+        self.broadcasts: list[Any] | None = None  # those on their way then, until a new task is sent
         self.has_untold_requests = False  # an earlier process made them, and this one has not emitted them
         self.is_set_aside = False  # while it answers a question of a pattern
         self.lost_payload: str | None = None  # the class of one that was on its way, and is not restored
         self.prompts: Dumps | None = None
         self.sessions: dict[str, Any] = {}  # a lone agent's
+        self.tasks: dict[str, list[Any]] = {}  # by session: one under way that is more than a user's texts
         self.unsaved: set[str] = set()  # those of them whose last run has not ended well
         self.executors: dict[str, Any] = {}  # a workflow's, by their names in the log
         self.nested: dict[str, Member] = {}  # the workflows that are saved with it

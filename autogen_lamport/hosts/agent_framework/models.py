@@ -48,11 +48,12 @@ from ..shared.patching import copy_with
 from .internals import secrets_of_client
 from .member import FrameworkHost
 from .payloads import SHAPE, from_chat, is_a_conversation, to_chat
-from .streams import Final, Source, as_given
+from .streams import Final, Source, as_given, take_back
 from .turns import MembersTurn, Unwound, running_turn
 from .unsent import is_for_responses, keep_unsent, unsent_in
 
 _IS_SUMMARIZING = ContextVar("autogen_lamport_is_summarizing", default=False)
+_USAGE_REPLACES = "usage_replaces"  # what the stream had counted so far, also in a middleware's earlier runs
 _OF_EACH_UPDATE = ("response_id", "conversation_id", "model", "created_at")
 _OF_A_HOSTED_TOOL = ("type", "name", "server_label", "function")  # the rest may be credentials
 
@@ -124,9 +125,9 @@ class ClientCall(ModelCall):
         """The parts of a redacted one would get past `redact`."""
         if not value:
             return super().effects(value)
-        kept: Record = {
-            "response": {"conversation_id": value.conversation_id} if self.redacts else self._dumped
-        }
+        counts = {key: count for key, count in (value.usage_details or {}).items() if type(count) is int}
+        without_texts = {"conversation_id": value.conversation_id, "usage_details": counts or None}
+        kept: Record = {"response": without_texts if self.redacts else self._dumped}
         if self.redacts and len(value.messages) != 1:  # each is a text of its own in the next request too
             kept["said"] = [said for message in value.messages for said in to_chat(message)]
         return super().effects(value) | kept
@@ -149,7 +150,11 @@ class ClientCall(ModelCall):
         return super().so_far([update.text for update in items])
 
     def streamed(self, items: list[Any], value: Any) -> dict[str, Any]:
-        return self.as_chunks([update.text for update in items], value.text if value else "")
+        effects = self.as_chunks([update.text for update in items], value.text if value else "")
+        usages = (one for update in items for one in update.contents if one.type == "usage")
+        return effects | (
+            {_USAGE_REPLACES: True} if any(one.merge_mode == "replace" for one in usages) else {}
+        )
 
     def load(self, outcome: Outcome) -> Any:
         self.is_half_done = "cancelled" in outcome.fields
@@ -175,7 +180,10 @@ class ClientCall(ModelCall):
                 )
                 parts = map(Content.from_text, chunks) if is_chunked else [content]
                 updates += [_update([part], response, message) for part in parts]
-        usage = [Content.from_usage(response.usage_details)] if response.usage_details else []
+        mode = "replace" if _USAGE_REPLACES in outcome.effects else None
+        usage = (
+            [Content.from_usage(response.usage_details, merge_mode=mode)] if response.usage_details else []
+        )
         return [*updates, _update(usage, response, finish_reason=response.finish_reason)]
 
 
@@ -268,12 +276,14 @@ async def _items(
                 yield item.value if isinstance(item, Final) else item
 
     response = nothing = ChatResponse(messages=[])  # it ends the turn, whose tools' results are then kept
+    updates = []
     try:
         async with aclosing(call.a_stream(start, ChatResponse)) as items:
             async for item in items:
                 if isinstance(item, ChatResponse):
                     response = item
                 else:
+                    updates.append(item)
                     yield item
     except Halted:
         if not turn:
@@ -284,8 +294,10 @@ async def _items(
         if isinstance(error.__cause__, LamportError):
             raise error.__cause__ from None
         raise
+    if was_halted := call.is_half_done or response is nothing:
+        take_back(updates, keeps_the_text=call.is_half_done)
     if turn:
-        turn.was_halted = call.is_half_done or response is nothing
+        turn.was_halted = was_halted
         turn.undo_model_call = turn.undo_model_call if turn.was_halted else None
         turn.expect_results_of(response.messages)
         if is_on_a_server and turn.was_halted and not turn.has_nothing_to_keep:

@@ -99,6 +99,10 @@ def is_about_tools(message: Any) -> bool:
     return any(one.type in _ABOUT_TOOLS for one in message.contents)
 
 
+def is_only_text(message: Any) -> bool:
+    return bool(message.contents) and all(content.type == "text" for content in message.contents)
+
+
 def says_something(message: Any) -> bool:
     return any(one.type not in _ABOUT_TOOLS for one in message.contents)
 

@@ -6,10 +6,11 @@ import re
 import warnings
 from typing import Any
 
-from agent_framework import AgentSession
+from agent_framework import AgentSession, Message
 
 from ..port import Scope
 from .member import Member
+from .payloads import is_only_text, to_state
 from .stored_values import Reader
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -34,10 +35,13 @@ def load_sessions(member: Member, stored: dict[str, Any]) -> None:
     member.unclaimed, member.sessions, member.unsaved = dict(stored), {}, set()
 
 
-def enter_session(scope: Scope, member: Member, session: Any) -> None:
+def _key_of(session: Any) -> str:
     """Runs without a session count as one."""
-    key = "" if session is None else str(session.session_id)
-    scope.enter_session(member, key)
+    return "" if session is None else str(session.session_id)
+
+
+def enter_session(scope: Scope, member: Member, session: Any) -> None:
+    scope.enter_session(member, key := _key_of(session))
     if session is None:
         return
     stored = member.unclaimed.pop(key, None)
@@ -54,9 +58,23 @@ def enter_session(scope: Scope, member: Member, session: Any) -> None:
     member.unsaved.add(key)
 
 
+async def save_task(scope: Scope, member: Member, session: Any, task: list[Any]) -> None:
+    """Its send has only words, which would not do for a decision on an approval, or for a result."""
+    had_one = member.tasks.pop(key := _key_of(session), None)
+    if not all(one.role == "user" and is_only_text(one) for one in task):
+        member.tasks[key] = list(map(to_state, task))
+    if had_one or key in member.tasks:
+        await scope.save_state(member)
+
+
+def saved_task(member: Member, session: Any) -> list[Any]:
+    return list(map(Message.from_dict, member.tasks.get(_key_of(session), ())))
+
+
 async def save_session(scope: Scope, member: Member, session: Any) -> None:
+    member.tasks.pop(key := _key_of(session), None)
     if session is not None:
-        _keep(member, key := str(session.session_id), session)  # many may have come while it ran
+        _keep(member, key, session)  # many may have come while it ran
     await scope.save_state(member)
     if session is not None:
         member.unsaved.discard(key)
@@ -68,6 +86,7 @@ def _keep(member: Member, key: str, session: Any) -> None:
     for oldest in list(member.sessions)[:-_MOST_SESSIONS]:
         del member.sessions[oldest]
         member.lists.pop((oldest, "session"), None)
+        member.tasks.pop(oldest, None)
         member.unsaved.discard(oldest)
 
 

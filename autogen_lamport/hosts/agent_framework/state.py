@@ -84,7 +84,8 @@ def _messages_of(batch: Any, all_refs: Iterator[str]) -> list[Any]:
 
 async def read_state(member: Member, in_mid_chat: bool) -> Any:
     if not isinstance(member.agent, Workflow):
-        return {"sessions": read_sessions(member, Reader(member, None))}
+        tasks = {"tasks": member.tasks.copy()} if member.tasks else {}
+        return {"sessions": read_sessions(member, Reader(member, None))} | tasks
     known = member.executors if in_mid_chat else {}
     acted = [name for name, executor in known.items() if executor.id in member.acted]
     reader, member.acted = Reader(member, acted if known else None), set()
@@ -144,8 +145,9 @@ def _message(data: Any, source: str, target: str | None, request: Any) -> Any:
 async def load_state(member: Member, state: Any) -> None:
     if not isinstance(member.agent, Workflow):
         load_sessions(member, state["sessions"])
+        member.tasks = dict(state.get("tasks", {}))
         return
-    executors, member.executors = _executors(member), {}
+    executors, member.executors, member.broadcasts = _executors(member), {}, None
     ids = {then: executors[name].id for name, then in state["ids"].items() if name in executors}
     ids |= {INTERNAL_SOURCE_ID(then): INTERNAL_SOURCE_ID(now) for then, now in ids.items()}
     nested = _nested(member, executors)

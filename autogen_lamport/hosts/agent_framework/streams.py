@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from agent_framework import AgentResponse, ResponseStream
+from agent_framework import AgentResponse, Content, ResponseStream
 
 from ..port import set_to
 
@@ -97,6 +97,22 @@ async def _finalize_as_garbage(stream: Any) -> None:
         stream = stream._iterator
     if inspect.isasyncgen(stream):
         await stream.aclose()
+
+
+def take_back(updates: Sequence[Any], keeps_the_text: bool) -> None:
+    """Of a model's stream that was cut short, all but one text.
+
+    Each layer above makes its response of the contents that it has been given, so those must change. Usage
+    is the one kind that goes into no message.
+    """
+    texts = [(update, one) for update in updates for one in update.contents if one.type == "text"]
+    kept = [one for update, one in texts if keeps_the_text and update.message_id == texts[0][0].message_id]
+    if kept:
+        kept[-1].text += "".join(one.text for _, one in texts[len(kept) :])
+    spared = set(map(id, kept))
+    for content in (one for update in updates for one in update.contents):
+        if content.type != "usage" and id(content) not in spared:
+            vars(content).update(vars(Content.from_usage({})))
 
 
 def streams(run: Any, options: dict[str, Any]) -> bool:

@@ -41,6 +41,7 @@ class MembersTurn(Turn):
         self.sent: list[Any] = []  # a workflow's messages
         self.broadcast = stamps.Broadcast() if member.is_an_orchestrator else None
         self.has_kept_results = False  # in its session, and with them what it was given
+        self.has_half_an_answer = False
         self.given_before: set[int] = set()  # by `id`: the messages that its session has from before a stop
         self.has_nothing_to_keep = False  # whoever asks it would do so again, and no tool has begun yet
         self.is_running = self.was_halted = False
@@ -124,6 +125,7 @@ class MembersTurn(Turn):
         start = max((at + 1 for at, message in enumerate(messages) if message.role == "tool"), default=0)
         self.has_kept_results = start > 0
         if said := [message for message in messages[start:] if message.contents]:
+            self.has_half_an_answer = self.was_halted
             sent, _ = await stamps.send(self.scope, self.member, said, "agent", origin=origin)
             if sent is not said:
                 response = AgentResponse(messages=[*messages[:start], *sent])

@@ -52,6 +52,10 @@ async def answer_with_unsent(
                 keep_unsent(session, input_messages(task), getattr(last.value, "text", ""))
 
 
+def is_kept_by_a_server(agent: Any, session: Any) -> bool:
+    return bool(getattr(session, "service_session_id", None)) or _has_yet_to_begin_on_a_server(agent, session)
+
+
 def _has_yet_to_begin_on_a_server(agent: Any, session: Any) -> bool:
     if not (isinstance(agent, Agent) and isinstance(session, AgentSession)) or session.service_session_id:
         return False

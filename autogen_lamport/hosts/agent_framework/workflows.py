@@ -27,6 +27,7 @@ from .going_on import (
     on_their_way,
     open_requests,
     put_back,
+    send_kept_broadcasts,
     state_before_its_turn,
     undo_turn,
 )
@@ -98,7 +99,9 @@ async def end_superstep(original: Callable[..., Any], runner: Any, /) -> None:
 
 async def send_message(original: Callable[..., Any], context: Any, /, message: Any) -> None:
     if scope := _scope():
-        stamps.set_out(scope.host, message, await _stamp(scope, message))
+        stamps.set_out(scope.host, message, refs := await _stamp(scope, message))
+        if not (scope.turn or message.original_request_info_event):
+            send_kept_broadcasts(_member_of(scope), message.data, refs)
         if isinstance(scope.turn, MembersTurn):
             scope.turn.sent.append(message)
         if not scope.turn and scope.cancel_if_stopped("delivery", _member_of(scope)):

@@ -649,3 +649,19 @@ def test_a_subclass_does_not_rewrite_its_input_again_after_a_stop(model):
         run.clear_stop()
         finish(workflow.run())
     assert [said["content"] for said in model.requests[1]["messages"][1:]] == ["Q: Why?"]
+
+
+@pytest.mark.parametrize("kind", ["handoff", "group"])
+def test_the_members_know_a_task_that_a_crash_cut_off_and_the_next(model, log, kind):
+    with lamport.attach((zoo := Zoo(model, kind)).root, log=log):
+        zoo.run("First")
+    cut_after(log, "saved_state", 2)  # the first is from before the task was delivered
+    model.bodies.clear()
+    with lamport.attach((zoo := Zoo(model, kind)).root, log=log, resume=True) as run:
+        said = zoo.run("Second")
+    asked = next(one for one in model.requests if one["messages"][0]["content"] == "You are worker.")
+    assert [one["content"] for one in asked["messages"][1:3]] == ["First", "Second"]
+    assert_clean(run)
+    with lamport.replay((zoo := Zoo(model, kind)).root, log=log):
+        zoo.run("First")
+        assert zoo.run("Second") == said

@@ -9,7 +9,9 @@ from agent_framework import (
     Agent,
     AgentSession,
     ChatMiddleware,
+    Content,
     ContextProvider,
+    FunctionTool,
     InMemoryHistoryProvider,
     Message,
     chat_middleware,
@@ -439,3 +441,51 @@ def test_an_agent_that_is_a_tool_leaves_nothing_unsent_in_its_callers_session(mo
         run.clear_stop()
         finish(agent.run("Go on", session=session))
     assert [said["role"] for said in model.requests[-1]["messages"]] == ["user", "assistant", "tool", "user"]
+
+
+@pytest.mark.parametrize("by_the_program", [False, True], ids=["decision", "result"])
+def test_a_task_that_answers_a_request_is_gone_on_with_as_it_was(model, log, by_the_program):
+    def refund(amount: int) -> str:
+        """Refunds."""
+        done.append(amount)
+        return "refunded"
+
+    def talk(opened, *tasks, **options):
+        made = FunctionTool(name="refund", func=None if by_the_program else refund)
+        made.approval_mode = "never_require" if by_the_program else "always_require"
+        with opened(agent := expert("clerk", made), log=log, **options):
+            session, answer = AgentSession(session_id="ann"), None
+            for task in tasks:
+                answer = finish(agent.run(task(answer) if callable(task) else task, session=session))
+        return answer.text
+
+    def reply(answer):
+        (asked,) = answer.user_input_requests
+        if by_the_program:
+            return Message("tool", [Content.from_function_result(asked.call_id, result="refunded")])
+        return Message("user", [asked.to_function_approval_response(True)])
+
+    done = []
+    talk(lamport.attach, "Refund", reply)
+    for _ in range(2):
+        lines = log.read_bytes().splitlines(keepends=True)
+        last_call = max(at for at, line in enumerate(lines, 1) if b'"kind":"model"' in line)
+        log.write_bytes(b"".join(lines[:last_call]))
+        assert talk(lamport.attach, None, resume=True) == "Saw refunded"
+        assert [said["role"] for said in model.requests[-1]["messages"][1:]] == ["user", "assistant", "tool"]
+    assert talk(lamport.replay, "Refund", reply, None, None) == "Saw refunded"
+    assert (done, lamport.check(log).ok) == ([] if by_the_program else [40], True)
+
+
+def test_a_plain_task_takes_the_place_of_one_with_a_picture_that_failed(model, log):
+    picture = Message("user", [Content.from_uri("data:image/png;base64,AAAA", media_type="image/png")])
+    model.script(400, "Said", "Again")
+    with lamport.attach((desk := Desk()).agent, log=log):
+        with pytest.raises(ChatClientException):
+            finish(desk.say("ann", picture))
+        finish(desk.say("ann", "Hello"))
+    lines = log.read_bytes().splitlines(keepends=True)
+    log.write_bytes(b"".join(lines[: max(at for at, line in enumerate(lines) if b'"kind":"model"' in line)]))
+    with lamport.attach((desk := Desk()).agent, log=log, resume=True):
+        finish(desk.say("ann"))
+    assert said_by_users(model.requests[-1]) == ["Hello"]

@@ -1,0 +1,116 @@
+"""Of a stream that a stop cuts short only the text is kept, and a replay gives what the run gave."""
+
+import asyncio
+
+import pytest
+from agent_framework import (
+    Agent,
+    AgentSession,
+    BaseChatClient,
+    ChatMiddlewareLayer,
+    ChatResponseUpdate,
+    Content,
+    FunctionInvocationLayer,
+    ToolApprovalMiddleware,
+    tool,
+)
+from support.drivers.agent_framework import expert, in_a_row
+from support.messages import calls
+from support.workflows import finish
+
+import autogen_lamport as lamport
+
+
+class Scripted(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClient):
+    """Each reply is a list of texts, contents and pairs of a message's ID and one, or a function to call."""
+
+    def __init__(self, *replies):
+        super().__init__()
+        self._replies, self.requests = iter(replies), []
+
+    def _inner_get_response(self, *, messages, **_):
+        async def updates():
+            self.requests.append(in_short(messages))
+            for part in next(self._replies):
+                if callable(part):
+                    part()
+                    await asyncio.sleep(30)
+                identity, part = part if isinstance(part, tuple) else (None, part)
+                content = Content.from_text(part) if isinstance(part, str) else part
+                yield ChatResponseUpdate(contents=[content], role="assistant", message_id=identity)
+
+        return self._build_response_stream(updates())
+
+
+def in_short(messages):
+    return [[one.text if one.type == "text" else one.type for one in each.contents] for each in messages]
+
+
+def thinking():
+    return Content.from_text_reasoning(id="r1", text="Hm")
+
+
+def call(arguments="{}"):
+    return Content.from_function_call("c1", "look", arguments=arguments)
+
+
+def look() -> str:
+    """Looks."""
+    return "seen"
+
+
+@pytest.mark.parametrize(
+    ("streamed", "options", "kept"),
+    [
+        (lambda: [thinking()], {}, []),
+        (lambda: [call('{"a": ')], {}, []),
+        (lambda: [thinking(), "I ", "look.", call()], {}, [["I look."]]),
+        (lambda: [("m1", "One. "), ("m2", "Two")], {}, [["One. Two"]]),
+        (lambda: [" "], {}, []),
+        (lambda: ['{"a": '], {"response_format": {"type": "json_object"}}, []),
+    ],
+    ids=["thinking", "half a call", "all", "two messages", "blank", "structured"],
+)
+def test_a_session_keeps_only_the_text(log, streamed, options, kept):
+    def talk(opened):
+        client = Scripted([*streamed(), lambda: run.stop(cancel=True)], ["Done"])
+        agent, session = Agent(client, name="bot", tools=[look]), AgentSession()
+        with opened(agent, log=log) as run:
+            cut = finish(agent.run("Go", session=session, stream=True, options=options).get_final_response())
+            run.clear_stop()
+            finish(agent.run("Next", session=session, stream=True).get_final_response())
+        history = session.state["in_memory"]["messages"]
+        return [list(filter(None, in_short(each))) for each in (cut.messages, history)]
+
+    assert talk(lamport.attach) == talk(lamport.replay) == [kept, [["Go"], *kept, ["Next"], ["Done"]]]
+    assert lamport.check(log).findings == []
+
+
+def test_an_agent_that_goes_on_after_half_an_answer_is_given_no_call_twice(log):
+    def talk(opened):
+        second = Scripted(["Half", lambda: run.stop(cancel=True)], ["Whole"])
+        first = Agent(Scripted([thinking(), call()], ["Found"]), name="first", tools=[look])
+        with opened(workflow := in_a_row(first, Agent(second, name="second")), log=log) as run:
+            finish(workflow.run("Go", stream=True).get_final_response())
+            run.clear_stop()
+            finish(workflow.run(stream=True).get_final_response())
+        return second.requests
+
+    before, after = talk(lamport.attach)
+    assert (len(before), after) == (4, [*before, ["Half"], ["Go"], ["Found"]])
+    assert talk(lamport.replay) == []
+
+
+@pytest.mark.parametrize("options", [{}, {"redact": str}], ids=["whole", "redacted"])
+def test_a_replay_gives_the_usage_that_the_host_counted(model, log, options):
+    def talk(opened):
+        agent = expert("bot", tool(look, approval_mode="always_require"))
+        agent.middleware = [ToolApprovalMiddleware(auto_approval_rules=[lambda call: True])]
+        with opened(agent, log=log, **options):
+            return finish(
+                agent.run("Go", session=AgentSession(), stream=True).get_final_response()
+            ).usage_details
+
+    model.script(calls("c1", tool="look"), "Done")
+    counted = talk(lamport.attach)
+    assert (counted["total_token_count"] > 0, talk(lamport.replay)) == (True, counted)
