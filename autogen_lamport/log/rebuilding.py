@@ -9,7 +9,10 @@ from ..protocol.lists import patched
 from ..protocol.messages import Message, history_entry
 from ..protocol.records.base import Record
 from .bodies import BodyReader
+from .v1 import list_name
 
+LIST = "$list"  # in a saved state, it refers to one that is stored apart
+OUTLINE = ""  # the name of the list that holds all the rest
 T = TypeVar("T")
 # An owner and its peer, by log name. The peer is None for the messages of a manager's group.
 HistoryKey = tuple[str, str | None]
@@ -60,6 +63,19 @@ class HistoryBook:
         entry = history_entry(self._bodies.message(holder), role, self.agents.get(author, author))
         self.histories.setdefault(key, []).append(entry)
         return key
+
+
+def lists_in_use(lists: dict[str, list[Message]]) -> dict[str, list[Message]]:
+    """Those of a saved state that its outline still leads to."""
+    used, parts = {OUTLINE}, list[Any](lists.get(OUTLINE, ()))
+    for part in parts:
+        if isinstance(part, dict) and isinstance(name := part.get(LIST), (int, str)):
+            if "whole" in part and str(name) not in used:
+                parts += lists.get(str(name), ())
+            used.add(list_name(str(name)))
+        elif isinstance(part, (dict, list)):
+            parts += part.values() if isinstance(part, dict) else part
+    return {name: entries for name, entries in lists.items() if name in used}
 
 
 class Requests(Generic[T]):

@@ -53,12 +53,20 @@ class _Console:
         if os.isatty(0):
             import termios  # not on Windows
 
-            termios.tcflush(0, termios.TCIFLUSH)
+            if not _is_in_the_background():  # where this would suspend the process
+                termios.tcflush(0, termios.TCIFLUSH)
         elif self._was_withdrawn:
             with suppress(EOFError):
                 while _read(0):
                     pass
         self._was_withdrawn = False
+
+
+def _is_in_the_background() -> bool:
+    try:
+        return os.tcgetpgrp(0) != os.getpgrp()
+    except OSError:  # the terminal does not control this process
+        return False
 
 
 def _read(seconds: float) -> str:

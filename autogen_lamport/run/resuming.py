@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..log.bodies import BodyReader
 from ..log.bodies_on_disk import BodiesOnDisk
 from ..log.intact import IntactLog
-from ..log.rebuilding import HistoryBook, HistoryKey
+from ..log.rebuilding import HistoryBook, HistoryKey, lists_in_use
 from ..log.signing import Verifier
 from ..log.sinks import FileSink
 from ..protocol.errors import LamportError, LogError, LogInUse
@@ -84,6 +84,7 @@ class Resumption:
                 self.add(record)
         except ValueError as error:
             raise LogError(f"cannot resume {source}: {error}") from None
+        self._states |= {owner: lists_in_use(lists) for owner, lists in self._states.items()}
         self.tools.end_process()
         self._note_calls_left_open()
 

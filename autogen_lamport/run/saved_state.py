@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 
+from ..log.rebuilding import LIST, OUTLINE
 from ..log.v1 import list_name
 from ..protocol.errors import LogError
 from ..protocol.lists import Growing, difference, of_its_type
@@ -23,8 +24,6 @@ from . import typed_values
 from .host import Seat
 from .journal import Journal
 
-_LIST = "$list"
-_OUTLINE = ""  # the name of the list that holds all the rest
 _DEEPEST_LIST = 40  # one below that is stored as part of what holds it
 _DEPTH_OF_PARTS = 2  # such as the states of a team's members, most of which a turn leaves as they are
 _RECENT_ENTRIES = 256
@@ -129,7 +128,7 @@ class SavedState:
         stored = resumption.take_state(self._name) if resumption else {}
         try:
             lists = {key: list(map(typed_values.load, history)) for key, history in stored.items()}
-            outline = lists.get(_OUTLINE)
+            outline = lists.get(OUTLINE)
             self.to_restore = self._joined(outline[0]["content"], (), lists) if outline else self._first_state
         except (LookupError, TypeError, ValueError) as error:
             is_unknown = isinstance(error, typed_values.NotLoaded)
@@ -180,7 +179,7 @@ class SavedState:
         outline = self._parted(state, (), lists)
         with recorder.journal as journal, journal.lock:
             if journal.usable:
-                self._lists.save(lists | {_OUTLINE: [{"content": outline}]}, follows_on, chat_id)
+                self._lists.save(lists | {OUTLINE: [{"content": outline}]}, follows_on, chat_id)
                 self._follows_on = True
         if self._lists.lost and not self._has_warned:
             self._has_warned = True
@@ -211,8 +210,8 @@ class SavedState:
                 raise
             return self._apart([{"content": state}], keys, lists) | {"cyclic": True}
         parted = parted if kind is dict else of_its_type(state, parted)
-        if _LIST in parted:
-            parted = {_LIST: None, "escaped": parted}
+        if LIST in parted:
+            parted = {LIST: None, "escaped": parted}
         if depth == _DEPTH_OF_PARTS:
             parted = self._apart([{"content": parted}], keys, lists) | {"whole": True}
         if isinstance(state, Part):
@@ -223,12 +222,12 @@ class SavedState:
         if keys not in self._numbers:
             self._numbers[keys] = max(self._numbers.values(), default=0) + 1
         lists[str(self._numbers[keys])] = entries
-        return {_LIST: self._numbers[keys]}
+        return {LIST: self._numbers[keys]}
 
     def _joined(self, outline: Any, keys: Keys, lists: dict[str, list[Message]]) -> Any:
-        if not isinstance(outline, dict) or (len(keys) >= _DEEPEST_LIST and outline.keys() != {_LIST}):
+        if not isinstance(outline, dict) or (len(keys) >= _DEEPEST_LIST and outline.keys() != {LIST}):
             return outline
-        name = outline.get(_LIST)
+        name = outline.get(LIST)
         if isinstance(name, int):
             self._numbers[keys] = name
         if name is not None and "cyclic" in outline:
@@ -237,6 +236,6 @@ class SavedState:
             return self._joined(lists[str(name)][0]["content"], keys, lists)
         if name is not None:  # format 1 may name a list by its keys
             return lists.get(list_name(str(name)), [])
-        parts = outline["escaped"] if _LIST in outline else outline
+        parts = outline["escaped"] if LIST in outline else outline
         joined = {key: self._joined(part, (*keys, key), lists) for key, part in parts.items()}
         return of_its_type(parts, joined)

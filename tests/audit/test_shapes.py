@@ -233,3 +233,9 @@ def test_a_history_that_is_json_text_beside_another_is_told_of():
         {"ann": [USER], "bob": json.dumps([USER, calls("c"), USER]), "note": '{"call_id": "c"}'}
     )
     assert [(one.code, '"bob"' in one.message) for one in report.findings] == [("partly-read", True)]
+
+
+@pytest.mark.parametrize("said", [[calls("c")], [{"type": "ai", "data": {"tool_calls": [{"id": "c"}]}}]])
+def test_a_summary_or_a_prompt_may_spell_a_history(said):
+    result = {"chat_history": [USER], "summary": json.dumps(said), "human_input": [json.dumps(said)]}
+    assert (codes(lamport.check(result)), lamport.repair(result).changes) == ([], [])

@@ -75,3 +75,23 @@ def test_a_pipes_last_line_needs_no_end():
         [sys.executable, "-c", PROGRAM, "a", "b"], input="y", capture_output=True, text=True
     )
     assert done.stdout.split() == ["a?", "a=y", "b?", "b=EOF"]
+
+
+IN_THE_BACKGROUND = """
+import os, pty
+from autogen_lamport.run.console import ask
+
+shell, terminal = pty.fork()
+if shell:
+    os._exit(os.waitstatus_to_exitcode(os.waitpid(shell, 0)[1]))
+if not (job := os.fork()):
+    os.setpgid(0, 0)
+    os._exit(ask("a?", iter([True, False]).__next__) is not None)
+if os.WIFSTOPPED(status := os.waitpid(job, os.WUNTRACED)[1]):
+    os.kill(job, 9)
+os._exit(status != 0)
+"""
+
+
+def test_a_question_does_not_suspend_a_job_in_the_background():
+    assert subprocess.run([sys.executable, "-c", IN_THE_BACKGROUND], timeout=30).returncode == 0

@@ -129,12 +129,9 @@ def may_hold_messages(value: Any) -> bool:
 
 
 def _walk(value: Any, place: History, depth: int) -> Iterator[History]:
-    if not depth:
+    if not depth or isinstance(value, str):
         return
-    if isinstance(value, str):
-        if _holds_calls_as_json(value):  # it is not read, and so must be told of
-            yield place._replace(entries=[value], is_copy=True)
-    elif not isinstance(value, (list, tuple)):
+    if not isinstance(value, (list, tuple)):
         yield from _walk_fields(fields_of(value), place, depth)
     elif _is_a_history(value):
         yield place._replace(entries=value)
@@ -157,11 +154,17 @@ def _walk(value: Any, place: History, depth: int) -> Iterator[History]:
                 yield from _walk(item, place._replace(path=(*place.path, index)), depth - 1)
 
 
-def _holds_calls_as_json(text: str) -> bool:
-    if text.lstrip().startswith(("[", "{")) and spells_a_call(text):
-        with suppress(ValueError, RecursionError):  # only a text
-            return bool(histories_in([json.loads(text)]))
-    return False
+def _is_a_history_as_json(text: Any) -> bool:
+    """One with a call or a result."""
+    if not (isinstance(text, str) and text.lstrip().startswith(("[", "{")) and spells_a_call(text)):
+        return False
+    try:
+        value = json.loads(text)
+        return any(map(_has_roles, histories_in([value]))) and not is_message(value)
+    except Unreadable:
+        return True
+    except (ValueError, RecursionError):  # only a text
+        return False
 
 
 def _walk_fields(fields: dict[Any, Any], place: History, depth: int) -> Iterator[History]:
@@ -182,9 +185,11 @@ def _walk_fields(fields: dict[Any, Any], place: History, depth: int) -> Iterator
     for key, part in fields.items():
         if not (is_request and key in _DECLARATIONS):
             name = place.name if key in _WRAPPERS and place.name else str(getattr(key, "name", key))
-            yield from _walk(
-                part, place._replace(name=name, path=(*place.path, key), holder=fields), depth - 1
-            )
+            inner = place._replace(name=name, path=(*place.path, key), holder=fields)
+            # It is not read, and so must be told of. Beside a list it is a prompt or a summary.
+            if (key in LISTS or not is_request) and _is_a_history_as_json(part):
+                yield inner._replace(entries=[part], is_copy=True)
+            yield from _walk(part, inner, depth - 1)
 
 
 def _walk_session(session: Message, place: History, depth: int) -> Iterator[History]:
@@ -209,7 +214,11 @@ def _walk_checkpoint(checkpoint: Message, place: History, depth: int) -> Iterato
 
 
 def _is_a_conversation(history: History) -> bool:
-    return history.path[-1] in LISTS or any("role" in outwardly(each) for each in history.messages() if each)
+    return history.path[-1] in LISTS or _has_roles(history)
+
+
+def _has_roles(history: History) -> bool:
+    return any("role" in outwardly(each) for each in history.messages() if each)
 
 
 def _has_a_thread(state: Any) -> bool:

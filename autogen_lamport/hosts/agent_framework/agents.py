@@ -25,7 +25,7 @@ from .going_on import not_given_yet, open_requests
 from .internals import own_name, parts_of, tools_of
 from .member import Member, meet
 from .payloads import input_messages
-from .sessions import enter_session, save_session, save_task, saved_task
+from .sessions import drop_task, enter_session, save_session, save_task, saved_task
 from .streams import Final, Source, as_given, items_of, streams
 from .turns import MembersTurn, Unwound, running_turn
 from .unsent import answer_with_unsent
@@ -87,11 +87,17 @@ class _AgentsRun(RecordedRun):
             await stamps.take(turn.scope, member, refs)
             turn.scope.go_on_with_waiting_turn(member)
         run = partial(self.original, **self.options)
-        steps = answer_with_unsent(turn, task, said, session, lambda given: self.source.items_of(run(given)))
+        steps = answer_with_unsent(
+            turn, task, said, self.options, lambda given: self.source.items_of(run(given))
+        )
         try:
             async with aclosing(steps) as items:
                 async for item in items:
                     yield item
+        except Exception:
+            if not self.asker:
+                drop_task(member, session)
+            raise
         finally:
             turn.is_over = True
 

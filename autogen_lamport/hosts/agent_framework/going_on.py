@@ -93,7 +93,11 @@ def send_kept_broadcasts(member: Member, task: Any, refs: list[str]) -> None:
         return
     kept, member.broadcasts = member.broadcasts, None
     # A handoff tells its members only its first task, and they would go on with the one that was cut off.
-    if hands_off(first := member.agent.get_start_executor()) and first._full_conversation:
+    if (
+        task is not None
+        and hands_off(first := member.agent.get_start_executor())
+        and first._full_conversation
+    ):
         request = AgentExecutorRequest(messages_in(task) or input_messages(task), should_respond=False)
         kept.append(set_out(member.host, WorkflowMessage(request, first.id), refs))
     for message in kept:

@@ -84,7 +84,7 @@ def content_of(message: Any) -> Any:
 
 def _in_words(content: Any) -> str:
     call = content.function_call or content
-    words = f"{call.name}({as_text(call.arguments)})"
+    words = f"{call.name}({as_text(_arguments_of(call))})"
     if content.type == "function_approval_response":
         return f"{'Approves' if content.approved else 'Denies'} {words}"
     prefixes = {"function_call": "Calls", "function_approval_request": "Asks for approval of"}
@@ -92,6 +92,16 @@ def _in_words(content: Any) -> str:
         f"{prefixes[content.type]} {words}"
         if content.type in prefixes
         else as_text(content.text or content.result)
+    )
+
+
+def _arguments_of(call: Any) -> Any:
+    """A workflow that is an agent asks a person with a call, in which all but the question is random."""
+    event = call.arguments.get("request_event") if isinstance(call.arguments, dict) else None
+    return (
+        as_data(event.get("data"))
+        if call.name == "request_info" and isinstance(event, dict)
+        else call.arguments
     )
 
 

@@ -10,7 +10,7 @@ from agent_framework import AgentSession, Message
 
 from ..port import Scope
 from .member import Member
-from .payloads import is_only_text, to_state
+from .payloads import is_a_conversation, is_only_text, to_state
 from .stored_values import Reader
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -60,11 +60,17 @@ def enter_session(scope: Scope, member: Member, session: Any) -> None:
 
 async def save_task(scope: Scope, member: Member, session: Any, task: list[Any]) -> None:
     """Its send has only words, which would not do for a decision on an approval, or for a result."""
-    had_one = member.tasks.pop(key := _key_of(session), None)
-    if not all(one.role == "user" and is_only_text(one) for one in task):
+    had_one = member.tasks.pop(key := _key_of(session), None) is not None
+    if is_a_conversation(task) and not all(one.role == "user" and is_only_text(one) for one in task):
         member.tasks[key] = list(map(to_state, task))
     if had_one or key in member.tasks:
         await scope.save_state(member)
+
+
+def drop_task(member: Member, session: Any) -> None:
+    """One that has failed. Its key stays, since the log holds it until the next save."""
+    if (key := _key_of(session)) in member.tasks:
+        member.tasks[key] = []
 
 
 def saved_task(member: Member, session: Any) -> list[Any]:

@@ -31,10 +31,13 @@ def keep_unsent(session: Any, messages: Sequence[Any], half_an_answer: str = "")
 
 
 async def answer_with_unsent(
-    turn: MembersTurn, task: Any, said: list[Any], session: Any, run: Callable[[Any], AsyncIterator[Any]]
+    turn: MembersTurn, task: Any, said: list[Any], arguments: Any, run: Callable[[Any], AsyncIterator[Any]]
 ) -> AsyncGenerator[Any, None]:
     """A session's first model call cannot be told from a provider's own, so the turn stands in for it."""
-    is_first = not turn.is_a_tool and _has_yet_to_begin_on_a_server(turn.agent, session)
+    session: Any = arguments.get("session")
+    is_first = not turn.is_a_tool and _has_yet_to_begin_on_a_server(
+        turn.agent, session, arguments.get("options")
+    )
     unsent, last = unsent_in(session) if is_first else [], None
     if unsent:
         task = [*unsent, *input_messages(task)]
@@ -56,10 +59,12 @@ def is_kept_by_a_server(agent: Any, session: Any) -> bool:
     return bool(getattr(session, "service_session_id", None)) or _has_yet_to_begin_on_a_server(agent, session)
 
 
-def _has_yet_to_begin_on_a_server(agent: Any, session: Any) -> bool:
+def _has_yet_to_begin_on_a_server(agent: Any, session: Any, options: Any = None) -> bool:
     if not (isinstance(agent, Agent) and isinstance(session, AgentSession)) or session.service_session_id:
         return False
     is_kept_here = any(
         isinstance(one, HistoryProvider) and one.load_messages for one in agent.context_providers
     )
-    return is_for_responses(agent.client) and not is_kept_here
+    # Then the host adds a history provider, but only once the agent's first run has begun.
+    is_unstored = (options or {}).get("store", agent.default_options.get("store")) is False
+    return is_for_responses(agent.client) and not (is_kept_here or is_unstored)

@@ -100,12 +100,14 @@ async def end_superstep(original: Callable[..., Any], runner: Any, /) -> None:
 async def send_message(original: Callable[..., Any], context: Any, /, message: Any) -> None:
     if scope := _scope():
         stamps.set_out(scope.host, message, refs := await _stamp(scope, message))
-        if not (scope.turn or message.original_request_info_event):
-            send_kept_broadcasts(_member_of(scope), message.data, refs)
         if isinstance(scope.turn, MembersTurn):
             scope.turn.sent.append(message)
-        if not scope.turn and scope.cancel_if_stopped("delivery", _member_of(scope)):
-            if request := message.original_request_info_event:  # it can be answered again
+        is_stopped = not scope.turn and scope.cancel_if_stopped("delivery", _member_of(scope))
+        request = message.original_request_info_event
+        if not (scope.turn or request):
+            send_kept_broadcasts(_member_of(scope), None if is_stopped else message.data, refs)
+        if is_stopped:
+            if request:  # it can be answered again
                 context._pending_request_info_events[request.request_id] = request
             return
     await original(message)

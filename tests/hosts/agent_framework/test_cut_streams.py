@@ -1,6 +1,7 @@
 """Of a stream that a stop cuts short only the text is kept, and a replay gives what the run gave."""
 
 import asyncio
+import copy
 
 import pytest
 from agent_framework import (
@@ -12,6 +13,7 @@ from agent_framework import (
     Content,
     FunctionInvocationLayer,
     ToolApprovalMiddleware,
+    chat_middleware,
     tool,
 )
 from support.drivers.agent_framework import expert, in_a_row
@@ -59,6 +61,12 @@ def look() -> str:
     return "seen"
 
 
+@chat_middleware
+async def copies_updates(context, call_next):
+    context.stream_update_transforms.append(copy.deepcopy)
+    await call_next()
+
+
 @pytest.mark.parametrize(
     ("streamed", "options", "kept"),
     [
@@ -71,10 +79,11 @@ def look() -> str:
     ],
     ids=["thinking", "half a call", "all", "two messages", "blank", "structured"],
 )
-def test_a_session_keeps_only_the_text(log, streamed, options, kept):
+@pytest.mark.parametrize("middleware", [[], [copies_updates]], ids=["", "copied"])
+def test_a_session_keeps_only_the_text(log, streamed, options, kept, middleware):
     def talk(opened):
         client = Scripted([*streamed(), lambda: run.stop(cancel=True)], ["Done"])
-        agent, session = Agent(client, name="bot", tools=[look]), AgentSession()
+        agent, session = Agent(client, name="bot", tools=[look], middleware=middleware), AgentSession()
         with opened(agent, log=log) as run:
             cut = finish(agent.run("Go", session=session, stream=True, options=options).get_final_response())
             run.clear_stop()

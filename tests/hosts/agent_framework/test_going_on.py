@@ -665,3 +665,26 @@ def test_the_members_know_a_task_that_a_crash_cut_off_and_the_next(model, log, k
     with lamport.replay((zoo := Zoo(model, kind)).root, log=log):
         zoo.run("First")
         assert zoo.run("Second") == said
+
+
+def test_no_member_of_a_handoff_is_told_a_task_that_was_given_during_a_stop(model):
+    with lamport.attach((zoo := Zoo(model, "handoff")).root) as run:
+        zoo.on_work = run.stop
+        zoo.run("First")
+        zoo.on_work = lambda: None
+        with pytest.warns(RuntimeWarning, match="the run is stopped"):
+            zoo.run("Lost")
+        run.clear_stop()
+        zoo.run("Second")
+    asked = next(one for one in model.requests if one["messages"][0]["content"] == "You are worker.")
+    assert [one["content"] for one in asked["messages"][1:]] == ["First", "Second"]
+
+
+def test_a_workflow_that_asks_a_person_as_an_agent_replays(model, log):
+    def talk(opened):
+        with opened(agent := Zoo(model, "handoff").root.as_agent(name="desk"), log=log):
+            return finish(agent.run("Plan the release")).text
+
+    assert talk(lamport.attach) == talk(lamport.replay)
+    question = events(log, "send")[-1].message["content"]
+    assert (question.startswith("Calls request_info("), "worker says" in question) == (True, True)

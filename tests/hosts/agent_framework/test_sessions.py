@@ -489,3 +489,26 @@ def test_a_plain_task_takes_the_place_of_one_with_a_picture_that_failed(model, l
     with lamport.attach((desk := Desk()).agent, log=log, resume=True):
         finish(desk.say("ann"))
     assert said_by_users(model.requests[-1]) == ["Hello"]
+
+
+def test_an_erased_task_that_had_failed_keeps_nobody_from_resuming(model, log):
+    model.script(400, "Said", "Again")
+    with lamport.attach((desk := Desk()).agent, log=log):
+        with pytest.raises(ChatClientException):
+            finish(desk.say("ann", [Message("system", ["Be brief"]), Message("user", ["ann@example.com"])]))
+        finish(desk.say("bob", "Hello"))
+    lamport.erase(log, "ann@example.com")
+    with lamport.attach((desk := Desk()).agent, log=log, resume=True):
+        finish(desk.say("bob", "More"))
+    assert said_by_users(model.requests[-1]) == ["Hello", "More"]
+
+
+@pytest.mark.parametrize("where", ["default_options", "options"])
+def test_nothing_is_kept_for_a_server_that_stores_nothing(model, where):
+    model.answer = lambda request: (run.stop(cancel=True), "Said")[1]
+    model.serve_responses()
+    unstored, session = {"store": False}, AgentSession()
+    agent = Agent(responses_client(), default_options=unstored if where == "default_options" else None)
+    with lamport.attach(agent) as run:
+        finish(agent.run("Write", session=session, options=unstored if where == "options" else None))
+    assert list(session.state) == ["in_memory"]
