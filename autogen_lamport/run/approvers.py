@@ -34,7 +34,7 @@ def ask_approver(recorder: Recorder, call: PendingApproval, loop: asyncio.Abstra
         answer = (
             _from_a_callback(approver, call, loop)
             if callable(approver)
-            else _from_the_console(call, is_waiting)
+            else _from_the_console(call, is_waiting, recorder.calls.is_asking_a_person)
         )
         with recorder.journal as journal, journal.lock:
             if answer and is_waiting():
@@ -71,12 +71,14 @@ def _from_a_callback(
     return None if answer is None else (answer, "")
 
 
-def _from_the_console(call: PendingApproval, is_waiting: Callable[[], bool]) -> _Answer:
+def _from_the_console(
+    call: PendingApproval, is_waiting: Callable[[], bool], is_taken: Callable[[], bool]
+) -> _Answer:
     what = (
         f"{on_one_line(call.agent)} wants to run {on_one_line(call.tool)} with {on_one_line(call.arguments)}"
     )
     try:
-        typed = console.ask(f"{what}\nType y to approve, or else n or a reason: ", is_waiting)
+        typed = console.ask(f"{what}\nType y to approve, or else n or a reason: ", is_waiting, is_taken)
     except (EOFError, OSError, ValueError, RuntimeError):
         return False, "there is no console to ask at"
     if typed is None:

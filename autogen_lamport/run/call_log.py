@@ -89,6 +89,9 @@ class CallLog:
         """Whether any call is under way that a replay would serve instead of running."""
         return any(not call.record.get("transparent") for call in list(self._under_way))
 
+    def is_asking_a_person(self) -> bool:
+        return any(call.kind == "human" for call in list(self._under_way))
+
     def forget_all(self) -> None:
         self._under_way.clear()
 

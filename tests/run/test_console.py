@@ -14,9 +14,15 @@ PROGRAM = """
 import os, sys
 from autogen_lamport.run.console import ask
 
+def is_taken():
+    if os.path.exists("prompt"):
+        os.remove("prompt")
+        print(f"prompt={input('prompt?' + chr(10))}", flush=True)
+        return True
+
 for name in sys.argv[1:]:
     try:
-        answer = input() if name == "own" else ask(f"{name}?\\n", lambda: not os.path.exists(name))
+        answer = input() if name == "own" else ask(f"{name}?\\n", lambda: not os.path.exists(name), is_taken)
     except EOFError:
         answer = "EOF"
     print(f"{name}={answer and answer.strip()}", flush=True)
@@ -70,6 +76,15 @@ def test_each_line_of_a_pipe_answers_its_own_question_beside_the_programs():
         assert read("c=") == "c=too much"
 
 
+def test_a_question_gives_way_and_is_shown_anew(tmp_path):
+    with questions(False, "a") as (type_in, read):
+        read("a?")
+        (tmp_path / "prompt").touch()
+        read("prompt?")
+        type_in("y\nn\n")
+        assert (read("prompt="), read("a?"), read("a=")) == ("prompt=y", "a?", "a=n")
+
+
 def test_a_pipes_last_line_needs_no_end():
     done = subprocess.run(
         [sys.executable, "-c", PROGRAM, "a", "b"], input="y", capture_output=True, text=True
@@ -86,7 +101,7 @@ if shell:
     os._exit(os.waitstatus_to_exitcode(os.waitpid(shell, 0)[1]))
 if not (job := os.fork()):
     os.setpgid(0, 0)
-    os._exit(ask("a?", iter([True, False]).__next__) is not None)
+    os._exit(ask("a?", iter([True, False, False]).__next__) is not None)
 if os.WIFSTOPPED(status := os.waitpid(job, os.WUNTRACED)[1]):
     os.kill(job, 9)
 os._exit(status != 0)

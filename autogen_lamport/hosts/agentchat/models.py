@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import aclosing
@@ -35,6 +36,7 @@ from .internals import client_of, clients_of, secrets_of_client
 from .member import AgentChatHost
 from .usage import book_usage
 
+_THINKING = re.compile(r"\A\s*<think>.*?(</think>\s*|\Z)", re.DOTALL)
 _REQUESTS: weakref.WeakKeyDictionary[Seat, Dumps] = weakref.WeakKeyDictionary()
 
 
@@ -95,6 +97,9 @@ class ClientCall(ModelCall):
 
     def takes_half_an_answer(self) -> bool:
         return not self._options.get("json_output")
+
+    def without_thinking(self, text: str) -> str:
+        return _THINKING.sub("", text)
 
     def add_usage_of(self, value: Any) -> None:
         tokens = value.usage.prompt_tokens, value.usage.completion_tokens

@@ -9,7 +9,12 @@ from contextlib import aclosing
 from typing import Any
 
 from autogen_agentchat.base import Response
-from autogen_agentchat.messages import ToolCallExecutionEvent, ToolCallRequestEvent
+from autogen_agentchat.messages import (
+    BaseMessage,
+    ModelClientStreamingChunkEvent,
+    ToolCallExecutionEvent,
+    ToolCallRequestEvent,
+)
 
 from ...protocol.errors import LamportError
 from ...protocol.records.base import Record
@@ -49,6 +54,9 @@ class _AgentsTurn(Turn):
         if self._outer is member.host.top and member.holder and member.holder.scope:
             self._outer = member.holder.scope  # the user's own runtime was started before the team ran
         self._tools_running = self._has_results = self._has_another_task = False
+        self._unshown: dict[
+            int, Any
+        ] = {}  # what the program would miss, if a stop kept the answer from coming
         self._replaced: tuple[Any, Any] = None, None  # a message of its own, and the copy that was sent
 
     @property
@@ -96,6 +104,11 @@ class _AgentsTurn(Turn):
         async for item in items:
             if isinstance(item, (ToolCallRequestEvent, ToolCallExecutionEvent)):
                 await self._log(item)
+            is_a_message = isinstance(item, BaseMessage) and not isinstance(
+                item, ModelClientStreamingChunkEvent
+            )
+            if is_a_message and not self._outer.turn:
+                self._unshown[id(item)] = item
             yield item
 
     async def _items(self, start: Callable[[], AsyncIterator[Any]]) -> AsyncGenerator[Any, None]:
@@ -116,7 +129,8 @@ class _AgentsTurn(Turn):
             with self._scope:
                 self._scope.cancel_if_stopped("delivery", self._member)
             await self._scope.save_state(self._member)
-            yield Response(chat_message=stamps.placeholder(self._host, self._member.agent.name))
+            stopped = stamps.placeholder(self._host, self._member.agent.name)
+            yield Response(chat_message=stopped, inner_messages=list(self._unshown.values()) or None)
 
     def _must_keep_results(self, error: BaseException) -> bool:
         """A lone agent remembers what its tools did. A task alone is dropped, since it may be at fault."""

@@ -23,6 +23,8 @@ _MODULES = (
     "openai.resources.beta.realtime.realtime",
     "openai.resources.responses.responses",
 )
+_TOKENS = (("prompt_tokens", "input_tokens"), ("completion_tokens", "output_tokens"))
+_NO_TEXT = ("reasoning_content", "reasoning", "thinking", "tool_calls", "partial_json")
 _PATCHES = ClassPatches()
 _LOCK = new_lock()
 _HOOKED: set[str] = set()
@@ -95,18 +97,43 @@ def _response(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs
     """AgentChat's results do not say which model answered, and a sync stream can be cut nowhere else."""
     scope, data = innermost(), kwargs.get("data")
     if scope and scope.call and isinstance(data, dict):
-        model = (data["message"] if isinstance(data.get("message"), dict) else data).get("model")
+        model = _message_in(data).get("model")
         if model and isinstance(model, str):
             scope.call.answered_by = model
-        if isinstance(call := scope.call, ModelCall) and (text := _text_in_chunk(data)) is not None:
-            if call.is_cut:
-                raise Halted
-            call.chunks.append(text)
+        if isinstance(call := scope.call, ModelCall):
+            chunk = _read_chunk(data)
+            call.reported |= _tokens_in(data, is_under_way=bool(chunk) or data.get("type") == "message_start")
+            if chunk:
+                if call.is_cut:
+                    raise Halted
+                call.chunks.append(chunk[0])
+                call.other_bytes += chunk[1]
     return original(*args, **kwargs)
 
 
-def _text_in_chunk(data: dict[str, Any]) -> str | None:
-    """None for a whole response, and for the last chunks, which bring only a reason or the usage."""
+def _message_in(data: dict[str, Any]) -> dict[str, Any]:
+    return data["message"] if isinstance(data.get("message"), dict) else data
+
+
+def _tokens_in(data: dict[str, Any], is_under_way: bool) -> dict[str, int]:
+    """Until a stream has ended, only those of the prompt are sure."""
+    if not isinstance(usage := _message_in(data).get("usage"), dict):
+        return {}
+    counts = {key: usage.get(key, usage.get(other)) for key, other in _TOKENS[: 1 if is_under_way else 2]}
+    return {key: count for key, count in counts.items() if type(count) is int and count > 0}
+
+
+def _size_of(part: Any) -> int:
+    if isinstance(part, (dict, list)):
+        return sum(map(_size_of, part.values() if isinstance(part, dict) else part))
+    return len(part.encode(errors="replace")) if isinstance(part, str) else 0
+
+
+def _read_chunk(data: dict[str, Any]) -> tuple[str, int] | None:
+    """Its text, and the size of what else the model has written in it.
+
+    None for a whole response, and for the last chunks, which bring only a reason or the usage.
+    """
     choices = data.get("choices")
     choice = choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], dict) else data
     if (
@@ -116,7 +143,8 @@ def _text_in_chunk(data: dict[str, Any]) -> str | None:
     ):
         return None
     if isinstance(delta, str):  # the Responses API
-        return delta if data.get("type") == "response.output_text.delta" else ""
+        return (delta, 0) if data.get("type") == "response.output_text.delta" else ("", _size_of(delta))
     is_the_first = isinstance(delta, dict) and (choice is data or not choice.get("index"))
     text = delta.get("content", delta.get("text")) if is_the_first else None
-    return text if isinstance(text, str) else ""
+    others = [delta[key] for key in _NO_TEXT if key in delta] if is_the_first else None
+    return text if isinstance(text, str) else "", _size_of(others) if others else 0

@@ -67,6 +67,8 @@ class ModelCall(Call):
         self.messages = messages
         self.repairs: list[str] = []
         self.chunks: list[str] = []  # of the text, as the provider's SDK reads them
+        self.other_bytes = 0  # of the thinking and the tools' arguments that it has read
+        self.reported: dict[str, int] = {}  # the tokens, as far as the provider has told the SDK
 
     @abstractmethod
     def rules(self) -> str:
@@ -98,6 +100,10 @@ class ModelCall(Call):
     def takes_half_an_answer(self) -> bool:
         """Of a stream that was cut short."""
         return False
+
+    def without_thinking(self, text: str) -> str:
+        """For a client that streams it as text."""
+        return text
 
     def new_secrets(self) -> Iterable[str]:
         """Those of an agent's own client have been known since it was attached."""
@@ -188,6 +194,7 @@ class ModelCall(Call):
             self._estimate_usage(text)
         if self.chunks and text.endswith(said := "".join(self.chunks)):  # a client may stream thinking first
             text = said
+        text = self.without_thinking(text)
         if text.strip() and self.takes_half_an_answer():  # some providers refuse a blank one
             return self.as_answer(text)._replace(effects=self.as_chunks(items or self.chunks, text))
         return super().so_far(items)._replace(effects=self.as_chunks(items or self.chunks, ""))
@@ -218,11 +225,22 @@ class ModelCall(Call):
     def _estimate_usage(self, answer: str) -> None:
         """A provider reports it last. To count nothing would let each Stop get round a budget."""
         prompt = "".join(as_text(message.get("content")) for message in self.logged_messages)
-        tokens = [-(-len(text.encode(errors="replace")) // _BYTES_A_TOKEN) for text in (prompt, answer)]
+        asked, said, read = (
+            len(text.encode(errors="replace")) for text in (prompt, answer, "".join(self.chunks))
+        )
+        sizes = {"prompt_tokens": asked, "completion_tokens": max(said, read + self.other_bytes)}
+        tokens = {key: -(-size // _BYTES_A_TOKEN) for key, size in sizes.items()}
         model = self.answered_by or next(iter(self.configured_models()), "")
-        usage = {"model": model, "prompt_tokens": tokens[0], "completion_tokens": tokens[1]}
+        usage = {"model": model, **tokens, **self.reported}
         self.add_usage(usage | {"cost": self.hosts_cost_of(usage)}, cached=False)
-        self.usage[-1]["estimated"] = True
+        if self.reported.keys() != tokens.keys():
+            self.usage[-1]["estimated"] = True
+
+    def dump_error(self, error: BaseException) -> Outcome:
+        """An answer that the SDK or the host cannot parse is billed all the same."""
+        if self.reported:
+            self.count_unfinished()
+        return super().dump_error(error)
 
     def effects(self, value: Any) -> Message:
         changed = client_state.changes(self._state_before, client_state.state_of(self.clients()))

@@ -1,11 +1,12 @@
 """Approvals, cancelling and redeploys, where they are particular to AgentChat."""
 
 import asyncio
+import time
 from contextlib import aclosing
 from functools import partial
 
 import pytest
-from autogen_agentchat.agents import SocietyOfMindAgent
+from autogen_agentchat.agents import SocietyOfMindAgent, UserProxyAgent
 from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, SelectorGroupChat, Swarm
 from autogen_agentchat.tools import AgentTool
 from autogen_core import CancellationToken
@@ -287,3 +288,22 @@ def test_a_state_whose_parts_all_point_at_each_other_is_saved_at_once(log, holde
         with lamport.attach(agent, log=log, resume=True), pytest.warns(RuntimeWarning, match="a cycle"):
             finish(agent.run(task="go"))
     assert (loaded, log.stat().st_size < 5_000_000) == ([7], True)
+
+
+def test_the_console_asks_for_an_approval_only_once_a_persons_prompt_is_answered(model, log, monkeypatch):
+    def read(prompt):
+        if "wants to run" not in prompt:
+            time.sleep(0.5)
+        answered.append("approval" if "wants to run" in prompt else "prompt")
+        return "y"
+
+    async def main():
+        with lamport.attach(person, *shop.everyone, log=log, approve="refund", approver="console"):
+            prompting = asyncio.ensure_future(person.run(task="Well?"))
+            await until(lambda: events(log, "human"))
+            await asyncio.gather(prompting, shop.say("Refund 40"))
+
+    monkeypatch.setattr("builtins.input", read)
+    model.answer, answered, person, shop = answer, [], UserProxyAgent("person"), Shop()
+    finish(main())
+    assert (answered, shop.refunds) == (["prompt", "approval"], [40])

@@ -4,9 +4,11 @@ import asyncio
 from contextlib import aclosing, suppress
 
 import pytest
+from autogen_agentchat.agents import AssistantAgent
 from autogen_core import CancellationToken
+from pydantic import BaseModel
 from support import model as fakes
-from support.drivers.agentchat import Helpdesk, expert
+from support.drivers.agentchat import Helpdesk, expert, new_client
 from support.messages import calls
 from support.refunds import Shop, answer, finish
 
@@ -121,3 +123,49 @@ def test_a_timeout_within_a_tool_replays(model, log, tool_ends):
     finish(talk(lamport.attach))
     finish(talk(lamport.replay))
     assert ran == [1]
+
+
+@pytest.mark.parametrize(("last", "kept"), [("plan ", "go"), ("Yes, ", "Yes, ")])
+def test_nor_is_thinking_within_tags_part_of_it(model_server, log, last, kept):
+    async def talk(opened):
+        desk = Helpdesk(alone=True, stream=True, base_url=model_server.base_url)
+        with opened(desk.bot, log=log) as run:
+            async for item in desk.bot.run_stream(task="go"):
+                if getattr(item, "content", "") == last:
+                    run.stop(cancel=True)
+        return item.messages[-1].content
+
+    model_server.answer = lambda request: "<think> A plan </think> Yes, of course"
+    assert finish(talk(lamport.attach)) == finish(talk(lamport.replay)) == kept
+
+
+def test_run_gives_the_tools_that_ran_before_a_stop_as_its_stream_does(model, log):
+    async def talk(opened, stream):
+        def add(a: int, b: int) -> str:
+            """Adds."""
+            return str(run.stop())
+
+        agent = AssistantAgent("bot", new_client(), tools=[add], reflect_on_tool_use=True)
+        with opened(agent, log=log) as run:
+            result = (
+                [one async for one in agent.run_stream(task="go")][-1]
+                if stream
+                else await agent.run(task="go")
+            )
+        return [message.type for message in result.messages]
+
+    model.answer = lambda request: calls("c1")
+    told = ["TextMessage", "ToolCallRequestEvent", "ToolCallExecutionEvent"]
+    assert finish(talk(lamport.attach, False)) == finish(talk(lamport.replay, False)) == told
+    assert finish(talk(lamport.replay, True)) == told
+
+
+def test_an_answer_that_does_not_parse_counts_as_it_was_billed(model, log):
+    class Verdict(BaseModel):
+        is_fine: bool
+
+    for opened in (lamport.attach, lamport.replay):
+        agent = AssistantAgent("bot", new_client(), output_content_type=Verdict)
+        with opened(agent, log=log, prices={"*": (1, 1)}) as run, pytest.raises(Exception, match="Verdict"):
+            finish(agent.run(task="go"))
+        assert (run.usage.tokens, run.usage.cost) == (100, 0.0001)

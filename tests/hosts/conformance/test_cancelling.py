@@ -237,3 +237,13 @@ def test_each_timeout_of_one_task_replays(model_server, log):
     model_server.pause = 1.5
     finish(talk(lamport.attach))
     finish(talk(lamport.replay))
+
+
+def test_the_arguments_of_a_call_that_is_cut_count_towards_the_estimate(model_server, log):
+    desk = Helpdesk(stream=True, base_url=model_server.base_url)
+    model_server.pause, model_server.answer = (
+        0.05,
+        lambda request: calls(*"abcdefghijklmnop", text="x" * 4000),
+    )
+    stopped(log, desk, lambda: model_server.chunks_sent >= 4)
+    assert lamport.read(log).usage.tokens > 2000
