@@ -67,13 +67,13 @@ class HistoryBook:
 
 def lists_in_use(lists: dict[str, list[Message]]) -> dict[str, list[Message]]:
     """Those of a saved state that its outline still leads to."""
-    used, parts = {OUTLINE}, list[Any](lists.get(OUTLINE, ()))
+    used, unopened = {OUTLINE}, dict(lists)
+    parts = list[Any](unopened.pop(OUTLINE, ()))
     for part in parts:
         if isinstance(part, dict) and isinstance(name := part.get(LIST), (int, str)):
-            if "whole" in part and str(name) not in used:
-                parts += lists.get(str(name), ())
             used.add(list_name(str(name)))
-        elif isinstance(part, (dict, list)):
+            parts += unopened.pop(str(name), ()) if "whole" in part else ()
+        if isinstance(part, (dict, list)):  # the program's own data may have such a key too
             parts += part.values() if isinstance(part, dict) else part
     return {name: entries for name, entries in lists.items() if name in used}
 

@@ -28,7 +28,8 @@ class Participant:
 
 
 def participant(run: Run, asker: str, agent: Any, role: str) -> Participant:
-    generation = generation_of(agent) if isinstance(getattr(agent, "name", None), str) else None
+    is_named = isinstance(getattr(agent, "name", None), str)
+    generation = generation_of(agent) if is_named or hasattr(agent, "create_session") else None
     if generation is None:
         raise LamportError(f"`{role}` takes AutoGen agents, not {type(agent).__name__}")
     run._journal.require_open()
@@ -37,7 +38,7 @@ def participant(run: Run, asker: str, agent: Any, role: str) -> Participant:
         run._adapters.attach(agent)
         seat = host.seat(agent)
         seat.named = True
-        return Participant(agent.name, seat)
+        return Participant(host.own_name(agent), seat)
     if its_host is not host:
         raise LamportError(f"the stand-in {agent.name} is on the bus of another run")
     if BLOCKED_LOOP.get() is agent._remote.loop:

@@ -34,7 +34,7 @@ def ask_approver(recorder: Recorder, call: PendingApproval, loop: asyncio.Abstra
         answer = (
             _from_a_callback(approver, call, loop)
             if callable(approver)
-            else _from_the_console(call, is_waiting, recorder.calls.is_asking_a_person)
+            else _from_the_console(call, is_waiting, recorder.calls.is_the_console_taken)
         )
         with recorder.journal as journal, journal.lock:
             if answer and is_waiting():

@@ -18,8 +18,9 @@ class LoggedCall:
     kind: ClassVar[str]
     record: Record  # of its start
     arguments: Any = None  # of a tool, or code's blocks
+    call_id: str | None = None  # of a tool's
     outer: LoggedCall | None = None
-    can_be_cut = False
+    can_be_cut = may_read_the_console = False
 
     def __init__(self) -> None:
         self.usage: list[Record] = []
@@ -89,8 +90,8 @@ class CallLog:
         """Whether any call is under way that a replay would serve instead of running."""
         return any(not call.record.get("transparent") for call in list(self._under_way))
 
-    def is_asking_a_person(self) -> bool:
-        return any(call.kind == "human" for call in list(self._under_way))
+    def is_the_console_taken(self) -> bool:
+        return any(call.may_read_the_console for call in list(self._under_way))
 
     def forget_all(self) -> None:
         self._under_way.clear()

@@ -107,6 +107,9 @@ class OutcomeSource:
     async def a_wait(self, agent: str | None) -> None:
         """The same, letting other tasks run."""
 
+    async def a_wait_for_earlier_tools(self, agent: str, call_id: str) -> None:
+        """Parallel calls may reach their tools in another order each time."""
+
     async def a_end_if_outrun(self, agent: str | None, before: str) -> None:
         """Raises where another turn's error ended this one, `before` a tick or a call of that kind."""
 

@@ -134,9 +134,11 @@ class Roster:
         """The log name of an agent or a name, without attaching anybody."""
         if isinstance(agent, str):
             return self.enrol_name(agent)
+        if name := self.find(agent):
+            return name
         if not isinstance(own := getattr(agent, "name", None), str):
             raise LamportError(f"expected one agent or its name, not a {type(agent).__name__}")
-        return self.find(agent) or (self.enrol_name(own) if self.is_free(own) else self.enrol(agent))
+        return self.enrol_name(own) if self.is_free(own) else self.enrol(agent)
 
     def log_name(self, name: str, own: str, kind: str) -> None:
         is_renamed = kind not in ("name", "stand-in") and self._logged.get(name, own) != own

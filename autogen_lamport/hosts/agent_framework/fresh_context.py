@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
-from agent_framework import AgentExecutor, Workflow, WorkflowRunState
+from agent_framework import AgentExecutor, FunctionalWorkflowAgent, Workflow, WorkflowRunState
 
 from ..port import Scope
 from .going_on import workflows_within
@@ -58,7 +58,7 @@ def _fresh_attributes(member: Member) -> Iterator[tuple[Any, dict[str, Any]]]:
 async def afresh(scope: Scope, seat: Member) -> AsyncIterator[None]:
     """An agent's conversations are in its sessions, but a workflow holds one, and runs once at a time."""
     async with AsyncExitStack() as undo:
-        if any(isinstance(each, Workflow) for each, _ in everyone_in(seat.agent)):
+        if any(isinstance(each, (Workflow, FunctionalWorkflowAgent)) for each, _ in everyone_in(seat.agent)):
             await undo.enter_async_context(scope.one_at_a_time(seat))
         for member in filter(None, map(seat.host.seat, parts_of(seat.agent))):
             await scope.before_use(member)

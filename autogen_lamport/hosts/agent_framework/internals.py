@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +20,8 @@ from agent_framework import (
 from ...protocol.errors import UnsupportedHost
 from ..shared.secrets import secrets_in, secrets_of_a_server
 
+UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_OF_A_BUILDER = re.compile(f"WorkflowBuilder-{UUID.pattern}")
 _OF_AN_MCP_SERVER = ("env", "args", "url", "_static_headers")
 
 
@@ -94,9 +97,11 @@ def everyone_in(given: Any) -> list[tuple[Any, Any]]:
 
 def own_name(party: Any) -> str:
     """What has no name gets a random one from the host, which no replay would find again."""
-    if isinstance(party, Workflow):
-        return str(party.name if party.name and party.name != party._generated_name else "workflow")
-    return str(party.id if isinstance(party, Executor) else party.name or "agent")
+    name = party.id if isinstance(party, Executor) else party.name
+    if _OF_A_BUILDER.fullmatch(str(name)) or (isinstance(party, Workflow) and not name):
+        return "workflow"
+    is_its_agents_id = isinstance(party, Executor) and UUID.fullmatch(name)
+    return "agent" if is_its_agents_id or not name else str(name)
 
 
 def secrets_of(party: Any) -> Iterator[str]:

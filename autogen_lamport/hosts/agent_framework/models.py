@@ -276,7 +276,7 @@ async def _items(
                 yield item.value if isinstance(item, Final) else item
 
     response = nothing = ChatResponse(messages=[])  # it ends the turn, whose tools' results are then kept
-    updates, earlier = [], len(turn.updates) if turn else 0
+    updates = []
     try:
         async with aclosing(call.a_stream(start, ChatResponse)) as items:
             async for item in items:
@@ -295,8 +295,7 @@ async def _items(
             raise error.__cause__ from None
         raise
     if was_halted := call.is_half_done or response is nothing:
-        for each in (updates, turn.updates[earlier:] if turn else ()):  # a middleware may pass on copies
-            take_back(each, keeps_the_text=call.is_half_done)
+        take_back(updates, keeps_the_text=call.is_half_done)
     if turn:
         turn.was_halted = was_halted
         turn.undo_model_call = turn.undo_model_call if turn.was_halted else None

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from typing import Any
 
 from agent_framework import AgentSession, Message
 
 from ..port import Scope
+from .internals import UUID
 from .member import Member
 from .payloads import is_a_conversation, is_only_text, to_state
 from .stored_values import Reader
 
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _MOST_SESSIONS = 16
 
 
@@ -99,7 +98,7 @@ def _keep(member: Member, key: str, session: Any) -> None:
 def _warn_if_unnamed(member: Member, key: str) -> None:
     """It may be meant to go on with the logged one, or be another customer's: there is no telling."""
     logged = member.host.sessions_in_the_log(member) | member.unclaimed.keys()
-    if len(logged) == 1 and key not in logged and all(map(_UUID.fullmatch, (key, *logged))):
+    if len(logged) == 1 and key not in logged and all(map(UUID.fullmatch, (key, *logged))):
         text = (
             f"this session of {member.name} begins afresh, since the log holds another: "
             f'to go on with that one, use create_session(session_id="{logged.pop()}")'

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
@@ -18,9 +18,10 @@ from agent_framework import (
     Workflow,
     WorkflowEvent,
 )
+from agent_framework._sessions import _STATE_CLASS_REGISTRY, _serialize_value
 
 from ...protocol.lists import same
-from ..port import Growing, Part, Unchanged
+from ..port import Growing, Part, Unchanged, subclasses
 from ..shared.patching import copy_with
 from .changes import as_it_is_now
 from .internals import everyone_in
@@ -82,10 +83,19 @@ class Reader:
             if isinstance(part, dict) and is_a_conversation(part.get("messages"))
         }
         emptied = {key: session.state[key] | {"messages": []} for key in histories}
-        dumped = copy_with(session, state=session.state | emptied).to_dict()
+        dumped = copy_with(session, state={}).to_dict() | {"state": _as_serialized(session.state | emptied)}
         for key, messages in histories.items():
             dumped["state"][key]["messages"] = messages
         return dumped
+
+
+def _as_serialized(value: Any) -> Any:
+    """As a session's `to_dict` has it. That would warn of the program's own types, which a log can keep."""
+    if type(value) in _STATE_CLASS_REGISTRY or callable(getattr(value, "to_dict", None)):
+        return _serialize_value(value, path="state")
+    if isinstance(value, (dict, Mapping)):
+        return {str(key): _as_serialized(part) for key, part in value.items()}
+    return list(map(_as_serialized, value)) if isinstance(value, (list, tuple)) else value
 
 
 class _AsData:
@@ -181,7 +191,10 @@ def _loaded_modules_of_the_host() -> dict[str, Any]:
 
 
 def _response_type(member: Member, spelt: str) -> Any:
-    """Among those that the program's executors take, so that nothing is imported by a log's word."""
+    """Among those that the program has, so that nothing is imported by a log's word."""
     workflows = (each for each, _ in everyone_in(member.agent) if isinstance(each, Workflow))
     handlers = (one._response_handlers for workflow in workflows for one in workflow.get_executors_list())
-    return next((kind for each in handlers for _, kind in each if repr(kind) == spelt), None)
+    for kind in (kind for each in handlers for _, kind in each if repr(kind) == spelt):
+        return kind
+    # A handler may take more than was asked for. With `Any`, only its own annotation checks the answer.
+    return next((kind for kind in reversed(subclasses(object)) if type.__repr__(kind) == spelt), Any)

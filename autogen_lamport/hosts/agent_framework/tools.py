@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from agent_framework import (
@@ -14,6 +15,7 @@ from agent_framework import (
     FunctionMiddleware,
     FunctionTool,
     MiddlewareTermination,
+    ResponseStream,
     UserInputRequiredException,
 )
 from agent_framework._middleware import _as_middleware_list, categorize_middleware
@@ -26,6 +28,7 @@ from ..port import Halted, Outcome, Seat, ToolCall, as_json_text, caller, innerm
 from .internals import agent_behind
 from .member import FrameworkHost
 from .payloads import KEEP, as_data, translated
+from .streams import take_back
 from .turns import running_turn
 
 
@@ -134,7 +137,22 @@ def tool_loop(
         results = (Content.from_function_result(one.call_id, result=str(Halted())) for one in function_calls)
         return _FunctionExecutionBatch([[result] for result in results])
 
+    more["super_get_response"] = partial(_ask_the_model, more["super_get_response"])
     return original(execute_function_calls=execute, **more)
+
+
+def _ask_the_model(get_response: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A chat middleware may pass on copies of the updates, which must be taken back like the client's own."""
+    given = get_response(*args, **kwargs)
+    if not (isinstance(given, ResponseStream) and (turn := running_turn(innermost()))):
+        return given
+    updates: list[Any] = []
+
+    def end(response: Any) -> None:
+        if turn.was_halted:
+            take_back(updates, keeps_the_text=bool(response.text))
+
+    return given.with_transform_hook(updates.append).with_result_hook(end)
 
 
 def _asks_the_program(client: Any, calls: list[Any], options: Any) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from typing import Any
 
-from agent_framework import Agent, AgentResponse, AgentResponseUpdate, Message, WorkflowExecutor
+from agent_framework import Agent, AgentResponse, Message, WorkflowExecutor
 
 from ...protocol.errors import LamportError
 from ...protocol.messages import tool_message
@@ -46,7 +46,6 @@ class MembersTurn(Turn):
         self.has_nothing_to_keep = False  # whoever asks it would do so again, and no tool has begun yet
         self.is_running = self.was_halted = False
         self.model_calls = 0
-        self.updates: list[Any] = []  # those that its agent has streamed
         self.undo_model_call: Callable[[], None] | None = None  # while one has not been answered in full
         self.session: Any = None
         self.asked: Sequence[Any] = ()  # the messages that its agent is answering
@@ -79,14 +78,12 @@ class MembersTurn(Turn):
                     if isinstance(item, Final):
                         with self.scope:
                             item = Final(await self._log_answer(item.value))
-                    elif isinstance(item, AgentResponseUpdate) and item.role != "tool":
-                        self.updates.append(item)
                     yield item
         except (Exception, asyncio.CancelledError):
             self._drop_calls()
             raise
         finally:
-            self.is_running, self.updates = False, []
+            self.is_running = False
             if self.was_halted and self.undo_model_call:
                 self.undo_model_call()
             self.undo_model_call = None

@@ -38,7 +38,8 @@ async def answer_with_unsent(
     is_first = not turn.is_a_tool and _has_yet_to_begin_on_a_server(
         turn.agent, session, arguments.get("options")
     )
-    unsent, last = unsent_in(session) if is_first else [], None
+    is_off_a_server = isinstance(session, AgentSession) and not (session.service_session_id or turn.is_a_tool)
+    unsent, last = unsent_in(session) if is_off_a_server else [], None
     if unsent:
         task = [*unsent, *input_messages(task)]
         keep_unsent(session, [])
@@ -47,11 +48,11 @@ async def answer_with_unsent(
             async for last in items:
                 yield last
     finally:
-        if is_first and not session.service_session_id:
+        if (is_first or unsent) and not session.service_session_id:
             is_asked_again = turn.was_halted and turn.has_nothing_to_keep
             if is_asked_again or not isinstance(last, Final):
                 keep_unsent(session, unsent)
-            elif turn.was_halted:
+            elif turn.was_halted and is_first:
                 keep_unsent(session, input_messages(task), getattr(last.value, "text", ""))
 
 

@@ -26,4 +26,6 @@ async def get_input(original: Callable[..., Any], agent: Any, /, prompt: str, ca
             return await in_own_thread(lambda: agent.input_func(prompt))
         return await original(prompt, cancellation_token)
 
-    return await Prompt(seat, prompt).a_perform(lambda: until_stopped(seat, ask()))
+    call = Prompt(seat, prompt)
+    call.may_read_the_console = agent.input_func is cancellable_input or not agent._is_async
+    return await call.a_perform(lambda: until_stopped(seat, ask()))

@@ -31,6 +31,8 @@ async def on_messages(original: Callable[..., Any], agent: Any, /, *args: Any, *
         with unattached():  # which matters only outside any scope
             return await original(*args, **kwargs)
 
+    turn.collects_events = type(agent).on_messages.__module__.startswith("autogen_agentchat")
+
     async def as_stream() -> AsyncIterator[Any]:
         yield await turn.ask(original, args, kwargs)
 
@@ -54,9 +56,10 @@ class _AgentsTurn(Turn):
         if self._outer is member.host.top and member.holder and member.holder.scope:
             self._outer = member.holder.scope  # the user's own runtime was started before the team ran
         self._tools_running = self._has_results = self._has_another_task = False
-        self._unshown: dict[
-            int, Any
-        ] = {}  # what the program would miss, if a stop kept the answer from coming
+        self.collects_events = False  # the host's `on_messages` loses them if a stop keeps its answer back
+        self._events: list[Any] = []
+        self._open_requests = 0
+        self._answered_in: dict[tuple[str, ...], int] = {}  # by their IDs: the stream that had the results
         self._replaced: tuple[Any, Any] = None, None  # a message of its own, and the copy that was sent
 
     @property
@@ -101,14 +104,16 @@ class _AgentsTurn(Turn):
 
     async def observe(self, items: AsyncIterator[Any]) -> AsyncIterator[Any]:
         """`on_messages` shows its tool calls once they have run; the stream beneath it does so before."""
+        # Only the outermost, since a subclass may hide or change those of its base.
+        collects, self.collects_events = self.collects_events and not self._outer.turn, False
         async for item in items:
             if isinstance(item, (ToolCallRequestEvent, ToolCallExecutionEvent)):
-                await self._log(item)
+                await self._log(item, stream=id(items))
             is_a_message = isinstance(item, BaseMessage) and not isinstance(
                 item, ModelClientStreamingChunkEvent
             )
-            if is_a_message and not self._outer.turn:
-                self._unshown[id(item)] = item
+            if collects and is_a_message:
+                self._events.append(item)
             yield item
 
     async def _items(self, start: Callable[[], AsyncIterator[Any]]) -> AsyncGenerator[Any, None]:
@@ -130,7 +135,7 @@ class _AgentsTurn(Turn):
                 self._scope.cancel_if_stopped("delivery", self._member)
             await self._scope.save_state(self._member)
             stopped = stamps.placeholder(self._host, self._member.agent.name)
-            yield Response(chat_message=stopped, inner_messages=list(self._unshown.values()) or None)
+            yield Response(chat_message=stopped, inner_messages=self._events or None)
 
     def _must_keep_results(self, error: BaseException) -> bool:
         """A lone agent remembers what its tools did. A task alone is dropped, since it may be at fault."""
@@ -155,13 +160,15 @@ class _AgentsTurn(Turn):
             if not scope.may_reply(member):
                 raise Halted
 
-    async def _log(self, item: Any) -> None:
+    async def _log(self, item: Any, stream: int = 0) -> None:
         if self.abandoned:
             raise self.abandoned
         host, is_answer = self._host, isinstance(item, Response)
         for message in [*(item.inner_messages or ()), item.chat_message] if is_answer else [item]:
             own = isinstance(message, (ToolCallRequestEvent, ToolCallExecutionEvent))
             if not stamps.is_message(message) or not host.is_open or not self._is_new(message):
+                continue
+            if own and self._is_a_changed_result(message, stream):
                 continue
             if own:
                 self._tools_running = isinstance(message, ToolCallRequestEvent)
@@ -171,6 +178,17 @@ class _AgentsTurn(Turn):
             with self._scope:
                 await self._scope.pace(self._member)
                 self._publish(message, is_answer and message is item.chat_message, own)
+
+    def _is_a_changed_result(self, event: Any, stream: int) -> bool:
+        """A subclass may show another in the place of its base's, which is what the model gets."""
+        if isinstance(event, ToolCallRequestEvent):
+            self._open_requests += 1
+            return False
+        ids = tuple(result.call_id for result in event.content)
+        if not self._open_requests and self._answered_in.get(ids, stream) != stream:
+            return True
+        self._open_requests, self._answered_in[ids] = max(self._open_requests - 1, 0), stream
+        return False
 
     def _as_sent(self, item: Any) -> Any:
         own, sent = self._replaced

@@ -112,7 +112,8 @@ def _response(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs
 
 
 def _message_in(data: dict[str, Any]) -> dict[str, Any]:
-    return data["message"] if isinstance(data.get("message"), dict) else data
+    inner = data.get("message") or data.get("response")
+    return inner if isinstance(inner, dict) else data
 
 
 def _tokens_in(data: dict[str, Any], is_under_way: bool) -> dict[str, int]:

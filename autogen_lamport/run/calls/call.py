@@ -192,6 +192,8 @@ class Call(LoggedCall, ABC):
                 yield item
             return
         await self.scope.pace_cut_off(self.seat)
+        if self.call_id:
+            await self._recorder.outcomes.a_wait_for_earlier_tools(self.seat.name, self.call_id)
         await self._recorder.outcomes.a_end_if_outrun(self.seat.name, self.kind)
         with closing(self._start()) as waits:
             for until, seconds in waits:

@@ -24,7 +24,6 @@ from .call import Call, Wait
 
 class GuardedCall(Call):
     tool: str
-    call_id: str | None = None
     can_be_cut = True
     _request: Record | None = None
     _is_withdrawn = False

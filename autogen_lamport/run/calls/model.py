@@ -238,7 +238,7 @@ class ModelCall(Call):
 
     def dump_error(self, error: BaseException) -> Outcome:
         """An answer that the SDK or the host cannot parse is billed all the same."""
-        if self.reported:
+        if self.reported or self.other_bytes:
             self.count_unfinished()
         return super().dump_error(error)
 

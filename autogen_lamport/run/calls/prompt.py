@@ -15,6 +15,7 @@ from .call import Call
 
 class Prompt(Call):
     kind = "human"
+    may_read_the_console = True
 
     def __init__(self, seat: Seat, prompt: Any) -> None:
         super().__init__(seat)

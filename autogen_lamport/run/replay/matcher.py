@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
+from itertools import takewhile
 
 from ...log.bodies import BodyReader
 from ...log.compare import Views, strand_of
@@ -109,11 +110,22 @@ class Matcher:
         within = record.get("within")
         return strand_of(record, record.get("chat_id"), within and self._twins.get(within, -1))
 
-    def recorded_next(self, agent: str | None, chat_id: str | None) -> Record | None:
+    def _strand_here(self, agent: str | None, chat_id: str | None) -> Hashable:
         within = self._journal.place().within
-        return self._script.next_in(
-            self._strand({"kind": "", "agent": agent, "chat_id": chat_id, "within": within})
+        return self._strand({"kind": "", "agent": agent, "chat_id": chat_id, "within": within})
+
+    def recorded_next(self, agent: str | None, chat_id: str | None) -> Record | None:
+        return self._script.next_in(self._strand_here(agent, chat_id))
+
+    def follows_another_tool(self, agent: str, call_id: str) -> bool:
+        """Whether the recording has this call, or one that a stop prevented, after one that is to come."""
+        strand = self._strand_here(agent, self._journal.place().chat_id)
+        if (self._script.next_in(strand) or {}).get("call_id", call_id) == call_id:
+            return False
+        parallel = takewhile(
+            lambda one: "call_id" in one or one.get("what") == "tool", self._script.waiting_in(strand)
         )
+        return any(one.get("call_id", call_id) == call_id for one in parallel)
 
     def diverge(self, recorded: Record | None, actual: Record | None, why: str = "") -> ReplayDivergence:
         redacts = self._recorder.options.redact is not None

@@ -154,6 +154,13 @@ class Replayer(OutcomeSource):
         await self.a_end_if_outrun(agent, "tick")
         await self._pacer.a_wait(lambda: self._is_due(agent))
 
+    async def a_wait_for_earlier_tools(self, agent: str, call_id: str) -> None:
+        def is_due() -> bool:
+            with self._journal as journal, journal.lock:
+                return not (journal.usable and self._matcher.follows_another_tool(agent, call_id))
+
+        await self._pacer.a_wait(is_due)
+
     async def a_end_if_outrun(self, agent: str | None, before: str) -> None:
         with self._journal as journal, journal.lock:
             place = journal.place()

@@ -67,6 +67,12 @@ async def copies_updates(context, call_next):
     await call_next()
 
 
+@chat_middleware
+async def buffers_updates(context, call_next):
+    context.stream_buffer_updates = True
+    await call_next()
+
+
 @pytest.mark.parametrize(
     ("streamed", "options", "kept"),
     [
@@ -79,7 +85,9 @@ async def copies_updates(context, call_next):
     ],
     ids=["thinking", "half a call", "all", "two messages", "blank", "structured"],
 )
-@pytest.mark.parametrize("middleware", [[], [copies_updates]], ids=["", "copied"])
+@pytest.mark.parametrize(
+    "middleware", [[], [copies_updates], [buffers_updates, copies_updates]], ids=["", "copied", "buffered"]
+)
 def test_a_session_keeps_only_the_text(log, streamed, options, kept, middleware):
     def talk(opened):
         client = Scripted([*streamed(), lambda: run.stop(cancel=True)], ["Done"])

@@ -510,5 +510,16 @@ def test_nothing_is_kept_for_a_server_that_stores_nothing(model, where):
     unstored, session = {"store": False}, AgentSession()
     agent = Agent(responses_client(), default_options=unstored if where == "default_options" else None)
     with lamport.attach(agent) as run:
-        finish(agent.run("Write", session=session, options=unstored if where == "options" else None))
+        options = unstored if where == "options" else None
+        finish(agent.run("Write", session=session, options=options, stream=True).get_final_response())
     assert list(session.state) == ["in_memory"]
+
+
+def test_what_was_kept_for_a_server_goes_along_once_nothing_is_stored(model):
+    model.answer = lambda request: (len(model.bodies) == 1 and run.stop(cancel=True), "Said")[1]
+    model.serve_responses()
+    with lamport.attach(agent := Agent(responses_client())) as run:
+        finish(agent.run("Write", session=(session := AgentSession()), stream=True).get_final_response())
+        run.clear_stop()
+        finish(agent.run("Go on", session=session, options={"store": False}))
+    assert (said_by_users(model.requests[-1]), list(session.state)) == (["Write", "Go on"], ["in_memory"])

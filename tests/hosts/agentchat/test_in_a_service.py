@@ -307,3 +307,20 @@ def test_the_console_asks_for_an_approval_only_once_a_persons_prompt_is_answered
     model.answer, answered, person, shop = answer, [], UserProxyAgent("person"), Shop()
     finish(main())
     assert (answered, shop.refunds) == (["prompt", "approval"], [40])
+
+
+def test_it_does_not_wait_for_a_prompt_that_is_elsewhere(model, log, monkeypatch):
+    async def on_the_web(prompt, token):
+        await until(lambda: shop.refunds)
+        return "Thanks"
+
+    async def main():
+        with lamport.attach(person, *shop.everyone, log=log, approve="refund", approver="console"):
+            prompting = asyncio.ensure_future(person.run(task="Well?"))
+            await until(lambda: events(log, "human"))
+            await asyncio.gather(prompting, shop.say("Refund 40"))
+
+    monkeypatch.setattr("builtins.input", lambda prompt: "y")
+    model.answer, person, shop = answer, UserProxyAgent("person", input_func=on_the_web), Shop()
+    finish(main())
+    assert shop.refunds == [40]
