@@ -100,8 +100,15 @@ def own_name(party: Any) -> str:
     name = party.id if isinstance(party, Executor) else party.name
     if _OF_A_BUILDER.fullmatch(str(name)) or (isinstance(party, Workflow) and not name):
         return "workflow"
-    is_its_agents_id = isinstance(party, Executor) and UUID.fullmatch(name)
-    return "agent" if is_its_agents_id or not name else str(name)
+    return "agent" if not name or _goes_by_a_nameless_agent(party) else str(name)
+
+
+def _goes_by_a_nameless_agent(party: Any) -> bool:
+    """An orchestrator or a reviewer of the host's takes that one's ID."""
+    if not isinstance(party, Executor) or is_the_programs(party):
+        return False
+    held = [getattr(party, "_agent", None), *(one for inner in parts_of(party) for one in parts_of(inner))]
+    return any(isinstance(one, BaseAgent) and not one.name and one.id == party.id for one in held)
 
 
 def secrets_of(party: Any) -> Iterator[str]:

@@ -257,6 +257,7 @@ async def _items(
     is_on_a_server = bool(turn and session and options.get("conversation_id") and not turn.is_a_tool)
     unsent = unsent_in(session) if is_on_a_server else []
     messages = [*unsent, *arguments["messages"]]
+    earlier_undo = turn.undo_model_call if turn else None
     if turn and isinstance(session, AgentSession):  # the host takes a response's ID from its first update
         undo = partial(setattr, session, "service_session_id", session.service_session_id)
         turn.undo_model_call = turn.undo_model_call or undo
@@ -298,7 +299,8 @@ async def _items(
         take_back(updates, keeps_the_text=call.is_half_done)
     if turn:
         turn.was_halted = was_halted
-        turn.undo_model_call = turn.undo_model_call if turn.was_halted else None
+        if not (was_halted and updates):
+            turn.undo_model_call = earlier_undo if was_halted else None
         turn.expect_results_of(response.messages)
         if is_on_a_server and turn.was_halted and not turn.has_nothing_to_keep:
             keep_unsent(session, messages, response.text)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,6 @@ from agent_framework import (
     Workflow,
     WorkflowEvent,
 )
-from agent_framework._sessions import _STATE_CLASS_REGISTRY, _serialize_value
 
 from ...protocol.lists import same
 from ..port import Growing, Part, Unchanged, subclasses
@@ -83,19 +82,10 @@ class Reader:
             if isinstance(part, dict) and is_a_conversation(part.get("messages"))
         }
         emptied = {key: session.state[key] | {"messages": []} for key in histories}
-        dumped = copy_with(session, state={}).to_dict() | {"state": _as_serialized(session.state | emptied)}
+        dumped = copy_with(session, state=session.state | emptied).to_dict()
         for key, messages in histories.items():
             dumped["state"][key]["messages"] = messages
         return dumped
-
-
-def _as_serialized(value: Any) -> Any:
-    """As a session's `to_dict` has it. That would warn of the program's own types, which a log can keep."""
-    if type(value) in _STATE_CLASS_REGISTRY or callable(getattr(value, "to_dict", None)):
-        return _serialize_value(value, path="state")
-    if isinstance(value, (dict, Mapping)):
-        return {str(key): _as_serialized(part) for key, part in value.items()}
-    return list(map(_as_serialized, value)) if isinstance(value, (list, tuple)) else value
 
 
 class _AsData:

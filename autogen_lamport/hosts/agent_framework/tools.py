@@ -27,7 +27,7 @@ from ...protocol.records.base import Record
 from ..port import Halted, Outcome, Seat, ToolCall, as_json_text, caller, innermost, scope_in
 from .internals import agent_behind
 from .member import FrameworkHost
-from .payloads import KEEP, as_data, translated
+from .payloads import KEEP, as_data, is_only_text, translated
 from .streams import take_back
 from .turns import running_turn
 
@@ -149,7 +149,9 @@ def _ask_the_model(get_response: Callable[..., Any], /, *args: Any, **kwargs: An
     updates: list[Any] = []
 
     def end(response: Any) -> None:
-        if turn.was_halted:
+        # What was halted may be a middleware's own call, after this one had ended well.
+        is_one_text = len(response.messages) <= 1 and all(map(is_only_text, response.messages))
+        if turn.was_halted and is_one_text:
             take_back(updates, keeps_the_text=bool(response.text))
 
     return given.with_transform_hook(updates.append).with_result_hook(end)

@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from typing import Any
 
+from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.base import Response
 from autogen_agentchat.messages import (
     BaseMessage,
@@ -59,7 +60,7 @@ class _AgentsTurn(Turn):
         self.collects_events = False  # the host's `on_messages` loses them if a stop keeps its answer back
         self._events: list[Any] = []
         self._open_requests = 0
-        self._answered_in: dict[tuple[str, ...], int] = {}  # by their IDs: the stream that had the results
+        self._answered_in: dict[str, int] = {}  # by each call's ID: the stream that had its result
         self._replaced: tuple[Any, Any] = None, None  # a message of its own, and the copy that was sent
 
     @property
@@ -184,10 +185,12 @@ class _AgentsTurn(Turn):
         if isinstance(event, ToolCallRequestEvent):
             self._open_requests += 1
             return False
-        ids = tuple(result.call_id for result in event.content)
-        if not self._open_requests and self._answered_in.get(ids, stream) != stream:
+        ids = [result.call_id for result in event.content]
+        is_known = all(self._answered_in.get(one, stream) != stream for one in ids)
+        if is_known and not self._open_requests and isinstance(self.agent, AssistantAgent):
             return True
-        self._open_requests, self._answered_in[ids] = max(self._open_requests - 1, 0), stream
+        self._open_requests = max(self._open_requests - 1, 0)
+        self._answered_in |= dict.fromkeys(ids, stream)
         return False
 
     def _as_sent(self, item: Any) -> Any:

@@ -1,19 +1,19 @@
-"""Healthy programs that leave names to the host, keep their own types, or wrap their tools."""
+"""Healthy programs that leave names to the host, ask people, or wrap their tools."""
 
 import asyncio
-import datetime
 import uuid
-import warnings
 from typing import Any, Literal, Never
 
 import pytest
 from agent_framework import (
     Agent,
     AgentSession,
-    ContextProvider,
     Executor,
+    Message,
     WorkflowBuilder,
     WorkflowContext,
+    chat_middleware,
+    executor,
     function_middleware,
     handler,
     response_handler,
@@ -24,7 +24,7 @@ from pydantic import BaseModel
 from support.drivers.agent_framework import expert, in_a_row, shared_client
 from support.logs import events
 from support.messages import calls
-from support.workflows import finish
+from support.workflows import finish, responses_client
 
 import autogen_lamport as lamport
 from autogen_lamport.patterns import delegate, reflect
@@ -100,22 +100,6 @@ def test_a_functional_workflow_takes_one_question_at_a_time(model):
         assert delegate(run, "Do", lead=expert("lead"), workers={pipe.build().as_agent(): ["x"]}).errors == []
 
 
-def test_a_providers_own_types_are_saved_without_a_warning(model, log):
-    class Keeper(ContextProvider):
-        async def before_run(self, *, state, **_):
-            found.append(dict(state))
-            state |= kept
-
-    found, kept = [], {"who": Customer(name="Ann"), "day": datetime.date(2026, 1, 1), "tags": {"a"}}
-    for _ in range(2):
-        agent = Agent(shared_client(), name="bot", context_providers=[Keeper("keeper")])
-        with warnings.catch_warnings(record=True) as caught, lamport.attach(agent, log=log, resume=True):
-            warnings.simplefilter("always")
-            finish(agent.run("Hi", session=AgentSession(session_id="ann")))
-        assert [one for one in caught if one.category is not ResourceWarning] == []
-    assert found == [{}, kept]
-
-
 @pytest.mark.parametrize("stops", [False, True])
 def test_parallel_calls_replay_in_whatever_order_a_middleware_lets_them_through(model, log, stops):
     def talk(opened, late):
@@ -145,3 +129,42 @@ def test_a_key_like_the_logs_own_hides_no_list_beside_it(model, log):
         with lamport.attach(agent := expert("bot"), log=log, resume=True):
             finish(agent.run("Hi", session=session))
     assert session.state["notes"] == kept
+
+
+def test_an_executors_own_uuid_is_its_name(log):
+    @executor(id=(own := str(uuid.uuid4())))
+    async def keyed(task: str, ctx: WorkflowContext) -> None:
+        """Does nothing."""
+
+    with lamport.attach(root := WorkflowBuilder(start_executor=keyed).build(), log=log):
+        finish(root.run("Go"))
+    assert events(log, "receive")[0].agent == f"workflow/{own}"
+
+
+@pytest.mark.parametrize(("stop_at", "buffers"), [(1, False), (3, True)])
+def test_a_stop_that_prevents_only_a_middlewares_own_call_leaves_the_reply_whole(model, stop_at, buffers):
+    @chat_middleware
+    async def moderates(context, call_next):
+        async def ask(response):
+            await shared_client().get_response([Message("user", ["Is it fine?"])])
+
+        context.stream_buffer_updates = buffers
+        context.stream_result_hooks.append(ask)
+        await call_next()
+
+    def answer(request):
+        if len(model.bodies) == stop_at:
+            run.stop()
+        return calls("c1") if len(model.bodies) == 1 else "Said"
+
+    def add(a: int, b: int) -> str:
+        """Adds."""
+        return "3"
+
+    model.answer, session = answer, AgentSession()
+    model.serve_responses()
+    with lamport.attach(agent := Agent(responses_client(), tools=[add], middleware=[moderates])) as run:
+        finish(agent.run("Add", session=session, stream=True).get_final_response())
+        run.clear_stop()
+        assert finish(agent.run("Go on", session=session)).text == "Said"
+    assert [said["role"] for said in model.requests[-1]["messages"]][:3] == ["user", "assistant", "tool"]

@@ -175,7 +175,7 @@ class Discreet(AssistantAgent):
     async def on_messages_stream(self, messages, cancellation_token):
         async for item in super().on_messages_stream(messages, cancellation_token):
             if getattr(item, "type", "") == "ToolCallExecutionEvent":
-                masked = [result.model_copy(update={"content": "***"}) for result in item.content]
+                masked = [result.model_copy(update={"content": "***"}) for result in item.content[1:]]
                 item = item.model_copy(update={"content": masked})
             yield item
 
@@ -196,7 +196,7 @@ def test_a_subclass_may_mask_a_result_in_its_stream(model, log, stream, stops):
             )
         return len(result.messages), result.messages[-1].to_text()
 
-    model.script(calls("c1"), "Done")
+    model.script(calls("c1", "c2"), "Done")
     count, last = finish(talk(lamport.attach))
     assert (count, "***" in last, lamport.check(log).findings) == (3 if stops else 4, stops, [])
     assert finish(talk(lamport.replay)) == (count, last)
