@@ -172,6 +172,12 @@ class PublishedMessages(Place):
         resumption, whose = self.recorder.resumption, (seat.name, self.session)
         return resumption.waiting_turns.of(whose, self.journal.rules.approvals.open) if resumption else None
 
+    def has_a_waiting_call(self, seat: Seat) -> bool:
+        """Whether it, or one that it holds, was left with a call that needs approval or has got it."""
+        with self.journal as journal, journal.lock:
+            left = [one.record["agent"] for one in journal.rules.approvals.open.values() if one.left_at]
+        return any(f"{name}/".startswith(f"{seat.name}/") for name in left)
+
     def enter_session(self, seat: Seat, session_id: str) -> None:
         """Says which of the agent's conversations this chat is in. Call it before its turn is logged."""
         assert self.chat
@@ -192,9 +198,14 @@ class PublishedMessages(Place):
         if not (resumption := self.recorder.resumption):
             return
         resumption.waiting_turns.begin((seat.name, self.session))
-        if not (turn := self._waiting_turn(seat)):
+        if turn := self._waiting_turn(seat):
+            self.turn.finished = finished_in(turn, seat.name, resumption.bodies)
+        elif turn := resumption.waiting_turns.beside.get((seat.name, self.session)):
+            if turn.unserved is None:
+                turn.unserved = finished_in(turn, seat.name, resumption.bodies)
+            self.turn.finished = turn.unserved
+        else:
             return
-        self.turn.finished = finished_in(turn, seat.name, resumption.bodies)
         if self.turn.finished and turn.delegated:  # the tools of those agents will not be asked for
             settled = {start["seq"] for start, _ in turn.delegated}
             around = resumption.waiting_turns.around

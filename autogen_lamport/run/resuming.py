@@ -86,6 +86,7 @@ class Resumption:
             raise LogError(f"cannot resume {source}: {error}") from None
         self._states |= {owner: lists_in_use(lists) for owner, lists in self._states.items()}
         self.tools.end_process()
+        self.waiting_turns.end()
         self._note_calls_left_open()
 
     def _note_calls_left_open(self) -> None:

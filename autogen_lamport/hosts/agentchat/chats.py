@@ -16,6 +16,7 @@ from ..port import Chat, Halted, Scope, Stop, Voice, scope_in, steps_of, unattac
 from . import managers
 from . import messages as stamps
 from .classes import wrap_subclasses
+from .conditions import count_again
 from .member import Member, meet
 
 
@@ -98,6 +99,8 @@ class _RecordedRun:
         member, seen = self._member, self._seen
         if self._is_team:
             await self._outer.before_use(member)
+            member.goes_on = not self._task
+            await count_again(member, member.goes_on)
         if self._is_team and self._host.placeholders and member.agent._initialized:
             await managers.tidy_up(member)  # its last stream may have been left before its end
         scope = member.scope = self._begin()
@@ -198,6 +201,7 @@ class _RecordedRun:
             if self._in_a_team and (is_unfinished or inner):
                 self._in_a_team.holder.cut_short = self._in_a_team
         if self._is_team:
+            member.counted_from = None
             await scope.save_state(member)
         reason = _stop_reason(scope.as_logged(stop)) if stop else result.stop_reason
         scope.end_chat(_cause(reason), reason, **fields)

@@ -13,6 +13,7 @@ from autogen_agentchat.teams import MagenticOneGroupChat, RoundRobinGroupChat, S
 from ...protocol.errors import LamportError
 from ..port import Halted, NoSpeaker, Scope, innermost
 from . import messages as stamps
+from .conditions import note_start
 from .member import AgentChatHost, Member, member_of
 from .reading_state import agent_in
 from .state import LOADING_FROM_THE_LOG
@@ -41,6 +42,7 @@ async def next_step(original: Callable[..., Any], manager: Any, /, *args: Any, *
     member, scope = found
     with scope.inner():
         try:
+            note_start(member, manager)
             # The task is still on its way to the participants when the first speaker is chosen.
             member.undelivered, member.task = member.task, []
             await scope.save_state(member, in_mid_chat=True)
@@ -66,6 +68,11 @@ async def select_speaker(original: Callable[..., Any], manager: Any, /, *args: A
     member, scope = found
     if isinstance(member.agent, Swarm):
         await _refuse_handoff_to_nobody(member, manager, scope)
+    goes_on, member.goes_on = member.goes_on, False
+    if goes_on and isinstance(member.agent, SelectorGroupChat) and (waiting := _who_waits(member, scope)):
+        scope.select_speakers(member, [f"{member.name}/{waiting}"])
+        manager._previous_speaker = waiting
+        return [waiting]
     dice = (
         random.getstate() if isinstance(member.agent, SelectorGroupChat) and manager._selector_func else None
     )
@@ -73,6 +80,12 @@ async def select_speaker(original: Callable[..., Any], manager: Any, /, *args: A
     names = [f"{member.name}/{name}" for name in ([chosen] if isinstance(chosen, str) else chosen)]
     logged = scope.select_speakers(member, names, bool(dice and dice != random.getstate()))
     return chosen if logged == names else [name.rpartition("/")[2] for name in logged]
+
+
+def _who_waits(team: Member, scope: Scope) -> str | None:
+    """A selector that was asked again might choose another, and an approved call would never run."""
+    seats = filter(None, map(member_of, team.agent._participants))
+    return next((seat.agent.name for seat in seats if scope.has_a_waiting_call(seat)), None)
 
 
 async def _refuse_handoff_to_nobody(member: Member, manager: Any, scope: Scope) -> None:

@@ -26,6 +26,9 @@ class Member(PublishingSeat):
         self.reader: Any = None
         self.unmatched: dict[str, Any] = {}  # the states of members that a team no longer has
         self.was_stopped = False
+        self.counted_from: int | None = None  # where in its thread a team's termination condition began
+        self.is_uncounted = False  # its state has been loaded, and its condition knows nothing of that
+        self.goes_on = False  # it has no task, and is yet to choose its first speaker
         self.cut_short: Member | None = None  # the member whose turn a stop has just ended early
         self.is_a_helper = holder is not None and (holder.is_a_helper or not is_part_of(agent, holder.agent))
         self.keeps_own_state = holder is None or id(agent) in holder._saved_apart

@@ -8,7 +8,7 @@ from typing import Any
 
 from autogen_agentchat.messages import BaseChatMessage, BaseMessage, StopMessage, TextMessage
 
-from ...protocol.messages import Message
+from ...protocol.messages import Message, as_text
 from ...protocol.records.base import Record
 from ...protocol.shapes.agentchat import NOT_MESSAGES, as_chat_message, key_of
 from ...protocol.values import safe_name
@@ -91,11 +91,14 @@ def receive(scope: Scope, seat: Seat, messages: Iterable[Any]) -> None:
 
 def of_waiting_turn(scope: Scope, seat: Seat) -> list[Any]:
     """A lone agent's state is saved only once it has answered, and so lacks them."""
-    return [
-        TextMessage(id=send["ref"], source=send.get("author", send["agent"].rpartition("/")[2]), content=text)
-        for send, message in scope.messages_of_waiting_turn(seat)
-        if isinstance(text := message.get("content"), str)
-    ]
+    messages, is_lone = [], seat.holder is None and scope.host.saves_all_state
+    for send, said in scope.messages_of_waiting_turn(seat, or_cut_off=is_lone):
+        source = send.get("author", send["agent"].rpartition("/")[2])
+        if isinstance(content := said.get("content"), list):
+            content = "\n".join(part for part in content if isinstance(part, str))
+        messages.append(TextMessage(id=send["ref"], source=source, content=as_text(content)))
+        scope.host.sends[_key(messages[-1])] = send  # it is no news, even if only its text is left
+    return messages
 
 
 def dead_end(scope: Scope, handoff: Any) -> None:

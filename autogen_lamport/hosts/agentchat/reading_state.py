@@ -8,7 +8,13 @@ from functools import lru_cache
 from operator import methodcaller
 from typing import Any
 
-from autogen_agentchat.agents import AssistantAgent, BaseChatAgent, MessageFilterAgent, SocietyOfMindAgent
+from autogen_agentchat.agents import (
+    AssistantAgent,
+    BaseChatAgent,
+    CodeExecutorAgent,
+    MessageFilterAgent,
+    SocietyOfMindAgent,
+)
 from autogen_agentchat.state import (
     AssistantAgentState,
     BaseState,
@@ -24,7 +30,7 @@ from ..shared.dumps import StateDumps
 from ..shared.patching import copy_with
 from .dumps import follower
 
-CONTEXT, WRAPPED, GRAPH = "own_context", "wrapped_agent", "graph"
+CONTEXT, WRAPPED, GRAPH, COUNTED_FROM = "own_context", "wrapped_agent", "graph", "counted_from"
 _STATELESS, _ASSISTANT, _CONTAINER, _TEAM = (
     kind().model_dump() for kind in (BaseState, AssistantAgentState, ChatAgentContainerState, TeamState)
 )
@@ -75,6 +81,8 @@ class StateReader:
         """None if only the runner itself can tell."""
         adds = self._host.saves_all_state  # what the host's own leaves out
         if getattr(runner.save_state, "__func__", None) is BaseChatAgent.save_state:
+            if adds and isinstance(runner, CodeExecutorAgent) and runner._model_client is not None:
+                return dict(_STATELESS, **await self._own_context(runner, path))
             if not (adds and isinstance(runner, MessageFilterAgent)):
                 return dict(_STATELESS)
         elif not _saves_as_the_host_does(runner):
@@ -82,11 +90,7 @@ class StateReader:
         if isinstance(runner, AssistantAgent) and (context := self._context(runner, path)):
             return dict(_ASSISTANT, llm_context=context)
         if isinstance(runner, SocietyOfMindAgent) and (team := await self._known(runner._team, path)):
-            own = (
-                {CONTEXT: self._context(runner, (*path, "")) or await runner._model_context.save_state()}
-                if adds
-                else {}
-            )
+            own = await self._own_context(runner, path) if adds else {}
             return dict(SocietyOfMindAgentState().model_dump(), inner_team_state=team, **own)
         if isinstance(runner, MessageFilterAgent) and adds:
             inner = runner._wrapped_agent
@@ -97,6 +101,9 @@ class StateReader:
             runner._runtime, SingleThreadedAgentRuntime
         )
         return await self._of_a_team(runner, path) if is_team and runner._initialized else None
+
+    async def _own_context(self, agent: Any, path: tuple[str, ...]) -> dict[str, Any]:
+        return {CONTEXT: self._context(agent, (*path, "")) or await agent._model_context.save_state()}
 
     def _context(self, agent: Any, path: tuple[str, ...]) -> dict[str, Any] | None:
         if not _saves_as_the_host_does(context := agent._model_context):
@@ -119,7 +126,9 @@ class StateReader:
             states[key] = _CONTAINER | {"agent_state": known, "message_buffer": buffer}
         states |= getattr(self._host.seat(team), "unmatched", {})
         thread = self._dumps((*path, "", "thread"), manager._message_thread)
-        rest = await copy_with(manager, _message_thread=[]).save_state()
+        rest = dict(await copy_with(manager, _message_thread=[]).save_state())
+        if (start := getattr(self._host.seat(team), "counted_from", None)) is not None:
+            rest[COUNTED_FROM] = start
         states[team._group_chat_manager_name] = dict(rest, message_thread=thread) | graph_of(self._host, team)
         return dict(_TEAM, agent_states=states)
 

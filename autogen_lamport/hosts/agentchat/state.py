@@ -7,9 +7,11 @@ from contextvars import ContextVar
 from operator import methodcaller
 from typing import Any
 
-from autogen_agentchat.agents import MessageFilterAgent, SocietyOfMindAgent
+from autogen_agentchat.agents import CodeExecutorAgent, MessageFilterAgent, SocietyOfMindAgent
+from autogen_agentchat.teams import BaseGroupChat
 
 from ..port import scope_in, set_to
+from .conditions import note_loaded
 from .dumps import dumped
 from .member import Member, member_of
 from .reading_state import CONTEXT, WRAPPED, StateReader
@@ -33,7 +35,9 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
 async def load_state(member: Member, state: Any) -> None:
     with set_to(LOADING_FROM_THE_LOG, True):
         host, runner = member.host, member.agent
-        await runner.load_state(await fitted(host, runner, state) if host.fits_state else state)
+        await runner.load_state(state := await fitted(host, runner, state) if host.fits_state else state)
+    if isinstance(runner, BaseGroupChat):
+        note_loaded(member, state)
 
 
 async def save_state(original: Callable[..., Any], runner: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -46,10 +50,11 @@ async def replace_state(original: Callable[..., Any], runner: Any, /, *args: Any
     if (member := member_of(runner)) is None:
         return await original(*args, **kwargs)
     state = args[0] if args and LOADING_FROM_THE_LOG.get() else {}
-    if isinstance(runner, SocietyOfMindAgent) and CONTEXT in state:
+    if isinstance(runner, (SocietyOfMindAgent, CodeExecutorAgent)) and CONTEXT in state:
         await runner._model_context.load_state(state[CONTEXT])
     if isinstance(runner, MessageFilterAgent) and WRAPPED in state:
         await runner._wrapped_agent.load_state(state[WRAPPED])
+    member.counted_from = None
     if not LOADING_FROM_THE_LOG.get():
         member.unmatched = {}
     scope_in(member.host).before_reset(member)

@@ -1,5 +1,6 @@
 """Resuming a workflow, and the host's own checkpoints and approvals."""
 
+import asyncio
 import itertools
 import json
 import shutil
@@ -22,12 +23,17 @@ from agent_framework import (
     response_handler,
     tool,
 )
-from agent_framework.orchestrations import GroupChatBuilder, HandoffBuilder, SequentialBuilder
+from agent_framework.orchestrations import (
+    ConcurrentBuilder,
+    GroupChatBuilder,
+    HandoffBuilder,
+    SequentialBuilder,
+)
 from agent_framework_orchestrations._magentic import MagenticResetSignal
 from support.drivers.agent_framework import expert, in_a_row, last_said, shared_client
 from support.logs import ROOT, assert_clean, codes, events
 from support.messages import calls
-from support.refunds import cut_after
+from support.refunds import cut_after, pending, until
 from support.workflows import Zoo, finish
 
 import autogen_lamport as lamport
@@ -688,3 +694,34 @@ def test_a_workflow_that_asks_a_person_as_an_agent_replays(model, log):
     assert talk(lamport.attach) == talk(lamport.replay)
     question = events(log, "send")[-1].message["content"]
     assert (question.startswith("Calls request_info("), "worker says" in question) == (True, True)
+
+
+def test_a_branch_beside_one_that_waited_for_approval_runs_no_tool_again(model, log):
+    def answer(request):
+        if request["messages"][-1]["role"] == "tool":
+            return "Done"
+        return calls("c1", tool=request["tools"][0]["function"]["name"], amount=len(model.bodies))
+
+    def clerk(name):
+        def act(amount: int) -> str:
+            """Acts."""
+            return str(done.append(name))
+
+        return expert(name, tool(act, name=name))
+
+    def build():
+        return ConcurrentBuilder(participants=[clerk("refund"), clerk("mail")]).build()
+
+    async def leave_waiting(root):
+        with lamport.attach(root, log=log, approve="refund") as run:
+            chat = asyncio.ensure_future(root.run("Go"))
+            await pending(run)
+            await until(lambda: any(one.message["content"] == "Done" for one in events(log, "send")))
+        await asyncio.gather(chat, return_exceptions=True)
+
+    model.answer, done = answer, []
+    finish(leave_waiting(build()))
+    with lamport.attach(root := build(), log=log, resume=True) as run:
+        run.approve(run.pending_approvals[0].id, by="alice")
+        finish(root.run())
+    assert (done, len(model.bodies), lamport.check(log).ok) == (["mail", "refund"], 4, True)

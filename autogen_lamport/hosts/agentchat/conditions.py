@@ -1,0 +1,39 @@
+"""A termination condition has no saved state, so a team that goes on tells it the run's messages again."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from autogen_agentchat.messages import BaseChatMessage
+
+from .member import Member
+from .reading_state import COUNTED_FROM, agent_in
+
+
+def note_start(team: Member, manager: Any) -> None:
+    """Before a choice of speaker. At the first, the thread ends in the task."""
+    if team.counted_from is None and manager._termination_condition and team.host.saves_all_state:
+        team.counted_from = len(manager._message_thread) - len(team.task)
+
+
+def note_loaded(team: Member, state: Any) -> None:
+    managing = state.get("agent_states", {}).get(team.agent._group_chat_manager_name, {})
+    team.counted_from, team.is_uncounted = managing.get(COUNTED_FROM), True
+
+
+async def count_again(team: Member, goes_on: bool) -> None:
+    """A new task begins a new count."""
+    was_uncounted, team.is_uncounted = team.is_uncounted, False
+    if not was_uncounted or team.counted_from is None:
+        return
+    manager = await agent_in(team.agent, team.agent._group_chat_manager_topic_type)
+    if not (goes_on and (condition := manager._termination_condition)):
+        team.counted_from = None
+        return
+    turn: list[Any] = []
+    for message in manager._message_thread[team.counted_from :]:
+        turn.append(message)
+        if isinstance(message, BaseChatMessage):
+            if await condition(turn):  # by a new condition, or a parallel turn that the host had passed over
+                await condition.reset()
+            turn = []

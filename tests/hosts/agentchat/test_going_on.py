@@ -1,0 +1,156 @@
+"""A request ends while a call waits, or by a crash, and a later one goes on as if nothing had happened."""
+
+import asyncio
+import itertools
+
+import pytest
+from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
+from autogen_agentchat.conditions import MaxMessageTermination
+from autogen_agentchat.messages import MultiModalMessage
+from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, RoundRobinGroupChat, SelectorGroupChat
+from autogen_core import Image
+from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
+from PIL.Image import new as new_picture
+from support.drivers.agentchat import new_client
+from support.logs import events
+from support.messages import calls
+from support.refunds import cut_after, finish, pending, until
+
+import autogen_lamport as lamport
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture
+def done(model):
+    """The tools that have run. The model never says the same twice."""
+
+    def answer(request):
+        if not request.get("tools"):
+            return f"Said {next(numbers)}"
+        return calls(
+            f"c{next(numbers)}", tool=request["tools"][0]["function"]["name"], text=str(next(numbers))
+        )
+
+    model.answer, numbers = answer, itertools.count()
+    return []
+
+
+def clerk(name, done):
+    async def act(text: str) -> str:
+        """Acts."""
+        done.append(name)
+        return "done"
+
+    act.__name__ = name
+    return AssistantAgent(name, new_client(), tools=[act])
+
+
+def leave_waiting(root, log, task, is_time=lambda: True):
+    async def main():
+        with lamport.attach(root, log=log, resume=True, approve="refund") as run:
+            chat = asyncio.ensure_future(root.run(task=task))
+            await pending(run)
+            await until(is_time)
+        await asyncio.gather(chat, return_exceptions=True)
+
+    finish(main())
+
+
+def approve_and_go_on(root, log, task=None):
+    with lamport.attach(root, log=log, resume=True, approver=lambda call: False) as run:
+        run.approve(run.pending_approvals[0].id, by="alice")
+        return [message.to_text() for message in finish(root.run(task=task)).messages]
+
+
+def assert_replays(root, log, said, *tasks):
+    async def main():
+        return [await root.run(task=task) for task in tasks]
+
+    with lamport.replay(root, log=log):
+        results = finish(main())
+    assert ([message.to_text() for message in results[-1].messages], lamport.check(log).ok) == (said, True)
+
+
+@pytest.mark.parametrize(("task", "speakers"), [(None, ["refund"]), ("Anew", ["refund", "desk"])])
+def test_a_termination_condition_counts_on_unless_there_is_a_new_task(log, done, task, speakers):
+    def team():
+        members = [AssistantAgent("desk", new_client()), clerk("refund", done)]
+        return RoundRobinGroupChat(members, termination_condition=MaxMessageTermination(3))
+
+    leave_waiting(team(), log, "Refund")
+    before = len(events(log, "speaker"))
+    said = approve_and_go_on(team(), log, task)
+    assert [one.peer.rpartition("/")[2] for one in events(log, "speaker")[before:]] == speakers
+    assert_replays(team(), log, said, "Refund", task)
+
+
+def test_a_selector_is_not_asked_again(model, log, done):
+    def team():
+        members = [clerk("refund", done), AssistantAgent("desk", new_client())]
+        return SelectorGroupChat(members, new_client(), max_turns=1)
+
+    model.script("refund", calls("c1", tool="refund", text="17"))
+    leave_waiting(team(), log, "Refund")
+    said = approve_and_go_on(team(), log)
+    assert (done, len(model.bodies)) == (["refund"], 2)
+    assert_replays(team(), log, said, "Refund", None)
+
+
+@pytest.mark.parametrize("requests", [1, 2])
+def test_a_parallel_turn_that_had_ended_runs_no_tool_again(model, log, done, requests):
+    def team():
+        graph, members = DiGraphBuilder(), [clerk("refund", done), clerk("mail", done)]
+        for one in members:
+            graph.add_node(one)
+        return GraphFlow(members, graph.build())
+
+    def mails():
+        return sum(one.agent.endswith("mail") for one in events(log, "send"))
+
+    for number in range(1, requests + 1):
+        leave_waiting(team(), log, None if number > 1 else "Go", lambda number=number: mails() == 3 * number)
+    said = approve_and_go_on(team(), log)
+    assert (done, len(model.bodies)) == (["mail", "refund"], 2)
+    assert_replays(team(), log, said, "Go", *[None] * requests)
+
+
+def test_a_lone_agent_gets_back_the_text_beside_a_picture(model, log, done):
+    def agent():
+        (made := clerk("refund", done))._reflect_on_tool_use = True
+        return made
+
+    task = MultiModalMessage(source="user", content=["Refund", Image(new_picture("RGB", (1, 1)))])
+    leave_waiting(agent(), log, task)
+    approve_and_go_on(agent(), log)
+    assert (done, model.requests[-1]["messages"][1]["content"]) == (["refund"], "Refund")
+
+
+@pytest.mark.parametrize(("crash", "asked"), [("model", ["Hi"]), ("saved_state", ["Hi", "reply 1"])])
+def test_a_lone_agent_gets_a_task_that_a_crash_cut_off_once(model, log, crash, asked):
+    with lamport.attach(agent := AssistantAgent("bot", new_client()), log=log):
+        finish(agent.run(task="Hi"))
+    cut_after(log, crash)
+    with lamport.attach(agent := AssistantAgent("bot", new_client()), log=log, resume=True):
+        said = [message.to_text() for message in finish(agent.run()).messages]
+    assert [message["content"] for message in model.requests[-1]["messages"][1:]] == asked
+    assert_replays(AssistantAgent("bot", new_client()), log, said, "Hi", None)
+
+
+@pytest.mark.parametrize("in_a_team", [False, True])
+def test_a_code_executor_with_a_model_remembers_the_conversation(model, log, in_a_team):
+    def root():
+        agent = CodeExecutorAgent(
+            "coder", LocalCommandLineCodeExecutor(work_dir="."), model_client=new_client()
+        )
+        return RoundRobinGroupChat([agent], max_turns=1) if in_a_team else agent
+
+    for task in ("I am Ann", "Who am I?"):
+        with lamport.attach(made := root(), log=log, resume=True):
+            said = [message.to_text() for message in finish(made.run(task=task)).messages]
+    assert [one["content"] for one in model.requests[-1]["messages"][1:]] == [
+        "I am Ann",
+        "reply 1",
+        "Who am I?",
+    ]
+    assert_replays(root(), log, said, "I am Ann", "Who am I?")
