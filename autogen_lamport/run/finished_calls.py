@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from ..log.bodies import BodyReader
@@ -10,6 +10,7 @@ from ..log.compare import own_name
 from ..protocol.records.base import Record
 from ..protocol.records.kinds import CALLS, WITH_INNER_EVENTS
 from ..protocol.values import decode, encode, holds_erased
+from .earlier_answers import Answer
 from .outcomes import Outcome, outcome_of
 from .waiting_turns import WaitingTurn
 
@@ -72,7 +73,7 @@ class FinishedCalls:
 
 def finished_in(turn: WaitingTurn, agent: str, bodies: BodyReader) -> Finished:
     """Its model calls, and its agents that are tools, whose models might not act alike a second time."""
-    calls = [(_identity("model", agent, None, None), result) for result in turn.results]
+    calls = [(_identity("model", agent, None, None), result) for result in turn.results if turn.is_in_order]
     for start, result in turn.delegated:
         identity = _identity("tool", agent, start["tool"], bodies.message(start).get("content"))
         calls.append((identity, result))
@@ -89,12 +90,43 @@ def serve_finished(call: Any) -> Outcome | None:
 
 
 def take_finished(call: Any) -> Outcome | None:
+    earlier = _take_delegated(call)
+    return _take_of_its_turn(call) or earlier
+
+
+def _arguments_of(call: Any) -> Any:
+    return decode(encode(call.arguments, call.scope.journal.masks.cleaner()))
+
+
+def _take_delegated(call: Any) -> Outcome | None:
+    """The answer of an agent that is a tool, whose own tools will then not be asked for."""
+    if call.kind != "tool" or not (answer := take_earlier(call, lambda: (call.tool, _arguments_of(call)))):
+        return None
+    resumption = call.scope.recorder.resumption
+    with call.scope.journal.lock:
+        resumption.tools.forget_answered(lambda seq: answer.seq in resumption.waiting_turns.around(seq))
+    return answer.outcome
+
+
+def take_earlier(call: Any, question: Callable[[], Any]) -> Answer | None:
+    scope, whose = call.scope, (call.seat.name, call.scope.session)
+    resumption = scope.recorder.resumption
+    if (
+        not (resumption and resumption.answers.of.get(whose) and call.seat.host.begins_steps_anew)
+        or scope.ask
+    ):
+        return None
+    with scope.journal.lock:
+        answer: Answer | None = resumption.answers.take(whose, question())
+    return answer
+
+
+def _take_of_its_turn(call: Any) -> Outcome | None:
     scope = call.scope
     finished = scope.ask.finished if scope.ask else scope.turn and not scope.call and scope.turn.finished
     if not finished:
         return None
-    arguments = decode(encode(call.arguments, call.scope.journal.masks.cleaner()))
-    identity = _identity(call.kind, call.seat.name, getattr(call, "tool", None), arguments)
+    identity = _identity(call.kind, call.seat.name, getattr(call, "tool", None), _arguments_of(call))
     with call.scope.journal.lock:
         index = next((at for at, (known, _) in enumerate(finished) if known == identity), None)
         served: Outcome | None = None if index is None else finished.pop(index)[1]

@@ -97,6 +97,7 @@ class Host:
     joins_other_hosts: ClassVar[bool] = False
     # Whether to cancel its caller's task cancels each turn and call. A replay can then wait for that in them.
     passes_cancellation_on: ClassVar[bool] = False
+    begins_steps_anew: ClassVar[bool] = False  # after a resume, from its last saved state
 
     @staticmethod
     def agents_in(given: object, /) -> list[tuple[Any, Any]]:

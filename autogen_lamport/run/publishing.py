@@ -29,6 +29,8 @@ class PublishingSeat(Seat):
 class PublishingHost(Host, ABC):
     """It is resumed from the state that was saved between two turns, so a turn that crashed begins anew."""
 
+    begins_steps_anew = True
+
     @abstractmethod
     async def read_state(self, seat: Any, in_mid_chat: bool, /) -> Any: ...
 
@@ -74,6 +76,7 @@ class PublishingHost(Host, ABC):
     def settle_chat(self, chat: Chat) -> None:
         if chat.has_gone_by and self.recorder.resumption and (seat := self.seat(chat.sender)):
             self.recorder.resumption.tools.forget_finished_of(seat.name, chat.session)
+            self.recorder.resumption.answers.forget(seat.name, chat.session)
 
     def report_unmatched(self) -> None:
         """An agent may yet be met when it is run, so it takes a sign: a newcomer with the same holder."""
@@ -198,14 +201,9 @@ class PublishedMessages(Place):
         if not (resumption := self.recorder.resumption):
             return
         resumption.waiting_turns.begin((seat.name, self.session))
-        if turn := self._waiting_turn(seat):
-            self.turn.finished = finished_in(turn, seat.name, resumption.bodies)
-        elif turn := resumption.waiting_turns.beside.get((seat.name, self.session)):
-            if turn.unserved is None:
-                turn.unserved = finished_in(turn, seat.name, resumption.bodies)
-            self.turn.finished = turn.unserved
-        else:
+        if not (turn := self._waiting_turn(seat)):
             return
+        self.turn.finished = finished_in(turn, seat.name, resumption.bodies)
         if self.turn.finished and turn.delegated:  # the tools of those agents will not be asked for
             settled = {start["seq"] for start, _ in turn.delegated}
             around = resumption.waiting_turns.around

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from ..protocol.rules.sessions import Session, Sessions
 from ..protocol.rules.traffic import MOST_STORED_REPLIES
 from ..protocol.shapes.agentchat import key_of
 from ..protocol.values import Clean, holds_erased
+from .earlier_answers import EarlierAnswers
 from .finished_calls import FinishedCalls
 from .last_requests import LastRequests
 from .limits import messages_in
@@ -45,7 +46,10 @@ class Broadcast:
 class Resumption:
     """It holds the whole log only until `release_records`."""
 
-    def __init__(self, records: list[Record], bodies: BodyReader, source: str) -> None:
+    def __init__(
+        self, records: list[Record], bodies: BodyReader, source: str, waiting: Collection[str]
+    ) -> None:
+        """`waiting` has the IDs of the requests for approval that are open."""
         self.bodies, self._source, self._records = bodies, source, records
         self.lacking: dict[int, str] = {}  # for each erased body, the event that it was of
         self._book = book = HistoryBook(bodies)
@@ -65,6 +69,7 @@ class Resumption:
         self.verdicts = [record for record in records if record["kind"] == "arbitration"]
         self.finished_calls = FinishedCalls()
         self.waiting_turns = WaitingTurns()
+        self.answers = EarlierAnswers(waiting)
         self._sessions = Sessions()
         self.sessions: set[Session] = set()
         self._recipients: dict[str, str] = {}  # of the open chats that are within nothing
@@ -82,11 +87,13 @@ class Resumption:
         try:
             for record in records:
                 self.add(record)
+                if waiting:
+                    self.answers.add(record, self._sessions.of(record.get("chat_id")))
+            self.answers.read(bodies)
         except ValueError as error:
             raise LogError(f"cannot resume {source}: {error}") from None
         self._states |= {owner: lists_in_use(lists) for owner, lists in self._states.items()}
         self.tools.end_process()
-        self.waiting_turns.end()
         self._note_calls_left_open()
 
     def _note_calls_left_open(self) -> None:
@@ -238,10 +245,11 @@ def reopen(path: Path, options: Options) -> tuple[FileSink, Reopened | None]:
         _require_resumable(recording, options)
         records = recording.records
         options = _with_recorded_guards(recording, options)
-        resumption = Resumption(records, recording.bodies, recording.source) if records else None
+        waiting = recording.verification.rules.approvals.open
+        resumption = Resumption(records, recording.bodies, recording.source, waiting) if records else None
         if resumption:
             resumption.lacking = {body: recording.lacks(body) for body in recording.verification.scan.erased}
-            resumption.require_whole(recording.verification.rules.approvals.open.values())
+            resumption.require_whole(waiting.values())
             resumption.find_last_requests(recording.verification.rules.requests.is_kept)
         ending: Record = {} if recording.verification.sealed else {"after_crash": True}
         if side_file := sink.mend(recording.verification.scan.torn):

@@ -1,14 +1,12 @@
 """The turns that a resumed log shows as cut off or waiting for approval, for a host that begins them anew.
 
-The model of one that waits must not be asked anew, for it might not make the same call. Nor must that of a
-parallel turn, which begins anew with it, and would then run its tools a second time.
+The model of one that waits must not be asked anew, for it might not make the same call.
 """
 
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from ..protocol.records.base import Record, outline
 from ..protocol.rules.sessions import Session
@@ -27,7 +25,7 @@ class WaitingTurn:
     delegating: dict[int, Record] = field(default_factory=dict)
     approvals: list[str] = field(default_factory=list)
     asking: int | None = None
-    unserved: list[Any] | None = None  # the outcomes that this process has yet to give again
+    is_in_order: bool = True  # no model call has overlapped another or failed, so its place tells each
 
 
 class WaitingTurns:
@@ -36,8 +34,6 @@ class WaitingTurns:
         self._waiting: dict[Whose, WaitingTurn] = {}
         self._around: dict[int, tuple[Whose, int]] = {}  # whose each turn and call is, and within what
         self._in_open_chats: dict[str | None, dict[Whose, WaitingTurn]] = {}
-        self._unsaved: dict[Whose, tuple[str | None, list[WaitingTurn]]] = {}  # top-level ones, in one chat
-        self.beside: dict[Whose, WaitingTurn] = {}  # those that were parallel to one that asked for approval
 
     def add(self, record: Record, session: Session | None) -> None:
         kind, whose = record["kind"], (record.get("agent", ""), session)
@@ -52,14 +48,11 @@ class WaitingTurns:
                 earlier.delegated.copy() if earlier else [],
             )
             self._in_open_chats.setdefault(record.get("chat_id"), {})[whose] = self._latest[whose]
-            if "within" not in record:
-                chat_id, turns = self._unsaved.get(whose, (None, []))
-                turns = turns if chat_id == record.get("chat_id") else []
-                self._unsaved[whose] = record.get("chat_id"), [*turns, self._latest[whose]]
         elif kind in ("chat_end", "saved_state") and "chat_id" in record:
             self._in_open_chats.pop(record["chat_id"], None)
         elif kind == "saved_state":
-            self._saved(record["owner"])
+            for turns in self._in_open_chats.values():
+                turns.pop((record["owner"], None), None)
         elif (turn := self._latest.get(whose)) and record.get("within") == turn.seq:
             if kind == "receive":
                 if self._waiting.pop(whose, None) or self._waiting.pop((whose[0], None), None):
@@ -67,32 +60,17 @@ class WaitingTurns:
                     turn.delegated.clear()
                 turn.given.append(record.get("message_id", ""))
             elif kind == "model":
+                turn.is_in_order &= turn.asking is None
                 turn.asking = record["seq"]
             elif kind == "result" and record["of"] == turn.asking and "error" not in record:
                 turn.results.append(outline(record))
+                turn.asking = None
             elif kind == "tool" and record.get("transparent"):
                 turn.delegating[record["seq"]] = outline(record)
             elif kind == "result" and record["of"] in turn.delegating and not record.keys() & _NOT_ITS_OWN:
                 turn.delegated.append((turn.delegating[record["of"]], outline(record)))
             elif kind == "approval_request":
                 self._wait_for(record)
-
-    def _saved(self, owner: str) -> None:
-        self._unsaved = {
-            key: each for key, each in self._unsaved.items() if not key[0].startswith(f"{owner}/")
-        }
-        for turns in self._in_open_chats.values():
-            turns.pop((owner, None), None)
-
-    def end(self) -> None:
-        """Of the log. One with several turns since its state was saved could be given the wrong one's."""
-        asking = [
-            (key, chat) for key, (chat, turns) in self._unsaved.items() if any(one.approvals for one in turns)
-        ]
-        for whose, (chat_id, turns) in self._unsaved.items():
-            answered = [turn for turn in turns if turn.results]
-            if len(answered) == 1 and any(key != whose and chat == chat_id for key, chat in asking):
-                self.beside[whose] = answered[0]
 
     def _wait_for(self, request: Record) -> None:
         """The turns around that one wait too, such as that of an agent that has it as a tool."""
@@ -126,4 +104,3 @@ class WaitingTurns:
 
     def forget(self, whose: Whose) -> None:
         self._waiting.pop(self._as_logged(whose), None)
-        self.beside.pop(whose, None)

@@ -7,18 +7,26 @@ from typing import Any
 from autogen_agentchat.messages import BaseChatMessage
 
 from .member import Member
-from .reading_state import COUNTED_FROM, agent_in
+from .reading_state import COUNTED_FROM, PASSED_OVER, agent_in
 
 
 def note_start(team: Member, manager: Any) -> None:
     """Before a choice of speaker. At the first, the thread ends in the task."""
     if team.counted_from is None and manager._termination_condition and team.host.saves_all_state:
         team.counted_from = len(manager._message_thread) - len(team.task)
+        team.passed_over = []
+
+
+def note_added(team: Member, manager: Any, messages: Any) -> None:
+    """Of parallel turns, the host gives its condition only the one that ends last."""
+    if team.counted_from is not None and len(manager._active_speakers) > 1:
+        team.passed_over.append({"start": len(manager._message_thread), "count": len(messages)})
 
 
 def note_loaded(team: Member, state: Any) -> None:
     managing = state.get("agent_states", {}).get(team.agent._group_chat_manager_name, {})
     team.counted_from, team.is_uncounted = managing.get(COUNTED_FROM), True
+    team.passed_over = list(managing.get(PASSED_OVER, ()))
 
 
 async def count_again(team: Member, goes_on: bool) -> None:
@@ -31,9 +39,11 @@ async def count_again(team: Member, goes_on: bool) -> None:
         team.counted_from = None
         return
     turn: list[Any] = []
-    for message in manager._message_thread[team.counted_from :]:
+    skipped = {one["start"] + at for one in team.passed_over for at in range(one["count"])}
+    thread = list(enumerate(manager._message_thread))[team.counted_from :]
+    for message in (message for at, message in thread if at not in skipped):
         turn.append(message)
         if isinstance(message, BaseChatMessage):
-            if await condition(turn):  # by a new condition, or a parallel turn that the host had passed over
+            if await condition(turn):  # it has changed since, and must not drop the turn that was cut off
                 await condition.reset()
             turn = []

@@ -13,7 +13,7 @@ from autogen_agentchat.teams import MagenticOneGroupChat, RoundRobinGroupChat, S
 from ...protocol.errors import LamportError
 from ..port import Halted, NoSpeaker, Scope, innermost
 from . import messages as stamps
-from .conditions import note_start
+from .conditions import note_added, note_start
 from .member import AgentChatHost, Member, member_of
 from .reading_state import agent_in
 from .state import LOADING_FROM_THE_LOG
@@ -69,7 +69,7 @@ async def select_speaker(original: Callable[..., Any], manager: Any, /, *args: A
     if isinstance(member.agent, Swarm):
         await _refuse_handoff_to_nobody(member, manager, scope)
     goes_on, member.goes_on = member.goes_on, False
-    if goes_on and isinstance(member.agent, SelectorGroupChat) and (waiting := _who_waits(member, scope)):
+    if goes_on and _selects_by_a_function(manager) and (waiting := _who_waits(member, scope)):
         scope.select_speakers(member, [f"{member.name}/{waiting}"])
         manager._previous_speaker = waiting
         return [waiting]
@@ -82,8 +82,12 @@ async def select_speaker(original: Callable[..., Any], manager: Any, /, *args: A
     return chosen if logged == names else [name.rpartition("/")[2] for name in logged]
 
 
+def _selects_by_a_function(manager: Any) -> bool:
+    return any(getattr(manager, name, None) for name in ("_selector_func", "_candidate_func"))
+
+
 def _who_waits(team: Member, scope: Scope) -> str | None:
-    """A selector that was asked again might choose another, and an approved call would never run."""
+    """A function that was asked again might choose another, and an approved call would never run."""
     seats = filter(None, map(member_of, team.agent._participants))
     return next((seat.agent.name for seat in seats if scope.has_a_waiting_call(seat)), None)
 
@@ -101,6 +105,8 @@ async def _refuse_handoff_to_nobody(member: Member, manager: Any, scope: Scope) 
 
 async def update_message_thread(original: Callable[..., Any], manager: Any, /, messages: Any) -> Any:
     found = _team_of(manager)
+    if found:
+        note_added(found[0], manager, messages)
     if found and speaks_itself(found[0].agent):
         member, scope = found
         with scope.inner():

@@ -27,6 +27,7 @@ class Member(PublishingSeat):
         self.unmatched: dict[str, Any] = {}  # the states of members that a team no longer has
         self.was_stopped = False
         self.counted_from: int | None = None  # where in its thread a team's termination condition began
+        self.passed_over: list[dict[str, int]] = []  # the turns since then that it was not given
         self.is_uncounted = False  # its state has been loaded, and its condition knows nothing of that
         self.goes_on = False  # it has no task, and is yet to choose its first speaker
         self.cut_short: Member | None = None  # the member whose turn a stop has just ended early

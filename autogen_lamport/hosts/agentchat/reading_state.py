@@ -30,7 +30,8 @@ from ..shared.dumps import StateDumps
 from ..shared.patching import copy_with
 from .dumps import follower
 
-CONTEXT, WRAPPED, GRAPH, COUNTED_FROM = "own_context", "wrapped_agent", "graph", "counted_from"
+CONTEXT, WRAPPED, GRAPH = "own_context", "wrapped_agent", "graph"
+COUNTED_FROM, PASSED_OVER = "counted_from", "passed_over"
 _STATELESS, _ASSISTANT, _CONTAINER, _TEAM = (
     kind().model_dump() for kind in (BaseState, AssistantAgentState, ChatAgentContainerState, TeamState)
 )
@@ -127,8 +128,9 @@ class StateReader:
         states |= getattr(self._host.seat(team), "unmatched", {})
         thread = self._dumps((*path, "", "thread"), manager._message_thread)
         rest = dict(await copy_with(manager, _message_thread=[]).save_state())
-        if (start := getattr(self._host.seat(team), "counted_from", None)) is not None:
-            rest[COUNTED_FROM] = start
+        member: Any = self._host.seat(team)
+        if member and member.counted_from is not None:
+            rest |= {COUNTED_FROM: member.counted_from, PASSED_OVER: member.passed_over.copy()}
         states[team._group_chat_manager_name] = dict(rest, message_thread=thread) | graph_of(self._host, team)
         return dict(_TEAM, agent_states=states)
 

@@ -90,7 +90,8 @@ def _of_a_manager(saved: Record, fresh: Record, now: dict[str, str | None], name
         in_turn = [*list(now.values())[state["next_speaker_index"] :], *now.values(), names[0]]
         state["next_speaker_index"] = names.index(next(filter(None, in_turn)))
     for key in state.keys() & {"previous_speaker", "current_speaker"}:
-        state[key] = name if (name := now.get(state[key], state[key])) in names else fresh[key]
+        name = now.get(state[key], state[key])
+        state[key] = name if name in names or state[key] is None else fresh[key]
     if GRAPH not in fresh:
         return state
     # Earlier releases saved no graph.

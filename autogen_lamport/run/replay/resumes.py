@@ -147,4 +147,5 @@ class Resumes:
                 host.restore(False)
 
     def _take_stock(self) -> Resumption:
-        return Resumption(self._own_records, self._bodies, self._journal.source)
+        waiting = self._journal.rules.approvals.open
+        return Resumption(self._own_records, self._bodies, self._journal.source, waiting)

@@ -9,12 +9,14 @@ from autogen_agentchat.conditions import MaxMessageTermination
 from autogen_agentchat.messages import MultiModalMessage
 from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, RoundRobinGroupChat, SelectorGroupChat
 from autogen_core import Image
+from autogen_core.models import UserMessage
 from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
 from PIL.Image import new as new_picture
 from support.drivers.agentchat import new_client
 from support.logs import events
 from support.messages import calls
 from support.refunds import cut_after, finish, pending, until
+from support.teams import Custom
 
 import autogen_lamport as lamport
 
@@ -85,25 +87,28 @@ def test_a_termination_condition_counts_on_unless_there_is_a_new_task(log, done,
     assert_replays(team(), log, said, "Refund", task)
 
 
-def test_a_selector_is_not_asked_again(model, log, done):
+@pytest.mark.parametrize("kind", ["model", "nested", "function"])
+def test_a_selector_is_not_asked_again(model, log, done, kind):
     def team():
         members = [clerk("refund", done), AssistantAgent("desk", new_client())]
-        return SelectorGroupChat(members, new_client(), max_turns=1)
+        choose = (lambda thread: next(choices)) if kind == "function" else None
+        made = SelectorGroupChat(members, new_client(), max_turns=1, selector_func=choose)
+        return RoundRobinGroupChat([made], max_turns=1) if kind == "nested" else made
 
+    choices = iter([None, "desk"])
     model.script("refund", calls("c1", tool="refund", text="17"))
     leave_waiting(team(), log, "Refund")
     said = approve_and_go_on(team(), log)
     assert (done, len(model.bodies)) == (["refund"], 2)
+    choices = itertools.repeat(None)
     assert_replays(team(), log, said, "Refund", None)
 
 
 @pytest.mark.parametrize("requests", [1, 2])
 def test_a_parallel_turn_that_had_ended_runs_no_tool_again(model, log, done, requests):
     def team():
-        graph, members = DiGraphBuilder(), [clerk("refund", done), clerk("mail", done)]
-        for one in members:
-            graph.add_node(one)
-        return GraphFlow(members, graph.build())
+        members = [clerk("refund", done), clerk("mail", done)]
+        return GraphFlow(members, in_parallel(*members).build())
 
     def mails():
         return sum(one.agent.endswith("mail") for one in events(log, "send"))
@@ -154,3 +159,51 @@ def test_a_code_executor_with_a_model_remembers_the_conversation(model, log, in_
         "Who am I?",
     ]
     assert_replays(root(), log, said, "I am Ann", "Who am I?")
+
+
+def in_parallel(*members):
+    graph = DiGraphBuilder()
+    for one in members:
+        graph.add_node(one)
+    return graph
+
+
+def test_an_approved_call_runs_in_a_nested_team_in_which_another_spoke_first(model, log, done):
+    def team():
+        inner = RoundRobinGroupChat([clerk("mail", done), clerk("refund", done)], max_turns=2, name="inner")
+        return RoundRobinGroupChat([inner], max_turns=1)
+
+    leave_waiting(team(), log, "Go")
+    said = approve_and_go_on(team(), log)
+    assert (done, len(model.bodies)) == (["mail", "refund"], 2)
+    assert_replays(team(), log, said, "Go", None)
+
+
+def test_each_of_a_parallel_turns_questions_gets_its_own_answer(model, log, done):
+    async def ask(text, seconds):
+        await asyncio.sleep(seconds)
+        return (await new_client().create([UserMessage(content=text, source="user")])).content
+
+    def team(*seconds):
+        async def translate(messages):
+            heard.append(await asyncio.gather(*map(ask, ("French", "German"), seconds)))
+            return "Translated"
+
+        members = [clerk("refund", done), Custom("translator", translate)]
+        return GraphFlow(members, in_parallel(*members).build())
+
+    heard = []
+    leave_waiting(team(0, 0.05), log, "Go", lambda: heard)
+    approve_and_go_on(team(0.05, 0), log)
+    assert (heard[1], len(model.bodies)) == (heard[0], 3)
+
+
+def test_a_condition_is_not_given_the_parallel_turns_that_the_host_kept_from_it(log, done):
+    def team():
+        members = [*(AssistantAgent(name, new_client()) for name in "xyz"), clerk("refund", done)]
+        graph = in_parallel(*members).add_edge("x", "refund").add_edge("y", "refund").add_edge("refund", "z")
+        return GraphFlow(members, graph.build(), termination_condition=MaxMessageTermination(4))
+
+    leave_waiting(team(), log, "Go")
+    approve_and_go_on(team(), log)
+    assert events(log, "speaker")[-1].peer.endswith("/z")
