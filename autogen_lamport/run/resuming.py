@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -46,10 +46,7 @@ class Broadcast:
 class Resumption:
     """It holds the whole log only until `release_records`."""
 
-    def __init__(
-        self, records: list[Record], bodies: BodyReader, source: str, waiting: Collection[str]
-    ) -> None:
-        """`waiting` has the IDs of the requests for approval that are open."""
+    def __init__(self, records: list[Record], bodies: BodyReader, source: str) -> None:
         self.bodies, self._source, self._records = bodies, source, records
         self.lacking: dict[int, str] = {}  # for each erased body, the event that it was of
         self._book = book = HistoryBook(bodies)
@@ -69,7 +66,7 @@ class Resumption:
         self.verdicts = [record for record in records if record["kind"] == "arbitration"]
         self.finished_calls = FinishedCalls()
         self.waiting_turns = WaitingTurns()
-        self.answers = EarlierAnswers(waiting)
+        self.answers = EarlierAnswers()
         self._sessions = Sessions()
         self.sessions: set[Session] = set()
         self._recipients: dict[str, str] = {}  # of the open chats that are within nothing
@@ -84,10 +81,11 @@ class Resumption:
             record["chat_id"].rpartition("-")[2] for record in records if record["kind"] == "chat_start"
         )
         self.chats = max((int(number) for number in chat_ids if number.isdecimal()), default=0)
+        has_guarded_calls = any(record["kind"] == "approval_request" for record in records)
         try:
             for record in records:
                 self.add(record)
-                if waiting:
+                if has_guarded_calls:
                     self.answers.add(record, self._sessions.of(record.get("chat_id")))
             self.answers.read(bodies)
         except ValueError as error:
@@ -245,11 +243,10 @@ def reopen(path: Path, options: Options) -> tuple[FileSink, Reopened | None]:
         _require_resumable(recording, options)
         records = recording.records
         options = _with_recorded_guards(recording, options)
-        waiting = recording.verification.rules.approvals.open
-        resumption = Resumption(records, recording.bodies, recording.source, waiting) if records else None
+        resumption = Resumption(records, recording.bodies, recording.source) if records else None
         if resumption:
             resumption.lacking = {body: recording.lacks(body) for body in recording.verification.scan.erased}
-            resumption.require_whole(waiting.values())
+            resumption.require_whole(recording.verification.rules.approvals.open.values())
             resumption.find_last_requests(recording.verification.rules.requests.is_kept)
         ending: Record = {} if recording.verification.sealed else {"after_crash": True}
         if side_file := sink.mend(recording.verification.scan.torn):

@@ -147,5 +147,4 @@ class Resumes:
                 host.restore(False)
 
     def _take_stock(self) -> Resumption:
-        waiting = self._journal.rules.approvals.open
-        return Resumption(self._own_records, self._bodies, self._journal.source, waiting)
+        return Resumption(self._own_records, self._bodies, self._journal.source)

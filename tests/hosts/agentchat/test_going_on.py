@@ -207,3 +207,31 @@ def test_a_condition_is_not_given_the_parallel_turns_that_the_host_kept_from_it(
     leave_waiting(team(), log, "Go")
     approve_and_go_on(team(), log)
     assert events(log, "speaker")[-1].peer.endswith("/z")
+
+
+@pytest.mark.parametrize("in_a_team", [False, True])
+def test_a_crash_after_the_approved_call_asks_for_no_other(model, log, done, in_a_team):
+    def root():
+        return (
+            RoundRobinGroupChat([clerk("refund", done)], max_turns=1) if in_a_team else clerk("refund", done)
+        )
+
+    with lamport.attach(made := root(), log=log, approve="refund", approver=lambda call: True):
+        finish(made.run(task="Go"))
+    cut_after(log, "result", 2)
+    with lamport.attach(made := root(), log=log, resume=True, approver=lambda call: True):
+        said = [message.to_text() for message in finish(made.run()).messages]
+    assert (done, len(model.bodies), said[-1]) == (["refund"], 1, "done")
+    assert_replays(root(), log, said, "Go", None)
+
+
+def test_the_answers_of_a_step_that_has_ended_are_not_given_again(model, log, done):
+    async def afresh(team):
+        await team.reset()
+        await team.run(task="Go")
+
+    for _ in range(2):
+        team = RoundRobinGroupChat([clerk("refund", done)], max_turns=1)
+        with lamport.attach(team, log=log, resume=True, approve="refund", approver=lambda call: True):
+            finish(afresh(team))
+    assert (done, len(model.bodies)) == (["refund"] * 2, 2)
