@@ -6,6 +6,7 @@ was asked again might not lead to the approved call, and might run another's too
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -35,6 +36,8 @@ class _Step:
     calls: dict[int, Record] = field(default_factory=dict)
     results: list[Record] = field(default_factory=list)
     has_begun: bool = False
+    has_a_task: bool = False
+    last_request: int = 0  # for approval
 
 
 class EarlierAnswers:
@@ -54,6 +57,8 @@ class EarlierAnswers:
             if (step := self._in_chats.get(record.get("parent"))) is None:
                 step = self._latest[record["recipient"]] = _Step(record["recipient"])
             self._in_chats[chat_id] = step
+        elif kind == "resume":  # loading a state saves it, which ends no step
+            self._latest.clear()
         elif kind == "saved_state":
             step = self._in_chats.get(chat_id) if chat_id else self._latest.get(record["owner"])
             if step and "within" not in record:
@@ -62,35 +67,51 @@ class EarlierAnswers:
             return
         elif kind == "turn":
             step.session, step.has_begun = step.session or session, True
+            if step.has_a_task:
+                self._drop(one for one in self._tries_of(step) if one is not step)
+        elif kind == "send":
+            step.has_a_task |= not (step.has_begun or "within" in record)
         elif kind == "model" or (kind == "tool" and record.get("transparent")):
             step.calls[record["seq"]] = record
         elif kind == "result" and record["of"] in step.calls and _UNFINISHED.isdisjoint(record):
             step.results.append(record)
-        elif kind == "approval_request" and step not in self._guarded:
-            self._guarded.append(step)
+        elif kind == "approval_request":
+            step.last_request = record["seq"]
+            self._guarded += [] if step in self._guarded else [step]
         elif kind == "chat_end":
             del self._in_chats[chat_id]
-            if "error" not in record and step not in self._in_chats.values():
-                self._end(step)
+            if step not in self._in_chats.values():
+                self._chat_ended(step, record.get("error"))
+
+    def _chat_ended(self, step: _Step, error: str | None) -> None:
+        if error is None:
+            self._end(step)
+        elif not error.endswith((".CancelledError", ".LamportError")):  # a later answer may be the cause
+            for one in self._tries_of(step):
+                one.results = [result for result in one.results if result["of"] < one.last_request]
+
+    def _tries_of(self, step: _Step) -> list[_Step]:
+        return [one for one in self._guarded if (one.owner, one.session) == (step.owner, step.session)]
+
+    def _drop(self, steps: Iterable[_Step]) -> None:
+        for step in steps:
+            self._guarded.remove(step)
 
     def _end(self, step: _Step) -> None:
         """With it end the earlier tries. A chat that goes on saves its state before it begins, too."""
         if step.has_begun:
             step.calls, step.results, step.has_begun = {}, [], False
-            self._guarded = [
-                one for one in self._guarded if (one.owner, one.session) != (step.owner, step.session)
-            ]
+            self._drop(self._tries_of(step))
 
-    def read(self, bodies: BodyReader) -> None:
-        """Once the whole log has been added."""
+    def read(self, bodies: BodyReader, around: Callable[[int], Iterable[int]]) -> None:
+        """Once the whole log has been added. `around` gives the calls that a turn is within."""
         for step in self._guarded:
+            finished = {result["of"] for result in step.results}
             for result in sorted(step.results, key=lambda result: result["of"]):
                 call = step.calls[result["of"]]
-                question: Any = (
-                    self._requests.messages(call["seq"])
-                    if call["kind"] == "model"
-                    else (call["tool"], bodies.message(call).get("content"))
-                )
+                if not finished.isdisjoint(around(call.get("within", 0))):  # that is given whole
+                    continue
+                question = self._question_of(call, bodies)
                 outcome = outcome_of(result | {"remembered": True}, bodies)
                 known = self.of.setdefault((call["agent"], step.session), [])
                 is_a_repeat = "remembered" in result and any(one.question == question for one in known)
@@ -98,12 +119,20 @@ class EarlierAnswers:
                     known.append(Answer(question, outcome, call["seq"]))
         del self._requests, self._in_chats, self._latest, self._guarded
 
+    def _question_of(self, call: Record, bodies: BodyReader) -> Any:
+        if call["kind"] == "tool":
+            return call["tool"], bodies.message(call).get("content")
+        try:
+            return self._requests.messages(call["seq"])
+        except ValueError:  # it builds on no request, so none is like it
+            return None
+
     def take(self, whose: Whose, question: Any) -> Answer | None:
         known = self.of.get(whose, [])
         return next((known.pop(at) for at, one in enumerate(known) if one.question == question), None)
 
     def forget(self, owner: str, session: Session | None) -> None:
-        """Once a whole chat has gone by."""
+        """At a new task, or once a whole chat has gone by."""
         for agent, its in list(self.of):
             if its == session and f"{agent}/".startswith(f"{owner}/"):
                 del self.of[agent, its]

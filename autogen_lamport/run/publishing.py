@@ -233,6 +233,13 @@ class PublishedMessages(Place):
         if seat.keeps_own_state:
             self._state_of(seat).to_restore = None
 
+    def forget_cut_off_step(self, seat: Seat) -> None:
+        """The program has reset the agent or the team, or given it a new task."""
+        if resumption := self.recorder.resumption:
+            with self.journal as journal, journal.lock:
+                resumption.answers.forget(seat.name, self.session)
+                resumption.waiting_turns.begin((seat.name, self.session))
+
     async def save_state(self, seat: PublishingSeat, in_mid_chat: bool = False) -> None:
         if seat.keeps_own_state:
             of_a_session = self.chat_id if self.chat and self.chat.session else None

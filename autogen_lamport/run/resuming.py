@@ -87,7 +87,7 @@ class Resumption:
                 self.add(record)
                 if has_guarded_calls:
                     self.answers.add(record, self._sessions.of(record.get("chat_id")))
-            self.answers.read(bodies)
+            self.answers.read(bodies, self.waiting_turns.around)
         except ValueError as error:
             raise LogError(f"cannot resume {source}: {error}") from None
         self._states |= {owner: lists_in_use(lists) for owner, lists in self._states.items()}

@@ -76,6 +76,7 @@ class _AgentsRun(RecordedRun):
             if sent is not (said or task):  # a fork has replaced it
                 task = sent[-1].text if isinstance(task, str) else sent
             if not self.asker:
+                scope.forget_cut_off_step(member)
                 await save_task(scope, member, session, input_messages(task))
         elif waiting := scope.messages_of_waiting_turn(member, or_cut_off=True):
             said = saved_task(member, session)

@@ -66,6 +66,7 @@ class RecordedRun(ABC):
             member.executors = {}  # so that all is read anew, since the program may have changed anything
             await scope.before_use(member)
             if self.task is not None and not self.asker:
+                scope.forget_cut_off_step(member)
                 drop_what_is_on_its_way(member)
 
     def as_given(self) -> Any:

@@ -160,6 +160,8 @@ class _RecordedRun:
     async def _open(self) -> None:
         host, member, chat = self._host, self._member, self._chat
         voice: Voice = "other" if chat.nested or self._again else "person"
+        if self._task and voice == "person":
+            self._scope.forget_cut_off_step(member)
         # To wait with nothing to log would be to wait for the chat's own end.
         if any(stamps.unpublished(host, self._task, voice)) or managers.speaks_itself(member.agent):
             await self._scope.pace()

@@ -57,6 +57,8 @@ async def replace_state(original: Callable[..., Any], runner: Any, /, *args: Any
     member.counted_from = None
     if not LOADING_FROM_THE_LOG.get():
         member.unmatched = {}
+        if member.holder is None:
+            scope_in(member.host).forget_cut_off_step(member)
     scope_in(member.host).before_reset(member)
     result = await original(*args, **kwargs)
     await scope_in(member.host).save_state(member)

@@ -725,3 +725,46 @@ def test_a_branch_beside_one_that_waited_for_approval_runs_no_tool_again(model, 
         run.approve(run.pending_approvals[0].id, by="alice")
         finish(root.run())
     assert (done, len(model.bodies), lamport.check(log).ok) == (["mail", "refund"], 4, True)
+
+
+def refund(amount: int) -> str:
+    """Refunds."""
+    return "refunded"
+
+
+def test_a_second_call_of_an_agent_that_is_a_tool_gets_none_of_the_firsts_answers(model, log):
+    def boss():
+        return expert("boss", expert("teller").as_tool(), refund)
+
+    ask = calls("c1", tool="teller", task="Balance?")
+    model.script(ask, "100", calls("c2", tool="refund", amount=50), ask, "50", "Told")
+    options = {"log": log, "resume": True, "approve": "refund"}
+
+    async def leave_waiting(agent):
+        with lamport.attach(agent, **options) as run:
+            chat = asyncio.ensure_future(agent.run("Refund"))
+            await pending(run)
+        await asyncio.gather(chat, return_exceptions=True)
+
+    finish(leave_waiting(boss()))
+    with lamport.attach(agent := boss(), approver=lambda call: True, **options):
+        assert finish(agent.run()).text == "Told"
+    assert model.requests[-1]["messages"][-1]["content"] == "50"
+
+
+def test_an_answer_that_made_the_run_fail_is_not_given_again(model, log):
+    @chat_middleware
+    async def rejects(context, call_next):
+        await call_next()
+        if context.result.text == "Bad":
+            raise ValueError("rejected")
+
+    def talk(task):
+        root = in_a_row(Agent(shared_client(), name="clerk", tools=[refund], middleware=[rejects]))
+        with lamport.attach(root, log=log, resume=True, approve="refund", approver=lambda call: True):
+            return last_said(finish(root.run(task)))
+
+    model.script(calls("c1", tool="refund", amount=50), "Bad", "Good")
+    with pytest.raises(ValueError, match="rejected"):
+        talk("Refund")
+    assert (talk(None), len(events(log, "approval_request"))) == ("Good", 1)

@@ -8,7 +8,8 @@ from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
 from autogen_agentchat.conditions import MaxMessageTermination
 from autogen_agentchat.messages import MultiModalMessage
 from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, RoundRobinGroupChat, SelectorGroupChat
-from autogen_core import Image
+from autogen_agentchat.tools import AgentTool
+from autogen_core import CancellationToken, Image
 from autogen_core.models import UserMessage
 from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
 from PIL.Image import new as new_picture
@@ -235,3 +236,39 @@ def test_the_answers_of_a_step_that_has_ended_are_not_given_again(model, log, do
         with lamport.attach(team, log=log, resume=True, approve="refund", approver=lambda call: True):
             finish(afresh(team))
     assert (done, len(model.bodies)) == (["refund"] * 2, 2)
+
+
+def test_a_crash_early_in_the_request_that_goes_on_loses_no_answer(model, log, done):
+    def team():
+        members = [clerk("mail", done), clerk("refund", done)]
+        inner = RoundRobinGroupChat(members, max_turns=2, name="inner")
+        return RoundRobinGroupChat([inner], termination_condition=MaxMessageTermination(2))
+
+    leave_waiting(team(), log, "Go")
+    leave_waiting(team(), log, None, lambda: len(events(log, "approval_request")) == 2)
+    cut_after(log, "chat_start", 3)
+    approve_and_go_on(team(), log)
+    assert (done, len(model.bodies)) == (["mail", "refund"], 2)
+
+
+def test_a_reset_drops_a_task_that_was_cut_off(model, log):
+    with lamport.attach(agent := AssistantAgent("bot", new_client()), log=log):
+        finish(agent.run(task="Hi"))
+    cut_after(log, "model")
+    with lamport.attach(agent := AssistantAgent("bot", new_client()), log=log, resume=True):
+        finish(agent.on_reset(CancellationToken()))
+        finish(agent.run())
+    assert model.requests[-1]["messages"][1:] == []
+
+
+def test_a_new_task_gets_no_old_answer_of_an_agent_that_is_a_tool(model, log, done):
+    def boss():
+        tools = [AgentTool(AssistantAgent("teller", new_client())), *clerk("refund", done)._tools]
+        return AssistantAgent("boss", new_client(), tools=tools, max_tool_iterations=2)
+
+    ask = calls("c1", tool="teller", task="Balance?")
+    model.script(ask, "100", calls("c2", tool="refund", text="17"), ask, "5", "Told")
+    leave_waiting(boss(), log, "Refund")
+    with lamport.attach(agent := boss(), log=log, resume=True):
+        assert finish(agent.run(task="Never mind")).messages[-1].content == "Told"
+    assert model.requests[-1]["messages"][-1]["content"] == "teller: 5"
