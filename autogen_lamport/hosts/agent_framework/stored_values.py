@@ -184,7 +184,7 @@ def _response_type(member: Member, spelt: str) -> Any:
     """Among those that the program has, so that nothing is imported by a log's word."""
     workflows = (each for each, _ in everyone_in(member.agent) if isinstance(each, Workflow))
     handlers = (one._response_handlers for workflow in workflows for one in workflow.get_executors_list())
-    for kind in (kind for each in handlers for _, kind in each if repr(kind) == spelt):
-        return kind
+    if annotations := [kind for each in handlers for _, kind in each if repr(kind) == spelt]:
+        return annotations[0]
     # A handler may take more than was asked for. With `Any`, only its own annotation checks the answer.
     return next((kind for kind in reversed(subclasses(object)) if type.__repr__(kind) == spelt), Any)
