@@ -3,6 +3,7 @@
 import itertools
 import random
 import signal
+import sys
 import threading
 import traceback
 import warnings
@@ -79,6 +80,7 @@ def test_thousands_leave_the_log_sound_and_the_run_usable_from_any_thread(tmp_pa
     assert interrupts > 2500
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="there a second one can keep `with` from its exit")
 def test_one_that_falls_into_the_recovery_from_another(tmp_path):
     said, falls, armed = texts(), [], False
 
