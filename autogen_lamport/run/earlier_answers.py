@@ -11,14 +11,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..log.bodies import BodyReader
+from ..log.compare import is_within
 from ..log.rebuilding import Requests
 from ..protocol.records.base import Record
 from ..protocol.rules.sessions import Session
 from ..protocol.values import holds_erased
 from .outcomes import Outcome, outcome_of
-from .waiting_turns import Whose
-
-_UNFINISHED = {"error", "failed", "cancelled"}
+from .waiting_turns import UNFINISHED, Whose
 
 
 class Answer(NamedTuple):
@@ -73,7 +72,7 @@ class EarlierAnswers:
             step.has_a_task |= not (step.has_begun or "within" in record)
         elif kind == "model" or (kind == "tool" and record.get("transparent")):
             step.calls[record["seq"]] = record
-        elif kind == "result" and record["of"] in step.calls and _UNFINISHED.isdisjoint(record):
+        elif kind == "result" and record["of"] in step.calls and UNFINISHED.isdisjoint(record):
             step.results.append(record)
         elif kind == "approval_request":
             step.last_request = record["seq"]
@@ -134,5 +133,5 @@ class EarlierAnswers:
     def forget(self, owner: str, session: Session | None) -> None:
         """At a new task, or once a whole chat has gone by."""
         for agent, its in list(self.of):
-            if its == session and f"{agent}/".startswith(f"{owner}/"):
+            if its == session and is_within(agent, owner):
                 del self.of[agent, its]

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
+from ..log.compare import is_within
 from ..protocol.messages import Message
 from ..protocol.records.base import Record, outline, stored_message
 from ..protocol.rules.corrections import Evidence
@@ -179,7 +180,7 @@ class PublishedMessages(Place):
         """Whether it, or one that it holds, was left with a call that needs approval or has got it."""
         with self.journal as journal, journal.lock:
             left = [one.record["agent"] for one in journal.rules.approvals.open.values() if one.left_at]
-        return any(f"{name}/".startswith(f"{seat.name}/") for name in left)
+        return any(is_within(name, seat.name) for name in left)
 
     def enter_session(self, seat: Seat, session_id: str) -> None:
         """Says which of the agent's conversations this chat is in. Call it before its turn is logged."""

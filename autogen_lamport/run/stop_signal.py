@@ -58,7 +58,7 @@ class StopSignal:
         if self._options.limits and self._options.limits.scope == "log":
             spending = self._journal.rules.spending
             self.count_from(Spent(messages(), spending.tokens.total(), sum(spending.known_cost.values())))
-            if self._outcomes.is_live and spending.usage().cost is None:
+            if self._options.limits.cost and self._outcomes.is_live and spending.usage().cost is None:
                 self.cannot_count("cost", "the log has calls of unknown cost", "limit `tokens` too")
 
     def start_timer(self) -> None:

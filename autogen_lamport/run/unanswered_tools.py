@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import Any
 
 from ..log.bodies import BodyReader
+from ..log.compare import is_within
 from ..log.rebuilding import HistoryBook
 from ..protocol.messages import CallKey, Message, as_text, canonical_arguments, is_code_output, tool_parts
 from ..protocol.records.approvals import CODE
@@ -71,9 +72,6 @@ class _Start:
 
     def _has(self, key: CallKey) -> bool:
         return key.id == (self.call.tool if key.legacy and not self.call.call_id else self.call.call_id or "")
-
-    def is_within(self, owner: str) -> bool:
-        return f"{self.call.agent}/".startswith(f"{owner}/")
 
     def is_at_hand_in(self, chat_id: str | None, question: Question | None) -> bool:
         """Chats that run at once may use the same call IDs."""
@@ -169,7 +167,11 @@ class UnansweredTools:
         """A team goes on from its saved state, and so must not repeat the tools that it ran since."""
         for start in list(self._unanswered.values()):
             is_anothers = start.session and start.session.agent == owner and start.outermost_chat != chat_id
-            if start.is_answered and start.is_within(owner) and not (is_anothers or start.is_left_over):
+            if (
+                start.is_answered
+                and is_within(start.call.agent, owner)
+                and not (is_anothers or start.is_left_over)
+            ):
                 self.forget(start.call)
 
     def made_anew(self, message: Message, clean: Clean) -> None:
@@ -282,7 +284,9 @@ class UnansweredTools:
     def forget_finished_of(self, owner: str, session: Session | None) -> None:
         """Those in chats that are over, of this agent or team and all within it."""
         for start in list(self._unanswered.values()):
-            is_its = start.is_within(owner) and fits(start.session, session) and not start.question
+            is_its = (
+                is_within(start.call.agent, owner) and fits(start.session, session) and not start.question
+            )
             if start.is_answered and is_its and start.open_chat is None:
                 self.forget(start.call)
 

@@ -12,7 +12,8 @@ from ..protocol.records.base import Record, outline
 from ..protocol.rules.sessions import Session
 
 Whose = tuple[str, Session | None]  # an agent, in a session
-_NOT_ITS_OWN = {"error", "failed", "cancelled", "remembered"}  # marks of a result that is no new answer
+UNFINISHED = {"error", "failed", "cancelled"}  # marks of a result that is no answer
+_NOT_ITS_OWN = UNFINISHED | {"remembered"}
 
 
 @dataclass(eq=False, slots=True)

@@ -12,6 +12,7 @@ from agent_framework import AgentExecutor, AgentExecutorRequest, Workflow, Workf
 from agent_framework._workflows._const import INTERNAL_SOURCE_ID
 
 from ...protocol.errors import LamportError
+from ..port import is_within
 from .internals import fan_ins_of, hands_off, is_an_orchestrator
 from .member import Member
 from .messages import set_out
@@ -43,7 +44,7 @@ def open_requests(workflow: Any) -> dict[str, Any]:
 def workflows_within(member: Member) -> Iterator[Member]:
     """It too, if it is one."""
     for seat in member.host.seats():
-        if isinstance(seat.agent, Workflow) and f"{seat.name}/".startswith(f"{member.name}/"):
+        if isinstance(seat.agent, Workflow) and is_within(seat.name, member.name):
             yield seat
 
 

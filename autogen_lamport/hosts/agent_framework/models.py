@@ -125,9 +125,7 @@ class ClientCall(ModelCall):
         """The parts of a redacted one would get past `redact`."""
         if not value:
             return super().effects(value)
-        counts = {key: count for key, count in (value.usage_details or {}).items() if type(count) is int}
-        without_texts = {"conversation_id": value.conversation_id, "usage_details": counts or None}
-        kept: Record = {"response": without_texts if self.redacts else self._dumped}
+        kept: Record = {"response": _without_texts(value) if self.redacts else self._dumped}
         if self.redacts and len(value.messages) != 1:  # each is a text of its own in the next request too
             kept["said"] = [said for message in value.messages for said in to_chat(message)]
         return super().effects(value) | kept
@@ -185,6 +183,11 @@ class ClientCall(ModelCall):
             [Content.from_usage(response.usage_details, merge_mode=mode)] if response.usage_details else []
         )
         return [*updates, _update(usage, response, finish_reason=response.finish_reason)]
+
+
+def _without_texts(response: Any) -> Record:
+    counts = {key: count for key, count in (response.usage_details or {}).items() if type(count) is int}
+    return {"conversation_id": response.conversation_id, "usage_details": counts or None}
 
 
 def _update(contents: list[Any], response: Any = None, message: Any = None, **fields: Any) -> Any:

@@ -64,7 +64,6 @@ class Approvals:
 
     def requested(self, record: Record) -> list[Finding]:
         earlier = self.open.get(record["approval_id"])
-        is_again = earlier and _call_of(earlier.record) == _call_of(record)
         keys = [CallKey(record.get("call_id", "")), CallKey(record["tool"], legacy=True)]
         if call := self._tool_calls.given_to(record["agent"], keys, record["tool"], record.get("chat_id")):
             call.is_held = True
@@ -74,7 +73,7 @@ class Approvals:
         request = self.open[record["approval_id"]] = Request(
             outline(record), call, session=self.sessions.of(record.get("chat_id")), around=around
         )
-        if earlier and is_again:
+        if earlier and _call_of(earlier.record) == _call_of(record):
             request.decision, request.is_by_a_person = earlier.decision, earlier.is_by_a_person
         self._ids[record["seq"]] = record["approval_id"]
         return []

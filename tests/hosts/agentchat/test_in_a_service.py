@@ -290,6 +290,13 @@ def test_a_state_whose_parts_all_point_at_each_other_is_saved_at_once(log, holde
     assert (loaded, log.stat().st_size < 5_000_000) == ([7], True)
 
 
+async def refund_during_a_prompt(person, shop, log):
+    with lamport.attach(person, *shop.everyone, log=log, approve="refund", approver="console"):
+        prompting = asyncio.ensure_future(person.run(task="Well?"))
+        await until(lambda: events(log, "human"))
+        await asyncio.gather(prompting, shop.say("Refund 40"))
+
+
 def test_the_console_asks_for_an_approval_only_once_a_persons_prompt_is_answered(model, log, monkeypatch):
     def read(prompt):
         if "wants to run" not in prompt:
@@ -297,15 +304,9 @@ def test_the_console_asks_for_an_approval_only_once_a_persons_prompt_is_answered
         answered.append("approval" if "wants to run" in prompt else "prompt")
         return "y"
 
-    async def main():
-        with lamport.attach(person, *shop.everyone, log=log, approve="refund", approver="console"):
-            prompting = asyncio.ensure_future(person.run(task="Well?"))
-            await until(lambda: events(log, "human"))
-            await asyncio.gather(prompting, shop.say("Refund 40"))
-
     monkeypatch.setattr("builtins.input", read)
     model.answer, answered, person, shop = answer, [], UserProxyAgent("person"), Shop()
-    finish(main())
+    finish(refund_during_a_prompt(person, shop, log))
     assert (answered, shop.refunds) == (["prompt", "approval"], [40])
 
 
@@ -314,13 +315,7 @@ def test_it_does_not_wait_for_a_prompt_that_is_elsewhere(model, log, monkeypatch
         await until(lambda: shop.refunds)
         return "Thanks"
 
-    async def main():
-        with lamport.attach(person, *shop.everyone, log=log, approve="refund", approver="console"):
-            prompting = asyncio.ensure_future(person.run(task="Well?"))
-            await until(lambda: events(log, "human"))
-            await asyncio.gather(prompting, shop.say("Refund 40"))
-
     monkeypatch.setattr("builtins.input", lambda prompt: "y")
     model.answer, person, shop = answer, UserProxyAgent("person", input_func=on_the_web), Shop()
-    finish(main())
+    finish(refund_during_a_prompt(person, shop, log))
     assert shop.refunds == [40]

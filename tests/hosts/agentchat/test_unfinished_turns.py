@@ -139,6 +139,10 @@ def test_nor_is_thinking_within_tags_part_of_it(model_server, log, last, kept):
     assert finish(talk(lamport.attach)) == finish(talk(lamport.replay)) == kept
 
 
+async def result_of(agent, stream):
+    return [one async for one in agent.run_stream(task="go")][-1] if stream else await agent.run(task="go")
+
+
 def test_run_gives_the_tools_that_ran_before_a_stop_as_its_stream_does(model, log):
     async def talk(opened, stream):
         def add(a: int, b: int) -> str:
@@ -147,11 +151,7 @@ def test_run_gives_the_tools_that_ran_before_a_stop_as_its_stream_does(model, lo
 
         agent = AssistantAgent("bot", new_client(), tools=[add], reflect_on_tool_use=True)
         with opened(agent, log=log) as run:
-            result = (
-                [one async for one in agent.run_stream(task="go")][-1]
-                if stream
-                else await agent.run(task="go")
-            )
+            result = await result_of(agent, stream)
         return [message.type for message in result.messages]
 
     model.answer = lambda request: calls("c1")
@@ -189,11 +189,7 @@ def test_a_subclass_may_mask_a_result_in_its_stream(model, log, stream, stops):
 
         agent = Discreet("bot", new_client(), tools=[add], reflect_on_tool_use=True)
         with opened(agent, log=log) as run:
-            result = (
-                [one async for one in agent.run_stream(task="go")][-1]
-                if stream
-                else await agent.run(task="go")
-            )
+            result = await result_of(agent, stream)
         return len(result.messages), result.messages[-1].to_text()
 
     model.script(calls("c1", "c2"), "Done")
