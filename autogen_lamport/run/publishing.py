@@ -139,11 +139,11 @@ class PublishedMessages(Place):
                 if voice:
                     self.recorder.stop_signal.observe_message(sender, entry, voice, self.chat_id)
 
-    def may_share_send(self, sender: Seat) -> bool:
-        """Among the recipients of its next message. Earlier recordings have a send for each."""
+    def flag_for_send(self, sender: Seat, flag: str) -> Record:
+        """The field for its next message, or none in the replay of a recording older than the flag."""
         with self.journal as journal, journal.lock:
             recorded = self.recorder.outcomes.recorded_next(sender.name, self.chat_id)
-        return not recorded or "shared" in recorded
+        return {flag: True} if not recorded or flag in recorded else {}
 
     def take(self, seat: Seat, keys: Iterable[str]) -> None:
         """Receives those that are news to the agent. A team gives it the same again after a failed turn."""

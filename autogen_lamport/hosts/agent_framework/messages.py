@@ -143,7 +143,7 @@ class Broadcast:
         async with self._in_order:
             if self._last != (sender.last_ref, content) or target in self._reached:
                 await scope.pace(sender)
-                shared = {"shared": True} if scope.may_share_send(sender) else {}
+                shared = scope.flag_for_send(sender, "shared")
                 ref = _pass_on(scope, sender, data, messages, **shared)
                 self._last, self._reached = (ref, content) if shared else None, set()
             self._reached.add(target)

@@ -24,6 +24,7 @@ from ..port import Halted, Scope, Turn, Voice, current_scope, scope_in, steps_of
 from ..shared.patching import with_argument
 from . import messages as stamps
 from .member import Member, meet
+from .tool_events import ToolEvents
 
 
 async def on_messages(original: Callable[..., Any], agent: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -32,21 +33,25 @@ async def on_messages(original: Callable[..., Any], agent: Any, /, *args: Any, *
         with unattached():  # which matters only outside any scope
             return await original(*args, **kwargs)
 
-    turn.collects_events = type(agent).on_messages.__module__.startswith("autogen_agentchat")
+    turn.collects_events = _is_the_hosts(type(agent).on_messages)
 
     async def as_stream() -> AsyncIterator[Any]:
         yield await turn.ask(original, args, kwargs)
 
-    return [item async for item in turn.run(as_stream)][-1]
+    return [item async for item in turn.run(original, as_stream)][-1]
 
 
 def on_messages_stream(original: Callable[..., Any], agent: Any, /, *args: Any, **kwargs: Any) -> Any:
     if outer := _AgentsTurn.under_way(agent):
-        return outer.observe(original(*args, **kwargs))
+        return outer.observe(original, original(*args, **kwargs))
     turn = _AgentsTurn.of(agent, *args, **kwargs)
     if turn is None:
         return steps_of(lambda: original(*args, **kwargs), unattached)
-    return turn.run(lambda: turn.ask(original, args, kwargs))
+    return turn.run(original, lambda: turn.ask(original, args, kwargs))
+
+
+def _is_the_hosts(method: Any) -> bool:
+    return str(getattr(method, "__module__", "")).startswith("autogen_agentchat")
 
 
 class _AgentsTurn(Turn):
@@ -59,8 +64,7 @@ class _AgentsTurn(Turn):
         self._tools_running = self._has_results = self._has_another_task = False
         self.collects_events = False  # the host's `on_messages` loses them if a stop keeps its answer back
         self._events: list[Any] = []
-        self._open_requests = 0
-        self._answered_in: dict[str, int] = {}  # by each call's ID: the stream that had its result
+        self.tool_events = ToolEvents()
         self._replaced: tuple[Any, Any] = None, None  # a message of its own, and the copy that was sent
 
     @property
@@ -88,11 +92,11 @@ class _AgentsTurn(Turn):
             args, kwargs = with_argument(args, kwargs, 0, "messages", self._given)
         return original(*args, **kwargs)
 
-    async def run(self, start: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
+    async def run(self, method: Any, start: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
         try:
             answer = None
             with self._outer.outermost():
-                async with aclosing(self._items(start)) as items:
+                async with aclosing(self._items(method, start)) as items:
                     async for item in items:
                         answer = item if isinstance(item, Response) else answer
                         yield item
@@ -103,13 +107,13 @@ class _AgentsTurn(Turn):
             self._outer.keep(error)
             raise
 
-    async def observe(self, items: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    async def observe(self, method: Any, items: AsyncIterator[Any]) -> AsyncIterator[Any]:
         """`on_messages` shows its tool calls once they have run; the stream beneath it does so before."""
         # Only the outermost, since a subclass may hide or change those of its base.
         collects, self.collects_events = self.collects_events and not self._outer.turn, False
         async for item in items:
             if isinstance(item, (ToolCallRequestEvent, ToolCallExecutionEvent)):
-                await self._log(item, stream=id(items))
+                await self._log(item, method)
             is_a_message = isinstance(item, BaseMessage) and not isinstance(
                 item, ModelClientStreamingChunkEvent
             )
@@ -117,13 +121,13 @@ class _AgentsTurn(Turn):
                 self._events.append(item)
             yield item
 
-    async def _items(self, start: Callable[[], AsyncIterator[Any]]) -> AsyncGenerator[Any, None]:
+    async def _items(self, method: Any, start: Callable[[], AsyncIterator[Any]]) -> AsyncGenerator[Any, None]:
         await self._outer.before_use(self._member)
         try:
             await self._begin()
             async with aclosing(steps_of(start, self._scope.inner)) as items:
                 async for item in items:
-                    await self._log(item)
+                    await self._log(item, method)
                     if isinstance(item, Response):
                         await self._scope.save_state(self._member)
                     yield self._as_sent(item)
@@ -161,37 +165,33 @@ class _AgentsTurn(Turn):
             if not scope.may_reply(member):
                 raise Halted
 
-    async def _log(self, item: Any, stream: int = 0) -> None:
+    async def _log(self, item: Any, method: Any) -> None:
         if self.abandoned:
             raise self.abandoned
         host, is_answer = self._host, isinstance(item, Response)
+        shown_by = self.record, getattr(method, "__func__", method), is_answer
         for message in [*(item.inner_messages or ()), item.chat_message] if is_answer else [item]:
             own = isinstance(message, (ToolCallRequestEvent, ToolCallExecutionEvent))
-            if not stamps.is_message(message) or not host.is_open or not self._is_new(message):
+            if not stamps.is_message(message) or not host.is_open:
                 continue
-            if own and self._is_a_changed_result(message, stream):
+            if not self._is_new(message):
+                if own:
+                    self.tool_events.pass_on(message, shown_by)
                 continue
+            original = None
             if own:
                 self._tools_running = isinstance(message, ToolCallRequestEvent)
                 self._has_results = not self._tools_running
+                if is_answer or not (isinstance(self.agent, AssistantAgent) and _is_the_hosts(method)):
+                    original = self.tool_events.replaced_by(message, shown_by)
+                if original is None:
+                    around = (one.tool_events for one in self._outer.turns() if isinstance(one, _AgentsTurn))
+                    self.tool_events.add(message, shown_by, around)
             elif self._tools_running and not is_answer:
                 continue  # what a tool streams is the tool's, and a replay does not run it
             with self._scope:
                 await self._scope.pace(self._member)
-                self._publish(message, is_answer and message is item.chat_message, own)
-
-    def _is_a_changed_result(self, event: Any, stream: int) -> bool:
-        """A subclass may show another in the place of its base's, which is what the model gets."""
-        if isinstance(event, ToolCallRequestEvent):
-            self._open_requests += 1
-            return False
-        ids = [result.call_id for result in event.content]
-        is_known = all(self._answered_in.get(one, stream) != stream for one in ids)
-        if is_known and not self._open_requests and isinstance(self.agent, AssistantAgent):
-            return True
-        self._open_requests = max(self._open_requests - 1, 0)
-        self._answered_in |= dict.fromkeys(ids, stream)
-        return False
+                self._publish(message, is_answer and message is item.chat_message, own, original)
 
     def _as_sent(self, item: Any) -> Any:
         own, sent = self._replaced
@@ -207,7 +207,7 @@ class _AgentsTurn(Turn):
             return bool(earlier.get("within") != self.record)
         return not stamps.is_known(self._host, message)
 
-    def _publish(self, message: Any, is_answer: bool, about_tools: bool) -> None:
+    def _publish(self, message: Any, is_answer: bool, about_tools: bool, original: Any) -> None:
         member = self._member
         fields: Record = {}
         # An agent may pass on the answer of one that it has just asked.
@@ -215,6 +215,8 @@ class _AgentsTurn(Turn):
             fields["claims"] = safe_name(message.source)
         origin = "tool" if isinstance(message, ToolCallExecutionEvent) else self.origin or "rule"
         fields["reply"] = self._scope.reply(member, None, {"origin": origin})
+        if original and (send := stamps.send_of(self._host, original)):
+            fields |= {"forwards": send["message_id"]} | self._scope.flag_for_send(member, "relay")
         voice: Voice = "person" if origin == "human" else "agent"
         if not is_answer or origin in ("tool", "code"):
             voice = "other"

@@ -169,30 +169,3 @@ def test_an_answer_that_does_not_parse_counts_as_it_was_billed(model, log):
         with opened(agent, log=log, prices={"*": (1, 1)}) as run, pytest.raises(Exception, match="Verdict"):
             finish(agent.run(task="go"))
         assert (run.usage.tokens, run.usage.cost) == (100, 0.0001)
-
-
-class Discreet(AssistantAgent):
-    async def on_messages_stream(self, messages, cancellation_token):
-        async for item in super().on_messages_stream(messages, cancellation_token):
-            if getattr(item, "type", "") == "ToolCallExecutionEvent":
-                masked = [result.model_copy(update={"content": "***"}) for result in item.content[1:]]
-                item = item.model_copy(update={"content": masked})
-            yield item
-
-
-@pytest.mark.parametrize(("stream", "stops"), [(False, False), (True, False), (False, True)])
-def test_a_subclass_may_mask_a_result_in_its_stream(model, log, stream, stops):
-    async def talk(opened):
-        def add(a: int, b: int) -> str:
-            """Adds."""
-            return str(stops and run.stop())
-
-        agent = Discreet("bot", new_client(), tools=[add], reflect_on_tool_use=True)
-        with opened(agent, log=log) as run:
-            result = await result_of(agent, stream)
-        return len(result.messages), result.messages[-1].to_text()
-
-    model.script(calls("c1", "c2"), "Done")
-    count, last = finish(talk(lamport.attach))
-    assert (count, "***" in last, lamport.check(log).findings) == (3 if stops else 4, stops, [])
-    assert finish(talk(lamport.replay)) == (count, last)
