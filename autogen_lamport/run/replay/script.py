@@ -29,7 +29,10 @@ class Script:
     """
 
     def __init__(self, records: list[Record], run_tools: bool) -> None:
-        self.results = {record["of"]: record for record in records if record["kind"] == "result"}
+        self._like_crashes, cut_off = map(set.union, _left_waiting(records), _closed_in_mid_call(records))
+        self.results = {
+            one["of"]: one for one in records if one["kind"] == "result" and one["seq"] not in cut_off
+        }
         self.inner: dict[int, list[Record]] = {}  # by the served call's seq
         self._strands: dict[Hashable, deque[Record]] = {}
         self._chats: dict[tuple[str | None, int | None], list[Record]] = {}
@@ -43,7 +46,6 @@ class Script:
         last_resume = self.resumes[-1]["seq"] if self.resumes else 0
         served_by: dict[int | None, int] = {}
         self.decisions = {one["approval_id"]: one for one in records if one["kind"] == "approval_decision"}
-        self._left_waiting, cut_off = _left_waiting(records)
         for record in (record for record in records if record["seq"] not in cut_off):
             kind, root = record["kind"], served_by.get(record.get("within"))
             strand = strand_of(record, record.get("chat_id"), record.get("within"))
@@ -87,9 +89,9 @@ class Script:
 
     @property
     def ends_in_a_crash(self) -> bool:
-        """Or with a call that waited for approval, whose chat is cut off just the same."""
+        """Or with a call that waited for approval or was given up, whose chat is cut off just the same."""
         resume = self.resumes[0] if self.resumes else {}
-        return bool(resume.get("after_crash")) or resume.get("seq") in self._left_waiting
+        return bool(resume.get("after_crash")) or resume.get("seq") in self._like_crashes
 
     @property
     def is_at_a_resume(self) -> bool:
@@ -226,6 +228,27 @@ def _left_waiting(records: list[Record]) -> tuple[set[int], set[int]]:
             last_ends = []
             if record["kind"] == "approval_request":
                 waiting[record["seq"]] = record.get("chat_id")
+    return resumes, cut_off
+
+
+def _closed_in_mid_call(records: list[Record]) -> tuple[set[int], set[int]]:
+    """Each resume that follows a close in a chat's call, and the results that the close gave such calls."""
+    resumes: set[int] = set()
+    cut_off: set[int] = set()
+    around: dict[str | None, set[str]] = {}  # each chat with those around it
+    ended: set[str] = set()
+    given_up: list[Record] = []
+    for record in filter(is_compared, records):
+        if record["kind"] == "resume":
+            chats = {one["seq"]: around.get(one.get("chat_id")) for one in given_up}
+            if results := {seq for seq, its in chats.items() if its and its.isdisjoint(ended)}:
+                resumes.add(record["seq"])
+                cut_off |= results
+        elif record["kind"] == "chat_start":
+            around[record["chat_id"]] = {record["chat_id"], *around.get(record.get("parent"), ())}
+        elif record["kind"] == "chat_end":
+            ended.add(record["chat_id"])
+        given_up = [*given_up, record] if was_given_up(record) else []
     return resumes, cut_off
 
 

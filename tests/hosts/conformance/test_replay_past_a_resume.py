@@ -1,8 +1,11 @@
 """A log that several processes have written, one after the other, replays whole."""
 
+import asyncio
+
 import pytest
-from support.any_host import CONVERSABLE, Team, with_tool_calls
+from support.any_host import CONVERSABLE, Helpdesk, Team, with_tool_calls
 from support.logs import ROOT, codes, command, events, line_of
+from support.refunds import answer, finish, until
 
 import autogen_lamport as lamport
 
@@ -229,3 +232,41 @@ def test_so_it_does_those_of_a_module_deep_in_the_project_and_its_finalizers(tmp
     replayed = command("replay", "run.jsonl", "app.py", PYTHONPATH=tests).stdout.split()
     assert sorted(recorded[:3]) == sorted(replayed[:3]) == ["finalizer", "helper", "main"]
     assert sorted(recorded) == sorted(replayed)
+
+
+@pytest.mark.parametrize("during", ["the model", "the tool"])
+def test_a_chat_that_was_closed_in_mid_call_is_cut_off_there(model, log, during):
+    begun = []
+
+    async def hang():
+        begun.append(True)
+        await asyncio.sleep(30)
+
+    async def refund(amount: int) -> str:
+        """Refunds."""
+        await hang()
+
+    async def first(desk):
+        with lamport.attach(*desk.everyone, log=log):
+            chat = asyncio.create_task(desk.say("Refund 40"))
+            await until(lambda: begun)
+        chat.cancel()
+
+    def closing(request):
+        run.close()
+        return answer(request)
+
+    model.answer = answer
+    if during == "the tool":
+        finish(first(Helpdesk(refund)))
+    else:
+        model.answer = closing
+        with lamport.attach(*(desk := Helpdesk(refund)).everyone, log=log) as run:
+            finish(desk.say("Hello"))
+        model.answer = answer
+    with lamport.attach(*(desk := Helpdesk(refund)).everyone, log=log, resume=True, repair=True):
+        said = finish(desk.say("Anybody there?"))
+    model.bodies.clear()
+    with lamport.replay(*(desk := Helpdesk(refund)).everyone, log=log):
+        finish(desk.say("Refund 40" if begun else "Hello"))
+        assert (finish(desk.say("Anybody there?")), model.bodies, len(begun) < 2) == (said, [], True)
