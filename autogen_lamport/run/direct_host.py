@@ -150,11 +150,13 @@ class DirectHost(Host, ABC):
             for key, (history, _) in waiting.items()
             if history
         ]
+        awaited = {request.record["agent"] for request in self.journal.rules.approvals.open.values()}
         self.recorder.report_unmatched(
             name
             for name, peer in pairs
             if peer and self._peer_named(name) is None
-            if (has_newcomers if name in resumption.top_level else self.group_of(self.agents.get(peer)))
+            if (has_newcomers and (name in resumption.top_level or name in awaited))
+            or (name not in resumption.top_level and self.group_of(self.agents.get(peer)))
         )
 
     def settle_chat(self, chat: Chat) -> None:

@@ -92,6 +92,8 @@ class Adapter(ConversableHost, DirectHost):
         PATCHES.add(ConversableAgent, "_validate_name" if CLASSIC else "_validate_llm_config", _notice_agent)
         PATCHES.add(ConversableAgent, "initiate_chat", chats.initiate_chat)
         PATCHES.add(ConversableAgent, "a_initiate_chat", chats.a_initiate_chat)
+        PATCHES.add(ConversableAgent, "initiate_chats", chats.initiate_chats)
+        PATCHES.add(ConversableAgent, "a_initiate_chats", chats.a_initiate_chats)
         PATCHES.add(GroupChatManager, "resume", chats.resume)
         PATCHES.add(GroupChatManager, "a_resume", chats.a_resume)
         PATCHES.add(GroupChat, "_create_internal_agents", _create_helpers)
@@ -130,9 +132,10 @@ class Adapter(ConversableHost, DirectHost):
         around = [sender, *(turn.agent for turn in turns if turn.agent is not recipient)]
         elsewhere = [history for agent in around for history in self.own_histories(agent)]
         elsewhere += [turn.messages for turn in turns if isinstance(turn.messages, list)]
-        return Evidence(
-            history_of(recipient, sender), own, [other for other in elsewhere if other is not own]
-        )
+        theirs = history_of(recipient, sender)
+        # A new chat clears only the members' side, and a manager's own goes to no model.
+        is_stale = not theirs and self.group_of(sender)
+        return Evidence(theirs, () if is_stale else own, [other for other in elsewhere if other is not own])
 
     def release(self) -> None:
         for member in self.seats():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, cast
 
 from autogen import ChatResult, gather_usage_summary
@@ -69,6 +69,24 @@ async def a_initiate_chat(original: Callable[..., Any], sender: Agent, /, *args:
     return chat.so_far("")
 
 
+def initiate_chats(original: Callable[..., Any], sender: Agent, /, *args: Any, **kwargs: Any) -> Any:
+    with _as_one_chat(sender):
+        return original(*args, **kwargs)
+    return []
+
+
+async def a_initiate_chats(original: Callable[..., Any], sender: Agent, /, *args: Any, **kwargs: Any) -> Any:
+    with _as_one_chat(sender):
+        return await original(*args, **kwargs)
+    return {}
+
+
+def _as_one_chat(sender: Agent) -> AbstractContextManager[None]:
+    """So that a recorded crash also cuts off the chats that were yet to come."""
+    hosts = [host for host in ConversableHost.open_ones() if host.seat(sender)]
+    return scope_in(hosts[0]).outermost() if len(hosts) == 1 else nullcontext()
+
+
 class _RecordedChat(ExitStack):
     scope: Scope
 
@@ -105,7 +123,8 @@ class _RecordedChat(ExitStack):
         self.enter_context(host.chatting(self._sender, self._recipient, bool(self._clears)))
         if not (self._clears or _is_about_tools(message)):
             self.outer.run(lambda: close_held_calls(self.outer, self._sender, self._recipient))
-        if not (self.outer.chat or self.outer.turn) and host.goes_on_from_the_log(*names):
+        is_nested = self.outer.chat or self.outer.turn  # and then is meant to begin anew if it clears
+        if not (is_nested and self._clears) and host.goes_on_from_the_log(*names):
             self._warn_if_spoilt(names, message)
         self.scope = self.outer.begin_chat(names, self._sender, self._recipient, [opener])
         return self.scope

@@ -111,7 +111,7 @@ class Replayer(OutcomeSource):
 
     def inspect(self, record: Record) -> None:
         is_the_programs = not (self._from_the_log or self._over)
-        if is_the_programs and self._script.resumes:
+        if is_the_programs and self.passes_resumes:
             was_recorded = self._matcher.twin_of(record.get("of")) in self._script.results
             self._resumes.require_alive(record, record["kind"] == "result" and was_recorded)
         self._actual.bodies.learn(record)

@@ -49,7 +49,9 @@ class Resumes:
         self._own_records: list[Record] = []
         self._histories_since_event = 0
         self._under_way = 0
-        self._awaits_new_agents = self._was_cut_off = False
+        self._open_chats: set[str | None] = set()
+        self._cut_off_chats: set[str | None] = set()  # a parallel one may notice only after the resume
+        self._awaits_new_agents = self._was_cut_off = self._is_restoring = False
         self.just_passed = False  # and nothing has happened since
 
     def begin(self, recorder: Recorder) -> None:
@@ -59,6 +61,8 @@ class Resumes:
     def add(self, record: Record) -> None:
         """Takes each record of the replay's own."""
         self._own_records.append(record)
+        if record["kind"] in ("chat_start", "chat_end"):
+            self._open_chats ^= {record["chat_id"]}
         if is_compared(record):
             self._histories_since_event = 0
             if record["kind"] != "result":  # a call of the earlier process may outlast its cancelled chat
@@ -69,6 +73,8 @@ class Resumes:
     def require_alive(self, record: Record, was_recorded: bool) -> None:
         """Raises if the recorded process did not live to write this record."""
         script = self._script
+        if record.get("chat_id") in self._cut_off_chats and not self._is_restoring:
+            raise CutOff
         if not (script.ends_in_a_crash and script.is_at_a_resume) or was_recorded:
             return
         if is_compared(record) or (
@@ -116,6 +122,7 @@ class Resumes:
 
     def write_resume(self) -> None:
         """Call `restore` next, whose records the recording has too."""
+        self._cut_off_chats |= self._open_chats if self._script.ends_in_a_crash else set()
         record = self._script.resumes.popleft()
         self._script.mark_done(record)
         self._resumption = self._take_stock()
@@ -123,7 +130,7 @@ class Resumes:
 
     def restore(self) -> None:
         recorder = self._recorder
-        recorder.resumption = self._resumption
+        recorder.resumption, self._is_restoring = self._resumption, True
         try:
             recorder.complete_deliveries(self._resumption)
             recorder.stop_signal.count_the_log(self._resumption.count_messages)
@@ -134,6 +141,8 @@ class Resumes:
                 host.reload_states()
         except CutOff:  # that process died too, and the next resume is due
             self._was_cut_off = True
+        finally:
+            self._is_restoring = False
         recorder.roster.vacate()
         self._awaits_new_agents = self.just_passed = True
 

@@ -1,14 +1,16 @@
 """A nested chat begins anew after a crash, and its guarded calls must not run twice."""
 
+import asyncio
+import json
 import shutil
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 import pytest
 from autogen.coding import LocalCommandLineCodeExecutor
-from support.agents import agent, assistant
+from support.agents import agent, assistant, manager_of
 from support.logs import events
 from support.messages import calls
-from support.refunds import Shop, answer, cut_after
+from support.refunds import Shop, answer, cut_after, finish, pending
 
 import autogen_lamport as lamport
 
@@ -28,9 +30,9 @@ def _refunds_each_amount(model, request):
 
 
 class Office:
-    def __init__(self):
+    def __init__(self, **options):
         self.user, self.boss, self.shop = agent("user"), agent("boss"), Shop()
-        inner = {"sender": self.shop.customer, "recipient": self.shop.bot, "max_turns": 2}
+        inner = {"sender": self.shop.customer, "recipient": self.shop.bot, "max_turns": 2, **options}
         self.boss.register_nested_chats([inner], trigger=self.user)
         self.everyone = self.user, self.boss, *self.shop.everyone
 
@@ -159,3 +161,118 @@ def test_guarded_code_does_not_run_twice_either(model, log, tmp_path, is_interru
     with pytest.warns(RuntimeWarning, match="code was interrupted") if is_interrupted else nullcontext():
         assert pay() == 1
     assert pay() == 2
+
+
+def test_one_that_keeps_a_history_which_ends_in_a_call_gets_a_warning(log):
+    def request():
+        with lamport.attach(*(office := Office(clear_history=False)).everyone, log=log, resume=True):
+            office.say("Refund 40")
+
+    request()
+    cut_after(log, "tool")
+    with pytest.warns(RuntimeWarning, match="ends in a tool call"), suppress(Exception):
+        request()
+
+
+def test_a_renamed_executor_whose_call_waits_is_reported(log):
+    talk(log, "Refund 40")
+    cut_after(log, "approval_request")
+    (office := Office()).shop.customer._name = "till"
+    with pytest.warns(RuntimeWarning, match="state of customer, which matches no agent"):
+        with lamport.attach(*office.everyone, log=log, resume=True, **GUARDS):
+            office.say("Hello")
+
+
+def test_a_nested_group_that_begins_anew_leaves_no_call_open(log):
+    def request():
+        office = Office()
+        manager = manager_of([office.shop.bot, office.shop.customer], rounds=4)
+        (boss := agent("boss")).register_nested_chats(
+            [{"recipient": manager, "max_turns": 1}], trigger=office.user
+        )
+        with lamport.attach(office.user, boss, manager, log=log, resume=True, **GUARDS):
+            office.user.initiate_chat(boss, message="Refund 40", max_turns=1, clear_history=False)
+        return office.shop.refunds
+
+    request()
+    cut_after(log, "approval_request")
+    assert (request(), lamport.check(log).findings) == ([40], [])
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_crash_in_a_sequence_of_chats_cuts_off_the_later_ones_in_a_replay(log, is_async):
+    def request(opened, *texts, **options):
+        shop = Shop()
+        queue = [
+            {
+                "recipient": shop.bot,
+                "message": text,
+                "max_turns": 2,
+                "chat_id": at,
+                "prerequisites": [at - 1][:at],
+            }
+            for at, text in enumerate(["Refund 40", "Goodbye"])
+        ]
+        with opened(*shop.everyone, log=log, **options):
+            if "Refund" in texts:
+                finish(shop.customer.a_initiate_chats(queue)) if is_async else shop.customer.initiate_chats(
+                    queue
+                )
+            return "Hello" in texts and finish(shop.say("Hello"))
+
+    request(lamport.attach, "Refund", **GUARDS)
+    cut_after(log, "approval_request")
+    said = request(lamport.attach, "Hello", resume=True)
+    assert request(lamport.replay, "Refund", "Hello") == said
+
+
+def test_parallel_ones_that_were_closed_while_they_waited_replay(log):
+    def new():
+        user, boss, shops = agent("user"), agent("boss"), [Shop(name="east"), Shop(name="west")]
+        queue = [
+            {
+                "sender": shop.customer,
+                "recipient": shop.bot,
+                "max_turns": 2,
+                "chat_id": at,
+                "message": "Refund 40",
+            }
+            for at, shop in enumerate(shops)
+        ]
+        boss.register_nested_chats(queue, trigger=user, use_async=True)
+        everyone = [user, boss, *(one for shop in shops for one in shop.everyone)]
+        return everyone, lambda text: user.a_initiate_chat(
+            boss, message=text, max_turns=1, clear_history=False
+        )
+
+    async def leave(everyone, say):
+        with lamport.attach(*everyone, log=log, approve="refund") as run:
+            chat = asyncio.ensure_future(say("Refund 40"))
+            await pending(run, 2)
+        await asyncio.gather(chat, return_exceptions=True)
+
+    async def go_on(opened, everyone, say, *texts, **options):
+        with opened(*everyone, log=log, **options):
+            return [(await say(text)).summary for text in texts][-1]
+
+    finish(leave(*new()))
+    said = finish(go_on(lamport.attach, *new(), "Hello", resume=True, **GUARDS))
+    assert finish(go_on(lamport.replay, *new(), "Refund 40", "Hello")) == said
+
+
+def test_its_result_outlasts_an_answer_that_its_group_never_got(log):
+    def request():
+        office = Office()
+        manager = manager_of([office.user, office.boss], rounds=2)
+        inner = {"sender": office.shop.customer, "recipient": office.shop.bot, "max_turns": 2}
+        office.boss.register_nested_chats([inner], trigger=manager)
+        with lamport.attach(manager, *office.everyone, log=log, resume=True, **GUARDS):
+            office.user.initiate_chat(manager, message="Refund 40")
+        return office.shop.refunds
+
+    request()
+    answered = next(one.seq for one in events(log, "send") if one.agent == "boss")
+    lines = log.read_bytes().splitlines(keepends=True)
+    log.write_bytes(b"".join(lines[: [json.loads(line).get("seq") for line in lines].index(answered) + 1]))
+    with pytest.warns(RuntimeWarning, match="clears the history"):
+        assert (request(), request()) == ([], [40])
