@@ -7,17 +7,24 @@ was asked again might not lead to the approved call, and might run another's too
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ..log.bodies import BodyReader
 from ..log.compare import is_within
 from ..log.rebuilding import Requests
 from ..protocol.records.base import Record
+from ..protocol.records.memory import NOTE_HEADING
 from ..protocol.rules.sessions import Session
 from ..protocol.values import holds_erased
 from .outcomes import Outcome, outcome_of
 from .waiting_turns import UNFINISHED, Whose
+
+
+def is_a_note(message: Any) -> bool:
+    """What a memory adds to a request is no part of the question: it says how old each item is by now."""
+    content = message.get("content") if isinstance(message, dict) else None
+    return isinstance(content, str) and content.startswith(NOTE_HEADING)
 
 
 class Answer(NamedTuple):
@@ -34,6 +41,7 @@ class _Step:
     session: Session | None = None
     calls: dict[int, Record] = field(default_factory=dict)
     results: list[Record] = field(default_factory=list)
+    sends: dict[int, int] = field(default_factory=dict)  # each with the turn or call that it is within
     has_begun: bool = False
     has_a_task: bool = False
     last_request: int = 0  # for approval
@@ -47,7 +55,9 @@ class EarlierAnswers:
         self._in_chats: dict[str | None, _Step] = {}
         self._latest: dict[str, _Step] = {}  # by its owner
         self._guarded: list[_Step] = []
+        self._dropped: list[_Step] = []
         self.of: dict[Whose, list[Answer]] = {}
+        self.lost_sends: set[int] = set()  # which a step that begins anew makes again
 
     def add(self, record: Record, session: Session | None) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
@@ -70,6 +80,10 @@ class EarlierAnswers:
                 self._drop(one for one in self._tries_of(step) if one is not step)
         elif kind == "send":
             step.has_a_task |= not (step.has_begun or "within" in record)
+            if "within" in record and record.get("via") == "publish":
+                step.sends[record["seq"]] = record["within"]
+        elif kind == "cancelled" and not (step.calls or step.sends):  # so the step is yet to be made
+            step.has_begun = False
         elif kind == "model" or (kind == "tool" and record.get("transparent")):
             step.calls[record["seq"]] = record
         elif kind == "result" and record["of"] in step.calls and UNFINISHED.isdisjoint(record):
@@ -95,15 +109,21 @@ class EarlierAnswers:
     def _drop(self, steps: Iterable[_Step]) -> None:
         for step in steps:
             self._guarded.remove(step)
+            self._dropped.append(replace(step, sends=step.sends.copy()))
 
     def _end(self, step: _Step) -> None:
         """With it end the earlier tries. A chat that goes on saves its state before it begins, too."""
         if step.has_begun:
-            step.calls, step.results, step.has_begun = {}, [], False
+            step.calls, step.results, step.sends, step.has_begun = {}, [], {}, False
             self._drop(self._tries_of(step))
 
     def read(self, bodies: BodyReader, around: Callable[[int], Iterable[int]]) -> None:
         """Once the whole log has been added. `around` gives the calls that a turn is within."""
+        for step in (*self._dropped, *self._guarded):
+            finished = {result["of"] for result in step.results}
+            self.lost_sends.update(
+                seq for seq, within in step.sends.items() if finished.isdisjoint([within, *around(within)])
+            )
         for step in self._guarded:
             finished = {result["of"] for result in step.results}
             for result in sorted(step.results, key=lambda result: result["of"]):
@@ -116,13 +136,13 @@ class EarlierAnswers:
                 is_a_repeat = "remembered" in result and any(one.question == question for one in known)
                 if not (is_a_repeat or holds_erased([outcome.body, outcome.effects])):
                     known.append(Answer(question, outcome, call["seq"]))
-        del self._requests, self._in_chats, self._latest, self._guarded
+        del self._requests, self._in_chats, self._latest, self._guarded, self._dropped
 
     def _question_of(self, call: Record, bodies: BodyReader) -> Any:
         if call["kind"] == "tool":
             return call["tool"], bodies.message(call).get("content")
         try:
-            return self._requests.messages(call["seq"])
+            return [one for one in self._requests.messages(call["seq"]) if not is_a_note(bodies.message(one))]
         except ValueError:  # it builds on no request, so none is like it
             return None
 

@@ -201,7 +201,8 @@ class PublishedMessages(Place):
         """Call it once the agent has taken its messages."""
         if not (resumption := self.recorder.resumption):
             return
-        resumption.waiting_turns.begin((seat.name, self.session))
+        if not self.recorder.stop_signal.current:
+            resumption.waiting_turns.begin((seat.name, self.session))
         if not (turn := self._waiting_turn(seat)):
             return
         self.turn.finished = finished_in(turn, seat.name, resumption.bodies)
@@ -235,10 +236,16 @@ class PublishedMessages(Place):
             self._state_of(seat).to_restore = None
 
     def forget_cut_off_step(self, seat: Seat) -> None:
-        """The program has reset the agent or the team, or given it a new task."""
+        """The program has given the agent or the team a new task."""
         if resumption := self.recorder.resumption:
             with self.journal as journal, journal.lock:
                 resumption.answers.forget(seat.name, self.session)
+                self.forget_cut_off_task(seat)
+
+    def forget_cut_off_task(self, seat: Seat) -> None:
+        """The program has replaced the agent's state."""
+        if resumption := self.recorder.resumption:
+            with self.journal as journal, journal.lock:
                 resumption.waiting_turns.begin((seat.name, self.session))
 
     async def save_state(self, seat: PublishingSeat, in_mid_chat: bool = False) -> None:

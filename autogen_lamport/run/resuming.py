@@ -189,7 +189,7 @@ class Resumption:
             raise LogError(f"cannot resume {self._source}: {error}") from None
 
     def count_messages(self) -> int:
-        return messages_in(self._records)
+        return messages_in(one for one in self._records if one["seq"] not in self.answers.lost_sends)
 
     def release_records(self, path: Path) -> None:
         self.bodies = BodiesOnDisk(path, {body: self.bodies.stored[body] for body in self.lacking})

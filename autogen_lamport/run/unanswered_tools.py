@@ -20,6 +20,10 @@ from .finished_calls import Question
 from .outcomes import Outcome, outcome_of
 
 _INTERRUPTED = "Error: this call was interrupted by a crash and was not run again. It may have taken effect."
+_IN_DOUBT = (
+    "Error: this call was not run. One before a restart had arguments that differ at most in redacted parts, "
+    "and gave: {}"
+)
 
 
 @dataclass(frozen=True)
@@ -118,7 +122,11 @@ class UnansweredTools:
         elif kind == "send" and record.keys() >= {"restored", "body"} and "via" not in record:
             self.loaded(bodies.message(record))
         elif kind == "send" and self._unanswered and "body" in record and record.get("via") != "publish":
-            self._forget_nested(lambda start: start.outermost_chat == chat_id)  # their turn has answered
+            if (
+                record["peer"],
+                None,
+            ) not in book.histories:  # a group's messages lack it until it is passed on
+                self._forget_nested(lambda start: start.outermost_chat == chat_id)  # their turn has answered
             self.sent(record["agent"], bodies.message(record), chat_id, question)
         elif kind == "reply" and chat_id:
             self._last_sent.pop(chat_id, None)
@@ -263,9 +271,17 @@ class UnansweredTools:
                 return call
         return None
 
-    def outcome_for(self, call: InterruptedCall, failed: Callable[[str], Outcome]) -> Outcome:
-        """What stands in for running the tool a second time."""
-        if outcome := self._unanswered[call.seq].outcome:
+    def outcome_for(
+        self, call: InterruptedCall, failed: Callable[[str], Outcome], is_in_doubt: bool
+    ) -> Outcome:
+        """What stands in for running the tool a second time, or for a call that may be another."""
+        if (outcome := self._unanswered[call.seq].outcome) and is_in_doubt:
+            text = (
+                f"{call.tool} is not run: redact has hidden whether it repeats a call from before the resume"
+            )
+            warnings.warn(text, RuntimeWarning, stacklevel=2)
+            return failed(_IN_DOUBT.format(as_text(outcome.body.get("content"))))
+        if outcome:
             return outcome
         text = f"{call.tool} was interrupted, and is not run again: see run.interrupted_calls"
         warnings.warn(text, RuntimeWarning, stacklevel=2)

@@ -26,6 +26,8 @@ class WaitingTurn:
     delegating: dict[int, Record] = field(default_factory=dict)
     approvals: list[str] = field(default_factory=list)
     asking: int | None = None
+    goes_on: bool = False  # with one that was lost, and has been given nothing new
+    has_failed: bool = False  # its chat has
     is_in_order: bool = True  # no model call has overlapped another or failed, so its place tells each
 
 
@@ -35,6 +37,7 @@ class WaitingTurns:
         self._waiting: dict[Whose, WaitingTurn] = {}
         self._around: dict[int, tuple[Whose, int]] = {}  # whose each turn and call is, and within what
         self._in_open_chats: dict[str | None, dict[Whose, WaitingTurn]] = {}
+        self._put_off: dict[str | None, dict[Whose, WaitingTurn]] = {}  # by a stop, in each open chat
 
     def add(self, record: Record, session: Session | None) -> None:
         kind, whose = record["kind"], (record.get("agent", ""), session)
@@ -42,24 +45,32 @@ class WaitingTurns:
             self._around[record["seq"]] = whose, record.get("within", 0)
         if kind == "turn":
             earlier, cut_off = self._waiting.get(self._as_logged(whose)), self.cut_off(whose)
+            has_failed = bool(earlier and earlier.has_failed and earlier is self._latest.get(whose))
             self._latest[whose] = WaitingTurn(
                 record["seq"],
                 earlier.given.copy() if earlier else [],
                 cut_off.given or cut_off.given_before if cut_off else [],
                 earlier.delegated.copy() if earlier else [],
+                goes_on=bool(cut_off) or has_failed,
             )
             self._in_open_chats.setdefault(record.get("chat_id"), {})[whose] = self._latest[whose]
         elif kind in ("chat_end", "saved_state") and "chat_id" in record:
-            self._in_open_chats.pop(record["chat_id"], None)
+            for turn in self._in_open_chats.pop(record["chat_id"], {}).values():
+                turn.has_failed = "error" in record
+            if kind == "chat_end":
+                self._in_open_chats.setdefault(None, {}).update(self._put_off.pop(record["chat_id"], {}))
         elif kind == "saved_state":
             for turns in self._in_open_chats.values():
                 turns.pop((record["owner"], None), None)
-        elif (turn := self._latest.get(whose)) and record.get("within") == turn.seq:
+        elif whose in self._latest and record.get("within") == (turn := self._latest[whose]).seq:
             if kind == "receive":
                 if self._waiting.pop(whose, None) or self._waiting.pop((whose[0], None), None):
                     turn.given.clear()
                     turn.delegated.clear()
                 turn.given.append(record.get("message_id", ""))
+                turn.goes_on = False
+            elif kind == "cancelled" and record["what"] == "reply" and turn.goes_on and not turn.results:
+                self._put_off.setdefault(record.get("chat_id"), {})[whose] = turn
             elif kind == "model":
                 turn.is_in_order &= turn.asking is None
                 turn.asking = record["seq"]
@@ -95,7 +106,7 @@ class WaitingTurns:
         return turn if turn and any(key in still_open for key in turn.approvals) else None
 
     def cut_off(self, whose: Whose) -> WaitingTurn | None:
-        """Its last turn, if a crash has kept that one's chat from ending, and it has had none since."""
+        """Its last turn, if a crash has kept that one's chat from ending, or a stop it from going on."""
         latest = self._latest.get(whose := self._as_logged(whose))
         return latest if any(turns.get(whose) is latest for turns in self._in_open_chats.values()) else None
 

@@ -134,6 +134,7 @@ class _RecordedRun:
             cause = ours if ours and isinstance(error, Exception) else error
             scope.fail_chat(cause)
             if isinstance(cause, LamportError):
+                member.was_cut_off = self._is_team
                 self._outer.keep(cause)
             if cause is error:
                 raise

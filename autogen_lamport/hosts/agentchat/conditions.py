@@ -2,12 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from autogen_agentchat.conditions import ExternalTermination
 from autogen_agentchat.messages import BaseChatMessage
 
 from .member import Member
 from .reading_state import COUNTED_FROM, PASSED_OVER, agent_in
+
+
+@contextmanager
+def keeping_requests_to_end(condition: Any) -> Iterator[None]:
+    """An `ExternalTermination` that the program has set is for the run to come."""
+    parts = [condition]
+    for part in parts:
+        parts += getattr(part, "_conditions", ())
+    asked = [
+        one for one in parts if isinstance(one, ExternalTermination) and one._setted and not one.terminated
+    ]
+    for one in asked:
+        one._setted = False
+    try:
+        yield
+    finally:
+        for one in asked:
+            one.set()
 
 
 def note_start(team: Member, manager: Any) -> None:
@@ -41,9 +62,10 @@ async def count_again(team: Member, goes_on: bool) -> None:
     turn: list[Any] = []
     skipped = {one["start"] + at for one in team.passed_over for at in range(one["count"])}
     thread = list(enumerate(manager._message_thread))[team.counted_from :]
-    for message in (message for at, message in thread if at not in skipped):
-        turn.append(message)
-        if isinstance(message, BaseChatMessage):
-            if await condition(turn):  # it has changed since, and must not drop the turn that was cut off
-                await condition.reset()
-            turn = []
+    with keeping_requests_to_end(condition):
+        for message in (message for at, message in thread if at not in skipped):
+            turn.append(message)
+            if isinstance(message, BaseChatMessage):
+                if await condition(turn):  # it has changed since, and must not drop the turn that was cut off
+                    await condition.reset()
+                turn = []

@@ -16,7 +16,7 @@ from . import messages as stamps
 from .conditions import note_added, note_start
 from .member import AgentChatHost, Member, member_of
 from .reading_state import agent_in
-from .state import LOADING_FROM_THE_LOG
+from .state import LOADING_FROM_THE_LOG, clear_failed_run
 
 
 def speaks_itself(runner: Any) -> bool:
@@ -122,11 +122,7 @@ async def load_state(original: Callable[..., Any], manager: Any, /, *args: Any, 
     """Adds what the host's saved state leaves out."""
     if not LOADING_FROM_THE_LOG.get():
         return await original(*args, **kwargs)
-    # A replay goes on with the very team that its recording's crash cut off.
-    manager._active_speakers.clear()
-    manager._runtime._background_exception = None
-    if manager._termination_condition is not None:
-        await manager._termination_condition.reset()
+    await clear_failed_run(manager)
     if context := getattr(manager, "_model_context", None):
         await context.clear()
     result = await original(*args, **kwargs)

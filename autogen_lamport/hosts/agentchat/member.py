@@ -26,6 +26,7 @@ class Member(PublishingSeat):
         self.reader: Any = None
         self.unmatched: dict[str, Any] = {}  # the states of members that a team no longer has
         self.was_stopped = False
+        self.was_cut_off = False  # a team, by an error of ours
         self.counted_from: int | None = None  # where in its thread a team's termination condition began
         self.passed_over: list[dict[str, int]] = []  # the turns since then that it was not given
         self.is_uncounted = False  # its state has been loaded, and its condition knows nothing of that

@@ -11,10 +11,10 @@ from autogen_agentchat.agents import CodeExecutorAgent, MessageFilterAgent, Soci
 from autogen_agentchat.teams import BaseGroupChat
 
 from ..port import scope_in, set_to
-from .conditions import note_loaded
+from .conditions import keeping_requests_to_end, note_loaded
 from .dumps import dumped
 from .member import Member, member_of
-from .reading_state import CONTEXT, WRAPPED, StateReader
+from .reading_state import CONTEXT, WRAPPED, StateReader, agent_in
 from .redeploys import fitted
 
 SAVING_FOR_THE_LOG = ContextVar("autogen_lamport_saving", default=False)
@@ -40,6 +40,15 @@ async def load_state(member: Member, state: Any) -> None:
         note_loaded(member, state)
 
 
+async def clear_failed_run(manager: Any) -> None:
+    """A replay goes on with the very team that its recording's crash cut off."""
+    manager._active_speakers.clear()
+    manager._runtime._background_exception = None
+    if manager._termination_condition is not None:
+        with keeping_requests_to_end(manager._termination_condition):
+            await manager._termination_condition.reset()
+
+
 async def save_state(original: Callable[..., Any], runner: Any, /, *args: Any, **kwargs: Any) -> Any:
     if member := member_of(runner):
         await scope_in(member.host).before_use(member)
@@ -58,7 +67,10 @@ async def replace_state(original: Callable[..., Any], runner: Any, /, *args: Any
     if not LOADING_FROM_THE_LOG.get():
         member.unmatched = {}
         if member.holder is None:
-            scope_in(member.host).forget_cut_off_step(member)
+            scope_in(member.host).forget_cut_off_task(member)
+    if member.was_cut_off and runner._initialized:
+        await clear_failed_run(await agent_in(runner, runner._group_chat_manager_topic_type))
+    member.was_cut_off = False
     scope_in(member.host).before_reset(member)
     result = await original(*args, **kwargs)
     await scope_in(member.host).save_state(member)

@@ -74,7 +74,9 @@ class GuardedCall(Call):
 
     def _begin(self) -> None:
         if (earlier := self._earlier()) and (resumption := self._recorder.resumption):
-            self._in_its_place = resumption.tools.outcome_for(earlier, self.failed)
+            self._in_its_place = resumption.tools.outcome_for(
+                earlier, self.failed, self._may_differ_from(earlier)
+            )
             # Otherwise it is forgotten once it has been sent.
             is_for_a_history = earlier in resumption.tools.interrupted or any(
                 call.key.id in (self.call_id, self.tool)
@@ -89,6 +91,13 @@ class GuardedCall(Call):
             ):
                 resumption.tools.forget(earlier)
         super()._begin()
+
+    def _may_differ_from(self, earlier: InterruptedCall) -> bool:
+        """Where all that they are known to share is what `redact` has left of their arguments."""
+        masks = self._recorder.journal.masks
+        if not masks.redacts or self.scope.ask or (self.call_id and earlier.call_id == self.call_id):
+            return False
+        return bool(encode(self.arguments, masks.clean) != encode(self.arguments, masks.without_secrets))
 
     @property
     def _is_nested(self) -> bool:

@@ -16,6 +16,7 @@ from ...protocol.shapes.base import Shape, Unsupported
 from ...protocol.usage import is_priced
 from ...run import nearby
 from .. import client_state
+from ..earlier_answers import is_a_note
 from ..finished_calls import take_earlier
 from ..host import UNATTACHED, Host, Seat, seat_of
 from ..outcomes import Outcome
@@ -156,7 +157,7 @@ class ModelCall(Call):
         ask, journal = self.scope.ask, self._recorder.journal
         self._series = ask.requests[self.seat.name, series] if ask else self.seat.requests[series]
         journal.hide(self.new_secrets())
-        answer = take_earlier(self, lambda: list(map(journal.store, messages)))
+        answer = take_earlier(self, lambda: [journal.store(one) for one in messages if not is_a_note(one)])
         if answer and not (self._is_known or self._in_its_place):
             self._in_its_place = answer.outcome
             self.add_usage({}, cached=True)  # the earlier process has paid for it

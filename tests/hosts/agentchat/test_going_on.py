@@ -5,7 +5,7 @@ import itertools
 
 import pytest
 from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
-from autogen_agentchat.conditions import MaxMessageTermination
+from autogen_agentchat.conditions import ExternalTermination, MaxMessageTermination
 from autogen_agentchat.messages import MultiModalMessage
 from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, RoundRobinGroupChat, SelectorGroupChat
 from autogen_agentchat.tools import AgentTool
@@ -20,6 +20,7 @@ from support.refunds import cut_after, finish, pending, until
 from support.teams import Custom
 
 import autogen_lamport as lamport
+from autogen_lamport.memory import Memory
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -272,3 +273,68 @@ def test_a_new_task_gets_no_old_answer_of_an_agent_that_is_a_tool(model, log, do
     with lamport.attach(agent := boss(), log=log, resume=True):
         assert finish(agent.run(task="Never mind")).messages[-1].content == "Told"
     assert model.requests[-1]["messages"][-1]["content"] == "teller: 5"
+
+
+def nested(done):
+    members = [clerk("mail", done), clerk("refund", done)]
+    return RoundRobinGroupChat(
+        [RoundRobinGroupChat(members, max_turns=2, name="inner")], max_turns=1
+    ), members
+
+
+def test_what_a_memory_adds_to_a_prompt_does_not_make_it_another_question(model, log, done):
+    async def request(task, now):
+        team, (mail, _) = nested(done)
+        with lamport.attach(team, log=log, resume=True, approve="refund") as run:
+            memory = Memory(run, "memory.db", now=lambda: now)
+            memory.remember("Refunds take a week", by="ops")
+            memory.equip(mail)
+            chat = asyncio.ensure_future(team.run(task=task))
+            call = await pending(run)
+            if not task:
+                run.approve(call.id, by="alice")
+                await chat
+        await asyncio.gather(chat, return_exceptions=True)
+
+    finish(request("Refunds, please", 1000))
+    finish(request(None, 5000))
+    assert (done, len(model.bodies), "a week" in str(model.requests[0])) == (["mail", "refund"], 2, True)
+
+
+def test_a_state_that_the_program_saves_and_loads_again_keeps_the_steps_answers(model, log, done):
+    leave_waiting(nested(done)[0], log, "Go")
+
+    async def go_on(team):
+        await team.load_state(await team.save_state())
+        await team.run()
+
+    with lamport.attach(team := nested(done)[0], log=log, resume=True, approver=lambda call: False) as run:
+        run.approve(run.pending_approvals[0].id, by="alice")
+        finish(go_on(team))
+    assert (done, len(model.bodies)) == (["mail", "refund"], 2)
+
+
+def test_a_team_that_was_cut_off_and_then_reset_replays(log, done):
+    async def anew(team):
+        await team.reset()
+        return [message.to_text() for message in (await team.run(task="Anew")).messages]
+
+    async def both(team):
+        await team.run(task="Go")
+        return await anew(team)
+
+    leave_waiting(nested(done)[0], log, "Go")
+    with lamport.attach(team := nested(done)[0], log=log, resume=True, approver=lambda call: True):
+        said = finish(anew(team))
+    with lamport.replay(team := nested(done)[0], log=log):
+        assert finish(both(team)) == said
+
+
+def test_an_external_termination_that_is_set_before_going_on_holds(log, done):
+    def team(external):
+        members = [clerk("refund", done), AssistantAgent("desk", new_client())]
+        return RoundRobinGroupChat(members, termination_condition=MaxMessageTermination(9) | external)
+
+    leave_waiting(team(ExternalTermination()), log, "Go")
+    (external := ExternalTermination()).set()
+    assert approve_and_go_on(team(external), log)[-1] == "done"

@@ -1,17 +1,19 @@
 """A call that waits for approval within an agent that is a tool."""
 
 import asyncio
+import re
 from contextlib import suppress
 
 import pytest
 from support import any_host
 from support.any_host import AGENTCHAT, CONVERSABLE, Helpdesk
-from support.logs import events
+from support.logs import events, records
 from support.messages import calls
 from support.refunds import Shop, answer, cut_after, finish, pending, until
 
 import autogen_lamport as lamport
 from autogen_lamport.patterns import a_reflect
+from autogen_lamport.run.limits import messages_in
 
 pytestmark = [
     pytest.mark.skipif(CONVERSABLE, reason="there a turn does not begin anew"),
@@ -164,3 +166,50 @@ def test_a_pattern_repeats_neither_of_two_equal_calls(model, log):
     assert reflect() == [5, 5]
     cut_after(log, "tool", 2)
     assert reflect() == []
+
+
+def leave_the_second_waiting(log):
+    talk(log, "Delegate 40 50")
+    cut_after(log, "approval_request", 2)
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_going_on_during_a_stop_loses_neither_the_task_nor_its_answers(model, log, restarts):
+    leave_the_second_waiting(log)
+    model.bodies.clear()
+    options = {"log": log, "resume": True, "approver": lambda call: True}
+    with lamport.attach(*(desk := new()).everyone, **options) as run:
+        run.stop()
+        with suppress(IndexError), pytest.warns(RuntimeWarning, match="stop"):
+            finish(desk.go_on())
+        run.clear_stop()
+        refunds, said = (None, None) if restarts else (desk.refunds, finish(desk.go_on()))
+    if restarts:
+        refunds, said = talk(log, None)
+    assert (refunds, "refunded 50" in said, len(model.bodies)) == ([50], True, 2)
+
+
+def test_a_budget_counts_the_messages_of_a_step_that_begins_anew_once(log):
+    talk("whole", "Delegate 40 50")
+    limits = lamport.Limits(messages=messages_in(records("whole")) + 1, scope="log")
+    leave_the_second_waiting(log)
+    options = {"log": log, "resume": True, "approver": lambda call: True, "limits": limits}
+    with lamport.attach(*(desk := new()).everyone, **options) as run:
+        finish(desk.go_on())
+        assert (desk.refunds, run.stopped) == ([50], None)
+    with lamport.attach(*(desk := new()).everyone, **options) as run, suppress(IndexError):
+        finish(desk.say("Hello"))
+    assert run.stopped.limit == "messages"
+
+
+def test_a_call_gets_no_result_that_only_redact_has_made_its_own(model, log):
+    def request(text):
+        options = {"redact": lambda text: re.sub(r"\b[45]0\b", "0", text), "allow_redacted": True}
+        with lamport.attach(*(shop := Shop()).everyone, log=log, resume=True, **options):
+            return shop.refunds, finish(shop.say(text))
+
+    request("Refund 40")
+    cut_after_the_last_refund(log)
+    with pytest.warns(RuntimeWarning, match="redact has hidden"):
+        refunds, said = request("Refund 50")
+    assert (refunds, "this call was not run" in said, request("Refund 50")[0]) == ([], True, [50])
