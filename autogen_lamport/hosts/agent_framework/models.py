@@ -128,6 +128,8 @@ class ClientCall(ModelCall):
         kept: Record = {"response": _without_texts(value) if self.redacts else self._dumped}
         if self.redacts and len(value.messages) != 1:  # each is a text of its own in the next request too
             kept["said"] = [said for message in value.messages for said in to_chat(message)]
+        if value.additional_properties:  # such as `logprobs`, which its `to_dict` leaves out
+            kept |= self.with_types(value.additional_properties)
         return super().effects(value) | kept
 
     def add_usage_of(self, value: Any) -> None:
@@ -164,6 +166,7 @@ class ClientCall(ModelCall):
             # The host would give a call one ID in the stream and another in the response, and so have two.
             for one in (one for message in fields["messages"] for one in message.contents if one.call_id):
                 one.id = f"{one.call_id}-{self.record['seq']}"
+        fields["additional_properties"] = self.exactly(outcome, None)
         return ChatResponse(**fields, response_format=self._options.get("response_format"))
 
     def stream_again(self, outcome: Outcome) -> list[Any]:
@@ -182,7 +185,8 @@ class ClientCall(ModelCall):
         usage = (
             [Content.from_usage(response.usage_details, merge_mode=mode)] if response.usage_details else []
         )
-        return [*updates, _update(usage, response, finish_reason=response.finish_reason)]
+        last = {name: getattr(response, name) for name in ("finish_reason", "additional_properties")}
+        return [*updates, _update(usage, response, **last)]
 
 
 def _without_texts(response: Any) -> Record:

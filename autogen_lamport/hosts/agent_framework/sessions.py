@@ -17,9 +17,12 @@ _MOST_SESSIONS = 16
 
 
 def read_sessions(member: Member, reader: Reader) -> dict[str, Any]:
-    return member.unclaimed | {
-        key: reader.session(one, (key, "session")) for key, one in member.sessions.items()
-    }
+    """Half a turn of one must not be saved with the whole turn of another."""
+    dumps = member.last_read
+    for key, one in member.sessions.items():
+        if not (key in member.unsaved and key in dumps):
+            dumps[key] = reader.session(one, (key, "session"))
+    return member.unclaimed | {key: dumps[key] for key in member.sessions if dumps[key]}
 
 
 def load_sessions(member: Member, stored: dict[str, Any]) -> None:
@@ -31,7 +34,7 @@ def load_sessions(member: Member, stored: dict[str, Any]) -> None:
         else:
             session.service_session_id = None
             session.state = {name: part for name, part in session.state.items() if not _is_a_history(part)}
-    member.unclaimed, member.sessions, member.unsaved = dict(stored), {}, set()
+    member.unclaimed, member.sessions, member.unsaved, member.last_read = dict(stored), {}, set(), {}
 
 
 def _key_of(session: Any) -> str:
@@ -55,6 +58,7 @@ def enter_session(scope: Scope, member: Member, session: Any) -> None:
             _warn_if_logged(member, key)
     _keep(member, key, session)
     member.unsaved.add(key)
+    member.last_read.setdefault(key, stored)
 
 
 async def save_task(scope: Scope, member: Member, session: Any, task: list[Any]) -> None:
@@ -63,6 +67,7 @@ async def save_task(scope: Scope, member: Member, session: Any, task: list[Any])
     if is_a_conversation(task) and not all(one.role == "user" and is_only_text(one) for one in task):
         member.tasks[key] = list(map(to_state, task))
     if had_one or key in member.tasks:
+        member.last_read.pop(key, None)
         await scope.save_state(member)
 
 
@@ -80,6 +85,7 @@ async def save_session(scope: Scope, member: Member, session: Any) -> None:
     member.tasks.pop(key := _key_of(session), None)
     if session is not None:
         _keep(member, key, session)  # many may have come while it ran
+        member.last_read.pop(key, None)
     await scope.save_state(member)
     if session is not None:
         member.unsaved.discard(key)
@@ -92,6 +98,7 @@ def _keep(member: Member, key: str, session: Any) -> None:
         del member.sessions[oldest]
         member.lists.pop((oldest, "session"), None)
         member.tasks.pop(oldest, None)
+        member.last_read.pop(oldest, None)
         member.unsaved.discard(oldest)
 
 

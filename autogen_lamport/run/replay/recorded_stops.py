@@ -64,6 +64,11 @@ class RecordedStops:
                 return
             self.enact(stop)
 
+    def is_early(self) -> bool:
+        """Whether a record that came before the latest stop is yet to be made."""
+        made, waiting = list(filter(self._script.is_done, self.records)), self._script.next_of_all
+        return bool(made and waiting and waiting["seq"] < made[-1]["seq"])
+
     def last_before(self, recorded: Record) -> Stop | None:
         earlier = [stop for stop in self.records if stop["seq"] < recorded["seq"]]
         return self._stop_of(earlier[-1]) if earlier else None

@@ -258,8 +258,8 @@ class Replayer(OutcomeSource):
     def stop_for(self, what: str, agent: str, chat_id: str | None, current: Stop | None) -> Stop | None:
         """The log decides, for a stop may have fallen between any two steps."""
         recorded = self.recorded_next(agent, chat_id)
-        if recorded is None:
-            return current
+        if recorded is None:  # a parallel turn may have brought the stop about before its time
+            return None if current and self._stops.is_early() else current
         if recorded["kind"] != "cancelled" or recorded["what"] != what:
             return None
         if what == "reply" and self._script.has_a_chat_before(recorded):  # it was stopped only after that

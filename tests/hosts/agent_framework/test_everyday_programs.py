@@ -21,9 +21,10 @@ from agent_framework import (
 )
 from agent_framework.orchestrations import GroupChatBuilder, SequentialBuilder
 from pydantic import BaseModel
-from support.drivers.agent_framework import expert, in_a_row, shared_client
+from support.drivers.agent_framework import expert, in_a_row, new_client, shared_client
 from support.logs import events
 from support.messages import calls
+from support.refunds import until
 from support.workflows import finish, responses_client
 
 import autogen_lamport as lamport
@@ -168,3 +169,33 @@ def test_a_stop_that_prevents_only_a_middlewares_own_call_leaves_the_reply_whole
         run.clear_stop()
         assert finish(agent.run("Go on", session=session)).text == "Said"
     assert [said["role"] for said in model.requests[-1]["messages"]][:3] == ["user", "assistant", "tool"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_replayed_response_has_its_additional_properties(model, log, stream):
+    async def ask(opened):
+        with opened(agent := expert("bot"), log=log):
+            given = agent.run("Hi", stream=stream)
+            response = await (given.get_final_response() if stream else given)
+        return sorted(response.additional_properties)
+
+    keys = finish(ask(lamport.attach))
+    assert ("system_fingerprint" in keys, finish(ask(lamport.replay))) == (True, keys)
+
+
+def test_a_stop_replays_beside_a_member_that_had_only_been_told_of_the_task(model_server, log):
+    async def talk(opened):
+        writer = expert("writer", client=new_client(model_server.base_url))
+        builder = GroupChatBuilder(
+            participants=[writer, expert("critic")], selection_func=lambda state: "writer"
+        )
+        with opened(chat := builder.with_request_info(agents=["critic"]).build(), log=log) as run:
+            running = asyncio.ensure_future(chat.run("Plan"))
+            if opened is lamport.attach:
+                await until(lambda: events(log, "chat_end"))
+                run.stop(cancel=True)
+            await running
+        return run.stopped
+
+    model_server.pause = 1
+    assert finish(talk(lamport.attach)) == finish(talk(lamport.replay))

@@ -523,3 +523,27 @@ def test_what_was_kept_for_a_server_goes_along_once_nothing_is_stored(model):
         run.clear_stop()
         finish(agent.run("Go on", session=session, options={"store": False}))
     assert (said_by_users(model.requests[-1]), list(session.state)) == (["Write", "Go on"], ["in_memory"])
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_half_a_turn_is_not_saved_with_another_sessions_whole_one(model, log, restarts):
+    def new():
+        (desk := Desk()).agent.require_per_service_call_history_persistence = True
+        return desk
+
+    async def main(desk):
+        async with lamport.attach(desk.agent, log=log, resume=True, approve="refund") as run:
+            if not restarts:
+                await desk.say("ann", "Hello")
+            anns = asyncio.ensure_future(desk.say("ann", "Refund ann"))
+            await pending(run)
+            await desk.say("bob", "Hello")
+        await asyncio.gather(anns, return_exceptions=True)
+
+    if restarts:
+        with lamport.attach((desk := new()).agent, log=log):
+            finish(desk.say("ann", "Hello"))
+    finish(main(new()))
+    with lamport.attach((desk := new()).agent, log=log, resume=True, approver=lambda call: True):
+        assert finish(desk.say("ann")) == "Saw first refunded ann"
+    assert said_by_users(model.requests[-1]) == ["Hello", "Refund ann"]
