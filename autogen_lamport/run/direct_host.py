@@ -16,6 +16,7 @@ from ..log.rebuilding import HistoryKey
 from ..protocol.messages import Message
 from ..protocol.records.base import Record
 from ..protocol.rules.corrections import Evidence
+from ..protocol.rules.tool_calls import OpenCall
 from ..protocol.values import safe_name
 from .histories import Histories
 from .host import Host, Seat
@@ -214,6 +215,12 @@ class DirectHost(Host, ABC):
         keys = self._resumed & {(sender, recipient), (recipient, sender), (recipient, None)}
         self._resumed -= keys
         return bool(keys)
+
+    def will_be_refused(self, calls: list[OpenCall], is_nested: bool) -> bool:
+        """A history that ends in these. A nested chat may have asked for one that was never meant to run."""
+        tools = self.recorder.resumption.tools if self.recorder.resumption else None
+        was_begun = any(tools and tools.text_for(call.key.id) is not None for call in calls)
+        return bool(calls) and not self.recorder.options.repair and (was_begun or not is_nested)
 
     def _attached(self, seats: list[Any]) -> None:
         for seat in seats:

@@ -7,7 +7,7 @@ was asked again might not lead to the approved call, and might run another's too
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..log.bodies import BodyReader
@@ -55,7 +55,7 @@ class EarlierAnswers:
         self._in_chats: dict[str | None, _Step] = {}
         self._latest: dict[str, _Step] = {}  # by its owner
         self._guarded: list[_Step] = []
-        self._dropped: list[_Step] = []
+        self._made_anew: list[_Step] = []
         self.of: dict[Whose, list[Answer]] = {}
         self.lost_sends: set[int] = set()  # which a step that begins anew makes again
 
@@ -109,17 +109,17 @@ class EarlierAnswers:
     def _drop(self, steps: Iterable[_Step]) -> None:
         for step in steps:
             self._guarded.remove(step)
-            self._dropped.append(replace(step, sends=step.sends.copy()))
 
     def _end(self, step: _Step) -> None:
         """With it end the earlier tries. A chat that goes on saves its state before it begins, too."""
         if step.has_begun:
             step.calls, step.results, step.sends, step.has_begun = {}, [], {}, False
+            self._made_anew += (one for one in self._tries_of(step) if one is not step)
             self._drop(self._tries_of(step))
 
     def read(self, bodies: BodyReader, around: Callable[[int], Iterable[int]]) -> None:
         """Once the whole log has been added. `around` gives the calls that a turn is within."""
-        for step in (*self._dropped, *self._guarded):
+        for step in (*self._made_anew, *self._guarded):
             finished = {result["of"] for result in step.results}
             self.lost_sends.update(
                 seq for seq, within in step.sends.items() if finished.isdisjoint([within, *around(within)])
@@ -136,7 +136,7 @@ class EarlierAnswers:
                 is_a_repeat = "remembered" in result and any(one.question == question for one in known)
                 if not (is_a_repeat or holds_erased([outcome.body, outcome.effects])):
                     known.append(Answer(question, outcome, call["seq"]))
-        del self._requests, self._in_chats, self._latest, self._guarded, self._dropped
+        del self._requests, self._in_chats, self._latest, self._guarded, self._made_anew
 
     def _question_of(self, call: Record, bodies: BodyReader) -> Any:
         if call["kind"] == "tool":

@@ -21,8 +21,8 @@ from .outcomes import Outcome, outcome_of
 
 _INTERRUPTED = "Error: this call was interrupted by a crash and was not run again. It may have taken effect."
 _IN_DOUBT = (
-    "Error: this call was not run. One before a restart had arguments that differ at most in redacted parts, "
-    "and gave: {}"
+    "Skipped as a repeat. Before a restart, a call that differs at most in redacted parts gave: {}\n"
+    "Call again only if this one is meant for something else."
 )
 
 

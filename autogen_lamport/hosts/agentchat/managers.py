@@ -13,7 +13,7 @@ from autogen_agentchat.teams import MagenticOneGroupChat, RoundRobinGroupChat, S
 from ...protocol.errors import LamportError
 from ..port import Halted, NoSpeaker, Scope, innermost
 from . import messages as stamps
-from .conditions import note_added, note_start
+from .conditions import keeping_requests_to_end, note_added, note_start
 from .member import AgentChatHost, Member, member_of
 from .reading_state import agent_in
 from .state import LOADING_FROM_THE_LOG, clear_failed_run
@@ -122,7 +122,8 @@ async def load_state(original: Callable[..., Any], manager: Any, /, *args: Any, 
     """Adds what the host's saved state leaves out."""
     if not LOADING_FROM_THE_LOG.get():
         return await original(*args, **kwargs)
-    await clear_failed_run(manager)
+    with keeping_requests_to_end(manager._termination_condition):
+        await clear_failed_run(manager)
     if context := getattr(manager, "_model_context", None):
         await context.clear()
     result = await original(*args, **kwargs)

@@ -11,7 +11,7 @@ from autogen_agentchat.agents import CodeExecutorAgent, MessageFilterAgent, Soci
 from autogen_agentchat.teams import BaseGroupChat
 
 from ..port import scope_in, set_to
-from .conditions import keeping_requests_to_end, note_loaded
+from .conditions import note_loaded
 from .dumps import dumped
 from .member import Member, member_of
 from .reading_state import CONTEXT, WRAPPED, StateReader, agent_in
@@ -45,8 +45,7 @@ async def clear_failed_run(manager: Any) -> None:
     manager._active_speakers.clear()
     manager._runtime._background_exception = None
     if manager._termination_condition is not None:
-        with keeping_requests_to_end(manager._termination_condition):
-            await manager._termination_condition.reset()
+        await manager._termination_condition.reset()
 
 
 async def save_state(original: Callable[..., Any], runner: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -73,5 +72,6 @@ async def replace_state(original: Callable[..., Any], runner: Any, /, *args: Any
     member.was_cut_off = False
     scope_in(member.host).before_reset(member)
     result = await original(*args, **kwargs)
-    await scope_in(member.host).save_state(member)
+    if not LOADING_FROM_THE_LOG.get():
+        await scope_in(member.host).save_state(member)
     return result

@@ -184,14 +184,14 @@ class _AgentsTurn(Turn):
                 self._has_results = not self._tools_running
                 if is_answer or not (isinstance(self.agent, AssistantAgent) and _is_the_hosts(method)):
                     original = self.tool_events.replaced_by(message, shown_by)
-                if original is None:
-                    around = (one.tool_events for one in self._outer.turns() if isinstance(one, _AgentsTurn))
-                    self.tool_events.add(message, shown_by, around)
             elif self._tools_running and not is_answer:
                 continue  # what a tool streams is the tool's, and a replay does not run it
             with self._scope:
                 await self._scope.pace(self._member)
                 self._publish(message, is_answer and message is item.chat_message, own, original)
+            if own and original is None and (send := stamps.send_of(host, message)):
+                around = (one.tool_events for one in self._outer.turns() if isinstance(one, _AgentsTurn))
+                self.tool_events.add(message, send["message_id"], shown_by, around)
 
     def _as_sent(self, item: Any) -> Any:
         own, sent = self._replaced
@@ -207,7 +207,7 @@ class _AgentsTurn(Turn):
             return bool(earlier.get("within") != self.record)
         return not stamps.is_known(self._host, message)
 
-    def _publish(self, message: Any, is_answer: bool, about_tools: bool, original: Any) -> None:
+    def _publish(self, message: Any, is_answer: bool, about_tools: bool, original: str | None) -> None:
         member = self._member
         fields: Record = {}
         # An agent may pass on the answer of one that it has just asked.
@@ -215,8 +215,8 @@ class _AgentsTurn(Turn):
             fields["claims"] = safe_name(message.source)
         origin = "tool" if isinstance(message, ToolCallExecutionEvent) else self.origin or "rule"
         fields["reply"] = self._scope.reply(member, None, {"origin": origin})
-        if original and (send := stamps.send_of(self._host, original)):
-            fields |= {"forwards": send["message_id"]} | self._scope.flag_for_send(member, "relay")
+        if original:
+            fields |= {"forwards": original} | self._scope.flag_for_send(member, "relay")
         voice: Voice = "person" if origin == "human" else "agent"
         if not is_answer or origin in ("tool", "code"):
             voice = "other"

@@ -123,20 +123,21 @@ class _RecordedChat(ExitStack):
         self.enter_context(host.chatting(self._sender, self._recipient, bool(self._clears)))
         if not (self._clears or _is_about_tools(message)):
             self.outer.run(lambda: close_held_calls(self.outer, self._sender, self._recipient))
-        is_nested = self.outer.chat or self.outer.turn  # and then is meant to begin anew if it clears
+        is_nested = bool(self.outer.chat or self.outer.turn)  # and then is meant to begin anew if it clears
         if not (is_nested and self._clears) and host.goes_on_from_the_log(*names):
-            self._warn_if_spoilt(names, message)
+            self._warn_if_spoilt(names, message, is_nested)
         self.scope = self.outer.begin_chat(names, self._sender, self._recipient, [opener])
         return self.scope
 
-    def _warn_if_spoilt(self, names: tuple[str, str], opener: Any) -> None:
+    def _warn_if_spoilt(self, names: tuple[str, str], opener: Any, is_nested: bool) -> None:
+        calls = open_calls(history_of(self._sender, self._recipient)[-1:])
         whose = "the history of {} and {} that resume=True restored".format(*names)
         if self._clears:
             text = f"initiate_chat clears {whose}: pass clear_history=False to go on from it"
             if hasattr(self._recipient, "_groupchat"):
                 text += ", or give initiate_group_chat the earlier messages"
             warnings.warn(text, RuntimeWarning, stacklevel=6)
-        elif open_calls(history_of(self._sender, self._recipient)[-1:]) and not _is_about_tools(opener):
+        elif self._host.will_be_refused(calls, is_nested) and not _is_about_tools(opener):
             text = f"{whose} ends in a tool call, and providers answer anything but its result with a 400: "
             warnings.warn(
                 text + "open the chat with the executor's generate_reply()", RuntimeWarning, stacklevel=6

@@ -164,10 +164,8 @@ class Rules:
                 parts = _added(parts, self._bodies.tool_parts(send))
                 if parts == NO_TOOLS:
                     return None
-        elif record.get("via") == "forward":
-            return None
-        elif record.get("via") == "publish" and record.get("relay") and parts is not NO_TOOLS:
-            return None  # shown in the place of a tool event, which has been judged
+        elif record.get("via") == "forward" or (record.get("via") == "publish" and record.get("relay")):
+            return None  # its original has been judged
         gate, chat_id = record.get("via") == "gate", record.get("chat_id")
         foreign = record["kind"] == "receive" and self.deliveries.is_from_another_run(record)
         return Move(

@@ -6,7 +6,7 @@ import itertools
 import pytest
 from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
 from autogen_agentchat.conditions import ExternalTermination, MaxMessageTermination
-from autogen_agentchat.messages import MultiModalMessage
+from autogen_agentchat.messages import MultiModalMessage, ToolCallRequestEvent
 from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, RoundRobinGroupChat, SelectorGroupChat
 from autogen_agentchat.tools import AgentTool
 from autogen_core import CancellationToken, Image
@@ -338,3 +338,24 @@ def test_an_external_termination_that_is_set_before_going_on_holds(log, done):
     leave_waiting(team(ExternalTermination()), log, "Go")
     (external := ExternalTermination()).set()
     assert approve_and_go_on(team(external), log)[-1] == "done"
+
+
+def test_one_that_was_set_in_a_process_that_ended_is_gone_in_a_replay_too(log, done):
+    def new():
+        members, external = (
+            [clerk("refund", done), AssistantAgent("desk", new_client())],
+            ExternalTermination(),
+        )
+        return RoundRobinGroupChat(members, termination_condition=external, max_turns=2), external
+
+    async def both(team, external):
+        async for item in team.run_stream(task="Go"):
+            if isinstance(item, ToolCallRequestEvent):
+                external.set()
+        return [message.to_text() for message in (await team.run()).messages]
+
+    leave_waiting(new()[0], log, "Go")
+    said = approve_and_go_on(new()[0], log)
+    team, external = new()
+    with lamport.replay(team, log=log):
+        assert finish(both(team, external)) == said

@@ -84,6 +84,35 @@ def test_it_is_a_healthy_chat(model, log, kind, second_id, stream):
     assert ("***" in bare[2], lamport.check(log).findings, calls_shown(log)) == (True, [], 4)
 
 
+def in_place(item):
+    if isinstance(item, ToolCallExecutionEvent):
+        item.content = masked(item).content
+    return [item]
+
+
+def reshaped(parts):
+    def shown(item):
+        if not isinstance(item, (ToolCallRequestEvent, ToolCallExecutionEvent)):
+            return [item]
+        return [type(item)(source=item.source, content=part) for part in parts(item.content)]
+
+    return shown
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [in_place, reshaped(lambda whole: [[one] for one in whole]), reshaped(lambda whole: [[]])],
+    ids=["in place", "split", "emptied"],
+)
+def test_so_is_one_that_changes_them_otherwise(model, log, shown):
+    model.script(*[calls("c1", "c2"), "Done"] * 2)
+    bare = finish(said_by(Subclass(shown)))
+    for opened in (lamport.attach, lamport.replay):
+        with opened(agent := Subclass(shown), log=log):
+            assert finish(said_by(agent)) == bare
+    assert (lamport.check(log).findings, calls_shown(log)) == ([], 4)
+
+
 def test_a_stop_in_the_tool_gives_the_masked_result(model, log):
     def add(a: int, b: int) -> str:
         """Adds."""

@@ -187,6 +187,13 @@ def test_going_on_during_a_stop_loses_neither_the_task_nor_its_answers(model, lo
     if restarts:
         refunds, said = talk(log, None)
     assert (refunds, "refunded 50" in said, len(model.bodies)) == ([50], True, 2)
+    with lamport.replay(*(desk := new()).everyone, log=log) as run:
+        with suppress(IndexError):
+            finish(desk.say("Delegate 40 50"))
+        with suppress(IndexError), pytest.warns(RuntimeWarning, match="stop"):
+            finish(desk.go_on())
+        run.clear_stop()
+        assert finish(desk.go_on()) == said
 
 
 def test_a_budget_counts_the_messages_of_a_step_that_begins_anew_once(log):
@@ -204,12 +211,20 @@ def test_a_budget_counts_the_messages_of_a_step_that_begins_anew_once(log):
 
 def test_a_call_gets_no_result_that_only_redact_has_made_its_own(model, log):
     def request(text):
-        options = {"redact": lambda text: re.sub(r"\b[45]0\b", "0", text), "allow_redacted": True}
+        options = {"redact": lambda text: re.sub(r"(?<= )[45]000\b", "0", text), "allow_redacted": True}
         with lamport.attach(*(shop := Shop()).everyone, log=log, resume=True, **options):
             return shop.refunds, finish(shop.say(text))
 
-    request("Refund 40")
+    request("Refund 4000")
     cut_after_the_last_refund(log)
     with pytest.warns(RuntimeWarning, match="redact has hidden"):
-        refunds, said = request("Refund 50")
-    assert (refunds, "this call was not run" in said, request("Refund 50")[0]) == ([], True, [50])
+        refunds, said = request("Refund 5000")
+    assert (refunds, "Skipped as a repeat" in said, request("Refund 5000")[0]) == ([], True, [5000])
+
+
+def test_a_budget_counts_those_of_a_step_that_a_new_task_has_dropped(log):
+    leave_the_second_waiting(log)
+    talk(log, "Hello")
+    limits = lamport.Limits(messages=messages_in(records(log)), scope="log")
+    with lamport.attach(*new().everyone, log=log, resume=True, limits=limits) as run:
+        assert run.stopped.limit == "messages"

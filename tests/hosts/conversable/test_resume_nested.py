@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+import warnings
 from contextlib import nullcontext, suppress
 
 import pytest
@@ -164,12 +165,16 @@ def test_guarded_code_does_not_run_twice_either(model, log, tmp_path, is_interru
 
 
 def test_one_that_keeps_a_history_which_ends_in_a_call_gets_a_warning(log):
-    def request():
-        with lamport.attach(*(office := Office(clear_history=False)).everyone, log=log, resume=True):
+    def request(log=log, **options):
+        office = Office(clear_history=False)
+        with lamport.attach(*office.everyone, log=log, resume=True, **options):
             office.say("Refund 40")
 
     request()
     cut_after(log, "tool")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*ends in a tool call")
+        request(shutil.copy(log, "copy"), repair=True)
     with pytest.warns(RuntimeWarning, match="ends in a tool call"), suppress(Exception):
         request()
 
