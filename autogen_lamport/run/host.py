@@ -215,10 +215,6 @@ class Host:
     def is_in_force(self) -> bool:
         """As `is_open`, but raises if the run is closed and its chats must not go on without it."""
         if self.journal.closed and self.recorder.is_outlived:
-            if self.recorder.outcomes.is_live and self.recorder.stop_signal.current:
-                raise LamportError(
-                    "this chat's run was stopped and closed: let the chat end before its run does"
-                )
             if self.recorder.outcomes.is_live:
                 raise LamportError(
                     "this chat's run has been closed, so its calls would go unguarded: stop it first"

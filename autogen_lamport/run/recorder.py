@@ -71,7 +71,6 @@ class Recorder:
         self.renew_wrappers: Callable[[], None] = lambda: None  # those that another library took away
         self.on_close: dict[str, Callable[[], None]] = {}  # such as of memories, by their stores
         self.policies: list[Policy] = []
-        self.open_chats: set[object] = set()  # their IDs
         self.after_last_chat: Callable[[], None] | None = None
         self._held_chats: set[object] = set()  # those under way
         sink, reopened = self._open_sink()
@@ -210,26 +209,23 @@ class Recorder:
             let_go()
 
     def hold(self) -> Callable[[], None]:
+        def let_go() -> None:
+            with self.journal.lock:
+                self._held_chats.discard(chat)
+                if self.after_last_chat and not self._held_chats:
+                    self.after_last_chat()
+
         chat = object()
         if self.holds_chats:
             self._held_chats.add(chat)
-        return partial(self.let_go, chat)
-
-    def let_go(self, chat: object) -> None:
-        with self.journal.lock:
-            self._held_chats.discard(chat)
-            self.open_chats.discard(chat)
-            if self.after_last_chat and not self.is_outlived:
-                release, self.after_last_chat = self.after_last_chat, None
-                release()
+        return let_go
 
     @property
     def is_outlived(self) -> bool:
-        """Whether this is a closed replay, or a guarded or stopped run, one of whose chats still goes on."""
-        if not self.journal.closed:
+        """Whether this is a closed replay or guarded run, one of whose chats still goes on."""
+        if not (self.journal.closed and self._held_chats):
             return False
-        is_guarded = bool(self.options.approve) or not self.outcomes.is_live
-        return bool((is_guarded and self._held_chats) or (self.stop_signal.current and self.open_chats))
+        return bool(self.options.approve) or not self.outcomes.is_live
 
 
 def _setting(options: Options, host: HostInfo | None, masks: Masks) -> Record:

@@ -145,7 +145,6 @@ class Scope(DirectMessages, PublishedMessages, Asking):
             record = journal.draft("chat_start", chat_id=chat_id, sender=names[0], recipient=names[1])
             if not journal.closed:
                 journal.append(record | {"parent": self.chat_id} if self.chat_id else record)
-                recorder.open_chats.add(chat_id)
             chat = Chat(chat_id, sender, recipient, names[1], nested, self.stop is not None)
             return self._derived(chat, self.within)
 
@@ -169,7 +168,6 @@ class Scope(DirectMessages, PublishedMessages, Asking):
     def _end(self, chat: Chat, fields: Record, body: Message | None) -> None:
         chat.is_over = True
         with self.inner(), self.journal as journal, journal.lock:
-            self.recorder.let_go(chat.id)
             if journal.usable and not chat.has_ended:
                 chat.has_ended = True
                 self.host.settle_chat(chat)

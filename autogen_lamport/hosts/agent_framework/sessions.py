@@ -14,6 +14,7 @@ from .payloads import is_a_conversation, is_only_text, to_state
 from .stored_values import Reader
 
 _MOST_SESSIONS = 16
+_MOST_IN_MID_TURN = 256  # some of which may have failed long ago
 
 
 def read_sessions(member: Member, reader: Reader) -> dict[str, Any]:
@@ -94,7 +95,9 @@ async def save_session(scope: Scope, member: Member, session: Any) -> None:
 def _keep(member: Member, key: str, session: Any) -> None:
     member.sessions.pop(key, None)
     member.sessions[key] = session
-    for oldest in list(member.sessions)[:-_MOST_SESSIONS]:
+    older = list(member.sessions)[:-_MOST_SESSIONS]
+    spared = set([one for one in older if one in member.unsaved][-_MOST_IN_MID_TURN:])
+    for oldest in (one for one in older if one not in spared):
         del member.sessions[oldest]
         member.lists.pop((oldest, "session"), None)
         member.tasks.pop(oldest, None)

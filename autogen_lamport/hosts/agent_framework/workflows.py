@@ -179,7 +179,9 @@ async def execute(
             scope.end_by_the_stop("delivery", member)
             if before is not None:
                 await undo_turn(executor, before)
-            put_back(workflow, turn, executor, source_executor_ids)
+            if scope.host.is_open:  # or no stop would keep the host from taking this turn again at once
+                put_back(workflow, turn, executor, source_executor_ids)
+                workflow.was_cut_off = True  # so that a close takes it out again
         finally:
             turn.is_over = True
             count_what_it_keeps(workflow, executor)

@@ -199,3 +199,29 @@ def test_a_stop_replays_beside_a_member_that_had_only_been_told_of_the_task(mode
 
     model_server.pause = 1
     assert finish(talk(lamport.attach)) == finish(talk(lamport.replay))
+
+
+@pytest.mark.parametrize("closes_after", [0, 0.05])
+def test_a_stopped_turn_is_not_taken_again_once_the_run_is_closed(model_server, log, closes_after):
+    async def slow(text: str, ctx: WorkflowContext[Never, str]) -> None:
+        await asyncio.sleep(0.3)
+
+    async def start(text: str, ctx: WorkflowContext[str]) -> None:
+        await ctx.send_message(text)
+
+    async def main():
+        first, writer = executor(start), expert("writer", client=new_client(model_server.base_url))
+        chat = (
+            WorkflowBuilder(start_executor=first).add_fan_out_edges(first, [writer, executor(slow)]).build()
+        )
+        with lamport.attach(chat, log=log) as run:
+            running = asyncio.ensure_future(chat.run("Plan"))
+            await until(lambda: model_server.bodies)
+            run.stop(cancel=True)
+            if closes_after:
+                await asyncio.sleep(closes_after)
+        await running
+
+    model_server.pause = 0.5
+    finish(main())
+    assert len(model_server.bodies) == 1

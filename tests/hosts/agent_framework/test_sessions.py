@@ -547,3 +547,19 @@ def test_half_a_turn_is_not_saved_with_another_sessions_whole_one(model, log, re
     with lamport.attach((desk := new()).agent, log=log, resume=True, approver=lambda call: True):
         assert finish(desk.say("ann")) == "Saw first refunded ann"
     assert said_by_users(model.requests[-1]) == ["Hello", "Refund ann"]
+
+
+def test_one_in_mid_turn_is_kept_however_many_others_come(model, log):
+    async def main(desk):
+        async with lamport.attach(desk.agent, log=log, approve="refund") as run:
+            await desk.say("ann", "Hello")
+            anns = asyncio.ensure_future(desk.say("ann", "Refund ann"))
+            await pending(run)
+            for number in range(20):
+                await desk.agent.run("Hello", session=AgentSession(session_id=str(number)))
+        await asyncio.gather(anns, return_exceptions=True)
+
+    finish(main(Desk()))
+    with lamport.attach((desk := Desk()).agent, log=log, resume=True, approver=lambda call: True):
+        finish(desk.say("ann"))
+    assert said_by_users(model.requests[-1]) == ["Hello", "Refund ann"]

@@ -16,7 +16,6 @@ from support.messages import calls
 from support.refunds import finish, until
 
 import autogen_lamport as lamport
-from autogen_lamport.run import nearby
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -248,27 +247,3 @@ def test_the_arguments_of_a_call_that_is_cut_count_towards_the_estimate(model_se
     )
     stopped(log, desk, lambda: model_server.chunks_sent >= 4)
     assert lamport.read(log).usage.tokens > 2000
-
-
-@pytest.mark.parametrize("cancel", [False, True])
-def test_a_chat_does_not_go_on_once_its_stopped_run_is_closed(model, log, cancel):
-    begun = []
-
-    async def add(a: int, b: int) -> str:
-        """Adds."""
-        begun.append(True)
-        await asyncio.sleep(0.05)
-        return "3"
-
-    async def main():
-        with lamport.attach(*(desk := Helpdesk(add)).everyone, log=log) as run:
-            chat = asyncio.ensure_future(desk.say("Add"))
-            await until(lambda: begun)
-            run.stop(cancel=cancel)
-        with pytest.raises(Exception, match="stopped and closed"):
-            await chat
-        assert (len(model.bodies), begun, nearby.OUTLIVED) == (1, [True], set())
-        assert await Helpdesk(add).say("Hello") == "Done"
-
-    model.script(calls("c1"), "Done")
-    finish(main())
