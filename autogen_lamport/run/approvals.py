@@ -12,6 +12,7 @@ from typing import Any
 
 from ..protocol.errors import LamportError
 from ..protocol.messages import canonical_arguments, parsed_arguments
+from ..protocol.records.approvals import CODE
 from ..protocol.records.base import Record
 from ..protocol.rules.approvals import Request, matches
 from ..protocol.rules.sessions import fits
@@ -78,6 +79,8 @@ class Approvals:
     def shown(self, key: str) -> PendingApproval:
         record = self.open[key].record
         arguments = parsed_arguments(copy.deepcopy(self._arguments(key)))
+        if record["tool"] == CODE and isinstance(arguments, list):  # a log has each pair as a list
+            arguments = [tuple(one) if isinstance(one, list) else one for one in arguments]
         return PendingApproval(key, record["tool"], arguments, record["agent"])
 
     def _arguments(self, key: str) -> Any:

@@ -115,4 +115,6 @@ class CallLog:
         for usage in call.usage:
             self._stop_signal.spent(usage["total_tokens"], usage["cost"])
         if call.kind == "tool":
-            self._stop_signal.tool_ran(start, call.arguments, outcome.body)
+            # The text of a result may lack its pictures.
+            result = outcome.effects.get("result", outcome.body.get("content"))
+            self._stop_signal.tool_ran(start, call.arguments, result)

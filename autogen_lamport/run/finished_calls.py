@@ -111,10 +111,7 @@ def _take_delegated(call: Any) -> Outcome | None:
 def take_earlier(call: Any, question: Callable[[], Any]) -> Answer | None:
     scope, whose = call.scope, (call.seat.name, call.scope.session)
     resumption = scope.recorder.resumption
-    if (
-        not (resumption and resumption.answers.of.get(whose) and call.seat.host.begins_steps_anew)
-        or scope.ask
-    ):
+    if not (resumption and resumption.answers.of.get(whose) and scope.begins_steps_anew) or scope.ask:
         return None
     with scope.journal.lock:
         answer: Answer | None = resumption.answers.take(whose, question())

@@ -136,6 +136,11 @@ class Place:
         return is_served or bool(self.parent and self.parent.is_in_served_call)
 
     @property
+    def begins_steps_anew(self) -> bool:
+        """Whether its host does after a resume, or that of a chat around it."""
+        return bool(self.host.begins_steps_anew or (self.parent and self.parent.begins_steps_anew))
+
+    @property
     def is_outermost(self) -> bool:
         return not (self.chat or self.turn or self.call)
 

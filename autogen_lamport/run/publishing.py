@@ -104,7 +104,7 @@ class PublishingHost(Host, ABC):
             self.sends |= resumption.published
             self.recall((send, resumption.bodies.message(send)) for send in resumption.published.values())
         with self.journal as journal, journal.lock:  # no history holds the calls of a turn that crashed
-            for between in list(journal.rules.tool_calls.unanswered(None)):
+            for between in list(journal.rules.tool_calls.open):
                 for name in between - {None} if None in between else ():
                     self.recorder.guard.reconcile(None, str(name), Evidence(()), gate=True)
 

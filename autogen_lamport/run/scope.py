@@ -130,7 +130,7 @@ class Scope(DirectMessages, PublishedMessages, Asking):
         self, names: tuple[str, str], sender: Any, recipient: Any, task: Iterable[object]
     ) -> Scope:
         """`task` gives the content of each message that it begins with, and only a replay reads it."""
-        recorder, nested = self.recorder, bool(self.chat or self.turn)
+        recorder, nested = self.recorder, bool(self.chat_id or self.turn)
         if self.call:
             self.call.can_be_cut = False
         if recorder.resumption and not nested:

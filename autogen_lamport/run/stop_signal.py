@@ -181,9 +181,9 @@ class StopSignal:
         if self._meter:
             self._reached(self._meter.usage(tokens, cost))
 
-    def tool_ran(self, start: Record, arguments: Any, result: Message) -> None:
+    def tool_ran(self, start: Record, arguments: Any, result: Any) -> None:
         if self._meter:
-            self._reached(self._meter.tool(start, parsed_arguments(arguments), result.get("content")))
+            self._reached(self._meter.tool(start, parsed_arguments(arguments), result))
 
     def chat_ended(self, chat_id: str) -> None:
         if self._meter:

@@ -23,6 +23,7 @@ from support.drivers import agentchat
 from support.drivers.agent_framework import Helpdesk, ask, bot, expert, in_a_row, last_said
 from support.logs import assert_clean, events
 from support.messages import calls
+from support.refunds import cut_after, finish
 from support.teams import Custom
 
 import autogen_lamport as lamport
@@ -300,3 +301,42 @@ def test_a_run_of_agentchat_alone_leaves_a_workflow_alone_and_replays(log):
         with opened(agent := Custom("own", answer), log=log):
             assert asyncio.run(agent.run(task="Go")).messages[-1].content == "HELLO"
     assert "shout" not in log.read_text()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_agentchat_agent_in_an_executor_gets_its_answers_after_a_crash_in_its_call(model, log):
+    def request(*task):
+        def pay(amount: int) -> str:
+            """Pays."""
+            paid.append(amount)
+            return "paid"
+
+        async def ask(text: str, ctx: WorkflowContext[Never, str]) -> None:
+            await ctx.yield_output(await inner.say(text))
+
+        inner = agentchat.Helpdesk(pay, name="inner", alone=True)
+        workflow = WorkflowBuilder(start_executor=executor(ask), name="office").build()
+        with lamport.attach(
+            workflow, inner.bot, log=log, resume=True, approve="pay", approver=lambda _: True
+        ):
+            return finish(workflow.run(*task)).get_outputs()
+
+    def answer(asked):
+        last, number = asked["messages"][-1], len(model.bodies)
+        return last["content"] if last["role"] == "tool" else calls(f"c{number}", tool="pay", amount=number)
+
+    paid, model.answer = [], answer
+    request("Pay")
+    cut_after(log, "tool")
+    with pytest.warns(RuntimeWarning, match="pay was interrupted"):
+        assert ("interrupted by a crash" in request()[0], paid) == (True, [1])
+
+
+def test_a_tool_that_gives_another_picture_each_time_repeats_nothing(model):
+    def shoot() -> list:
+        """Takes a screenshot."""
+        return [Content.from_text("The screen"), Content.from_data(bytes([len(model.bodies)]), "image/png")]
+
+    model.script(*(calls(f"c{number}", tool="shoot") for number in range(3)), "Done")
+    with lamport.attach(agent := expert("bot", shoot), limits=lamport.Limits(tool_repeats=2)):
+        assert finish(agent.run("Look")).text == "Done"

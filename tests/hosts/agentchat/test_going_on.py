@@ -359,3 +359,18 @@ def test_one_that_was_set_in_a_process_that_ended_is_gone_in_a_replay_too(log, d
     team, external = new()
     with lamport.replay(team, log=log):
         assert finish(both(team, external)) == said
+
+
+@pytest.mark.filterwarnings("ignore:ask was interrupted")
+def test_a_call_that_a_close_left_open_does_not_make_its_own_id_ambiguous(log, done):
+    def new():
+        async def ask(text: str) -> str:
+            """Asks."""
+            return (await inner.run(task=text)).messages[-1].to_text()
+
+        inner = clerk("refund", done)
+        return AssistantAgent("desk", new_client(), tools=[ask])
+
+    leave_waiting(new(), log, "Go")
+    approve_and_go_on(new(), log)
+    assert "ambiguous-tool-call-id" not in [found.code for found in lamport.check(log).findings]

@@ -518,3 +518,15 @@ def test_a_late_denial_does_not_say_that_nothing_ran(log):
     with lamport.attach(*(shop := Shop()).everyone, log=log, approve="refund") as run:
         finish(main())
     assert shop.refunds == [40]
+
+
+@runs_code
+def test_code_that_waits_has_the_same_arguments_after_a_resume(log):
+    seen = []
+    with lamport.attach(
+        (coder := Coder()).agent, log=log, approve="code", approver=lambda call: bool(seen.append(call))
+    ):
+        finish(coder.run("```python\nprint(1)\n```"))
+    cut_after(log, "approval_request")
+    with lamport.attach(Coder().agent, log=log, resume=True) as run:
+        assert run.pending_approvals == seen
