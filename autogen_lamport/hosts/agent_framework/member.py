@@ -40,7 +40,7 @@ class Member(PublishingSeat):
         self.sessions: dict[str, Any] = {}  # a lone agent's
         self.tasks: dict[str, list[Any]] = {}  # by session: one under way that is more than a user's texts
         self.unsaved: set[str] = set()  # those of them whose last run has not ended well
-        self.last_read: dict[str, Any] = {}  # the dump of each, or None, which stays in the log until then
+        self.last_read: dict[str, Any] = {}  # the dump that the log holds of each, or None
         self.executors: dict[str, Any] = {}  # a workflow's, by their names in the log
         self.nested: dict[str, Member] = {}  # the workflows that are saved with it
         self.lists: dict[Owner, dict[str, StateDumps]] = {}  # the conversations in its state

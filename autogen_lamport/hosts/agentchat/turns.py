@@ -182,7 +182,8 @@ class _AgentsTurn(Turn):
             if own:
                 self._tools_running = isinstance(message, ToolCallRequestEvent)
                 self._has_results = not self._tools_running
-                if is_answer or not (isinstance(self.agent, AssistantAgent) and _is_the_hosts(method)):
+                runs_the_tools = isinstance(self.agent, AssistantAgent) and _is_the_hosts(method)
+                if is_answer or not runs_the_tools:  # whose events are new, even with an inner agent's IDs
                     original = self.tool_events.replaced_by(message, shown_by)
             elif self._tools_running and not is_answer:
                 continue  # what a tool streams is the tool's, and a replay does not run it
