@@ -33,6 +33,10 @@ class LoggedCall:
     def count_unfinished(self) -> None:
         """Adds the usage of one that was left in the middle."""
 
+    def shown_to_the_model(self, outcome: Outcome) -> Any:
+        """Of a tool's result, for telling whether it repeats another."""
+        return outcome.body.get("content")
+
     def streamed_so_far(self) -> Record:
         """As effects."""
         return {}
@@ -115,6 +119,4 @@ class CallLog:
         for usage in call.usage:
             self._stop_signal.spent(usage["total_tokens"], usage["cost"])
         if call.kind == "tool":
-            # The text of a result may lack its pictures.
-            result = outcome.effects.get("result", outcome.body.get("content"))
-            self._stop_signal.tool_ran(start, call.arguments, result)
+            self._stop_signal.tool_ran(start, call.arguments, call.shown_to_the_model(outcome))

@@ -57,6 +57,7 @@ class EarlierAnswers:
         self._guarded: list[_Step] = []
         self._made_anew: list[_Step] = []
         self.of: dict[Whose, list[Answer]] = {}
+        self._owners: dict[Whose, str] = {}  # of the steps that those are from
         self.lost_sends: set[int] = set()  # which a step that begins anew makes again
 
     def add(self, record: Record, session: Session | None) -> None:
@@ -133,6 +134,7 @@ class EarlierAnswers:
                 question = self._question_of(call, bodies)
                 outcome = outcome_of(result | {"remembered": True}, bodies)
                 known = self.of.setdefault((call["agent"], step.session), [])
+                self._owners[call["agent"], step.session] = step.owner
                 is_a_repeat = "remembered" in result and any(one.question == question for one in known)
                 if not (is_a_repeat or holds_erased([outcome.body, outcome.effects])):
                     known.append(Answer(question, outcome, call["seq"]))
@@ -153,5 +155,6 @@ class EarlierAnswers:
     def forget(self, owner: str, session: Session | None) -> None:
         """At a new task, or once a whole chat has gone by."""
         for agent, its in list(self.of):
-            if its == session and is_within(agent, owner):
+            was_run_by_it = self._owners[agent, its] == owner
+            if (its == session and is_within(agent, owner)) or (was_run_by_it and session in (its, None)):
                 del self.of[agent, its]

@@ -32,6 +32,7 @@ class Chat:
     recipient_name: str
     nested: bool
     began_stopped: bool
+    nested_in_its_host: bool  # or whoever began it is the program, even within a chat of another host
     session: Session | None = None
     sends_of_sender: int = 0
     cause: str | None = None

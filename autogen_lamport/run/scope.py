@@ -116,7 +116,7 @@ class Scope(DirectMessages, PublishedMessages, Asking):
 
     def take_closing_reply(self) -> str | None:
         """The `stop_reply`, once for each stop, and only in a chat of its own that the stop has ended."""
-        if self.chat and (self.chat.nested or self.chat.began_stopped):
+        if self.chat and (self.chat.nested_in_its_host or self.chat.began_stopped):
             return None
         with self.journal as journal, journal.lock:
             return self.recorder.stop_signal.take_closing_reply()
@@ -145,7 +145,8 @@ class Scope(DirectMessages, PublishedMessages, Asking):
             record = journal.draft("chat_start", chat_id=chat_id, sender=names[0], recipient=names[1])
             if not journal.closed:
                 journal.append(record | {"parent": self.chat_id} if self.chat_id else record)
-            chat = Chat(chat_id, sender, recipient, names[1], nested, self.stop is not None)
+            is_stopped, in_its_host = self.stop is not None, bool(self.chat or self.turn)
+            chat = Chat(chat_id, sender, recipient, names[1], nested, is_stopped, in_its_host)
             return self._derived(chat, self.within)
 
     def end_chat(self, cause: str, summary: Any = None, **fields: Any) -> None:

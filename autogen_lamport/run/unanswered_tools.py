@@ -298,12 +298,12 @@ class UnansweredTools:
         return as_text(start.outcome.body.get("content")) if start.outcome else _INTERRUPTED
 
     def forget_finished_of(self, owner: str, session: Session | None) -> None:
-        """Those in chats that are over, of this agent or team and all within it."""
+        """Those in chats that are over, of this agent or team, all within it, and all that it has run."""
         for start in list(self._unanswered.values()):
-            is_its = (
-                is_within(start.call.agent, owner) and fits(start.session, session) and not start.question
-            )
-            if start.is_answered and is_its and start.open_chat is None:
+            was_run_by_it = start.recipient == owner
+            is_its = (was_run_by_it or is_within(start.call.agent, owner)) and fits(start.session, session)
+            is_its |= was_run_by_it and session is None  # an inner agent may have a session of its own
+            if start.is_answered and is_its and not start.question and start.open_chat is None:
                 self.forget(start.call)
 
     def forget_left_over_of_nested_chats(self, recipient: str) -> None:

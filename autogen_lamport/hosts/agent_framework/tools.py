@@ -42,6 +42,7 @@ def _as_a_number(part: Any, path: object) -> Any:
 class ToolRun(ToolCall):
     raises_its_own_errors = True
     asks: Sequence[Any] = ()
+    _pictures: Sequence[Any] = ()  # and other files, which the text of a result leaves out
 
     def __init__(self, seat: Seat, context: Any) -> None:
         tool = context.function
@@ -56,7 +57,12 @@ class ToolRun(ToolCall):
         """An agent's run is a chat of its own, so a replay runs it, and serves the calls within."""
         return super().request() | ({"transparent": True} if self.runs_an_agent else {})
 
+    def shown_to_the_model(self, outcome: Outcome) -> Any:
+        uris = self._pictures or [one.get("uri") for one in outcome.effects.get("result", ())]
+        return outcome.body.get("content"), list(filter(None, uris))
+
     def dump(self, value: Any) -> Outcome:
+        self._pictures = [getattr(one, "uri", None) for one in value] if isinstance(value, list) else ()
         return Outcome({"content": Content.from_function_result("", result=value).result}, {})
 
     def effects(self, value: Any) -> Message:

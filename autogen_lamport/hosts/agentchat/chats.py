@@ -120,7 +120,8 @@ class _RecordedRun:
             except Halted:  # MagenticOne plans before it asks anybody
                 result = TaskResult(messages=seen or list(self._task))
             except asyncio.CancelledError as error:  # a token would not end the wait
-                if not (self._is_team or self._chat.nested or self._options.get("cancellation_token")):
+                is_a_part = self._is_team or self._chat.nested_in_its_host
+                if not (is_a_part or self._options.get("cancellation_token")):
                     with scope.inner():
                         await scope.pace_cancellation(member, error)
                 raise
@@ -173,7 +174,7 @@ class _RecordedRun:
             stamps.receive(self._scope, member, self._task)
 
     def _is_shown(self, message: Any) -> bool:
-        return self._chat.nested or getattr(message, "id", None) not in self._host.placeholders
+        return self._chat.nested_in_its_host or getattr(message, "id", None) not in self._host.placeholders
 
     async def _end(self, result: Any) -> list[Any]:
         """Mends the result in place, and gives the closing reply, if there is one."""
@@ -190,7 +191,7 @@ class _RecordedRun:
         if stop := chat.stopped_by:
             result.messages = list(filter(self._is_shown, result.messages))
             result.stop_reason = _stop_reason(stop)
-            if chat.nested and not result.messages:  # the team around it needs one
+            if chat.nested_in_its_host and not result.messages:  # the team around it needs one
                 result.messages = [stamps.placeholder(host, member.agent.name)]
             if (text := scope.take_closing_reply()) is not None:
                 closing = [TextMessage(content=text, source=member.agent.name)]

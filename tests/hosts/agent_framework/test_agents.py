@@ -1,6 +1,7 @@
 """Lone agents, what cannot be attached, and runs that hold AutoGen's agents too."""
 
 import asyncio
+import warnings
 from typing import Never
 
 import pytest
@@ -303,12 +304,23 @@ def test_a_run_of_agentchat_alone_leaves_a_workflow_alone_and_replays(log):
     assert "shout" not in log.read_text()
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_an_agentchat_agent_in_an_executor_gets_its_answers_after_a_crash_in_its_call(model, log):
-    def request(*task):
+class Office:
+    """A workflow whose executor runs an AgentChat agent, which pays the amount in its task."""
+
+    def __init__(self, model, log):
+        def answer(asked):
+            last, number = asked["messages"][-1], len(model.bodies)
+            if last["role"] == "tool" or not last["content"].startswith("Pay"):
+                return last["content"]
+            return calls(f"c{number}", tool="pay", amount=int(last["content"][3:] or number))
+
+        self.paid, self.log, self.during, model.answer = [], log, lambda run: None, answer
+
+    def request(self, *task, **options):
         def pay(amount: int) -> str:
             """Pays."""
-            paid.append(amount)
+            self.paid.append(amount)
+            self.during(run)
             return "paid"
 
         async def ask(text: str, ctx: WorkflowContext[Never, str]) -> None:
@@ -316,27 +328,41 @@ def test_an_agentchat_agent_in_an_executor_gets_its_answers_after_a_crash_in_its
 
         inner = agentchat.Helpdesk(pay, name="inner", alone=True)
         workflow = WorkflowBuilder(start_executor=executor(ask), name="office").build()
-        with lamport.attach(
-            workflow, inner.bot, log=log, resume=True, approve="pay", approver=lambda _: True
-        ):
+        options |= {"log": self.log, "resume": True, "approve": "pay", "approver": lambda call: True}
+        with lamport.attach(workflow, inner.bot, **options) as run, warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)
             return finish(workflow.run(*task)).get_outputs()
 
-    def answer(asked):
-        last, number = asked["messages"][-1], len(model.bodies)
-        return last["content"] if last["role"] == "tool" else calls(f"c{number}", tool="pay", amount=number)
 
-    paid, model.answer = [], answer
-    request("Pay")
+def test_an_agentchat_agent_in_an_executor_gets_its_answers_after_a_crash_in_its_call(model, log):
+    (office := Office(model, log)).request("Pay")
     cut_after(log, "tool")
     with pytest.warns(RuntimeWarning, match="pay was interrupted"):
-        assert ("interrupted by a crash" in request()[0], paid) == (True, [1])
+        assert ("interrupted by a crash" in office.request()[0], office.paid) == (True, [1])
 
 
-def test_a_tool_that_gives_another_picture_each_time_repeats_nothing(model):
+def test_its_result_lapses_once_the_workflow_has_had_another_task(model, log):
+    (office := Office(model, log)).request("Pay 40")
+    cut_after(log, "result", 2)
+    office.request("Hello")
+    office.request("Pay 40")
+    assert office.paid == [40, 40]
+
+
+def test_the_executor_gets_the_closing_reply_of_a_stop(model, log):
+    (office := Office(model, log)).during = lambda run: run.stop()
+    assert office.request("Pay 40", stop_reply="Bye") == ["Bye"]
+
+
+@pytest.mark.parametrize("redact", [None, str.strip])
+@pytest.mark.parametrize("changes", ["picture", "metadata"])
+def test_a_result_repeats_unless_the_model_sees_a_difference(model, changes, redact):
     def shoot() -> list:
         """Takes a screenshot."""
-        return [Content.from_text("The screen"), Content.from_data(bytes([len(model.bodies)]), "image/png")]
+        number = len(model.bodies)
+        picture = Content.from_data(bytes([number * (changes == "picture")]), "image/png")
+        return [Content.from_text("The screen", additional_properties={"_meta": number}), picture]
 
     model.script(*(calls(f"c{number}", tool="shoot") for number in range(3)), "Done")
-    with lamport.attach(agent := expert("bot", shoot), limits=lamport.Limits(tool_repeats=2)):
-        assert finish(agent.run("Look")).text == "Done"
+    with lamport.attach(agent := expert("bot", shoot), limits=lamport.Limits(tool_repeats=2), redact=redact):
+        assert (finish(agent.run("Look")).text == "Done") == (changes == "picture")
