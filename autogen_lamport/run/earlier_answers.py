@@ -31,6 +31,7 @@ class Answer(NamedTuple):
     question: Any  # a request's messages as the log refers to them, or a tool's name and arguments
     outcome: Outcome
     seq: int  # of its call
+    owner: str  # of its step
 
 
 @dataclass(slots=True, eq=False)
@@ -57,7 +58,6 @@ class EarlierAnswers:
         self._guarded: list[_Step] = []
         self._made_anew: list[_Step] = []
         self.of: dict[Whose, list[Answer]] = {}
-        self._owners: dict[Whose, str] = {}  # of the steps that those are from
         self.lost_sends: set[int] = set()  # which a step that begins anew makes again
 
     def add(self, record: Record, session: Session | None) -> None:
@@ -134,10 +134,9 @@ class EarlierAnswers:
                 question = self._question_of(call, bodies)
                 outcome = outcome_of(result | {"remembered": True}, bodies)
                 known = self.of.setdefault((call["agent"], step.session), [])
-                self._owners[call["agent"], step.session] = step.owner
                 is_a_repeat = "remembered" in result and any(one.question == question for one in known)
                 if not (is_a_repeat or holds_erased([outcome.body, outcome.effects])):
-                    known.append(Answer(question, outcome, call["seq"]))
+                    known.append(Answer(question, outcome, call["seq"], step.owner))
         del self._requests, self._in_chats, self._latest, self._guarded, self._made_anew
 
     def _question_of(self, call: Record, bodies: BodyReader) -> Any:
@@ -154,7 +153,8 @@ class EarlierAnswers:
 
     def forget(self, owner: str, session: Session | None) -> None:
         """At a new task, or once a whole chat has gone by."""
-        for agent, its in list(self.of):
-            was_run_by_it = self._owners[agent, its] == owner
-            if (its == session and is_within(agent, owner)) or (was_run_by_it and session in (its, None)):
-                del self.of[agent, its]
+        for (agent, its), known in self.of.items():
+            if its == session and is_within(agent, owner):
+                known.clear()
+            elif session in (its, None):
+                known[:] = [one for one in known if one.owner != owner]

@@ -30,7 +30,7 @@ class Chat:
     sender: Any
     recipient: Any
     recipient_name: str
-    nested: bool
+    nested: bool  # in another host's chat only if a resume begins that one's step anew
     began_stopped: bool
     nested_in_its_host: bool  # or whoever began it is the program, even within a chat of another host
     session: Session | None = None

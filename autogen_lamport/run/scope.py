@@ -130,7 +130,8 @@ class Scope(DirectMessages, PublishedMessages, Asking):
         self, names: tuple[str, str], sender: Any, recipient: Any, task: Iterable[object]
     ) -> Scope:
         """`task` gives the content of each message that it begins with, and only a replay reads it."""
-        recorder, nested = self.recorder, bool(self.chat_id or self.turn)
+        recorder, in_its_host = self.recorder, bool(self.chat or self.turn)
+        nested = in_its_host or bool(self.chat_id and self.parent.begins_steps_anew)
         if self.call:
             self.call.can_be_cut = False
         if recorder.resumption and not nested:
@@ -145,8 +146,7 @@ class Scope(DirectMessages, PublishedMessages, Asking):
             record = journal.draft("chat_start", chat_id=chat_id, sender=names[0], recipient=names[1])
             if not journal.closed:
                 journal.append(record | {"parent": self.chat_id} if self.chat_id else record)
-            is_stopped, in_its_host = self.stop is not None, bool(self.chat or self.turn)
-            chat = Chat(chat_id, sender, recipient, names[1], nested, is_stopped, in_its_host)
+            chat = Chat(chat_id, sender, recipient, names[1], nested, self.stop is not None, in_its_host)
             return self._derived(chat, self.within)
 
     def end_chat(self, cause: str, summary: Any = None, **fields: Any) -> None:

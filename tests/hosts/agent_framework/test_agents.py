@@ -312,7 +312,7 @@ class Office:
             last, number = asked["messages"][-1], len(model.bodies)
             if last["role"] == "tool" or not last["content"].startswith("Pay"):
                 return last["content"]
-            return calls(f"c{number}", tool="pay", amount=int(last["content"][3:] or number))
+            return calls(f"c{number}", tool="pay", amount=int(last["content"][3:].strip() or number))
 
         self.paid, self.log, self.during, model.answer = [], log, lambda run: None, answer
 
@@ -347,6 +347,31 @@ def test_its_result_lapses_once_the_workflow_has_had_another_task(model, log):
     office.request("Hello")
     office.request("Pay 40")
     assert office.paid == [40, 40]
+
+
+def test_its_answers_outlast_the_chat_of_another_workflow_that_runs_it(model, log):
+    def request(*chats):
+        def pay(amount: int) -> str:
+            """Pays."""
+            office.paid.append(amount)
+            return "paid"
+
+        async def ask(text: str, ctx: WorkflowContext[Never, str]) -> None:
+            await ctx.yield_output((await inner.run(text)).text)
+
+        inner = expert("inner", pay)
+        workflows = {name: WorkflowBuilder(start_executor=executor(ask), name=name).build() for name in "ab"}
+        options = {"log": log, "resume": True, "approve": "pay", "approver": lambda call: True}
+        with lamport.attach(*workflows.values(), inner, **options):
+            for name, *task in chats:
+                finish(workflows[name].run(*task))
+
+    office = Office(model, log)
+    for name in "ab":
+        request((name, "Pay" + " " * (name == "b")))
+        cut_after(log, "result", -2)
+    request("b", "a")
+    assert office.paid == [1, 3]
 
 
 def test_the_executor_gets_the_closing_reply_of_a_stop(model, log):
