@@ -47,6 +47,10 @@ class _Step:
     has_a_task: bool = False
     last_request: int = 0  # for approval
 
+    @property
+    def finished(self) -> set[int]:
+        return {result["of"] for result in self.results}
+
 
 class EarlierAnswers:
     """Each is given once, and only to the very same question."""
@@ -121,12 +125,12 @@ class EarlierAnswers:
     def read(self, bodies: BodyReader, around: Callable[[int], Iterable[int]]) -> None:
         """Once the whole log has been added. `around` gives the calls that a turn is within."""
         for step in (*self._made_anew, *self._guarded):
-            finished = {result["of"] for result in step.results}
+            finished = step.finished
             self.lost_sends.update(
                 seq for seq, within in step.sends.items() if finished.isdisjoint([within, *around(within)])
             )
         for step in self._guarded:
-            finished = {result["of"] for result in step.results}
+            finished = step.finished
             for result in sorted(step.results, key=lambda result: result["of"]):
                 call = step.calls[result["of"]]
                 if not finished.isdisjoint(around(call.get("within", 0))):  # that is given whole

@@ -94,13 +94,13 @@ def take_finished(call: Any) -> Outcome | None:
     return _take_of_its_turn(call) or earlier
 
 
-def _arguments_of(call: Any) -> Any:
+def logged_arguments(call: Any) -> Any:
     return decode(encode(call.arguments, call.scope.journal.masks.cleaner()))
 
 
 def _take_delegated(call: Any) -> Outcome | None:
     """The answer of an agent that is a tool, whose own tools will then not be asked for."""
-    if call.kind != "tool" or not (answer := take_earlier(call, lambda: (call.tool, _arguments_of(call)))):
+    if call.kind != "tool" or not (answer := take_earlier(call, lambda: (call.tool, logged_arguments(call)))):
         return None
     resumption = call.scope.recorder.resumption
     with call.scope.journal.lock:
@@ -123,7 +123,7 @@ def _take_of_its_turn(call: Any) -> Outcome | None:
     finished = scope.ask.finished if scope.ask else scope.turn and not scope.call and scope.turn.finished
     if not finished:
         return None
-    identity = _identity(call.kind, call.seat.name, getattr(call, "tool", None), _arguments_of(call))
+    identity = _identity(call.kind, call.seat.name, getattr(call, "tool", None), logged_arguments(call))
     with call.scope.journal.lock:
         index = next((at for at, (known, _) in enumerate(finished) if known == identity), None)
         served: Outcome | None = None if index is None else finished.pop(index)[1]

@@ -30,7 +30,7 @@ class Chat:
     sender: Any
     recipient: Any
     recipient_name: str
-    nested: bool  # in another host's chat only if a resume begins that one's step anew
+    nested: bool
     began_stopped: bool
     nested_in_its_host: bool  # or whoever began it is the program, even within a chat of another host
     session: Session | None = None
@@ -140,6 +140,11 @@ class Place:
     def begins_steps_anew(self) -> bool:
         """Whether its host does after a resume, or that of a chat around it."""
         return bool(self.host.begins_steps_anew or (self.parent and self.parent.begins_steps_anew))
+
+    @property
+    def nests_chats(self) -> bool:
+        """Within another host's chat, only if a resume begins that one's step anew."""
+        return bool(self.chat or self.turn or (self.chat_id and self.parent.begins_steps_anew))
 
     @property
     def is_outermost(self) -> bool:

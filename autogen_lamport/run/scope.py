@@ -130,8 +130,7 @@ class Scope(DirectMessages, PublishedMessages, Asking):
         self, names: tuple[str, str], sender: Any, recipient: Any, task: Iterable[object]
     ) -> Scope:
         """`task` gives the content of each message that it begins with, and only a replay reads it."""
-        recorder, in_its_host = self.recorder, bool(self.chat or self.turn)
-        nested = in_its_host or bool(self.chat_id and self.parent.begins_steps_anew)
+        recorder, nested, in_its_host = self.recorder, self.nests_chats, bool(self.chat or self.turn)
         if self.call:
             self.call.can_be_cut = False
         if recorder.resumption and not nested:

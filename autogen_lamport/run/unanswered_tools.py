@@ -122,10 +122,8 @@ class UnansweredTools:
         elif kind == "send" and record.keys() >= {"restored", "body"} and "via" not in record:
             self.loaded(bodies.message(record))
         elif kind == "send" and self._unanswered and "body" in record and record.get("via") != "publish":
-            if (
-                record["peer"],
-                None,
-            ) not in book.histories:  # a group's messages lack it until it is passed on
+            is_for_a_manager = (record["peer"], None) in book.histories
+            if not is_for_a_manager:  # whose group lacks it until it is passed on
                 self._forget_nested(lambda start: start.outermost_chat == chat_id)  # their turn has answered
             self.sent(record["agent"], bodies.message(record), chat_id, question)
         elif kind == "reply" and chat_id:

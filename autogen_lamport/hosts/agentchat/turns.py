@@ -168,31 +168,40 @@ class _AgentsTurn(Turn):
     async def _log(self, item: Any, method: Any) -> None:
         if self.abandoned:
             raise self.abandoned
-        host, is_answer = self._host, isinstance(item, Response)
-        shown_by = self.record, getattr(method, "__func__", method), is_answer
+        is_answer = isinstance(item, Response)
         for message in [*(item.inner_messages or ()), item.chat_message] if is_answer else [item]:
-            own = isinstance(message, (ToolCallRequestEvent, ToolCallExecutionEvent))
-            if not stamps.is_message(message) or not host.is_open:
+            if not stamps.is_message(message) or not self._host.is_open:
                 continue
-            if not self._is_new(message):
-                if own:
-                    self.tool_events.pass_on(message, shown_by)
-                continue
-            original = None
-            if own:
-                self._tools_running = isinstance(message, ToolCallRequestEvent)
-                self._has_results = not self._tools_running
-                runs_the_tools = isinstance(self.agent, AssistantAgent) and _is_the_hosts(method)
-                if is_answer or not runs_the_tools:  # whose events are new, even with an inner agent's IDs
-                    original = self.tool_events.replaced_by(message, shown_by)
-            elif self._tools_running and not is_answer:
-                continue  # what a tool streams is the tool's, and a replay does not run it
-            with self._scope:
-                await self._scope.pace(self._member)
-                self._publish(message, is_answer and message is item.chat_message, own, original)
-            if own and original is None and (send := stamps.send_of(host, message)):
-                around = (one.tool_events for one in self._outer.turns() if isinstance(one, _AgentsTurn))
-                self.tool_events.add(message, send["message_id"], shown_by, around)
+            if isinstance(message, (ToolCallRequestEvent, ToolCallExecutionEvent)):
+                await self._log_tool_event(message, item, method)
+            # What a tool streams is the tool's, and a replay does not run it.
+            elif self._is_new(message) and (is_answer or not self._tools_running):
+                await self._publish(message, item)
+
+    async def _log_tool_event(self, event: Any, item: Any, method: Any) -> None:
+        is_answer = isinstance(item, Response)
+        shown_by = self.record, getattr(method, "__func__", method), is_answer
+        if not self._is_new(event):
+            self.tool_events.pass_on(event, shown_by)
+            return
+        self._tools_running = isinstance(event, ToolCallRequestEvent)
+        self._has_results = not self._tools_running
+        # The events of the method that runs the tools are new, even with an inner agent's IDs.
+        runs_the_tools = not is_answer and isinstance(self.agent, AssistantAgent) and _is_the_hosts(method)
+        original = None if runs_the_tools else self.tool_events.replaced_by(event, shown_by)
+        await self._publish(event, item, about_tools=True, original=original)
+        if original is None and (send := stamps.send_of(self._host, event)):
+            around = (one.tool_events for one in self._outer.turns() if isinstance(one, _AgentsTurn))
+            self.tool_events.add(event, send["message_id"], shown_by, around)
+
+    async def _publish(
+        self, message: Any, item: Any, about_tools: bool = False, original: str | None = None
+    ) -> None:
+        with self._scope:
+            await self._scope.pace(self._member)
+            self._send(
+                message, isinstance(item, Response) and message is item.chat_message, about_tools, original
+            )
 
     def _as_sent(self, item: Any) -> Any:
         own, sent = self._replaced
@@ -208,7 +217,7 @@ class _AgentsTurn(Turn):
             return bool(earlier.get("within") != self.record)
         return not stamps.is_known(self._host, message)
 
-    def _publish(self, message: Any, is_answer: bool, about_tools: bool, original: str | None) -> None:
+    def _send(self, message: Any, is_answer: bool, about_tools: bool, original: str | None) -> None:
         member = self._member
         fields: Record = {}
         # An agent may pass on the answer of one that it has just asked.

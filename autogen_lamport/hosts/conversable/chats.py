@@ -123,7 +123,7 @@ class _RecordedChat(ExitStack):
         self.enter_context(host.chatting(self._sender, self._recipient, bool(self._clears)))
         if not (self._clears or _is_about_tools(message)):
             self.outer.run(lambda: close_held_calls(self.outer, self._sender, self._recipient))
-        is_nested = bool(self.outer.chat_id or self.outer.turn)  # which is meant to begin anew if it clears
+        is_nested = self.outer.nests_chats  # which is meant to begin anew if it clears
         if not (is_nested and self._clears) and host.goes_on_from_the_log(*names):
             self._warn_if_spoilt(names, message, is_nested)
         self.scope = self.outer.begin_chat(names, self._sender, self._recipient, [opener])

@@ -11,9 +11,10 @@ from typing import Any
 
 from ...protocol.errors import LamportError
 from ...protocol.records.base import Record
-from ...protocol.values import decode, encode
+from ...protocol.values import encode
 from ..approvals import is_guarded, misspelling_of
 from ..approvers import ask_approver
+from ..finished_calls import logged_arguments
 from ..outcomes import Outcome
 from ..publishing import PublishingHost
 from ..resuming import Resumption
@@ -108,15 +109,12 @@ class GuardedCall(Call):
         if resumption is None:
             return None
         # Where the turn that crashed begins anew, the model gives the same call another ID.
-        any_id, stored = (
-            isinstance(self.seat.host, PublishingHost),
-            decode(encode(self.arguments, journal.masks.cleaner())),
-        )
+        any_id = isinstance(self.seat.host, PublishingHost)
         among = self.scope.ask.unfinished if self.scope.ask else None
         earlier = resumption.tools.find(
             self.seat.name,
             self.tool,
-            stored,
+            logged_arguments(self),
             self.call_id,
             any_id,
             self.scope.session,
