@@ -226,9 +226,24 @@ class PublishedMessages(Place):
     async def before_use(self, seat: PublishingSeat) -> None:
         """Gives the agent the state that the log holds, since `attach` could not await that."""
         if seat.keeps_own_state:
-            await self._state_of(seat).restore(seat)
+            state, resumption = self._state_of(seat), self.recorder.resumption
+            if resumption and self.host.saves_all_state:
+                with self.journal as journal, journal.lock:
+                    earlier = resumption.earlier_states.take(seat.name, self._runner_of_its_step())
+                if earlier is not None:
+                    state.go_back_to(earlier)
+            await state.restore(seat)
         if seat.holder is None:
             self.host.report_unmatched()
+
+    def _runner_of_its_step(self) -> str | None:
+        """None within a call, whose result may be given after a resume without running anybody."""
+        place, runner = self, None
+        while place and not place.call:
+            if place.chat:
+                runner = place.chat.recipient_name if place.host.begins_steps_anew else None
+            place = place.parent
+        return None if place else runner
 
     def before_reset(self, seat: PublishingSeat) -> None:
         """What the program resets or loads itself replaces what the log holds."""
@@ -240,6 +255,7 @@ class PublishedMessages(Place):
         if resumption := self.recorder.resumption:
             with self.journal as journal, journal.lock:
                 resumption.answers.forget(seat.name, self.session)
+                resumption.earlier_states.forget(seat.name)
                 self.forget_cut_off_task(seat)
 
     def forget_cut_off_task(self, seat: Seat) -> None:

@@ -22,6 +22,7 @@ from ..protocol.rules.traffic import MOST_STORED_REPLIES
 from ..protocol.shapes.agentchat import key_of
 from ..protocol.values import Clean, holds_erased
 from .earlier_answers import EarlierAnswers
+from .earlier_states import EarlierStates
 from .finished_calls import FinishedCalls
 from .last_requests import LastRequests
 from .limits import messages_in
@@ -67,6 +68,7 @@ class Resumption:
         self.finished_calls = FinishedCalls()
         self.waiting_turns = WaitingTurns()
         self.answers = EarlierAnswers()
+        self.earlier_states = EarlierStates()
         self._sessions = Sessions()
         self.sessions: set[Session] = set()
         self._recipients: dict[str, str] = {}  # of the open chats that are within nothing
@@ -108,6 +110,7 @@ class Resumption:
 
     def add(self, record: Record) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
+        self.earlier_states.add(record, self._states)
         changed = self._book.add(record)
         if kind == "chat_end":
             self._let_results_lapse(record)

@@ -125,7 +125,15 @@ class SavedState:
         """The next use goes on from what the log holds."""
         resumption = self._recorder.resumption
         self._follows_on = False  # whether the log holds the state as it was last read
-        stored = resumption.take_state(self._name) if resumption else {}
+        self._lists.take_as_logged(self._take_up(resumption.take_state(self._name) if resumption else {}))
+
+    def go_back_to(self, stored: dict[str, list[Message]]) -> None:
+        """An earlier state of the log, unless the program has replaced or used the last one."""
+        if self.to_restore is not None:
+            self._numbers.clear()
+            self._take_up(stored)
+
+    def _take_up(self, stored: dict[str, list[Message]]) -> dict[str, list[Message]]:
         try:
             lists = {key: list(map(typed_values.load, history)) for key, history in stored.items()}
             outline = lists.get(OUTLINE)
@@ -134,7 +142,7 @@ class SavedState:
             is_unknown = isinstance(error, typed_values.NotLoaded)
             why = f"its class {error} is not imported" if is_unknown else repr(error)
             raise LogError(f"cannot restore the state of {self._name}: {why}") from error
-        self._lists.take_as_logged(lists)
+        return lists
 
     async def restore(self, seat: Any) -> None:
         state, self.to_restore = self.to_restore, None
