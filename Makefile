@@ -29,7 +29,7 @@ SKIP_autogen := $(SKIP_ag2) $(patsubst %,--ignore tests/%,audit/test_viewer.py a
 	$(patsubst %,--deselect tests/hosts/conformance/test_replay_past_a_resume.py::test_%,each_process so_it_does)
 
 # It has AgentChat beside it only for the runs that hold agents of both.
-SKIP_agent-framework := --override-ini testpaths='$(patsubst %,tests/%,hosts/agent_framework hosts/conformance patterns test_docs.py)'
+SKIP_agent-framework := --override-ini testpaths='$(patsubst %,tests/%,hosts/agent_framework hosts/test_two_hosts.py hosts/conformance patterns test_docs.py)'
 
 OLDEST ?= python3.10
 test-oldest-agent-framework: override OLDEST := python3.11
@@ -79,10 +79,10 @@ INSTALL_uv := uv  # pip cannot ask for the lowest versions
 INSTALL_demo := -e '.[autogen]'
 # With the oldest msgspec, whose errors are of other classes.
 INSTALL_autogen := -e '.[autogen,nats,otel]' 'msgspec<0.20' --group test
-INSTALL_ag2 := -e '.[ag2,nats,otel]' --group test --group browser
+# With Agent Framework, for the runs that hold agents of both.
+INSTALL_ag2 := -e '.[ag2,agent-framework,nats,otel]' --group framework --group test --group browser
 INSTALL_agentchat := -e '.[agentchat,embed,nats,otel,postgres]' 'autogen-ext[openai]>=0.7.5,<0.8' 'anthropic>=0.64' --group test
-INSTALL_agent-framework := -e '.[agent-framework,agentchat,nats,otel]' 'agent-framework-openai>=1.18.2,<2' \
-	'agent-framework-orchestrations>=1.4.2,<2' 'autogen-ext[openai]>=0.7.5,<0.8' --group test
+INSTALL_agent-framework := -e '.[agent-framework,agentchat,nats,otel]' 'autogen-ext[openai]>=0.7.5,<0.8' --group framework --group test
 INSTALL_lint := -e '.[nats,otel,postgres]' --group lint
 
 # Dependency groups need a newer pip than many systems have.

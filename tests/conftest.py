@@ -22,6 +22,8 @@ else:
         "audit/test_with_a_host.py",
         "cli",
     ]
+if not find_spec("agent_framework"):
+    collect_ignore += ["hosts/test_two_hosts.py"]
 
 # Each model client would load the system's certificates again, which takes longer than most tests.
 ssl.create_default_context = functools.cache(ssl.create_default_context)

@@ -4,11 +4,10 @@ import json
 import re
 import shlex
 import subprocess
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from support.any_host import expert
+from support.any_host import CONVERSABLE, FRAMEWORK, expert
 from support.logs import ROOT, command, python
 from support.patterns import cast, critique, plan, scores
 
@@ -16,8 +15,6 @@ import autogen_lamport as lamport
 from autogen_lamport.protocol.findings import SEVERITIES
 
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
-CONVERSABLE = bool(find_spec("autogen"))
-FRAMEWORK = bool(find_spec("agent_framework"))  # its environment has AgentChat too
 
 
 def text_of(page):

@@ -11,7 +11,8 @@ from .messages import calls
 from .model import API_KEY, BASE_URL
 
 CONVERSABLE = bool(find_spec("autogen"))
-FRAMEWORK = bool(find_spec("agent_framework"))  # its environment has AgentChat too, for runs that hold both
+# Agent Framework is installed beside an AutoGen, and is the host under test only beside AgentChat.
+FRAMEWORK = bool(find_spec("agent_framework")) and not CONVERSABLE
 AGENTCHAT = not (CONVERSABLE or FRAMEWORK)
 _NAME = "conversable" if CONVERSABLE else "agent_framework" if FRAMEWORK else "agentchat"
 _DRIVER = import_module(f".drivers.{_NAME}", __package__)

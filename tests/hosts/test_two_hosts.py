@@ -1,0 +1,129 @@
+"""One run that holds agents of Agent Framework, and of the AutoGen that is installed beside it."""
+
+import asyncio
+import json
+from typing import Never
+
+import pytest
+from agent_framework import WorkflowBuilder, WorkflowContext, executor
+from support.any_host import CONVERSABLE
+from support.drivers import agent_framework
+from support.logs import assert_clean, events
+from support.messages import calls
+from support.refunds import cut_after, finish, pending
+
+import autogen_lamport as lamport
+
+if CONVERSABLE:
+    from support.drivers import conversable as autogen
+else:
+    from support.drivers import agentchat as autogen
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+class Office:
+    """The outer host hands each task to the inner one, whose agent pays."""
+
+    def __init__(self, shape, paid, during=lambda: None):
+        def pay(a: int, b: int) -> str:
+            """Pays."""
+            paid.append(1)
+            during()
+            return "paid"
+
+        async def delegate(a: int, b: int) -> str:
+            """Delegates."""
+            return await inner.say("Pay")
+
+        async def ask(text: str, ctx: WorkflowContext[Never, str]) -> None:
+            await ctx.yield_output(str(await inner.say(text)))
+
+        hosts = (autogen, agent_framework) if shape == "autogen's tool" else (agent_framework, autogen)
+        inner = hosts[1].Helpdesk(pay, name="inner")
+        if shape == "executor":
+            self._workflow = WorkflowBuilder(start_executor=executor(ask), name="office").build()
+            self.everyone = self._workflow, *inner.everyone
+        else:
+            outer = hosts[0].Helpdesk(delegate, name="outer")
+            self.everyone, self.say = (*outer.everyone, *inner.everyone), outer.say
+
+    async def say(self, *task):
+        return (await self._workflow.run(*task)).get_outputs()[0]
+
+
+@pytest.fixture(params=["autogen's tool", "framework's tool", "executor"])
+def shape(request):
+    return request.param
+
+
+@pytest.fixture
+def paid(model):
+    def answer(asked):
+        last = asked["messages"][-1]
+        if last["role"] == "tool":
+            return last["content"]
+        return calls(f"c{len(model.bodies)}", tool=asked["tools"][0]["function"]["name"])
+
+    model.answer = answer
+    return []
+
+
+def test_the_chat_is_unchanged_and_replays(model, log, shape, paid):
+    assert finish(Office(shape, paid).say("Go")) == "paid"
+    bare = list(map(json.loads, model.bodies))
+    model.bodies.clear()
+    with lamport.attach(*(office := Office(shape, paid)).everyone, log=log) as run:
+        assert finish(office.say("Go")) == "paid"
+    assert_clean(run)
+    assert list(map(json.loads, model.bodies)) == bare
+    assert len(events(log, "model")) == len(bare)
+    with lamport.replay(*(office := Office(shape, paid)).everyone, log=log):
+        assert finish(office.say("Go")) == "paid"
+    assert (paid, len(model.bodies)) == ([1, 1], len(bare))
+
+
+def test_a_stop_in_the_inner_host_ends_the_outer_too(model, log, shape, paid):
+    def stop():
+        asked.append(len(model.bodies))
+        run.stop()
+
+    asked, office = [], Office(shape, paid, stop)
+    with lamport.attach(*office.everyone, log=log) as run:
+        said = finish(office.say("Go"))
+    assert_clean(run)
+    with lamport.replay(*(office := Office(shape, paid)).everyone, log=log):
+        assert finish(office.say("Go")) == said
+    assert (paid, [len(model.bodies)]) == ([1], asked)
+
+
+@pytest.mark.parametrize("is_approved", [True, False])
+def test_the_inner_hosts_call_waits_for_a_decision(log, shape, paid, is_approved):
+    async def decide():
+        chat = asyncio.ensure_future(office.say("Go"))
+        call = await pending(run)
+        assert paid == []
+        (run.approve if is_approved else run.deny)(call.id, by="alice")
+        return await chat
+
+    with lamport.attach(*(office := Office(shape, paid)).everyone, log=log, approve="pay") as run:
+        said = finish(decide())
+    assert_clean(run)
+    assert (len(paid), "Denied by alice" in said) == (is_approved, not is_approved)
+
+
+@pytest.mark.parametrize("crash_after", ["approval_request", "approval_decision", "tool"])
+@pytest.mark.filterwarnings("ignore:pay was interrupted")
+def test_an_executors_guarded_call_is_asked_for_once_and_runs_at_most_once(log, paid, crash_after):
+    options = {"log": log, "resume": True, "approve": "pay", "approver": lambda call: True}
+    options["repair"] = (
+        CONVERSABLE  # whose chat keeps its history here, which the crash left ending in a call
+    )
+    with lamport.attach(*(office := Office("executor", [])).everyone, **options):
+        finish(office.say("Go"))
+    cut_after(log, crash_after)
+    with lamport.attach(*(office := Office("executor", paid)).everyone, **options) as run:
+        said = finish(office.say())
+    assert run.check().ok
+    assert len({one.details["approval_id"] for one in events(log, "approval_request")}) == 1
+    assert (paid, "interrupted" in said) == (([], True) if crash_after == "tool" else ([1], False))
