@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
+from ..log.compare import own_name
 from ..log.rebuilding import HistoryKey
 from ..protocol.messages import Message
 from ..protocol.records.base import Record
@@ -215,6 +216,13 @@ class DirectHost(Host, ABC):
         keys = self._resumed & {(sender, recipient), (recipient, sender), (recipient, None)}
         self._resumed -= keys
         return bool(keys)
+
+    def names_now(self) -> dict[str, str]:
+        """By each name that the agents of a resumed log have had. That of one who has left is the same."""
+        earlier = self.recorder.resumption.agents if self.recorder.resumption else {}
+        now = {name: str(agent.name) for name, agent in self.agents.items()}
+        names = {old: now.get(name, old) for name, last in earlier.items() for old in (own_name(name), last)}
+        return names and names | {name: name for name in now.values()}
 
     def will_be_refused(self, calls: list[OpenCall], is_nested: bool) -> bool:
         """A history that ends in these. A nested chat may have asked for one that was never meant to run."""

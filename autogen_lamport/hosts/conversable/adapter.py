@@ -13,7 +13,7 @@ from ...protocol.records.base import Record
 from ...protocol.rules.corrections import Evidence
 from ..port import DirectHost, ReplyChain, innermost, is_stand_in, scope_in
 from ..shared.patching import Taps, renew_class_patches
-from . import asking, chats, display, models
+from . import asking, chats, display, models, old_messages
 from .chain import describe_chain
 from .contact import on_first_contact
 from .internals import (
@@ -94,8 +94,9 @@ class Adapter(ConversableHost, DirectHost):
         PATCHES.add(ConversableAgent, "a_initiate_chat", chats.a_initiate_chat)
         PATCHES.add(ConversableAgent, "initiate_chats", chats.initiate_chats)
         PATCHES.add(ConversableAgent, "a_initiate_chats", chats.a_initiate_chats)
-        PATCHES.add(GroupChatManager, "resume", chats.resume)
-        PATCHES.add(GroupChatManager, "a_resume", chats.a_resume)
+        PATCHES.add(GroupChatManager, "resume", old_messages.resume)
+        PATCHES.add(GroupChatManager, "a_resume", old_messages.a_resume)
+        PATCHES.add(GroupChatManager, "_valid_resume_messages", old_messages.validate)
         PATCHES.add(GroupChat, "_create_internal_agents", _create_helpers)
         if CLASSIC:
             PATCHES.add(

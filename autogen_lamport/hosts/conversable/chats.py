@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from typing import Any, cast
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from typing import Any
 
 from autogen import ChatResult, gather_usage_summary
 from autogen.io import IOStream
 
-from ...protocol.errors import LamportError
 from ...protocol.messages import NO_TOOLS, tool_parts
 from ...protocol.rules.corrections import open_calls
 from ..port import (
@@ -23,12 +22,10 @@ from ..port import (
     run_for,
     runs_around,
     scope_in,
-    set_to,
 )
 from .closing import close_held_calls
 from .internals import CLASSIC, Agent, can_be_attached, history_of, members_of
 from .member import ConversableHost
-from .sending import RESTORED
 
 HELPER = "_lamport_helper"
 _RUNS = "_lamport_runs"
@@ -112,13 +109,13 @@ class _RecordedChat(ExitStack):
         *_: Any,
         **__: Any,
     ) -> _RecordedChat | None:
-        host = _host_for(sender, recipient)
+        host = host_for(sender, recipient)
         return cls(host, sender, recipient, max_turns, clear_history) if host else None
 
     def begin(self, message: Any) -> Scope:
         opener = message.get("content") if isinstance(message, dict) else message
         # Before the host clears any history, so that contact with another run does no harm.
-        names = _join(self._host, self._sender), _join(self._host, self._recipient)
+        names = join(self._host, self._sender), join(self._host, self._recipient)
         host = self._host
         self.enter_context(host.chatting(self._sender, self._recipient, bool(self._clears)))
         if not (self._clears or _is_about_tools(message)):
@@ -181,7 +178,7 @@ def _is_about_tools(opener: Any) -> bool:
     return isinstance(opener, dict) and tool_parts(opener) is not NO_TOOLS
 
 
-def _join(host: Any, agent: Agent) -> str:
+def join(host: Any, agent: Agent) -> str:
     """Looks again for new members, replaced methods and changed keys."""
     if can_be_attached(agent):
         host.attach(agent)
@@ -194,7 +191,7 @@ def create_stream(original: Callable[..., None], stream: Any, /, *args: Any, **k
     vars(stream)[_RUNS] = runs_around()
 
 
-def _host_for(sender: Agent, recipient: Agent) -> Any:
+def host_for(sender: Agent, recipient: Agent) -> Any:
     if HELPER in vars(sender) or not hasattr(recipient, "name"):
         return None
     if CLASSIC:
@@ -217,38 +214,3 @@ def _host_for(sender: Agent, recipient: Agent) -> Any:
         ),
         None,
     )
-
-
-def resume(original: Callable[..., Any], manager: Agent, /, *args: Any, **kwargs: Any) -> Any:
-    host = _host_for(manager, manager)
-    if host is None:
-        return original(*args, **kwargs)
-    with _restoring(host, manager):
-        return _note_opener(host, original(*args, **kwargs))
-
-
-async def a_resume(original: Callable[..., Any], manager: Agent, /, *args: Any, **kwargs: Any) -> Any:
-    host = _host_for(manager, manager)
-    if host is None:
-        return await original(*args, **kwargs)
-    with _restoring(host, manager):
-        return _note_opener(host, await original(*args, **kwargs))
-
-
-@contextmanager
-def _restoring(host: Any, manager: Agent) -> Iterator[None]:
-    _join(host, manager)
-    scope = scope_in(host)
-    with scope.outermost(), set_to(RESTORED, cast(Any, [None])), scope.inner():
-        yield
-        return
-    raise LamportError(
-        f"the recorded process died while {manager.name} was being given its messages: "
-        "catch this error, and go on as the next process did"
-    )
-
-
-def _note_opener(host: ConversableHost, result: Any) -> Any:
-    """The last old message is returned, for the user to open the next chat with."""
-    host.restored_opener = result[1]
-    return result

@@ -1,0 +1,64 @@
+"""A group whose members have changed is given its earlier messages, as AG2's patterns must be."""
+
+import json
+
+import pytest
+from support.agents import agent, assistant, classic_only, manager_of
+from support.refunds import finish
+
+import autogen_lamport as lamport
+
+
+def ask(kind, opened, names, messages):
+    user, members = agent("user"), [assistant(name, system_message=name) for name in names]
+    if kind == "pattern":
+        from autogen.agentchat import initiate_group_chat
+        from autogen.agentchat.group.patterns import DefaultPattern
+
+        with opened(pattern := DefaultPattern(members[0], members, user_agent=user)):
+            return initiate_group_chat(pattern, messages)
+    with opened(manager := manager_of([user, *members], rounds=2, name="chat_manager")):
+        speaker, message = (
+            finish(manager.a_resume(messages=messages))
+            if kind == "async"
+            else manager.resume(json.dumps(messages) if kind == "json" else messages)
+        )
+        return speaker.initiate_chat(manager, message=message, clear_history=False)
+
+
+@pytest.fixture(params=["sync", "async", "json", pytest.param("pattern", marks=classic_only)])
+def request_with(request, model, log):
+    def send(names, text, by="user", **options):
+        def opened(root):
+            return lamport.attach(root, log=log, resume=True, **options)
+
+        earlier = lamport.read(log).history("chat_manager") if log.exists() else []
+        ask(request.param, opened, names, [*earlier, {"role": "user", "name": by, "content": text}])
+        return [(message.get("name"), message["content"]) for message in model.requests[-1]["messages"][1:]]
+
+    send(["intern", "clerk"], "One")
+    return send
+
+
+def test_it_goes_on_without_a_member_that_has_spoken(request_with, log):
+    heard = request_with(["clerk", "aide"], "Two", renamed={"intern": None})
+    assert [text for _, text in heard] == ["One", "reply 1", "Two"]
+    assert len(request_with(["clerk", "aide"], "Three", renamed={"intern": None})) == 5
+    assert lamport.check(log).ok
+
+
+def test_a_renamed_member_has_its_own_words(request_with, log):
+    request_with(["aide", "clerk"], "Two", renamed={"intern": "aide"})
+    assert request_with(["chief", "clerk"], "Three", renamed={"aide": "chief"})[1::2] == [
+        ("chief", "reply 1"),
+        ("chief", "reply 2"),
+    ]
+    assert lamport.check(log).ok
+
+
+@pytest.mark.parametrize("by", ["stranger", "intern"])
+def test_messages_that_the_host_refuses_leave_the_history_whole(request_with, log, by):
+    before = lamport.read(log).history("chat_manager")
+    with pytest.raises(Exception, match=f"doesn't exist as agent in group chat: {by}"):
+        request_with(["clerk", "aide"], "Two", by=by, renamed={"intern": None})
+    assert lamport.read(log).history("chat_manager") == before != []
