@@ -61,8 +61,8 @@ class PublishingHost(Host, ABC):
         return self.recorder.options.fits_state
 
     @property
-    def saves_all_state(self) -> bool:
-        """Format 1 has only what the host itself saves, and its recordings went on from that."""
+    def is_past_format_1(self) -> bool:
+        """The release that wrote that kept less of a state and a turn, and its recordings went on so."""
         return self.recorder.outcomes.version > 1
 
     def has_state_in_the_log(self, name: str) -> bool:
@@ -227,7 +227,7 @@ class PublishedMessages(Place):
         """Gives the agent the state that the log holds, since `attach` could not await that."""
         if seat.keeps_own_state:
             state, resumption = self._state_of(seat), self.recorder.resumption
-            if resumption and self.host.saves_all_state:
+            if resumption and self.host.is_past_format_1:
                 with self.journal as journal, journal.lock:
                     earlier = resumption.earlier_states.take(seat.name, self._runner_of_its_step())
                 if earlier is not None:

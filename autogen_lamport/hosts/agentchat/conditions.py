@@ -33,7 +33,7 @@ def keeping_requests_to_end(condition: Any) -> Iterator[None]:
 
 def note_start(team: Member, manager: Any) -> None:
     """Before a choice of speaker. At the first, the thread ends in the task."""
-    if team.counted_from is None and manager._termination_condition and team.host.saves_all_state:
+    if team.counted_from is None and manager._termination_condition and team.host.is_past_format_1:
         team.counted_from = len(manager._message_thread) - len(team.task)
         team.passed_over = []
 

@@ -160,9 +160,17 @@ def hold_until_idle(team: Any, scope: Scope) -> None:
 async def tidy_up(member: Member) -> None:
     """After a stop, so that no later request holds the placeholders for answers that were never given."""
     manager = await agent_in(member.agent, member.agent._group_chat_manager_topic_type)
+    await _give_back_unread(member.agent)
     # A graph would count a placeholder as its node's work, and go on without that.
     if await _take_out(member.agent, member.host.placeholders) and hasattr(manager, "_reset_execution_state"):
         manager._reset_execution_state()
+
+
+async def _give_back_unread(team: Any) -> None:
+    """The host takes a placeholder for an answer to them, and so has emptied the member's buffer."""
+    for participant, topic in zip(team._participants, team._participant_topic_types, strict=True):
+        if (member := member_of(participant)) and member.unread:
+            (await agent_in(team, topic))._message_buffer[:0], member.unread = member.unread, []
 
 
 async def give_turn_back(member: Member, scope: Scope) -> Member | None:

@@ -91,7 +91,7 @@ def receive(scope: Scope, seat: Seat, messages: Iterable[Any]) -> None:
 
 def of_waiting_turn(scope: Scope, seat: Seat) -> list[Any]:
     """A lone agent's state is saved only once it has answered, and so lacks them."""
-    messages, is_lone = [], seat.holder is None and scope.host.saves_all_state
+    messages, is_lone = [], seat.holder is None and scope.host.is_past_format_1
     for send, said in scope.messages_of_waiting_turn(seat, or_cut_off=is_lone):
         source = send.get("author", send["agent"].rpartition("/")[2])
         if isinstance(content := said.get("content"), list):

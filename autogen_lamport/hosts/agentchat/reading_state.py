@@ -80,7 +80,7 @@ class StateReader:
 
     async def _known(self, runner: Any, path: tuple[str, ...]) -> dict[str, Any] | None:
         """None if only the runner itself can tell."""
-        adds = self._host.saves_all_state  # what the host's own leaves out
+        adds = self._host.is_past_format_1  # what the host's own leaves out
         if getattr(runner.save_state, "__func__", None) is BaseChatAgent.save_state:
             if adds and isinstance(runner, CodeExecutorAgent) and runner._model_client is not None:
                 return dict(_STATELESS, **await self._own_context(runner, path))

@@ -62,7 +62,7 @@ async def replace_state(original: Callable[..., Any], runner: Any, /, *args: Any
         await runner._model_context.load_state(state[CONTEXT])
     if isinstance(runner, MessageFilterAgent) and WRAPPED in state:
         await runner._wrapped_agent.load_state(state[WRAPPED])
-    member.counted_from = None
+    member.counted_from, member.unread = None, []
     if not LOADING_FROM_THE_LOG.get():
         member.unmatched = {}
         if member.holder is None:

@@ -11,6 +11,7 @@ from typing import Any
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.base import Response
 from autogen_agentchat.messages import (
+    BaseAgentEvent,
     BaseMessage,
     ModelClientStreamingChunkEvent,
     ToolCallExecutionEvent,
@@ -110,13 +111,16 @@ class _AgentsTurn(Turn):
     async def observe(self, method: Any, items: AsyncIterator[Any]) -> AsyncIterator[Any]:
         """`on_messages` shows its tool calls once they have run; the stream beneath it does so before."""
         # Only the outermost, since a subclass may hide or change those of its base.
-        collects, self.collects_events = self.collects_events and not self._outer.turn, False
+        is_outermost, self.collects_events = self.collects_events, False
+        collects = is_outermost and not self._outer.turn
+        logs_all = is_outermost and self._host.is_past_format_1
         async for item in items:
-            if isinstance(item, (ToolCallRequestEvent, ToolCallExecutionEvent)):
-                await self._log(item, method)
             is_a_message = isinstance(item, BaseMessage) and not isinstance(
                 item, ModelClientStreamingChunkEvent
             )
+            is_about_tools = isinstance(item, (ToolCallRequestEvent, ToolCallExecutionEvent))
+            if is_about_tools or (logs_all and isinstance(item, BaseAgentEvent)):
+                await self._log(item, method)
             if collects and is_a_message:
                 self._events.append(item)
             yield item
@@ -145,7 +149,7 @@ class _AgentsTurn(Turn):
     def _must_keep_results(self, error: BaseException) -> bool:
         """A lone agent remembers what its tools did. A task alone is dropped, since it may be at fault."""
         is_whole = self._has_results and not isinstance(error, LamportError)
-        return is_whole and not (self._member.holder or self._outer.turn) and self._host.saves_all_state
+        return is_whole and not (self._member.holder or self._outer.turn) and self._host.is_past_format_1
 
     async def _begin(self) -> None:
         member, outer = self._member, self._outer
@@ -163,6 +167,8 @@ class _AgentsTurn(Turn):
             stamps.receive(scope, member, self._given)
             scope.go_on_with_waiting_turn(member)
             if not scope.may_reply(member):
+                is_in_a_team = member.holder and member.holder.scope and not outer.turn
+                member.unread = self._given if is_in_a_team and self._host.is_past_format_1 else []
                 raise Halted
 
     async def _log(self, item: Any, method: Any) -> None:
