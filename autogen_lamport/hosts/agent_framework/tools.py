@@ -137,6 +137,8 @@ def tool_loop(
     """A call that ends the run for the program's approval or result reaches no middleware."""
 
     async def execute(*, function_calls: list[Any], options: Any) -> Any:
+        if turn := running_turn(innermost()):
+            turn.expect_the_whole_batch(function_calls)
         seat = caller(FrameworkHost, client) if _asks_the_program(client, function_calls, options) else None
         if not (seat and scope_in(seat.host).cancel_if_stopped("tool", seat)):
             return await execute_function_calls(function_calls=function_calls, options=options)

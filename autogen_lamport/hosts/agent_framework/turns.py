@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import warnings
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
 from contextlib import aclosing
 from typing import Any
 
@@ -27,6 +27,10 @@ def is_a_stop(error: BaseException) -> bool:
     """Also from the tasks of a group."""
     parts = getattr(error, "exceptions", None)
     return all(map(is_a_stop, parts)) if parts else isinstance(error, Unwound) or Halted.caused(error)
+
+
+def _decided_in(contents: Iterable[Any]) -> list[Any]:
+    return [one.function_call for one in contents if one.type == "function_approval_response"]
 
 
 class MembersTurn(Turn):
@@ -67,10 +71,9 @@ class MembersTurn(Turn):
             if not self.scope.may_reply(self.member):
                 return
         self.asked = given
-        decided = [
-            one for message in given for one in message.contents if one.type == "function_approval_response"
-        ]
-        self.expect_results_of([Message("assistant", [one.function_call for one in decided])])
+        self.expect_results_of(
+            [Message("assistant", _decided_in(one for each in given for one in each.contents))]
+        )
         self.is_running, self.was_halted, self.origin, self.session = True, False, None, session
         try:
             async with aclosing(self._steps(start)) as items:
@@ -145,6 +148,13 @@ class MembersTurn(Turn):
         if calls := [one for one in asking if one.type == "function_call" and not one.hosted]:
             self._drop_calls()  # those of an earlier try, which a middleware has given up
             self._calls, self._unsaid = calls, Message("assistant", asking)
+
+    def expect_the_whole_batch(self, about_to_run: Sequence[Any]) -> None:
+        """The host holds back the other calls of a reply until each that needs its approval is decided."""
+        known = {call.call_id for call in self._calls}
+        held_back = [call for call in _decided_in(about_to_run) if call.call_id not in known]
+        if held_back and self._unsaid:
+            self.expect_results_of([Message("assistant", [*self._calls, *held_back])])
 
     async def log_calls(self) -> None:
         """Only once one runs. Those that wait for the host's own approval are rightly unanswered."""

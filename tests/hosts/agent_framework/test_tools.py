@@ -158,3 +158,32 @@ def test_a_redacted_stream_that_asks_the_program_for_a_result_replays(log):
 
     assert len(recorded := finish(asked(lamport.attach))) == 1
     assert finish(asked(lamport.replay)) == recorded
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("is_approved", [True, False])
+def test_the_calls_that_waited_with_one_for_the_hosts_approval_are_in_the_messages(
+    model, log, is_approved, stream
+):
+    async def talk(opened):
+        pay = FunctionTool(name="pay", func=lambda: "paid", approval_mode="always_require")
+        agent = expert("bot", pay, FunctionTool(name="look", func=lambda: "sunny"))
+        session = agent.create_session()
+        with opened(agent, log=log):
+            (asked,) = (await agent.run("Go", session=session)).user_input_requests
+            decision = Message("user", [asked.to_function_approval_response(is_approved)])
+            given = agent.run(decision, session=session, stream=stream)
+            await (given.get_final_response() if stream else given)
+
+    both = [
+        {"id": name, "type": "function", "function": {"name": name, "arguments": "{}"}}
+        for name in ("pay", "look")
+    ]
+    model.script({"content": None, "tool_calls": both}, "Done")
+    finish(talk(lamport.attach))
+    *_, made, answered, _ = lamport.read(log).messages()
+    assert {call["id"] for call in made["tool_calls"]} == {"pay", "look"}
+    results = {one["tool_call_id"]: one["content"] for one in answered["tool_responses"]}
+    assert (results["look"], results["pay"] == "paid") == ("sunny", is_approved)
+    assert not lamport.check(log).findings
+    finish(talk(lamport.replay))
