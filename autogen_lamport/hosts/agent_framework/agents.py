@@ -68,7 +68,7 @@ class _AgentsRun(RecordedRun):
         if not self.asker:
             await scope.before_use(member)
             await self.restore_workflows(scope)
-            enter_session(scope, member, session)
+            await enter_session(scope, member, session)
         task, said = self.task, input_messages(self.task)
         refs: list[str] = []
         if said or task:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import warnings
+import weakref
+from functools import partial
 from typing import Any
 
 from agent_framework import AgentSession, Message
@@ -15,6 +17,8 @@ from .stored_values import Reader
 
 _MOST_SESSIONS = 16
 _MOST_IN_MID_TURN = 256  # some of which may have failed long ago
+# Agents may share a session, and each saves a copy. This has a token for the object, and its number of turns.
+_VERSION = "autogen_lamport_version"
 
 
 def read_sessions(member: Member, reader: Reader) -> dict[str, Any]:
@@ -22,7 +26,7 @@ def read_sessions(member: Member, reader: Reader) -> dict[str, Any]:
     dumps = member.last_read
     for key, one in member.sessions.items():
         if not (key in member.unsaved and key in dumps):
-            dumps[key] = reader.session(one, (key, "session"))
+            dumps[key] = reader.session(one, (key, "session")) | _version_of(member, one)
     return member.unclaimed | {key: dumps[key] for key in member.sessions if dumps[key]}
 
 
@@ -31,7 +35,7 @@ def load_sessions(member: Member, stored: dict[str, Any]) -> None:
     for key in member.unsaved & member.sessions.keys():
         session = member.sessions[key]
         if key in stored:
-            _restore(session, stored[key])
+            _restore(member, session, stored[key])
         else:
             session.service_session_id = None
             session.state = {name: part for name, part in session.state.items() if not _is_a_history(part)}
@@ -43,7 +47,7 @@ def _key_of(session: Any) -> str:
     return "" if session is None else str(session.session_id)
 
 
-def enter_session(scope: Scope, member: Member, session: Any) -> None:
+async def enter_session(scope: Scope, member: Member, session: Any) -> None:
     scope.enter_session(member, key := _key_of(session))
     if session is None:
         return
@@ -51,7 +55,7 @@ def enter_session(scope: Scope, member: Member, session: Any) -> None:
     if not (session.service_session_id or any(map(_is_a_history, session.state.values()))):
         if stored:
             preset = session.state
-            _restore(session, stored)
+            _restore(member, session, await _latest_copy(scope, member, key, stored))
             session.state |= preset
         elif not member.sessions:
             _warn_if_unnamed(member, key)
@@ -60,6 +64,29 @@ def enter_session(scope: Scope, member: Member, session: Any) -> None:
     _keep(member, key, session)
     member.unsaved.add(key)
     member.last_read.setdefault(key, stored)
+
+
+async def _latest_copy(scope: Scope, member: Member, key: str, own: Any) -> Any:
+    copies = [own]
+    for other in member.host.seats() if _VERSION in own else ():
+        if other.holder is None and key in member.host.sessions_in_the_log(other):
+            await scope.before_use(other)
+            copies += filter(None, [other.unclaimed.get(key)])
+    token, _ = own.get(_VERSION, (None, 0))
+    shared = [one for one in copies if _VERSION in one and one[_VERSION][0] == token]
+    return max(shared, key=lambda one: one[_VERSION][1], default=own)
+
+
+def _version_of(member: Member, session: Any) -> dict[str, Any]:
+    _, version = member.host.versions.get(id(session), (None, None))
+    return {_VERSION: version} if version else {}
+
+
+def _set_version(member: Member, session: Any, version: list[Any]) -> None:
+    """By identity, since a subclass may compare by value."""
+    if isinstance(session, AgentSession):
+        versions = member.host.versions
+        versions[id(session)] = weakref.ref(session, partial(versions.pop, id(session))), version
 
 
 async def save_task(scope: Scope, member: Member, session: Any, task: list[Any]) -> None:
@@ -87,6 +114,11 @@ async def save_session(scope: Scope, member: Member, session: Any) -> None:
     if session is not None:
         _keep(member, key, session)  # many may have come while it ran
         member.last_read.pop(key, None)
+        token, turns = _version_of(member, session).get(_VERSION) or (
+            member.host.random.randbytes(8).hex(),
+            0,
+        )
+        _set_version(member, session, [token, turns + 1])
     await scope.save_state(member)
     if session is not None:
         member.unsaved.discard(key)
@@ -130,6 +162,8 @@ def _is_a_history(part: Any) -> bool:
     return isinstance(part, dict) and "messages" in part
 
 
-def _restore(session: Any, stored: Any) -> None:
+def _restore(member: Member, session: Any, stored: Any) -> None:
+    if _VERSION in stored:
+        _set_version(member, session, stored[_VERSION])
     loaded = AgentSession.from_dict(stored)
     session.state, session.service_session_id = loaded.state, loaded.service_session_id

@@ -76,7 +76,9 @@ def _request(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs:
     call = scope.call if scope else None
     recorder = scope.recorder if scope else nearby.replay_in_force()
     if recorder and not recorder.outcomes.allows_request(call.record if call else None):
-        why = "the program calls a provider's SDK itself here, and only calls through AutoGen are recorded"
+        why = (
+            "the program calls a provider's SDK itself here, as for an embedding, and that is never recorded"
+        )
         with recorder.journal as journal, journal.lock:
             raise recorder.outcomes.refuse_request(why)
     if scope and call and call.kind == "model":
@@ -88,7 +90,7 @@ def _request(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs:
         runs = (
             [recorder] if recorder else [run for run in nearby.in_sight() if not run.calls.has_opaque_calls]
         )
-        cure = "Make it within a tool, or through an AutoGen model client whose `create` is its class's"
+        cure = "Make it within a tool, or through a chat client of the host whose methods are its class's"
         nearby.warn_unrecorded(runs, "a request straight to a provider's SDK", cure)
     return original(*args, **kwargs)
 

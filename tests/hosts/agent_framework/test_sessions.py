@@ -563,3 +563,33 @@ def test_one_in_mid_turn_is_kept_however_many_others_come(model, log):
     with lamport.attach((desk := Desk()).agent, log=log, resume=True, approver=lambda call: True):
         finish(desk.say("ann"))
     assert said_by_users(model.requests[-1]) == ["Hello", "Refund ann"]
+
+
+class ComparedByValue(AgentSession):
+    def __eq__(self, other):
+        return self.session_id == other.session_id
+
+
+@pytest.mark.parametrize("is_shared", [True, False])
+@pytest.mark.parametrize("processes", [["wc", "wc"], ["wc", "w", "c", "w"], ["wcw", "cw"], ["w", "wc", "w"]])
+def test_two_agents_with_one_session_id_go_on_as_without_a_resume(model, log, processes, is_shared):
+    def build():
+        agents = {name: expert(name) for name in "wc"}
+        shared = ComparedByValue(session_id="ann")
+        return agents, {name: shared if is_shared else AgentSession(session_id="ann") for name in agents}
+
+    def talk(agents, sessions, number):
+        for name in processes[number]:
+            finish(agents[name].run(f"{name} {number}", session=sessions[name]))
+
+    bare = build()
+    for number in range(len(processes)):
+        talk(*bare, number)
+    expected = model.requests
+    model.bodies.clear()
+    for number in range(len(processes)):
+        agents, sessions = build()
+        with lamport.attach(*agents.values(), log=log, resume=True) as run:
+            talk(agents, sessions, number)
+        assert_clean(run)
+    assert model.requests == expected
