@@ -1,5 +1,6 @@
 """The manual's programs run, its links lead somewhere, and it covers what the code has."""
 
+import asyncio
 import json
 import re
 import shlex
@@ -60,6 +61,14 @@ def test_the_readme(model_server, endpoint, page):
     for arguments in commands:
         assert (done := command(*arguments, **endpoint)).returncode == 0, done.stderr
     assert Path("run.html").exists()
+
+
+@pytest.mark.skipif(not FRAMEWORK, reason="its agent is Agent Framework's")
+def test_the_session_on_the_agent_framework_page(model):
+    exec(blocks("docs/agent-framework.md")[1], names := {"lamport": lamport})
+    for text in ("One", "Two"):
+        asyncio.run(names["answer"](expert("bot"), text))
+    assert [message["content"] for message in model.requests[-1]["messages"][1:]] == ["One", "reply 1", "Two"]
 
 
 def test_the_repairing_page(capsys):
