@@ -39,6 +39,8 @@ class EarlierStates:
         elif kind == "resume":
             for earlier in self._of.values():
                 earlier.chat_id = None
+        elif kind == "chat_end" and "error" not in record:  # a state that is unchanged is not saved again
+            self._of = {name: one for name, one in self._of.items() if one.chat_id != chat_id}
         elif kind == "saved_state":
             self._saved(record["owner"], self._turns.get(record.get("within")), states)
         elif kind == "send" and "within" not in record and chat_id in self._chats:  # a new task

@@ -237,13 +237,13 @@ class PublishedMessages(Place):
             self.host.report_unmatched()
 
     def _runner_of_its_step(self) -> str | None:
-        """None within a call, whose result may be given after a resume without running anybody."""
+        """None outside a turn, and within a call, whose result a resume may give without running anybody."""
         place, runner = self, None
         while place and not place.call:
             if place.chat:
                 runner = place.chat.recipient_name if place.host.begins_steps_anew else None
             place = place.parent
-        return None if place else runner
+        return runner if place is None and self.turns() else None
 
     def before_reset(self, seat: PublishingSeat) -> None:
         """What the program resets or loads itself replaces what the log holds."""

@@ -124,6 +124,15 @@ def test_so_it_does_if_the_program_runs_it_first(office, log):
     assert office.last_tasks() == ["One", "Two"]
 
 
+def test_a_turn_that_ended_well_stays_though_its_runner_had_no_change_to_save(office, log):
+    for task in ("One", "Two", None, None):
+        office.build()
+        clerk = Custom("clerk", lambda given: office.inner.say(given[-1].content if given else "More"))
+        with office.open([clerk, office.inner.root]):
+            finish(clerk.run(task=task))
+    assert office.last_tasks() == ["One", "Two", "More", "More"]
+
+
 def test_the_whole_log_replays(office, model, log):
     office.request("One")
     office.request("Two")
