@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import partial
 from typing import Never
 
 import pytest
@@ -110,6 +111,34 @@ def test_the_inner_hosts_call_waits_for_a_decision(log, shape, paid, is_approved
         said = finish(decide())
     assert_clean(run)
     assert (len(paid), "Denied by alice" in said) == (is_approved, not is_approved)
+
+
+@pytest.mark.skipif(CONVERSABLE, reason="it is about AgentChat's runtime")
+def test_a_replay_gets_past_a_crash_before_the_first_step_of_a_team_in_a_parallel_branch(log, paid):
+    async def fan_out(text: str, ctx: WorkflowContext[str]) -> None:
+        await ctx.send_message(text)
+
+    async def talk(opened, *tasks):
+        async def ask(text: str, ctx: WorkflowContext[Never, str]) -> None:
+            await ctx.yield_output(await desk.say(text))
+
+        async def idle(text: str, ctx: WorkflowContext[Never, str]) -> None:
+            await ctx.yield_output(text)
+
+        desk, first = autogen.Helpdesk(pay), executor(fan_out)
+        branches = [executor(ask), executor(idle)]
+        workflow = WorkflowBuilder(start_executor=first).add_fan_out_edges(first, branches).build()
+        with opened(workflow, desk.root, log=log):
+            return [(await workflow.run(task)).get_outputs() for task in tasks][-1]
+
+    def pay(a: int, b: int) -> str:
+        """Pays."""
+        return "paid"
+
+    finish(talk(lamport.attach, "Go"))
+    cut_after(log, "send", 3)
+    said = finish(talk(partial(lamport.attach, resume=True), None))
+    assert finish(talk(lamport.replay, "Go", None)) == said == ["Go", "paid"]
 
 
 @pytest.mark.parametrize("crash_after", ["approval_request", "approval_decision", "tool"])

@@ -9,6 +9,7 @@ from typing import Any
 
 from autogen_agentchat.messages import HandoffMessage, StopMessage
 from autogen_agentchat.teams import MagenticOneGroupChat, RoundRobinGroupChat, SelectorGroupChat, Swarm
+from autogen_agentchat.teams._group_chat._events import SerializableException
 
 from ...protocol.errors import LamportError
 from ..port import Halted, NoSpeaker, Scope, innermost
@@ -58,7 +59,10 @@ async def next_step(original: Callable[..., Any], manager: Any, /, *args: Any, *
             await manager._signal_termination(StopMessage(content=why, source=manager._name))
         except LamportError as error:
             scope.keep(error)
-            raise
+            if not (scope.chat and scope.chat.error):
+                raise
+            # If its first step raises once the run has been cancelled, the host's runtime never gets idle.
+            await manager._signal_termination_with_error(SerializableException.from_exception(error))
 
 
 async def select_speaker(original: Callable[..., Any], manager: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -113,7 +113,7 @@ class _AgentsTurn(Turn):
         # Only the outermost, since a subclass may hide or change those of its base.
         is_outermost, self.collects_events = self.collects_events, False
         collects = is_outermost and not self._outer.turn
-        logs_all = is_outermost and self._host.is_past_format_1
+        logs_all = is_outermost and _is_the_hosts(method) and self._host.is_past_format_1
         async for item in items:
             is_a_message = isinstance(item, BaseMessage) and not isinstance(
                 item, ModelClientStreamingChunkEvent
