@@ -22,6 +22,8 @@ from .unsent import is_kept_by_a_server
 
 # On a message in an executor's cache that its agent's session holds already.
 _GIVEN = "autogen_lamport_given"
+# Its value for a text that comes again if nothing new has, for no request to end in half an answer.
+_UNLESS_LAST = "unless last"
 _WITH_IDS = ("function_call", "function_result", "text_reasoning")
 
 
@@ -161,11 +163,14 @@ def _keep_its_input(turn: MembersTurn, executor: Any) -> None:
     if hands_off(executor) and (count := len(executor._cache)):  # it notes them at each try
         noted, again = executor._full_conversation, set(map(id, kept))
         noted[-count:] = [one for one in noted[-count:] if id(one) not in again]
-    given = set(map(id, kept)) if turn.has_kept_results else turn.given_before
+    marks = dict.fromkeys(map(id, kept), True) if turn.has_kept_results else turn.given_before
     if turn.has_half_an_answer and not is_kept_by_a_server(turn.agent, turn.session):
-        # Its texts come again, for the request not to end in an answer. Calls and reasoning must come once.
-        given = given | {id(one) for one in kept if any(part.type in _WITH_IDS for part in one.contents)}
-    executor._cache = [_as_given(one) if id(one) in given else one for one in kept]
+        marks = {id(one): _must_come_once(one) or _UNLESS_LAST for one in kept} | marks
+    executor._cache = [_marked(one, marks[id(one)]) if id(one) in marks else one for one in kept]
+
+
+def _must_come_once(message: Any) -> bool:
+    return any(part.type in _WITH_IDS for part in message.contents)
 
 
 def _take_its_input(workflow: Member, turn: MembersTurn, executor: Any) -> list[Any]:
@@ -192,8 +197,8 @@ def _without_approvals(messages: list[Any]) -> list[Any]:
     ]
 
 
-def _as_given(message: Any) -> Any:
-    (marked := copy.copy(message)).additional_properties = message.additional_properties | {_GIVEN: True}
+def _marked(message: Any, mark: object) -> Any:
+    (marked := copy.copy(message)).additional_properties = message.additional_properties | {_GIVEN: mark}
     return marked
 
 
@@ -201,6 +206,7 @@ def not_given_yet(turn: MembersTurn, messages: Any) -> Any:
     """The others stay in the executor's cache, from which it passes the whole conversation on."""
     if not isinstance(messages, list):
         return messages
-    marked = (one for one in messages if getattr(one, "additional_properties", {}).pop(_GIVEN, False))
-    turn.given_before = set(map(id, marked))
-    return [one for one in messages if id(one) not in turn.given_before]
+    marks = ((id(one), getattr(one, "additional_properties", {}).pop(_GIVEN, False)) for one in messages)
+    given = turn.given_before = {key: mark for key, mark in marks if mark}
+    new = [one for one in messages if id(one) not in given]
+    return new or [one for one in messages if given[id(one)] == _UNLESS_LAST]

@@ -46,7 +46,9 @@ class MembersTurn(Turn):
         self.broadcast = stamps.Broadcast() if member.is_an_orchestrator else None
         self.has_kept_results = False  # in its session, and with them what it was given
         self.has_half_an_answer = False
-        self.given_before: set[int] = set()  # by `id`: the messages that its session has from before a stop
+        self.given_before: dict[
+            int, Any
+        ] = {}  # by `id`: the marks of what its session has from before a stop
         self.has_nothing_to_keep = False  # whoever asks it would do so again, and no tool has begun yet
         self.is_running = self.was_halted = False
         self.model_calls = 0

@@ -12,6 +12,7 @@ from agent_framework import (
     AgentResponse,
     AgentResponseUpdate,
     Message,
+    WorkflowAgent,
     WorkflowEvent,
     WorkflowExecutor,
     WorkflowMessage,
@@ -75,7 +76,9 @@ class _WorkflowsRun(RecordedRun):
     async def finish(self, scope: Scope, result: Any) -> str:
         # The program cannot tell whether a stop has prevented anything, and so may go on after any.
         self.member.was_cut_off = self.was_stopped or bool(scope.stop and not self.asker)
-        if self.asker and any(on_their_way(self.member.agent).values()):  # or its holder would not call again
+        # Unless the program's own `as_agent()` has asked, the answers come again, and need their requests.
+        is_asked_again = self.asker and (self.asker.holder or not isinstance(self.asker.agent, WorkflowAgent))
+        if is_asked_again and any(on_their_way(self.member.agent).values()):
             answered = self._requests.keys() & (self.options.get("responses") or {})
             open_requests(self.member.agent).update({key: self._requests[key] for key in answered})
         if not self.member.is_set_aside:

@@ -16,6 +16,7 @@ from agent_framework import (
     chat_middleware,
     tool,
 )
+from agent_framework.orchestrations import GroupChatBuilder, HandoffBuilder
 from support.drivers.agent_framework import expert, in_a_row
 from support.messages import calls
 from support.workflows import finish
@@ -116,6 +117,33 @@ def test_an_agent_that_goes_on_after_half_an_answer_is_given_no_call_twice(log):
     before, after = talk(lamport.attach)
     assert (len(before), after) == (4, [*before, ["Half"], ["Go"], ["Found"]])
     assert talk(lamport.replay) == []
+
+
+@pytest.mark.parametrize("stops_twice", [False, True])
+@pytest.mark.parametrize("resumes", [False, True])
+@pytest.mark.parametrize("kind", ["group", "handoff"])
+def test_a_new_task_after_half_an_answer_does_not_bring_the_old_one_again(log, kind, resumes, stops_twice):
+    def stop():
+        run.stop(cancel=True)
+
+    def build():
+        first = Agent(client, name="first", require_per_service_call_history_persistence=True)
+        if kind == "group":
+            return GroupChatBuilder(
+                participants=[first], selection_func=lambda _: "first", max_rounds=2
+            ).build()
+        other = Agent(client, name="other", require_per_service_call_history_persistence=True)
+        return HandoffBuilder(participants=[first, other]).with_start_agent(first).build()
+
+    client = Scripted(["Half", stop], *[[stop, "Late"]] * stops_twice, ["Whole"], ["More"])
+    run = lamport.attach(workflow := build(), log=log)
+    for task in ("One", *[None] * stops_twice, "Two"):
+        finish(workflow.run(task, stream=True).get_final_response())
+        run.clear_stop()
+        if resumes:
+            run.close()
+            run = lamport.attach(workflow := build(), log=log, resume=True)
+    assert client.requests[1 + stops_twice] == [["One"], ["Half"], ["Two"]]
 
 
 @pytest.mark.parametrize("options", [{}, {"redact": str}], ids=["whole", "redacted"])

@@ -11,6 +11,7 @@ from agent_framework import (
     Agent,
     AgentExecutor,
     AgentExecutorRequest,
+    Content,
     Executor,
     InMemoryCheckpointStorage,
     Message,
@@ -346,6 +347,39 @@ def test_another_process_can_answer_a_workflow_that_is_an_agent(model, log):
     with lamport.attach(agent := new(), log=log, resume=True):
         said = finish(agent.run(Message("user", [asked.to_function_approval_response(True)]))).text
     assert (said, done) == ("Saw refunded", [40])
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_a_stop_does_not_bring_back_the_request_that_its_agent_was_answering(model, log, goes_on):
+    def answer(asked):
+        if len(model.bodies) == 2:
+            runs[-1].stop()
+            return calls("c1", tool="handoff_to_other")
+        return f"Saw {asked['messages'][-1]['content']}"
+
+    def request(task):
+        members = [
+            Agent(shared_client(), name=name, require_per_service_call_history_persistence=True)
+            for name in ("first", "other")
+        ]
+        agent = (
+            HandoffBuilder(participants=members).with_start_agent(members[0]).build().as_agent(name="desk")
+        )
+        with lamport.attach(agent, log=log, resume=True) as run:
+            runs.append(run)
+            said = finish(agent.run(task))
+        asks = [one.call_id for each in said.messages for one in each.contents if one.name == "request_info"]
+        return said.text, asks
+
+    def reply(key, text):
+        return Message("tool", [Content("function_result", call_id=key, result=[Message("user", [text])])])
+
+    model.answer, runs = answer, []
+    _, (key,) = request("One")
+    assert request(reply(key, "Two")) == ("", [])
+    if goes_on:
+        _, (key,) = request(None)
+    assert request(reply(key, "Three") if goes_on else "Three")[0] == "Saw Three"
 
 
 def approval_for(result):
