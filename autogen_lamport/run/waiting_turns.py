@@ -38,6 +38,7 @@ class WaitingTurns:
         self._around: dict[int, tuple[Whose, int]] = {}  # whose each turn and call is, and within what
         self._in_open_chats: dict[str | None, dict[Whose, WaitingTurn]] = {}
         self._put_off: dict[str | None, dict[Whose, WaitingTurn]] = {}  # by a stop, in each open chat
+        self._last_resume = 0
 
     def add(self, record: Record, session: Session | None) -> None:
         kind, whose = record["kind"], (record.get("agent", ""), session)
@@ -45,13 +46,12 @@ class WaitingTurns:
             self._around[record["seq"]] = whose, record.get("within", 0)
         if kind == "turn":
             earlier, cut_off = self._waiting.get(self._as_logged(whose)), self.cut_off(whose)
-            has_failed = bool(earlier and earlier.has_failed and earlier is self._latest.get(whose))
             self._latest[whose] = WaitingTurn(
                 record["seq"],
                 earlier.given.copy() if earlier else [],
                 cut_off.given or cut_off.given_before if cut_off else [],
                 earlier.delegated.copy() if earlier else [],
-                goes_on=bool(cut_off) or has_failed,
+                goes_on=bool(cut_off),
             )
             self._in_open_chats.setdefault(record.get("chat_id"), {})[whose] = self._latest[whose]
         elif kind in ("chat_end", "saved_state") and "chat_id" in record:
@@ -61,7 +61,10 @@ class WaitingTurns:
                 self._in_open_chats.setdefault(None, {}).update(self._put_off.pop(record["chat_id"], {}))
         elif kind == "saved_state":
             for turns in self._in_open_chats.values():
-                turns.pop((record["owner"], None), None)
+                if (saved := turns.pop((record["owner"], None), None)) and saved.seq > self._last_resume:
+                    saved.given.clear()  # the state has them
+        elif kind == "resume":
+            self._last_resume = record["seq"]
         elif whose in self._latest and record.get("within") == (turn := self._latest[whose]).seq:
             if kind == "receive":
                 if self._waiting.pop(whose, None) or self._waiting.pop((whose[0], None), None):
@@ -106,8 +109,10 @@ class WaitingTurns:
         return turn if turn and any(key in still_open for key in turn.approvals) else None
 
     def cut_off(self, whose: Whose) -> WaitingTurn | None:
-        """Its last turn, if a crash has kept that one's chat from ending, or a stop it from going on."""
+        """Its last turn, if that one's chat failed or never ended, or a stop has kept it from going on."""
         latest = self._latest.get(whose := self._as_logged(whose))
+        if latest and latest.has_failed:
+            return latest
         return latest if any(turns.get(whose) is latest for turns in self._in_open_chats.values()) else None
 
     def begin(self, whose: Whose) -> None:

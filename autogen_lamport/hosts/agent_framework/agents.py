@@ -25,7 +25,7 @@ from .going_on import not_given_yet, open_requests
 from .internals import own_name, parts_of, tools_of
 from .member import Member, meet
 from .payloads import input_messages
-from .sessions import drop_task, enter_session, save_session, save_task, saved_task
+from .sessions import drop_task, enter_session, save_session, save_task, saved_task, was_dropped
 from .streams import Final, Source, as_given, items_of, streams
 from .turns import MembersTurn, Unwound, running_turn
 from .unsent import answer_with_unsent
@@ -78,7 +78,7 @@ class _AgentsRun(RecordedRun):
             if not self.asker:
                 scope.forget_cut_off_step(member)
                 await save_task(scope, member, session, input_messages(task))
-        elif waiting := scope.messages_of_waiting_turn(member, or_cut_off=True):
+        elif waiting := scope.messages_of_waiting_turn(member, or_cut_off=not was_dropped(member, session)):
             said = saved_task(member, session)
             task = said or [Message("user", [message["content"]]) for _, message in waiting]
         turn = MembersTurn(scope, member, task)

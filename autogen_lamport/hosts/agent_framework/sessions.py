@@ -56,11 +56,18 @@ async def enter_session(scope: Scope, member: Member, session: Any) -> None:
         if stored:
             preset = session.state
             _restore(member, session, await _latest_copy(scope, member, key, stored))
+            _tell_apart(member, key, session)
             session.state |= preset
         elif not member.sessions:
             _warn_if_unnamed(member, key)
         elif member.sessions.get(key, session) is not session:
             _warn_if_logged(member, key)
+    elif stored and (token := _token_of(member, session)) and token != stored.get(_VERSION, [None])[0]:
+        text = (
+            f'session "{key}" goes on without the history that {member.name} has logged for it, since '
+            "another agent has begun it afresh: after a resume, let one that has had a turn in it run first"
+        )
+        warnings.warn(text, RuntimeWarning, stacklevel=2)
     _keep(member, key, session)
     member.unsaved.add(key)
     member.last_read.setdefault(key, stored)
@@ -75,6 +82,17 @@ async def _latest_copy(scope: Scope, member: Member, key: str, own: Any) -> Any:
     token, _ = own.get(_VERSION, (None, 0))
     shared = [one for one in copies if _VERSION in one and one[_VERSION][0] == token]
     return max(shared, key=lambda one: one[_VERSION][1], default=own)
+
+
+def _tell_apart(member: Member, key: str, session: Any) -> None:
+    """Agents that have shared it may each have an object of their own by now."""
+    held = (other.sessions.get(key, session) for other in member.host.seats())
+    if _token_of(member, session) in {_token_of(member, one) for one in held if one is not session}:
+        member.host.versions.pop(id(session), None)
+
+
+def _token_of(member: Member, session: Any) -> Any:
+    return _version_of(member, session).get(_VERSION, [None])[0]
 
 
 def _version_of(member: Member, session: Any) -> dict[str, Any]:
@@ -103,6 +121,10 @@ def drop_task(member: Member, session: Any) -> None:
     """One that has failed. Its key stays, since the log holds it until the next save."""
     if (key := _key_of(session)) in member.tasks:
         member.tasks[key] = []
+
+
+def was_dropped(member: Member, session: Any) -> bool:
+    return member.tasks.get(_key_of(session)) == []
 
 
 def saved_task(member: Member, session: Any) -> list[Any]:

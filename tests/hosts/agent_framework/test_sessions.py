@@ -565,6 +565,29 @@ def test_one_in_mid_turn_is_kept_however_many_others_come(model, log):
     assert said_by_users(model.requests[-1]) == ["Hello", "Refund ann"]
 
 
+def talk_in_turn(log, names, is_shared):
+    agents, shared = {name: expert(name) for name in "wc"}, AgentSession(session_id="ann")
+    sessions = {name: shared if is_shared else AgentSession(session_id="ann") for name in agents}
+    with lamport.attach(*agents.values(), log=log, resume=True):
+        for name in names:
+            finish(agents[name].run(name + uuid.uuid4().hex, session=sessions[name]))
+
+
+def test_agents_that_no_longer_share_a_session_each_keep_their_own(model, log):
+    talk_in_turn(log, "cw", is_shared=True)
+    talk_in_turn(log, "wccc", is_shared=False)
+    talk_in_turn(log, "w", is_shared=False)
+    assert [one["content"][0] for one in model.requests[-1]["messages"] if one["role"] == "user"] == list(
+        "cwww"
+    )
+
+
+def test_a_history_that_a_newcomer_to_the_session_has_displaced_gets_a_warning(log):
+    talk_in_turn(log, "w", is_shared=True)
+    with pytest.warns(RuntimeWarning, match="without the history that w has logged"):
+        talk_in_turn(log, "cw", is_shared=True)
+
+
 class ComparedByValue(AgentSession):
     def __eq__(self, other):
         return self.session_id == other.session_id
