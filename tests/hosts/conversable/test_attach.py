@@ -149,12 +149,8 @@ def test_an_unsupported_version_is_named(tmp_path):
 
 
 def test_a_missing_host_is_named():
-    assert (
-        "pip install"
-        in python(
-            "-c", f"import sys; sys.modules.update(autogen=None, autogen_agentchat=None)\n{ATTACH}"
-        ).stdout
-    )
+    hidden = "import sys; sys.modules.update(autogen=None, autogen_agentchat=None, agent_framework=None)"
+    assert "pip install" in python("-c", f"{hidden}\n{ATTACH}").stdout
 
 
 def test_a_key_under_any_name_is_masked_and_an_ordinary_setting_is_not(log):
