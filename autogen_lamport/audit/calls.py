@@ -30,6 +30,8 @@ class CallRows:
             elif event.kind == "result" and (call := self._begun.pop(event.details["of"], None)):
                 what = f"{call.details.get('tool', call.kind)} call #{call.seq}"
                 facts = [self._as_length(max(event.time - call.time, 0)), *self._usage_of(event)]
+                if "not_run" in call.details or "remembered" in event.details:
+                    facts = ["not run" if "not_run" in call.details else "an earlier answer"]
                 yield Row(event, "call", 0, f"{what}: {', '.join(facts)}", event.agent)
 
     def _usage_of(self, result: Event) -> list[str]:

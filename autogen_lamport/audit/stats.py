@@ -36,6 +36,7 @@ class _Record(msgspec.Struct):
     body: Any = None
     of: int = 0
     not_run: Any = False
+    remembered: Any = False
     usage: list[dict[str, Any]] = []
     error: Any = None
     failed: Any = False
@@ -132,6 +133,8 @@ class _Calls:
             self._begun[record.seq] = record
             if self._by == "model" and record.body not in self._models:
                 self._models[record.body] = self._model_asked_for(record)
+        elif head and record.kind == "result" and record.remembered:  # an earlier process made that call
+            self._begun.pop(record.of, None)
         elif head and record.kind == "result" and (call := self._begun.pop(record.of, None)):
             self._count(call, record)
         self._new_bodies.clear()

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..log.edits import Edits
 from ..log.reader import Log
+from ..log.repeats import Repeats, gist_of
 from ..protocol.events import description
 from ..protocol.findings import Finding
 from ..protocol.messages import (
@@ -86,6 +87,11 @@ class Transcript:
         self._work: defaultdict[str | None, dict[str | None, list[int]]] = defaultdict(dict)
         self._open_calls: dict[CallKey, list[tuple[Row, ToolLine]]] = {}
         self._last_calls: dict[CallKey, tuple[Row, ToolLine]] = {}
+        self._repeats = Repeats()
+        self._last_loaded: Row | None = None
+        self._approved: set[str] = set()
+        self._not_run: set[int] = set()  # the calls, and their results
+        self._unsent: dict[tuple[str | None, str | None], Any] = {}  # each agent's last result, in each chat
         self.extend(log.events)
         for found in log.placed(list(findings)):
             rows = [self.row_of[seq] for seq in subjects_of(found) if seq in self.row_of]
@@ -104,7 +110,9 @@ class Transcript:
         if "edited" in event.details:
             self._edited.add(event.seq)
         self.edits.add(event)
-        row = self._row_that_takes(event)
+        self._note_call(event)
+        first = self._repeats.add(event)
+        row = self.row_of.get(first.seq) if first else self._row_that_takes(event)
         if row is None and (row := self._new_row(event)):
             self.rows.append(row)
             self._last_said[event.agent] = row
@@ -116,11 +124,25 @@ class Transcript:
         row.tags += [tag for tag in _traffic_tags(event) if tag not in row.tags]
         if event.kind == "send":
             self._by_message_id[event.message_id] = row
+            self._last_loaded = row if event.details.get("restored") else None
         reached = event.agent if event.kind == "receive" else event.peer if event.kind == "send" else None
         if reached is not None and reached not in row.recipients:
             row.recipients.append(reached)
         if event.kind == "receive":
             self._last_heard[event.agent] = row
+
+    def _note_call(self, event: Event) -> None:
+        details = event.details
+        if event.kind == "approval_decision" and details["approved"]:
+            self._approved.add(details["approval_id"])
+        elif event.kind == "tool" and "not_run" in details:
+            self._not_run.add(event.seq)
+        elif event.kind == "result":
+            self._unsent[event.chat_id, event.agent] = event.data
+            if details["of"] in self._not_run and not details.keys() & {"failed", "error", "interrupted"}:
+                self._not_run.add(event.seq)
+        elif event.kind in ("send", "reply"):
+            self._unsent.pop((event.chat_id, event.agent), None)
 
     def _add_work(self, event: Event) -> None:
         """What a manager does to choose a speaker leads up to that one's message."""
@@ -142,15 +164,18 @@ class Transcript:
             return None
         if "forwards" in event.details:
             return self._by_message_id.get(event.details["forwards"])
-        nearby = (self._last_heard.get(event.agent), self._last_said.get(event.agent), *self.rows[:-200:-1])
-        alike = (row for row in nearby if row and _gist(row.event.message) == _gist(event.message))
+        own = self._last_heard.get(event.agent), self._last_said.get(event.agent)
+        nearby = (self._last_loaded, *own, *self.rows[:-200:-1])
+        alike = (row for row in nearby if row and gist_of(row.event.message) == gist_of(event.message))
         return next(alike, None)
 
     def _new_row(self, event: Event) -> Row | None:
         details, kind = event.details, event.kind
         row = Row(event, kind, self._depths.get(event.chat_id, 0), "", event.agent)
+        if kind == "approval_request" and details["approval_id"] in self._approved:  # its step is made anew
+            return None
         if text := description(event):
-            row.kind, row.text = str(KINDS[kind].record.row), text
+            row.kind, row.text = str(KINDS[kind].record.row), text + self._withheld_calls(event)
             row.sender = details.get("by", row.sender) if kind == "stop" else row.sender
         elif kind == "refusal" and "step" in details:
             attempted = as_text((event.message or {}).get("content"))
@@ -161,6 +186,15 @@ class Transcript:
         elif kind in ("send", "receive", "message", "refusal") or details.get("withheld"):
             return self._fill_message(row)
         return row if row.text else None
+
+    def _withheld_calls(self, event: Event) -> str:
+        """Those of a model's reply that has come after a stop, and has no row."""
+        is_about_a_tool = event.kind == "cancelled" and event.details["what"] == "tool"
+        said = self._unsent.pop((event.chat_id, event.agent), None) if is_about_a_tool else None
+        if not isinstance(said, dict):
+            return ""
+        calls = zip(tool_parts(said).calls, _arguments_in(said), strict=False)
+        return "".join(f"\n{tool}({arguments})" for (_, tool), arguments in calls)
 
     def _fill_message(self, row: Row) -> Row:
         event, message = (
@@ -192,6 +226,9 @@ class Transcript:
         if self._reconstructed and row.sender and str(message.get("role")).startswith(f"{row.sender} ("):
             row.tags.append(message["role"].removeprefix(f"{row.sender} (").removesuffix(")"))
         self._pair_tools(row, message)
+        row.tags += [
+            f"earlier result of {one.tool}, not run again" for one in row.tools if one.seq in self._not_run
+        ]
         target = self.edits.targets.get(event.seq)
         if not self._edited.isdisjoint([event.seq, target and target.seq, *(line.seq for line in row.tools)]):
             row.tags.append("edited")
@@ -253,17 +290,10 @@ def _arguments_in(message: Message) -> list[str]:
     ]
 
 
-def _gist(message: Message | None) -> Any:
-    """What stays the same when a group passes a message on."""
-    return message and (
-        message.get("tool_calls") or message.get("function_call") or as_text(message.get("content"))
-    )
-
-
 def one_line(event: Event, length: int) -> str:
     """The gist of an event's message or data."""
     message = event.message or {}
-    if event.kind in STEPS or KINDS[event.kind].record.row == "other":
+    if event.kind in STEPS or KINDS[event.kind].record.row in ("other", "approval"):
         message = {"content": description(event)}
     calls = ", ".join(f"{tool}()" for _, tool in tool_parts(message).calls)
     text = calls or as_text(message.get("content", event.data))

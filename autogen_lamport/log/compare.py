@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from ..protocol.events import event_of
-from ..protocol.messages import BODY_LAYOUT
+from ..protocol.messages import BODY_LAYOUT, IDS_AS_TEXT
 from ..protocol.records.base import Event, Record
 from ..protocol.records.kinds import KINDS
 from ..protocol.stamps import digest
@@ -114,7 +114,8 @@ class Views:
         return self._digests[body]
 
     def _normalized(self, reference: Record) -> Any:
-        return encode(with_handoffs_sorted(self.bodies.message(reference)), self._text, BODY_LAYOUT)
+        layout = IDS_AS_TEXT if self._normalize else BODY_LAYOUT
+        return encode(with_handoffs_sorted(self.bodies.message(reference)), self._text, layout)
 
     def _text(self, text: str) -> str:
         text = without_traceback(text)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import copy
+import dataclasses
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -24,6 +25,7 @@ from .bodies import BodyReader
 from .lines import Line, one_record_a_line, open_lines
 from .parsing import json_object
 from .rebuilding import HistoryBook, Requests
+from .repeats import Repeats
 from .scan import Scan
 
 
@@ -45,6 +47,9 @@ class Log:
         self._requests = Requests(self._bodies.message)
         self.agents = self._book.agents
         self._sends: dict[str, Event] = {}
+        self._repeats, self._looked_at = Repeats(), 0
+        self._repeated_sends: set[int] = set()
+        self._unsent_output: dict[str | None, Any] = {}  # of each agent's code
         self.imported_lines: list[bytes] | None = None  # if `source` is not itself a log
 
     def __repr__(self) -> str:
@@ -99,9 +104,17 @@ class Log:
 
     def says_something_new(self, event: Event) -> bool:
         """Whether the event brings a message into the conversation, rather than passing one along."""
-        if event.message is None or event.details.get("relay"):
+        if event.message is None or event.details.get("relay") or event.seq in self._repeated():
             return False
         return event.kind in ("send", "message") or (event.kind == "receive" and not self.send_of(event))
+
+    def _repeated(self) -> set[int]:
+        """A log that is being followed grows."""
+        for event in self.events[self._looked_at :]:
+            if self._repeats.add(event):
+                self._repeated_sends.add(event.seq)
+        self._looked_at = len(self.events)
+        return self._repeated_sends
 
     def placed(self, findings: Sequence[Finding]) -> list[Finding]:
         """The findings of `check`, with their `events` numbered as they are here."""
@@ -213,9 +226,20 @@ class Log:
 
     def _add_event(self, record: Record) -> None:
         send = self._sends.get(record.get("message_id", "")) if record["kind"] == "receive" else None
-        self.events.append(event := event_of(record, self._bodies.message, send.message if send else None))
+        event = self._with_output(event_of(record, self._bodies.message, send.message if send else None))
+        self.events.append(event)
         if event.kind == "send":
             self._sends[record["message_id"]] = event
+
+    def _with_output(self, event: Event) -> Event:
+        """AgentChat's event for code that has run has no content. The result before it has the output."""
+        if event.kind == "result" and "exit_code" in event.details:
+            self._unsent_output[event.agent] = event.data
+        elif event.kind == "send" and event.agent in self._unsent_output:
+            output = self._unsent_output.pop(event.agent)
+            if event.details.get("via") == "publish" and event.message == {"role": "user", "content": None}:
+                return dataclasses.replace(event, message={"role": "user", "content": output})
+        return event
 
 
 def _moved(record: Record, seq: int, numbers: dict[int, int]) -> Record:

@@ -61,6 +61,13 @@ BODY_LAYOUT: Layout = {
     ),
     "thought": {},
 }
+# For comparing two live runs, to which the provider has given other IDs.
+IDS_AS_TEXT: Layout = {
+    **BODY_LAYOUT,
+    "tool_calls": {**MESSAGE_LAYOUT["tool_calls"], "id": {}},
+    "tool_call_id": {},
+    "tool_responses": {**MESSAGE_LAYOUT["tool_responses"], "tool_call_id": {}},
+}
 # What a call did besides. A client's state is IDs and counts.
 EFFECTS_LAYOUT: Layout = {
     "client": lambda state: True,

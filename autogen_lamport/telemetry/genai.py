@@ -32,6 +32,7 @@ def of_tool(event: Event) -> Described:
         "gen_ai.tool.name": event.details["tool"],
         "gen_ai.tool.type": "function",
         "gen_ai.tool.call.id": event.details.get("call_id"),
+        "lamport.not_run": event.details.get("not_run"),
     }
 
 

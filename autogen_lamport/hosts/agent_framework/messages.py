@@ -57,7 +57,8 @@ async def send(
     parts = [data] if messages is None else messages
     news = dict(enumerate(parts, -len(parts)))  # by their places, from the end
     if messages and not origin:
-        ends_in_news = voice == "person" or (not only_news and _is_its_own(scope, sender, messages[-1]))
+        is_a_task = voice == "person" or bool(not scope.turn and scope.parent and scope.parent.call)
+        ends_in_news = is_a_task or (not only_news and _is_its_own(scope, sender, messages[-1]))
         news = _news_among(host, news, voice == "person", ends_in_news)
     refs: list[str] = []
     for at, new in news.items():

@@ -7,6 +7,7 @@ from support.agents import agent, assistant, classic_only, manager_of
 from support.refunds import finish
 
 import autogen_lamport as lamport
+from autogen_lamport.audit.transcript import Transcript
 
 
 def ask(kind, opened, names, messages):
@@ -54,6 +55,15 @@ def test_a_renamed_member_has_its_own_words(request_with, log):
         ("chief", "reply 2"),
     ]
     assert lamport.check(log).ok
+
+
+def test_the_earlier_messages_are_shown_once_and_a_customer_may_repeat_a_word(request_with, log):
+    for _ in range(2):
+        request_with(["intern", "clerk"], "One")
+    recorded = lamport.read(log)
+    expected = ["One", "reply 1", "One", "reply 2", "One", "reply 3"]
+    assert [message["content"] for message in recorded.messages()] == expected
+    assert [row.text for row in Transcript(recorded).rows if row.kind == "message"] == expected
 
 
 @pytest.mark.parametrize("by", ["stranger", "intern"])
