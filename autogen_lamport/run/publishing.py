@@ -256,13 +256,18 @@ class PublishedMessages(Place):
             with self.journal as journal, journal.lock:
                 resumption.answers.forget(seat.name, self.session)
                 resumption.earlier_states.forget(seat.name)
-                self.forget_cut_off_task(seat)
+                self._forget_cut_off_task(seat)
 
-    def forget_cut_off_task(self, seat: Seat) -> None:
-        """The program has replaced the agent's state."""
+    def _forget_cut_off_task(self, seat: Seat) -> None:
         if resumption := self.recorder.resumption:
             with self.journal as journal, journal.lock:
                 resumption.waiting_turns.begin((seat.name, self.session))
+
+    def note_replaced_state(self, seat: PublishingSeat) -> None:
+        """By the program itself."""
+        self._forget_cut_off_task(seat)
+        if seat.keeps_own_state and self.is_outermost and self.host.is_past_format_1:
+            self._state_of(seat).mark_as_replaced()
 
     async def save_state(self, seat: PublishingSeat, in_mid_chat: bool = False) -> None:
         if seat.keeps_own_state:

@@ -133,6 +133,10 @@ class SavedState:
             self._numbers.clear()
             self._take_up(stored)
 
+    def mark_as_replaced(self) -> None:
+        """The next save is logged even if it is equal to the last, since it ends a turn that was cut off."""
+        self._lists.logged.pop(OUTLINE, None)
+
     def _take_up(self, stored: dict[str, list[Message]]) -> dict[str, list[Message]]:
         try:
             lists = {key: list(map(typed_values.load, history)) for key, history in stored.items()}

@@ -30,6 +30,10 @@ class WaitingTurn:
     has_failed: bool = False  # its chat has
     is_in_order: bool = True  # no model call has overlapped another or failed, so its place tells each
 
+    @property
+    def has_asked(self) -> bool:
+        return bool(self.results or self.asking)
+
 
 class WaitingTurns:
     def __init__(self) -> None:
@@ -54,15 +58,12 @@ class WaitingTurns:
                 goes_on=bool(cut_off),
             )
             self._in_open_chats.setdefault(record.get("chat_id"), {})[whose] = self._latest[whose]
-        elif kind in ("chat_end", "saved_state") and "chat_id" in record:
+        elif kind == "chat_end":
             for turn in self._in_open_chats.pop(record["chat_id"], {}).values():
                 turn.has_failed = "error" in record
-            if kind == "chat_end":
-                self._in_open_chats.setdefault(None, {}).update(self._put_off.pop(record["chat_id"], {}))
+            self._in_open_chats.setdefault(None, {}).update(self._put_off.pop(record["chat_id"], {}))
         elif kind == "saved_state":
-            for turns in self._in_open_chats.values():
-                if (saved := turns.pop((record["owner"], None), None)) and saved.seq > self._last_resume:
-                    saved.given.clear()  # the state has them
+            self._state_saved((record["owner"], session), record.get("chat_id"))
         elif kind == "resume":
             self._last_resume = record["seq"]
         elif whose in self._latest and record.get("within") == (turn := self._latest[whose]).seq:
@@ -72,7 +73,7 @@ class WaitingTurns:
                     turn.delegated.clear()
                 turn.given.append(record.get("message_id", ""))
                 turn.goes_on = False
-            elif kind == "cancelled" and record["what"] == "reply" and turn.goes_on and not turn.results:
+            elif kind == "cancelled" and record["what"] == "reply" and turn.goes_on and not turn.has_asked:
                 self._put_off.setdefault(record.get("chat_id"), {})[whose] = turn
             elif kind == "model":
                 turn.is_in_order &= turn.asking is None
@@ -86,6 +87,17 @@ class WaitingTurns:
                 turn.delegated.append((turn.delegating[record["of"]], outline(record)))
             elif kind == "approval_request":
                 self._wait_for(record)
+
+    def _state_saved(self, whose: Whose, chat_id: str | None) -> None:
+        if chat_id:
+            ended = [self._in_open_chats.pop(chat_id, {}).get(whose)]
+        else:
+            ended = [turns.pop(whose, None) for turns in self._in_open_chats.values()]
+            if whose in self._latest:  # the program has replaced the state, if it comes after that
+                self._latest[whose].has_failed = False
+        for turn in filter(None, ended):
+            if turn.seq > self._last_resume:
+                turn.given.clear()  # the state has them
 
     def _wait_for(self, request: Record) -> None:
         """The turns around that one wait too, such as that of an agent that has it as a tool."""

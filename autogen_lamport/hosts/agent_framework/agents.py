@@ -21,7 +21,7 @@ from ..port import Profile, Scope, current_scope, scope_in
 from . import messages as stamps
 from .chats import RecordedRun, left_alone
 from .fresh_context import afresh
-from .going_on import not_given_yet, open_requests
+from .going_on import drop_what_is_on_its_way, not_given_yet, open_requests, workflows_within
 from .internals import own_name, parts_of, tools_of
 from .member import Member, meet
 from .payloads import input_messages
@@ -81,6 +81,8 @@ class _AgentsRun(RecordedRun):
         elif waiting := scope.messages_of_waiting_turn(member, or_cut_off=not was_dropped(member, session)):
             said = saved_task(member, session)
             task = said or [Message("user", [message["content"]]) for _, message in waiting]
+            for workflow in () if self.asker else workflows_within(member):  # as it did the first time
+                drop_what_is_on_its_way(workflow)
         turn = MembersTurn(scope, member, task)
         turn.has_nothing_to_keep = isinstance(self.outer.turn, MembersTurn) and not self.outer.call
         turn.is_a_tool = getattr(self.outer.call, "runs_an_agent", False)

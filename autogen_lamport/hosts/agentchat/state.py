@@ -66,8 +66,9 @@ async def replace_state(original: Callable[..., Any], runner: Any, /, *args: Any
     if not LOADING_FROM_THE_LOG.get():
         member.unmatched = {}
         if member.holder is None:
-            scope_in(member.host).forget_cut_off_task(member)
-    if member.was_cut_off and runner._initialized:
+            scope_in(member.host).note_replaced_state(member)
+    is_from_before_a_resume = isinstance(runner, BaseGroupChat) and member.state and member.state.to_restore
+    if (member.was_cut_off or is_from_before_a_resume) and runner._initialized:
         await clear_failed_run(await agent_in(runner, runner._group_chat_manager_topic_type))
     member.was_cut_off = False
     scope_in(member.host).before_reset(member)

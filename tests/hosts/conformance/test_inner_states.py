@@ -1,6 +1,7 @@
 """A team or an agent that saves its own state, within a step of another that a crash cuts off."""
 
 import json
+from functools import partial
 
 import pytest
 from support.any_host import CONVERSABLE, FRAMEWORK
@@ -149,3 +150,26 @@ def test_the_whole_log_replays(office, model, log):
 
     requests = len(model.bodies)
     assert (finish(again()).check().ok, len(model.bodies)) == (True, requests)
+
+
+def test_a_team_that_failed_and_is_reset_for_each_turn_replays(model, log):
+    async def talk(opened, *tasks):
+        async def ask(messages):
+            await inner.root.reset()
+            return await inner.say(messages[-1].content)
+
+        inner, said = agentchat.Helpdesk(name="inner"), None
+        with opened(clerk := Custom("clerk", ask), inner.root, log=log):
+            for task in tasks:
+                try:
+                    said = (await clerk.run(task=task)).messages[-1].content
+                except RuntimeError as error:
+                    assert "the model failed" in str(error)
+        return said
+
+    model.script(500, "Done")
+    assert [finish(talk(partial(lamport.attach, resume=True), task)) for task in ("One", None)] == [
+        None,
+        "Done",
+    ]
+    assert finish(talk(lamport.replay, "One", None)) == "Done"
