@@ -61,6 +61,8 @@ class WaitingTurns:
         elif kind == "chat_end":
             for turn in self._in_open_chats.pop(record["chat_id"], {}).values():
                 turn.has_failed = "error" in record
+                if not turn.has_failed:  # an agent without a state of its own has saved none
+                    turn.given.clear()
             self._in_open_chats.setdefault(None, {}).update(self._put_off.pop(record["chat_id"], {}))
         elif kind == "saved_state":
             self._state_saved((record["owner"], session), record.get("chat_id"))

@@ -1,6 +1,7 @@
 """A team or an agent that saves its own state, within a step of another that a crash cuts off."""
 
 import json
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -132,6 +133,20 @@ def test_a_turn_that_ended_well_stays_though_its_runner_had_no_change_to_save(of
         with office.open([clerk, office.inner.root]):
             finish(clerk.run(task=task))
     assert office.last_tasks() == ["One", "Two", "More", "More"]
+
+
+def test_nor_is_its_task_given_again_when_a_later_turn_has_failed(office, model):
+    answer = model.answer
+    model.answer = lambda asked: 500 if len(model.bodies) == 5 else answer(asked)
+    for task in ("One", "Two", None, None):
+        office.build()
+        clerk = Custom("clerk", lambda given: office.inner.say(given[-1].content if given else "More"))
+        fails = (
+            pytest.raises(Exception, match="the model failed") if len(model.bodies) == 4 else nullcontext()
+        )
+        with office.open([clerk, office.inner.root]), fails:
+            finish(clerk.run(task=task))
+    assert office.last_tasks() == ["One", "Two", "More"]
 
 
 def test_the_whole_log_replays(office, model, log):
