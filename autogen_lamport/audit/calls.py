@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 
 from ..log.reader import Log
+from ..log.repeats import is_an_earlier_answer
 from ..protocol.errors import LamportError
 from ..protocol.messages import Message, as_text
 from ..protocol.records.base import Event
@@ -30,7 +31,7 @@ class CallRows:
             elif event.kind == "result" and (call := self._begun.pop(event.details["of"], None)):
                 what = f"{call.details.get('tool', call.kind)} call #{call.seq}"
                 facts = [self._as_length(max(event.time - call.time, 0)), *self._usage_of(event)]
-                if "not_run" in call.details or "remembered" in event.details:
+                if "not_run" in call.details or is_an_earlier_answer(call, event):
                     facts = ["not run" if "not_run" in call.details else "an earlier answer"]
                 yield Row(event, "call", 0, f"{what}: {', '.join(facts)}", event.agent)
 

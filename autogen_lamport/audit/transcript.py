@@ -89,7 +89,7 @@ class Transcript:
         self._last_calls: dict[CallKey, tuple[Row, ToolLine]] = {}
         self._repeats = Repeats()
         self._last_loaded: Row | None = None
-        self._approved: set[str] = set()
+        self._decided: set[str] = set()
         self._not_run: set[int] = set()  # the calls, and their results
         self._unsent: dict[tuple[str | None, str | None], Any] = {}  # each agent's last result, in each chat
         self.extend(log.events)
@@ -133,8 +133,8 @@ class Transcript:
 
     def _note_call(self, event: Event) -> None:
         details = event.details
-        if event.kind == "approval_decision" and details["approved"]:
-            self._approved.add(details["approval_id"])
+        if event.kind == "approval_decision":
+            self._decided.add(details["approval_id"])
         elif event.kind == "tool" and "not_run" in details:
             self._not_run.add(event.seq)
         elif event.kind == "result":
@@ -172,7 +172,7 @@ class Transcript:
     def _new_row(self, event: Event) -> Row | None:
         details, kind = event.details, event.kind
         row = Row(event, kind, self._depths.get(event.chat_id, 0), "", event.agent)
-        if kind == "approval_request" and details["approval_id"] in self._approved:  # its step is made anew
+        if kind == "approval_request" and details["approval_id"] in self._decided:  # its step is made anew
             return None
         if text := description(event):
             row.kind, row.text = str(KINDS[kind].record.row), text + self._withheld_calls(event)

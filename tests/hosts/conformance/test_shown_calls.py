@@ -76,6 +76,30 @@ def test_a_result_that_stands_in_for_a_new_tasks_call_says_so(request_with, log)
     assert tags == [[], ["earlier result of refund, not run again"]]
 
 
+@in_steps
+def test_each_denial_is_shown_though_the_calls_have_one_id(request_with, model, log):
+    model.answer = lambda asked: (
+        "No" if asked["messages"][-1]["role"] == "tool" else calls("c0", tool="refund", amount=1)
+    )
+    for _ in range(2):
+        request_with("Refund")
+        cut_after(log, "approval_request", -1)
+        request_with(None, approver=lambda call: False)
+    said = [str(message["content"]).split()[0] for message in lamport.read(log).messages()]
+    assert said == ["Refund", "None", "Denied", "No"] * 2
+
+
+@pytest.mark.skipif(not CONVERSABLE, reason="only its agents remember what a person has typed")
+def test_what_a_person_types_is_no_earlier_answer(log, monkeypatch):
+    from support.agents import agent
+
+    monkeypatch.setattr("builtins.input", lambda prompt="": "exit")
+    with lamport.attach(person := agent("person", human_input_mode="ALWAYS"), log=log):
+        agent("bot").initiate_chat(person, message="Hello")
+    shown = printed("show", "--usage", log)
+    assert ("human call" in shown, "earlier answer" in shown) == (True, False)
+
+
 def test_a_diagram_has_the_decision(request_with, log):
     request_with("Refund 40", approver=lambda call: False)
     assert "has refund denied" in printed("export", log, "--format", "mermaid")

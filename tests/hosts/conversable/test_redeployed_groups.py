@@ -66,6 +66,20 @@ def test_the_earlier_messages_are_shown_once_and_a_customer_may_repeat_a_word(re
     assert [row.text for row in Transcript(recorded).rows if row.kind == "message"] == expected
 
 
+@pytest.mark.parametrize("changes", [{}, {"name": "clerk"}, {"content": "Other"}])
+def test_only_a_message_in_its_old_place_and_by_its_old_author_is_left_out(model, log, changes):
+    def opened(root):
+        return lamport.attach(root, log=log, resume=True)
+
+    model.answer = lambda request: "OK"
+    task = {"role": "user", "name": "user", "content": "OK"}
+    ask("sync", opened, ["intern", "clerk"], [task])
+    first, answer = lamport.read(log).history("chat_manager")
+    ask("sync", opened, ["intern", "clerk"], [first, answer | changes, task])
+    names = [message["name"] for message in lamport.read(log).messages()]
+    assert names == ["user", "intern", *[(answer | changes)["name"]] * bool(changes), "user", "intern"]
+
+
 @pytest.mark.parametrize("by", ["stranger", "intern"])
 def test_messages_that_the_host_refuses_leave_the_history_whole(request_with, log, by):
     before = lamport.read(log).history("chat_manager")
