@@ -5,12 +5,14 @@ import json
 import re
 import shlex
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support.any_host import CONVERSABLE, FRAMEWORK, expert
+from support.any_host import CONVERSABLE, FRAMEWORK, Helpdesk, expert
 from support.logs import ROOT, command, python
 from support.patterns import cast, critique, plan, scores
+from support.refunds import cut_after, finish
 
 import autogen_lamport as lamport
 from autogen_lamport.protocol.findings import SEVERITIES
@@ -69,6 +71,30 @@ def test_the_session_on_the_agent_framework_page(model):
     for text in ("One", "Two"):
         asyncio.run(names["answer"](expert("bot"), text))
     assert [message["content"] for message in model.requests[-1]["messages"][1:]] == ["One", "reply 1", "Two"]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_serving_page_tells_whether_a_request_was_cut_off(model, log):
+    exec(blocks("docs/serving.md")[1], names := {"lamport": lamport})
+    model.answer = lambda request: 500 if len(model.bodies) > 1 else "Fine"
+    verdicts = []
+    for text in ("One", "Two"):
+        with lamport.attach(*(desk := Helpdesk()).everyone, log=log, resume=True), suppress(Exception):
+            finish(desk.say(text))
+        verdicts.append(names["was_cut_off"](log))
+    cut_after(log, "model")
+    assert [*verdicts, names["was_cut_off"](log)] == [False, True, True]
+
+
+@pytest.mark.skipif(not CONVERSABLE, reason="its agents are ConversableAgents")
+def test_the_serving_pages_shared_bot_keeps_no_conversation(model):
+    from autogen import ConversableAgent
+
+    names = {"lamport": lamport, "ConversableAgent": ConversableAgent, "shared_bot": expert("bot")}
+    exec(blocks("docs/serving.md")[2], names)
+    assert [names["handle"]("ann", text) for text in ("One", "Two")] == ["reply 1", "reply 2"]
+    assert len(model.requests[-1]["messages"]) == 4
+    assert not any(names["shared_bot"].chat_messages.values())
 
 
 def test_the_repairing_page(capsys):

@@ -35,7 +35,8 @@ def run_for(kind: type[Host], *parties: Any) -> Any:
         name = kind.own_name(held[0][common[0]].agent)
         raise LamportError(
             f'the agent "{name}" is in several open runs, and this could be any: '
-            "use it within its run's `with` block, or with an agent that only that run has"
+            "use it within its run's `with` block, in the task or thread that has entered that, "
+            "or with an agent that only that run has"
         )
     return near[0]
 
