@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import warnings
-import weakref
-from functools import partial
 from typing import Any
 
 from agent_framework import AgentSession, Message
@@ -13,12 +11,11 @@ from ..port import Scope
 from .internals import UUID
 from .member import Member
 from .payloads import is_a_conversation, is_only_text, to_state
+from .shared_sessions import count_turn, latest_copy, take_version, version_of, warn_if_displaced
 from .stored_values import Reader
 
 _MOST_SESSIONS = 16
 _MOST_IN_MID_TURN = 256  # some of which may have failed long ago
-# Agents may share a session, and each saves a copy. This has a token for the object, and its number of turns.
-_VERSION = "autogen_lamport_version"
 
 
 def read_sessions(member: Member, reader: Reader) -> dict[str, Any]:
@@ -26,7 +23,7 @@ def read_sessions(member: Member, reader: Reader) -> dict[str, Any]:
     dumps = member.last_read
     for key, one in member.sessions.items():
         if not (key in member.unsaved and key in dumps):
-            dumps[key] = reader.session(one, (key, "session")) | _version_of(member, one)
+            dumps[key] = reader.session(one, (key, "session")) | version_of(member, one)
     return member.unclaimed | {key: dumps[key] for key in member.sessions if dumps[key]}
 
 
@@ -55,56 +52,17 @@ async def enter_session(scope: Scope, member: Member, session: Any) -> None:
     if not (session.service_session_id or any(map(_is_a_history, session.state.values()))):
         if stored:
             preset = session.state
-            _restore(member, session, await _latest_copy(scope, member, key, stored))
-            _tell_apart(member, key, session)
+            _restore(member, session, await latest_copy(scope, member, key, stored))
             session.state |= preset
         elif not member.sessions:
             _warn_if_unnamed(member, key)
         elif member.sessions.get(key, session) is not session:
             _warn_if_logged(member, key)
-    elif stored and (token := _token_of(member, session)) and token != stored.get(_VERSION, [None])[0]:
-        text = (
-            f'session "{key}" goes on without the history that {member.name} has logged for it, since '
-            "another agent has begun it afresh: after a resume, let one that has had a turn in it run first"
-        )
-        warnings.warn(text, RuntimeWarning, stacklevel=2)
+    elif stored:
+        warn_if_displaced(member, key, session, stored)
     _keep(member, key, session)
     member.unsaved.add(key)
     member.last_read.setdefault(key, stored)
-
-
-async def _latest_copy(scope: Scope, member: Member, key: str, own: Any) -> Any:
-    copies = [own]
-    for other in member.host.seats() if _VERSION in own else ():
-        if other.holder is None and key in member.host.sessions_in_the_log(other):
-            await scope.before_use(other)
-            copies += filter(None, [other.unclaimed.get(key)])
-    token, _ = own.get(_VERSION, (None, 0))
-    shared = [one for one in copies if _VERSION in one and one[_VERSION][0] == token]
-    return max(shared, key=lambda one: one[_VERSION][1], default=own)
-
-
-def _tell_apart(member: Member, key: str, session: Any) -> None:
-    """Agents that have shared it may each have an object of their own by now."""
-    held = (other.sessions.get(key, session) for other in member.host.seats())
-    if _token_of(member, session) in {_token_of(member, one) for one in held if one is not session}:
-        member.host.versions.pop(id(session), None)
-
-
-def _token_of(member: Member, session: Any) -> Any:
-    return _version_of(member, session).get(_VERSION, [None])[0]
-
-
-def _version_of(member: Member, session: Any) -> dict[str, Any]:
-    _, version = member.host.versions.get(id(session), (None, None))
-    return {_VERSION: version} if version else {}
-
-
-def _set_version(member: Member, session: Any, version: list[Any]) -> None:
-    """By identity, since a subclass may compare by value."""
-    if isinstance(session, AgentSession):
-        versions = member.host.versions
-        versions[id(session)] = weakref.ref(session, partial(versions.pop, id(session))), version
 
 
 async def save_task(scope: Scope, member: Member, session: Any, task: list[Any]) -> None:
@@ -136,11 +94,7 @@ async def save_session(scope: Scope, member: Member, session: Any) -> None:
     if session is not None:
         _keep(member, key, session)  # many may have come while it ran
         member.last_read.pop(key, None)
-        token, turns = _version_of(member, session).get(_VERSION) or (
-            member.host.random.randbytes(8).hex(),
-            0,
-        )
-        _set_version(member, session, [token, turns + 1])
+        count_turn(scope, member, session)
     await scope.save_state(member)
     if session is not None:
         member.unsaved.discard(key)
@@ -185,7 +139,6 @@ def _is_a_history(part: Any) -> bool:
 
 
 def _restore(member: Member, session: Any, stored: Any) -> None:
-    if _VERSION in stored:
-        _set_version(member, session, stored[_VERSION])
+    take_version(member, session, stored)
     loaded = AgentSession.from_dict(stored)
     session.state, session.service_session_id = loaded.state, loaded.service_session_id

@@ -46,9 +46,7 @@ class MembersTurn(Turn):
         self.broadcast = stamps.Broadcast() if member.is_an_orchestrator else None
         self.has_kept_results = False  # in its session, and with them what it was given
         self.has_half_an_answer = False
-        self.given_before: dict[
-            int, Any
-        ] = {}  # by `id`: the marks of what its session has from before a stop
+        self.given_before: dict[int, Any] = {}  # by `id`: marks of what its session has from before a stop
         self.has_nothing_to_keep = False  # whoever asks it would do so again, and no tool has begun yet
         self.is_running = self.was_halted = False
         self.model_calls = 0
@@ -73,9 +71,8 @@ class MembersTurn(Turn):
             if not self.scope.may_reply(self.member):
                 return
         self.asked = given
-        self.expect_results_of(
-            [Message("assistant", _decided_in(one for each in given for one in each.contents))]
-        )
+        decided = _decided_in(one for message in given for one in message.contents)
+        self.expect_results_of([Message("assistant", decided)])
         self.is_running, self.was_halted, self.origin, self.session = True, False, None, session
         try:
             async with aclosing(self._steps(start)) as items:

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import re
 import uuid
 
 import pytest
@@ -565,10 +566,10 @@ def test_one_in_mid_turn_is_kept_however_many_others_come(model, log):
     assert said_by_users(model.requests[-1]) == ["Hello", "Refund ann"]
 
 
-def talk_in_turn(log, names, is_shared):
+def talk_in_turn(log, names, is_shared, **options):
     agents, shared = {name: expert(name) for name in "wc"}, AgentSession(session_id="ann")
     sessions = {name: shared if is_shared else AgentSession(session_id="ann") for name in agents}
-    with lamport.attach(*agents.values(), log=log, resume=True):
+    with lamport.attach(*agents.values(), log=log, resume=True, **options):
         for name in names:
             finish(agents[name].run(name + uuid.uuid4().hex, session=sessions[name]))
 
@@ -580,6 +581,16 @@ def test_agents_that_no_longer_share_a_session_each_keep_their_own(model, log):
     assert [one["content"][0] for one in model.requests[-1]["messages"] if one["role"] == "user"] == list(
         "cwww"
     )
+
+
+def test_redact_does_not_join_two_sessions_with_one_id(model, log):
+    options = {"redact": lambda text: re.sub(r"\b[0-9a-f]{16}\b", "***", text), "allow_redacted": True}
+    for names in ("wcc", "w"):
+        talk_in_turn(log, names, is_shared=False, **options)
+    assert [one["content"][0] for one in model.requests[-1]["messages"] if one["role"] == "user"] == [
+        "w",
+        "w",
+    ]
 
 
 def test_a_history_that_a_newcomer_to_the_session_has_displaced_gets_a_warning(log):
