@@ -94,6 +94,7 @@ class _Answer:
     """A model's, with the sends that have followed it, and those that have followed its tools."""
 
     data: Any
+    last_turn: int | None  # in which it was given
     said: list[Event] = field(default_factory=list)
     results: list[Event] = field(default_factory=list)
 
@@ -109,7 +110,7 @@ class _Place:
 class _Steps:
     def __init__(self) -> None:
         self._calls: dict[int, Event] = {}  # those under way
-        self._answers: defaultdict[str | None, list[_Answer]] = defaultdict(list)
+        self._answers: defaultdict[str | None, dict[int | None, list[_Answer]]] = defaultdict(dict)  # by turn
         self._places: dict[str | None, _Place] = {}  # of each agent
 
     def add(self, event: Event) -> Event | None:
@@ -124,11 +125,14 @@ class _Steps:
         return None
 
     def _add_result(self, call: Event, result: Event) -> None:
-        is_given, answers = is_an_earlier_answer(call, result), self._answers[result.agent]
+        is_given, turn = is_an_earlier_answer(call, result), call.details.get("within")
         if call.kind == "model":
-            earlier = (one for one in reversed(answers) if one.data == result.data)
-            if (answer := next(earlier, None) if is_given else None) is None:
-                answers.append(answer := _Answer(result.data))
+            answers = self._answers[result.agent]
+            earlier = (one for each in reversed(answers.values()) for one in each if one.last_turn != turn)
+            alike = (one for one in earlier if one.data == result.data)
+            if (answer := next(alike, None) if is_given else None) is None:
+                answers.setdefault(turn, []).append(answer := _Answer(result.data, turn))
+            answer.last_turn = turn
             self._places[result.agent] = _Place(answer, answer.said, is_given)
         elif place := self._places.get(result.agent):
             place.is_given_again &= is_given or "not_run" in call.details

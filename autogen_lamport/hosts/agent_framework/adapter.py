@@ -52,7 +52,7 @@ class Adapter(FrameworkHost, PublishingHost):
         self.last_words: dict[str | None, dict[str, str]] = {}  # in each open chat, by their senders
         self.random = Random()  # for references. The program may have seeded the module's
         self.followers = Followers()
-        self.versions: dict[int, tuple[Any, list[Any]]] = {}  # of each session
+        self.versions: dict[int, tuple[Any, dict[str, Any]]] = {}  # of each session
         super().__init__(*run)
 
     def recall(self, sends: Iterable[tuple[Record, Message]]) -> None:

@@ -11,7 +11,14 @@ from ..port import Scope
 from .internals import UUID
 from .member import Member
 from .payloads import is_a_conversation, is_only_text, to_state
-from .shared_sessions import count_turn, latest_copy, take_version, version_of, warn_if_displaced
+from .shared_sessions import (
+    begin_to_count,
+    count_turn,
+    latest_copy,
+    take_version,
+    version_of,
+    warn_if_displaced,
+)
 from .stored_values import Reader
 
 _MOST_SESSIONS = 16
@@ -58,6 +65,8 @@ async def enter_session(scope: Scope, member: Member, session: Any) -> None:
             _warn_if_unnamed(member, key)
         elif member.sessions.get(key, session) is not session:
             _warn_if_logged(member, key)
+        if not stored:
+            begin_to_count(member, session)
     elif stored:
         warn_if_displaced(member, key, session, stored)
     _keep(member, key, session)
@@ -94,7 +103,7 @@ async def save_session(scope: Scope, member: Member, session: Any) -> None:
     if session is not None:
         _keep(member, key, session)  # many may have come while it ran
         member.last_read.pop(key, None)
-        count_turn(scope, member, session)
+        count_turn(member, session)
     await scope.save_state(member)
     if session is not None:
         member.unsaved.discard(key)

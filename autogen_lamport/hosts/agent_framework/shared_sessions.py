@@ -1,7 +1,7 @@
 """Lone agents may share a session, and each saves a copy of it. A resume needs the latest.
 
-So a copy says which object it is of, by the log's length at its first save, and how many turns that has had.
-Numbers, since `redact` could make two texts the same.
+So a copy says which object it is of, and how many turns each agent has had in it. One that the program has
+filled itself is the program's to load, and says neither.
 """
 
 from __future__ import annotations
@@ -32,27 +32,38 @@ def take_version(member: Member, session: Any, stored: dict[str, Any]) -> None:
         versions[id(session)] = weakref.ref(session, partial(versions.pop, id(session))), stored[_VERSION]
 
 
-def count_turn(scope: Scope, member: Member, session: Any) -> None:
-    since, turns = version_of(member, session).get(_VERSION, (scope.journal.count, 0))
-    take_version(member, session, {_VERSION: [since, turns + 1]})
+def begin_to_count(member: Member, session: Any) -> None:
+    """The object goes by a fraction, since `redact` could make two texts or integers the same."""
+    if not version_of(member, session):
+        take_version(member, session, {_VERSION: {"object": member.host.random.random(), "turns": {}}})
+
+
+def count_turn(member: Member, session: Any) -> None:
+    if version := version_of(member, session).get(_VERSION):
+        turns = version["turns"] | {member.name: version["turns"].get(member.name, 0) + 1}
+        take_version(member, session, {_VERSION: version | {"turns": turns}})
 
 
 def _object_of(stored: dict[str, Any]) -> Any:
-    return stored.get(_VERSION, [None])[0]
+    return stored.get(_VERSION, {}).get("object")
+
+
+def _goes_on_from(later: dict[str, Any], earlier: dict[str, Any]) -> bool:
+    """Runs that each had only one of the agents have gone separate ways."""
+    return _object_of(later) == _object_of(earlier) is not None and all(
+        later[_VERSION]["turns"].get(name, 0) >= count for name, count in earlier[_VERSION]["turns"].items()
+    )
 
 
 async def latest_copy(scope: Scope, member: Member, key: str, own: dict[str, Any]) -> dict[str, Any]:
-    """Agents that have shared it may each have an object of their own by now, which then begins to count."""
-    if _VERSION not in own:
-        return own
-    copies, is_taken = [own], False
-    for other in member.host.seats():
+    """Agents that have shared it may each have an object of their own by now. The second gets no version."""
+    latest, is_taken = own, False
+    for other in member.host.seats() if _object_of(own) is not None else ():
         if other.holder is None and key in member.host.sessions_in_the_log(other):
             await scope.before_use(other)
-            copies.append(other.unclaimed.get(key, {}))
+            copy = other.unclaimed.get(key, {})
+            latest = copy if _goes_on_from(copy, latest) else latest
             is_taken |= _object_of(version_of(member, other.sessions.get(key))) == _object_of(own)
-    shared = (one for one in copies if _object_of(one) == _object_of(own))
-    latest = max(shared, key=lambda one: one[_VERSION][1])
     return {name: part for name, part in latest.items() if not (is_taken and name == _VERSION)}
 
 

@@ -593,6 +593,29 @@ def test_redact_does_not_join_two_sessions_with_one_id(model, log):
     ]
 
 
+def test_an_agent_keeps_the_turns_that_it_had_without_the_other(model, log):
+    talk_in_turn(log, "wc", is_shared=True)
+    for name in "wcc":
+        with lamport.attach(agent := expert(name), log=log, resume=True):
+            finish(agent.run(name.upper() + uuid.uuid4().hex, session=AgentSession(session_id="ann")))
+    talk_in_turn(log, "w", is_shared=True)
+    assert [one["content"][0] for one in model.requests[-1]["messages"] if one["role"] == "user"] == list(
+        "wWw"
+    )
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_shared_session_that_the_program_stores_itself_gets_no_warning(model, log):
+    stored = AgentSession(session_id="ann").to_dict()
+    for _ in range(3):
+        agents, session = [expert(name) for name in "wc"], AgentSession.from_dict(stored)
+        with lamport.attach(*agents, log=log, resume=True):
+            for agent in agents:
+                finish(agent.run(uuid.uuid4().hex, session=session))
+        stored = session.to_dict()
+    assert len(model.requests[-1]["messages"]) == 12
+
+
 def test_a_history_that_a_newcomer_to_the_session_has_displaced_gets_a_warning(log):
     talk_in_turn(log, "w", is_shared=True)
     with pytest.warns(RuntimeWarning, match="without the history that w has logged"):

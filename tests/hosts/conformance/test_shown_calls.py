@@ -100,6 +100,27 @@ def test_what_a_person_types_is_no_earlier_answer(log, monkeypatch):
     assert ("human call" in shown, "earlier answer" in shown) == (True, False)
 
 
+@pytest.mark.skipif(not FRAMEWORK, reason="its driver's agent makes several rounds of calls in a turn")
+def test_equal_answers_in_one_turn_keep_their_own_results(model, log):
+    def request(task):
+        def look(a: int, b: int) -> str:
+            """Looks."""
+            return f"seen {len(model.bodies)}"
+
+        with lamport.attach(agent := expert("bot", look), log=log, resume=True, **guard) as run:
+            for call in run.interrupted_calls:
+                run.allow_rerun(call)
+            finish(agent.run(task))
+
+    guard = {"approve": "look", "approver": lambda call: True}
+    model.answer = lambda asked: "Done" if len(asked["messages"]) > 4 else calls("c0", tool="look")
+    request("Go")
+    cut_after(log, "tool", 2)
+    request(None)
+    said = [message["content"] for message in lamport.read(log).messages()]
+    assert said == ["Go", None, "seen 1", None, "seen 3", "Done"]
+
+
 def test_a_diagram_has_the_decision(request_with, log):
     request_with("Refund 40", approver=lambda call: False)
     assert "has refund denied" in printed("export", log, "--format", "mermaid")
