@@ -47,8 +47,6 @@ class Log:
         self._requests = Requests(self._bodies.message)
         self.agents = self._book.agents
         self._sends: dict[str, Event] = {}
-        self._repeats, self._looked_at = Repeats(), 0
-        self._repeated_sends: set[int] = set()
         self._unsent_output: dict[str | None, Any] = {}  # of each agent's code
         self.imported_lines: list[bytes] | None = None  # if `source` is not itself a log
 
@@ -104,17 +102,14 @@ class Log:
 
     def says_something_new(self, event: Event) -> bool:
         """Whether the event brings a message into the conversation, rather than passing one along."""
-        if event.message is None or event.details.get("relay") or event.seq in self._repeated():
+        if event.message is None or event.details.get("relay") or event.seq in self._repeated:
             return False
         return event.kind in ("send", "message") or (event.kind == "receive" and not self.send_of(event))
 
+    @cached_property
     def _repeated(self) -> set[int]:
-        """A log that is being followed grows."""
-        for event in self.events[self._looked_at :]:
-            if self._repeats.add(event):
-                self._repeated_sends.add(event.seq)
-        self._looked_at = len(self.events)
-        return self._repeated_sends
+        repeats = Repeats()
+        return {event.seq for event in self.events if repeats.add(event)}
 
     def placed(self, findings: Sequence[Finding]) -> list[Finding]:
         """The findings of `check`, with their `events` numbered as they are here."""

@@ -227,7 +227,7 @@ class PublishedMessages(Place):
         """Gives the agent the state that the log holds, since `attach` could not await that."""
         if seat.keeps_own_state:
             state, resumption = self._state_of(seat), self.recorder.resumption
-            if resumption and self.host.is_past_format_1:
+            if resumption and state.to_restore is not None and self.host.is_past_format_1:
                 with self.journal as journal, journal.lock:
                     earlier = resumption.earlier_states.take(seat.name, self._runner_of_its_step())
                 if earlier is not None:

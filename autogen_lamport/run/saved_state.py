@@ -128,10 +128,9 @@ class SavedState:
         self._lists.take_as_logged(self._take_up(resumption.take_state(self._name) if resumption else {}))
 
     def go_back_to(self, stored: dict[str, list[Message]]) -> None:
-        """An earlier state of the log, unless the program has replaced or used the last one."""
-        if self.to_restore is not None:
-            self._numbers.clear()
-            self._take_up(stored)
+        """An earlier state of the log takes the place of the one that is yet to be restored."""
+        self._numbers.clear()
+        self._take_up(stored)
 
     def mark_as_replaced(self) -> None:
         """The next save is logged even if it is equal to the last, since it ends a turn that was cut off."""

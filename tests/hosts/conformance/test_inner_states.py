@@ -1,6 +1,5 @@
 """A team or an agent that saves its own state, within a step of another that a crash cuts off."""
 
-import json
 from contextlib import nullcontext
 from functools import partial
 
@@ -68,7 +67,7 @@ class Office:
             finish(go(task))
 
     def last_tasks(self):
-        messages = json.loads(self._model.bodies[-1])["messages"]
+        messages = self._model.requests[-1]["messages"]
         return [message["content"] for message in messages if message["role"] == "user"]
 
 
