@@ -22,7 +22,13 @@ class Request:
     is_by_a_person: bool = False  # as it was known then, since a later agent may have the same name
     left_at: int | None = None  # where the chat or the process that waited for it ended
     session: Session | None = None
+    recipient: str | None = None  # of the outermost chat around it
     around: tuple[OpenCall, ...] = ()  # the calls of agents that are tools, which wait with it
+
+    def is_passed_over_by(self, chat_start: Record, session: Session | None) -> bool:
+        is_later = self.left_at is not None and self.left_at < chat_start["seq"]
+        parties = None, chat_start["sender"], chat_start["recipient"]
+        return is_later and self.recipient in parties and fits(self.session, session)
 
 
 def matches(tool: str, patterns: Iterable[str]) -> bool:
@@ -47,7 +53,8 @@ class Approvals:
         self._patterns: list[str] = []
         self._ids: dict[int | None, str] = {}  # by the seq of each request
         self._delegations: dict[int | None, tuple[OpenCall, ...]] = {}  # the `around` of what is within each
-        self._later_chats: dict[str, int] = {}
+        self._recipients: dict[str | None, str] = {}  # for each open chat, that of the outermost
+        self._later_chats: dict[str, Record] = {}
         self.sessions = Sessions()
 
     def is_an_agent(self, name: str) -> bool:
@@ -63,16 +70,16 @@ class Approvals:
                 request.decision = None
 
     def requested(self, record: Record) -> list[Finding]:
-        earlier = self.open.get(record["approval_id"])
+        earlier, chat_id = self.open.get(record["approval_id"]), record.get("chat_id")
         keys = [CallKey(record.get("call_id", "")), CallKey(record["tool"], legacy=True)]
-        if call := self._tool_calls.given_to(record["agent"], keys, record["tool"], record.get("chat_id")):
+        if call := self._tool_calls.given_to(record["agent"], keys, record["tool"], chat_id):
             call.is_held = True
         self.nest(record)
         for outer in (around := self._delegations.get(record["seq"], ())):
             outer.is_held = True
-        request = self.open[record["approval_id"]] = Request(
-            outline(record), call, session=self.sessions.of(record.get("chat_id")), around=around
-        )
+        session, recipient = self.sessions.of(chat_id), self._recipients.get(chat_id)
+        request = Request(outline(record), call, session=session, recipient=recipient, around=around)
+        self.open[record["approval_id"]] = request
         if earlier and _call_of(earlier.record) == _call_of(record):
             request.decision, request.is_by_a_person = earlier.decision, earlier.is_by_a_person
         self._ids[record["seq"]] = record["approval_id"]
@@ -131,21 +138,18 @@ class Approvals:
 
     def chat_began(self, record: Record) -> None:
         self.sessions.add(record)
+        self._recipients[record["chat_id"]] = self._recipients.get(record.get("parent"), record["recipient"])
         if self.open and not {"parent", "within"} & record.keys():
-            self._later_chats[record["chat_id"]] = record["seq"]
+            self._later_chats[record["chat_id"]] = outline(record)
 
     def chat_ended(self, record: Record) -> None:
-        """A request lapses once a whole chat of its session has gone by without its call."""
-        began = self._later_chats.pop(record["chat_id"], 0)
+        """A request lapses once a whole chat of its conversation has gone by without its call."""
+        start = self._later_chats.pop(record["chat_id"], None)
+        self._recipients.pop(record["chat_id"], None)
         session = self.sessions.of(record["chat_id"])
         self.sessions.add(record)
         for key, request in list(self.open.items()):
             if request.left_at is None and request.record.get("chat_id") == record["chat_id"]:
                 request.left_at = record["seq"]
-            elif (
-                request.left_at
-                and request.left_at < began
-                and "error" not in record
-                and fits(request.session, session)
-            ):
+            elif start and "error" not in record and request.is_passed_over_by(start, session):
                 del self.open[key]

@@ -359,6 +359,15 @@ def test_an_approval_lapses_if_the_conversation_goes_on_without_its_call(log):
     assert talk(log, lambda run, call: run.deny(call.id, by="bob"), resume=True)[0].refunds == []
 
 
+def test_a_chat_with_somebody_else_leaves_a_call_waiting(model, log):
+    call, shop, titler = leave_waiting(log, "crash", approve="refund"), Shop(), Shop(name="titler")
+    with lamport.attach(*shop.everyone, *titler.everyone, log=log, resume=True) as run:
+        assert (finish(titler.say("A title")), run.pending_approvals) == ("You said: A title", [call])
+        approve(run, call)
+        assert finish(shop.go_on()) == "The tool said: refunded 40"
+    assert (shop.refunds, len(model.bodies), codes(lamport.check(log))) == ([40], 3, [])
+
+
 @pytest.mark.parametrize("how", ["crash", "close"])
 def test_the_chat_goes_on_after_a_stop_has_voided_a_call_that_was_left_waiting(log, how):
     leave_waiting(log, how, approve="refund")
