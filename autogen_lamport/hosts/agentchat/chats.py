@@ -125,6 +125,10 @@ class _RecordedRun:
                     with scope.inner():
                         await scope.pace_cancellation(member, error)
                 raise
+            except Exception:
+                with scope.inner():
+                    await scope.pace_cancellation(member)
+                raise
             with scope.inner():
                 await scope.pace_cancellation(member)  # a team that is cancelled runs on to its end first
                 closing = await self._end(result)

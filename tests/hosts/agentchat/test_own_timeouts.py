@@ -75,7 +75,8 @@ def team_of(agent):
     [None, AgentTool, lambda it: TeamTool(team_of(it), "inner", "Helps.")],
     ids=["team", "agent tool", "team tool"],
 )
-def test_what_ran_on_past_a_timeout_does_so_again(model_server, log, as_tool):
+@pytest.mark.parametrize("late", ["Late", 500])
+def test_what_ran_on_past_a_timeout_does_so_again(model_server, log, as_tool, late):
     async def talk(begin):
         inner = expert("inner", client=(client := new_client(model_server.base_url)))
         root = AssistantAgent("boss", client, tools=[as_tool(inner)]) if as_tool else team_of(inner)
@@ -84,7 +85,7 @@ def test_what_ran_on_past_a_timeout_does_so_again(model_server, log, as_tool):
                 await asyncio.wait_for(root.run(task="Go"), 1)
 
     def answer(request):
-        return calls("c1", tool="inner", task="Help") if request.get("tools") else time.sleep(2) or "Late"
+        return calls("c1", tool="inner", task="Help") if request.get("tools") else time.sleep(2) or late
 
     model_server.answer = answer
     finish(talk(lamport.attach))
