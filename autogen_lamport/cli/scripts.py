@@ -198,6 +198,7 @@ def _run_script(run: Run, script: str, arguments: list[str]) -> int:
         atexit.unregister(seal_all)
         atexit._run_exitfuncs()
         atexit.register(seal_all)
+        run._end(has_failed=status != 0)
     return status
 
 

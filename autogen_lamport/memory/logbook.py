@@ -23,12 +23,12 @@ from .runs_store import RunsStore
 Operation = Callable[[Caller], Answer]
 
 _EARLIER = """SELECT position, request, id FROM lamport_entries AS e JOIN lamport_items AS i ON i.n = item
-    WHERE e.run = ? AND agent = ? AND namespace = ? AND position IS NOT NULL ORDER BY e.n"""
+    WHERE e.run = ? AND agent = ? AND namespace = ? AND e.event > ? AND position IS NOT NULL ORDER BY e.n"""
 
 
 @dataclass
 class _Sequence:
-    """One agent's writes outside any chat. A resumed program that starts from its top makes them again."""
+    """One agent's writes outside any chat. A program that was cut off makes them again from its top."""
 
     earlier: list[tuple[str | None, str]] | None = None  # the requests, each with its item
     position: int = 0
@@ -145,7 +145,7 @@ class Logbook:
     def _earlier(self, caller: Caller) -> list[tuple[str | None, str]]:
         writes: list[tuple[str | None, str]] = []
         for position, request, item in self.space.store.execute(
-            _EARLIER, caller.run, caller.name, self.space.name
+            _EARLIER, caller.run, caller.name, self.space.name, self._journal.rules.completed_at
         ):
             writes[position:] = [(request, item)]
         return writes

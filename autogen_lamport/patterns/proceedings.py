@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 import time
+import weakref
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -25,6 +26,8 @@ from .participants import FunctionCall, Participant, participant, several
 from .prompts import Prompts
 
 _SIGN_OFF = re.compile(r"(?:\A|\n)\s*TERMINATE\.?\s*\Z")  # the hosts' default instructions ask for it
+# In a replay, the call that has just gone on past a crash. The program may call again, for that process.
+_PASSED: weakref.WeakKeyDictionary[object, Record] = weakref.WeakKeyDictionary()
 
 
 class CutShort(Exception):
@@ -107,8 +110,9 @@ class Proceedings:
         else:
             self.cause = self.rules.ended["cause"]
             await self._try(work)
-        if earlier and has_passed_a_crash and self._recorder.resumption and not self._comes_next(names):
-            self._recorder.resumption.patterns.append(earlier)  # the program may call again, for that process
+        may_come_again = self._recorder.outcomes.awaits_next_process or not self._comes_next(names)
+        if earlier and has_passed_a_crash and may_come_again:
+            _PASSED[self._recorder] = earlier
 
     def _comes_next(self, names: tuple[str, str]) -> bool:
         record = self._recorder.outcomes.next_of_all() or {}
@@ -118,14 +122,22 @@ class Proceedings:
         """The first like call of the log that is being resumed, if no other has taken that up."""
         with self._journal as journal, journal.lock:
             journal.require_open()
-            known = self._recorder.resumption.patterns if self._recorder.resumption else []
-            stored = decode(encode(body, journal.masks.cleaner()))
-            for record in known:
+            if not (resumption := self._recorder.resumption):
+                return None
+            passed = _PASSED.pop(self._recorder, None)
+            patterns, stored = self.steps.pieces.patterns, decode(encode(body, journal.masks.cleaner()))
+            left = (
+                one
+                for one in resumption.patterns
+                if patterns.is_left(one["piece"], journal.rules.completed_at)
+            )
+            for record in [*filter(None, [passed]), *left]:
                 is_alike = all(record[key] == value for key, value in definition.items())
-                is_alike &= not self.steps.pieces.patterns.is_hopeless(record["piece"])
                 if is_alike and self._recorder.logged_body(record["body"]).get("content") == stored:
                     self.steps.piece = record["piece"]
-                    known.remove(record)
+                    resumption.patterns = [
+                        one for one in resumption.patterns if one["piece"] != record["piece"]
+                    ]
                     return record
         return None
 

@@ -77,6 +77,10 @@ class CallLog:
     def under_way(self, seq: int | None) -> Record | None:
         return next((call.record for call in self._under_way if call.record["seq"] == seq), None)
 
+    @property
+    def are_all_over(self) -> bool:
+        return not self._under_way
+
     def give_up(self) -> None:
         """For one that outlasts the run, such as the model call of a cancelled chat."""
         for call in list(self._under_way):

@@ -296,8 +296,9 @@ class Journal:
             seal["bodies"] = self._bodies.unwritten
         return lines_of(seal, self._head, self._signer)[0]
 
-    def seal(self) -> None:
-        self.append(self.draft("seal", summary=self.rules.summary()))
+    def seal(self, completed: bool) -> None:
+        flag = {"completed": True} if completed else {}
+        self.append(self.draft("seal", **flag, summary=self.rules.summary()))
 
     def close(self) -> None:
         self.closed = True

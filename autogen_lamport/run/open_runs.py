@@ -17,6 +17,7 @@ class OpenRun(Protocol):
     @property
     def path(self) -> Path | None: ...
     def close(self) -> None: ...
+    def _end(self, has_failed: bool) -> None: ...
     def _leave_to_parent(self) -> None: ...
 
 
@@ -39,7 +40,7 @@ def close_writer_of(path: StrPath) -> None:
 def seal_all() -> None:
     for run in list(OPEN_RUNS.values()):
         try:
-            run.close()
+            run._end(has_failed=hasattr(sys, "last_value"))  # which an uncaught exception sets
         except LamportError as error:
             print(f"autogen-lamport: {error}", file=sys.stderr)
 

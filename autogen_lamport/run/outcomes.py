@@ -136,6 +136,11 @@ class OutcomeSource:
         """The first record that a replay has yet to make."""
         return None
 
+    @property
+    def awaits_next_process(self) -> bool:
+        """Whether all so far is what one process has recorded, and another has added more."""
+        return False
+
     def knows_next(self, agent: str, chat_id: str | None) -> bool:
         """Whether the call that the agent is about to make will be served."""
         return False

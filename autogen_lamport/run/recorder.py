@@ -152,11 +152,11 @@ class Recorder:
             ):
                 resumption.add(receive)
 
-    def begin_anew(self, options: Options, after_crash: bool) -> None:
+    def begin_anew(self, options: Options, after_crash: bool, completed: bool) -> None:
         """For a replay that comes to where another process took its recording over."""
         journal = self.journal
         if not after_crash:
-            journal.seal()
+            journal.seal(completed)
         ending = {"after_crash": True} if after_crash else {}
         journal.append(
             journal.draft("resume", version=VERSION, **_setting(options, self._host, journal.masks), **ending)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -233,14 +234,17 @@ class Run:
 
         A replay raises `ReplayDivergence` here if it has diverged, or if its recording holds more.
         """
-        if divergence := self._close(interrupted=False):
+        self._end(has_failed=sys.exc_info()[1] is not None)  # as in a `finally`
+
+    def _end(self, has_failed: bool) -> None:
+        if divergence := self._close(interrupted=False, has_failed=has_failed):
             raise divergence
 
-    def _close(self, interrupted: bool) -> Exception | None:
+    def _close(self, interrupted: bool, has_failed: bool = False) -> Exception | None:
         try:
-            return self._seal_and_release(interrupted)
+            return self._seal_and_release(interrupted, has_failed or interrupted)
         except KeyboardInterrupt:  # each step may be repeated
-            self._seal_and_release(True)
+            self._seal_and_release(True, True)
             raise
         finally:
             for close in list(
@@ -248,7 +252,7 @@ class Run:
             ):  # without the journal's lock, which comes second
                 close()
 
-    def _seal_and_release(self, interrupted: bool) -> Exception | None:
+    def _seal_and_release(self, interrupted: bool, has_failed: bool) -> Exception | None:
         with self._journal as journal, journal.lock:
             if journal.closed:
                 self._abandon()
@@ -256,9 +260,10 @@ class Run:
             try:
                 divergence = self._recorder.outcomes.end(interrupted)
                 if not (journal.failure or journal.rules.is_sealed):
+                    is_idle = self._recorder.calls.are_all_over and not self._recorder.approvals.waits
                     self._recorder.calls.give_up()
                     self._recorder.settle()
-                    journal.seal()
+                    journal.seal(completed=is_idle and not (has_failed or journal.rules.is_stopped))
                     journal.report(journal.rules.deliveries.undelivered())
             except Exception:
                 self._abandon()

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from support.logs import assert_clean, codes, command, events, rechain, records
+from support.logs import assert_clean, codes, command, events, python, rechain, records
 from support.memories import by_topic, contents, everything, texts
 
 import autogen_lamport as lamport
@@ -77,7 +77,7 @@ def test_a_resumed_program_repeats_no_write_wherever_the_log_was_cut(store, log)
     with lamport.attach(log=log) as run:
         whole = state(everything(run, store))
     lines = log.read_bytes().splitlines(keepends=True)
-    for cut in [*range(1, len(lines), 7), len(lines)]:
+    for cut in [*range(1, len(lines), 7), -1]:
         log.write_bytes(b"".join(lines[:cut]))
         with lamport.attach(log=log, resume=True) as run:
             assert state(everything(run, store)) == whole, cut
@@ -92,6 +92,26 @@ def test_a_resumed_run_that_goes_on_keeps_its_notes_and_loses_no_write(store, lo
             assert texts(memory.recall("deploys", by="a")) == [f"Deploys are on {day}"]
             found = memory.recall("draft", by="a")
     assert len(found) == 2
+
+
+def test_after_a_run_that_completed_a_like_write_is_a_new_one(store):
+    for conversation, city in (("ann", "Paris"), ("bob", "Rome"), ("ann", "Paris")):
+        with lamport.attach(log=f"{conversation}.jsonl", resume=True) as run:
+            (memory := Memory(run, store)).remember(f"The office is in {city}", by="a", key="office")
+            assert texts(memory.recall("office", by="a")) == [f"The office is in {city}"]
+
+
+@pytest.mark.parametrize(("end", "has_completed"), [("raise KeyError", False), ("pass", True)])
+def test_only_a_script_that_failed_is_taken_to_repeat_its_writes(log, end, has_completed):
+    Path("script.py").write_text(
+        "import autogen_lamport as lamport, autogen_lamport.memory as memory\n"
+        f"run = lamport.attach(log={str(log)!r}, resume=True)\n"
+        f"memory.Memory(run, 'team.db').remember('cats purr', by='a')\n{end}"
+    )
+    python("script.py")
+    command("record", "-o", "outer.jsonl", "script.py")
+    assert (events(log, "memory_write")[1].details.get("effect") != "resumed") == has_completed
+    assert ("completed" in records(Path("outer.jsonl"))[-1]) == has_completed
 
 
 def test_show_and_the_exports_have_it(store, log):

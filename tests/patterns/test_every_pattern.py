@@ -1,14 +1,17 @@
 """What all four patterns do alike: stop, replay, resume, and show."""
 
+import asyncio
 import threading
 import warnings
 from collections import Counter
+from contextlib import closing, suppress
 
 import pytest
 from support.any_host import ask, expert
 from support.logs import assert_clean, codes, command, events, lines
 from support.messages import calls
 from support.patterns import SCENES, Scene, cast, critique, plan, speaker, told
+from support.refunds import cut_after
 
 import autogen_lamport as lamport
 from autogen_lamport import patterns
@@ -96,7 +99,9 @@ def test_after_a_crash_at_any_record_it_goes_on_without_repeating_a_finished_cal
     kinds = {line["seq"]: line["kind"] for line in parsed if "seq" in line}
     in_all = Counter(kinds.values())
     cuts = [
-        at for at, line in enumerate(parsed, 1) if line.get("kind") not in (None, "local", "turn", "reply")
+        at
+        for at, line in enumerate(parsed, 1)
+        if line.get("kind") not in (None, "local", "turn", "reply", "seal")
     ]
     for at in cuts:
         log.write_bytes(b"".join(written[:at]))
@@ -126,13 +131,74 @@ def test_like_calls_are_each_made_and_each_taken_up_once(model, log):
 
     def scores(times):
         with lamport.attach(log=log, resume=True) as run:
-            team = [expert("speed")]
-            return [
-                patterns.review(run, "x", author="a", reviewers=team).reviews[0].score for _ in range(times)
-            ]
+            return [score(run) for _ in range(times)]
 
     assert scores(2) == [0.1, 0.2]
+    cut_after(log, "chat_end", -1)
     assert scores(3) == [0.1, 0.2, 0.3]
+
+
+def score(run):
+    return patterns.review(run, "x", author="a", reviewers=[expert("speed")]).reviews[0].score
+
+
+def test_after_a_run_that_completed_a_like_call_is_a_new_one(model, log):
+    cast(model, speed=[critique(0.1), critique(0.2), critique(0.3)])
+    for given in (0.1, 0.2, 0.3):
+        with lamport.attach(log=log, resume=True) as run:
+            assert score(run) == given
+    with lamport.replay(log=log) as run:
+        assert [score(run) for _ in range(3)] == [0.1, 0.2, 0.3]
+
+
+@pytest.mark.parametrize("how", ["with", "finally", "stop"])
+def test_a_program_that_was_cut_off_later_gets_its_finished_call_once_more(model, log, how):
+    cast(model, speed=[critique(0.1), critique(0.2)])
+    run = lamport.attach(log=log)
+    with suppress(KeyError), run if how == "with" else closing(run):
+        assert score(run) == 0.1
+        if how != "stop":
+            raise KeyError
+        run.stop()
+    for given in (0.1, 0.2):
+        with lamport.attach(log=log, resume=True) as run:
+            assert score(run) == given
+
+
+def test_a_replay_goes_on_past_a_crash_in_a_tool_beside_one_that_waits(model, log):
+    at_the_crash = []
+
+    async def look(at: str) -> str:
+        """Looks."""
+        await asyncio.sleep(0.1)
+        return "seen"
+
+    def refund(amount: int) -> str:
+        """Refunds."""
+        return "refunded"
+
+    def author(request):
+        both = (
+            calls("c1", tool="look", at="it")["tool_calls"]
+            + calls("c2", tool="refund", amount=1)["tool_calls"]
+        )
+        return "done" if request["messages"][-1]["role"] == "tool" else {"content": None, "tool_calls": both}
+
+    def play(run, task):
+        return asyncio.run(patterns.a_reflect(run, task, author=writer, verify=lambda draft: [])).best
+
+    writer = expert("writer", look, refund)
+    cast(model, writer=author)
+    options = {"approve": "refund", "approver": lambda call: at_the_crash.append(log.read_bytes()) or True}
+    for number, task in enumerate(tasks := ["Go.", "Go.", "More."]):
+        with warnings.catch_warnings(), lamport.attach(log=log, resume=True, **options) as run:
+            warnings.filterwarnings("ignore", "look was interrupted")
+            assert play(run, task) == "done"
+        if not number:
+            log.write_bytes(at_the_crash[0])
+    with warnings.catch_warnings(), lamport.replay(log=log) as run:
+        warnings.filterwarnings("ignore", "look was interrupted")
+        assert [play(run, task) for task in tasks] == ["done"] * 3
 
 
 @every_pattern

@@ -7,6 +7,7 @@ import pytest
 from support.any_host import conversation_with, expert
 from support.logs import assert_clean, events
 from support.patterns import after_a_tool, asked, cast, critique
+from support.refunds import cut_after
 
 import autogen_lamport as lamport
 from autogen_lamport.patterns import a_reflect, reflect
@@ -96,6 +97,7 @@ def test_seconds_end_it_and_a_replay_ends_at_the_same_place(model, log):
     with lamport.attach(log=log) as run:
         live = reflected(run, model, 0.1, 0.2, verify=verify, seconds=1.0, rounds=9)
     assert live.cause == "seconds" and live.drafts[-1].score is None
+    cut_after(log, "chat_end", -1)
     for again in (lambda: lamport.replay(log=log), lambda: lamport.attach(log=log, resume=True)):
         with again() as run:
             assert reflected(run, model, 1.0, verify=pytest.fail, seconds=1.0, rounds=9) == live

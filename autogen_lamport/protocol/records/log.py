@@ -104,9 +104,13 @@ class Summary(Struct):
 
 
 class Seal(Bookkeeping, tag="seal"):
-    """Ends a run. `signature` is Ed25519 over the hash that this line would have without it."""
+    """Ends a run. `signature` is Ed25519 over the hash that this line would have without it.
+
+    It is `completed` unless an exception, a stop or an unfinished call has cut the program off.
+    """
 
     snapshot: bool = OPTIONAL
+    completed: Flag = OPTIONAL
     summary: Chained[Summary] = OPTIONAL
     signature: Id = OPTIONAL
 

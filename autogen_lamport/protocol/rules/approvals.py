@@ -53,7 +53,7 @@ class Approvals:
         self._patterns: list[str] = []
         self._ids: dict[int | None, str] = {}  # by the seq of each request
         self._delegations: dict[int | None, tuple[OpenCall, ...]] = {}  # the `around` of what is within each
-        self._recipients: dict[str | None, str] = {}  # for each open chat, that of the outermost
+        self._recipients: dict[str | None, str | None] = {}  # for each open chat, that of the outermost
         self._later_chats: dict[str, Record] = {}
         self.sessions = Sessions()
 

@@ -45,6 +45,7 @@ class Rules:
         self.approvals = Approvals(self.pieces.cast.objects, self.tool_calls)
         self.redacted = False
         self.is_sealed = False
+        self.completed_at = 0  # what comes before, no resumed program is taken to repeat
         self.body_count = 0
         self._runaways: Runaways | None = Runaways()
         self._repairs = False  # each request
@@ -320,6 +321,7 @@ class Rules:
         if record.get("snapshot"):
             return []
         self.is_sealed = True
+        self.completed_at = record["seq"] if record.get("completed") else self.completed_at
         return self.tool_calls.end(None, record["seq"]) + self.interrupted_tools.seal()
 
     @property

@@ -24,7 +24,7 @@ from .forks import ReplayedPart
 from .matcher import Matcher
 from .pacing import Pacer
 from .recorded_stops import RecordedStops
-from .resumes import Resumes
+from .resumes import CutOff, Resumes
 from .script import Script, was_cancelled, was_given_up
 from .settings import Settings
 
@@ -223,7 +223,6 @@ class Replayer(OutcomeSource):
 
     @property
     def awaits_next_process(self) -> bool:
-        """Whether all so far is what one process has recorded, and another has added more."""
         return self._resumes.just_passed and self._script.next_of_all is not None and self._journal.usable
 
     def _go_on(self) -> None:
@@ -371,7 +370,9 @@ class Replayer(OutcomeSource):
                 self._to_copy.remove(record)
                 self._copy(record)
         if resume := self._matcher.cut_off_calls.get(call["seq"]):
-            if self._script.is_done(resume) or self._script.is_at_a_resume:
+            if self._script.is_done(resume):  # the chats that are under way by now are the next process's
+                raise CutOff
+            if self._script.is_at_a_resume:
                 raise self._resumes.cut_off()
             raise self._matcher.diverge(self._script.next_of_all, None)
         changed, self._changed = self._changed, set()

@@ -126,7 +126,9 @@ class Resumes:
         record = self._script.resumes.popleft()
         self._script.mark_done(record)
         self._resumption = self._take_stock()
-        self._recorder.begin_anew(self._options_at(record), bool(record.get("after_crash")))
+        earlier = (self._recorded[at] for at in reversed(range(record["seq"] - 1)))
+        completed = "completed" in next(one for one in earlier if one["kind"] != "erasure")
+        self._recorder.begin_anew(self._options_at(record), bool(record.get("after_crash")), completed)
 
     def restore(self) -> None:
         recorder = self._recorder
