@@ -15,13 +15,14 @@ from ..protocol.records.base import Record
 _OF_THE_HOSTS = frozenset(
     {
         "_round_robin_index",
-        "_last_used_tools",
         "_tool_id",
         "tool_call_function_map",
         "tool_call_thought_signatures",
         *("image_costs", "_image_costs", "_token_costs", "_total_prompt_tokens", "_total_completion_tokens"),
     }
 )
+# Older logs have it. A shared client's may be another conversation's, so a call now sets it from its own.
+_NO_LONGER_LOGGED = "_last_used_tools"
 # By which a server knows a conversation, as in `previous_response_id`.
 _CONVERSATION_IDS = ("response_id", "conversation_id", "thread_id", "session_id")
 
@@ -53,7 +54,7 @@ def apply(clients: Sequence[Any], changed: Record) -> None:
     for path, value in changed.items():
         index, name, *key = path.split("/", 2)
         attributes = getattr(clients[int(index)], "__dict__", {}) if int(index) < len(clients) else {}
-        if not _is_state(name):
+        if not (_is_state(name) or name == _NO_LONGER_LOGGED):
             raise ValueError(f"{name} is no state of a client")
         if key:
             attributes.setdefault(name, {})[key[0]] = value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 from autogen_agentchat.base import ChatAgent, Team
@@ -62,6 +63,14 @@ def clients_of(client: Any) -> list[Any]:
         parts = getattr(outer, "__dict__", {}).values()
         clients += [part for part in parts if isinstance(part, ChatCompletionClient) and part not in clients]
     return clients
+
+
+def note_tools(clients: list[Any], tools: Any) -> None:
+    """As Anthropic's client would have. It sends them again with a request that has results and no tools."""
+    for client in clients if tools else ():
+        if hasattr(client, "_last_used_tools"):
+            module = import_module("autogen_ext.models.anthropic._anthropic_client")
+            client._last_used_tools = module.convert_tools(tools)
 
 
 def _benches_of(runner: Any) -> list[Any]:

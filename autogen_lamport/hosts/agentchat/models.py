@@ -32,7 +32,7 @@ from ..shared.dumps import Dumps
 from ..shared.parameters import parameters_in
 from ..shared.patching import with_argument
 from .dumps import follower
-from .internals import client_of, clients_of, secrets_of_client
+from .internals import client_of, clients_of, note_tools, secrets_of_client
 from .member import AgentChatHost
 from .usage import book_usage
 
@@ -114,6 +114,10 @@ class ClientCall(ModelCall):
     def effects(self, value: Any) -> Message:
         is_told = value is None or (type(value) is CreateResult and value.logprobs is None)
         return super().effects(value) | ({} if is_told else self.with_types(value))
+
+    def repeat_effects(self, effects: Message) -> None:
+        super().repeat_effects(effects)
+        note_tools(self.clients(), self._options.get("tools"))
 
     def streamed(self, items: list[Any], value: Any) -> Message:
         return self.as_chunks(items, _text_of(value.content, value.thought) if value else "")
