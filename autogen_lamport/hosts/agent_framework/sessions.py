@@ -14,6 +14,8 @@ from .payloads import is_a_conversation, is_only_text, to_state
 from .shared_sessions import (
     begin_to_count,
     count_turn,
+    has_gone_on,
+    is_begun_by_others,
     latest_copy,
     take_version,
     version_of,
@@ -39,7 +41,8 @@ def load_sessions(member: Member, stored: dict[str, Any]) -> None:
     for key in member.unsaved & member.sessions.keys():
         session = member.sessions[key]
         if key in stored:
-            _restore(member, session, stored[key])
+            if not has_gone_on(member, session, stored[key]):
+                _restore(member, session, stored[key])
         else:
             session.service_session_id = None
             session.state = {name: part for name, part in session.state.items() if not _is_a_history(part)}
@@ -70,6 +73,8 @@ async def enter_session(scope: Scope, member: Member, session: Any) -> None:
     elif stored:
         warn_if_displaced(member, key, session, stored)
     _keep(member, key, session)
+    if not stored and is_begun_by_others(member, session):  # its first turn may fail, and save nothing
+        await scope.save_state(member)
     member.unsaved.add(key)
     member.last_read.setdefault(key, stored)
 

@@ -44,6 +44,17 @@ def count_turn(member: Member, session: Any) -> None:
         take_version(member, session, {_VERSION: version | {"turns": turns}})
 
 
+def is_begun_by_others(member: Member, session: Any) -> bool:
+    turns = version_of(member, session).get(_VERSION, {}).get("turns")
+    return bool(turns) and member.name not in turns
+
+
+def has_gone_on(member: Member, session: Any, stored: dict[str, Any]) -> bool:
+    """Whether others have had turns in it since this copy was saved."""
+    now = version_of(member, session)
+    return _goes_on_from(now, stored) and not _goes_on_from(stored, now)
+
+
 def _object_of(stored: dict[str, Any]) -> Any:
     return stored.get(_VERSION, {}).get("object")
 

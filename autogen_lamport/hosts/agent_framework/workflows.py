@@ -105,7 +105,7 @@ async def send_message(original: Callable[..., Any], context: Any, /, message: A
         stamps.set_out(scope.host, message, refs := await _stamp(scope, message))
         if isinstance(scope.turn, MembersTurn):
             scope.turn.sent.append(message)
-        is_stopped = not scope.turn and scope.cancel_if_stopped("delivery", _member_of(scope))
+        is_stopped = not scope.turn and _refuses_input(scope)
         request = message.original_request_info_event
         if not (scope.turn or request):
             send_kept_broadcasts(_member_of(scope), None if is_stopped else message.data, refs)
@@ -114,6 +114,15 @@ async def send_message(original: Callable[..., Any], context: Any, /, message: A
                 context._pending_request_info_events[request.request_id] = request
             return
     await original(message)
+
+
+def _refuses_input(scope: Scope) -> bool:
+    """What was given before the stop came is kept for going on, unless it was the command."""
+    assert scope.chat
+    if not scope.cancel_if_stopped("delivery", _member_of(scope)):
+        return False
+    stop = scope.chat.stopped_by
+    return bool(scope.chat.began_stopped or stamps.asker_in(scope) or (stop and stop.source == "command"))
 
 
 async def _stamp(scope: Scope, message: Any) -> list[str]:

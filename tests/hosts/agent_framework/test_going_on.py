@@ -191,6 +191,41 @@ def test_a_replay_compares_a_persons_answer(log):
         talk(workflow, "no")
 
 
+@pytest.mark.parametrize("resumed", [False, True])
+@pytest.mark.parametrize("stopped", ["task", "answer"])
+def test_what_was_given_just_before_a_stop_is_delivered_later(log, stopped, resumed):
+    async def stop_at_once(run, events):
+        async for _ in events:
+            run.stop()
+        run.clear_stop()
+
+    def first(run, workflow):
+        given = {"message": "ship"}
+        if stopped == "answer":
+            (request,) = finish(workflow.run("ship")).get_request_info_events()
+            given = {"responses": {request.request_id: "yes"}}
+        finish(stop_at_once(run, workflow.run(**given, stream=True)))
+
+    def second(workflow):
+        result = finish(workflow.run())
+        if stopped == "task":
+            (request,) = result.get_request_info_events()
+            result = finish(workflow.run(responses={request.request_id: "yes"}))
+        assert list(map(sorted, result.get_outputs())) == [["SHIP", "ship", "ship? yes"]]
+
+    run = lamport.attach(workflow := diamond(), log=log)
+    first(run, workflow)
+    if resumed:
+        run.close()
+        run = lamport.attach(workflow := diamond(), log=log, resume=True)
+    with run:
+        second(workflow)
+    assert_clean(run)
+    with lamport.replay(workflow := diamond(), log=log) as run:
+        first(run, workflow)
+        second(workflow)
+
+
 def test_a_stop_command_as_an_answer_stops(log):
     with lamport.attach(workflow := diamond(), log=log) as run:
         (request,) = finish(workflow.run("ship")).get_request_info_events()

@@ -650,3 +650,30 @@ def test_two_agents_with_one_session_id_go_on_as_without_a_resume(model, log, pr
             talk(agents, sessions, number)
         assert_clean(run)
     assert model.requests == expected
+
+
+@pytest.mark.parametrize("before", ["w", "wcw"])
+@pytest.mark.parametrize("after", [["c"], ["c", "w go"], ["w go", "c go"]])
+def test_a_turn_that_fails_costs_a_shared_session_nothing(model, log, before, after):
+    def build():
+        return {name: expert(name) for name in "wc"}, AgentSession(session_id="ann")
+
+    def first(agents, session):
+        for number, name in enumerate(before):
+            finish(agents[name].run(f"early {number}", session=session))
+        with pytest.raises(ChatClientException):
+            finish(agents["c"].run("fail", session=session))
+
+    def second(agents, session):
+        return [finish(agents[step[0]].run(step[2:] or None, session=session)).text for step in after]
+
+    model.answer = lambda request: (
+        500 if len(model.bodies) == len(before) + 1 else str(len(request["messages"]))
+    )
+    for part in (first, second):
+        with lamport.attach(*(made := build())[0].values(), log=log, resume=True):
+            sizes = part(*made)
+    assert sizes == [str(2 * (len(before) + number + 1)) for number in range(len(after))]
+    with lamport.replay(*(made := build())[0].values(), log=log):
+        first(*made)
+        assert second(*made) == sizes
