@@ -226,7 +226,8 @@ def _status_of(program: Callable[[], object]) -> int:
         return 0
     except ReplayDivergence:
         raise
-    except Exception:
+    except Exception as error:
+        sys.last_value = error  # as Python would, for the script's own runs at their exit
         traceback.print_exc()
         return 1
     return 0

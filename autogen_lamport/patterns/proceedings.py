@@ -27,7 +27,7 @@ from .prompts import Prompts
 
 _SIGN_OFF = re.compile(r"(?:\A|\n)\s*TERMINATE\.?\s*\Z")  # the hosts' default instructions ask for it
 # In a replay, the call that has just gone on past a crash. The program may call again, for that process.
-_PASSED: weakref.WeakKeyDictionary[object, Record] = weakref.WeakKeyDictionary()
+_PASSED: weakref.WeakKeyDictionary[object, list[Record]] = weakref.WeakKeyDictionary()
 
 
 class CutShort(Exception):
@@ -112,7 +112,7 @@ class Proceedings:
             await self._try(work)
         may_come_again = self._recorder.outcomes.awaits_next_process or not self._comes_next(names)
         if earlier and has_passed_a_crash and may_come_again:
-            _PASSED[self._recorder] = earlier
+            _PASSED[self._recorder] = [earlier]
 
     def _comes_next(self, names: tuple[str, str]) -> bool:
         record = self._recorder.outcomes.next_of_all() or {}
@@ -120,26 +120,33 @@ class Proceedings:
 
     def _earlier(self, body: Record, definition: Record) -> Record | None:
         """The first like call of the log that is being resumed, if no other has taken that up."""
+        recorder, outcomes = self._recorder, self._recorder.outcomes
+
+        def is_alike(record: Record, body_of: Callable[[int], Record] = recorder.logged_body) -> bool:
+            is_defined_alike = all(record[key] == value for key, value in definition.items())
+            return is_defined_alike and body_of(record["body"]).get("content") == stored
+
         with self._journal as journal, journal.lock:
             journal.require_open()
-            if not (resumption := self._recorder.resumption):
+            if not (resumption := recorder.resumption):
                 return None
-            passed = _PASSED.pop(self._recorder, None)
             patterns, stored = self.steps.pieces.patterns, decode(encode(body, journal.masks.cleaner()))
-            left = (
+            # A replay passes at once a process that only took calls up, and so must go by its recording.
+            is_anew = outcomes.is_live or any(
+                is_alike(one, outcomes.recorded_body) for one in outcomes.upcoming("pattern")
+            )
+            settled_at = journal.rules.completed_at if is_anew else 0
+            left = [
                 one
                 for one in resumption.patterns
-                if patterns.is_left(one["piece"], journal.rules.completed_at)
-            )
-            for record in [*filter(None, [passed]), *left]:
-                is_alike = all(record[key] == value for key, value in definition.items())
-                if is_alike and self._recorder.logged_body(record["body"]).get("content") == stored:
-                    self.steps.piece = record["piece"]
-                    resumption.patterns = [
-                        one for one in resumption.patterns if one["piece"] != record["piece"]
-                    ]
-                    return record
-        return None
+                if not (patterns.is_hopeless(one["piece"]) or patterns.ended_before(one["piece"], settled_at))
+            ]
+            passed = _PASSED.pop(recorder, [])
+            if record := next(filter(is_alike, [*passed, *left]), None):
+                self.steps.piece, recorder.has_taken_up_a_pattern = record["piece"], True
+                resumption.patterns = [one for one in resumption.patterns if one["piece"] != record["piece"]]
+                _PASSED[recorder] = [one for one in passed if one is not record]
+            return record
 
     @property
     def rules(self) -> PatternCall:

@@ -136,6 +136,10 @@ class OutcomeSource:
         """The first record that a replay has yet to make."""
         return None
 
+    def upcoming(self, kind: str) -> Iterable[Record]:
+        """Those that a replay has yet to make before the next resume."""
+        return ()
+
     @property
     def awaits_next_process(self) -> bool:
         """Whether all so far is what one process has recorded, and another has added more."""

@@ -72,6 +72,7 @@ class Recorder:
         self.on_close: dict[str, Callable[[], None]] = {}  # such as of memories, by their stores
         self.policies: list[Policy] = []
         self.after_last_chat: Callable[[], None] | None = None
+        self.has_taken_up_a_pattern = False  # which may log nothing
         self._held_chats: set[object] = set()  # those under way
         sink, reopened = self._open_sink()
         try:
@@ -113,6 +114,7 @@ class Recorder:
                 else:
                     identity = {"format": FORMAT, "version": VERSION, "run_id": self.run_id}
                     journal.append(journal.draft("header", **identity, **setting, **outcomes.header_fields()))
+            self._first_clocks = dict(self.journal.rules.clocks)
             self.stop_signal.start_timer()
         except BaseException:
             sink.close()
@@ -165,6 +167,13 @@ class Recorder:
         self.roster.renamed = options.renamed or {}
         self.stop_signal.begin_anew(options)
         self.calls.forget_all()
+
+    @property
+    def has_completed(self) -> bool:
+        """A process that has at most decided an approval leaves the program as it found it."""
+        rules = self.journal.rules
+        has_worked = self.has_taken_up_a_pattern or rules.clocks != self._first_clocks
+        return has_worked and self.calls.are_all_over and not (self.approvals.waits or rules.is_stopped)
 
     @property
     def can_be_resumed(self) -> bool:

@@ -44,6 +44,10 @@ class Adapters(Protocol):
         """Restores every agent."""
 
 
+def _is_a_failure(error: BaseException | None) -> bool:
+    return bool(error.code) if isinstance(error, SystemExit) else error is not None
+
+
 class Run:
     """One recording. It is live from `attach` until `close()`, the end of its `with` block, or exit.
 
@@ -234,15 +238,15 @@ class Run:
 
         A replay raises `ReplayDivergence` here if it has diverged, or if its recording holds more.
         """
-        self._end(has_failed=sys.exc_info()[1] is not None)  # as in a `finally`
+        self._end(_is_a_failure(sys.exc_info()[1]))  # as in a `finally`
 
     def _end(self, has_failed: bool) -> None:
         if divergence := self._close(interrupted=False, has_failed=has_failed):
             raise divergence
 
-    def _close(self, interrupted: bool, has_failed: bool = False) -> Exception | None:
+    def _close(self, interrupted: bool, has_failed: bool = True) -> Exception | None:
         try:
-            return self._seal_and_release(interrupted, has_failed or interrupted)
+            return self._seal_and_release(interrupted, has_failed)
         except KeyboardInterrupt:  # each step may be repeated
             self._seal_and_release(True, True)
             raise
@@ -260,10 +264,10 @@ class Run:
             try:
                 divergence = self._recorder.outcomes.end(interrupted)
                 if not (journal.failure or journal.rules.is_sealed):
-                    is_idle = self._recorder.calls.are_all_over and not self._recorder.approvals.waits
+                    completed = self._recorder.has_completed and not has_failed
                     self._recorder.calls.give_up()
                     self._recorder.settle()
-                    journal.seal(completed=is_idle and not (has_failed or journal.rules.is_stopped))
+                    journal.seal(completed)
                     journal.report(journal.rules.deliveries.undelivered())
             except Exception:
                 self._abandon()
@@ -307,7 +311,7 @@ class Run:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        divergence = self._close(interrupted=error is not None)
+        divergence = self._close(interrupted=error is not None, has_failed=_is_a_failure(error))
         # Whatever else was raised after a swallowed divergence is only its consequence.
         if divergence and divergence is not error and isinstance(error, Exception | None):
             raise divergence

@@ -110,8 +110,9 @@ def test_only_a_script_that_failed_is_taken_to_repeat_its_writes(log, end, has_c
     )
     python("script.py")
     command("record", "-o", "outer.jsonl", "script.py")
-    assert (events(log, "memory_write")[1].details.get("effect") != "resumed") == has_completed
-    assert ("completed" in records(Path("outer.jsonl"))[-1]) == has_completed
+    python("script.py")
+    repeats = [write.details.get("effect") == "resumed" for write in events(log, "memory_write")]
+    assert repeats == [False, not has_completed, not has_completed]
 
 
 def test_show_and_the_exports_have_it(store, log):

@@ -165,6 +165,37 @@ def test_a_program_that_was_cut_off_later_gets_its_finished_call_once_more(model
             assert score(run) == given
 
 
+def test_a_script_of_two_calls_outlasts_an_idle_resume_and_replays(model, log):
+    def script(run):
+        return [score(run), patterns.review(run, "y", author="a", reviewers=[expert("style")]).approved]
+
+    cast(model, speed=[critique(0.1), critique(0.2)], style=critique(1))
+    with lamport.attach(log=log) as run:
+        whole = script(run)
+    cut_after(log, "question", -1)
+    lamport.attach(log=log, resume=True).close()
+    with lamport.attach(log=log, resume=True) as run:
+        assert script(run) == whole
+    with lamport.replay(log=log) as run:
+        assert [script(run), script(run)] == [whole, whole]
+
+
+def test_a_process_that_only_took_a_call_up_replays(model, log):
+    cast(model, speed=[critique(0.1), critique(0.2)])
+
+    def score_of(run, work):
+        return patterns.review(run, work, author="a", reviewers=team).reviews[0].score
+
+    team = [expert("speed")]
+    with suppress(KeyError), lamport.attach(log=log) as run:
+        raise KeyError(score_of(run, "x"))
+    for work, given in (("x", 0.1), ("y", 0.2)):
+        with lamport.attach(log=log, resume=True) as run:
+            assert score_of(run, work) == given
+    with lamport.replay(log=log) as run:
+        assert [score_of(run, work) for work in "xxy"] == [0.1, 0.1, 0.2]
+
+
 def test_a_replay_goes_on_past_a_crash_in_a_tool_beside_one_that_waits(model, log):
     at_the_crash = []
 

@@ -105,8 +105,9 @@ async def send_message(original: Callable[..., Any], context: Any, /, message: A
         stamps.set_out(scope.host, message, refs := await _stamp(scope, message))
         if isinstance(scope.turn, MembersTurn):
             scope.turn.sent.append(message)
-        is_stopped = not scope.turn and _refuses_input(scope)
         request = message.original_request_info_event
+        is_stopped = not scope.turn and scope.cancel_if_stopped("delivery", _member_of(scope))
+        is_stopped = is_stopped and bool(request or not _keeps_its_task(scope))
         if not (scope.turn or request):
             send_kept_broadcasts(_member_of(scope), None if is_stopped else message.data, refs)
         if is_stopped:
@@ -116,13 +117,11 @@ async def send_message(original: Callable[..., Any], context: Any, /, message: A
     await original(message)
 
 
-def _refuses_input(scope: Scope) -> bool:
-    """What was given before the stop came is kept for going on, unless it was the command."""
-    assert scope.chat
-    if not scope.cancel_if_stopped("delivery", _member_of(scope)):
-        return False
-    stop = scope.chat.stopped_by
-    return bool(scope.chat.began_stopped or stamps.asker_in(scope) or (stop and stop.source == "command"))
+def _keeps_its_task(scope: Scope) -> bool:
+    """One that was given before the stop came, unless it was the command."""
+    assert scope.chat and scope.chat.stopped_by
+    is_a_command = scope.chat.stopped_by.source == "command"
+    return not (scope.chat.began_stopped or is_a_command or stamps.asker_in(scope))
 
 
 async def _stamp(scope: Scope, message: Any) -> list[str]:

@@ -22,13 +22,14 @@ class Request:
     is_by_a_person: bool = False  # as it was known then, since a later agent may have the same name
     left_at: int | None = None  # where the chat or the process that waited for it ended
     session: Session | None = None
-    recipient: str | None = None  # of the outermost chat around it
+    chat: Record | None = None  # the start of the outermost one around it
     around: tuple[OpenCall, ...] = ()  # the calls of agents that are tools, which wait with it
 
     def is_passed_over_by(self, chat_start: Record, session: Session | None) -> bool:
         is_later = self.left_at is not None and self.left_at < chat_start["seq"]
-        parties = None, chat_start["sender"], chat_start["recipient"]
-        return is_later and self.recipient in parties and fits(self.session, session)
+        own, sender, recipient = self.chat or chat_start, chat_start["sender"], chat_start["recipient"]
+        is_reversed = (own["recipient"], own["sender"]) == (sender, recipient)
+        return is_later and (own["recipient"] == recipient or is_reversed) and fits(self.session, session)
 
 
 def matches(tool: str, patterns: Iterable[str]) -> bool:
@@ -53,7 +54,7 @@ class Approvals:
         self._patterns: list[str] = []
         self._ids: dict[int | None, str] = {}  # by the seq of each request
         self._delegations: dict[int | None, tuple[OpenCall, ...]] = {}  # the `around` of what is within each
-        self._recipients: dict[str | None, str | None] = {}  # for each open chat, that of the outermost
+        self._outermost: dict[str | None, Record] = {}  # for each open chat, that one's start
         self._later_chats: dict[str, Record] = {}
         self.sessions = Sessions()
 
@@ -77,8 +78,8 @@ class Approvals:
         self.nest(record)
         for outer in (around := self._delegations.get(record["seq"], ())):
             outer.is_held = True
-        session, recipient = self.sessions.of(chat_id), self._recipients.get(chat_id)
-        request = Request(outline(record), call, session=session, recipient=recipient, around=around)
+        session, chat = self.sessions.of(chat_id), self._outermost.get(chat_id)
+        request = Request(outline(record), call, session=session, chat=chat, around=around)
         self.open[record["approval_id"]] = request
         if earlier and _call_of(earlier.record) == _call_of(record):
             request.decision, request.is_by_a_person = earlier.decision, earlier.is_by_a_person
@@ -138,14 +139,14 @@ class Approvals:
 
     def chat_began(self, record: Record) -> None:
         self.sessions.add(record)
-        self._recipients[record["chat_id"]] = self._recipients.get(record.get("parent"), record["recipient"])
+        self._outermost[record["chat_id"]] = self._outermost.get(record.get("parent")) or outline(record)
         if self.open and not {"parent", "within"} & record.keys():
             self._later_chats[record["chat_id"]] = outline(record)
 
     def chat_ended(self, record: Record) -> None:
         """A request lapses once a whole chat of its conversation has gone by without its call."""
         start = self._later_chats.pop(record["chat_id"], None)
-        self._recipients.pop(record["chat_id"], None)
+        self._outermost.pop(record["chat_id"], None)
         session = self.sessions.of(record["chat_id"])
         self.sessions.add(record)
         for key, request in list(self.open.items()):

@@ -34,12 +34,13 @@ class PatternRules:
         # The open chats within each call, with the chat of the question that each is part of.
         self.chats: dict[str, tuple[PatternCall, str | None]] = {}
 
-    def is_left(self, name: str, completed_at: int) -> bool:
-        """For a resumed program to take up. A `reflect` that got no first draft has raised, and is not."""
+    def is_hopeless(self, name: str) -> bool:
+        """A `reflect` that got no first draft has raised, and there is nothing to go on from."""
         call, first = self.calls.get(name), ("draft", 1)
-        if call is None or (call.ended and call.ended["seq"] < completed_at):
-            return False
-        return not call.is_settled(first) or bool(call.accepted(first))
+        return call is None or (call.is_settled(first) and not call.accepted(first))
+
+    def ended_before(self, name: str, seq: int) -> bool:
+        return (end := self.calls[name].ended) is not None and end["seq"] < seq
 
     def cause(self, record: Record) -> Cause | None:
         call = self.calls.get(record["piece"])

@@ -133,6 +133,9 @@ class Replayer(OutcomeSource):
     def next_of_all(self) -> Record | None:
         return self._script.next_of_all
 
+    def upcoming(self, kind: str) -> Iterable[Record]:
+        return (record for record in self._script.upcoming() if record["kind"] == kind)
+
     def chat_id(self, names: tuple[str, str], parent: str | None, task: Iterable[object]) -> str | None:
         return self._matcher.claim_chat(names, parent, task)
 

@@ -112,6 +112,9 @@ class Script:
     def next_of_all(self) -> Record | None:
         return self._first(self._all)
 
+    def upcoming(self) -> Iterable[Record]:
+        return itertools.filterfalse(self.is_done, itertools.takewhile(self._is_in_view, self._all))
+
     def _first(self, records: deque[Record]) -> Record | None:
         while records and records[0]["seq"] in self._done:
             records.popleft()

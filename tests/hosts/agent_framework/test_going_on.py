@@ -192,38 +192,31 @@ def test_a_replay_compares_a_persons_answer(log):
 
 
 @pytest.mark.parametrize("resumed", [False, True])
-@pytest.mark.parametrize("stopped", ["task", "answer"])
-def test_what_was_given_just_before_a_stop_is_delivered_later(log, stopped, resumed):
+def test_a_task_just_before_a_stop_is_kept_and_an_answer_can_be_given_again(log, resumed):
     async def stop_at_once(run, events):
         async for _ in events:
             run.stop()
         run.clear_stop()
 
-    def first(run, workflow):
-        given = {"message": "ship"}
-        if stopped == "answer":
-            (request,) = finish(workflow.run("ship")).get_request_info_events()
-            given = {"responses": {request.request_id: "yes"}}
-        finish(stop_at_once(run, workflow.run(**given, stream=True)))
-
-    def second(workflow):
-        result = finish(workflow.run())
-        if stopped == "task":
-            (request,) = result.get_request_info_events()
-            result = finish(workflow.run(responses={request.request_id: "yes"}))
-        assert list(map(sorted, result.get_outputs())) == [["SHIP", "ship", "ship? yes"]]
+    def go_on(run, workflow):
+        (request,) = finish(workflow.run()).get_request_info_events()
+        finish(
+            stop_at_once(run, workflow.run(responses=(answer := {request.request_id: "yes"}), stream=True))
+        )
+        (output,) = finish(workflow.run(responses=answer)).get_outputs()
+        assert sorted(output) == ["SHIP", "ship", "ship? yes"]
 
     run = lamport.attach(workflow := diamond(), log=log)
-    first(run, workflow)
+    finish(stop_at_once(run, workflow.run("ship", stream=True)))
     if resumed:
         run.close()
         run = lamport.attach(workflow := diamond(), log=log, resume=True)
     with run:
-        second(workflow)
+        go_on(run, workflow)
     assert_clean(run)
     with lamport.replay(workflow := diamond(), log=log) as run:
-        first(run, workflow)
-        second(workflow)
+        finish(stop_at_once(run, workflow.run("ship", stream=True)))
+        go_on(run, workflow)
 
 
 def test_a_stop_command_as_an_answer_stops(log):
