@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ class _Asked(NamedTuple):
 
 
 class SpeakerSelection:
-    """Only an answer to its own selection is a turn. So no opener is, and after a resume it asks again."""
+    """Only an answer to its own selection is a turn. So no opener is, and after a crash it asks again."""
 
     def __init__(
         self, flow: Any, speakers: Mapping[Any, Any], choose: Callable[[Any, str], Any] | None
@@ -45,6 +45,7 @@ class SpeakerSelection:
         self._flow = flow
         self._choose = choose
         self._asked: _Asked | None = None
+        self._taken_up_at = 0
 
     def __call__(self, last_speaker_or_thread: Any, group: Any = None) -> Any:
         if group is None:
@@ -62,6 +63,7 @@ class SpeakerSelection:
                 if agent in group.agents and agent.can_execute_function(tools)
             )
             return next(able, last_speaker)  # which then answers that it has no such tool
+        self._take_up(group.messages, (said.get("name") for said in group.messages[:-1]))
         answers, in_this_chat = self._since_the_selection(group.messages)
         # In a later chat, the last message is its opener.
         for answer in answers[-1:] if in_this_chat else answers[:-1][:1]:
@@ -78,6 +80,9 @@ class SpeakerSelection:
         return speaker
 
     def _in_a_team(self, thread: Sequence[Any]) -> str:
+        self._take_up(
+            thread, (said.source for said in thread[: -1 if self._name_of_speaker() == "user" else None])
+        )
         answers, in_this_chat = self._since_the_selection(thread)
         if not in_this_chat:  # a task may have come since, and by default is from "user"
             name = self._name_of_speaker()
@@ -122,6 +127,18 @@ class SpeakerSelection:
         chat_id = self._flow._steps.journal.place().chat_id
         self._asked = _Asked(self._last_move(), chat_id, len(messages), messages[-1] if messages else None)
         return self._name_of_speaker()
+
+    def _take_up(self, messages: Sequence[Any], authors: Iterable[Any]) -> None:
+        """The last selection of a run that completed, as a request does, if no move has followed it."""
+        steps, name = self._flow._steps, self._name_of_speaker()
+        resumption, completed_at = steps.recorder.resumption, steps.journal.rules.completed_at
+        is_new, self._taken_up_at = completed_at > self._taken_up_at, completed_at
+        if not (is_new and name and resumption):
+            return
+        since = self._last_move() or self._flow._rules.defined_at
+        own = [at for at, author in enumerate(authors) if author == name]
+        if own and since < resumption.selected.get(name, 0) < completed_at:
+            self._asked = _Asked(self._last_move(), None, own[-1], messages[own[-1] - 1] if own[-1] else None)
 
     def _since_the_selection(self, messages: Sequence[Any]) -> tuple[list[Any], bool]:
         """Nothing, if the workflow has moved or the history was replaced since."""

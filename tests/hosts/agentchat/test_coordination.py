@@ -101,6 +101,29 @@ def test_a_team_may_speak_and_turns_count_across_pauses():
         assert finish(three_runs()) == ["analyst", "writer", "publisher"]
 
 
+def test_a_workflow_moves_on_with_one_turn_for_each_request_and_a_new_one_skips_none(log):
+    def team_for(run, name):
+        members = [saying("analyst", "Facts"), saying("writer", "Text"), saying("reviewer", "Hm")]
+        flow = Workflow(run, name, start="analyse", transitions=TABLE)
+        selection = flow.speaker_selection(dict(zip([*TABLE, "publish"], [*members, None], strict=True)))
+        return SelectorGroupChat(members, client(), selector_func=selection, max_turns=1)
+
+    def request(team):
+        return finish(team.run(task="Go on")).messages[-1].source
+
+    for name in (order := ["analyst", "writer", "reviewer", "reviewer"]):
+        with lamport.attach(log=log, resume=True) as run:
+            assert request(team_for(run, "note")) == name
+
+    async def all_with_one(team):
+        return [(await team.run(task="Go on")).messages[-1].source for _ in order]
+
+    with lamport.replay(log=log) as run:
+        assert finish(all_with_one(team_for(run, "note"))) == order
+    with lamport.attach(log=log, resume=True) as run:
+        assert request(team_for(run, "another")) == "analyst"
+
+
 def test_a_member_answers_to_its_name_unless_that_is_another_agents():
     with lamport.attach(namesake := saying("auth", "")) as run:
         state = SharedState(run, owners={"k": namesake})

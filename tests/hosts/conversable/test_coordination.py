@@ -71,6 +71,24 @@ def test_a_resumed_group_goes_on_at_its_step(log):
     assert names(manager).count("analyst") == 1
 
 
+def test_a_workflow_moves_on_with_one_turn_for_each_request(log):
+    def request(run):
+        speakers = [
+            *map(chatty, ["analyst", "writer"]),
+            scripted("reviewer", "NEXT: publish"),
+            chatty("publisher"),
+        ]
+        _, manager, user = drive(run, speakers, 2)
+        user.initiate_chat(manager, message="Go on", clear_history=False)
+        return names(manager)[-1]
+
+    for name in (order := ["analyst", "writer", "reviewer", "publisher"]):
+        with lamport.attach(log=log, resume=True) as run:
+            assert request(run) == name
+    with lamport.replay(log=log) as run:
+        assert [request(run) for _ in order] == order
+
+
 def test_a_state_without_a_speaker_is_refused():
     flow = Workflow(lamport.attach(), "note", start="analyse", transitions=TABLE)
     with pytest.raises(lamport.LamportError, match="nobody for review"):
