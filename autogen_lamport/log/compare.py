@@ -14,7 +14,7 @@ from ..protocol.records.kinds import KINDS
 from ..protocol.stamps import digest
 from ..protocol.values import HIDDEN, SHORTEST_SECRET, Clean, encode, untagged
 from .bodies import BodyReader, is_text
-from .incidental import with_handoffs_sorted, without_traceback
+from .incidental import with_handoffs_sorted, without_made_up_ids, without_traceback
 from .rebuilding import Requests
 
 _ENVELOPE = ("role", "name")
@@ -115,7 +115,8 @@ class Views:
 
     def _normalized(self, reference: Record) -> Any:
         layout = IDS_AS_TEXT if self._normalize else BODY_LAYOUT
-        return encode(with_handoffs_sorted(self.bodies.message(reference)), self._text, layout)
+        body = without_made_up_ids(with_handoffs_sorted(self.bodies.message(reference)))
+        return encode(body, self._text, layout)
 
     def _text(self, text: str) -> str:
         text = without_traceback(text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from ..protocol.messages import Message
@@ -9,6 +10,7 @@ from ..protocol.shapes.agent_framework import HANDOFF_PREFIX
 
 # AgentChat tells a team's error with its frames, and that may become a tool's result.
 _TRACEBACK = "\nTraceback:\nTraceback (most recent call last):\n"
+_TOKEN = re.compile(r"[0-9a-f]{16}")
 
 
 def without_traceback(text: str) -> str:
@@ -21,6 +23,28 @@ def with_handoffs_sorted(body: Message) -> Message:
         case {"content": [{"tools": list(tools)} as parameters]}:
             return body | {"content": [parameters | {"tools": sorted(tools, key=_handoff_name)}]}
     return body
+
+
+def without_made_up_ids(body: Message) -> Message:
+    """For what a stand-in and its agent tell each other."""
+    content: Any = body.get("content")
+    match content:
+        case {"conversation": str(), "from": _, "start": int(), "messages": list()} as asked:
+            return body | {"content": asked | {"conversation": ""}}
+        case {"turn": str(turn), **asked} if _TOKEN.fullmatch(turn) and len(asked) == 1:
+            said = asked.get("messages")
+            return body | {
+                "content": {"messages": list(map(_as_said, said))} if type(said) is list else asked
+            }
+        case {"message": dict(last), "inner": list(inner), "stopped": bool()} as answer:
+            return body | {
+                "content": answer | {"message": _as_said(last), "inner": list(map(_as_said, inner))}
+            }
+    return body
+
+
+def _as_said(message: Any) -> Any:
+    return message | {"id": "", "created_at": ""} if isinstance(message, dict) else message
 
 
 def _handoff_name(tool: Any) -> str:

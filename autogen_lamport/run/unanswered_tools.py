@@ -90,6 +90,9 @@ class UnansweredTools:
         self._recipients: dict[str | None, str] = {}  # of the open chats
         # Until somebody has replied to their results: by open chat, or under None if that is over.
         self._last_sent: dict[str | None, list[_Start]] = {}
+        self._runs_whole_turns: dict[
+            str, bool
+        ] = {}  # for each agent on the bus: as against a reply at a time
 
     def add(
         self,
@@ -111,6 +114,10 @@ class UnansweredTools:
                 start.outcome = outcome_of(record, bodies)
         elif kind == "resume":
             self.end_process()
+        elif kind == "endpoint":
+            self._runs_whole_turns[record["agent"]] = False
+        elif record.get("via") == "publish" and record["agent"] in self._runs_whole_turns:
+            self._runs_whole_turns[record["agent"]] = True
         elif kind == "chat_start":
             self._recipients[chat_id] = record["recipient"]
             if "parent" in record:
@@ -129,7 +136,7 @@ class UnansweredTools:
         elif kind == "reply" and chat_id:
             self._last_sent.pop(chat_id, None)
             self._last_sent.pop(None, None)
-        elif kind == "reply" and self._unanswered:
+        elif kind == "reply" and self._unanswered and not self._runs_whole_turns.get(record["agent"]):
             # The program itself has taken the results.
             finished = [start.call for start in starts if start.outcome]
             for call in finished if not _ends_in_a_call(book, record["agent"]) else ():

@@ -35,7 +35,9 @@ async def read_state(member: Member, in_mid_chat: bool) -> Any:
 async def load_state(member: Member, state: Any) -> None:
     with set_to(LOADING_FROM_THE_LOG, True):
         host, runner = member.host, member.agent
-        await runner.load_state(state := await fitted(host, runner, state) if host.fits_state else state)
+        with set_to(SAVING_FOR_THE_LOG, True):  # it is compared with what each member would save now
+            state = await fitted(host, runner, state) if host.fits_state else state
+        await runner.load_state(state)
     if isinstance(runner, BaseGroupChat):
         note_loaded(member, state)
 

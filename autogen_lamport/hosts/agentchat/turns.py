@@ -149,7 +149,15 @@ class _AgentsTurn(Turn):
     def _must_keep_results(self, error: BaseException) -> bool:
         """A lone agent remembers what its tools did. A task alone is dropped, since it may be at fault."""
         is_whole = self._has_results and not isinstance(error, LamportError)
-        return is_whole and not (self._member.holder or self._outer.turn) and self._host.is_past_format_1
+        return is_whole and not self._is_asked_again() and self._host.is_past_format_1
+
+    def _is_asked_again(self) -> bool:
+        """By a team, a turn or a stand-in. An agent that was attached before its team has no holder."""
+        chat, elsewhere = self._outer.chat, self._host.logged_elsewhere
+        is_served = any(getattr(message, "id", None) in elsewhere for message in self._given)
+        return bool(
+            self._member.holder or self._outer.turn or (chat and chat.sender is not self.agent) or is_served
+        )
 
     async def _begin(self) -> None:
         member, outer = self._member, self._outer

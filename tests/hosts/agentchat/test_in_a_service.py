@@ -40,6 +40,15 @@ def test_every_kind_of_team_waits_and_replays(model, log, kind, approves):
     assert_clean(run)
 
 
+def test_a_member_that_was_attached_before_its_team_runs_no_tool_again_after_an_error(model, log):
+    model.answer = lambda request: 500 if len(model.bodies) == 2 else answer(request)
+    with lamport.attach((first := Shop()).bot, first.root, log=log), pytest.raises(RuntimeError, match="500"):
+        finish(first.say("Refund 40"))
+    with lamport.attach((second := Shop()).bot, second.root, log=log, resume=True):
+        assert finish(second.go_on()) == "The tool said: refunded 40"
+    assert (first.refunds, second.refunds, len(model.requests[-1]["messages"])) == ([40], [], 4)
+
+
 def test_a_lone_agent_goes_on_with_its_task_and_its_models_call(model, log):
     model.answer = answer
     with lamport.attach(

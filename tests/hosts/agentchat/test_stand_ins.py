@@ -1,6 +1,7 @@
 """An agent that is served on a bus, in a team that has only its stand-in."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 from autogen_agentchat.agents import SocietyOfMindAgent
@@ -10,6 +11,7 @@ from autogen_core import CancellationToken
 from pydantic import BaseModel
 from support.bus import in_a_loop, until
 from support.messages import calls
+from support.refunds import Shop, answer, cut_after
 from support.teams import Custom, assistant, client, round_robin, said, saying, told
 
 import autogen_lamport as lamport
@@ -108,6 +110,40 @@ async def test_the_team_replays_with_no_server_and_no_served_agent(nats, model):
         async with Bus(run, "nats://127.0.0.1:9") as bus:
             assert await converse(bus) == recorded
     assert len(model.requests) == 2
+
+
+async def request_with(agent, run, task):
+    async with run, Bus(run) as bus:
+        team = round_robin(await served(bus, bus, agent), turns=1)
+        return told(await team.run(task=task))
+
+
+@in_a_loop
+async def test_a_team_with_an_agent_that_is_served_in_the_same_process_replays(model, log):
+    model.script(calls("call_1"))
+    recorded = await request_with(assistant("b", tools=[add]), lamport.attach(log=log), "Go")
+    assert await request_with(assistant("b", tools=[add]), lamport.replay(log=log), "Go") == recorded
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@in_a_loop
+async def test_a_resume_does_not_tell_it_the_conversation_again(model, log):
+    for task in ("One", "Two", "Three"):
+        await request_with(assistant("b"), lamport.attach(log=log, resume=True), task)
+    told_last = [message["content"] for message in model.requests[-1]["messages"][1:]]
+    assert told_last == ["One", "reply 1", "Two", "reply 2", "Three"]
+
+
+@pytest.mark.parametrize("how", ["crash", "error"])
+@in_a_loop
+async def test_its_finished_tools_do_not_run_again_when_the_team_goes_on(model, log, how):
+    model.answer = lambda request: 500 if how == "error" and len(model.bodies) == 2 else answer(request)
+    with suppress(lamport.bus.HandlerError):
+        await request_with((first := Shop(alone=True)).bot, lamport.attach(log=log), "Refund 40")
+    if how == "crash":
+        cut_after(log, "model", -1)
+    said = await request_with((second := Shop(alone=True)).bot, lamport.attach(log=log, resume=True), None)
+    assert (first.refunds, second.refunds, "The tool said: refunded 40" in str(said)) == ([40], [], True)
 
 
 @in_a_loop

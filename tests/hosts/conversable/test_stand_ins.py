@@ -123,6 +123,17 @@ async def test_the_chat_replays_with_no_server_and_no_served_agent(nats, model):
 
 
 @in_a_loop
+async def test_a_chat_with_an_agent_that_is_served_in_the_same_process_replays(model, log):
+    async def converse(run):
+        async with run, lamport.bus.Bus(run) as bus:
+            await lamport.serve(bus, assistant("b"))
+            return (await chat(chatty("a"), await lamport.stand_in(bus, "b"), max_turns=2)).chat_history
+
+    recorded = await converse(lamport.attach(log=log))
+    assert (await converse(lamport.replay(log=log)), len(model.requests)) == (recorded, 2)
+
+
+@in_a_loop
 async def test_mistakes_get_clear_errors(model):
     model.script(500)
     async with Network().bus() as bus:
