@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -45,7 +45,7 @@ class SpeakerSelection:
         self._flow = flow
         self._choose = choose
         self._asked: _Asked | None = None
-        self._taken_up_at = 0
+        self._selected_at = 0  # the record of that
 
     def __call__(self, last_speaker_or_thread: Any, group: Any = None) -> Any:
         if group is None:
@@ -63,7 +63,6 @@ class SpeakerSelection:
                 if agent in group.agents and agent.can_execute_function(tools)
             )
             return next(able, last_speaker)  # which then answers that it has no such tool
-        self._take_up(group.messages, (said.get("name") for said in group.messages[:-1]))
         answers, in_this_chat = self._since_the_selection(group.messages)
         # In a later chat, the last message is its opener.
         for answer in answers[-1:] if in_this_chat else answers[:-1][:1]:
@@ -80,9 +79,6 @@ class SpeakerSelection:
         return speaker
 
     def _in_a_team(self, thread: Sequence[Any]) -> str:
-        self._take_up(
-            thread, (said.source for said in thread[: -1 if self._name_of_speaker() == "user" else None])
-        )
         answers, in_this_chat = self._since_the_selection(thread)
         if not in_this_chat:  # a task may have come since, and by default is from "user"
             name = self._name_of_speaker()
@@ -124,24 +120,27 @@ class SpeakerSelection:
         return last.seq if (last := self._flow._rules.last) else 0
 
     def _select(self, messages: Sequence[Any]) -> str | None:
-        chat_id = self._flow._steps.journal.place().chat_id
-        self._asked = _Asked(self._last_move(), chat_id, len(messages), messages[-1] if messages else None)
+        with self._flow._steps.journal as journal, journal.lock:
+            self._note_selection(journal.place().chat_id, messages)
+            if journal.usable:
+                record = journal.draft("selection", piece=self._flow._steps.piece, messages=len(messages))
+                self._selected_at = journal.append(record)["seq"]
         return self._name_of_speaker()
 
-    def _take_up(self, messages: Sequence[Any], authors: Iterable[Any]) -> None:
-        """The last selection of a run that completed, as a request does, if no move has followed it."""
-        steps, name = self._flow._steps, self._name_of_speaker()
-        resumption, completed_at = steps.recorder.resumption, steps.journal.rules.completed_at
-        is_new, self._taken_up_at = completed_at > self._taken_up_at, completed_at
-        if not (is_new and name and resumption):
-            return
-        since = self._last_move() or self._flow._rules.defined_at
-        own = [at for at, author in enumerate(authors) if author == name]
-        if own and since < resumption.selected.get(name, 0) < completed_at:
-            self._asked = _Asked(self._last_move(), None, own[-1], messages[own[-1] - 1] if own[-1] else None)
+    def _note_selection(self, chat_id: str | None, messages: Sequence[Any]) -> None:
+        self._asked = _Asked(self._last_move(), chat_id, len(messages), messages[-1] if messages else None)
+
+    def _take_up(self, messages: Sequence[Any]) -> None:
+        """The last selection, if a run has completed since and nothing has moved."""
+        steps = self._flow._steps
+        logged = steps.recorder.resumption.selections.get(steps.piece) if steps.recorder.resumption else None
+        is_the_last = logged and self._selected_at <= logged["seq"] > self._last_move()
+        if logged and is_the_last and logged["seq"] < steps.journal.rules.completed_at:
+            self._note_selection(None, messages[: logged["messages"]])
 
     def _since_the_selection(self, messages: Sequence[Any]) -> tuple[list[Any], bool]:
         """Nothing, if the workflow has moved or the history was replaced since."""
+        self._take_up(messages)
         asked = self._asked
         if (
             asked is None

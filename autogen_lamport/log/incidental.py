@@ -31,11 +31,9 @@ def without_made_up_ids(body: Message) -> Message:
     match content:
         case {"conversation": str(), "from": _, "start": int(), "messages": list()} as asked:
             return body | {"content": asked | {"conversation": ""}}
-        case {"turn": str(turn), **asked} if _TOKEN.fullmatch(turn) and len(asked) == 1:
-            said = asked.get("messages")
-            return body | {
-                "content": {"messages": list(map(_as_said, said))} if type(said) is list else asked
-            }
+        case {"turn": str(turn), **rest} if _TOKEN.fullmatch(turn) and len(rest) == 1:
+            said = rest.get("messages")
+            return body | {"content": {"messages": list(map(_as_said, said))} if type(said) is list else rest}
         case {"message": dict(last), "inner": list(inner), "stopped": bool()} as answer:
             return body | {
                 "content": answer | {"message": _as_said(last), "inner": list(map(_as_said, inner))}

@@ -79,6 +79,12 @@ class PublishingHost(Host, ABC):
             self.recorder.resumption.tools.forget_finished_of(seat.name, chat.session)
             self.recorder.resumption.answers.forget(seat.name, chat.session)
 
+    def settle_served_turn(self, seat: Seat) -> None:
+        """A whole one on the bus, which is in no chat."""
+        if self.recorder.resumption:
+            with self.journal as journal, journal.lock:
+                self.recorder.resumption.tools.forget_finished_of(seat.name, None)
+
     def report_unmatched(self) -> None:
         """An agent may yet be met when it is run, so it takes a sign: a newcomer with the same holder."""
         if resumption := self.recorder.resumption:

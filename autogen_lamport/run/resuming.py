@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from ..log.bodies import BodyReader
 from ..log.bodies_on_disk import BodiesOnDisk
-from ..log.compare import own_name
 from ..log.intact import IntactLog
 from ..log.rebuilding import HistoryBook, HistoryKey, lists_in_use
 from ..log.signing import Verifier
@@ -45,10 +44,6 @@ class Broadcast:
     in_group: bool = False
 
 
-def _own(log_name: str) -> str:
-    return str(own_name(log_name)).rpartition("/")[2]
-
-
 class Resumption:
     """It holds the whole log only until `release_records`."""
 
@@ -70,10 +65,7 @@ class Resumption:
         self.restoring_sends: set[int] = set()  # this process's, of messages that the program has loaded
         self.broadcasts: dict[tuple[str, str], Broadcast] = {}  # by chat and receiver
         self.verdicts = [record for record in records if record["kind"] == "arbitration"]
-        # When each was last selected, by its own name.
-        self.selected = {
-            _own(one["peer"]): one["seq"] for one in records if one["kind"] == "speaker" and one.get("peer")
-        }
+        self.selections = {one["piece"]: outline(one) for one in records if one["kind"] == "selection"}
         self.finished_calls = FinishedCalls()
         self.waiting_turns = WaitingTurns()
         self.answers = EarlierAnswers()

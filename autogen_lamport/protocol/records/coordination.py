@@ -44,6 +44,13 @@ class WorkflowDefined(Definition, tag="workflow"):
     table: dict[Name, dict[Name, list[Name] | None]]
 
 
+class Selected(Bookkeeping, tag="selection"):
+    """The workflow has chosen its state's speaker, in a history of this many `messages`."""
+
+    piece: Name
+    messages: Index
+
+
 class Moved(Step, tag="move"):
     """The body is the reason."""
 

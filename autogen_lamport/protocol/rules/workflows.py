@@ -13,7 +13,6 @@ class WorkflowRules:
         self.name: str = definition["piece"]
         self.table: dict[str, dict[str, list[str] | None]] = definition["table"]
         self.state: str = definition["start"]
-        self.defined_at: int = definition["seq"]
         self.last: Cause | None = None
         self.concluded = False
 

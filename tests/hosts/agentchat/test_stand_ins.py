@@ -147,6 +147,18 @@ async def test_its_finished_tools_do_not_run_again_when_the_team_goes_on(model, 
 
 
 @in_a_loop
+async def test_their_results_lapse_once_it_has_had_a_whole_turn(model, log):
+    model.answer = lambda request: 500 if len(model.bodies) == 2 else answer(request)
+    with pytest.raises(lamport.bus.HandlerError):
+        await request_with(Shop(alone=True).bot, lamport.attach(log=log), "Refund 40")
+    async with lamport.attach(log=log, resume=True) as run, Bus(run) as bus:
+        team = round_robin(await served(bus, bus, (shop := Shop(alone=True)).bot), turns=1)
+        for task in ("Hello", "Refund 40"):
+            await team.run(task=task)
+    assert shop.refunds == [40]
+
+
+@in_a_loop
 async def test_a_teams_saved_state_holds_the_served_agents(network, model):
     async with network.pair() as (near, far):
         team = round_robin(await served(near, far, assistant("b")))

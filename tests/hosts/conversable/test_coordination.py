@@ -1,9 +1,10 @@
 """Workflows and shared state in real group chats."""
 
 import json
+from contextlib import suppress
 
 import pytest
-from autogen import register_function
+from autogen import Agent, register_function
 from support.agents import agent, assistant, chatty, manager_of, scripted, talk
 from support.logs import ROOT, codes, events, python
 from support.messages import calls
@@ -87,6 +88,22 @@ def test_a_workflow_moves_on_with_one_turn_for_each_request(log):
             assert request(run) == name
     with lamport.replay(log=log) as run:
         assert [request(run) for _ in order] == order
+
+
+def test_a_request_takes_no_answer_from_an_earlier_lap_or_from_another_workflow(log):
+    def request(name, fails=False):
+        with lamport.attach(log=log, resume=True) as run, suppress(KeyError):
+            first, second = chatty("first"), chatty("second")
+            if fails:
+                first.register_reply([Agent, None], lambda *_, **__: {}["down"])
+            flows = {one: Workflow(run, one, start="a", transitions={"a": ["b"], "b": ["a"]}) for one in "xy"}
+            selection = flows[name].speaker_selection({"a": first, "b": second})
+            manager = manager_of([user := agent("user"), first, second], 2, selection)
+            user.initiate_chat(manager, message="Go on", clear_history=False)
+            return names(manager)[-1]
+
+    said = [request("x"), request("x"), request("x", fails=True), request("x"), request("y")]
+    assert said == ["first", "second", None, "first", "first"]
 
 
 def test_a_state_without_a_speaker_is_refused():
