@@ -34,6 +34,7 @@ class ToolLine:
     """A call or a result. `partner` is the `seq` of the row that holds its other half.
 
     A result that `repeats` comes after its call has been answered. `seq` is that of the tool's own result.
+    A call has that event as `ran`, whether or not a message has passed it on.
     """
 
     is_call: bool
@@ -43,6 +44,7 @@ class ToolLine:
     partner: int | None = None
     repeats: bool = False
     seq: int | None = None
+    ran: Event | None = None
 
 
 @dataclass
@@ -89,6 +91,7 @@ class Transcript:
         self._last_calls: dict[CallKey, tuple[Row, ToolLine]] = {}
         self._repeats = Repeats()
         self._last_loaded: Row | None = None
+        self._running: dict[int, ToolLine] = {}
         self._decided: set[str] = set()
         self._not_run: set[int] = set()  # the calls, and their results
         self._unsent: dict[tuple[str | None, str | None], Any] = {}  # each agent's last result, in each chat
@@ -137,7 +140,14 @@ class Transcript:
             self._decided.add(details["approval_id"])
         elif event.kind == "tool" and "not_run" in details:
             self._not_run.add(event.seq)
+        elif event.kind == "tool":
+            calls = self._open_calls.get(CallKey(details.get("call_id", "")), ())
+            alike = [line for row, line in calls if row.event.chat_id == event.chat_id]
+            if len(alike) == 1:  # or there is no telling which of them runs
+                self._running[event.seq] = alike[0]
         elif event.kind == "result":
+            if (line := self._running.pop(details["of"], None)) and "error" not in details:
+                line.ran = event
             self._unsent[event.chat_id, event.agent] = event.data
             if details["of"] in self._not_run and not details.keys() & {"failed", "error", "interrupted"}:
                 self._not_run.add(event.seq)

@@ -8,6 +8,7 @@ from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
 from ..audit.transcript import Row, ToolLine
+from ..protocol.messages import as_text
 from .terminal import printable
 
 _COLOURS = {"model": "magenta", "tool": "cyan", "code": "yellow", "human": "green"}
@@ -114,6 +115,9 @@ def _time_of(row: Row) -> str:
 
 
 def _tool_text(line: ToolLine, is_live: bool) -> str:
+    if line.ran and not (line.partner or is_live):
+        fate = f"never answered, though it ran and gave in #{line.ran.seq}"
+        return f"calls {line.tool}({line.text}) as {line.call_id}, {fate}: {as_text(line.ran.data)}"
     if line.is_call:
         return f"calls {line.tool}({line.text}) as {line.call_id}, " + (
             f"answered in #{line.partner}" if line.partner else "waiting" if is_live else "never answered"

@@ -7,12 +7,13 @@ from collections import Counter
 
 import pytest
 from playwright.sync_api import expect
-from support.agents import agent, scripted
+from support.agents import agent, executor, scripted
 from support.any_host import bot
 from support.browser import browser, drawn, seqs, view  # noqa: F401
 from support.logs import ROOT, command, events, line_of, published_path, python, sample_log
 from support.messages import calls, results
 from support.patterns import SCENES, Scene
+from support.refunds import cut_after
 from support.rich_chat import RichChat
 from support.shapes import healthy
 
@@ -305,6 +306,17 @@ def test_a_finding_leads_to_the_refused_step_or_the_unanswered_call(view, log):
     page = view(log)
     page.click("#findings .finding")
     assert seqs(page, ".event:has(.flag)") == seqs(page, ".row.selected") == [events(log, "send")[1].seq]
+
+
+def test_a_call_whose_result_a_crash_has_lost_leads_to_that(view, log):
+    runner, caller = executor("runner"), scripted("caller", calls("c1"))
+    with lamport.attach(runner, caller, log=log):
+        runner.initiate_chat(caller, message="Add.", max_turns=2)
+    cut_after(log, "result")
+    page = view(log)
+    page.locator(".row", has_text="add(").click()
+    link = f"Go to what it gave, event {events(log, 'result')[0].seq} It ran, but that was not passed on."
+    expect(page.locator("#details")).to_contain_text(link)
 
 
 def heights(page, selector):

@@ -203,7 +203,7 @@ class _Page:
                 "tool": line.tool,
                 "text": text(line.text),
                 "partner": self._places.get(line.partner or 0, -1),
-                "result": self._places.get(line.seq or 0, -1),
+                "result": self._places.get(line.ran.seq if line.ran else line.seq or 0, -1),
                 "repeats": line.repeats,
             }
             for line in row.tools

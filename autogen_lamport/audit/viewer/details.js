@@ -68,10 +68,12 @@ function aboutTool(line, row) {
     head,
     element("div", "", ...marked([line.tool, line.id].filter(Boolean).join(" · "))),
     text,
-    line.partner < 0
-      ? element("p", "hint", line.call ? "It has no result." : "It answers no call in this log.")
-      : linkTo(line.partner, line.call ? "its result" : "its call"),
-    line.result >= 0 && row.tools[1] && linkTo(line.result, "this result alone"),
+    line.partner >= 0
+      ? linkTo(line.partner, line.call ? "its result" : "its call")
+      : line.call && line.result >= 0
+        ? linkTo(line.result, "what it gave", "It ran, but that was not passed on.")
+        : element("p", "hint", line.call ? "It has no result." : "It answers no call in this log."),
+    !line.call && line.result >= 0 && row.tools[1] && linkTo(line.result, "this result alone"),
   ];
 }
 

@@ -58,8 +58,10 @@ async def send(
     news = dict(enumerate(parts, -len(parts)))  # by their places, from the end
     if messages and not origin:
         is_a_task = voice == "person" or bool(not scope.turn and scope.parent and scope.parent.call)
-        ends_in_news = is_a_task or (not only_news and _is_its_own(scope, sender, messages[-1]))
-        news = _news_among(host, news, voice == "person", ends_in_news)
+        is_its_own = host.said.is_its_own_again if only_news else _is_its_own
+        news = _news_among(
+            host, news, voice == "person", is_a_task or is_its_own(scope, sender, messages[-1])
+        )
     refs: list[str] = []
     for at, new in news.items():
         if only_news or refs:

@@ -36,6 +36,14 @@ class Said:
     def has_words_of(self, message: Any) -> bool:
         return bool(self._sends_of(message))
 
+    def is_its_own_again(self, scope: Scope, seat: Any, message: Any) -> bool:
+        """Whether nobody else has said these words, and it only in other chats."""
+        logged = scope.host.sends
+        return all(
+            seat and send.sender == seat.name and logged.get(send.ref, {}).get("chat_id") != scope.chat_id
+            for send in self._sends_of(message)
+        )
+
     def was_told(self, scope: Scope, seat: Any, message: Any) -> bool:
         others = (send for send in reversed(self._sends_of(message)) if send.sender != seat.name)
         return any(not scope.is_news(seat, send.ref) for send in others)

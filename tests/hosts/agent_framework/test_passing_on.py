@@ -283,3 +283,19 @@ def test_an_edit_of_a_payload_without_a_text_says_so(log):
     read_by_an_executor([1, 2], lamport.attach, log=log)
     with pytest.raises(lamport.LamportError, match="a list of the program's own data, with no place for"):
         read_by_an_executor([1, 2], lamport.replay, log=log, edit={new_sends(log)[0].seq: "New"})
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_a_canned_output_is_logged_once_for_each_task(model, log, resumed):
+    def build():
+        options = {"termination_condition": lambda said: said[-1].author_name == "bot"}
+        return GroupChatBuilder(
+            participants=[expert("bot")], selection_func=lambda _: "bot", **options
+        ).build()
+
+    for tasks in ["a", "b", "c"] if resumed else ["abc"]:
+        with lamport.attach(workflow := build(), log=log, resume=True):
+            outputs = [finish(workflow.run(task)).get_outputs()[-1].text for task in tasks]
+    assert [said["content"] for said in lamport.read(log).messages()].count(outputs[-1]) == 3
+    with lamport.replay(workflow := build(), log=log):
+        assert [finish(workflow.run(task)).get_outputs()[-1].text for task in "abc"] == [outputs[-1]] * 3

@@ -1,6 +1,7 @@
 """An auditor sees each call that has run once, and none as run that has not."""
 
 import json
+import re
 
 import pytest
 from support.any_host import AGENTCHAT, CONVERSABLE, FRAMEWORK, Coder, expert
@@ -119,6 +120,15 @@ def test_equal_answers_in_one_turn_keep_their_own_results(model, log):
     request(None)
     said = [message["content"] for message in lamport.read(log).messages()]
     assert said == ["Go", None, "seen 1", None, "seen 3", "Done"]
+
+
+@pytest.mark.parametrize(("last", "has_run"), [("approval_decision", False), ("result", True)])
+def test_a_call_whose_result_was_lost_is_shown_to_have_run(request_with, log, last, has_run):
+    request_with("Refund 40")
+    cut_after(log, last, 1 + has_run)
+    shown = " ".join(command("show", log, COLUMNS="300").stdout.split())
+    assert "never answered" in shown
+    assert bool(re.search(r"though it ran and gave in #\d+: refunded 40", shown)) == has_run
 
 
 def test_a_diagram_has_the_decision(request_with, log):
