@@ -134,9 +134,10 @@ class SpeakerSelection:
         """The last selection, if a run has completed since and nothing has moved."""
         steps = self._flow._steps
         logged = steps.recorder.resumption.selections.get(steps.piece) if steps.recorder.resumption else None
-        is_the_last = logged and self._selected_at <= logged["seq"] > self._last_move()
-        if logged and is_the_last and logged["seq"] < steps.journal.rules.completed_at:
-            self._note_selection(None, messages[: logged["messages"]])
+        if logged and self._selected_at <= logged["seq"]:
+            self._asked = None  # a replay may go on with this very object
+            if self._last_move() < logged["seq"] < steps.journal.rules.completed_at:
+                self._note_selection(None, messages[: logged["messages"]])
 
     def _since_the_selection(self, messages: Sequence[Any]) -> tuple[list[Any], bool]:
         """Nothing, if the workflow has moved or the history was replaced since."""

@@ -90,6 +90,20 @@ def test_a_workflow_moves_on_with_one_turn_for_each_request(log):
         assert [request(run) for _ in order] == order
 
 
+def test_a_replay_with_the_same_objects_takes_a_turn_again_after_a_run_that_was_cut_off(log):
+    def requests(run, count):
+        _, manager, user = drive(run, list(map(chatty, ["analyst", "writer", "reviewer", "publisher"])), 2)
+        for _ in range(count):
+            user.initiate_chat(manager, message="Go on", clear_history=False)
+        return names(manager)
+
+    for _ in range(2):
+        with suppress(KeyError), lamport.attach(log=log, resume=True) as run:
+            raise KeyError(said := requests(run, 1))
+    with lamport.replay(log=log) as run:
+        assert requests(run, 2) == said == ["user", "analyst"] * 2
+
+
 def test_a_request_takes_no_answer_from_an_earlier_lap_or_from_another_workflow(log):
     def request(name, fails=False):
         with lamport.attach(log=log, resume=True) as run, suppress(KeyError):
