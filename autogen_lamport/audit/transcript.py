@@ -23,6 +23,7 @@ from ..protocol.messages import (
     tool_responses,
 )
 from ..protocol.records.base import Event
+from ..protocol.records.calls import UNFINISHED
 from ..protocol.records.kinds import KINDS, STEPS, row_kinds
 
 ORIGINS = ("model", "tool", "code", "human", "rule", "default")
@@ -146,7 +147,7 @@ class Transcript:
             if len(alike) == 1:  # or there is no telling which of them runs
                 self._running[event.seq] = alike[0]
         elif event.kind == "result":
-            if (line := self._running.pop(details["of"], None)) and "error" not in details:
+            if (line := self._running.pop(details["of"], None)) and UNFINISHED.isdisjoint(details):
                 line.ran = event
             self._unsent[event.chat_id, event.agent] = event.data
             if details["of"] in self._not_run and not details.keys() & {"failed", "error", "interrupted"}:

@@ -14,11 +14,12 @@ from ..log.bodies import BodyReader
 from ..log.compare import is_within
 from ..log.rebuilding import Requests
 from ..protocol.records.base import Record
+from ..protocol.records.calls import UNFINISHED
 from ..protocol.records.memory import NOTE_HEADING
 from ..protocol.rules.sessions import Session
 from ..protocol.values import holds_erased
 from .outcomes import Outcome, outcome_of
-from .waiting_turns import UNFINISHED, Whose
+from .waiting_turns import Whose
 
 
 def is_a_note(message: Any) -> bool:

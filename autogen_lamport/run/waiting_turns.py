@@ -9,10 +9,10 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from ..protocol.records.base import Record, outline
+from ..protocol.records.calls import UNFINISHED
 from ..protocol.rules.sessions import Session
 
 Whose = tuple[str, Session | None]  # an agent, in a session
-UNFINISHED = {"error", "failed", "cancelled"}  # marks of a result that is no answer
 _NOT_ITS_OWN = UNFINISHED | {"remembered"}
 
 

@@ -164,6 +164,9 @@ class MayFail(Act, kw_only=True):
         return f"{event.details['error']}: {event.data}" if "error" in event.details else ""
 
 
+UNFINISHED = {"error", "failed", "cancelled"}  # marks of a result that is no answer
+
+
 class Result(MayFail, tag="result"):
     """How the call of record `of` ended.
 

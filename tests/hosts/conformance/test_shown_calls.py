@@ -5,7 +5,7 @@ import re
 
 import pytest
 from support.any_host import AGENTCHAT, CONVERSABLE, FRAMEWORK, Coder, expert
-from support.logs import command
+from support.logs import command, events
 from support.messages import calls
 from support.refunds import Shop, answer, cut_after, finish
 
@@ -129,6 +129,13 @@ def test_a_call_whose_result_was_lost_is_shown_to_have_run(request_with, log, la
     shown = " ".join(command("show", log, COLUMNS="300").stdout.split())
     assert "never answered" in shown
     assert bool(re.search(r"though it ran and gave in #\d+: refunded 40", shown)) == has_run
+
+
+def test_a_call_that_the_host_has_rejected_is_not_shown_to_have_run(request_with, model, log):
+    model.script(calls("c1", tool="refund", sum="ten"), "Sorry.")
+    request_with("Refund ten", approve=())
+    cut_after(log, "result", min(2, len(events(log, "result")) - 1))
+    assert "though it ran" not in " ".join(command("show", log).stdout.split())
 
 
 def test_a_diagram_has_the_decision(request_with, log):
