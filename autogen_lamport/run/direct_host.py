@@ -78,6 +78,10 @@ class DirectHost(Host, ABC):
         """Sends it as the manager does in a broadcast."""
 
     @abstractmethod
+    def reply_automatically(self, agent: Any, peer: Any) -> None:
+        """Has the two answer what they send each other, as a chat of theirs would have left them."""
+
+    @abstractmethod
     def evidence(self, sender: Any, recipient: Any) -> Evidence:
         """The real histories that may hold the tool calls which this sender answers."""
 
@@ -280,6 +284,9 @@ class DirectHost(Host, ABC):
                 self.histories_of(agents[1])[agents[0]][:] = map(_from_the_other_side, copy.deepcopy(history))
             if not replace:
                 self._resumed.add(key)
+            resumption = self.recorder.resumption
+            if key[1] and resumption and resumption.auto_replies.get(frozenset(names)):
+                self.reply_automatically(*agents)
 
     def _finish_broadcast(self, manager: Seat) -> None:
         """A crash in mid-broadcast leaves some members without the group's last message."""

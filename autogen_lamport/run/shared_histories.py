@@ -5,6 +5,7 @@ Each function takes the two agents' seats in one run.
 
 from __future__ import annotations
 
+import warnings
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -47,6 +48,10 @@ def _rival(seat: Any, peer: Any) -> Host | None:
     return host if host and host is not seat.host and host.is_open else None
 
 
+def _is_empty(seat: Any, peer: Any) -> bool:
+    return not (seat.host.history(seat.agent, peer.agent) or seat.host.history(peer.agent, seat.agent))
+
+
 def may_restore(seat: Any, peer: Any) -> bool:
     """Not what another open run has in use, such as a nested chat's, which begins by clearing it."""
     with CLAIMING:
@@ -63,8 +68,7 @@ def claim(seat: Any, peer: Any, clears: bool = False) -> None:
         return
     with CLAIMING:
         host, last = seat.host, _last_use(seat, peer)
-        is_empty = not (host.history(seat.agent, peer.agent) or host.history(peer.agent, seat.agent))
-        if last and (rival := _rival(seat, peer)) and (last.chats or not (clears or is_empty)):
+        if last and (rival := _rival(seat, peer)) and (last.chats or not (clears or _is_empty(seat, peer))):
             raise LamportError(
                 f'AutoGen keeps one history for "{seat.agent.name}" and "{peer.agent.name}", '
                 f"which cannot be shared, and another open run ({rival.journal.source}) is using it: "
@@ -83,10 +87,17 @@ def in_a_chat(seat: Any, peer: Any, clears: bool) -> Iterator[None]:
         yield
         return
     with CLAIMING:
+        is_left_over = is_another_conversations(seat, peer) and not (clears or _is_empty(seat, peer))
         claim(seat, peer, clears)
         use = seat.uses[peer.name]
         use.chats += 1
     try:
+        if is_left_over and seat.host.recorder.options.resume:
+            text = (
+                f'"{seat.agent.name}" and "{peer.agent.name}" go on from a history that another log\'s run '
+                "has left: give each conversation its own agent on at least one side"
+            )
+            warnings.warn(text, RuntimeWarning, stacklevel=2)
         yield
     finally:
         with CLAIMING:

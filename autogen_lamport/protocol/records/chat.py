@@ -222,12 +222,15 @@ class StateSaved(Bookkeeping, tag="saved_state"):
 
 
 class ChatStart(AnyRecord, tag="chat_start"):
+    """With `auto_reply`, the two will also answer what they send each other after it."""
+
     row = "chat"
 
     chat_id: Id
     sender: Name
     recipient: Name
     parent: Id = OPTIONAL
+    auto_reply: Flag = OPTIONAL
 
     @classmethod
     def describe(cls, event: Event) -> str:

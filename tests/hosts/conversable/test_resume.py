@@ -1,5 +1,6 @@
 import itertools
 import signal
+import warnings
 from contextlib import nullcontext
 
 import pytest
@@ -294,3 +295,45 @@ def test_a_stop_call_that_comes_late_in_a_replay_does_not_stop_the_next_process(
         run.stop("button")
         replayed = pair[0].initiate_chat(pair[1], message="More.", max_turns=2, clear_history=False)
     assert replayed.chat_history == recorded.chat_history
+
+
+@pytest.mark.parametrize("in_a_group", [False, True])
+@pytest.mark.parametrize("max_turns", [None, 1])
+def test_a_follow_up_by_send_is_answered_as_it_is_without_a_resume(model, log, max_turns, in_a_group):
+    def build():
+        user = agent("user", is_termination_msg=lambda message: True)
+        return user, manager_of([user, assistant("bot")], 2) if in_a_group else assistant("bot")
+
+    def request(user, peer, number):
+        if number:
+            user.send(f"Question {number}", peer)
+        else:
+            user.initiate_chat(peer, message="Hello", max_turns=max_turns)
+
+    bare = build()
+    for number in range(3):
+        request(*bare, number)
+    expected = model.requests
+    model.forget()
+    for number in range(3):
+        with lamport.attach(*(both := build()), log=log, resume=True) as run:
+            request(*both, number)
+        assert_clean(run)
+    assert (model.requests, len(expected)) == (expected, 1 if max_turns else 3)
+    with lamport.replay(*(both := build()), log=log):
+        for number in range(3):
+            request(*both, number)
+
+
+def test_going_on_from_another_logs_history_gets_a_warning(model):
+    def request(name):
+        with lamport.attach(user, bot, log=f"{name}.jsonl", resume=True):
+            user.initiate_chat(bot, message=f"I am {name}", max_turns=1, clear_history=False)
+
+    user, bot = agent("user"), assistant("bot")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)
+        request("ann")
+        request("ann")
+    with pytest.warns(RuntimeWarning, match="another log's run"):
+        request("bob")
