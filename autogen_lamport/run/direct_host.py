@@ -78,8 +78,8 @@ class DirectHost(Host, ABC):
         """Sends it as the manager does in a broadcast."""
 
     @abstractmethod
-    def reply_automatically(self, agent: Any, peer: Any) -> None:
-        """Has the two answer what they send each other, as a chat of theirs would have left them."""
+    def auto_replies_of(self, agent: Any) -> dict[Any, bool]:
+        """The real ones: by peer, whether it answers a `send` that does not say. A chat leaves that on."""
 
     @abstractmethod
     def evidence(self, sender: Any, recipient: Any) -> Evidence:
@@ -92,6 +92,7 @@ class DirectHost(Host, ABC):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__(recorder)
         self._stand_ins: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+        self._switched: dict[HistoryKey, bool] = {}  # the auto-replies that are yet to be logged
         self._offer_resumed(replace=False)
 
     def history(self, agent: Any, peer: Any) -> list[Any]:
@@ -142,6 +143,7 @@ class DirectHost(Host, ABC):
                 # A shared agent has one for each conversation that it was ever in.
                 peers = filter(histories.__contains__, self._known_peers()) if seat.is_shared else histories
                 self._compare(seat.agent, {*peers, *known})
+        self._log_auto_replies()
         self._reconcile_open_calls(None)
         self.report_unmatched()
 
@@ -171,6 +173,7 @@ class DirectHost(Host, ABC):
             self._compare(agent, [peer, *members])
             for member in members:
                 self._compare(member, [agent])
+        self._log_auto_replies()
         self._reconcile_open_calls(chat.id)
         if chat.has_gone_by and self.recorder.resumption:
             self.recorder.resumption.tools.forget_left_over_of_nested_chats(chat.recipient_name)
@@ -186,6 +189,18 @@ class DirectHost(Host, ABC):
             theirs = self.seat(peer)
             if not (is_another_conversations(seat, theirs) or is_with_a_namesake(seat, theirs)):
                 seat.histories.compare(name, self.history(agent, peer))
+                if (is_on := bool(self.auto_replies_of(agent).get(peer))) != (
+                    (seat.name, name) in self._auto_replies
+                ):
+                    self._switched[seat.name, name] = is_on
+
+    def _log_auto_replies(self) -> None:
+        """The resumes of format 1 went on without them, and so must their replays."""
+        switched, self._switched = self._switched, {}
+        if switched and self.recorder.outcomes.version > 1:
+            on, off = ([list(key) for key in switched if switched[key] is value] for value in (True, False))
+            self.journal.append(self.journal.draft("auto_replies", on=on, off=off))
+            self._auto_replies ^= switched.keys()
 
     def _reconcile_open_calls(self, chat_id: str | None) -> None:
         """A call that the user has answered or removed by hand must not be reported as unanswered."""
@@ -245,6 +260,7 @@ class DirectHost(Host, ABC):
         # By a name that is not yet attached.
         self._waiting: dict[str, dict[HistoryKey, tuple[list[Message], bool]]] = {}
         self._resumed: set[HistoryKey] = set()
+        self._auto_replies = set(resumption.auto_replies if resumption else ())  # as the log has them
         self._broadcasts = {key[1]: each for key, each in resumption.broadcasts.items()} if resumption else {}
         for key, history in resumption.take_histories().items() if resumption else ():
             self._offer(key, history, replace)
@@ -273,6 +289,8 @@ class DirectHost(Host, ABC):
                 self.histories_of(agents[0]).pop(agents[1], None)
                 self.histories_of(agents[1]).pop(agents[0], None)
             seat.histories.assume(key[1], copy.deepcopy(history))
+            if key in self._auto_replies:
+                self.auto_replies_of(agents[0]).setdefault(agents[1], True)
         if not (history or replace):
             return
         real = (
@@ -284,9 +302,6 @@ class DirectHost(Host, ABC):
                 self.histories_of(agents[1])[agents[0]][:] = map(_from_the_other_side, copy.deepcopy(history))
             if not replace:
                 self._resumed.add(key)
-            resumption = self.recorder.resumption
-            if key[1] and resumption and resumption.auto_replies.get(frozenset(names)):
-                self.reply_automatically(*agents)
 
     def _finish_broadcast(self, manager: Seat) -> None:
         """A crash in mid-broadcast leaves some members without the group's last message."""

@@ -59,7 +59,7 @@ class Resumption:
         self.last_seq = len(records)
         self.agents = book.agents
         self.top_level: set[str] = set()  # those who had a chat of their own, as against one within another
-        self.auto_replies: dict[frozenset[str], bool] = {}  # by the last chat of each pair
+        self.auto_replies: set[HistoryKey] = set()
         self.client_states: dict[str, Record] = {}  # what each agent's calls have changed in its client
         self.tools = UnansweredTools()
         self.calls_left_open: set[CallKey] = set()  # in any history, by the last process that had a chat
@@ -129,8 +129,8 @@ class Resumption:
             source = record.get("author", record["agent"].rpartition("/")[2])
             key = key_of(record["ref"], source, self.bodies.message(record).get("content"))
             self.published[key] = self.published[record["ref"]] = outline(record)
-        if kind == "chat_start":
-            self.auto_replies[frozenset((record["sender"], record["recipient"]))] = "auto_reply" in record
+        if kind == "auto_replies":
+            self.auto_replies = self.auto_replies - {*map(tuple, record["off"])} | {*map(tuple, record["on"])}
         if kind == "chat_start" and not {"parent", "within"} & record.keys():
             self.top_level |= {record["sender"], record["recipient"]}
             self._recipients[record["chat_id"]] = record["recipient"]

@@ -127,12 +127,7 @@ class Scope(DirectMessages, PublishedMessages, Asking):
     # Chats
 
     def begin_chat(
-        self,
-        names: tuple[str, str],
-        sender: Any,
-        recipient: Any,
-        task: Iterable[object],
-        auto_reply: bool = False,
+        self, names: tuple[str, str], sender: Any, recipient: Any, task: Iterable[object]
     ) -> Scope:
         """`task` gives the content of each message that it begins with, and only a replay reads it."""
         recorder, nested, in_its_host = self.recorder, self.nests_chats, bool(self.chat or self.turn)
@@ -148,8 +143,6 @@ class Scope(DirectMessages, PublishedMessages, Asking):
                 recorder.chats += 1
                 chat_id = f"chat-{recorder.chats}"
             record = journal.draft("chat_start", chat_id=chat_id, sender=names[0], recipient=names[1])
-            if auto_reply and recorder.outcomes.version > 1:  # the resumes of format 1 went on without it
-                record["auto_reply"] = True
             if not journal.closed:
                 journal.append(record | {"parent": self.chat_id} if self.chat_id else record)
             chat = Chat(chat_id, sender, recipient, names[1], nested, self.stop is not None, in_its_host)

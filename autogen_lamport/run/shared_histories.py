@@ -21,6 +21,7 @@ class Use:
     host: weakref.ref[Host]
     run_id: str  # which a resume keeps
     chats: int = 0  # under way
+    first_message: object = None  # of the history, as its last chat left it
     is_over: bool = False  # since another run has taken the history over
 
 
@@ -48,10 +49,6 @@ def _rival(seat: Any, peer: Any) -> Host | None:
     return host if host and host is not seat.host and host.is_open else None
 
 
-def _is_empty(seat: Any, peer: Any) -> bool:
-    return not (seat.host.history(seat.agent, peer.agent) or seat.host.history(peer.agent, seat.agent))
-
-
 def may_restore(seat: Any, peer: Any) -> bool:
     """Not what another open run has in use, such as a nested chat's, which begins by clearing it."""
     with CLAIMING:
@@ -68,7 +65,8 @@ def claim(seat: Any, peer: Any, clears: bool = False) -> None:
         return
     with CLAIMING:
         host, last = seat.host, _last_use(seat, peer)
-        if last and (rival := _rival(seat, peer)) and (last.chats or not (clears or _is_empty(seat, peer))):
+        is_empty = not (host.history(seat.agent, peer.agent) or host.history(peer.agent, seat.agent))
+        if last and (rival := _rival(seat, peer)) and (last.chats or not (clears or is_empty)):
             raise LamportError(
                 f'AutoGen keeps one history for "{seat.agent.name}" and "{peer.agent.name}", '
                 f"which cannot be shared, and another open run ({rival.journal.source}) is using it: "
@@ -87,7 +85,10 @@ def in_a_chat(seat: Any, peer: Any, clears: bool) -> Iterator[None]:
         yield
         return
     with CLAIMING:
-        is_left_over = is_another_conversations(seat, peer) and not (clears or _is_empty(seat, peer))
+        last = _last_use(seat, peer) if is_another_conversations(seat, peer) and not clears else None
+        is_left_over = last and any(
+            one is last.first_message for one in seat.host.history(seat.agent, peer.agent)[:1]
+        )
         claim(seat, peer, clears)
         use = seat.uses[peer.name]
         use.chats += 1
@@ -102,3 +103,4 @@ def in_a_chat(seat: Any, peer: Any, clears: bool) -> Iterator[None]:
     finally:
         with CLAIMING:
             use.chats -= 1
+            use.first_message = next(iter(seat.host.history(seat.agent, peer.agent)), None)

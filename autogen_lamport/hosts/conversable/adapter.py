@@ -127,8 +127,9 @@ class Adapter(ConversableHost, DirectHost):
         member = self.seat(self.agents.get(name))
         return describe_chain(member) if self.is_open and member else self._final_chains.get(name)
 
-    def reply_automatically(self, agent: Agent, peer: Agent) -> None:
-        agent.reply_at_receive[peer] = peer.reply_at_receive[agent] = True
+    def auto_replies_of(self, agent: Agent) -> dict[Any, bool]:
+        replies: dict[Any, bool] = agent.reply_at_receive
+        return replies
 
     def evidence(self, sender: Agent, recipient: Agent) -> Evidence:
         """A nested chat may pass on what the agents around it were given, so their histories count."""

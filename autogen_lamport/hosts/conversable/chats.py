@@ -123,9 +123,7 @@ class _RecordedChat(ExitStack):
         is_nested = self.outer.nests_chats  # which is meant to begin anew if it clears
         if not (is_nested and self._clears) and host.goes_on_from_the_log(*names):
             self._warn_if_spoilt(names, message, is_nested)
-        self.scope = self.outer.begin_chat(
-            names, self._sender, self._recipient, [opener], auto_reply=not isinstance(self._max_turns, int)
-        )
+        self.scope = self.outer.begin_chat(names, self._sender, self._recipient, [opener])
         return self.scope
 
     def _warn_if_spoilt(self, names: tuple[str, str], opener: Any, is_nested: bool) -> None:

@@ -12,7 +12,7 @@ from ...protocol.messages import Message
 from ...protocol.records.base import Record
 from ..port import Halted, Scope, Voice, scope_in
 from ..shared.patching import TAPS
-from .closing import is_cancellation
+from .closing import close_held_calls, is_cancellation
 from .internals import Agent, group_of, to_message
 from .member import Member, Reply
 from .stack import overrides, sending_frame
@@ -23,6 +23,7 @@ RESTORED: ContextVar[list[object] | None] = ContextVar("autogen_lamport_restored
 
 def before_send(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     message, recipient = args[:2] if len(args) > 1 else _arguments(*args, **kwargs)
+    _go_on_from_held_calls(member, message, recipient)
     try:
         final = original(*args, **kwargs)
     except Halted as halted:
@@ -32,11 +33,19 @@ def before_send(member: Member, original: Callable[..., Any], *args: Any, **kwar
 
 async def a_before_send(member: Member, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     message, recipient = _arguments(*args, **kwargs)
+    _go_on_from_held_calls(member, message, recipient)
     try:
         final = await original(*args, **kwargs)
     except Halted as halted:
         final = _despite(halted, message)
     return _stamp(member, final, message, recipient)
+
+
+def _go_on_from_held_calls(member: Member, message: Any, recipient: Agent) -> None:
+    """A follow-up by a bare `send` does, as a new chat would."""
+    scope = scope_in(member.host)
+    if scope.is_outermost and isinstance(message, str) and RESTORED.get() is None:
+        close_held_calls(scope, member.agent, recipient)
 
 
 def _despite(halted: Halted, message: Any) -> Any:

@@ -210,6 +210,13 @@ class History(Bookkeeping, tag="history"):
     group: bool = OPTIONAL
 
 
+class AutoReplies(Bookkeeping, tag="auto_replies"):
+    """Each pair is an agent and a peer whose bare `send` it answers from now `on`, or no longer does."""
+
+    on: list[tuple[Name, Name]]
+    off: list[tuple[Name, Name]]
+
+
 class StateSaved(Bookkeeping, tag="saved_state"):
     """The `lists` of an agent's or a team's state that have changed. The one named "" holds all the rest.
 
@@ -222,15 +229,12 @@ class StateSaved(Bookkeeping, tag="saved_state"):
 
 
 class ChatStart(AnyRecord, tag="chat_start"):
-    """With `auto_reply`, the two will also answer what they send each other after it."""
-
     row = "chat"
 
     chat_id: Id
     sender: Name
     recipient: Name
     parent: Id = OPTIONAL
-    auto_reply: Flag = OPTIONAL
 
     @classmethod
     def describe(cls, event: Event) -> str:

@@ -137,6 +137,12 @@ class Approvals:
     def stopped(self) -> None:
         self.open.clear()
 
+    def run_completed(self) -> None:
+        """Messages may have gone by outside any chat, and have answered a call in its stead."""
+        self.open = {
+            key: one for key, one in self.open.items() if not (one.left_at and one.call and one.call.answered)
+        }
+
     def chat_began(self, record: Record) -> None:
         self.sessions.add(record)
         self._outermost[record["chat_id"]] = self._outermost.get(record.get("parent")) or outline(record)

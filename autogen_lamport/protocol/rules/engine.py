@@ -321,7 +321,9 @@ class Rules:
         if record.get("snapshot"):
             return []
         self.is_sealed = True
-        self.completed_at = record["seq"] if record.get("completed") else self.completed_at
+        if record.get("completed"):
+            self.completed_at = record["seq"]
+            self.approvals.run_completed()
         return self.tool_calls.end(None, record["seq"]) + self.interrupted_tools.seal()
 
     @property

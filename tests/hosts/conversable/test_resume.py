@@ -7,7 +7,7 @@ import pytest
 from support.agents import agent, assistant, chatty, classic_only, contents, histories, manager_of, scripted
 from support.logs import ROOT, assert_clean, codes, events, python, rechain, records
 from support.messages import calls
-from support.refunds import cut_after
+from support.refunds import Shop, answer, cut_after
 
 import autogen_lamport as lamport
 from autogen_lamport.log.signing import generate_keys
@@ -298,8 +298,8 @@ def test_a_stop_call_that_comes_late_in_a_replay_does_not_stop_the_next_process(
 
 
 @pytest.mark.parametrize("in_a_group", [False, True])
-@pytest.mark.parametrize("max_turns", [None, 1])
-def test_a_follow_up_by_send_is_answered_as_it_is_without_a_resume(model, log, max_turns, in_a_group):
+@pytest.mark.parametrize(("first", "answers"), [("", 3), ("max_turns", 1), ("mute", 1), ("clear", 3)])
+def test_a_follow_up_by_send_is_answered_as_it_is_without_a_resume(model, log, first, answers, in_a_group):
     def build():
         user = agent("user", is_termination_msg=lambda message: True)
         return user, manager_of([user, assistant("bot")], 2) if in_a_group else assistant("bot")
@@ -308,7 +308,9 @@ def test_a_follow_up_by_send_is_answered_as_it_is_without_a_resume(model, log, m
         if number:
             user.send(f"Question {number}", peer)
         else:
-            user.initiate_chat(peer, message="Hello", max_turns=max_turns)
+            user.initiate_chat(peer, message="Hello", max_turns=1 if first == "max_turns" else None)
+            for one in (user, peer):
+                {"mute": one.stop_reply_at_receive, "clear": one.clear_history}.get(first, dict)()
 
     bare = build()
     for number in range(3):
@@ -319,7 +321,7 @@ def test_a_follow_up_by_send_is_answered_as_it_is_without_a_resume(model, log, m
         with lamport.attach(*(both := build()), log=log, resume=True) as run:
             request(*both, number)
         assert_clean(run)
-    assert (model.requests, len(expected)) == (expected, 1 if max_turns else 3)
+    assert (model.requests, len(expected)) == (expected, answers)
     with lamport.replay(*(both := build()), log=log):
         for number in range(3):
             request(*both, number)
@@ -337,3 +339,32 @@ def test_going_on_from_another_logs_history_gets_a_warning(model):
         request("ann")
     with pytest.warns(RuntimeWarning, match="another log's run"):
         request("bob")
+    user.reset()
+    bot.reset()
+    user.send("Welcome", bot, request_reply=False)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)
+        request("cy")
+
+
+def test_a_follow_up_by_send_goes_on_from_a_call_that_was_approved_and_never_ran(model, log):
+    def request(text, approves):
+        with lamport.attach(
+            *(shop := Shop()).everyone, log=log, resume=True, approve="refund", approver=lambda call: approves
+        ):
+            if text == "Hello":
+                shop.customer.initiate_chat(shop.bot, message=text)
+            else:
+                shop.customer.send(text, shop.bot)
+        return shop.refunds
+
+    model.answer = answer
+    assert [request("Hello", True), request("Refund 40", True)] == [[], [40]]
+    cut_after(log, "approval_decision")
+    assert request("Never mind", False) == []
+    assert [message["role"] for message in model.requests[-1]["messages"][-3:]] == [
+        "assistant",
+        "tool",
+        "user",
+    ]
+    assert (request("Refund 40", False), codes(lamport.check(log))) == ([], [])
