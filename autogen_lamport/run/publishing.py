@@ -79,12 +79,6 @@ class PublishingHost(Host, ABC):
             self.recorder.resumption.tools.forget_finished_of(seat.name, chat.session)
             self.recorder.resumption.answers.forget(seat.name, chat.session)
 
-    def settle_served_turn(self, seat: Seat) -> None:
-        """A whole one on the bus, which is in no chat."""
-        if self.recorder.resumption:
-            with self.journal as journal, journal.lock:
-                self.recorder.resumption.tools.forget_finished_of(seat.name, None)
-
     def report_unmatched(self) -> None:
         """An agent may yet be met when it is run, so it takes a sign: a newcomer with the same holder."""
         if resumption := self.recorder.resumption:
@@ -274,6 +268,15 @@ class PublishedMessages(Place):
         self._forget_cut_off_task(seat)
         if seat.keeps_own_state and self.is_outermost and self.host.is_past_format_1:
             self._state_of(seat).mark_as_replaced()
+
+    async def save_after_turn(self, seat: PublishingSeat) -> None:
+        """Outside any chat, only the saved state tells that a whole turn has gone by."""
+        if self.parent and self.parent.is_outermost and self.host.is_past_format_1 and seat.keeps_own_state:
+            self._state_of(seat).mark_as_replaced()
+            if resumption := self.recorder.resumption:
+                with self.journal as journal, journal.lock:
+                    resumption.tools.forget_finished_of(seat.name, None)
+        await self.save_state(seat)
 
     async def save_state(self, seat: PublishingSeat, in_mid_chat: bool = False) -> None:
         if seat.keeps_own_state:

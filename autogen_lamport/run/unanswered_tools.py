@@ -90,9 +90,9 @@ class UnansweredTools:
         self._recipients: dict[str | None, str] = {}  # of the open chats
         # Until somebody has replied to their results: by open chat, or under None if that is over.
         self._last_sent: dict[str | None, list[_Start]] = {}
-        self._runs_whole_turns: dict[
-            str, bool
-        ] = {}  # for each agent on the bus: as against a reply at a time
+        # Outside any chat their replies are steps of a turn, which since format 2 a saved state ends.
+        self._lone_publishers: set[str] = set()
+        self._version = 1
 
     def add(
         self,
@@ -112,12 +112,14 @@ class UnansweredTools:
             start.is_running, start.got_the_error = False, "interrupted" in record
             if "interrupted" not in record and ("error" not in record or "failed" in record):
                 start.outcome = outcome_of(record, bodies)
-        elif kind == "resume":
+            elif start.is_code and record.get("error", "").endswith(".Halted") and "cancelled" not in record:
+                self.forget(start.call)  # a stop came during the host's own approval, so it never began
+        elif kind in ("header", "resume"):
+            self._version = record.get("version", 1)
             self.end_process()
-        elif kind == "endpoint":
-            self._runs_whole_turns[record["agent"]] = False
-        elif record.get("via") == "publish" and record["agent"] in self._runs_whole_turns:
-            self._runs_whole_turns[record["agent"]] = True
+        elif record.get("via") == "publish":
+            if self._version > 1 and "/" not in record["agent"]:
+                self._lone_publishers.add(record["agent"])
         elif kind == "chat_start":
             self._recipients[chat_id] = record["recipient"]
             if "parent" in record:
@@ -128,7 +130,7 @@ class UnansweredTools:
             self._state_saved(record["owner"], chat_id)
         elif kind == "send" and record.keys() >= {"restored", "body"} and "via" not in record:
             self.loaded(bodies.message(record))
-        elif kind == "send" and self._unanswered and "body" in record and record.get("via") != "publish":
+        elif kind == "send" and self._unanswered and "body" in record:
             is_for_a_manager = (record["peer"], None) in book.histories
             if not is_for_a_manager:  # whose group lacks it until it is passed on
                 self._forget_nested(lambda start: start.outermost_chat == chat_id)  # their turn has answered
@@ -136,7 +138,7 @@ class UnansweredTools:
         elif kind == "reply" and chat_id:
             self._last_sent.pop(chat_id, None)
             self._last_sent.pop(None, None)
-        elif kind == "reply" and self._unanswered and not self._runs_whole_turns.get(record["agent"]):
+        elif kind == "reply" and self._unanswered and record["agent"] not in self._lone_publishers:
             # The program itself has taken the results.
             finished = [start.call for start in starts if start.outcome]
             for call in finished if not _ends_in_a_call(book, record["agent"]) else ():

@@ -181,12 +181,10 @@ class _Server:
             *streamed, response = [item async for item in self._agent.on_messages_stream(given, token)]
         finally:
             self._host.logged_elsewhere -= theirs
-        if not (was_stopped := response.chat_message.id in self._host.placeholders):
-            self._host.settle_served_turn(member_of(self._agent))
         return {
             "message": response.chat_message.dump(),
             "inner": [item.dump() for item in streamed if stamps.is_message(item)],
-            "stopped": was_stopped,
+            "stopped": response.chat_message.id in self._host.placeholders,
         }
 
 

@@ -133,7 +133,7 @@ class _AgentsTurn(Turn):
                 async for item in items:
                     await self._log(item, method)
                     if isinstance(item, Response):
-                        await self._scope.save_state(self._member)
+                        await self._scope.save_after_turn(self._member)
                     yield self._as_sent(item)
         except (Exception, asyncio.CancelledError) as error:
             if isinstance(error, asyncio.CancelledError) or not Halted.caused(error):
@@ -161,6 +161,8 @@ class _AgentsTurn(Turn):
 
     async def _begin(self) -> None:
         member, outer = self._member, self._outer
+        again = stamps.of_waiting_turn(outer, member) if outer.is_outermost and not self._given else []
+        self._given = self._given or again
         with outer.inner():
             outer.log_turn(member, self)
         scope = self._scope
@@ -171,7 +173,7 @@ class _AgentsTurn(Turn):
             # Within a team, a message that no run has seen comes from a state that was loaded.
             origin = {"restored": True} if outer.chat else {}
             voice: Voice = "other" if outer.turn else "agent"
-            self._has_another_task = stamps.publish_task(scope, self._given, voice, **origin)
+            self._has_another_task = stamps.publish_task(scope, self._given, voice, **origin) or bool(again)
             stamps.receive(scope, member, self._given)
             scope.go_on_with_waiting_turn(member)
             if not scope.may_reply(member):

@@ -21,6 +21,7 @@ class Request:
     decision: Record | None = None
     is_by_a_person: bool = False  # as it was known then, since a later agent may have the same name
     left_at: int | None = None  # where the chat or the process that waited for it ended
+    has_had_a_turn: bool = False  # its agent has since, outside any chat
     session: Session | None = None
     chat: Record | None = None  # the start of the outermost one around it
     around: tuple[OpenCall, ...] = ()  # the calls of agents that are tools, which wait with it
@@ -137,11 +138,17 @@ class Approvals:
     def stopped(self) -> None:
         self.open.clear()
 
+    def turn_began(self, record: Record) -> None:
+        self.sessions.add(record)
+        self.nest(record)
+        for request in () if "chat_id" in record else self.open.values():
+            request.has_had_a_turn |= request.record["agent"] == record["agent"]
+
     def run_completed(self) -> None:
-        """Messages may have gone by outside any chat, and have answered a call in its stead."""
-        self.open = {
-            key: one for key, one in self.open.items() if not (one.left_at and one.call and one.call.answered)
-        }
+        """Outside any chat, a turn may have gone by without a call, or a message have answered it."""
+        for key, request in list(self.open.items()):
+            if request.left_at and (request.has_had_a_turn or (request.call and request.call.answered)):
+                del self.open[key]
 
     def chat_began(self, record: Record) -> None:
         self.sessions.add(record)

@@ -264,8 +264,7 @@ class Rules:
         return []
 
     def _turn(self, record: Record) -> list[Finding]:
-        self.approvals.sessions.add(record)
-        self.approvals.nest(record)
+        self.approvals.turn_began(record)
         return []
 
     def _chat_end(self, record: Record) -> list[Finding]:

@@ -1,0 +1,77 @@
+"""A service that calls `on_messages` itself, as the host's samples do, so that its requests are no chats."""
+
+import asyncio
+
+import pytest
+from autogen_agentchat.agents import CodeExecutorAgent
+from autogen_agentchat.agents._code_executor_agent import ApprovalResponse
+from autogen_agentchat.messages import TextMessage
+from autogen_core import CancellationToken
+from autogen_core.tools import FunctionTool, StaticWorkbench
+from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
+from support.refunds import Shop, answer, cut_after, finish
+from support.teams import Custom
+
+import autogen_lamport as lamport
+
+
+@pytest.fixture(autouse=True)
+def _model(model):
+    model.answer = answer
+
+
+async def turn(agent, text):
+    given = [TextMessage(content=text, source="user")] if text else []
+    return (await agent.on_messages(given, CancellationToken())).chat_message.content
+
+
+def request(log, text, approves=True):
+    options = {"resume": True, "approve": "refund", "approver": lambda call: approves}
+    with lamport.attach((shop := Shop(alone=True)).bot, log=log, **options):
+        return finish(turn(shop.bot, text)), shop.refunds
+
+
+def test_its_requests_replay(log):
+    said = [request(log, text)[0] for text in ("Hello", "Refund 40", "Thanks")]
+    with lamport.replay(bot := Shop(alone=True).bot, log=log):
+        assert [finish(turn(bot, text)) for text in ("Hello", "Refund 40", "Thanks")] == said
+
+
+@pytest.mark.parametrize("text", [None, "Refund 40"])
+def test_a_finished_call_is_not_run_again_after_a_crash(model, log, text):
+    assert request(log, "Refund 40")[1] == [40]
+    cut_after(log, "model", -1)
+    assert request(log, text) == ("The tool said: refunded 40", [])
+    assert [one["role"] for one in model.requests[-1]["messages"]] == ["system", "user", "assistant", "tool"]
+    assert (request(log, "Refund 40")[1], lamport.check(log).ok) == ([40], True)
+
+
+def test_an_approval_lapses_once_a_request_has_gone_by(log):
+    request(log, "Refund 40")
+    cut_after(log, "approval_decision")
+    assert [request(log, text, approves=False)[1] for text in ("Never mind", "Refund 40")] == [[], []]
+
+
+def test_an_agent_without_a_state_gets_no_result_of_an_earlier_request(log):
+    counts = iter(range(9))
+    bench = StaticWorkbench([FunctionTool(lambda: next(counts), "Counts.", name="count")])
+
+    async def count(messages):
+        return (await bench.call_tool("count", {})).to_text()
+
+    for expected in "012":
+        with lamport.attach(agent := Custom("counter", count), log=log, resume=True):
+            assert finish(turn(agent, "Count")) == expected
+
+
+def test_code_that_a_stop_kept_from_starting_is_no_interrupted_call(log):
+    async def stop_meanwhile(request):
+        run.stop()
+        await asyncio.sleep(5)
+        return ApprovalResponse(approved=True, reason="")
+
+    runner = CodeExecutorAgent("runner", LocalCommandLineCodeExecutor(), approval_func=stop_meanwhile)
+    with lamport.attach(runner, log=log, approve="code", approver=lambda call: True) as run:
+        finish(runner.run(task="```python\nprint(1)\n```"))
+    with lamport.attach(log=log, resume=True) as run:
+        assert run.interrupted_calls == []
