@@ -189,10 +189,9 @@ class DirectHost(Host, ABC):
             theirs = self.seat(peer)
             if not (is_another_conversations(seat, theirs) or is_with_a_namesake(seat, theirs)):
                 seat.histories.compare(name, self.history(agent, peer))
-                if (is_on := bool(self.auto_replies_of(agent).get(peer))) != (
-                    (seat.name, name) in self._auto_replies
-                ):
-                    self._switched[seat.name, name] = is_on
+                key, is_on = (seat.name, name), bool(self.auto_replies_of(agent).get(peer))
+                if is_on != (key in self._auto_replies):
+                    self._switched[key] = is_on
 
     def _log_auto_replies(self) -> None:
         """The resumes of format 1 went on without them, and so must their replays."""
@@ -289,7 +288,7 @@ class DirectHost(Host, ABC):
                 self.histories_of(agents[0]).pop(agents[1], None)
                 self.histories_of(agents[1]).pop(agents[0], None)
             seat.histories.assume(key[1], copy.deepcopy(history))
-            if key in self._auto_replies:
+            if key in self._auto_replies and not self.history(*agents):
                 self.auto_replies_of(agents[0]).setdefault(agents[1], True)
         if not (history or replace):
             return

@@ -64,6 +64,7 @@ class Turn:
     produced: Any = None  # and what that gave
     echoes: list[Any] = field(default_factory=list)  # what chats and agents within this turn came up with
     is_over: bool = False
+    is_bare: bool = False  # within nothing, and with its end logged
     finished: Finished | None = None  # its calls, as an earlier process made them
     abandoned: Exception | None = None  # why it must not go on, where the host would swallow that
 

@@ -269,14 +269,19 @@ class PublishedMessages(Place):
         if seat.keeps_own_state and self.is_outermost and self.host.is_past_format_1:
             self._state_of(seat).mark_as_replaced()
 
-    async def save_after_turn(self, seat: PublishingSeat) -> None:
-        """Outside any chat, only the saved state tells that a whole turn has gone by."""
-        if self.parent and self.parent.is_outermost and self.host.is_past_format_1 and seat.keeps_own_state:
-            self._state_of(seat).mark_as_replaced()
-            if resumption := self.recorder.resumption:
-                with self.journal as journal, journal.lock:
-                    resumption.tools.forget_finished_of(seat.name, None)
+    async def end_turn(self, seat: PublishingSeat, was_stopped: bool) -> None:
+        """Saves the state. Outside any chat, nothing else would tell a resume that the turn is over."""
         await self.save_state(seat)
+        if not (self.turn and self.turn.is_bare):
+            return
+        with self.journal as journal, journal.lock:
+            if journal.usable:
+                fields = {"owner": seat.name, "of": self.turn.record} | (
+                    {"stopped": True} if was_stopped else {}
+                )
+                if self.recorder.resumption and not was_stopped:
+                    self.recorder.resumption.tools.forget_finished_of(seat.name, None)
+                journal.append(journal.draft("turn_end", **fields))
 
     async def save_state(self, seat: PublishingSeat, in_mid_chat: bool = False) -> None:
         if seat.keeps_own_state:

@@ -207,6 +207,7 @@ class Scope(DirectMessages, PublishedMessages, Asking):
                 fields: Record = {"body": journal.store_body(split(asked)[0])} if asked else {}
                 if self.chat and self.chat.session and self.chat.session.agent == seat.name:
                     fields["session"] = self.chat.session.id
+                fields |= {"bare": True} if turn.is_bare else {}
                 turn.record = journal.append(
                     journal.draft_in(self.chat_id, "turn", {"agent": seat.name, **fields})
                 )["seq"]

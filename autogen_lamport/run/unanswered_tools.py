@@ -13,7 +13,8 @@ from ..log.compare import is_within
 from ..log.rebuilding import HistoryBook
 from ..protocol.messages import CallKey, Message, as_text, canonical_arguments, is_code_output, tool_parts
 from ..protocol.records.approvals import CODE
-from ..protocol.records.base import Record
+from ..protocol.records.base import Record, outline
+from ..protocol.records.kinds import WITH_INNER_EVENTS
 from ..protocol.rules.sessions import Session, fits
 from ..protocol.values import Clean, untagged
 from .finished_calls import Question
@@ -43,10 +44,11 @@ class _Start:
     question: Question | None  # in a pattern, whose chats a resume begins anew
     open_chat: str | None  # until that chat or its process ends
     outermost_chat: str | None
-    recipient: str | None  # of that chat
+    recipient: str | None  # of that chat, or whose bare turn it is
     is_code: bool
     session: Session | None
     first_seq: int  # of the call that it stands in for, or its own
+    bare_turn: int | None  # that it is within, if it is in no chat
     begins_anew: bool  # it is guarded, in a nested chat, which any host holds again after a crash
     is_running: bool = True
     outcome: Outcome | None = None
@@ -88,11 +90,9 @@ class UnansweredTools:
         self._around: dict[int | None, int | None] = {}  # what each request for approval is within
         self._outermost: dict[str | None, str | None] = {}  # the chat around each that is within another
         self._recipients: dict[str | None, str] = {}  # of the open chats
+        self._bare: dict[int | None, Record] = {}  # for each such turn, and each turn or call within it
         # Until somebody has replied to their results: by open chat, or under None if that is over.
         self._last_sent: dict[str | None, list[_Start]] = {}
-        # Outside any chat their replies are steps of a turn, which since format 2 a saved state ends.
-        self._lone_publishers: set[str] = set()
-        self._version = 1
 
     def add(
         self,
@@ -103,6 +103,9 @@ class UnansweredTools:
         session: Session | None,
     ) -> None:
         kind, chat_id, starts = record["kind"], record.get("chat_id"), self._unanswered.values()
+        if kind in WITH_INNER_EVENTS and not chat_id:
+            bare = outline(record) if "bare" in record else self._bare.get(record.get("within"))
+            self._bare |= {record["seq"]: bare} if bare else {}
         is_guarded_code = kind == "code" and (record.get("within") in self._around or "not_run" in record)
         if is_guarded_code or (kind == "tool" and not record.get("transparent")):
             self._started(record, bodies.message(record).get("content"), question, session)
@@ -114,12 +117,10 @@ class UnansweredTools:
                 start.outcome = outcome_of(record, bodies)
             elif start.is_code and record.get("error", "").endswith(".Halted") and "cancelled" not in record:
                 self.forget(start.call)  # a stop came during the host's own approval, so it never began
-        elif kind in ("header", "resume"):
-            self._version = record.get("version", 1)
+        elif kind == "resume":
             self.end_process()
-        elif record.get("via") == "publish":
-            if self._version > 1 and "/" not in record["agent"]:
-                self._lone_publishers.add(record["agent"])
+        elif kind == "turn_end":
+            self._bare_turn_ended(record)
         elif kind == "chat_start":
             self._recipients[chat_id] = record["recipient"]
             if "parent" in record:
@@ -130,7 +131,7 @@ class UnansweredTools:
             self._state_saved(record["owner"], chat_id)
         elif kind == "send" and record.keys() >= {"restored", "body"} and "via" not in record:
             self.loaded(bodies.message(record))
-        elif kind == "send" and self._unanswered and "body" in record:
+        elif kind == "send" and self._unanswered and "body" in record and record.get("via") != "publish":
             is_for_a_manager = (record["peer"], None) in book.histories
             if not is_for_a_manager:  # whose group lacks it until it is passed on
                 self._forget_nested(lambda start: start.outermost_chat == chat_id)  # their turn has answered
@@ -138,9 +139,9 @@ class UnansweredTools:
         elif kind == "reply" and chat_id:
             self._last_sent.pop(chat_id, None)
             self._last_sent.pop(None, None)
-        elif kind == "reply" and self._unanswered and record["agent"] not in self._lone_publishers:
+        elif kind == "reply" and self._unanswered:
             # The program itself has taken the results.
-            finished = [start.call for start in starts if start.outcome]
+            finished = [start.call for start in starts if start.outcome and not start.bare_turn]
             for call in finished if not _ends_in_a_call(book, record["agent"]) else ():
                 self.forget(call)
 
@@ -150,20 +151,28 @@ class UnansweredTools:
         """It takes the place of the same call in an earlier try, but not of one in the same turn."""
         agent, tool, call_id = record["agent"], record.get("tool", CODE), record.get("call_id")
         chat_id, within, seq = record.get("chat_id"), record.get("within"), record["seq"]
-        any_id = self._around.get(within, within) is not None and bool(chat_id)
+        bare = self._bare.get(seq, {})
+        any_id = self._around.get(within, within) is not None and bool(chat_id or bare)
         outermost, is_code = self._outermost.get(chat_id, chat_id), record["kind"] == "code"
+
+        def is_of_an_earlier_try(one: _Start) -> bool:
+            if bare:
+                return bool(one.bare_turn != bare["seq"])
+            is_of_this_one = one.open_chat or (one.outermost_chat == outermost and not one.is_left_over)
+            return not ((any_id or one.begins_anew) and is_of_this_one)
+
         ended = {
             one.call.seq
             for one in self._unanswered.values()
-            if one.is_at_hand_in(chat_id, question) and not one.is_running
-            if not (any_id or one.begins_anew)
-            or not (one.open_chat or (one.outermost_chat == outermost and not one.is_left_over))
+            if one.is_at_hand_in(chat_id, question) and not one.is_running and is_of_an_earlier_try(one)
         }
         call = InterruptedCall(agent, tool, arguments, call_id, seq)
         is_nested = chat_id in self._outermost
         begins_anew = is_nested and within in self._around and not question
-        recipient = self._recipients.get(outermost)
-        start = _Start(call, question, chat_id, outermost, recipient, is_code, session, seq, begins_anew)
+        recipient = self._recipients.get(outermost, bare.get("agent"))
+        start = _Start(
+            call, question, chat_id, outermost, recipient, is_code, session, seq, bare.get("seq"), begins_anew
+        )
         if earlier := self.find(agent, tool, arguments, call_id, any_id, session, ended, is_nested=is_nested):
             replaced = self._unanswered.pop(earlier.seq)
             start.first_seq = replaced.first_seq
@@ -197,6 +206,13 @@ class UnansweredTools:
             is_again = start.is_asked_for_in(message, clean) if start.is_code else start.call.call_id in ids
             if start.outcome and is_again and not (start.question or start.begins_anew):
                 self.forget(start.call)
+
+    def _bare_turn_ended(self, end: Record) -> None:
+        for start in list(self._unanswered.values()):
+            if start.bare_turn == end["of"] and start.is_answered:
+                self.forget(start.call)
+        if "stopped" not in end:
+            self.forget_finished_of(end["owner"], None)
 
     def _chat_ended(self, end: Record, book: HistoryBook) -> None:
         """A result that no history waits for has gone to whatever code called the tool."""

@@ -57,14 +57,15 @@ class WaitingTurns:
                 earlier.delegated.copy() if earlier else [],
                 goes_on=bool(cut_off),
             )
-            self._in_open_chats.setdefault(record.get("chat_id"), {})[whose] = self._latest[whose]
+            if "chat_id" in record or "bare" in record:  # of any other there is no telling whether it ended
+                self._in_open_chats.setdefault(record.get("chat_id"), {})[whose] = self._latest[whose]
         elif kind == "chat_end":
             for turn in self._in_open_chats.pop(record["chat_id"], {}).values():
                 turn.has_failed = "error" in record
                 if not turn.has_failed:  # an agent without a state of its own has saved none
                     turn.given.clear()
             self._in_open_chats.setdefault(None, {}).update(self._put_off.pop(record["chat_id"], {}))
-        elif kind == "saved_state":
+        elif kind in ("saved_state", "turn_end"):
             self._state_saved((record["owner"], session), record.get("chat_id"))
         elif kind == "resume":
             self._last_resume = record["seq"]

@@ -133,7 +133,7 @@ class _AgentsTurn(Turn):
                 async for item in items:
                     await self._log(item, method)
                     if isinstance(item, Response):
-                        await self._scope.save_after_turn(self._member)
+                        await self._scope.end_turn(self._member, was_stopped=False)
                     yield self._as_sent(item)
         except (Exception, asyncio.CancelledError) as error:
             if isinstance(error, asyncio.CancelledError) or not Halted.caused(error):
@@ -142,7 +142,7 @@ class _AgentsTurn(Turn):
                 raise
             with self._scope:
                 self._scope.cancel_if_stopped("delivery", self._member)
-            await self._scope.save_state(self._member)
+            await self._scope.end_turn(self._member, was_stopped=True)
             stopped = stamps.placeholder(self._host, self._member.agent.name)
             yield Response(chat_message=stopped, inner_messages=self._events or None)
 
@@ -161,7 +161,8 @@ class _AgentsTurn(Turn):
 
     async def _begin(self) -> None:
         member, outer = self._member, self._outer
-        again = stamps.of_waiting_turn(outer, member) if outer.is_outermost and not self._given else []
+        self.is_bare = outer.is_outermost and self._host.is_past_format_1
+        again = stamps.of_waiting_turn(outer, member) if self.is_bare and not self._given else []
         self._given = self._given or again
         with outer.inner():
             outer.log_turn(member, self)

@@ -9,6 +9,7 @@ from .base import (
     Act,
     AnyRecord,
     Body,
+    Bookkeeping,
     Count,
     Event,
     Flag,
@@ -44,10 +45,20 @@ class TurnBegins(Folded, tag="turn"):
     """An agent is asked in a way that may run beside others. The body is the last message, if logged.
 
     `session` is the ID of the conversation that its chat is in, for an agent that may hold several.
+    A `bare` one is within nothing, runs its own tools, and is cut off unless a `turn_end` follows.
     """
 
     body: Body = OPTIONAL
     session: Volatile[str] = OPTIONAL
+    bare: Flag = OPTIONAL
+
+
+class TurnEnded(Bookkeeping, tag="turn_end"):
+    """`owner` has answered in the bare turn numbered `of`, or was `stopped`."""
+
+    owner: Name
+    of: Seq
+    stopped: bool = OPTIONAL
 
 
 class Replied(Folded, tag="reply"):

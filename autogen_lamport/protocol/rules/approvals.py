@@ -21,7 +21,6 @@ class Request:
     decision: Record | None = None
     is_by_a_person: bool = False  # as it was known then, since a later agent may have the same name
     left_at: int | None = None  # where the chat or the process that waited for it ended
-    has_had_a_turn: bool = False  # its agent has since, outside any chat
     session: Session | None = None
     chat: Record | None = None  # the start of the outermost one around it
     around: tuple[OpenCall, ...] = ()  # the calls of agents that are tools, which wait with it
@@ -138,16 +137,18 @@ class Approvals:
     def stopped(self) -> None:
         self.open.clear()
 
-    def turn_began(self, record: Record) -> None:
-        self.sessions.add(record)
-        self.nest(record)
-        for request in () if "chat_id" in record else self.open.values():
-            request.has_had_a_turn |= request.record["agent"] == record["agent"]
+    def turn_ended(self, end: Record) -> list[Finding]:
+        """A bare turn goes by as a chat does."""
+        for key, request in list(self.open.items()):
+            is_its_own = f"{request.record['agent']}/".startswith(f"{end['owner']}/")
+            if is_its_own and request.left_at and request.left_at < end["of"]:
+                del self.open[key]
+        return []
 
     def run_completed(self) -> None:
-        """Outside any chat, a turn may have gone by without a call, or a message have answered it."""
+        """Before a bare `send`, a call that was left waiting has been answered in its stead."""
         for key, request in list(self.open.items()):
-            if request.left_at and (request.has_had_a_turn or (request.call and request.call.answered)):
+            if request.left_at and request.call and request.call.answered:
                 del self.open[key]
 
     def chat_began(self, record: Record) -> None:

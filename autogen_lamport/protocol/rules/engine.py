@@ -264,7 +264,8 @@ class Rules:
         return []
 
     def _turn(self, record: Record) -> list[Finding]:
-        self.approvals.turn_began(record)
+        self.approvals.sessions.add(record)
+        self.approvals.nest(record)
         return []
 
     def _chat_end(self, record: Record) -> list[Finding]:
@@ -360,6 +361,7 @@ _HANDLERS: dict[str, _Rule] = {
     "chat_start": Rules._chat_start,
     "chat_end": Rules._chat_end,
     "turn": Rules._turn,
+    "turn_end": lambda rules, record: rules.approvals.turn_ended(record),
     "result": Rules._result,
     "stop": Rules._stopped,
     "stop_cleared": Rules._stopped,

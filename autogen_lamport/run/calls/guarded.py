@@ -122,20 +122,13 @@ class GuardedCall(Call):
             journal.masks.clean,
             self._is_nested,
         )
-        if earlier and self._may_have_run_again(earlier, any_id) and self._ran_in_the_recording():
+        if earlier and resumption.tools.was_taken_back(earlier) and self._ran_in_the_recording():
             return None
         if earlier is None or any_id or earlier in resumption.tools.interrupted:
             return earlier
         if self._is_nested and resumption.tools.begins_anew(earlier):
             return earlier
         return None if self._is_made_anew(resumption) else earlier
-
-    def _may_have_run_again(self, earlier: InterruptedCall, is_published: bool) -> bool:
-        """In a recording of an earlier release."""
-        assert self._recorder.resumption
-        return (is_published and not self.scope.chat_id) or self._recorder.resumption.tools.was_taken_back(
-            earlier
-        )
 
     def _is_made_anew(self, resumption: Resumption) -> bool:
         """Under the same ID."""

@@ -18,7 +18,7 @@ from ..recorder import Recorder
 from ..resuming import Resumption
 from .script import Script
 
-_LISTS = ("history", "saved_state")
+_LISTS = ("history", "saved_state", "turn_end")
 
 
 class CutOff(LamportError):

@@ -64,6 +64,41 @@ def test_an_agent_without_a_state_gets_no_result_of_an_earlier_request(log):
             assert finish(turn(agent, "Count")) == expected
 
 
+def front_of(shop, kind=Custom):
+    async def pass_on(messages):
+        return await turn(shop.bot, messages[-1].content)
+
+    return kind("front", pass_on)
+
+
+class Unsaveable(Custom):
+    async def save_state(self):
+        raise NotImplementedError
+
+
+@pytest.mark.filterwarnings("ignore:.*save_state")
+@pytest.mark.parametrize("kind", [Custom, Unsaveable])
+@pytest.mark.parametrize("names_both", [False, True])
+def test_an_inner_agents_call_is_run_for_each_request_and_once_over_a_crash(log, kind, names_both):
+    def refunds(text):
+        front = front_of(shop := Shop(alone=True), kind)
+        with lamport.attach(front, *[shop.bot] * names_both, log=log, resume=True):
+            assert finish(turn(front, text)) == "The tool said: refunded 40"
+        return shop.refunds
+
+    assert [refunds("Refund 40") for _ in range(3)] == [[40]] * 3
+    cut_after(log, "model", -1)
+    assert [refunds(None), refunds("Refund 40")] == [[], [40]]
+
+
+def test_an_interrupted_call_gets_its_error_once(log):
+    request(log, "Refund 40")
+    cut_after(log, "tool")
+    with pytest.warns(RuntimeWarning, match="interrupted"):
+        assert request(log, None)[1] == []
+    assert request(log, "Refund 40")[1] == [40]
+
+
 def test_code_that_a_stop_kept_from_starting_is_no_interrupted_call(log):
     async def stop_meanwhile(request):
         run.stop()
