@@ -274,14 +274,12 @@ class PublishedMessages(Place):
         await self.save_state(seat)
         if not (self.turn and self.turn.is_bare):
             return
+        flag = {"stopped": True} if was_stopped else {}
         with self.journal as journal, journal.lock:
             if journal.usable:
-                fields = {"owner": seat.name, "of": self.turn.record} | (
-                    {"stopped": True} if was_stopped else {}
-                )
                 if self.recorder.resumption and not was_stopped:
                     self.recorder.resumption.tools.forget_finished_of(seat.name, None)
-                journal.append(journal.draft("turn_end", **fields))
+                journal.append(journal.draft("turn_end", owner=seat.name, of=self.turn.record, **flag))
 
     async def save_state(self, seat: PublishingSeat, in_mid_chat: bool = False) -> None:
         if seat.keeps_own_state:

@@ -97,9 +97,9 @@ class Resumes:
 
     @property
     def is_due(self) -> bool:
-        """A turn outside any chat saves its state after its last event."""
         if not (self._script.is_at_a_resume and self._under_way):
             return self._script.is_at_a_resume
+        # A turn outside any chat saves its state after its last event.
         is_saving = not self._open_chats and self._histories_since_event < self._last_histories()
         return not (self._script.ends_in_a_crash or is_saving)
 
