@@ -277,9 +277,10 @@ class PublishedMessages(Place):
         flag = {"stopped": True} if was_stopped else {}
         with self.journal as journal, journal.lock:
             if journal.usable:
-                if self.recorder.resumption and not was_stopped:
-                    self.recorder.resumption.tools.forget_finished_of(seat.name, None)
-                journal.append(journal.draft("turn_end", owner=seat.name, of=self.turn.record, **flag))
+                end = journal.draft("turn_end", owner=seat.name, of=self.turn.record, **flag)
+                if self.recorder.resumption:
+                    self.recorder.resumption.tools.bare_turn_ended(end)
+                journal.append(end)
 
     async def save_state(self, seat: PublishingSeat, in_mid_chat: bool = False) -> None:
         if seat.keeps_own_state:

@@ -48,7 +48,7 @@ class _Start:
     is_code: bool
     session: Session | None
     first_seq: int  # of the call that it stands in for, or its own
-    bare_turn: int | None  # that it is within, if it is in no chat
+    bare_turn: int | None  # that it is within
     begins_anew: bool  # it is guarded, in a nested chat, which any host holds again after a crash
     is_running: bool = True
     outcome: Outcome | None = None
@@ -90,7 +90,7 @@ class UnansweredTools:
         self._around: dict[int | None, int | None] = {}  # what each request for approval is within
         self._outermost: dict[str | None, str | None] = {}  # the chat around each that is within another
         self._recipients: dict[str | None, str] = {}  # of the open chats
-        self._bare: dict[int | None, Record] = {}  # for each such turn, and each turn or call within it
+        self._bare: dict[object, Record] = {}  # for each such turn, and each turn, call or chat within it
         # Until somebody has replied to their results: by open chat, or under None if that is over.
         self._last_sent: dict[str | None, list[_Start]] = {}
 
@@ -103,9 +103,10 @@ class UnansweredTools:
         session: Session | None,
     ) -> None:
         kind, chat_id, starts = record["kind"], record.get("chat_id"), self._unanswered.values()
-        if kind in WITH_INNER_EVENTS and not chat_id:
-            bare = outline(record) if "bare" in record else self._bare.get(record.get("within"))
-            self._bare |= {record["seq"]: bare} if bare else {}
+        if (self._bare or "bare" in record) and (kind in WITH_INNER_EVENTS or kind == "chat_start"):
+            around = record.get("within") or record.get("parent") or chat_id
+            if bare := outline(record) if "bare" in record else self._bare.get(around):
+                self._bare[chat_id if kind == "chat_start" else record["seq"]] = bare
         is_guarded_code = kind == "code" and (record.get("within") in self._around or "not_run" in record)
         if is_guarded_code or (kind == "tool" and not record.get("transparent")):
             self._started(record, bodies.message(record).get("content"), question, session)
@@ -120,7 +121,7 @@ class UnansweredTools:
         elif kind == "resume":
             self.end_process()
         elif kind == "turn_end":
-            self._bare_turn_ended(record)
+            self.bare_turn_ended(record)
         elif kind == "chat_start":
             self._recipients[chat_id] = record["recipient"]
             if "parent" in record:
@@ -169,7 +170,7 @@ class UnansweredTools:
         call = InterruptedCall(agent, tool, arguments, call_id, seq)
         is_nested = chat_id in self._outermost
         begins_anew = is_nested and within in self._around and not question
-        recipient = self._recipients.get(outermost, bare.get("agent"))
+        recipient = bare.get("agent") or self._recipients.get(outermost)
         start = _Start(
             call, question, chat_id, outermost, recipient, is_code, session, seq, bare.get("seq"), begins_anew
         )
@@ -184,7 +185,7 @@ class UnansweredTools:
     def end_process(self) -> None:
         for start in self._unanswered.values():
             start.is_running, start.open_chat = False, None
-            start.is_left_over = start.outermost_chat is not None
+            start.is_left_over = start.outermost_chat is not None or start.bare_turn is not None
         self._last_sent = {None: [start for starts in self._last_sent.values() for start in starts]}
 
     def _state_saved(self, owner: str, chat_id: str | None) -> None:
@@ -207,12 +208,12 @@ class UnansweredTools:
             if start.outcome and is_again and not (start.question or start.begins_anew):
                 self.forget(start.call)
 
-    def _bare_turn_ended(self, end: Record) -> None:
+    def bare_turn_ended(self, end: Record) -> None:
+        """A whole one goes by as a chat does, though not for a team that its agent is a member of."""
         for start in list(self._unanswered.values()):
-            if start.bare_turn == end["of"] and start.is_answered:
+            has_gone_by = "stopped" not in end and start.recipient == end["owner"] and not start.question
+            if start.is_answered and (has_gone_by or start.bare_turn == end["of"]):
                 self.forget(start.call)
-        if "stopped" not in end:
-            self.forget_finished_of(end["owner"], None)
 
     def _chat_ended(self, end: Record, book: HistoryBook) -> None:
         """A result that no history waits for has gone to whatever code called the tool."""
@@ -222,7 +223,7 @@ class UnansweredTools:
         for start in list(self._unanswered.values()):
             if start.open_chat == end["chat_id"]:
                 start.open_chat = None
-            if start.outermost_chat != end["chat_id"]:
+            if start.outermost_chat != end["chat_id"] or start.bare_turn:
                 continue
             if "error" in end:
                 start.is_left_over = True

@@ -140,7 +140,8 @@ class Approvals:
     def turn_ended(self, end: Record) -> list[Finding]:
         """A bare turn goes by as a chat does."""
         for key, request in list(self.open.items()):
-            is_its_own = f"{request.record['agent']}/".startswith(f"{end['owner']}/")
+            asked = request.chat["recipient"] if request.chat else request.record["agent"]
+            is_its_own = f"{asked}/".startswith(f"{end['owner']}/")
             if is_its_own and request.left_at and request.left_at < end["of"]:
                 del self.open[key]
         return []

@@ -6,9 +6,12 @@ import pytest
 from autogen_agentchat.agents import CodeExecutorAgent
 from autogen_agentchat.agents._code_executor_agent import ApprovalResponse
 from autogen_agentchat.messages import TextMessage
+from autogen_agentchat.tools import AgentTool
 from autogen_core import CancellationToken
 from autogen_core.tools import FunctionTool, StaticWorkbench
 from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
+from support.drivers.agentchat import expert
+from support.messages import calls
 from support.refunds import Shop, answer, cut_after, finish
 from support.teams import Custom
 
@@ -89,6 +92,43 @@ def test_an_inner_agents_call_is_run_for_each_request_and_once_over_a_crash(log,
     assert [refunds("Refund 40") for _ in range(3)] == [[40]] * 3
     cut_after(log, "model", -1)
     assert [refunds(None), refunds("Refund 40")] == [[], [40]]
+
+
+def test_the_call_of_an_agent_that_is_a_tool_is_not_run_again(model, log):
+    def refunds(text):
+        boss = expert("boss", AgentTool((shop := Shop(alone=True)).bot))
+        with lamport.attach(boss, log=log, resume=True):
+            finish(turn(boss, text))
+        return shop.refunds
+
+    def delegate(request):
+        is_the_boss = request["tools"][0]["function"]["name"] == "bot" if "tools" in request else False
+        return (
+            calls(f"c{len(model.bodies)}", tool="bot", task="Refund 40") if is_the_boss else answer(request)
+        )
+
+    model.answer = delegate
+    assert refunds("Please") == [40]
+    cut_after(log, "chat_end")
+    assert [refunds(None), refunds("Once more")] == [[], [40]]
+
+
+def test_a_stop_while_it_goes_on_loses_no_result(model, log):
+    request(log, "Refund 40")
+    cut_after(log, "model", -1)
+    with lamport.attach(bot := Shop(alone=True).bot, log=log, resume=True) as run:
+        run.stop()
+        finish(turn(bot, None))
+    assert request(log, "Refund 40") == ("The tool said: refunded 40", [])
+
+
+def test_a_question_to_a_member_loses_no_result_of_its_team(log):
+    with lamport.attach((shop := Shop()).root, log=log):
+        finish(shop.say("Refund 40"))
+    cut_after(log, "model", -1)
+    with lamport.attach((shop := Shop()).root, log=log, resume=True):
+        finish(turn(shop.bot, "Hello"))
+        assert (finish(shop.go_on()), shop.refunds) == ("The tool said: refunded 40", [])
 
 
 def test_an_interrupted_call_gets_its_error_once(log):
