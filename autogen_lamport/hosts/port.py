@@ -1,7 +1,8 @@
 """All that an adapter may use of a run: `Scope` and `Call` to call, and `Host` to implement."""
 
-from ..log.compare import is_within, own_name
+from ..log.compare import own_name
 from ..protocol.lists import Growing
+from ..protocol.values import is_within
 from ..run.asking import MOST_TOOL_ROUNDS, StillCallingTools
 from ..run.call_log import LoggedCall
 from ..run.calls.call import Call

@@ -41,11 +41,6 @@ def own_name(name: Any) -> Any:
     return _SUFFIX.sub("", name) if isinstance(name, str) and "#" in name else name
 
 
-def is_within(name: str, holder: str) -> bool:
-    """Whether this log name is the holder's own, or that of one which it holds at any depth."""
-    return f"{name}/".startswith(f"{holder}/")
-
-
 class Views:
     """One log's records, as they are compared. `normalize` is applied to every text."""
 

@@ -27,7 +27,7 @@ from .prompts import Prompts
 
 _SIGN_OFF = re.compile(r"(?:\A|\n)\s*TERMINATE\.?\s*\Z")  # the hosts' default instructions ask for it
 # In a replay, the call that has just gone on past a crash. The program may call again, for that process.
-_PASSED: weakref.WeakKeyDictionary[object, list[Record]] = weakref.WeakKeyDictionary()
+_PASSED: weakref.WeakKeyDictionary[object, Record] = weakref.WeakKeyDictionary()
 
 
 class CutShort(Exception):
@@ -112,7 +112,7 @@ class Proceedings:
             await self._try(work)
         may_come_again = self._recorder.outcomes.awaits_next_process or not self._comes_next(names)
         if earlier and has_passed_a_crash and may_come_again:
-            _PASSED[self._recorder] = [earlier]
+            _PASSED[self._recorder] = earlier
 
     def _comes_next(self, names: tuple[str, str]) -> bool:
         record = self._recorder.outcomes.next_of_all() or {}
@@ -141,11 +141,12 @@ class Proceedings:
                 for one in resumption.patterns
                 if not (patterns.is_hopeless(one["piece"]) or patterns.ended_before(one["piece"], settled_at))
             ]
-            passed = _PASSED.pop(recorder, [])
-            if record := next(filter(is_alike, [*passed, *left]), None):
+            passed = _PASSED.pop(recorder, None)
+            if record := next(filter(is_alike, [passed, *left] if passed else left), None):
                 self.steps.piece, recorder.has_taken_up_a_pattern = record["piece"], True
                 resumption.patterns = [one for one in resumption.patterns if one["piece"] != record["piece"]]
-                _PASSED[recorder] = [one for one in passed if one is not record]
+                if passed and passed is not record:
+                    _PASSED[recorder] = passed
             return record
 
     @property

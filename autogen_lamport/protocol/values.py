@@ -240,6 +240,11 @@ def on_one_line(value: Any) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
+def is_within(name: str, holder: str) -> bool:
+    """Whether this log name is the holder's own, or that of one which it holds at any depth."""
+    return f"{name}/".startswith(f"{holder}/")
+
+
 def safe_name(text: object) -> str:
     """A name or label as UTF-8 can hold it."""
     if type(text) is str and text.isascii():

@@ -11,13 +11,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..log.bodies import BodyReader
-from ..log.compare import is_within
 from ..log.rebuilding import Requests
 from ..protocol.records.base import Record
 from ..protocol.records.calls import UNFINISHED
 from ..protocol.records.memory import NOTE_HEADING
 from ..protocol.rules.sessions import Session
-from ..protocol.values import holds_erased
+from ..protocol.values import holds_erased, is_within
 from .outcomes import Outcome, outcome_of
 from .waiting_turns import Whose
 

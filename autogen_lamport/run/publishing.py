@@ -6,11 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
-from ..log.compare import is_within
 from ..protocol.messages import Message
 from ..protocol.records.base import Record, outline, stored_message
 from ..protocol.rules.corrections import Evidence
 from ..protocol.rules.sessions import Session
+from ..protocol.values import is_within
 from .finished_calls import finished_in
 from .guard import stamp_of
 from .host import Host, Seat, open_seats

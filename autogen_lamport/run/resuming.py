@@ -66,7 +66,7 @@ class Resumption:
         self.restoring_sends: set[int] = set()  # this process's, of messages that the program has loaded
         self.broadcasts: dict[tuple[str, str], Broadcast] = {}  # by chat and receiver
         self.verdicts = [record for record in records if record["kind"] == "arbitration"]
-        self.selections = {one["piece"]: outline(one) for one in records if one["kind"] == "selection"}
+        self.selections: dict[str, Record] = {}  # the last of each workflow
         self.finished_calls = FinishedCalls()
         self.waiting_turns = WaitingTurns()
         self.answers = EarlierAnswers()
@@ -131,7 +131,9 @@ class Resumption:
             self.published[key] = self.published[record["ref"]] = outline(record)
         if kind == "auto_replies":
             self.auto_replies = self.auto_replies - {*map(tuple, record["off"])} | {*map(tuple, record["on"])}
-        if kind == "chat_start" and not {"parent", "within"} & record.keys():
+        elif kind == "selection":
+            self.selections[record["piece"]] = outline(record)
+        elif kind == "chat_start" and not {"parent", "within"} & record.keys():
             self.top_level |= {record["sender"], record["recipient"]}
             self._recipients[record["chat_id"]] = record["recipient"]
         if kind == "chat_end":

@@ -9,14 +9,13 @@ from operator import attrgetter
 from typing import Any
 
 from ..log.bodies import BodyReader
-from ..log.compare import is_within
 from ..log.rebuilding import HistoryBook
 from ..protocol.messages import CallKey, Message, as_text, canonical_arguments, is_code_output, tool_parts
 from ..protocol.records.approvals import CODE
 from ..protocol.records.base import Record, outline
 from ..protocol.records.kinds import WITH_INNER_EVENTS
 from ..protocol.rules.sessions import Session, fits
-from ..protocol.values import Clean, untagged
+from ..protocol.values import Clean, is_within, untagged
 from .finished_calls import Question
 from .outcomes import Outcome, outcome_of
 

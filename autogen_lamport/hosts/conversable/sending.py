@@ -43,8 +43,7 @@ async def a_before_send(member: Member, original: Callable[..., Any], *args: Any
 
 def _go_on_from_held_calls(member: Member, message: Any, recipient: Agent) -> None:
     """A follow-up by a bare `send` does, as a new chat would."""
-    scope = scope_in(member.host)
-    if scope.is_outermost and isinstance(message, str) and RESTORED.get() is None:
+    if isinstance(message, str) and RESTORED.get() is None and (scope := scope_in(member.host)).is_outermost:
         close_held_calls(scope, member.agent, recipient)
 
 

@@ -10,6 +10,7 @@ from ..findings import Finding, finding
 from ..messages import CallKey
 from ..records.approvals import CODE
 from ..records.base import Record, outline
+from ..values import is_within
 from .sessions import Session, Sessions, fits
 from .tool_calls import OpenCall, ToolCalls
 
@@ -141,8 +142,7 @@ class Approvals:
         """A bare turn goes by as a chat does."""
         for key, request in list(self.open.items()):
             asked = request.chat["recipient"] if request.chat else request.record["agent"]
-            is_its_own = f"{asked}/".startswith(f"{end['owner']}/")
-            if is_its_own and request.left_at and request.left_at < end["of"]:
+            if is_within(asked, end["owner"]) and request.left_at and request.left_at < end["of"]:
                 del self.open[key]
         return []
 
