@@ -41,6 +41,16 @@ def own_name(name: Any) -> Any:
     return _SUFFIX.sub("", name) if isinstance(name, str) and "#" in name else name
 
 
+def as_compared(fields: Record) -> Record:
+    """With own names, in a pattern's `roles` too."""
+    return {
+        key: {role: list(map(own_name, names)) for role, names in value.items()}
+        if key == "roles" and value
+        else own_name(value)
+        for key, value in fields.items()
+    }
+
+
 class Views:
     """One log's records, as they are compared. `normalize` is applied to every text."""
 
@@ -69,7 +79,7 @@ class Views:
         ours, their = record.get(key), theirs.get(key)
         if key in _ENVELOPE and self._normalize and isinstance(ours, str) and isinstance(their, str):
             ours, their = self._normalize(ours), self._normalize(their)
-        return bool(own_name(ours) == own_name(their))
+        return as_compared({key: ours}) == as_compared({key: their})
 
     def _same_body(self, body: int, other: Views, theirs: int) -> bool:
         if self._twins.get(body) != theirs:
@@ -121,9 +131,9 @@ class Views:
 
     def view(self, record: Record) -> dict[str, Any]:
         compared = KINDS[record["kind"]].compared
-        view = {
-            key: own_name(value) for key, value in record.items() if key in compared and value is not None
-        }
+        view = as_compared(
+            {key: value for key, value in record.items() if key in compared and value is not None}
+        )
         for key in filter(record.__contains__, _compared_bodies(record)):
             body = self._normalized({"body": record[key]})
             name = "parameters" if (record["kind"], key) == ("model", "body") else key

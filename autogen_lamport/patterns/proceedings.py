@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import re
 import time
-import weakref
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -16,18 +15,17 @@ from ..protocol.answers import Unusable, read_answer
 from ..protocol.errors import LogError
 from ..protocol.records.base import Record
 from ..protocol.rules.pattern_calls import PatternCall, Subject
-from ..protocol.values import decode, describe, encode
+from ..protocol.values import describe, encode
 from ..run import nearby
 from ..run.place import Ask
 from ..run.run import Run
 from ..run.scope import Scope, current_scope, scope_in
 from ..run.stops import Halted
+from .earlier_calls import EarlierCalls
 from .participants import FunctionCall, Participant, participant, several
 from .prompts import Prompts
 
 _SIGN_OFF = re.compile(r"(?:\A|\n)\s*TERMINATE\.?\s*\Z")  # the hosts' default instructions ask for it
-# In a replay, the call that has just gone on past a crash. The program may call again, for that process.
-_PASSED: weakref.WeakKeyDictionary[object, Record] = weakref.WeakKeyDictionary()
 
 
 class CutShort(Exception):
@@ -98,56 +96,19 @@ class Proceedings:
         names = first.seat.host.mention(self.asker), first.seat.name
         body = about | {"prompts": self.prompts.replaced}
         definition["pattern"] = self._pattern
-        earlier, has_passed_a_crash = self._earlier(body, definition), False
-        while not (earlier and self.rules.ended):
-            with outer.outermost():
-                await self._in_a_chat(work, outer, names, body, definition, is_new=earlier is None)
-                break
-            # A replay has passed the crash that ended this call. Its recording may go on with it.
-            if not self._comes_next(names):
-                return
-            earlier, has_passed_a_crash = self._earlier(body, definition), True
-        else:
+        earlier = EarlierCalls(self.steps, names, body, definition)
+        is_new = not earlier.take_up()
+        if not is_new and self.rules.ended:
             self.cause = self.rules.ended["cause"]
             await self._try(work)
-        may_come_again = self._recorder.outcomes.awaits_next_process or not self._comes_next(names)
-        if earlier and has_passed_a_crash and may_come_again:
-            _PASSED[self._recorder] = earlier
-
-    def _comes_next(self, names: tuple[str, str]) -> bool:
-        record = self._recorder.outcomes.next_of_all() or {}
-        return record.get("kind") == "chat_start" and (record["sender"], record["recipient"]) == names
-
-    def _earlier(self, body: Record, definition: Record) -> Record | None:
-        """The first like call of the log that is being resumed, if no other has taken that up."""
-        recorder, outcomes = self._recorder, self._recorder.outcomes
-
-        def is_alike(record: Record, body_of: Callable[[int], Record] = recorder.logged_body) -> bool:
-            is_defined_alike = all(record[key] == value for key, value in definition.items())
-            return is_defined_alike and body_of(record["body"]).get("content") == stored
-
-        with self._journal as journal, journal.lock:
-            journal.require_open()
-            if not (resumption := recorder.resumption):
-                return None
-            patterns, stored = self.steps.pieces.patterns, decode(encode(body, journal.masks.cleaner()))
-            # A replay passes at once a process that only took calls up, and so must go by its recording.
-            is_anew = outcomes.is_live or any(
-                is_alike(one, outcomes.recorded_body) for one in outcomes.upcoming("pattern")
-            )
-            settled_at = journal.rules.completed_at if is_anew else 0
-            left = [
-                one
-                for one in resumption.patterns
-                if not (patterns.is_hopeless(one["piece"]) or patterns.ended_before(one["piece"], settled_at))
-            ]
-            passed = _PASSED.pop(recorder, None)
-            if record := next(filter(is_alike, [passed, *left] if passed else left), None):
-                self.steps.piece, recorder.has_taken_up_a_pattern = record["piece"], True
-                resumption.patterns = [one for one in resumption.patterns if one["piece"] != record["piece"]]
-                if passed and passed is not record:
-                    _PASSED[recorder] = passed
-            return record
+            return
+        goes_on = is_new or earlier.is_unfinished()
+        while goes_on:
+            with outer.outermost():
+                await self._in_a_chat(work, outer, names, body, definition, is_new)
+                return
+            # A replay has passed the crash that ended this call. Its recording may go on with it.
+            goes_on, is_new = earlier.goes_on_past_the_crash(), not earlier.has_begun
 
     @property
     def rules(self) -> PatternCall:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
@@ -139,6 +139,10 @@ class OutcomeSource:
     def upcoming(self, kind: str) -> Iterable[Record]:
         """Those that a replay has yet to make before the next resume."""
         return ()
+
+    def take_resumed_pattern(self, is_alike: Callable[[str], bool]) -> str | None:
+        """The earlier call that the recorded program took up by such a call as this one makes now."""
+        return None
 
     @property
     def awaits_next_process(self) -> bool:

@@ -72,7 +72,6 @@ class Recorder:
         self.on_close: dict[str, Callable[[], None]] = {}  # such as of memories, by their stores
         self.policies: list[Policy] = []
         self.after_last_chat: Callable[[], None] | None = None
-        self.has_taken_up_a_pattern = False  # which may log nothing
         self._held_chats: set[object] = set()  # those under way
         sink, reopened = self._open_sink()
         try:
@@ -172,7 +171,8 @@ class Recorder:
     def has_completed(self) -> bool:
         """A process that has at most decided an approval leaves the program as it found it."""
         rules = self.journal.rules
-        has_worked = self.has_taken_up_a_pattern or rules.clocks != self._first_clocks
+        has_taken_up_a_pattern = bool(self.resumption and self.resumption.resumed_patterns)
+        has_worked = has_taken_up_a_pattern or rules.clocks != self._first_clocks
         return has_worked and self.calls.are_all_over and not (self.approvals.waits or rules.is_stopped)
 
     @property

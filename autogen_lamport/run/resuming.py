@@ -76,8 +76,8 @@ class Resumption:
         self._recipients: dict[str, str] = {}  # of the open chats that are within nothing
         self._told_to_stop: set[str] = set()  # those of them that were open at the last stop, if a command
         self.last_requests = LastRequests()
-        began = {record["piece"]: outline(record) for record in records if record["kind"] == "pattern"}
-        self.patterns = list(began.values())  # each is taken up by the first call that is like it
+        self.patterns = {one["piece"]: outline(one) for one in records if one["kind"] == "pattern"}
+        self.resumed_patterns: set[str] = set()  # each is taken up by the first call that is like it
         self.published: dict[str, Record] = {}  # by `key_of`
         replies = [record for record in records if record["kind"] == "send" and record.keys() >= _OF_A_REPLY]
         self.bus_replies = list(map(outline, replies[-MOST_STORED_REPLIES:]))

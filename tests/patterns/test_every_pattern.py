@@ -196,6 +196,46 @@ def test_a_process_that_only_took_a_call_up_replays(model, log):
         assert [score_of(run, work) for work in "xxy"] == [0.1, 0.1, 0.2]
 
 
+@pytest.mark.parametrize(
+    "processes",
+    [
+        "a! ab",
+        "a! b a",
+        "a! aa",
+        "ab! ab! ab",
+        "a. a. a a",
+        "ab. a. a",
+        "aa. aa. aaa",
+        "a! b. ab a",
+    ],
+)
+def test_what_each_process_did_replays(model, log, processes):
+    """A letter is a call. The process dies in its last one at `!`, and after that at `.`."""
+
+    def score_of(run, work):
+        return patterns.review(run, work, author="a", reviewers=[expert("speed")]).reviews[0].score
+
+    cast(model, speed=[critique(number / 20) for number in range(1, 20)])
+    live = []
+    for process in processes.split():
+        with lamport.attach(log=log, resume=True) as run:
+            live += [score_of(run, work) for work in process.strip("!.")]
+            unsealed = log.read_bytes()
+        if process.endswith("!"):
+            cut_after(log, "question", -1)
+            live[-1] = None
+        elif process.endswith("."):
+            log.write_bytes(unsealed)
+    model.forget()
+    with lamport.replay(log=log) as run:
+        again = [
+            patterns.review(run, work, author="a", reviewers=[expert("speed")]).reviews
+            for work in filter(str.isalpha, processes)
+        ]
+    assert [score and reviews[0].score for score, reviews in zip(live, again, strict=True)] == live
+    assert not model.requests
+
+
 def test_a_replay_goes_on_past_a_crash_in_a_tool_beside_one_that_waits(model, log):
     at_the_crash = []
 

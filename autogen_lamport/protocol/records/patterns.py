@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from ..messages import as_text
-from .base import OPTIONAL, Count, Event, Index, Name, Volatile, listed
+from .base import OPTIONAL, Bookkeeping, Count, Event, Index, Name, Volatile, listed
 from .coordination import Step
 
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -51,6 +51,12 @@ class PatternBegan(Step, tag="pattern"):
         roles = "; ".join(f"{role}: {listed(names)}" for role, names in details["roles"].items())
         settings = ", ".join(f"{name} {as_text(value)}" for name, value in details["settings"].items())
         return f'begins "{details["piece"]}" ({roles})' + (f"\n{settings}" if settings else "")
+
+
+class PatternResumed(Bookkeeping, tag="pattern_resumed"):
+    """The program has made a call again that an earlier process began. If that had ended, nothing follows."""
+
+    piece: Name
 
 
 class AboutAQuestion(Step, kw_only=True):

@@ -136,6 +136,9 @@ class Replayer(OutcomeSource):
     def upcoming(self, kind: str) -> Iterable[Record]:
         return (record for record in self._script.upcoming() if record["kind"] == kind)
 
+    def take_resumed_pattern(self, is_alike: Callable[[str], bool]) -> str | None:
+        return self._script.take_resumed_pattern(is_alike)
+
     def chat_id(self, names: tuple[str, str], parent: str | None, task: Iterable[object]) -> str | None:
         return self._matcher.claim_chat(names, parent, task)
 

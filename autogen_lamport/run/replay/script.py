@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
 from ...log.compare import STOPS, is_compared, own_name, strand_of
@@ -37,6 +37,7 @@ class Script:
         self._strands: dict[Hashable, deque[Record]] = {}
         self._chats: dict[tuple[str | None, int | None], list[Record]] = {}
         self.lookups: dict[tuple[str, str], deque[Record]] = {}
+        self._resumed_patterns: list[Record] = []
         self.cancelled_chats: dict[str | None, Record] = {}  # the end of each
         self._around: dict[str | None, tuple[str, ...]] = {}  # the chats around each, from the inside out
         self._done: set[int] = set()
@@ -62,6 +63,8 @@ class Script:
             else:
                 if kind == "memory_lookup":
                     self.lookups.setdefault((record["what"], record["subject"]), deque()).append(record)
+                elif kind == "pattern_resumed":
+                    self._resumed_patterns.append(record)
                 continue
             self._all.append(record)
             if KINDS[kind].is_tick:
@@ -179,6 +182,16 @@ class Script:
                 chat = max(itertools.takewhile(self._is_in_view, waiting), key=likeness)
         waiting.remove(chat)
         return str(chat["chat_id"])
+
+    def take_resumed_pattern(self, is_alike: Callable[[str], bool]) -> str | None:
+        """It may lie behind: a replay passes at once a process that only took finished calls up."""
+        for record in itertools.takewhile(self._is_in_view, self._resumed_patterns):
+            if is_alike(record["piece"]):
+                self._resumed_patterns.remove(record)
+                return str(record["piece"])
+        if ahead := self.next_of_all:  # the program has gone on to a new call without those before it
+            self._resumed_patterns = [one for one in self._resumed_patterns if one["seq"] > ahead["seq"]]
+        return None
 
     def names_only_in_served_calls(self) -> set[str]:
         """No object will come to claim these, and one of the same name must not be given them."""
