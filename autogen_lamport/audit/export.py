@@ -96,14 +96,15 @@ def _to_resume(log: Log, chat: str | None) -> list[Message]:
         raise LamportError(
             f"{log.source} holds several histories: choose the chat, one of {', '.join(several)}"
         )
-    if chat is not None or not starts:
+    if chat is not None:
         return log.messages(chat)
     outer = {start.chat_id for start in starts if not {"parent", "within"} & start.details.keys()}
     return [
         log.as_said(event)
         for event in log.events
         if log.says_something_new(event)
-        and (event.chat_id in outer or (event.details.get("restored") and not event.chat_id))
+        and "aside" not in event.details
+        and (not starts or event.chat_id in outer or (event.details.get("restored") and not event.chat_id))
     ]
 
 

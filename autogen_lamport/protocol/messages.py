@@ -248,5 +248,9 @@ def as_text(content: Any) -> str:
 def _part_as_text(part: Mapping[str, Any]) -> str:
     if "text" in part:
         return as_text(part["text"])
+    kind = str(part["type"])
     said = part.get("thinking") or (part.get("name") if "input" in part else None)  # a server's own tool
-    return f"[{part['type']}] {said}" if isinstance(said, str) else f"[{part['type']}]"
+    if kind.endswith(("_tool_call", "_tool_result")):  # the same, on Agent Framework
+        values = (part.get(key) for key in ("tool_name", "inputs", "outputs", "output", "result"))
+        said = said or " ".join(map(as_text, filter(None, values))) or None
+    return f"[{kind}] {said}" if isinstance(said, str) else f"[{kind}]"

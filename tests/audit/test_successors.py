@@ -108,6 +108,32 @@ def test_an_orphan_keeps_its_image():
     assert (fixed["role"], fixed["contents"][1]) == ("user", image)
 
 
+def test_a_repair_sends_nothing_that_compaction_has_left_out():
+    marks = {"additional_properties": {"_excluded": True, "_exclude_reason": "truncation"}}
+    messages = [each | marks for each in (ASK, CALLS, ASK, message("tool", result("call7")))]
+    fixed = lamport.repair([*messages, DONE]).messages
+    assert [each["additional_properties"] for each in fixed[:-1]] == [marks["additional_properties"]] * 5
+
+
+def test_a_response_may_begin_with_the_results_of_approved_calls():
+    assert codes(lamport.check({"type": "agent_response", "messages": HEALTHY[2:]})) == []
+
+
+def test_what_a_provider_has_run_is_shown():
+    contents = [
+        {"type": "mcp_server_tool_call", "call_id": "m", "tool_name": "lookup"},
+        {"type": "mcp_server_tool_result", "call_id": "m", "output": [{"type": "text", "text": "Found"}]},
+    ]
+    shown = command("show", saved([ASK, message("assistant", *contents)])).stdout
+    assert "[mcp_server_tool_call] lookup" in shown and "[mcp_server_tool_result] Found" in shown
+
+
+def test_a_pickled_conversation_in_the_shared_state_is_no_executors_copy():
+    whole = checkpoint(clerk=HEALTHY)
+    whole["state"]["conversation"] = [PICKLE]
+    assert codes(lamport.check(whole)) == ["partly-read"]
+
+
 def test_a_server_may_keep_the_history():
     path = saved(session([], "resp_1"))
     assert (codes(report := lamport.check(path)), "server keeps" in report.notes[0]) == ([], True)
@@ -209,6 +235,33 @@ def test_a_result_that_ag2_does_not_send_answers_nothing():
     assert codes(lamport.check(path)) == ["unanswered-tool-call"]
     assert "ag2 does not send the model this result" in command("show", path).stdout
     assert codes(lamport.check(saved(*EVENTS[3:]))) == ["orphan-tool-result"]
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "bedrock"])
+def test_a_client_that_sends_lone_results_and_drops_lone_calls_gets_no_400(provider):
+    usage = event("UsageEvent", provider=provider)
+    shown = command("show", saved(usage, *(each for each in EVENTS if each is not BATCH))).stdout
+    assert (shown.count("receipt"), "does not send" in shown, "\nok: " in shown) == (1, False, True)
+    assert codes(lamport.check([usage, *EVENTS[:3], EVENTS[0]])) == []
+
+
+def test_events_in_other_forms_are_read_or_refused_by_name():
+    flat = [{"__event__": each["type"], **each["data"]} for each in EVENTS]
+    assert lamport.read(saved(*flat)).messages() == lamport.read(EVENTS).messages()
+    with pytest.raises(lamport.LogError, match=r"ag2 1\.x, saved without their classes"):
+        lamport.check(saved([each["data"] for each in EVENTS]))
+
+
+def test_the_export_of_an_event_log_has_only_what_the_model_is_sent():
+    lamport.export(saved(*EVENTS), "messages.json", format="messages")
+    exported = json.loads(Path("messages.json").read_text())
+    assert [each["role"] for each in exported] == ["user", "assistant", "tool", "assistant"]
+
+
+def test_reasoning_is_shown_and_the_programs_own_events_are_passed_over():
+    progress = [{"type": "app.Progress", "data": {"text": "Working"}}] * 20
+    shown = command("show", saved(*EVENTS, *progress, event("ModelReasoning", content="Hmm"))).stdout
+    assert "[thinking] Hmm" in shown and "\nok: " in shown
 
 
 def test_an_unknown_event_is_not_imported_nor_called_ok(monkeypatch):

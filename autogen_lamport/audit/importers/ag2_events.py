@@ -16,17 +16,29 @@ FORMAT = "ag2 event log"
 _ASIDES = {"HumanInputRequest": "assistant", "ToolApprovalRequest": "assistant", "HumanMessage": "user"}
 _RESULTS = ("ToolResultEvent", "ToolErrorEvent", "ToolNotFoundEvent")
 _LAST_TIME = 1e11
+_OF_A_SENT_EVENT = {"parts", "results", "message", "summary", "parent_id"}
+# Their clients send a result that no batch follows, and leave out whatever has no other half.
+_MENDING_PROVIDERS = ("anthropic", "bedrock")
 
 
 def from_records(values: Sequence[Value]) -> Found | None:
     if len(values) == 1 and isinstance(values[0].value, list):  # the lines, gathered in one list
         values = [Value(each, 0) for each in values[0].value]
-    if not any(_is_an_event(each.value) and each.value["type"].startswith("ag2.") for each in values):
+    records = [_as_logged(each.value) for each in values]
+    events = list(filter(_is_an_event, records))
+    if not any(event["type"].startswith("ag2.") for event in events):
         return None
-    reading = _Reading()
-    for number, each in enumerate(values, 1):
-        reading.add(each.value, number, each.line or None)
+    providers = (event["data"].get("provider") for event in reversed(events))
+    reading = _Reading(is_mended=next(filter(None, providers), None) in _MENDING_PROVIDERS)
+    for number, (record, each) in enumerate(zip(records, values, strict=True), 1):
+        reading.add(record, number, each.line or None)
     return reading.end()
+
+
+def _as_logged(record: Any) -> Any:
+    """ag2's Redis stream keeps an event's class among its fields."""
+    is_flat = isinstance(record, dict) and "__event__" in record
+    return {"type": record["__event__"], "data": record} if is_flat else record
 
 
 def _is_an_event(record: Any) -> bool:
@@ -43,8 +55,9 @@ class _Reading:
     A call is logged in its response, in a batch and alone, and a result alone and then in a batch.
     """
 
-    def __init__(self) -> None:
-        self._found = Found(FORMAT)
+    def __init__(self, is_mended: bool) -> None:
+        self._is_mended = is_mended
+        self._found = Found(f"{FORMAT}, whose client leaves out unpaired calls" if is_mended else FORMAT)
         self._called: set[str] = set()
         self._lone_results: dict[str, Said] = {}
         self._repeated: set[int] = set()
@@ -69,7 +82,7 @@ class _Reading:
         found.skipped += len(self._repeated)
         if not found.said:
             raise Unreadable("it is an event log of ag2, and holds no request, response or result")
-        if found.unread:
+        if found.unread or self._is_mended:
             for said in found.said:
                 said.thread = UNJUDGED
         return found
@@ -87,14 +100,18 @@ class _Reading:
             return [Said({"role": "user", "content": spelt_out(data.get("summary"))})]
         if kind in _ASIDES:
             return [_aside(_ASIDES[kind], spelt_out(data.get("content")))]
+        if kind.endswith(("Reasoning", "ReasoningEvent")) and isinstance(data.get("content"), str):
+            return [_aside("assistant", [{"type": "thinking", "thinking": data["content"]}])]
         if kind == "ToolCallsEvent":
             return []
         if kind.endswith("ToolCallEvent"):
             return self._lone_call(data, _is_hosted(kind))
         if kind.endswith(_RESULTS):
             return [self._lone_result(data, _is_hosted(kind))]
+        if not name.startswith("ag2."):  # the program's own, which may derive from one that is sent
+            return None if _OF_A_SENT_EVENT & data.keys() or _may_hide_a_call((name, data)) else []
         # A task names the call that began it.
-        is_bookkeeping = name.startswith("ag2.") and not kind.endswith(("ModelRequest", "ToolResultsEvent"))
+        is_bookkeeping = not kind.endswith(("ModelRequest", "ToolResultsEvent"))
         return [] if is_bookkeeping and (kind.startswith("Task") or not spells_a_call(str(data))) else None
 
     def _response(self, data: Block) -> list[Said] | None:
@@ -130,17 +147,18 @@ class _Reading:
         ]
 
     def _lone_result(self, data: Block, is_hosted: bool) -> Said:
-        """No batch follows a final result, so ag2's next request has the call alone."""
+        """No batch follows a final result, so most clients' next request has the call alone."""
         call_id, text = str(data.get("parent_id")), as_text(_outcome(data))
         if is_hosted:
             return _aside("assistant", [{"type": "hosted_result", "text": text}])
-        said = _aside("system", f'ag2 does not send the model this result of call "{call_id}":\n{text}')
+        remark = f'ag2 does not send the model this result of call "{call_id}":\n{text}'
+        said = self._result(data) if self._is_mended else _aside("system", remark)
         self._lone_results[call_id] = said
         return said
 
 
 def _aside(role: str, content: Any) -> Said:
-    return Said({"role": role, "content": content}, thread=UNJUDGED)
+    return Said({"role": role, "content": content}, thread=UNJUDGED, aside=True)
 
 
 def _is_hosted(kind: str) -> bool:
@@ -172,5 +190,8 @@ def _as_part(part: Block) -> Block:
     """A file is only named."""
     kind = str(part.get("__event__")).rpartition(".")[2]
     if kind in ("TextInput", "DataInput"):
-        return {"type": "text", "text": spelt_out(part.get("content", part.get("data")))}
+        value = part.get("content", part.get("data"))
+        if isinstance(value, dict) and value.keys() & {"__pydantic__", "__dataclass__"}:
+            value = value.get("data")
+        return {"type": "text", "text": spelt_out(value)}
     return {"type": kind, **{key: part[key] for key in ("url", "media_type", "file_id") if key in part}}

@@ -46,6 +46,7 @@ class Said:
     line: int | None = None
     time: float = 0
     relay: bool = False
+    aside: bool = False
     rules: str = ""  # of its provider
 
 

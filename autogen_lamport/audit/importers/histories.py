@@ -46,9 +46,9 @@ def found_in(values: Sequence[Value]) -> Found:
     if not found.said:
         if values and all(sessions.is_kept_by_a_server(fields_of(each.value)) for each in values):
             return Found("Agent Framework session whose server keeps the messages")
-        is_empty = any(
-            not each.value or sessions.is_an_empty_session(fields_of(each.value)) for each in values
-        )
+        if any(sessions.is_an_empty_session(fields_of(each.value)) for each in values):
+            raise NoChat("this session holds no messages: if a history provider stores them, give its file")
+        is_empty = any(not each.value for each in values)
         raise NoChat("it holds no messages, in JSON or as a printed value" if is_empty else _NOTHING_KNOWN)
     return found
 

@@ -69,7 +69,8 @@ class _Builder:
             "thread": said.thread,
             "number": said.number or number,
         }
-        fields |= {key: value for key, value in (("relay", said.relay), ("rules", said.rules)) if value}
+        optional = {"relay": said.relay, "aside": said.aside, "rules": said.rules}
+        fields |= {key: value for key, value in optional.items() if value}
         if said.sender is None or said.recipient is None:  # no delivery is known, and so no clock
             self.add(
                 "message", said.time, **({"agent": said.sender} if said.sender else {}), **fields, **place

@@ -43,9 +43,10 @@ def checkpoints_in(value: Any) -> Iterator[dict[str, Any]]:
 
 
 def pickles_in(checkpoints: list[dict[str, Any]]) -> Pickles:
-    keys = [key for key, part in _dicts_in(checkpoints) if _PICKLE in part]
-    copies = sum(key in _COPIES for key in keys)
-    return Pickles(copies, len(keys) - copies)
+    states = (checkpoint.get("state") for checkpoint in checkpoints)
+    executors = [state.get(EXECUTORS) for state in states if isinstance(state, dict)]
+    copies = sum(key in _COPIES and _PICKLE in part for key, part in _dicts_in(executors))
+    return Pickles(copies, sum(_PICKLE in part for _, part in _dicts_in(checkpoints)) - copies)
 
 
 def _dicts_in(value: Any) -> Iterator[tuple[Any, dict[Any, Any]]]:

@@ -15,7 +15,7 @@ from ...protocol.messages import ROLES, Message
 from ...protocol.providers import provider_for
 from ...protocol.repair import faults_in
 from ...protocol.rules.pairing import Fault
-from ...protocol.shapes.agent_framework import MORE_IS_PENDING, AgentFramework
+from ...protocol.shapes.agent_framework import MORE_IS_PENDING, RESPONSE, AgentFramework
 from ...protocol.shapes.base import Shape, Unsupported
 from ...protocol.shapes.blocks import Gemini
 from ...protocol.shapes.detect import foreign_shape, shape_of
@@ -121,6 +121,8 @@ def fields_of(value: Any) -> dict[Any, Any]:
         return dict(value)
     if is_agent_frameworks(value, "AgentSession"):
         return dict(value.to_dict())
+    if is_agent_frameworks(value, "AgentResponse"):
+        return {"type": RESPONSE, "messages": value.messages}
     return {key: getattr(value, key) for key in ("chat_history", "messages") if hasattr(value, key)}
 
 

@@ -155,13 +155,14 @@ class WithMessage(AnyRecord, kw_only=True):
 class ImportedMessage(WithMessage, tag="message"):
     """Its delivery is not known. It is the `number`th of its source, and judged by the `rules` of a provider.
 
-    A `relay` is an agent's own copy of what its team said.
+    A `relay` is an agent's own copy of what its team said. An `aside` is in no history, and only shown.
     """
 
     thread: Id
     number: Volatile[Count]
     rules: Id = OPTIONAL
     relay: Flag = OPTIONAL
+    aside: Flag = OPTIONAL
     agent: Name = OPTIONAL
 
 

@@ -16,6 +16,8 @@ MORE_IS_PENDING = "more_is_pending"
 _ASKED, _DECIDED = "function_approval_request", "function_approval_response"
 # These steer the framework, and no provider is sent them.
 _UNSAID = ("usage", _ASKED, _DECIDED)
+_OF_COMPACTION = ("_excluded", "_exclude_reason")
+RESPONSE = "agent_response"  # the `type` of one run's messages, which may answer the calls of the run before
 
 
 class AgentFramework(Shape):
@@ -24,7 +26,8 @@ class AgentFramework(Shape):
     name = "Agent Framework"
 
     def __init__(self, messages: list[Message], request: Message) -> None:
-        self.rules = "responses-continued" if request.get("service_session_id") else ""
+        is_continued = request.get("service_session_id") or request.get("type") == RESPONSE
+        self.rules = "responses-continued" if is_continued else ""
         # By equality, since a live message is dumped anew each time.
         self._unpaired: defaultdict[tuple[str, str], list[Message]] = defaultdict(list)
         for message, block in _unpaired_in(messages, bool(request.get(MORE_IS_PENDING))):
@@ -82,15 +85,25 @@ class AgentFramework(Shape):
         message = message or {"type": "message", "role": "tool", "contents": []}
         own = {id(one) for one in self.results_in(message)}
         others = [one for one in message["contents"] if id(one) not in own]
-        return [message | {"contents": [*results, *others]}] if results or others else []
+        message = _compacted_like(calling, message | {"contents": [*results, *others]})
+        return [message] if results or others else []
 
     def as_text(self, result: Block, heading: str, holder: Message) -> Message:
         message = self.from_a_user(f"{heading}\n{_outcome(result)}")
         message["contents"] += [one for one in blocks_in(result, "items") if one.get("type") != "text"]
-        return message
+        return _compacted_like(holder, message)
 
     def from_a_user(self, text: str) -> Message:
         return {"type": "message", "role": "user", "contents": [_text(text)]}
+
+
+def _compacted_like(model: Message, message: Message) -> Message:
+    """A result that is sent without its call would be an orphan, and the other way round."""
+    theirs, own = (each.get("additional_properties") for each in (model, message))
+    if not (isinstance(theirs, dict) and "_excluded" in theirs):
+        return message
+    marks = {key: theirs[key] for key in _OF_COMPACTION if key in theirs}
+    return message | {"additional_properties": (own if isinstance(own, dict) else {}) | marks}
 
 
 def _unpaired_in(messages: list[Message], more_is_pending: bool) -> Iterator[tuple[Message, Block]]:

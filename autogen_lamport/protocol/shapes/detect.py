@@ -51,6 +51,9 @@ def foreign_shape(entry: Any) -> str | None:
         "Agent Framework for .NET": any(
             "$type" in block for key in ("contents", "Contents") for block in blocks_in(entry, key)
         ),
+        "ag2 1.x, saved without their classes": any(
+            str(block.get("__event__")).startswith("ag2.") for block in blocks
+        ),
         "Semantic Kernel": has_role and isinstance(entry.get("items"), list),
         "LlamaIndex": has_role and ("blocks" in entry or "additional_kwargs" in entry),
         "Cohere v1": entry.get("role") == "CHATBOT" or (has_role and "tool_results" in entry),
