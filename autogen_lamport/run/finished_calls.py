@@ -91,7 +91,11 @@ def serve_finished(call: Any) -> Outcome | None:
 
 def take_finished(call: Any) -> Outcome | None:
     earlier = _take_delegated(call)
-    return _take_of_its_turn(call) or earlier
+    outcome = _take_of_its_turn(call) or earlier
+    if outcome and call.kind == "tool" and (resumption := call.scope.recorder.resumption):
+        with call.scope.journal.lock:
+            resumption.earlier_states.keep_work_of((call.seat.name, call.tool))
+    return outcome
 
 
 def logged_arguments(call: Any) -> Any:

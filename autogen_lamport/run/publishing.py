@@ -153,6 +153,8 @@ class PublishedMessages(Place):
                     send = self.host.sends[key]
                     if self.recorder.resumption and not self._is_asked_again(seat, send):
                         self.recorder.resumption.waiting_turns.forget((seat.name, self.session))
+                        if self.turn and self.turn.is_bare:
+                            self.recorder.resumption.forget_step_of(seat.name, self.session)
                     stamp = stamp_of(send, via="publish")
                     self.recorder.guard.receive(
                         seat.name, send["agent"], stored_message(send), self.chat_id, stamp
@@ -237,13 +239,17 @@ class PublishedMessages(Place):
             self.host.report_unmatched()
 
     def _runner_of_its_step(self) -> str | None:
-        """None outside a turn, and within a call, whose result a resume may give without running anybody."""
+        """None outside a turn, and within a plain tool, which a resume does not run again."""
+        if self.is_in_served_call or not self.turns():
+            return None
         place, runner = self, None
-        while place and not place.call:
+        while place:
             if place.chat:
                 runner = place.chat.recipient_name if place.host.begins_steps_anew else None
+            elif place.turn and place.turn.is_bare:
+                runner = self.recorder.roster.find(place.turn.agent)
             place = place.parent
-        return runner if place is None and self.turns() else None
+        return runner
 
     def before_reset(self, seat: PublishingSeat) -> None:
         """What the program resets or loads itself replaces what the log holds."""
@@ -254,8 +260,7 @@ class PublishedMessages(Place):
         """The program has given the agent or the team a new task."""
         if resumption := self.recorder.resumption:
             with self.journal as journal, journal.lock:
-                resumption.answers.forget(seat.name, self.session)
-                resumption.earlier_states.forget(seat.name)
+                resumption.forget_step_of(seat.name, self.session)
                 self._forget_cut_off_task(seat)
 
     def _forget_cut_off_task(self, seat: Seat) -> None:
@@ -278,8 +283,10 @@ class PublishedMessages(Place):
         with self.journal as journal, journal.lock:
             if journal.usable:
                 end = journal.draft("turn_end", owner=seat.name, of=self.turn.record, **flag)
-                if self.recorder.resumption:
-                    self.recorder.resumption.tools.bare_turn_ended(end)
+                if resumption := self.recorder.resumption:
+                    resumption.tools.bare_turn_ended(end)
+                    if not was_stopped:
+                        resumption.forget_step_of(seat.name, self.session)
                 journal.append(end)
 
     async def save_state(self, seat: PublishingSeat, in_mid_chat: bool = False) -> None:

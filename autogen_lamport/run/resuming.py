@@ -21,6 +21,7 @@ from ..protocol.rules.sessions import Session, Sessions
 from ..protocol.rules.traffic import MOST_STORED_REPLIES
 from ..protocol.shapes.agentchat import key_of
 from ..protocol.values import Clean, holds_erased
+from .bare_turns import BareTurns
 from .earlier_answers import EarlierAnswers
 from .earlier_states import EarlierStates
 from .finished_calls import FinishedCalls
@@ -86,11 +87,15 @@ class Resumption:
         )
         self.chats = max((int(number) for number in chat_ids if number.isdecimal()), default=0)
         has_guarded_calls = any(record["kind"] == "approval_request" for record in records)
+        bare_turns = BareTurns()
         try:
             for record in records:
+                in_chats = bare_turns.in_chats(record)
+                for each in in_chats:
+                    self.earlier_states.add(each, self._states)
                 self.add(record)
-                if has_guarded_calls:
-                    self.answers.add(record, self._sessions.of(record.get("chat_id")))
+                for each in in_chats if has_guarded_calls else ():
+                    self.answers.add(each, self._sessions.of(each.get("chat_id")))
             self.answers.read(bodies, self.waiting_turns.around)
         except ValueError as error:
             raise LogError(f"cannot resume {source}: {error}") from None
@@ -112,7 +117,6 @@ class Resumption:
 
     def add(self, record: Record) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
-        self.earlier_states.add(record, self._states)
         changed = self._book.add(record)
         if kind == "chat_end":
             self._let_results_lapse(record)
@@ -160,6 +164,11 @@ class Resumption:
             elif kind == "receive":
                 for (_, relayer), broadcast in self.broadcasts.items():
                     broadcast.reached |= {record["agent"]} if relayer == record["peer"] else set()
+
+    def forget_step_of(self, owner: str, session: Session | None) -> None:
+        """One that was cut off, and will not be made anew."""
+        self.answers.forget(owner, session)
+        self.earlier_states.forget(owner)
 
     def _let_results_lapse(self, end: Record) -> None:
         """As the process did once a whole chat had gone by. A history waits for its results instead."""

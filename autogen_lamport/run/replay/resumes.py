@@ -61,8 +61,10 @@ class Resumes:
     def add(self, record: Record) -> None:
         """Takes each record of the replay's own."""
         self._own_records.append(record)
-        if record["kind"] in ("chat_start", "chat_end"):
-            self._open_chats ^= {record["chat_id"]}
+        if record["kind"] == "chat_start":
+            self._open_chats.add(record["chat_id"])
+        elif record["kind"] == "chat_end":
+            self._open_chats.discard(record["chat_id"])
         if is_compared(record):
             self._histories_since_event = 0
             if record["kind"] != "result":  # a call of the earlier process may outlast its cancelled chat
@@ -127,6 +129,7 @@ class Resumes:
     def write_resume(self) -> None:
         """Call `restore` next, whose records the recording has too."""
         self._cut_off_chats |= self._open_chats if self._script.ends_in_a_crash else set()
+        self._open_chats -= self._cut_off_chats
         record = self._script.resumes.popleft()
         self._script.mark_done(record)
         self._resumption = self._take_stock()
