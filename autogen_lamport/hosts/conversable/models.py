@@ -102,7 +102,12 @@ class ReplyCall(ModelCall):
         """Some clients edit the request's messages, which are the very ones in the history."""
         effects, before = super().effects(value), self.logged_messages
         if len(before) == len(self.messages) and not same(self.messages, before):
-            edits = [_edit(at, *pair) for at, pair in enumerate(zip(before, self.messages, strict=True))]
+            # Another conversation may have given a shared agent its own instructions meanwhile.
+            edits = [
+                _edit(at, old, new)
+                for at, (old, new) in enumerate(zip(before, self.messages, strict=True))
+                if not (self.seat.is_shared and isinstance(old, dict) and old.get("role") == "system")
+            ]
             if edits := list(filter(None, edits)):
                 effects["edits"] = edits
         return effects | (self.as_chunks(self.chunks, "") if sum(map(bool, self.chunks)) > 1 else {})

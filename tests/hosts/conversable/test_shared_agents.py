@@ -134,6 +134,14 @@ def test_the_rest_of_a_chat_whose_run_is_closed_goes_into_no_other(model, is_asy
     assert (secrets_in("2.jsonl"), lamport.read("2.jsonl").events) == (set(), [])
 
 
+def test_instructions_that_another_conversation_sets_during_a_call_stay_out_of_the_log(model):
+    bot, ann = assistant("bot"), agent("ann")
+    model.answer = lambda request: bot.update_system_message("You serve Bob") or "Hello"
+    with lamport.attach(bot, log="bob.jsonl"), lamport.attach(ann, bot, log="ann.jsonl"):
+        ann.initiate_chat(bot, message="Hi", max_turns=1)
+    assert len(model.requests) == 1 and "Bob" not in Path("ann.jsonl").read_text()
+
+
 def test_a_guard_is_its_own_runs(model):
     ran = []
     runner = agent("runner", function_map={"add": lambda a, b: ran.append(a) or "3"})
