@@ -8,6 +8,7 @@ import inspect
 import threading
 import warnings
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from typing import Any
 
 from ..protocol.values import on_one_line
@@ -18,8 +19,10 @@ from .recorder import Recorder
 _Answer = tuple[bool, str] | None  # whether it is approved, and why not
 
 
-def ask_approver(recorder: Recorder, call: PendingApproval, loop: asyncio.AbstractEventLoop | None) -> None:
-    """An async callback runs on `loop`, if the chat has one."""
+def ask_approver(
+    recorder: Recorder, call: PendingApproval, loop: asyncio.AbstractEventLoop | None, withdrawn: Future[None]
+) -> None:
+    """An async callback runs on `loop`, if the chat has one, until the question is `withdrawn`."""
     approver: Any = recorder.options.approver
 
     def is_waiting() -> bool:
@@ -32,7 +35,7 @@ def ask_approver(recorder: Recorder, call: PendingApproval, loop: asyncio.Abstra
 
     def ask() -> None:
         answer = (
-            _from_a_callback(approver, call, loop)
+            _from_a_callback(approver, call, loop, withdrawn)
             if callable(approver)
             else _from_the_console(call, is_waiting, recorder.calls.is_the_console_taken)
         )
@@ -49,14 +52,20 @@ def ask_approver(recorder: Recorder, call: PendingApproval, loop: asyncio.Abstra
 
 
 def _from_a_callback(
-    approver: Callable[[PendingApproval], Any], call: PendingApproval, loop: asyncio.AbstractEventLoop | None
+    approver: Callable[[PendingApproval], Any],
+    call: PendingApproval,
+    loop: asyncio.AbstractEventLoop | None,
+    withdrawn: Future[None],
 ) -> _Answer:
     async def awaited(answer: Awaitable[Any]) -> Any:
+        task, ended = asyncio.ensure_future(answer), asyncio.wrap_future(withdrawn)
         try:
-            await asyncio.wait([task := asyncio.ensure_future(answer)])
+            await asyncio.wait([task, ended], return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:  # its loop is closing, which the callback's own error would not mean
             return None
-        return task.result()
+        finally:
+            ended.cancel()
+        return None if task.cancel() else task.result()
 
     try:
         answer = approver(call)

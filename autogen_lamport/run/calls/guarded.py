@@ -150,9 +150,10 @@ class GuardedCall(Call):
         ):
             yield from super()._cleared()
             return
-        approvals, signal, key = recorder.approvals, recorder.stop_signal, ""
-        woken: Future[None] = Future()
-        woken.set_running_or_notify_cancel()
+        approvals, signal, key, state = recorder.approvals, recorder.stop_signal, "", None
+        woken, withdrawn = Future[None](), Future[None]()
+        for future in (woken, withdrawn):  # so that no waiter can cancel it
+            future.set_running_or_notify_cancel()
         try:
             with recorder.journal as journal, journal.lock:
                 if self.scope.cancel_if_stopped(self.kind, self.seat):
@@ -161,7 +162,7 @@ class GuardedCall(Call):
                     self.seat.name, self.scope.chat_id, self.tool, self.arguments, self.call_id
                 )
                 self.scope, key = self.scope.for_record(request), request["approval_id"]
-                approvals.waits[key] = woken
+                approvals.waits[key], state = woken, approvals.open[key]
                 signal.waiters.add(self._stop_the_wait)
                 is_recorded = recorder.outcomes.serve_decision(request)
                 pending = None if approvals.open[key].decision or self._is_withdrawn else approvals.shown(key)
@@ -169,12 +170,17 @@ class GuardedCall(Call):
                 yield Wait(request)
             elif pending and not woken.done():
                 if recorder.options.approver:
-                    ask_approver(recorder, pending, None if self._blocks else asyncio.get_running_loop())
+                    loop = None if self._blocks else asyncio.get_running_loop()
+                    ask_approver(recorder, pending, loop, withdrawn)
                 self._warn_if_blocking()
                 yield Wait(woken, recorder.options.approval_timeout)
             with self.scope.inner(), journal, journal.lock:
                 self._act_on_the_decision(request, is_recorded)
         finally:
+            if not (
+                state and "by" in (state.decision or ())
+            ):  # else the callback may have decided, and go on
+                withdrawn.set_result(None)
             if key in approvals.waits:
                 del approvals.waits[key]
                 signal.waiters.discard(self._stop_the_wait)

@@ -219,6 +219,29 @@ def test_a_callback_or_a_timeout_decides(log, options, result):
     assert replayed(log, approver=pytest.fail) == ([], said)
 
 
+@pytest.mark.parametrize("ending", ["timeout", "stop", "its own decision"])
+def test_an_async_callback_is_cancelled_once_nobody_needs_its_answer(log, ending):
+    fate = []
+
+    async def ask(call):
+        if ending != "timeout":
+            run.stop() if ending == "stop" else run.approve(call.id, by="alice")
+        try:
+            fate.append(await asyncio.sleep(0.3 if ending == "its own decision" else 60, "finished"))
+        except asyncio.CancelledError:
+            fate.append("cancelled")
+            raise
+
+    async def main():
+        async with run:
+            await shop.say("Refund 40")
+        return await until(lambda: fate.copy())
+
+    options = {"approver": ask, "approval_timeout": 0.2 if ending == "timeout" else None}
+    run = lamport.attach(*(shop := Shop()).everyone, log=log, approve="refund", **options)
+    assert finish(main()) == ["finished" if ending == "its own decision" else "cancelled"]
+
+
 @pytest.mark.parametrize(
     ("typed", "result"),
     [(" Y", "refunded 40"), ("", "not run."), ("too much", ": too much"), (None, "no console to ask at")],
