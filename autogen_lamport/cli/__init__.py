@@ -68,7 +68,7 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Tamper-evident logs of AutoGen chats."""
+    """Tamper-evident logs of AutoGen and Agent Framework chats."""
 
 
 def main() -> None:

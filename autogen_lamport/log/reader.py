@@ -180,9 +180,9 @@ class Log:
             raise LamportError(f"{self.source}: {error}") from None
 
     def name_of(self, agent: Any) -> str:
-        """The log name for a log name, or for an agent whose own name is unique in this log."""
+        """The log name for a log name, or for an agent or an own name that is unique in this log."""
         if isinstance(agent, str):
-            names = [agent] if agent in self.agents else []
+            names = [agent] if agent in self.agents else [n for n, own in self.agents.items() if own == agent]
         else:
             names = [name for name, own in self.agents.items() if own == getattr(agent, "name", None)]
         if len(names) == 1:

@@ -277,7 +277,9 @@ class Host:
         for each in (agent, *cls.sharing_state_with(agent)) if why or taking_all else ():
             for host, seat in open_seats(each).items():
                 if counts(host) and host in taking_all:
-                    raise seat.taken("that run takes all agents, so close it first")
+                    raise seat.taken(
+                        "that run takes all agents, as `record` does, so close it or do not attach"
+                    )
                 if counts(host) and why:
                     raise seat.taken(
                         f"{why}, so it cannot be shared. Close that run first, or build one for each"

@@ -97,7 +97,8 @@ class Run:
     def clock(self, agent: Any) -> int:
         """The agent's Lamport clock, which is 0 before its first event."""
         with self._journal as journal, journal.lock:
-            name = safe_name(agent) if isinstance(agent, str) else self._recorder.roster.find(agent)
+            roster = self._recorder.roster
+            name = roster.resolve(safe_name(agent)) if isinstance(agent, str) else roster.find(agent)
             if name is None and not isinstance(getattr(agent, "name", None), str):
                 raise LamportError(f"expected an agent or its name, not {type(agent).__name__}")
             return self._journal.rules.clocks.get(name or "", 0)

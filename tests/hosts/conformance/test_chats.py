@@ -4,7 +4,7 @@ import functools
 
 import pytest
 from support.any_host import Team, with_tool_calls
-from support.logs import assert_clean, codes, events
+from support.logs import assert_clean, codes, command, events
 
 import autogen_lamport as lamport
 
@@ -147,3 +147,10 @@ def test_nothing_of_ours_stays_on_an_agent():
     before = set(vars(root := Team().root))
     lamport.attach(root).close()
     assert set(vars(root)) == before
+
+
+def test_a_members_own_name_will_do_for_its_path(model, log):
+    with lamport.attach((team := Team()).root, log=log) as run:
+        team.talk("Plan")
+        assert run.clock("planner") == run.clock(team.planner) > 0
+    assert "planner" in command("show", log, "--agent", "planner").stdout
