@@ -74,16 +74,16 @@ def test_the_session_on_the_agent_framework_page(model):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_the_serving_page_tells_whether_a_request_was_cut_off(model, log):
-    exec(blocks("docs/serving.md")[1], names := {"lamport": lamport})
+def test_the_resuming_page_tells_whether_a_request_was_cut_off(model, log):
+    exec(blocks("docs/resuming.md")[1], names := {"lamport": lamport})
     model.answer = lambda request: 500 if len(model.bodies) > 1 else "Fine"
-    verdicts = []
+    verdicts = [names["was_cut_off"](log)]
     for text in ("One", "Two"):
         with lamport.attach(*(desk := Helpdesk()).everyone, log=log, resume=True), suppress(Exception):
             finish(desk.say(text))
         verdicts.append(names["was_cut_off"](log))
     cut_after(log, "model")
-    assert [*verdicts, names["was_cut_off"](log)] == [False, True, True]
+    assert [*verdicts, names["was_cut_off"](log)] == [False, False, True, True]
 
 
 @pytest.mark.skipif(not CONVERSABLE, reason="its agents are ConversableAgents")
@@ -91,7 +91,7 @@ def test_the_serving_pages_shared_bot_keeps_no_conversation(model):
     from autogen import ConversableAgent
 
     names = {"lamport": lamport, "ConversableAgent": ConversableAgent, "shared_bot": expert("bot")}
-    exec(blocks("docs/serving.md")[2], names)
+    exec(blocks("docs/serving.md")[1], names)
     assert [names["handle"]("ann", text) for text in ("One", "Two")] == ["reply 1", "reply 2"]
     assert len(model.requests[-1]["messages"]) == 4
     assert not any(names["shared_bot"].chat_messages.values())
