@@ -95,7 +95,7 @@ def kill_a_writer(log, dice):
 
 
 def aftermath(log):
-    testimony = WITNESS.read_text()
+    testimony = "".join(WITNESS.read_text().rpartition("\n")[:2])  # the kill may have torn a line
     witnessed = set(testimony.splitlines())
     written = log.exists() and log.read_bytes().count(b"\n")
     receives = events(log, "receive") if written else []
