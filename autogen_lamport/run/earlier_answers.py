@@ -42,6 +42,7 @@ class _Step:
     session: Session | None = None
     calls: dict[int, Record] = field(default_factory=dict)
     results: list[Record] = field(default_factory=list)
+    failures: list[Record] = field(default_factory=list)  # of tools; those before a request have led to it
     sends: dict[int, int] = field(default_factory=dict)  # each with the turn or call that it is within
     has_begun: bool = False
     has_a_task: bool = False
@@ -91,10 +92,13 @@ class EarlierAnswers:
             step.has_begun = False
         elif kind == "model" or (kind == "tool" and record.get("transparent")):
             step.calls[record["seq"]] = record
-        elif kind == "result" and record["of"] in step.calls and UNFINISHED.isdisjoint(record):
-            step.results.append(record)
+        elif kind == "result" and record["of"] in step.calls:
+            if not (marks := UNFINISHED & record.keys()):
+                step.results.append(record)
+            elif marks == {"failed"} and step.calls[record["of"]]["kind"] == "tool":
+                step.failures.append(record)
         elif kind == "approval_request":
-            step.last_request = record["seq"]
+            step.last_request, step.results, step.failures = record["seq"], step.results + step.failures, []
             self._guarded += [] if step in self._guarded else [step]
         elif kind == "chat_end":
             del self._in_chats[chat_id]
@@ -118,7 +122,7 @@ class EarlierAnswers:
     def _end(self, step: _Step) -> None:
         """With it end the earlier tries. A chat that goes on saves its state before it begins, too."""
         if step.has_begun:
-            step.calls, step.results, step.sends, step.has_begun = {}, [], {}, False
+            step.calls, step.results, step.failures, step.sends, step.has_begun = {}, [], [], {}, False
             self._made_anew += (one for one in self._tries_of(step) if one is not step)
             self._drop(self._tries_of(step))
 
@@ -150,6 +154,11 @@ class EarlierAnswers:
             return [one for one in self._requests.messages(call["seq"]) if not is_a_note(bodies.message(one))]
         except ValueError:  # it builds on no request, so none is like it
             return None
+
+    @property
+    def calls(self) -> set[int]:
+        """Those whose answers are at hand."""
+        return {answer.seq for known in self.of.values() for answer in known}
 
     def take(self, whose: Whose, question: Any) -> Answer | None:
         known = self.of.get(whose, [])

@@ -5,7 +5,7 @@ Such a one saves its own state as it goes. The step begins anew, and would give 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 from ..log.rebuilding import lists_in_use
@@ -14,7 +14,6 @@ from ..protocol.records.base import Record
 from ..protocol.values import holds_erased
 
 Lists = dict[str, list[Message]]
-Tool = tuple[str, str]  # an agent, and its tool that is an agent or a team
 
 
 @dataclass(slots=True)
@@ -22,8 +21,8 @@ class _Earlier:
     lists: Lists
     runner: str  # the recipient of the top-level chat whose step it is
     chat_id: str | None  # of that chat, and None if its process has ended
-    calls: tuple[int, ...]  # of such tools, around its last save
-    after: list[tuple[Tool, Lists]] = field(default_factory=list)  # each of those that has finished
+    calls: set[int] = field(default_factory=set)  # those that have run it as a tool, or within one
+    after: dict[int, Lists] = field(default_factory=dict)  # each of those that has finished
 
 
 class EarlierStates:
@@ -31,57 +30,63 @@ class EarlierStates:
         self._chats: dict[str | None, Record] = {}  # for each, the start of the top-level one
         self._turns: dict[int | None, Record] = {}  # the same, and for each call of an agent that is a tool
         self._calls_around: dict[int | None, tuple[int, ...]] = {}  # of the latter, with itself
-        self._tools: dict[int, Tool] = {}
+        self._at_work: set[str] = set()  # top-level chats. One that goes on saves its state before that, too.
         self._of: dict[str, _Earlier] = {}
 
     def add(self, record: Record, states: Mapping[str, Lists]) -> None:
         """`states` are as they were before this record."""
-        kind, chat_id = record["kind"], record.get("chat_id")
+        kind, chat_id, within = record["kind"], record.get("chat_id"), record.get("within")
+        top = self._chats.get(chat_id)
+        if top and kind in ("model", "tool", "reply"):
+            self._at_work.add(top["chat_id"])
         if kind == "chat_start":
             self._chats[chat_id] = self._chats.get(record.get("parent"), record)
-        elif (kind in ("turn", "approval_request") or "transparent" in record) and chat_id in self._chats:
-            seq, around = record["seq"], self._calls_around.get(record.get("within"), ())
-            if kind == "tool":
-                self._tools[seq], around = (record["agent"], record["tool"]), (*around, seq)
-            self._turns[seq], self._calls_around[seq] = self._chats[chat_id], around
-        elif kind == "result" and record["of"] in self._tools:
-            self._finished(record, states)
+            if earlier := self._of.get(record["recipient"]):  # a state that is unchanged is not saved again
+                earlier.calls.update(self._calls_around.get(within, ()))
+        elif top and (kind in ("turn", "approval_request") or "transparent" in record):
+            own = (record["seq"],) if kind == "tool" else ()
+            self._turns[record["seq"]] = top
+            self._calls_around[record["seq"]] = (*self._calls_around.get(within, ()), *own)
+        elif kind == "result":
+            for owner, earlier in self._of.items():
+                if record["of"] in earlier.calls:
+                    earlier.after[record["of"]] = dict(states.get(owner, {}))
         elif kind == "resume":
+            self._at_work.clear()
             for earlier in self._of.values():
                 earlier.chat_id = None
-        elif kind == "chat_end" and "error" not in record:  # a state that is unchanged is not saved again
+        elif kind == "chat_end" and "error" not in record:
             self._of = {name: one for name, one in self._of.items() if one.chat_id != chat_id}
+            if top and chat_id in self._at_work:
+                self.forget(top["recipient"])
+            self._at_work.discard(record["chat_id"])
         elif kind == "saved_state":
-            self._saved(record["owner"], record.get("within"), states)
-        elif kind == "send" and "within" not in record and chat_id in self._chats:  # a new task
-            self.forget(self._chats[chat_id]["recipient"])
-
-    def _finished(self, result: Record, states: Mapping[str, Lists]) -> None:
-        tool = self._tools.pop(result["of"])
-        if "remembered" in result:
-            self.keep_work_of(tool)
-        for owner, earlier in self._of.items():
-            if result["of"] in earlier.calls and "error" not in result:
-                earlier.after.append((tool, dict(states.get(owner, {}))))
-
-    def keep_work_of(self, tool: Tool) -> None:
-        """The step has got that call's recorded result, and so those whom it ran must remember it."""
-        for earlier in self._of.values():
-            if (at := next((at for at, one in enumerate(earlier.after) if one[0] == tool), None)) is not None:
-                earlier.lists, earlier.after = earlier.after[at][1], earlier.after[at + 1 :]
+            self._saved(record["owner"], within, states)
+        elif kind == "send" and within is None and top:  # a new task
+            self.forget(top["recipient"])
 
     def _saved(self, owner: str, within: int | None, states: Mapping[str, Lists]) -> None:
         earlier, chat = self._of.pop(owner, None), self._turns.get(within)
-        if chat is None:  # A chat that goes on saves its state before the step is made anew, too.
-            self._of = {name: one for name, one in self._of.items() if one.runner != owner or not one.chat_id}
+        if chat is None:
+            if self._of and any(self._chats[one]["recipient"] == owner for one in self._at_work):
+                self.forget(owner)
             return
-        is_the_same = (
+        if not (
             earlier and earlier.runner == chat["recipient"] and earlier.chat_id in (None, chat["chat_id"])
-        )
-        lists = earlier.lists if earlier and is_the_same else dict(states.get(owner, {}))
-        after = earlier.after if earlier and earlier.chat_id == chat["chat_id"] else []
-        calls = self._calls_around[within]
-        self._of[owner] = _Earlier(lists, chat["recipient"], chat["chat_id"], calls, after)
+        ):
+            earlier = _Earlier(dict(states.get(owner, {})), chat["recipient"], None)
+        earlier.chat_id = chat["chat_id"]
+        earlier.calls.update(self._calls_around[within])
+        self._of[owner] = earlier
+
+    def keep_work_of(self, calls: Container[int]) -> None:
+        """Their recorded results will stand in, and so those whom they ran must remember them."""
+        for earlier in self._of.values():
+            kept = [lists for call, lists in earlier.after.items() if call in calls]
+            earlier.lists = kept[-1] if kept else earlier.lists
+
+    def was_run_as_a_tool(self, owner: str) -> bool:
+        return owner in self._of and bool(self._of[owner].calls)
 
     def forget(self, runner: str) -> None:
         self._of = {name: one for name, one in self._of.items() if one.runner != runner}

@@ -90,12 +90,8 @@ def serve_finished(call: Any) -> Outcome | None:
 
 
 def take_finished(call: Any) -> Outcome | None:
-    earlier = _take_delegated(call)
-    outcome = _take_of_its_turn(call) or earlier
-    if outcome and call.kind == "tool" and (resumption := call.scope.recorder.resumption):
-        with call.scope.journal.lock:
-            resumption.earlier_states.keep_work_of((call.seat.name, call.tool))
-    return outcome
+    of_its_step, of_its_turn = _take_delegated(call), _take_of_its_turn(call)
+    return of_its_step or of_its_turn
 
 
 def logged_arguments(call: Any) -> Any:

@@ -225,13 +225,19 @@ class PublishedMessages(Place):
             if (send := self.host.sends.get(key)) and not journal.closed:
                 self.recorder.guard.dead_end(send, self.chat_id)
 
-    async def before_use(self, seat: PublishingSeat) -> None:
-        """Gives the agent the state that the log holds, since `attach` could not await that."""
+    async def before_use(self, seat: PublishingSeat, ahead_of: Seat | None = None) -> None:
+        """Gives the agent the state that the log holds, since `attach` could not await that.
+
+        It may get it `ahead_of` the step with which another is about to go on.
+        """
         if seat.keeps_own_state:
             state, resumption = self._state_of(seat), self.recorder.resumption
             if resumption and state.to_restore is not None and self.host.is_past_format_1:
                 with self.journal as journal, journal.lock:
-                    earlier = resumption.earlier_states.take(seat.name, self._runner_of_its_step())
+                    states = resumption.earlier_states
+                    is_a_tool = ahead_of and states.was_run_as_a_tool(seat.name)
+                    runner = ahead_of.name if ahead_of and is_a_tool else self._runner_of_its_step()
+                    earlier = states.take(seat.name, runner)
                 if earlier is not None:
                     state.go_back_to(earlier)
             await state.restore(seat)

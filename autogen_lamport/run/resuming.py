@@ -97,6 +97,7 @@ class Resumption:
                 for each in in_chats if has_guarded_calls else ():
                     self.answers.add(each, self._sessions.of(each.get("chat_id")))
             self.answers.read(bodies, self.waiting_turns.around)
+            self.earlier_states.keep_work_of(self.answers.calls)
         except ValueError as error:
             raise LogError(f"cannot resume {source}: {error}") from None
         self._states |= {owner: lists_in_use(lists) for owner, lists in self._states.items()}

@@ -64,7 +64,7 @@ class RecordedRun(ABC):
                 scope.before_reset(member)
                 member.was_cut_off = member is not self.member  # as its holder's checkpoint may have it
             member.executors = {}  # so that all is read anew, since the program may have changed anything
-            await scope.before_use(member)
+            await scope.before_use(member, self.member if self.task is None and not self.asker else None)
             if self.task is not None and not self.asker:
                 scope.forget_cut_off_step(member)
                 drop_what_is_on_its_way(member)

@@ -830,3 +830,20 @@ def test_an_answer_that_made_the_run_fail_is_not_given_again(model, log):
     with pytest.raises(ValueError, match="rejected"):
         talk("Refund")
     assert (talk(None), len(events(log, "approval_request"))) == ("Good", 1)
+
+
+def test_a_workflow_that_is_a_tool_is_not_given_its_task_twice(model, log):
+    def answer(request):
+        if not request.get("tools"):
+            heard[:] = [one["content"] for one in request["messages"] if one["role"] == "user"]
+        is_asking = request.get("tools") and request["messages"][-1]["role"] != "tool"
+        return calls("c1", tool="office", task="File it") if is_asking else "Done"
+
+    model.answer, heard = answer, []
+    for task in ("Go", None):
+        office = SequentialBuilder(participants=[expert("clerk")]).build().as_agent(name="office")
+        boss = expert("boss", office.as_tool(name="office"))
+        with lamport.attach(boss, log=log, resume=True):
+            finish(boss.run(task, session=boss.create_session(session_id="ann")))
+        cut_after(log, "model", -1)
+    assert heard == ["File it"]

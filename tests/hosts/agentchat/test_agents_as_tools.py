@@ -11,7 +11,7 @@ from autogen_agentchat.tools import AgentTool, TeamTool
 from autogen_core import CancellationToken
 from support.drivers.agentchat import new_client
 from support.messages import calls
-from support.refunds import finish
+from support.refunds import cut_after, finish
 
 import autogen_lamport as lamport
 
@@ -85,3 +85,55 @@ def test_going_on_gives_what_one_process_would_have_and_replays(model, log, tool
             with lamport.replay(root := build(tool, how, []), log=log):
                 assert finish(all_requests(root))[2:] == expected, at
     assert lamport.check(log).ok
+
+
+def planned(heard, fails_at=()):
+    """Each boss makes the calls that its instructions list. `heard` gets the clerk's latest tasks."""
+
+    def reply(request):
+        messages = request["messages"]
+        if not request.get("tools"):
+            heard[:] = [one["content"] for one in messages if one["role"] == "user"]
+            return 400 if heard in fails_at else "Noted"
+        left = messages[0]["content"].split()[sum(one["role"] == "tool" for one in messages) :]
+        tool = "refund" if left[:1] == ["refund"] else "clerk"
+        return calls(f"c{len(messages)}", tool=tool, task=left[0]) if left else "Done"
+
+    return reply
+
+
+def go_on_with_bosses(log, plans, task=None):
+    def refund(task: str) -> str:
+        """Refunds."""
+        return "refunded"
+
+    tools = [AgentTool(AssistantAgent("clerk", new_client())), refund]
+    bosses = [
+        AssistantAgent(f"boss{at}", new_client(), system_message=plan, tools=tools, max_tool_iterations=9)
+        for at, plan in enumerate(plans)
+    ]
+    team = RoundRobinGroupChat(bosses, max_turns=len(bosses))
+    with lamport.attach(team, log=log, resume=True, approve="refund", approver=lambda call: True):
+        finish(team.run(task=task))
+
+
+@pytest.mark.parametrize("plan", ["a b refund c", "a a refund c"])
+def test_a_call_that_failed_before_the_guarded_one_is_not_made_again(model, log, plan):
+    model.answer = planned(heard := [], fails_at=[["a"]])
+    go_on_with_bosses(log, [plan], "Go")
+    cut_after(log, "approval_request")
+    model.answer = planned(heard)
+    go_on_with_bosses(log, [plan])
+    assert heard == plan.replace("refund", "").split()
+
+
+@pytest.mark.parametrize("plans", [["a", "b"], ["a refund b"]])
+def test_two_crashes_neither_lose_a_task_nor_repeat_one(model, log, plans):
+    model.answer = planned(heard := [])
+    go_on_with_bosses(log, plans, "Go")
+    cut_after(log, "chat_end")  # of the clerk's first task
+    go_on_with_bosses(log, plans)
+    cut_after(log, "chat_end", -2)  # of its last
+    go_on_with_bosses(log, plans)
+    go_on_with_bosses(log, [f"{plans[0]} c", *plans[1:]], "More")
+    assert heard == ["a", "b", "c"]
