@@ -251,6 +251,7 @@ def _part_as_text(part: Mapping[str, Any]) -> str:
     kind = str(part["type"])
     said = part.get("thinking") or (part.get("name") if "input" in part else None)  # a server's own tool
     if kind.endswith(("_tool_call", "_tool_result")):  # the same, on Agent Framework
-        values = (part.get(key) for key in ("tool_name", "inputs", "outputs", "output", "result"))
-        said = said or " ".join(map(as_text, filter(None, values))) or None
+        values = filter(None, map(part.get, ("tool_name", "inputs", "outputs", "output", "result")))
+        parts = ([one] if isinstance(one, Mapping) and "type" in one else one for one in values)
+        said = said or " ".join(map(as_text, parts)) or None
     return f"[{kind}] {said}" if isinstance(said, str) else f"[{kind}]"

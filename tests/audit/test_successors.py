@@ -123,9 +123,14 @@ def test_what_a_provider_has_run_is_shown():
     contents = [
         {"type": "mcp_server_tool_call", "call_id": "m", "tool_name": "lookup"},
         {"type": "mcp_server_tool_result", "call_id": "m", "output": [{"type": "text", "text": "Found"}]},
+        {
+            "type": "image_generation_tool_result",
+            "outputs": {"type": "data", "uri": "data:image/png;base64,AA"},
+        },
     ]
     shown = command("show", saved([ASK, message("assistant", *contents)])).stdout
     assert "[mcp_server_tool_call] lookup" in shown and "[mcp_server_tool_result] Found" in shown
+    assert "[image_generation_tool_result] [data]" in shown
 
 
 def test_a_pickled_conversation_in_the_shared_state_is_no_executors_copy():
