@@ -61,11 +61,13 @@ def _from_a_callback(
         task, ended = asyncio.ensure_future(answer), asyncio.wrap_future(withdrawn)
         try:
             await asyncio.wait([task, ended], return_when=asyncio.FIRST_COMPLETED)
+            if was_withdrawn := task.cancel():
+                await asyncio.wait([task])
         except asyncio.CancelledError:  # its loop is closing, which the callback's own error would not mean
             return None
         finally:
             ended.cancel()
-        return None if task.cancel() else task.result()
+        return None if was_withdrawn and task.cancelled() else task.result()
 
     try:
         answer = approver(call)

@@ -229,7 +229,7 @@ def test_an_async_callback_is_cancelled_once_nobody_needs_its_answer(log, ending
         try:
             fate.append(await asyncio.sleep(0.3 if ending == "its own decision" else 60, "finished"))
         except asyncio.CancelledError:
-            fate.append("cancelled")
+            fate.append(await asyncio.sleep(0.01, "cancelled"))
             raise
 
     async def main():
