@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -75,7 +76,7 @@ def test_the_session_on_the_agent_framework_page(model):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_resuming_page_tells_whether_a_request_was_cut_off(model, log):
-    exec(blocks("docs/resuming.md")[1], names := {"lamport": lamport})
+    exec(blocks("docs/resuming.md")[1], names := {"lamport": lamport, "os": os})
     model.answer = lambda request: 500 if len(model.bodies) > 1 else "Fine"
     verdicts = [names["was_cut_off"](log)]
     for text in ("One", "Two"):

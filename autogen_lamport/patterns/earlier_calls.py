@@ -62,17 +62,18 @@ class EarlierCalls:
             return self._outcomes.is_live or any(map(self._may_be_its_chat, self._chats_ahead().values()))
 
     def goes_on_past_the_crash(self) -> bool:
-        """Whether a replay has this call next, alone or beside others that the same crash cut off."""
+        """Whether a replay has this call next, and alone: those beside it have returned at the crash."""
         with self._steps.journal as journal, journal.lock:
-            chats, first = self._chats_ahead(), self._outcomes.next_of_all() or {}
-            if first.get("chat_id") not in chats:
-                return False
-            began = chats[first["chat_id"]]
-            is_beside_another = began and began["piece"] in self._steps.pieces.patterns.calls
-            goes_on = any(map(self._may_be_its_chat, chats.values() if is_beside_another else [began]))
+            chats, first = self._chats_ahead(), (self._outcomes.next_of_all() or {}).get("chat_id", "")
+            goes_on = first in chats and self._may_be_its_chat(chats[first]) and self._is_alone(first)
             if goes_on and self.has_begun and self._recorder.resumption:
                 self._recorder.resumption.resumed_patterns.add(self._steps.piece)
             return goes_on
+
+    def _is_alone(self, chat_id: str) -> bool:
+        end = next((one for one in self._outcomes.upcoming("chat_end") if one["chat_id"] == chat_id), None)
+        others = (one for one in self._outcomes.upcoming("chat_start") if one["chat_id"] != chat_id)
+        return all("parent" in one or (end and one["seq"] > end["seq"]) for one in others)
 
     def _chats_ahead(self) -> dict[str, Record | None]:
         """The recorded chats of the same parties, each with its `pattern` record unless it died before."""

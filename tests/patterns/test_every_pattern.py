@@ -236,6 +236,26 @@ def test_what_each_process_did_replays(model, log, processes):
     assert not model.requests
 
 
+def test_parallel_calls_that_a_crash_cut_off_replay_in_their_order(model, log):
+    async def both(run):
+        reviews = (patterns.a_review(run, work, author="a", reviewers=[critic]) for work in "xy")
+        return [verdict.approved for verdict in await asyncio.gather(*reviews)]
+
+    async def processes():
+        for number in range(2):
+            with lamport.attach(log=log, resume=True) as run:
+                await both(run)
+            if not number:
+                cut_after(log, "question", 2)
+        with lamport.replay(log=log) as run:
+            await asyncio.wait_for(both(run), 5)
+            assert await asyncio.wait_for(both(run), 5) == [True, True]
+
+    cast(model, speed=critique(1))
+    critic = expert("speed")
+    asyncio.run(processes())
+
+
 def test_a_replay_goes_on_past_a_crash_in_a_tool_beside_one_that_waits(model, log):
     at_the_crash = []
 
