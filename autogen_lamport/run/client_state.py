@@ -58,5 +58,7 @@ def apply(clients: Sequence[Any], changed: Record) -> None:
             raise ValueError(f"{name} is no state of a client")
         if key:
             attributes.setdefault(name, {})[key[0]] = value
+        elif name == "_tool_id" and isinstance(value, int):  # other conversations may have counted on
+            attributes[name] = max(value, attributes.get(name, 0))
         else:
             attributes[name] = value

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import copy
+import threading
+import weakref
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from typing import Any
 
 from autogen.code_utils import infer_lang
@@ -16,6 +21,16 @@ from .closing import CANCELLED
 from .member import Member, member_of
 
 _CODE_REPLIES = ("generate_code_execution_reply", "_generate_code_execution_reply_using_executor")
+_LOCKS: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, Any] = weakref.WeakKeyDictionary()
+_LEFT_LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar(
+    "autogen_lamport_left_loop", default=None
+)
+
+
+def _one_at_a_time() -> AbstractContextManager[object]:
+    """As on the loop itself. Blocks that overlap in one folder may run each other's files."""
+    loop = asyncio._get_running_loop() or _LEFT_LOOP.get()
+    return _LOCKS.setdefault(loop, threading.RLock()) if loop else nullcontext()
 
 
 class CodeRun(CodeCall):
@@ -25,7 +40,8 @@ class CodeRun(CodeCall):
 
     def run(self, execute: Callable[[list[Any]], Any]) -> Any:
         def call() -> Any:
-            value = execute(self.blocks)
+            with _one_at_a_time():
+                value = execute(self.blocks)
             return self._marked_as_cut(value) if self.blocks.cut_short else value
 
         return self.perform(call)
@@ -76,7 +92,13 @@ def code_replies_off_the_loop(agent: Any, excluded: Any) -> dict[Any, Any]:
 
     def off_the_loop(function: Callable[..., Any]) -> Callable[..., Any]:
         async def reply(*args: Any, **kwargs: Any) -> Any:
-            return await in_a_thread(lambda: function(*args, **kwargs))
+            loop = asyncio.get_running_loop()
+
+            def run() -> Any:
+                _LEFT_LOOP.set(loop)
+                return function(*args, **kwargs)
+
+            return await in_a_thread(run)
 
         return reply
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import autogen
 import pytest
+from autogen.coding import LocalCommandLineCodeExecutor
 from support.agents import agent, assistant, classic_only, manager_of
 from support.logs import assert_clean, events
 from support.messages import calls
@@ -140,6 +141,21 @@ def test_instructions_that_another_conversation_sets_during_a_call_stay_out_of_t
     with lamport.attach(bot, log="bob.jsonl"), lamport.attach(ann, bot, log="ann.jsonl"):
         ann.initiate_chat(bot, message="Hi", max_turns=1)
     assert len(model.requests) == 1 and "Bob" not in Path("ann.jsonl").read_text()
+
+
+def test_guarded_code_of_two_conversations_does_not_overlap_in_one_folder():
+    runner = agent("runner", code_execution_config={"executor": LocalCommandLineCodeExecutor(work_dir=".")})
+
+    async def talk(number):
+        user, code = agent("user"), f"```sh\necho secret{number} > note; sleep 0.2; cat note\n```"
+        with lamport.attach(user, runner, log=f"{number}.jsonl", approve="code", approver=lambda call: True):
+            await user.a_initiate_chat(runner, message=code, **QUIET)
+
+    async def main():
+        await asyncio.gather(talk(1), talk(2))
+
+    asyncio.run(main())
+    assert [secrets_in(f"{number}.jsonl") for number in (1, 2)] == [{"secret1"}, {"secret2"}]
 
 
 def test_a_guard_is_its_own_runs(model):
