@@ -22,6 +22,7 @@ from ..run.reply_chain import ReplyChain, ReplyFunction
 from ..run.saved_state import Part, Unchanged
 from ..run.scope import Scope, current_scope, innermost, scope_in, unattached
 from ..run.sharing import run_for
+from ..run.state_changes import StateChanges
 from ..run.stops import Halted, NoSpeaker, Stop, Voice
 from ..run.threads import in_a_thread
 from ..run.typed_values import is_json, subclasses

@@ -24,10 +24,22 @@ from agent_framework.exceptions import ToolException
 
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
-from ..port import Halted, Outcome, Seat, ToolCall, as_json_text, caller, innermost, scope_in
+from ..port import (
+    Halted,
+    Outcome,
+    Seat,
+    StateChanges,
+    ToolCall,
+    as_json_text,
+    caller,
+    innermost,
+    is_json,
+    scope_in,
+)
 from .internals import agent_behind
 from .member import FrameworkHost
 from .payloads import KEEP, as_data, is_only_text, translated
+from .sessions import is_a_history
 from .streams import take_back
 from .turns import running_turn
 
@@ -37,6 +49,11 @@ def _as_a_number(part: Any, path: object) -> Any:
     if isinstance(part, Decimal) and part.is_finite() and Decimal(repr(number := float(part))) == part:
         return int(part) if number.is_integer() else number
     return KEEP
+
+
+def _is_not_logged(redacts: bool, part: Any) -> bool:
+    """Of a session's state. The parts of a value that is not JSON would get past `redact`."""
+    return is_a_history(part) or (redacts and not is_json(part))
 
 
 class ToolRun(ToolCall):
@@ -52,6 +69,10 @@ class ToolRun(ToolCall):
         self.can_be_cut = inspect.iscoroutinefunction(
             tool.func
         )  # a thread would run on, and its result be lost
+        self.session_changes = StateChanges(
+            context.session.state if context.session else {},
+            partial(_is_not_logged, self.redacts),
+        )
 
     def request(self) -> Record:
         """An agent's run is a chat of its own, so a replay runs it, and serves the calls within."""
@@ -66,6 +87,9 @@ class ToolRun(ToolCall):
         return Outcome({"content": Content.from_function_result("", result=value).result}, {})
 
     def effects(self, value: Any) -> Message:
+        return self._of_its_value(value) | self.session_changes.effects()
+
+    def _of_its_value(self, value: Any) -> Message:
         if value is None or self.redacts:
             return {}
         if not (isinstance(value, list) and all(isinstance(one, Content) for one in value)):
@@ -80,6 +104,7 @@ class ToolRun(ToolCall):
 
     def repeat_effects(self, effects: Message) -> None:
         self.asks = list(map(Content.from_dict, effects.get("asks", ())))
+        self.session_changes.repeat(effects)
 
     def load(self, outcome: Outcome) -> Any:
         if "result" in outcome.effects:
@@ -113,8 +138,13 @@ class Tools(FunctionMiddleware):  # type: ignore[misc]
         if turn := running_turn(innermost()):
             await turn.log_calls()
         call = ToolRun(seat, context)
+
+        async def run_watched() -> Any:
+            call.session_changes.watch()  # only now, for a wait for approval may have been long
+            return await run()
+
         try:
-            context.result = await call.a_perform(run)
+            context.result = await call.a_perform(run_watched)
         except UserInputRequiredException as error:
             vars(error).setdefault("contents", call.asks)  # a recorded error has only its text
             raise

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import shutil
+from functools import partial
 from typing import Any, Never
 
 import pytest
@@ -13,6 +14,7 @@ from agent_framework import (
     AgentExecutorRequest,
     Content,
     Executor,
+    FunctionInvocationContext,
     InMemoryCheckpointStorage,
     Message,
     WorkflowBuilder,
@@ -847,3 +849,35 @@ def test_a_workflow_that_is_a_tool_is_not_given_its_task_twice(model, log):
             finish(boss.run(task, session=boss.create_session(session_id="ann")))
         cut_after(log, "model", -1)
     assert heard == ["File it"]
+
+
+@pytest.mark.parametrize("options", [{}, {"redact": str, "allow_redacted": True}])
+def test_a_recorded_result_leaves_in_the_session_what_its_tool_did(model, log, options):
+    def choose(context: FunctionInvocationContext) -> str:
+        """Chooses."""
+        ran.append("choose")
+        context.session.state["cart"].append("book")
+        del context.session.state["offer"]
+        return "chosen"
+
+    def pay(context: FunctionInvocationContext) -> str:
+        """Pays."""
+        ran.append((context.session.state["cart"], "offer" in context.session.state))
+        return "paid"
+
+    def answer(request):
+        done = sum(one["role"] == "tool" for one in request["messages"])
+        return calls(f"c{done}", tool=["choose", "pay"][done]) if done < 2 else "Done"
+
+    def ask(opened, task):
+        session = (shop := expert("shop", choose, pay)).create_session(session_id="ann")
+        session.state |= {"cart": [], "offer": 1}
+        with opened(shop, log=log, approve="pay", approver=lambda call: True, **options):
+            finish(shop.run(task, session=session))
+        return session.state["cart"]
+
+    model.answer, ran = answer, []
+    assert ask(lamport.attach, "Buy") == ask(lamport.replay, "Buy") == ["book"]
+    cut_after(log, "approval_request")
+    ask(partial(lamport.attach, resume=True), None)
+    assert ran == ["choose", (["book"], False), (["book"], False)]
