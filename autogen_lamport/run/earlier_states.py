@@ -85,9 +85,6 @@ class EarlierStates:
             kept = [lists for call, lists in earlier.after.items() if call in calls]
             earlier.lists = kept[-1] if kept else earlier.lists
 
-    def was_run_as_a_tool(self, owner: str) -> bool:
-        return owner in self._of and bool(self._of[owner].calls)
-
     def forget(self, runner: str) -> None:
         self._of = {name: one for name, one in self._of.items() if one.runner != runner}
 

@@ -234,10 +234,8 @@ class PublishedMessages(Place):
             state, resumption = self._state_of(seat), self.recorder.resumption
             if resumption and state.to_restore is not None and self.host.is_past_format_1:
                 with self.journal as journal, journal.lock:
-                    states = resumption.earlier_states
-                    is_a_tool = ahead_of and states.was_run_as_a_tool(seat.name)
-                    runner = ahead_of.name if ahead_of and is_a_tool else self._runner_of_its_step()
-                    earlier = states.take(seat.name, runner)
+                    runner = ahead_of.name if ahead_of else self._runner_of_its_step()
+                    earlier = resumption.earlier_states.take(seat.name, runner)
                 if earlier is not None:
                     state.go_back_to(earlier)
             await state.restore(seat)

@@ -90,7 +90,8 @@ class StateReader:
             return None
         if isinstance(runner, AssistantAgent) and (context := self._context(runner, path)):
             return dict(_ASSISTANT, llm_context=context)
-        if isinstance(runner, SocietyOfMindAgent) and (team := await self._known(runner._team, path)):
+        if isinstance(runner, SocietyOfMindAgent):
+            team = await self._known(runner._team, path) or await runner._team.save_state()
             own = await self._own_context(runner, path) if adds else {}
             return dict(SocietyOfMindAgentState().model_dump(), inner_team_state=team, **own)
         if isinstance(runner, MessageFilterAgent) and adds:

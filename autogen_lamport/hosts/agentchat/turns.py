@@ -135,6 +135,8 @@ class _AgentsTurn(Turn):
                     if isinstance(item, Response):
                         await self._scope.end_turn(self._member, was_stopped=False)
                     yield self._as_sent(item)
+            if not isinstance(self.agent, AssistantAgent):  # a SocietyOfMindAgent resets its team only now
+                await self._scope.save_state(self._member)
         except (Exception, asyncio.CancelledError) as error:
             if isinstance(error, asyncio.CancelledError) or not Halted.caused(error):
                 if self._must_keep_results(error):
@@ -147,7 +149,12 @@ class _AgentsTurn(Turn):
             yield Response(chat_message=stopped, inner_messages=self._events or None)
 
     def _must_keep_results(self, error: BaseException) -> bool:
-        """A lone agent remembers what its tools did. A task alone is dropped, since it may be at fault."""
+        """A lone agent remembers what its tools did. A task alone is dropped, since it may be at fault.
+
+        The error of one that is a tool is only a result, with which its caller goes on.
+        """
+        if self._outer.is_in_call and not isinstance(error, (LamportError, asyncio.CancelledError)):
+            return bool(self._host.is_past_format_1)
         is_whole = self._has_results and not isinstance(error, LamportError)
         return is_whole and not self._is_asked_again() and self._host.is_past_format_1
 

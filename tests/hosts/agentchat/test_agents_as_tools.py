@@ -4,7 +4,7 @@ import json
 import zlib
 
 import pytest
-from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.agents import AssistantAgent, SocietyOfMindAgent
 from autogen_agentchat.messages import TextMessage
 from autogen_agentchat.teams import RoundRobinGroupChat
 from autogen_agentchat.tools import AgentTool, TeamTool
@@ -39,6 +39,9 @@ def build(tool, how, done):
 
     if tool == "agent":
         inner = AgentTool(clerk("refund"))
+    elif tool == "society":
+        team = RoundRobinGroupChat([clerk("refund")], max_turns=1)
+        inner = AgentTool(SocietyOfMindAgent("society", team, new_client()))
     else:
         inner = TeamTool(
             RoundRobinGroupChat([clerk("email"), clerk("refund")], max_turns=2), "office", "Acts"
@@ -56,7 +59,7 @@ async def ask(root, how, text):
 
 @pytest.mark.parametrize("guarded", ["refund", ()])
 @pytest.mark.parametrize("how", ["run", "on_messages", "in a team"])
-@pytest.mark.parametrize("tool", ["agent", "team"])
+@pytest.mark.parametrize("tool", ["agent", "team", "society"])
 def test_going_on_gives_what_one_process_would_have_and_replays(model, log, tool, how, guarded):
     def request(text):
         root, options = build(tool, how, done), {"approver": lambda call: True} if guarded else {}
@@ -85,6 +88,22 @@ def test_going_on_gives_what_one_process_would_have_and_replays(model, log, tool
             with lamport.replay(root := build(tool, how, []), log=log):
                 assert finish(all_requests(root))[2:] == expected, at
     assert lamport.check(log).ok
+
+
+def test_a_society_that_is_a_tool_resumes_and_replays_from_its_first_task(model, log):
+    async def all_requests(root, *texts):
+        return [await ask(root, "run", text) for text in texts]
+
+    model.answer = answer
+    expected = finish(all_requests(build("society", "run", []), "One", "Two"))
+    for text in ("One", None, "Two"):
+        with lamport.attach(root := build("society", "run", []), log=log, resume=True):
+            said = finish(ask(root, "run", text))
+        if text == "One":
+            cut_after(log, "model", -1)
+    assert said == expected[-1]
+    with lamport.replay(root := build("society", "run", []), log=log):
+        assert finish(all_requests(root, "One", None, "Two"))[1:] == expected
 
 
 def planned(heard, fails_at=()):
@@ -117,7 +136,7 @@ def go_on_with_bosses(log, plans, task=None):
         finish(team.run(task=task))
 
 
-@pytest.mark.parametrize("plan", ["a b refund c", "a a refund c"])
+@pytest.mark.parametrize("plan", ["a b refund c", "a a refund c", "a refund c"])
 def test_a_call_that_failed_before_the_guarded_one_is_not_made_again(model, log, plan):
     model.answer = planned(heard := [], fails_at=[["a"]])
     go_on_with_bosses(log, [plan], "Go")
