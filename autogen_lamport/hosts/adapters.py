@@ -65,6 +65,8 @@ class Adapters:
     def release(self) -> None:
         recorder = self._recorder
         self._given = []
+        for other in list(nearby.OUTLIVED):
+            other.let_go_if_abandoned()
         if is_outlived := recorder.is_outlived:
             nearby.OUTLIVED.add(recorder)
             recorder.after_last_chat = self.release

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import secrets
 import warnings
 import weakref
@@ -72,7 +73,7 @@ class Recorder:
         self.on_close: dict[str, Callable[[], None]] = {}  # such as of memories, by their stores
         self.policies: list[Policy] = []
         self.after_last_chat: Callable[[], None] | None = None
-        self._held_chats: set[object] = set()  # those under way
+        self._held_chats: dict[object, asyncio.AbstractEventLoop | None] = {}  # those under way
         sink, reopened = self._open_sink()
         try:
             if reopened:
@@ -220,14 +221,21 @@ class Recorder:
     def hold(self) -> Callable[[], None]:
         def let_go() -> None:
             with self.journal.lock:
-                self._held_chats.discard(chat)
+                self._held_chats.pop(chat, None)
                 if self.after_last_chat and not self._held_chats:
                     self.after_last_chat()
 
         chat = object()
         if self.holds_chats:
-            self._held_chats.add(chat)
+            self._held_chats[chat] = asyncio._get_running_loop()
         return let_go
+
+    def let_go_if_abandoned(self) -> None:
+        """A task that began while its loop was shutting down never ends."""
+        loops = list(self._held_chats.values())
+        if self.after_last_chat and loops and all(loop and loop.is_closed() for loop in loops):
+            self._held_chats.clear()
+            self.after_last_chat()
 
     @property
     def is_outlived(self) -> bool:

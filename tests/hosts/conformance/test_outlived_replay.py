@@ -41,6 +41,20 @@ def test_in_a_thread_it_makes_no_request_and_leaves_others_alone(model, log):
     assert team.talk("two")
 
 
+def test_work_whose_loop_has_ended_keeps_no_wrapper_in_place(log):
+    from openai._base_client import BaseClient
+
+    async def main():
+        with lamport.attach(bot(), log=log, approve="refund") as run:
+            run._recorder.hold()  # as a task does that begins while the loop shuts down
+
+    unguarded = BaseClient._build_request
+    asyncio.run(main())
+    assert BaseClient._build_request is not unguarded
+    lamport.attach(bot()).close()
+    assert BaseClient._build_request is unguarded
+
+
 def test_nor_does_it_reach_an_sdk_whose_guard_goes_afterwards(model, log):
     from openai._base_client import BaseClient
 
