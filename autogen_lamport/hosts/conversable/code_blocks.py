@@ -15,7 +15,7 @@ from autogen.code_utils import infer_lang
 from autogen.coding import CodeResult
 
 from ...protocol.messages import Message
-from ..port import CodeCall, Outcome, in_a_thread, innermost
+from ..port import CodeCall, Halted, Outcome, in_a_thread, innermost
 from . import display
 from .closing import CANCELLED
 from .member import Member, member_of
@@ -41,6 +41,8 @@ class CodeRun(CodeCall):
     def run(self, execute: Callable[[list[Any]], Any]) -> Any:
         def call() -> Any:
             with _one_at_a_time():
+                if self.scope.stop:  # it came while another's code ran
+                    raise Halted
                 value = execute(self.blocks)
             return self._marked_as_cut(value) if self.blocks.cut_short else value
 

@@ -13,6 +13,7 @@ from autogen.coding import LocalCommandLineCodeExecutor
 from support.agents import agent, assistant, classic_only, manager_of
 from support.logs import assert_clean, events
 from support.messages import calls
+from support.refunds import until
 
 import autogen_lamport as lamport
 
@@ -156,6 +157,34 @@ def test_guarded_code_of_two_conversations_does_not_overlap_in_one_folder():
 
     asyncio.run(main())
     assert [secrets_in(f"{number}.jsonl") for number in (1, 2)] == [{"secret1"}, {"secret2"}]
+
+
+def test_code_that_waits_for_anothers_does_not_start_after_a_stop():
+    def pair():
+        executor = LocalCommandLineCodeExecutor(work_dir=".")
+        return agent("user"), agent("runner", code_execution_config={"executor": executor})
+
+    async def talk(opened, name, code, meanwhile=None):
+        user, runner = pair()
+        with opened(user, runner, log=f"{name}.jsonl", approve="code", approver=lambda call: True) as run:
+            chat = asyncio.ensure_future(user.a_initiate_chat(runner, message=f"```sh\n{code}\n```", **QUIET))
+            if meanwhile:
+                await until(lambda: events(f"{name}.jsonl", "code"))
+                meanwhile(run)
+            return (await chat).chat_history
+
+    async def main():
+        slow = "touch begun; until [ -e stopped ]; do sleep 0.05; done"
+        first = asyncio.ensure_future(talk(lamport.attach, "ann", slow))
+        await until(Path("begun").exists)
+        said = await talk(
+            lamport.attach, "bob", "touch ran", lambda run: run.stop() or Path("stopped").touch()
+        )
+        await first
+        assert await talk(lamport.replay, "bob", "touch ran") == said
+
+    asyncio.run(main())
+    assert not Path("ran").exists() and lamport.check("bob.jsonl").ok
 
 
 def test_a_guard_is_its_own_runs(model):
