@@ -45,7 +45,7 @@ def load_sessions(member: Member, stored: dict[str, Any]) -> None:
                 _restore(member, session, stored[key])
         else:
             session.service_session_id = None
-            session.state = {name: part for name, part in session.state.items() if not is_a_history(part)}
+            session.state = {name: part for name, part in session.state.items() if not _is_a_history(part)}
     member.unclaimed, member.sessions, member.unsaved, member.last_read = dict(stored), {}, set(), {}
 
 
@@ -59,7 +59,7 @@ async def enter_session(scope: Scope, member: Member, session: Any) -> None:
     if session is None:
         return
     stored = member.unclaimed.pop(key, None)
-    if not (session.service_session_id or any(map(is_a_history, session.state.values()))):
+    if not (session.service_session_id or any(map(_is_a_history, session.state.values()))):
         if stored:
             preset = session.state
             _restore(member, session, await latest_copy(scope, member, key, stored))
@@ -148,7 +148,7 @@ def _warn_if_logged(member: Member, key: str) -> None:
         warnings.warn(text, RuntimeWarning, stacklevel=2)
 
 
-def is_a_history(part: Any) -> bool:
+def _is_a_history(part: Any) -> bool:
     return isinstance(part, dict) and "messages" in part
 
 

@@ -33,13 +33,11 @@ from ..port import (
     as_json_text,
     caller,
     innermost,
-    is_json,
     scope_in,
 )
 from .internals import agent_behind
 from .member import FrameworkHost
 from .payloads import KEEP, as_data, is_only_text, translated
-from .sessions import is_a_history
 from .streams import take_back
 from .turns import running_turn
 
@@ -49,11 +47,6 @@ def _as_a_number(part: Any, path: object) -> Any:
     if isinstance(part, Decimal) and part.is_finite() and Decimal(repr(number := float(part))) == part:
         return int(part) if number.is_integer() else number
     return KEEP
-
-
-def _is_not_logged(redacts: bool, part: Any) -> bool:
-    """Of a session's state. The parts of a value that is not JSON would get past `redact`."""
-    return is_a_history(part) or (redacts and not is_json(part))
 
 
 class ToolRun(ToolCall):
@@ -69,10 +62,7 @@ class ToolRun(ToolCall):
         self.can_be_cut = inspect.iscoroutinefunction(
             tool.func
         )  # a thread would run on, and its result be lost
-        self.session_changes = StateChanges(
-            context.session.state if context.session else {},
-            partial(_is_not_logged, self.redacts),
-        )
+        self.session_changes = StateChanges(context.session.state if context.session else {})
 
     def request(self) -> Record:
         """An agent's run is a chat of its own, so a replay runs it, and serves the calls within."""

@@ -135,7 +135,8 @@ class _AgentsTurn(Turn):
                     if isinstance(item, Response):
                         await self._scope.end_turn(self._member, was_stopped=False)
                     yield self._as_sent(item)
-            if not isinstance(self.agent, AssistantAgent):  # a SocietyOfMindAgent resets its team only now
+            # A SocietyOfMindAgent resets its team only now.
+            if self._host.is_past_format_1 and not isinstance(self.agent, AssistantAgent):
                 await self._scope.save_state(self._member)
         except (Exception, asyncio.CancelledError) as error:
             if isinstance(error, asyncio.CancelledError) or not Halted.caused(error):

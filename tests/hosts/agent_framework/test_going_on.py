@@ -5,6 +5,7 @@ import itertools
 import json
 import shutil
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, Never
 
 import pytest
@@ -851,12 +852,14 @@ def test_a_workflow_that_is_a_tool_is_not_given_its_task_twice(model, log):
     assert heard == ["File it"]
 
 
+@pytest.mark.filterwarnings("ignore:the state of")
 @pytest.mark.parametrize("options", [{}, {"redact": str, "allow_redacted": True}])
 def test_a_recorded_result_leaves_in_the_session_what_its_tool_did(model, log, options):
     def choose(context: FunctionInvocationContext) -> str:
         """Chooses."""
         ran.append("choose")
         context.session.state["cart"].append("book")
+        context.session.state["login"] = SimpleNamespace(password="hunter2")
         del context.session.state["offer"]
         return "chosen"
 
@@ -879,5 +882,6 @@ def test_a_recorded_result_leaves_in_the_session_what_its_tool_did(model, log, o
     model.answer, ran = answer, []
     assert ask(lamport.attach, "Buy") == ask(lamport.replay, "Buy") == ["book"]
     cut_after(log, "approval_request")
+    assert "hunter2" not in log.read_text()
     ask(partial(lamport.attach, resume=True), None)
     assert ran == ["choose", (["book"], False), (["book"], False)]
