@@ -21,8 +21,10 @@ class BareTurns:
             self._open.add(chat_id)
             self._held_back[chat_id] = record | {"chat_id": chat_id}
             return [{"kind": "chat_start", "chat_id": chat_id, "recipient": record["agent"]}]
-        if kind in ("seal", "resume"):  # no record says that one has failed, but its run went on to a close
-            failed, self._open = self._open if kind == "seal" else set(), set()
+        if kind == "resume":
+            self._open = set()
+        elif kind == "seal":  # no record says that one has failed, but its run went on to a close
+            failed, self._open = self._open, set()
             return [*({"kind": "chat_end", "chat_id": one, "error": "unknown"} for one in failed), record]
         if (around := self._chat_of.get(record.get("of" if kind == "turn_end" else "within"))) is None:
             return [record]

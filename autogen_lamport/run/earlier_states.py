@@ -1,6 +1,7 @@
 """The states that teams and agents had before a step of another ran them, where that step was cut off.
 
 Such a one saves its own state as it goes. The step begins anew, and would give it its task a second time.
+One that is a tool keeps what it did in the calls whose recorded results stand in.
 """
 
 from __future__ import annotations
@@ -71,10 +72,9 @@ class EarlierStates:
             if self._of and any(self._chats[one]["recipient"] == owner for one in self._at_work):
                 self.forget(owner)
             return
-        if not (
-            earlier and earlier.runner == chat["recipient"] and earlier.chat_id in (None, chat["chat_id"])
-        ):
-            earlier = _Earlier(dict(states.get(owner, {})), chat["recipient"], None)
+        runner = chat["recipient"]
+        if not (earlier and earlier.runner == runner and earlier.chat_id in (None, chat["chat_id"])):
+            earlier = _Earlier(dict(states.get(owner, {})), runner, None)
         earlier.chat_id = chat["chat_id"]
         earlier.calls.update(self._calls_around[within])
         self._of[owner] = earlier

@@ -90,6 +90,7 @@ def serve_finished(call: Any) -> Outcome | None:
 
 
 def take_finished(call: Any) -> Outcome | None:
+    """Both are used up, since they may hold the same call. Only its step knows those that failed."""
     of_its_step, of_its_turn = _take_delegated(call), _take_of_its_turn(call)
     return of_its_step or of_its_turn
 

@@ -24,17 +24,7 @@ from agent_framework.exceptions import ToolException
 
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
-from ..port import (
-    Halted,
-    Outcome,
-    Seat,
-    StateChanges,
-    ToolCall,
-    as_json_text,
-    caller,
-    innermost,
-    scope_in,
-)
+from ..port import Halted, Outcome, Seat, StateChanges, ToolCall, as_json_text, caller, innermost, scope_in
 from .internals import agent_behind
 from .member import FrameworkHost
 from .payloads import KEEP, as_data, is_only_text, translated
@@ -59,9 +49,8 @@ class ToolRun(ToolCall):
         self.runs_an_agent = bool(agent_behind(tool))
         arguments = as_json_text(translated(context.arguments, _as_a_number))
         super().__init__(seat, tool.name, arguments, context.metadata.get("call_id"))
-        self.can_be_cut = inspect.iscoroutinefunction(
-            tool.func
-        )  # a thread would run on, and its result be lost
+        # A thread would run on, and its result be lost.
+        self.can_be_cut = inspect.iscoroutinefunction(tool.func)
         self.session_changes = StateChanges(context.session.state if context.session else {})
 
     def request(self) -> Record:

@@ -165,7 +165,7 @@ class GuardedCall(Call):
                 approvals.waits[key], state = woken, approvals.open[key]
                 signal.waiters.add(self._stop_the_wait)
                 is_recorded = recorder.outcomes.serve_decision(request)
-                pending = None if approvals.open[key].decision or self._is_withdrawn else approvals.shown(key)
+                pending = None if state.decision or self._is_withdrawn else approvals.shown(key)
             if pending and is_recorded:
                 yield Wait(request)
             elif pending and not woken.done():
@@ -177,9 +177,8 @@ class GuardedCall(Call):
             with self.scope.inner(), journal, journal.lock:
                 self._act_on_the_decision(request, is_recorded)
         finally:
-            if not (
-                state and "by" in (state.decision or ())
-            ):  # else the callback may have decided, and go on
+            # The callback itself may have given somebody's decision, and have more to do.
+            if not (state and "by" in (state.decision or ())):
                 withdrawn.set_result(None)
             if key in approvals.waits:
                 del approvals.waits[key]
