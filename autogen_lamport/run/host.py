@@ -295,12 +295,24 @@ class Host:
         if seat is None:
             self.require_attachable(agent)
             own = self.own_name(agent)
-            name = self.recorder.roster.enrol(agent, f"{holder.name}/{own}" if holder else None, own)
+            name = self.recorder.roster.enrol(agent, self._path_of(own, holder) if holder else None, own)
             seat, self.agents[name] = self._new_seat(agent, name, holder), agent
         self.recorder.roster.keep(seat.name)
         with CLAIMING:  # another run may be tapping it too
             self.instrument(seat)
         return seat
+
+    def _path_of(self, own: str, holder: Seat) -> str:
+        """An agent that several run keeps its name after a resume, whichever of them is now the first."""
+        path, recorder = f"{holder.name}/{own}", self.recorder
+        if not (resumption := recorder.resumption) or path in resumption.agents:
+            return path
+        earlier = resumption.shared_helpers.get(path)
+        return (
+            earlier
+            if earlier and recorder.outcomes.version > 1 and recorder.roster.is_free(earlier)
+            else path
+        )
 
     def _new_seat(self, agent: Any, name: str, holder: Seat | None) -> Seat:
         seat = self.seat_class(self, agent, name, holder)

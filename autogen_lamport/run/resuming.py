@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..log.bodies import BodyReader
 from ..log.bodies_on_disk import BodiesOnDisk
+from ..log.compare import own_name
 from ..log.intact import IntactLog
 from ..log.rebuilding import HistoryBook, HistoryKey, lists_in_use
 from ..log.signing import Verifier
@@ -60,6 +61,7 @@ class Resumption:
         self.last_seq = len(records)
         self.agents = book.agents
         self.top_level: set[str] = set()  # those who had a chat of their own, as against one within another
+        self.shared_helpers = _shared_helpers(records)
         self.auto_replies: set[HistoryKey] = set()
         self.client_states: dict[str, Record] = {}  # what each agent's calls have changed in its client
         self.tools = UnansweredTools()
@@ -237,6 +239,17 @@ class Resumption:
 
     def take_histories(self) -> dict[HistoryKey, list[Message]]:
         return {key: self._histories.pop(key) for key in list(self._histories)}
+
+
+def _shared_helpers(records: list[Record]) -> dict[str, str]:
+    """Each is named after the first who ran it. These are those names, by the ones that others would give."""
+    runners = {record["seq"]: record["agent"] for record in records if record["kind"] in ("turn", "tool")}
+    names = {}
+    for start in (record for record in records if record["kind"] == "chat_start"):
+        runner, (first, _, own) = runners.get(start.get("within")), start["recipient"].rpartition("/")
+        if runner and first and first != runner:
+            names[f"{runner}/{own_name(own)}"] = start["recipient"]
+    return names
 
 
 class Reopened(NamedTuple):

@@ -128,7 +128,7 @@ class UnansweredTools:
         elif kind == "chat_end":
             self._chat_ended(record, book)
         elif kind == "saved_state" and "within" not in record:  # or the turn around it would ask it again
-            self._state_saved(record["owner"], chat_id)
+            self._state_saved(record["owner"], chat_id, book)
         elif kind == "send" and record.keys() >= {"restored", "body"} and "via" not in record:
             self.loaded(bodies.message(record))
         elif kind == "send" and self._unanswered and "body" in record and record.get("via") != "publish":
@@ -187,14 +187,17 @@ class UnansweredTools:
             start.is_left_over = start.outermost_chat is not None or start.bare_turn is not None
         self._last_sent = {None: [start for starts in self._last_sent.values() for start in starts]}
 
-    def _state_saved(self, owner: str, chat_id: str | None) -> None:
+    def _state_saved(self, owner: str, chat_id: str | None, book: HistoryBook) -> None:
         """A team goes on from its saved state, and so must not repeat the tools that it ran since."""
         for start in list(self._unanswered.values()):
             is_anothers = start.session and start.session.agent == owner and start.outermost_chat != chat_id
+            is_its_own = is_within(start.call.agent, owner) and not is_anothers
+            is_a_guests = start.recipient == owner and chat_id in (None, start.outermost_chat)
+            has_returned = not (start.open_chat or start.question or start.is_awaited_in(book))
             if (
                 start.is_answered
-                and is_within(start.call.agent, owner)
-                and not (is_anothers or start.is_left_over)
+                and (is_its_own or (is_a_guests and has_returned))
+                and not start.is_left_over
             ):
                 self.forget(start.call)
 
