@@ -63,7 +63,7 @@ class _StateLists:
             return marshal.dumps(entry, 2)  # later versions depend on what is shared
         except Exception:  # it is not plain data
             dumped = typed_values.dump(entry, self.lost)
-            self._dumps[fingerprint := repr(dumped)] = dumped
+            self._dumps[fingerprint := typed_values.spelled_out(dumped)] = dumped
             return fingerprint
 
     def save(self, lists: dict[str, list[Message]], follows_on: bool, chat_id: str | None) -> None:

@@ -22,7 +22,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel
 
 from ..protocol.lists import OTHER_DICTS
-from ..protocol.values import MOST_CYCLES, SCALARS, TOP_LEVELS, describe
+from ..protocol.values import MOST_CYCLES, SCALARS, TOP_LEVELS, describe, encode
 
 _TYPE = "$type"
 _LEVELS_IN_A_PART = 25  # each may take four of the levels that a log keeps
@@ -43,6 +43,13 @@ def is_json(value: Any, levels: int = _LEVELS_IN_A_PART) -> bool:
     if levels and type(value) in (dict, list):
         return all(is_json(part, levels - 1) for part in (value.values() if type(value) is dict else value))
     return type(value) in SCALARS
+
+
+def spelled_out(value: Any) -> str:
+    try:
+        return repr(value)
+    except ValueError:  # Python limits the digits of an integer
+        return repr(encode(value))
 
 
 def dump(value: Any, lost: list[str]) -> Any:
@@ -90,7 +97,7 @@ class _Dumper:
     def _object(self, value: Any) -> Any:
         kind, inner = type(value), self._dump
         if kind in _COLLECTIONS.values():
-            items = sorted(value, key=repr) if isinstance(value, (set, frozenset)) else value
+            items = sorted(value, key=spelled_out) if isinstance(value, (set, frozenset)) else value
             longest = {"maxlen": value.maxlen} if kind is deque else {}
             return {_TYPE: kind.__name__, "items": [inner(part) for part in items], **longest}
         if kind in _TEXTS.values():

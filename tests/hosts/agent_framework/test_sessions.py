@@ -677,3 +677,14 @@ def test_a_turn_that_fails_costs_a_shared_session_nothing(model, log, before, af
     with lamport.replay(*(made := build())[0].values(), log=log):
         first(*made)
         assert second(*made) == sizes
+
+
+@pytest.mark.parametrize("hold", [int, lambda number: {number, 1}], ids=["alone", "in a set"])
+def test_an_integer_of_any_length_is_kept_in_a_session(log, hold):
+    for state in ({"modulus": hold(10**5000)}, {}):
+        desk = Desk()
+        desk.sessions["ann"].state.update(state)
+        with lamport.attach(desk.agent, log=log, resume=True):
+            assert finish(desk.say("ann", "Hello")) == "Saw Hello"
+    is_restored = desk.sessions["ann"].state["modulus"] == hold(10**5000)  # pytest could not print it
+    assert is_restored
