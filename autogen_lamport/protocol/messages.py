@@ -77,6 +77,7 @@ EFFECTS_LAYOUT: Layout = {
         "unset": _one_of("name", *MESSAGE_LAYOUT),
     },
     "holder": lambda name: True,
+    "state": {"number": lambda number: True, "changes": {"at": {}, "to": {}}, "unclear": {}},
     "streamed": {},
     "chunks": lambda length: isinstance(length, int),
     "reply_result": {},

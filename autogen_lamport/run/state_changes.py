@@ -1,92 +1,155 @@
-"""What a tool changes in a state that its host lends it. A recorded result must leave the same there.
+"""What tools change in a state that their host lends them. A recorded result must leave the same there.
 
 Only JSON values count: an object may hold secrets that its own saved form leaves out.
+Nothing tells which of several parallel tools made a change. So each result has what changed since the one
+before it, with a number, and the changes are repeated in that order.
 """
 
 from __future__ import annotations
 
 import copy
+import json
 import marshal
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import pairwise
+from contextlib import contextmanager, suppress
+from functools import reduce
+from operator import getitem, itemgetter
 from typing import Any
 
-from ..protocol.lists import same
 from ..protocol.messages import Message
 from .typed_values import is_json
 
-_DEEPEST = 12  # below that, a value is changed as a whole
-_SHARED_LEVELS = 2  # where parallel tools may each find no list or dict yet, and fill the same one
 _ABSENT = object()
+State = dict[Any, Any]
 
 
 class StateChanges:
-    def __init__(self, state: dict[Any, Any]) -> None:
-        self._state = state
-        self._before: dict[str, bytes] | None = None
+    """Those of one turn's tools."""
 
-    def watch(self) -> None:
-        self._before = self._read()
+    def __init__(self) -> None:
+        self.state: State = {}
+        self._running: set[object] = set()
+        self._last_read: dict[str, bytes | None] = {}
+        self._written: set[str] = set()  # by tools that have really run
+        self._next = 0
+        self._held: list[Message] = []
+        self._is_parallel = False
 
-    def _read(self) -> dict[str, bytes]:
-        """marshal copies a value in one go, so that a parallel tool's thread cannot change it meanwhile."""
-        copies: dict[str, bytes] = {}
-        for key, part in self._state.copy().items():
-            with suppress(ValueError):  # it holds an object, as a history does
-                copies |= {key: marshal.dumps(part)} if type(key) is str else {}
-        return copies
+    @contextmanager
+    def batch(self, calls: int) -> Iterator[None]:
+        """Around the calls of one reply."""
+        self._next, self._is_parallel = 0, calls > 1
+        try:
+            yield
+        finally:
+            self._repeat_held(waits_for_earlier_ones=False)
 
-    def effects(self) -> Message:
-        if (before := self._before) is None:
+    def watch(self, call: object) -> None:
+        if not self._running:
+            self._last_read = _read(self.state)
+        self._running.add(call)
+
+    def effects(self, call: object, has_middleware: bool) -> Message:
+        if call not in self._running:
             return {}
-        changes: list[Message] = [{"at": [key]} for key in before if key not in self._state]
-        for key, after in self._read().items():
-            if after != before.get(key):
-                old = marshal.loads(before[key]) if key in before else _ABSENT
-                changes += _changes([key], old, marshal.loads(after))
-        return {"state": changes} if changes else {}
+        self._running.discard(call)
+        before, now = self._last_read, _read(self.state)
+        changes: list[Message] = [{"at": [key]} for key in before if key not in now]
+        for key, copied in now.items():
+            if copied != before.get(key) and (new := _json_value(copied)) is not _ABSENT:
+                changes += _changes([key], _json_value(before.get(key)), new)
+        self._last_read = now
+        if not changes:
+            return {}
+        self._written |= (keys := _keys_of(changes))
+        if has_middleware and self._is_parallel:  # they may be its own, and it will run again
+            return {"state": {"unclear": sorted(keys)}}
+        self._next += 1
+        return {"state": {"number": self._next - 1, "changes": changes}}
 
     def repeat(self, effects: Message) -> None:
-        for change in effects.get("state", ()):
-            try:
-                _apply(self._state, change)
-            except (LookupError, TypeError, AttributeError):
-                text = (
-                    f"a recorded tool has changed {change['at']} in its session, which has no such place now"
-                )
-                warnings.warn(text, RuntimeWarning, stacklevel=2)
+        if "unclear" in (logged := effects.get("state", {})):
+            _warn(logged["unclear"], "a middleware ran beside it and may have made them")
+        elif logged:
+            self._held = sorted([*self._held, logged], key=itemgetter("number"))
+            self._repeat_held(waits_for_earlier_ones=True)
+
+    def _repeat_held(self, waits_for_earlier_ones: bool) -> None:
+        while self._held and not (waits_for_earlier_ones and self._held[0]["number"] > self._next):
+            logged = self._held.pop(0)
+            self._next = max(self._next, logged["number"] + 1)
+            self._apply(logged["changes"])
+
+    def _apply(self, changes: list[Message]) -> None:
+        """All or none, and to copies: the tool may have replaced a value that the program holds elsewhere."""
+        keys = _keys_of(changes)
+        if keys & self._written:
+            _warn(sorted(keys), "another tool has written there since")
+            return
+        now = _read(self.state)
+        copies = {key: _json_value(now[key]) for key in now if key in keys}
+        try:
+            for change in changes:
+                _make(change, copies)
+        except (LookupError, TypeError, AttributeError):
+            _warn(sorted(keys), "it has no such place now")
+            return
+        self.state.update(copies)
+        for key in keys - copies.keys():
+            self.state.pop(key, None)
+            self._last_read.pop(key, None)
+        self._last_read |= _read(copies)  # or they would be logged again, as those of a tool that is running
+
+
+def _keys_of(changes: list[Message]) -> set[str]:
+    return {change["at"][0] for change in changes}
+
+
+def _warn(keys: list[str], why: str) -> None:
+    text = f"a recorded tool's changes to {keys} in its session's state were not repeated: {why}"
+    warnings.warn(text, RuntimeWarning, stacklevel=2)
+
+
+def _read(state: State) -> dict[str, bytes | None]:
+    """marshal copies a value in one go, so that a parallel tool's thread cannot change it meanwhile."""
+    copies: dict[str, bytes | None] = {}
+    for key, part in state.copy().items():
+        if type(key) is str:
+            copies[key] = None
+            with suppress(ValueError):  # it holds an object, as a history does
+                copies[key] = marshal.dumps(part)
+    return copies
+
+
+def _json_value(copied: bytes | None) -> Any:
+    with suppress(ValueError, TypeError, RecursionError):
+        if copied:
+            json.dumps(value := marshal.loads(copied))  # it refuses a cycle, which `is_json` would follow
+            return value if is_json(value) else _ABSENT
+    return _ABSENT
 
 
 def _changes(at: list[Any], old: Any, new: Any) -> Iterator[Message]:
-    """Each sets one place or, without a `to`, removes it. So parallel tools' may be repeated in any order."""
-    if old is _ABSENT and len(at) <= _SHARED_LEVELS and new and type(new) in (dict, list):
-        old = type(new)()
-    is_alike = type(old) is type(new) and len(at) < _DEEPEST
-    if is_alike and type(new) is dict and all(type(key) is str for key in (*old, *new)):
+    """Each sets one place or, without a `to`, removes it."""
+    is_alike = type(old) is type(new)
+    if is_alike and type(new) is dict and list(new) == [key for key in old | new if key in new]:
         yield from ({"at": [*at, key]} for key in old if key not in new)
         for key, part in new.items():
             yield from _changes([*at, key], old.get(key, _ABSENT), part)
     elif is_alike and type(new) is list and len(new) >= len(old):
         for index, part in enumerate(new):
             yield from _changes([*at, index], old[index] if index < len(old) else _ABSENT, part)
-    elif is_json(new) and not (type(old) is type(new) and same(old, new)):
+    elif not is_alike or type(new) is dict or old != new:
         yield {"at": at, "to": new}
 
 
-def _apply(holder: Any, change: Message) -> None:
-    for key, inner in pairwise(change["at"]):
-        empty: Any = [] if isinstance(inner, int) else {}
-        if isinstance(holder, list) and key == len(holder):
-            holder.append(empty)
-        holder = holder.setdefault(key, empty) if isinstance(holder, dict) else holder[key]
-    last = change["at"][-1]
+def _make(change: Message, state: State) -> None:
+    *path, last = change["at"]
+    holder = reduce(getitem, path, state)
     if "to" not in change:
         holder.pop(last, None)
-        return
-    value = copy.deepcopy(change["to"])  # the program must not come to edit the log's own
-    if isinstance(holder, list) and last >= len(holder):
-        holder.append(value)
+    elif isinstance(holder, list) and last == len(holder):
+        holder.append(copy.deepcopy(change["to"]))  # the program must not come to edit the log's own
     else:
-        holder[last] = value
+        holder[last] = copy.deepcopy(change["to"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import weakref
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
@@ -24,12 +25,25 @@ from agent_framework.exceptions import ToolException
 
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
-from ..port import Halted, Outcome, Seat, StateChanges, ToolCall, as_json_text, caller, innermost, scope_in
+from ..port import (
+    Halted,
+    Outcome,
+    Seat,
+    StateChanges,
+    ToolCall,
+    as_json_text,
+    caller,
+    innermost,
+    scope_in,
+    set_to,
+)
 from .internals import agent_behind
 from .member import FrameworkHost
 from .payloads import KEEP, as_data, is_only_text, translated
 from .streams import take_back
 from .turns import running_turn
+
+_STATE_CHANGES: ContextVar[StateChanges] = ContextVar("state_changes")
 
 
 def _as_a_number(part: Any, path: object) -> Any:
@@ -44,14 +58,15 @@ class ToolRun(ToolCall):
     asks: Sequence[Any] = ()
     _pictures: Sequence[Any] = ()  # and other files, which the text of a result leaves out
 
-    def __init__(self, seat: Seat, context: Any) -> None:
+    def __init__(self, seat: Seat, context: Any, has_middleware: bool) -> None:
         tool = context.function
         self.runs_an_agent = bool(agent_behind(tool))
         arguments = as_json_text(translated(context.arguments, _as_a_number))
         super().__init__(seat, tool.name, arguments, context.metadata.get("call_id"))
         # A thread would run on, and its result be lost.
         self.can_be_cut = inspect.iscoroutinefunction(tool.func)
-        self.session_changes = StateChanges(context.session.state if context.session else {})
+        self.session_changes, self._has_middleware = _STATE_CHANGES.get(StateChanges()), has_middleware
+        self.session_changes.state = context.session.state if context.session else {}
 
     def request(self) -> Record:
         """An agent's run is a chat of its own, so a replay runs it, and serves the calls within."""
@@ -66,7 +81,7 @@ class ToolRun(ToolCall):
         return Outcome({"content": Content.from_function_result("", result=value).result}, {})
 
     def effects(self, value: Any) -> Message:
-        return self._of_its_value(value) | self.session_changes.effects()
+        return self._of_its_value(value) | self.session_changes.effects(self, self._has_middleware)
 
     def _of_its_value(self, value: Any) -> Message:
         if value is None or self.redacts:
@@ -116,10 +131,10 @@ class Tools(FunctionMiddleware):  # type: ignore[misc]
             return
         if turn := running_turn(innermost()):
             await turn.log_calls()
-        call = ToolRun(seat, context)
+        call = ToolRun(seat, context, has_middleware=not self.is_alone)
 
         async def run_watched() -> Any:
-            call.session_changes.watch()  # only now, for a wait for approval may have been long
+            call.session_changes.watch(call)  # only now, for a wait for approval may have been long
             return await run()
 
         try:
@@ -144,13 +159,15 @@ def tool_loop(
     original: Callable[..., Any], client: Any, /, *, execute_function_calls: Any, **more: Any
 ) -> Any:
     """A call that ends the run for the program's approval or result reaches no middleware."""
+    changes = StateChanges()
 
     async def execute(*, function_calls: list[Any], options: Any) -> Any:
         if turn := running_turn(innermost()):
             turn.expect_the_whole_batch(function_calls)
         seat = caller(FrameworkHost, client) if _asks_the_program(client, function_calls, options) else None
         if not (seat and scope_in(seat.host).cancel_if_stopped("tool", seat)):
-            return await execute_function_calls(function_calls=function_calls, options=options)
+            with changes.batch(len(function_calls)), set_to(_STATE_CHANGES, changes):
+                return await execute_function_calls(function_calls=function_calls, options=options)
         results = (Content.from_function_result(one.call_id, result=str(Halted())) for one in function_calls)
         return _FunctionExecutionBatch([[result] for result in results])
 
