@@ -7,7 +7,6 @@ import copy
 import threading
 import weakref
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
@@ -15,7 +14,7 @@ from autogen.code_utils import infer_lang
 from autogen.coding import CodeResult
 
 from ...protocol.messages import Message
-from ..port import CodeCall, Halted, Outcome, in_a_thread, innermost
+from ..port import CodeCall, Outcome, in_a_thread, innermost
 from . import display
 from .closing import CANCELLED
 from .member import Member, member_of
@@ -27,10 +26,10 @@ _LEFT_LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar(
 )
 
 
-def _one_at_a_time() -> AbstractContextManager[object]:
-    """As on the loop itself. Blocks that overlap in one folder may run each other's files."""
+def _lock_of_the_loop() -> threading.RLock:
+    """One at a time, as on the loop itself: blocks that overlap in a folder may run each other's files."""
     loop = asyncio._get_running_loop() or _LEFT_LOOP.get()
-    return _LOCKS.setdefault(loop, threading.RLock()) if loop else nullcontext()
+    return _LOCKS.setdefault(loop, threading.RLock()) if loop else threading.RLock()
 
 
 class CodeRun(CodeCall):
@@ -40,9 +39,7 @@ class CodeRun(CodeCall):
 
     def run(self, execute: Callable[[list[Any]], Any]) -> Any:
         def call() -> Any:
-            with _one_at_a_time():
-                if self.scope.stop:  # it came while another's code ran
-                    raise Halted
+            with self.holding(_lock_of_the_loop()):
                 value = execute(self.blocks)
             return self._marked_as_cut(value) if self.blocks.cut_short else value
 

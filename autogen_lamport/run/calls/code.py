@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ...protocol.records.approvals import CODE
@@ -12,6 +14,8 @@ from ..outcomes import Outcome
 from ..stop_signal import StopSignal
 from ..stops import Halted
 from .guarded import GuardedCall
+
+_SECONDS_TO_NOTICE_A_STOP = 0.02
 
 
 class StoppableBlocks(list[Any]):
@@ -34,12 +38,34 @@ class StoppableBlocks(list[Any]):
 class CodeCall(GuardedCall):
     kind = "code"
     tool = CODE
+    _is_waiting = False
 
     def __init__(self, seat: Seat, blocks: Iterable[Any]) -> None:
         super().__init__(seat)
         self.blocks = StoppableBlocks(blocks)
         self.blocks.stop_signal = self._recorder.stop_signal
         self.arguments = [(one.language, one.code) if hasattr(one, "code") else one for one in self.blocks[:]]
+
+    @contextmanager
+    def holding(self, lock: threading.RLock) -> Iterator[None]:
+        """A stop ends the wait for it, even one that is cleared at once."""
+        signal, stopped, is_held = self._recorder.stop_signal, threading.Event(), False
+        self._is_waiting = True
+        signal.waiters.add(stopped.set)
+        try:
+            while not (is_held or signal.current or stopped.is_set()):
+                is_held = lock.acquire(timeout=_SECONDS_TO_NOTICE_A_STOP)
+            if stopped.is_set() or not is_held:
+                raise Halted
+            self._is_waiting = False
+            yield
+        finally:
+            signal.waiters.discard(stopped.set)
+            if is_held:
+                lock.release()
+
+    def so_far(self, items: list[Any]) -> Outcome:
+        return self.failed(str(Halted())) if self._is_waiting else super().so_far(items)
 
     def request(self) -> Record:
         return self.asking(self.arguments)

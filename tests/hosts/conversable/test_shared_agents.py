@@ -159,7 +159,14 @@ def test_guarded_code_of_two_conversations_does_not_overlap_in_one_folder():
     assert [secrets_in(f"{number}.jsonl") for number in (1, 2)] == [{"secret1"}, {"secret2"}]
 
 
-def test_code_that_waits_for_anothers_does_not_start_after_a_stop():
+@pytest.mark.parametrize("cancel", [False, True])
+@pytest.mark.parametrize("is_cleared", [False, True])
+def test_a_stop_ends_the_wait_for_anothers_code(cancel, is_cleared):
+    def stop(run):
+        run.stop(cancel=cancel)
+        if is_cleared:
+            run.clear_stop()
+
     def pair():
         executor = LocalCommandLineCodeExecutor(work_dir=".")
         return agent("user"), agent("runner", code_execution_config={"executor": executor})
@@ -177,11 +184,14 @@ def test_code_that_waits_for_anothers_does_not_start_after_a_stop():
         slow = "touch begun; until [ -e stopped ]; do sleep 0.05; done"
         first = asyncio.ensure_future(talk(lamport.attach, "ann", slow))
         await until(Path("begun").exists)
-        said = await talk(
-            lamport.attach, "bob", "touch ran", lambda run: run.stop() or Path("stopped").touch()
-        )
+        try:
+            said = await asyncio.wait_for(talk(lamport.attach, "bob", "touch ran", stop), 10)
+        finally:
+            Path("stopped").touch()
         await first
-        assert await talk(lamport.replay, "bob", "touch ran") == said
+        assert "may have taken effect" not in Path("bob.jsonl").read_text()
+        if not is_cleared:
+            assert await talk(lamport.replay, "bob", "touch ran") == said
 
     asyncio.run(main())
     assert not Path("ran").exists() and lamport.check("bob.jsonl").ok
