@@ -64,14 +64,14 @@ class Resumption:
         self.shared_helpers = _shared_helpers(records)
         self.auto_replies: set[HistoryKey] = set()
         self.client_states: dict[str, Record] = {}  # what each agent's calls have changed in its client
-        self.tools = UnansweredTools()
+        self.waiting_turns = WaitingTurns()
+        self.tools = UnansweredTools(self.waiting_turns.around)
         self.calls_left_open: set[CallKey] = set()  # in any history, by the last process that had a chat
         self.restoring_sends: set[int] = set()  # this process's, of messages that the program has loaded
         self.broadcasts: dict[tuple[str, str], Broadcast] = {}  # by chat and receiver
         self.verdicts = [record for record in records if record["kind"] == "arbitration"]
         self.selections: dict[str, Record] = {}  # the last of each workflow
         self.finished_calls = FinishedCalls()
-        self.waiting_turns = WaitingTurns()
         self.answers = EarlierAnswers()
         self.earlier_states = EarlierStates()
         self._sessions = Sessions()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
@@ -49,7 +49,9 @@ class _Start:
     first_seq: int  # of the call that it stands in for, or its own
     bare_turn: int | None  # that it is within
     begins_anew: bool  # it is guarded, in a nested chat, which any host holds again after a crash
+    outer_calls: tuple[int, ...] = ()  # the `first_seq` of each tool that it is within
     is_running: bool = True
+    has_stood_in: bool = False
     outcome: Outcome | None = None
     got_the_error: bool = False  # for an interrupted call, which is given once
     is_left_over: bool = False  # its turn was lost, so that no later saved state holds its result
@@ -84,7 +86,8 @@ class _Start:
 
 
 class UnansweredTools:
-    def __init__(self) -> None:
+    def __init__(self, calls_around: Callable[[int], Iterable[int]]) -> None:
+        self._calls_around = calls_around
         self._unanswered: dict[int, _Start] = {}  # by its record
         self._around: dict[int | None, int | None] = {}  # what each request for approval is within
         self._outermost: dict[str | None, str | None] = {}  # the chat around each that is within another
@@ -173,11 +176,13 @@ class UnansweredTools:
         start = _Start(
             call, question, chat_id, outermost, recipient, is_code, session, seq, bare.get("seq"), begins_anew
         )
+        outer = filter(None, map(self._unanswered.get, self._calls_around(seq)))
+        start.outer_calls = tuple(one.first_seq for one in outer)
         if earlier := self.find(agent, tool, arguments, call_id, any_id, session, ended, is_nested=is_nested):
             replaced = self._unanswered.pop(earlier.seq)
             start.first_seq = replaced.first_seq
             if record.get("not_run"):  # a crash may keep its result from being logged again
-                start.outcome = replaced.outcome
+                start.outcome, start.has_stood_in = replaced.outcome, replaced.outcome is not None
                 start.begins_anew |= is_nested and replaced.begins_anew
         self._unanswered[seq] = start
 
@@ -308,6 +313,7 @@ class UnansweredTools:
             warnings.warn(text, RuntimeWarning, stacklevel=2)
             return failed(_IN_DOUBT.format(as_text(outcome.body.get("content"))))
         if outcome:
+            self._forget_within(self._unanswered[call.seq])
             return outcome
         text = f"{call.tool} was interrupted, and is not run again: see run.interrupted_calls"
         warnings.warn(text, RuntimeWarning, stacklevel=2)
@@ -353,8 +359,15 @@ class UnansweredTools:
         self._unanswered.pop(seq, None)
 
     def forget(self, call: InterruptedCall | None) -> None:
-        if call:
-            del self._unanswered[call.seq]
+        if call and (start := self._unanswered.pop(call.seq, None)) and start.has_stood_in:
+            self._forget_within(start)  # only now: after one more crash, the model may word it otherwise
+
+    def _forget_within(self, outer: _Start) -> None:
+        """Its result stands in for theirs too. After a failure the model may well try again."""
+        if outer.outcome and not outer.outcome.fields.get("failed"):
+            for seq, start in list(self._unanswered.items()):
+                if start.outcome and outer.first_seq in start.outer_calls:
+                    del self._unanswered[seq]
 
 
 def _are_same(logged: Any, given: Any, clean: Clean) -> bool:

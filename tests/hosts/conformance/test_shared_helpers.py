@@ -1,10 +1,13 @@
 """Two steps of one team or workflow run the same agent, whose model makes the same call in each."""
 
+import uuid
 from contextlib import nullcontext
 from functools import partial
+from itertools import chain, repeat, zip_longest
 
 import pytest
 from support.any_host import CONVERSABLE, FRAMEWORK, Helpdesk
+from support.messages import calls
 from support.refunds import answer, finish
 
 import autogen_lamport as lamport
@@ -26,8 +29,8 @@ if FRAMEWORK:
         workflow = WorkflowBuilder(start_executor=start, name="office").add_edge(start, executor(two)).build()
         return workflow, lambda task: workflow.run(*filter(None, [task]))
 
-    async def ask_afresh(helper):
-        return (await helper.run("Refund 5")).text
+    async def ask_afresh(helper, task="Refund 5"):
+        return (await helper.run(task)).text
 
 else:
     from autogen_agentchat.conditions import SourceMatchTermination
@@ -41,9 +44,9 @@ else:
         )
         return team, lambda task: team.run(task=task)
 
-    async def ask_afresh(helper):
+    async def ask_afresh(helper, task="Refund 5"):
         await helper.on_reset(None)
-        return (await helper.run(task="Refund 5")).messages[-1].content
+        return (await helper.run(task=task)).messages[-1].content
 
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -81,3 +84,49 @@ def test_each_step_has_its_own_result_after_a_resume(model, log, is_named, is_sh
     if is_named or not is_shared or fails == "after":  # otherwise the log has one object under two names
         finish(talk(lamport.replay, "Go", None))
         assert (refunds, heard) == ([5, 5], ["The tool said: refund 2"] * 2)
+
+
+@pytest.mark.parametrize("is_reworded", [False, True])
+@pytest.mark.parametrize("failures", [["ann"], ["ann", "ann"], ["ann", "bob"], ["ann", "ann", "bob"]])
+def test_a_tools_result_stands_in_for_the_calls_within_it(model, log, failures, is_reworded):
+    def refund(amount: int) -> str:
+        """Refunds."""
+        refunds.append(amount)
+        return f"refund {len(refunds)}"
+
+    def delegates(request):
+        last = request["messages"][-1]
+        if last["content"] != "Delegate":
+            return answer(request)
+        return calls(uuid.uuid4().hex, tool="clerk", task=next(wordings))
+
+    async def talk(opened, *tries):
+        async def clerk(task: str) -> str:
+            """Asks the clerk."""
+            return await ask_afresh(helper)
+
+        async def step(name):
+            heard[name] = await ask_afresh(desks[name], "Delegate")
+            if name == failing:
+                raise RuntimeError("it broke")
+            return "done"
+
+        helper, desks = (
+            Helpdesk(refund).bot,
+            {name: Helpdesk(clerk, name=name).bot for name in ("ann", "bob")},
+        )
+        root, go = in_two_steps(partial(step, "ann"), partial(step, "bob"))
+        with opened(root, helper, log=log):
+            for task, failing in tries:
+                with pytest.raises(RuntimeError, match="it broke") if failing else nullcontext():
+                    await go(task)
+
+    wordings = chain(["Pay"] * failures.count("ann"), repeat("Pay back" if is_reworded else "Pay"))
+    model.answer, refunds, heard = delegates, [], {}
+    tries = list(zip_longest(["Go"], [*failures, None]))
+    for one in tries:
+        finish(talk(partial(lamport.attach, resume=True), one))
+    assert (refunds, heard["ann"][-8:], heard["bob"][-8:]) == ([5, 5], "refund 1", "refund 2")
+    assert lamport.check(log).ok
+    finish(talk(lamport.replay, *tries))
+    assert refunds == [5, 5]
