@@ -207,7 +207,7 @@ class Bus:
                 )
         finally:
             await self._shut()
-        if station.failure and error is None:
+        if station.failure and error is None and not station.has_died:
             station.require_open()
 
     @property
@@ -245,7 +245,8 @@ class Bus:
         try:
             if station.tasks:
                 await asyncio.wait(station.tasks, timeout=1)
-            for endpoint in self._endpoints.values() if station.recorder.journal.usable else ():
+            is_logging = station.recorder.journal.usable and not station.has_died
+            for endpoint in self._endpoints.values() if is_logging else ():
                 endpoint._inbox.give_up()
         finally:
             await station.transport.close()

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..protocol.records.base import Record
 from ..run.recorder import Recorder
+from ..run.replay.resumes import CutOff
 from .directory import Directory
 from .errors import BusError
 from .ledger import Ledger
@@ -53,6 +54,11 @@ class Station:
         self.loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
         self.state = "open"
+
+    @property
+    def has_died(self) -> bool:
+        """In a replay, with the recorded process. Like that one's bus, it logs nothing more."""
+        return isinstance(self.failure, CutOff)
 
     def require_open(self) -> None:
         if self.failure:

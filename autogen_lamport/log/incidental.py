@@ -28,6 +28,12 @@ def with_handoffs_sorted(body: Message) -> Message:
 def without_made_up_ids(body: Message) -> Message:
     """For what a stand-in and its agent tell each other."""
     content: Any = body.get("content")
+    if (
+        isinstance(content, dict)
+        and "idempotency_key" in content
+        and content.keys() & {"conversation", "turn"}
+    ):
+        content = {key: value for key, value in content.items() if key != "idempotency_key"}
     match content:
         case {"conversation": str(), "from": _, "start": int(), "messages": list()} as asked:
             return body | {"content": asked | {"conversation": ""}}

@@ -129,6 +129,12 @@ class DirectHost(Host, ABC):
         with self.journal as journal, journal.lock:
             self._stand_ins[name := self.meet(stand_in)[0]] = stand_in
             self._offer_waiting(name)
+            # They have gone to the agent itself, if that is served in this run. Format 1 left it at that.
+            for key in (
+                list(self._resumed) if name in self.agents and self.recorder.outcomes.version > 1 else ()
+            ):
+                if key[1] == name and (owner := self.agents.get(key[0])):
+                    self._offer(key, self.history(owner, self.agents[name]), False)
 
     def _peer_named(self, name: str) -> Any:
         return self._stand_ins.get(name) or self.agents.get(name)
@@ -138,8 +144,10 @@ class DirectHost(Host, ABC):
     def settle(self) -> None:
         for seat in self.seats():
             if not seat.has_served_others:
-                known = filter(None, map(self._peer_named, seat.histories.peers()))
                 histories = self.histories_of(seat.agent)
+                # A new stand-in goes by the name of the last, whose history it must not pass for.
+                others = {self.log_name(peer) for peer in list(histories) if is_stand_in(peer)}
+                known = filter(None, map(self._peer_named, set(seat.histories.peers()) - others))
                 # A shared agent has one for each conversation that it was ever in.
                 peers = filter(histories.__contains__, self._known_peers()) if seat.is_shared else histories
                 self._compare(seat.agent, {*peers, *known})
@@ -184,8 +192,11 @@ class DirectHost(Host, ABC):
             return
         if group := self.group_of(agent):
             seat.histories.compare(None, group.messages)
-        named = [(name, peer) for peer in peers if (name := self.log_name(peer)) is not None]
-        for name, peer in sorted(named, key=lambda pair: pair[0]):
+        named: dict[str, Any] = {}  # of those who go by one name, the latest stand-in counts
+        for peer in peers:
+            if (name := self.log_name(peer)) and (name not in named or peer is self._stand_ins.get(name)):
+                named[name] = peer
+        for name, peer in sorted(named.items()):
             theirs = self.seat(peer)
             if not (is_another_conversations(seat, theirs) or is_with_a_namesake(seat, theirs)):
                 seat.histories.compare(name, self.history(agent, peer))
@@ -217,6 +228,9 @@ class DirectHost(Host, ABC):
         seats = self.seats() if after_crash else []
         for seat in seats:
             seat.forget_unfinished()
+            histories = self.histories_of(seat.agent)
+            for peer in [one for one in histories if is_stand_in(one) and one not in self._known_peers()]:
+                del histories[peer]  # its server's copy of a conversation, which has died too
             if group := self.group_of(seat.agent):
                 group.messages.clear()
                 seat.histories.assume(None, [])
@@ -311,8 +325,10 @@ class DirectHost(Host, ABC):
             return
         if not broadcast.in_group:
             group.append(copy.deepcopy(broadcast.entry), author)
+        # The resumes of format 1 sent it to those once more, and so must their replays.
+        reached = broadcast.reached | (broadcast.unobserved if self.recorder.outcomes.version > 1 else set())
         for agent in group.agents:
-            if group.messages and self.log_name(agent) not in broadcast.reached:
+            if group.messages and self.log_name(agent) not in reached:
                 self.pass_on(manager.agent, group.messages[-1], agent)
 
 

@@ -28,6 +28,7 @@ from .earlier_states import EarlierStates
 from .finished_calls import FinishedCalls
 from .last_requests import LastRequests
 from .limits import messages_in
+from .lost_replies import LostReplies, with_unsent_answers_cut_off
 from .options import LostFunction, Options, recorded_guards
 from .outcomes import effects_of
 from .unanswered_tools import UnansweredTools
@@ -43,6 +44,7 @@ class Broadcast:
     entry: Message
     author: str
     reached: set[str] = field(default_factory=set)
+    unobserved: set[str] = field(default_factory=set)
     in_group: bool = False
 
 
@@ -79,11 +81,17 @@ class Resumption:
         self._recipients: dict[str, str] = {}  # of the open chats that are within nothing
         self._told_to_stop: set[str] = set()  # those of them that were open at the last stop, if a command
         self.last_requests = LastRequests()
+        self.lost_replies = LostReplies()
         self.patterns = {one["piece"]: outline(one) for one in records if one["kind"] == "pattern"}
         self.resumed_patterns: set[str] = set()  # each is taken up by the first call that is like it
         self.published: dict[str, Record] = {}  # by `key_of`
         replies = [record for record in records if record["kind"] == "send" and record.keys() >= _OF_A_REPLY]
         self.bus_replies = list(map(outline, replies[-MOST_STORED_REPLIES:]))
+        self.stand_ins_questions: dict[str, int] = {  # the body of each, by its message ID
+            one["message_id"]: one["body"]
+            for one in records
+            if one.get("bus") == "request" and one.keys() >= {"relay", "body"}
+        }
         chat_ids = (
             record["chat_id"].rpartition("-")[2] for record in records if record["kind"] == "chat_start"
         )
@@ -91,7 +99,7 @@ class Resumption:
         has_guarded_calls = any(record["kind"] == "approval_request" for record in records)
         bare_turns = BareTurns()
         try:
-            for record in records:
+            for record in with_unsent_answers_cut_off(records):
                 in_chats = bare_turns.in_chats(record)
                 for each in in_chats:
                     self.earlier_states.add(each, self._states)
@@ -129,6 +137,7 @@ class Resumption:
         if session := self._sessions.of(chat_id):
             self.sessions.add(session)
         self.waiting_turns.add(record, session)
+        self.lost_replies.add(record)
         self.tools.add(record, self.bodies, self._book, self.finished_calls.question_in(chat_id), session)
         if self.finished_calls.add(record, self.bodies):
             self.tools.forget_started_at(record["of"])
@@ -162,7 +171,10 @@ class Resumption:
                 broadcast.in_group |= receiver == record["owner"]
         elif changed and kind in ("send", "receive") and (chat_id or self._is_completing):
             self._last_ticks[chat_id] = record
-            if kind == "receive" and chat_id:
+            if "unobserved" in record:  # such as to a stand-in, whose receive is never logged
+                for (_, relayer), broadcast in self.broadcasts.items():
+                    broadcast.unobserved |= {record["peer"]} if relayer == record["agent"] else set()
+            elif kind == "receive" and chat_id:
                 self._follow_broadcast(record, self._histories[changed][-1])
             elif kind == "receive":
                 for (_, relayer), broadcast in self.broadcasts.items():

@@ -52,3 +52,17 @@ def cut_after(log, kind, number=1):
     lines = log.read_bytes().splitlines(keepends=True)
     ends = [count for count, line in enumerate(lines, 1) if json.loads(line).get("kind") == kind]
     log.write_bytes(b"".join(lines[: ends[number - (number > 0)]]))
+
+
+def cuts_between(log, first, last):
+    """Cuts the log after each record from the first of one kind to before the last of another.
+
+    Gives the kinds that are left.
+    """
+    lines = log.read_bytes().splitlines(keepends=True)
+    kinds = {count: kind for count, line in enumerate(lines, 1) if (kind := json.loads(line).get("kind"))}
+    start = min(count for count in kinds if kinds[count] == first)
+    end = max(count for count in kinds if kinds[count] == last)
+    for cut in (count for count in kinds if start <= count < end):
+        log.write_bytes(b"".join(lines[:cut]))
+        yield [kinds[count] for count in kinds if count <= cut]

@@ -24,6 +24,7 @@ class Member(PublishingSeat):
         self.task: list[Any] = []  # until its first speaker is chosen
         self.undelivered: list[Any] = []
         self.unread: list[Any] = []  # what its team had for it, when a stop kept its turn from beginning
+        self.is_served = False  # in the turn at hand, to a stand-in
         self.reader: Any = None
         self.unmatched: dict[str, Any] = {}  # the states of members that a team no longer has
         self.was_stopped = False

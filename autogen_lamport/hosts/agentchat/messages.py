@@ -89,6 +89,12 @@ def receive(scope: Scope, seat: Seat, messages: Iterable[Any]) -> None:
     scope.take(seat, list(map(_key, messages)))
 
 
+def leave_unread(scope: Scope, member: Any, team: Any, messages: list[Any]) -> None:
+    """A stop has come first. Its team or its stand-in gives them again."""
+    is_in_a_team = getattr(team, "scope", None) and not scope.turn
+    member.unread = messages if (is_in_a_team or member.is_served) and member.host.is_past_format_1 else []
+
+
 def of_waiting_turn(scope: Scope, seat: Seat) -> list[Any]:
     """A lone agent's state is saved only once it has answered, and so lacks them."""
     messages, is_lone = [], seat.holder is None and scope.host.is_past_format_1

@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import secrets
 from collections.abc import AsyncGenerator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from autogen_agentchat.agents import BaseChatAgent
+from autogen_agentchat.agents import AssistantAgent, BaseChatAgent
 from autogen_agentchat.base import ChatAgent, Response
 from autogen_agentchat.messages import (
     BaseChatMessage,
@@ -23,12 +24,14 @@ from ...bus import Bus, Endpoint, Message
 from ...bus.errors import logger
 from ...protocol.errors import LamportError
 from ..port import Halted, Scope, Seat, scope_in
-from ..shared.remote import TOPICS, RemoteAgent, RemoteCall
+from ..shared.remote import TOPICS, RemoteAgent, RemoteCall, RemoteTurn
+from ..shared.served import KEY, ServedTurn, Server
 from . import messages as stamps
 from .member import member_of
 from .state import SAVING_FOR_THE_LOG
 
 _TIME_TO_CANCEL = 2.0
+_NEW_EACH_TIME = {"id", "created_at", "models_usage"}  # of a message, in a step that begins anew
 
 
 class _Messages:
@@ -70,10 +73,12 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
             answer = await self._ask(asker, {"messages": messages}, cancellation_token)
         except Halted:
             scope.cancel_if_stopped("delivery", asker)
+            stamps.leave_unread(scope, member_of(self), asker, messages)
             return Response(chat_message=stamps.placeholder(host, self.name))
         inner, final = list(map(self._messages.load, answer["inner"])), self._messages.load(answer["message"])
         if answer["stopped"]:
             host.placeholders.add(final.id)
+            stamps.leave_unread(scope, member_of(self), asker, messages[answer.get("taken", len(messages)) :])
         await scope.pace(asker)
         fields = {"stands_for": self._remote.name} | ({"relay": True} if self._remote.is_local else {})
         for message in inner if answer["stopped"] else (*inner, final):
@@ -110,10 +115,10 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
         if state:
             await self._ask(self._host.program, {"load": to_jsonable_python(state)}, CancellationToken())
 
-    async def _ask_or_call_off(self, asker: str, question: dict[str, Any]) -> Any:
-        turn = secrets.token_hex(8)
+    async def _ask_or_call_off(self, call: RemoteCall, question: dict[str, Any]) -> Any:
+        asker, turn = call.seat.name, secrets.token_hex(8)
         try:
-            return await self._remote.ask(asker, question | {"turn": turn})
+            return await self._remote.ask(asker, question | call.key | {"turn": turn})
         except asyncio.CancelledError:
             try:
                 await asyncio.wait_for(self._remote.ask(asker, {"cancel": turn}), _TIME_TO_CANCEL)
@@ -127,9 +132,8 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
     async def _ask(self, asker: Seat, question: dict[str, Any], token: Any) -> Any:
         if "messages" in question:
             question = {"messages": [message.dump() for message in question["messages"]]}
-        asking = asyncio.ensure_future(
-            RemoteCall(asker, self._remote).a_perform(lambda: self._ask_or_call_off(asker.name, question))
-        )
+        call = (RemoteTurn if question.keys() & {"messages", "ask"} else RemoteCall)(asker, self._remote)
+        asking = asyncio.ensure_future(call.a_perform(lambda: self._ask_or_call_off(call, question)))
         token.link_future(asking)
         try:
             return await asking
@@ -145,12 +149,24 @@ def stand_in(remote: RemoteAgent, message_types: list[type]) -> Any:
     return made
 
 
-class _Server:
-    def __init__(self, host: Any, agent: Any, message_types: Sequence[type]) -> None:
+class _Server(Server):
+    def __init__(self, bus: Bus, name: str, host: Any, agent: Any, message_types: Sequence[type]) -> None:
+        super().__init__(bus, name, TOPICS["agentchat"])
         self._host, self._agent = host, agent
         self._messages = _Messages([*message_types, *agent.produced_message_types])
         self._tokens: dict[str, Any] = {}
         self._one_at_a_time = asyncio.Lock()
+
+    def messages_in(self, question: dict[str, Any]) -> list[Any]:
+        if "ask" in question:
+            return [question["ask"]]
+        return [{key: one[key] for key in one.keys() - _NEW_EACH_TIME} for one in question["messages"]]
+
+    def is_whole(self, reply: Any) -> bool:
+        return not reply["stopped"] if isinstance(reply, dict) else reply is not None
+
+    def replaces_state(self, question: dict[str, Any]) -> bool:
+        return "reset" in question or "load" in question
 
     async def answer(self, request: Message) -> Any:
         question, agent = request.payload, self._agent
@@ -159,32 +175,45 @@ class _Server:
         token = self._tokens[question["turn"]] = CancellationToken()
         try:
             async with self._one_at_a_time:
+                if self.replaces_state(question):
+                    self.forget_turns()
                 if "reset" in question:
                     return await agent.on_reset(token)
-                if "ask" in question:
-                    asking = asyncio.ensure_future(self._host.ask(member_of(agent), question["ask"]))
-                    return await token.link_future(asking)
                 if "save" in question:
                     return to_jsonable_python(await agent.save_state())
                 if "load" in question:
                     return await agent.load_state(question["load"])
-                return None if token.is_cancelled() else await self._take_turn(question["messages"], token)
+                return await self.once(question, partial(self._take_turn, question, token))
         finally:
             del self._tokens[question["turn"]]
 
-    async def _take_turn(self, dumped: list[Any], token: Any) -> dict[str, Any]:
-        given = list(map(self._messages.load, dumped))
+    async def _take_turn(self, question: dict[str, Any], token: Any, turn: ServedTurn) -> Any:
+        member = member_of(self._agent)
+        if "ask" in question:
+            return await token.link_future(asyncio.ensure_future(self._host.ask(member, question["ask"])))
+        if token.is_cancelled():
+            return None
+        assert member
+        dumped = question["messages"]
+        given = list(map(self._messages.load, dumped[turn.taken :]))
+        await scope_in(self._host).before_use(member, ahead_of=member)
+        if isinstance(self._agent, AssistantAgent):  # which keeps them even if it fails
+            turn.taken = len(dumped)
         # Their senders have their clocks elsewhere, and the request has brought what they know.
         theirs = {message.id for message in given}
         self._host.logged_elsewhere |= theirs
+        member.is_served, member.unread = True, []
         try:
             *streamed, response = [item async for item in self._agent.on_messages_stream(given, token)]
         finally:
             self._host.logged_elsewhere -= theirs
+            member.is_served = False
+        stopped = response.chat_message.id in self._host.placeholders
         return {
             "message": response.chat_message.dump(),
             "inner": [item.dump() for item in streamed if stamps.is_message(item)],
-            "stopped": response.chat_message.id in self._host.placeholders,
+            "stopped": stopped,
+            **({"taken": len(dumped) - len(member.unread)} if stopped and KEY in question else {}),
         }
 
 
@@ -194,5 +223,6 @@ async def serve(bus: Bus, host: Any, agent: Any, can: list[str], message_types: 
             f"only an agent can be served, not {type(agent).__name__}: wrap a team in SocietyOfMindAgent"
         )
     endpoint = bus.endpoint(agent, can=can, description=agent.description)
-    await endpoint.handle(TOPICS["agentchat"], _Server(host, agent, message_types).answer)
+    server = _Server(bus, endpoint.name, host, agent, message_types)
+    await endpoint.handle(server.topic, server.answer)
     return endpoint

@@ -161,11 +161,9 @@ class _AgentsTurn(Turn):
 
     def _is_asked_again(self) -> bool:
         """By a team, a turn or a stand-in. An agent that was attached before its team has no holder."""
-        chat, elsewhere = self._outer.chat, self._host.logged_elsewhere
-        is_served = any(getattr(message, "id", None) in elsewhere for message in self._given)
-        return bool(
-            self._member.holder or self._outer.turn or (chat and chat.sender is not self.agent) or is_served
-        )
+        member, chat = self._member, self._outer.chat
+        is_in_anothers_chat = chat and chat.sender is not self.agent
+        return bool(member.holder or self._outer.turn or is_in_anothers_chat or member.is_served)
 
     async def _begin(self) -> None:
         member, outer = self._member, self._outer
@@ -186,8 +184,7 @@ class _AgentsTurn(Turn):
             stamps.receive(scope, member, self._given)
             scope.go_on_with_waiting_turn(member)
             if not scope.may_reply(member):
-                is_in_a_team = member.holder and member.holder.scope and not outer.turn
-                member.unread = self._given if is_in_a_team and self._host.is_past_format_1 else []
+                stamps.leave_unread(outer, member, member.holder, self._given)
                 raise Halted
 
     async def _log(self, item: Any, method: Any) -> None:

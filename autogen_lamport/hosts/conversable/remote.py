@@ -17,7 +17,8 @@ from ...bus import Bus, BusError, Endpoint, Message
 from ...protocol.errors import LamportError
 from ...protocol.lists import same, snapshot
 from ..port import Halted, is_stand_in, scope_in
-from ..shared.remote import TOOL, TOPICS, RemoteAgent, RemoteCall
+from ..shared.remote import TOOL, TOPICS, RemoteAgent, RemoteTurn
+from ..shared.served import Server
 from .asking import after_hooks, forget, reply_of
 from .clockless import Asker, Clockless
 from .internals import Agent, ConversableAgent, histories_of, history_of
@@ -48,9 +49,7 @@ class StandIn(Clockless):
     ) -> tuple[bool, Any]:
         call = self._call(sender)
         try:
-            return True, call.perform(
-                lambda: self._remote.wait_for(self._ask(call.seat.name, messages, sender))
-            )
+            return True, call.perform(lambda: self._remote.wait_for(self._ask(call, messages, sender)))
         except Halted:
             return self._stopped(call)
 
@@ -59,23 +58,24 @@ class StandIn(Clockless):
     ) -> tuple[bool, Any]:
         call = self._call(sender)
         try:
-            return True, await call.a_perform(lambda: self._ask(call.seat.name, messages, sender))
+            return True, await call.a_perform(lambda: self._ask(call, messages, sender))
         except Halted:
             return self._stopped(call)
 
-    def _call(self, sender: Agent) -> RemoteCall:
+    def _call(self, sender: Agent) -> RemoteTurn:
         if not self._host.is_open:
             raise LamportError("this run is closed: attach again to record more")
         if type(sender) is Asker and (ask := scope_in(self._host).ask):
-            return RemoteCall(ask.seat, self._remote)
+            return RemoteTurn(ask.seat, self._remote)
         asker = self._host.meet(sender)[1] if sender is not None else None
-        return RemoteCall(asker or self._host.program, self._remote)
+        return RemoteTurn(asker or self._host.program, self._remote)
 
-    def _stopped(self, call: RemoteCall) -> tuple[bool, None]:
+    def _stopped(self, call: RemoteTurn) -> tuple[bool, None]:
         call.scope.cancel_if_stopped("delivery", call.seat)
         return True, None
 
-    async def _ask(self, asker: str, messages: Any, sender: Agent) -> Any:
+    async def _ask(self, call: RemoteTurn, messages: Any, sender: Agent) -> Any:
+        asker = call.seat.name
         given = snapshot(list(history_of(self, sender) if messages is None else messages))
         known = self._conversations.pop(sender or self, None)
         if (
@@ -86,7 +86,7 @@ class StandIn(Clockless):
             known = _Conversation()
         for start in (len(known.messages), 0):
             question = {"conversation": known.id, "from": getattr(sender, "name", asker), "start": start}
-            answer = await self._remote.ask(asker, question | {"messages": given[start:]})
+            answer = await self._remote.ask(asker, question | call.key | {"messages": given[start:]})
             if "reply" in answer:
                 self._conversations[sender or self] = _Conversation(known.id, given)
                 return answer["reply"]
@@ -103,10 +103,18 @@ def stand_in(remote: RemoteAgent, message_types: list[type]) -> Agent:
     return made
 
 
-class _Server:
-    def __init__(self, host: Any, agent: Agent) -> None:
+class _Server(Server):
+    def __init__(self, bus: Bus, name: str, host: Any, agent: Agent) -> None:
+        super().__init__(bus, name, TOPICS["conversable"])
         self._host, self._agent = host, agent
         self._conversations: OrderedDict[str, _Conversation] = OrderedDict()
+
+    def messages_in(self, question: dict[str, Any]) -> list[Any]:
+        """Only the conversation's end, since a question may hold all of it or what is new."""
+        return [[question["start"] + len(question["messages"]), question["messages"][-1:]]]
+
+    def is_whole(self, reply: Any) -> bool:
+        return reply.get("reply") is not None
 
     async def answer(self, request: Message) -> dict[str, Any]:
         question = request.payload
@@ -120,6 +128,10 @@ class _Server:
         self._conversations[known.id] = known
         if len(self._conversations) > _MOST_CONVERSATIONS:
             forget(self._agent, self._conversations.popitem(last=False)[1].sender)
+        answer: dict[str, Any] = await self.once(question, lambda _: self._take_turn(known))
+        return answer
+
+    async def _take_turn(self, known: _Conversation) -> dict[str, Any]:
         history = histories_of(self._agent)[known.sender] = copy.deepcopy(known.messages)
         reply = await reply_of(self._agent, history, known.sender)
         return {"reply": await after_hooks(self._agent, reply, known.sender)}
@@ -130,5 +142,6 @@ async def serve(bus: Bus, host: Any, agent: Agent, can: list[str], message_types
         raise LamportError(f"only an AutoGen agent can be served, not {type(agent).__name__}")
     tools = [TOOL + name for name in agent._function_map]
     endpoint = bus.endpoint(agent, can=[*can, *tools], description=str(agent.description or ""))
-    await endpoint.handle(TOPICS["conversable"], _Server(host, agent).answer)
+    server = _Server(bus, endpoint.name, host, agent)
+    await endpoint.handle(server.topic, server.answer)
     return endpoint

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import secrets
 import time
 from typing import Any
 
@@ -12,7 +13,9 @@ from ...bus.settings import checked_name, checked_retries, checked_seconds
 from ...protocol.records.base import Record
 from ...run.calls.call import Call
 from ...run.host import Host, Seat
+from ...run.outcomes import Outcome
 from ...run.stops import Halted
+from .served import KEY
 
 TOPICS = {"conversable": "autogen.reply", "agentchat": "agentchat.reply"}
 TOOL = "tool:"
@@ -25,6 +28,7 @@ class RemoteCall(Call):
     def __init__(self, asker: Seat, remote: RemoteAgent) -> None:
         super().__init__(asker)
         self._remote = remote
+        self.key: Record = {}  # for its question to carry
 
     def request(self) -> Record:
         fields: Record = {"peer": self._remote.name}
@@ -40,6 +44,23 @@ class RemoteCall(Call):
             self._recorder.stop_signal.cannot_count(limit, why, "set a limit on the run that serves it, too")
 
 
+class RemoteTurn(RemoteCall):
+    """A question that sets the agent to work. It has the key of the last, if that one's reply was lost."""
+
+    def request(self) -> Record:
+        name, resumption = self.seat.name, self._recorder.resumption
+        own = self._remote.unanswered.pop(name, None)
+        logged = resumption.lost_replies.take_key((name, self._remote.name)) if resumption else None
+        # In a recording of format 1, the agent took its turn again.
+        self.key = {KEY: logged or own or secrets.token_hex(8)} if self._recorder.outcomes.version > 1 else {}
+        return super().request() | self.key
+
+    def dump_error(self, error: BaseException) -> Outcome:
+        if self.key:
+            self._remote.unanswered[self.seat.name] = self.key[KEY]
+        return super().dump_error(error)
+
+
 class _LookUp(RemoteCall):
     def refused(self) -> Any:
         raise RunStopped("the run is stopped")
@@ -51,6 +72,7 @@ class RemoteAgent:
         self.name = checked_name(name, "an agent's name")
         self._timeout = checked_seconds(timeout, "timeout")
         self._retries = checked_retries(retries)
+        self.unanswered: dict[str, str] = {}  # for each asker, the key of a turn that gave it no reply
 
     def host(self, generation: str) -> Any:
         return self.bus.run._adapters.host(generation)

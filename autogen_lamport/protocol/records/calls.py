@@ -142,9 +142,10 @@ class FunctionAsked(CallBegins, tag="function"):
 
 
 class RemoteAsked(CallBegins, tag="remote"):
-    """A stand-in asks its `peer`."""
+    """A stand-in asks its `peer`. If the reply is lost, the next question has the same `idempotency_key`."""
 
     peer: Name = OPTIONAL
+    idempotency_key: Id = OPTIONAL
 
 
 class Usage(Struct):

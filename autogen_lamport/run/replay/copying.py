@@ -1,4 +1,4 @@
-"""Writes what happened within a served call into the replay's own log, since that call is not made."""
+"""Writes what happened within a served call, or came of it later, into the replay's own log."""
 
 from __future__ import annotations
 
@@ -60,7 +60,10 @@ class Copier:
                 fields["stamp"] = clock
         if "clock" in fields:
             fields["clock"] = next_clock(journal.rules.clocks.get(fields["agent"], 0), fields.get("stamp"))
-        record = journal.draft(kind, **fields) | {"within": self._twins[recorded["within"]]}
+        record = journal.draft(kind, **fields)
+        record.pop("within", None)  # whatever the program is in just now
+        if "within" in recorded:
+            record["within"] = self._twins[recorded["within"]]
         if kind in ("tool", "code") and not held and journal.rules.approvals.judge(record):
             record["not_run"] = True  # it is guarded only in this replay
         self.pair(recorded, journal.append(record))

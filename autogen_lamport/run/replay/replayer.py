@@ -60,7 +60,7 @@ class Replayer(OutcomeSource):
         )
         self._book = HistoryBook(self._actual.bodies)
         self._rebuilds_histories = any(self._script.inner.values())  # for chats within served call
-        self._to_copy: list[Record] = []
+        self._to_copy = self._script.stray_replies.copy()
         self._changed: set[HistoryKey] = set()
         self._from_the_log = False
         self._over = self._went_live = False
@@ -242,7 +242,7 @@ class Replayer(OutcomeSource):
                 self._resumes.restore()
             elif stop and stop is self._script.next_of_all and self._stops.came_from_outside(stop):
                 self._stops.enact(stop)
-            elif self._to_copy and self._script.is_due(self._to_copy[0]):
+            elif self._to_copy and self._script.is_due_to_be_copied(self._to_copy[0]):
                 self._copy(self._to_copy.pop(0))
             else:
                 break

@@ -47,11 +47,15 @@ class Script:
         last_resume = self.resumes[-1]["seq"] if self.resumes else 0
         served_by: dict[int | None, int] = {}
         self.decisions = {one["approval_id"]: one for one in records if one["kind"] == "approval_decision"}
+        elsewhere = {one["peer"] for one in records if one["kind"] == "remote" and "transparent" not in one}
+        self.stray_replies: list[Record] = []
         for record in (record for record in records if record["seq"] not in cut_off):
             kind, root = record["kind"], served_by.get(record.get("within"))
             strand = strand_of(record, record.get("chat_id"), record.get("within"))
             if root and strand != STOPS:
                 self.inner[root].append(record)
+            elif elsewhere and _is_a_stray_reply(record, elsewhere):
+                self.stray_replies.append(record)
             elif is_compared(record) and kind != "result":
                 self._strands.setdefault(strand, deque()).append(record)
                 if kind == "chat_start":
@@ -127,6 +131,9 @@ class Script:
         """Whether every earlier tick has happened. None stands for what comes after the last."""
         tick = self.next_tick
         return tick is None or (record is not None and tick["seq"] >= record["seq"])
+
+    def is_due_to_be_copied(self, record: Record) -> bool:
+        return self._is_in_view(record) and self.is_due(record)
 
     def is_done(self, record: Record) -> bool:
         return record["seq"] in self._done
@@ -209,6 +216,13 @@ def _opening_of(chat: Iterable[Record]) -> list[Record]:
 
 def _is_part_of_a_task(step: Record) -> bool:
     return step["kind"] == "send" and not step.keys() & {"after", "reply", "relay"}
+
+
+def _is_a_stray_reply(record: Record, served: set[str]) -> bool:
+    """From an agent of another process, when its stand-in no longer waited: a late one, or a duplicate."""
+    if record["kind"] == "refusal":
+        return "bus" in record and record["code"] == "duplicate-delivery" and record["sender"] in served
+    return record["kind"] == "receive" and record.keys() >= {"late", "relay"} and record["peer"] in served
 
 
 def was_cancelled(record: Record) -> bool:
