@@ -23,6 +23,6 @@ from ..run.saved_state import Part, Unchanged
 from ..run.scope import Scope, current_scope, innermost, scope_in, unattached
 from ..run.sharing import run_for
 from ..run.state_changes import StateChanges
-from ..run.stops import Halted, NoSpeaker, Stop, Voice
+from ..run.stops import CUT_SHORT, Halted, NoSpeaker, Stop, Voice
 from ..run.threads import in_a_thread
 from ..run.typed_values import is_json, subclasses

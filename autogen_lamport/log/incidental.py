@@ -10,6 +10,7 @@ from ..protocol.shapes.agent_framework import HANDOFF_PREFIX
 
 # AgentChat tells a team's error with its frames, and that may become a tool's result.
 _TRACEBACK = "\nTraceback:\nTraceback (most recent call last):\n"
+_OF_A_LOST_REPLY = {"idempotency_key", "lost", "autogen_lamport_taken"}
 _TOKEN = re.compile(r"[0-9a-f]{16}")
 
 
@@ -28,12 +29,8 @@ def with_handoffs_sorted(body: Message) -> Message:
 def without_made_up_ids(body: Message) -> Message:
     """For what a stand-in and its agent tell each other."""
     content: Any = body.get("content")
-    if (
-        isinstance(content, dict)
-        and "idempotency_key" in content
-        and content.keys() & {"conversation", "turn"}
-    ):
-        content = {key: value for key, value in content.items() if key != "idempotency_key"}
+    if isinstance(content, dict) and not _OF_A_LOST_REPLY.isdisjoint(content):
+        content = {key: value for key, value in content.items() if key not in _OF_A_LOST_REPLY}
     match content:
         case {"conversation": str(), "from": _, "start": int(), "messages": list()} as asked:
             return body | {"content": asked | {"conversation": ""}}
@@ -44,6 +41,8 @@ def without_made_up_ids(body: Message) -> Message:
             return body | {
                 "content": answer | {"message": _as_said(last), "inner": list(map(_as_said, inner))}
             }
+        case {**state} if "autogen_lamport_taken" in body["content"]:
+            return body | {"content": state}
     return body
 
 

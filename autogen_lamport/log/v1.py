@@ -13,10 +13,16 @@ from ..protocol.values import LONG_TEXT
 
 _DIGEST = re.compile("[0-9a-f]{32}")
 _STATE = "state:"
+_MOVED_ERRORS = {
+    f"autogen_lamport.run.stopping.{name}": f"autogen_lamport.run.stops.{name}"
+    for name in ("Halted", "NoSpeaker")
+}
 
 
 def upgraded(record: Record) -> Record:
-    """Format 1 passes each list of a saved state off as a history."""
+    """Format 1 passes each list of a saved state off as a history, and has our errors in another module."""
+    if record.get("error") in _MOVED_ERRORS:
+        return record | {"error": _MOVED_ERRORS[record["error"]]}
     if record["kind"] != "history" or not record["peer"].startswith(_STATE):
         return record
     fields = {key: value for key, value in record.items() if key not in ("peer", "pieces")}

@@ -32,7 +32,9 @@ class LostReplies:
         elif kind == "chat_end":
             self._outermost.pop(chat_id, None)
             self._settle(lambda asked: asked["chat_id"] == chat_id and "error" not in record)
-        elif kind == "seal" and "completed" in record:
+        elif kind == "receive" and "stand_in" in record and chat_id:
+            self._settle(lambda asked: (asked["agent"], asked["peer"]) == (record["agent"], record["peer"]))
+        elif kind == "seal":
             self._settle(lambda asked: asked["chat_id"] is None)
         elif kind == "resume":
             self._answered.clear()
@@ -45,6 +47,9 @@ class LostReplies:
 
     def take_key(self, line: Line) -> str | None:
         return self._asked.pop(line, {}).get("idempotency_key")
+
+    def keys_for(self, served: str) -> list[str]:
+        return [asked["idempotency_key"] for (_, peer), asked in self._asked.items() if peer == served]
 
 
 def with_unsent_answers_cut_off(records: list[Record]) -> list[Record]:

@@ -44,5 +44,8 @@ class Halted(LamportError):
         return isinstance(error, cls)
 
 
+CUT_SHORT = f"{Halted()} while this ran. It may have taken effect."
+
+
 class NoSpeaker(LamportError):
     """Raised by a selector to end an attached AgentChat team, which has no such way of its own."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import secrets
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -31,6 +31,7 @@ from .member import member_of
 from .state import SAVING_FOR_THE_LOG
 
 _TIME_TO_CANCEL = 2.0
+_TAKEN = "autogen_lamport_taken"  # in a state, the IDs of messages that are in it though their reply was lost
 _NEW_EACH_TIME = {"id", "created_at", "models_usage"}  # of a message, in a step that begins anew
 
 
@@ -55,6 +56,7 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
         super().__init__(remote.name, remote.description)
         self._host, self._remote = host, remote
         self._messages = _Messages(message_types)
+        self._taken: list[str] = []  # of a state that was loaded, until the next answer
         self._types = (TextMessage, HandoffMessage, ToolCallSummaryMessage)
         self._types += tuple(kind for kind in message_types if issubclass(kind, BaseChatMessage))
 
@@ -66,7 +68,7 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
         host, scope = self._host, scope_in(self._host)
         asker = self._asker(scope)
         await scope.pace(asker)
-        messages = list(messages)
+        messages = [one for one in messages if getattr(one, "id", None) not in self._taken]
         stamps.publish_task(scope, messages, "agent", **({"restored": True} if scope.chat else {}))
         stamps.receive(scope, asker, messages)
         try:
@@ -75,6 +77,7 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
             scope.cancel_if_stopped("delivery", asker)
             stamps.leave_unread(scope, member_of(self), asker, messages)
             return Response(chat_message=stamps.placeholder(host, self.name))
+        self._taken = []
         inner, final = list(map(self._messages.load, answer["inner"])), self._messages.load(answer["message"])
         if answer["stopped"]:
             host.placeholders.add(final.id)
@@ -103,15 +106,19 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
         return answer
 
     async def on_reset(self, cancellation_token: Any) -> None:
+        self._taken = []
         await self._ask(self._asker(scope_in(self._host)), {"reset": True}, cancellation_token)
 
     async def save_state(self) -> Mapping[str, Any]:
-        if SAVING_FOR_THE_LOG.get():  # the served agent's own log has it
-            return {}
-        state: Mapping[str, Any] = await self._ask(self._host.program, {"save": True}, CancellationToken())
-        return state
+        state: dict[str, Any] = {}
+        if not SAVING_FOR_THE_LOG.get():  # the served agent's own log has it
+            lost = {"lost": keys} if (keys := self._remote.lost_keys) else {}
+            state = await self._ask(self._host.program, {"save": True, **lost}, CancellationToken())
+        return {_TAKEN: self._taken, **(state or {})} if self._taken else state
 
     async def load_state(self, state: Mapping[str, Any]) -> None:
+        state = dict(state or {})
+        self._taken = list(state.pop(_TAKEN, ()))
         if state:
             await self._ask(self._host.program, {"load": to_jsonable_python(state)}, CancellationToken())
 
@@ -157,10 +164,17 @@ class _Server(Server):
         self._tokens: dict[str, Any] = {}
         self._one_at_a_time = asyncio.Lock()
 
-    def messages_in(self, question: dict[str, Any]) -> list[Any]:
-        if "ask" in question:
-            return [question["ask"]]
-        return [{key: one[key] for key in one.keys() - _NEW_EACH_TIME} for one in question["messages"]]
+    def messages_in(self, question: dict[str, Any], conversations: object = None) -> list[Any]:
+        return [{"ask": question["ask"]}] if "ask" in question else list(question["messages"])
+
+    def are_same(self, earlier: list[Any], given: list[Any], clean: object) -> bool:
+        def words(message: dict[str, Any]) -> object:
+            return {key: message[key] for key in message.keys() - _NEW_EACH_TIME}
+
+        pairs = zip(earlier, given, strict=True)
+        return all(
+            ("id" in old and old["id"] == new.get("id")) or words(old) == words(new) for old, new in pairs
+        )
 
     def is_whole(self, reply: Any) -> bool:
         return not reply["stopped"] if isinstance(reply, dict) else reply is not None
@@ -176,16 +190,24 @@ class _Server(Server):
         try:
             async with self._one_at_a_time:
                 if self.replaces_state(question):
-                    self.forget_turns()
+                    self.turns.clear()
                 if "reset" in question:
                     return await agent.on_reset(token)
                 if "save" in question:
-                    return to_jsonable_python(await agent.save_state())
+                    state = to_jsonable_python(await agent.save_state())
+                    return self._with_taken(state, question.get("lost", ()))
                 if "load" in question:
                     return await agent.load_state(question["load"])
-                return await self.once(question, partial(self._take_turn, question, token))
+                take_turn = partial(self._take_turn, question, token)
+                return await self.once(question, self.messages_in(question), take_turn)
         finally:
             del self._tokens[question["turn"]]
+
+    def _with_taken(self, state: Any, lost: Iterable[str]) -> Any:
+        """The team's own state has these messages as yet to be given."""
+        turns = filter(None, map(self.turns.get, lost))
+        taken = [one["id"] for turn in turns for one in turn.given[: turn.taken] if "id" in one]
+        return {**(state or {}), _TAKEN: taken} if taken else state
 
     async def _take_turn(self, question: dict[str, Any], token: Any, turn: ServedTurn) -> Any:
         member = member_of(self._agent)
@@ -194,7 +216,7 @@ class _Server(Server):
         if token.is_cancelled():
             return None
         assert member
-        dumped = question["messages"]
+        dumped = turn.given
         given = list(map(self._messages.load, dumped[turn.taken :]))
         await scope_in(self._host).before_use(member, ahead_of=member)
         if isinstance(self._agent, AssistantAgent):  # which keeps them even if it fails

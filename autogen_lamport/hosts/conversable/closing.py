@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 from ...protocol.messages import Message, tool_message, tool_parts
 from ...protocol.rules.corrections import open_calls
-from ..port import Halted, Scope, Turn
+from ..port import CUT_SHORT, Halted, Scope, Turn
 from .internals import Agent, group_of, history_of, members_of, pass_on
 from .member import Member, member_of
 
@@ -109,6 +109,13 @@ def close_pair(first: Agent, second: Agent) -> None:
 def _cancellation(history: Any) -> Message | None:
     calls = _open_at_the_end(history)
     return _results(calls, [CANCELLED] * len(calls)) if calls else None
+
+
+def results_in_doubt(history: Any, tools: Container[str]) -> Message | None:
+    """For the calls that a served agent with these tools had been given when the stop came."""
+    calls = _open_at_the_end(history)
+    texts = [CUT_SHORT if call.tool in tools else CANCELLED for call in calls]
+    return _results(calls, texts) if CUT_SHORT in texts else None
 
 
 def _open_at_the_end(history: Any) -> list[Any]:

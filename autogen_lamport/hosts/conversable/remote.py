@@ -16,11 +16,14 @@ from typing import Any
 from ...bus import Bus, BusError, Endpoint, Message
 from ...protocol.errors import LamportError
 from ...protocol.lists import same, snapshot
+from ...protocol.messages import tool_parts
+from ...protocol.values import Clean, encode
 from ..port import Halted, is_stand_in, scope_in
 from ..shared.remote import TOOL, TOPICS, RemoteAgent, RemoteTurn
 from ..shared.served import Server
 from .asking import after_hooks, forget, reply_of
 from .clockless import Asker, Clockless
+from .closing import results_in_doubt
 from .internals import Agent, ConversableAgent, histories_of, history_of
 
 _MOST_CONVERSATIONS = 100
@@ -51,7 +54,7 @@ class StandIn(Clockless):
         try:
             return True, call.perform(lambda: self._remote.wait_for(self._ask(call, messages, sender)))
         except Halted:
-            return self._stopped(call)
+            return self._stopped(call, messages, sender)
 
     async def a_ask_remote_agent(
         self, messages: Any = None, sender: Agent = None, config: Any = None
@@ -60,7 +63,7 @@ class StandIn(Clockless):
         try:
             return True, await call.a_perform(lambda: self._ask(call, messages, sender))
         except Halted:
-            return self._stopped(call)
+            return self._stopped(call, messages, sender)
 
     def _call(self, sender: Agent) -> RemoteTurn:
         if not self._host.is_open:
@@ -70,9 +73,10 @@ class StandIn(Clockless):
         asker = self._host.meet(sender)[1] if sender is not None else None
         return RemoteTurn(asker or self._host.program, self._remote)
 
-    def _stopped(self, call: RemoteTurn) -> tuple[bool, None]:
+    def _stopped(self, call: RemoteTurn, messages: Any, sender: Agent) -> tuple[bool, Any]:
         call.scope.cancel_if_stopped("delivery", call.seat)
-        return True, None
+        given = history_of(self, sender) if messages is None else messages
+        return True, results_in_doubt(given, self._function_map) if call.key else None
 
     async def _ask(self, call: RemoteTurn, messages: Any, sender: Agent) -> Any:
         asker = call.seat.name
@@ -109,9 +113,16 @@ class _Server(Server):
         self._host, self._agent = host, agent
         self._conversations: OrderedDict[str, _Conversation] = OrderedDict()
 
-    def messages_in(self, question: dict[str, Any]) -> list[Any]:
-        """Only the conversation's end, since a question may hold all of it or what is new."""
-        return [[question["start"] + len(question["messages"]), question["messages"][-1:]]]
+    def messages_in(self, question: dict[str, Any], conversations: dict[str, list[Any]]) -> list[Any]:
+        before = conversations.get(question["conversation"], [])[: question["start"]]
+        conversations[question["conversation"]] = before + question["messages"]
+        return conversations[question["conversation"]]
+
+    def are_same(self, earlier: list[Any], given: list[Any], clean: Clean | None) -> bool:
+        """What is equal only once redacted may be another's, unless the ID of a call shows otherwise."""
+        if clean and tool_parts(given[-1] if given else {}).calls:
+            return bool(encode(earlier, clean) == encode(given, clean))
+        return earlier == given
 
     def is_whole(self, reply: Any) -> bool:
         return reply.get("reply") is not None
@@ -128,7 +139,9 @@ class _Server(Server):
         self._conversations[known.id] = known
         if len(self._conversations) > _MOST_CONVERSATIONS:
             forget(self._agent, self._conversations.popitem(last=False)[1].sender)
-        answer: dict[str, Any] = await self.once(question, lambda _: self._take_turn(known))
+        answer: dict[str, Any] = await self.once(
+            question, known.messages.copy(), lambda _: self._take_turn(known)
+        )
         return answer
 
     async def _take_turn(self, known: _Conversation) -> dict[str, Any]:

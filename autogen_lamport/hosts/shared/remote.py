@@ -85,6 +85,14 @@ class RemoteAgent:
     def is_local(self) -> bool:
         return self.name in self.bus._station.endpoint_names
 
+    @property
+    def lost_keys(self) -> list[str]:
+        resumption = self.bus._station.recorder.resumption
+        return [
+            *self.unanswered.values(),
+            *(resumption.lost_replies.keys_for(self.name) if resumption else ()),
+        ]
+
     async def look_up(self, host: Host) -> None:
         found = await _LookUp(host.program, self).a_perform(self._wait_until_served)
         self.generation: str = found["generation"]

@@ -12,8 +12,7 @@ from typing import Any
 
 from ...bus import Bus
 from ...protocol.records.base import Record
-from ...protocol.stamps import digest
-from ...protocol.values import encode
+from ...protocol.values import Clean
 from ...run.resuming import Resumption
 
 KEY = "idempotency_key"
@@ -22,15 +21,20 @@ _MOST_TURNS = 100
 
 @dataclass(slots=True)
 class ServedTurn:
-    given: list[str]  # the digest of each message
-    taken: int = 0  # how many of them the agent has, from this try or an earlier one
+    given: list[Any]
+    taken: int = 0  # how many of those messages the agent has, from this try or an earlier one
     reply: Any = None  # unless it failed or was stopped
+    is_from_the_log: bool = False
 
 
 class Server(ABC):
     @abstractmethod
-    def messages_in(self, question: Record) -> list[Any]:
-        """Without what differs when the same is said again."""
+    def messages_in(self, question: Record, conversations: dict[str, list[Any]]) -> list[Any]:
+        """For each in the log, in order. `conversations` is for it to keep what they have in common."""
+
+    @abstractmethod
+    def are_same(self, earlier: list[Any], given: list[Any], clean: Clean | None) -> bool:
+        """They are equally many. `clean` is what the earlier ones have been through, if they were logged."""
 
     @abstractmethod
     def is_whole(self, reply: Any) -> bool:
@@ -45,57 +49,59 @@ class Server(ABC):
         self._read_from: Resumption | None = None
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
-    async def once(self, question: Record, take_turn: Callable[[ServedTurn], Awaitable[Any]]) -> Any:
+    @property
+    def turns(self) -> OrderedDict[str, ServedTurn]:
+        """By their keys. The log's are read at the first use, and in a replay after each resume."""
+        if (resumption := self._recorder.resumption) and resumption is not self._read_from:
+            self._read_from = resumption
+            self._read(resumption)
+        return self._turns
+
+    async def once(
+        self, question: Record, given: list[Any], take_turn: Callable[[ServedTurn], Awaitable[Any]]
+    ) -> Any:
         """The earlier reply to the same key and messages, or else a new one."""
         if KEY not in question:  # an earlier release sends none
-            return await take_turn(ServedTurn([]))
+            return await take_turn(ServedTurn(given))
         async with self._locks.setdefault(question[KEY], asyncio.Lock()):
-            self._read_the_log()
-            earlier, turn = self._turns.get(question[KEY]), self._turn_of(question)
-            if earlier and earlier.given == turn.given and earlier.reply is not None:
-                return earlier.reply
-            if earlier and earlier.given[: earlier.taken] == turn.given[: earlier.taken]:
-                turn.taken = earlier.taken
-            self._keep(question[KEY], turn)
-            self._note(turn, reply := await take_turn(turn))
+            turn = self._begin(question[KEY], given)
+            if turn.reply is not None:
+                return turn.reply
+            self._end(turn, reply := await take_turn(turn))
             return reply
 
-    def forget_turns(self) -> None:
-        self._read_the_log()
-        self._turns.clear()
-
-    def _turn_of(self, question: Record) -> ServedTurn:
-        """Its messages count as the log has them."""
-        clean = self._recorder.journal.masks.clean
-        return ServedTurn([digest(encode(message, clean)) for message in self.messages_in(question)])
-
-    def _keep(self, key: str, turn: ServedTurn) -> None:
+    def _begin(self, key: str, given: list[Any]) -> ServedTurn:
+        turn = ServedTurn(given)
+        if earlier := self.turns.pop(key, None):
+            clean = self._recorder.journal.masks.clean if earlier.is_from_the_log else None
+            count = len(earlier.given)
+            if not given:  # a lone agent goes on so
+                turn = earlier
+            elif len(given) >= count and self.are_same(earlier.given, given[:count], clean):
+                turn = ServedTurn(given, earlier.taken, earlier.reply if len(given) == count else None)
         self._turns[key] = turn
-        self._turns.move_to_end(key)
         if len(self._turns) > _MOST_TURNS:
             self._turns.popitem(last=False)
+        return turn
 
-    def _note(self, turn: ServedTurn, reply: Any) -> None:
+    def _end(self, turn: ServedTurn, reply: Any) -> None:
         if self.is_whole(reply):
             turn.taken, turn.reply = len(turn.given), reply
         elif isinstance(reply, dict):
             turn.taken = reply.get("taken", turn.taken)
 
-    def _read_the_log(self) -> None:
-        """At the first question, and in a replay after each resume."""
-        if (resumption := self._recorder.resumption) is None or resumption is self._read_from:
-            return
-        self._read_from = resumption
+    def _read(self, resumption: Resumption) -> None:
         self._turns.clear()
-        replies = (one for one in resumption.bus_replies if "error" not in one)
-        own = [one for one in replies if (one["agent"], one["topic"]) == (self._name, self.topic)]
-        for send in own[-_MOST_TURNS:]:
+        conversations: dict[str, list[Any]] = {}
+        for send in resumption.bus_replies:
             bodies = resumption.stand_ins_questions.get(send["answers"], 0), send["body"]
-            if not bodies[0] or not resumption.lacking.keys().isdisjoint(bodies):
+            is_own = (send["agent"], send["topic"]) == (self._name, self.topic) and "error" not in send
+            if not (is_own and bodies[0] and resumption.lacking.keys().isdisjoint(bodies)):
                 continue
             question, reply = (self._recorder.logged_body(body)["content"] for body in bodies)
             if self.replaces_state(question):
                 self._turns.clear()
             elif KEY in question:
-                self._keep(question[KEY], turn := self._turn_of(question))
-                self._note(turn, reply)
+                turn = self._begin(question[KEY], self.messages_in(question, conversations))
+                turn.is_from_the_log = True
+                self._end(turn, reply)

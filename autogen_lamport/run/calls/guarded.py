@@ -18,7 +18,7 @@ from ..finished_calls import logged_arguments
 from ..outcomes import Outcome
 from ..publishing import PublishingHost
 from ..resuming import Resumption
-from ..stops import Halted, Stop
+from ..stops import CUT_SHORT, Stop
 from ..unanswered_tools import InterruptedCall
 from .call import Call, Wait
 
@@ -35,7 +35,7 @@ class GuardedCall(Call):
         """What the log keeps, and `load` is given, in the place of its result."""
 
     def so_far(self, items: list[Any]) -> Outcome:
-        return self.failed(f"{Halted()} while this ran. It may have taken effect.")
+        return self.failed(CUT_SHORT)
 
     @cached_property
     def is_guarded(self) -> bool:

@@ -1,12 +1,14 @@
 """A team goes on after the reply of a served agent was lost, and that agent does not do its work again."""
 
 import asyncio
+import re
 from contextlib import suppress
 
 import pytest
 from autogen_agentchat.messages import TextMessage
 from autogen_core import CancellationToken
 from support.bus import in_a_loop, until
+from support.logs import ROOT
 from support.refunds import answer, cut_after, cuts_between
 from support.teams import Custom, assistant, round_robin, said
 
@@ -207,3 +209,55 @@ async def test_so_is_the_next_turn_of_a_team_that_died_between_two(nats, model, 
         cut_after(tmp_path / "lead.jsonl", "saved_state", -1)
         async with nats.bus("lead", {"resume": True}) as lead:
             assert said(await (await team_on(lead)).run()) == ["reply 3"]
+
+
+@in_a_loop
+async def test_a_state_that_was_saved_after_a_stop_gives_the_task_once(network, model):
+    clerk = Clerk(model, waits=True)
+    async with network.pair() as (near, far):
+        await clerk.serve(far)
+        running = asyncio.ensure_future((team := await team_on(near)).run(task="Refund 40"))
+        await until(lambda: clerk.refunds)
+        near.run.stop("wait")
+        await running
+        await until(lambda: far.run.stopped)
+        clerk.may_return.set()
+        near.run.clear_stop()
+        state = await team.save_state()
+        await (team := await team_on(near)).load_state(state)
+        await team.run(task="Hello")
+    assert (clerk.refunds, clerk.tasks) == ([40], ["Refund 40", "Hello"])
+
+
+@pytest.mark.parametrize("task", [None, "Refund 40", "Refund 41"])
+@in_a_loop
+async def test_a_lone_stand_in_goes_on_and_redact_hides_no_difference(network, model, task):
+    clerk = Clerk(model, waits=True)
+    async with network.bus(attach={"redact": lambda text: re.sub(r"Refund \d+", "Refund N", text)}) as bus:
+        await clerk.serve(bus)
+        remote = await lamport.stand_in(bus, "clerk", timeout=1)
+        with pytest.raises(RequestTimeout):
+            await remote.run(task="Refund 40")
+        clerk.may_return.set()
+        result = await remote.run(task=task)
+    expected = [40, 41] if task == "Refund 41" else [40]
+    assert (clerk.refunds, said(result)[-1]) == (expected, f"The tool said: refunded {expected[-1]}")
+
+
+@in_a_loop
+async def test_an_answer_that_the_program_has_got_is_not_given_again_after_its_error(nats, model):
+    async with nats.bus("worker") as worker:
+        await lamport.serve(worker, assistant("clerk"))
+        for _ in range(2):
+            with suppress(KeyError):
+                async with nats.bus("lead", {"resume": True}) as lead:
+                    await (await lamport.stand_in(lead, "clerk")).on_messages([], CancellationToken())
+                    raise KeyError
+    assert len(model.requests) == 2
+
+
+@in_a_loop
+async def test_a_stop_in_a_recording_of_format_1_replays():
+    log = ROOT / "tests" / "stored_logs" / "agentchat" / "v1-stopped-stand-in.jsonl"
+    async with lamport.replay(log=log) as run, Bus(run) as bus:
+        assert (await (await team_on(bus)).run(task="Refund 40")).stop_reason == "Stopped: w"

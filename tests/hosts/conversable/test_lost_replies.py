@@ -129,3 +129,68 @@ async def test_a_second_stand_in_leaves_the_history_with_the_first_in_the_log(mo
         await lamport.serve(bus, assistant(unused.name))
         remote = await lamport.stand_in(bus, "clerk")
         assert contents(user.chat_messages[remote]) == ["Hi", "reply 1"]
+
+
+@in_a_loop
+async def test_another_conversation_that_ends_alike_gets_its_own_answer(network):
+    def first_words(me, messages, sender, config):
+        may_return.wait(20)
+        return True, messages[0]["content"]
+
+    def conversation(opener):
+        return [{"role": "user", "content": text} for text in (opener, "Clerk, please.")]
+
+    may_return, served, user = threading.Event(), agent("clerk"), agent("user")
+    served.register_reply([object], first_words)
+    async with network.pair() as (near, far):
+        await lamport.serve(far, served)
+        remote = await lamport.stand_in(near, "clerk", timeout=1)
+        with pytest.raises(RequestTimeout):
+            await remote.a_generate_reply(conversation("Alice"), user)
+        may_return.set()
+        assert await remote.a_generate_reply(conversation("Bob"), user) == "Bob"
+
+
+@in_a_loop
+async def test_a_reply_that_reached_its_chat_before_a_crash_is_not_given_again(nats, model, tmp_path):
+    async with nats.bus("worker") as worker:
+        await lamport.serve(worker, assistant("clerk"))
+        for is_first in (True, False):
+            async with nats.bus("lead", {"resume": True}) as lead:
+                remote = await lamport.stand_in(lead, "clerk")
+                await agent("user").a_initiate_chat(remote, message="Hi", max_turns=1)
+            if is_first:
+                cut_after(tmp_path / "lead.jsonl", "receive", -1)
+    assert len(model.requests) == 2
+
+
+@in_a_loop
+async def test_a_later_question_of_a_conversation_is_known_after_the_workers_restart(nats, model, tmp_path):
+    model.answer, refunds = answer, []
+    async with nats.bus("worker") as worker, nats.bus("lead") as lead:
+        await lamport.serve(worker, clerk(refunds))
+        group = Group(await lamport.stand_in(lead, "clerk"))
+        for task in ("Refund 30", "Refund 40"):
+            await group.say(task)
+    cut_after(tmp_path / "lead.jsonl", "result", -2)
+    async with nats.bus("worker", {"resume": True}) as worker:
+        await lamport.serve(worker, clerk(refunds))
+        async with nats.bus("lead", RESUMING) as lead:
+            assert (await Group(await lamport.stand_in(lead, "clerk")).go_on())[-1] == DONE
+    assert refunds == [30, 40]
+
+
+@in_a_loop
+async def test_after_a_stop_the_model_is_told_that_the_call_may_have_run(nats, model):
+    async def converse(bus):
+        return await Group(await lamport.stand_in(bus, "clerk")).say("Refund 40")
+
+    model.answer, may_return = answer, threading.Event()
+    async with nats.pair() as (near, far):
+        await lamport.serve(far, clerk([], lambda: (near.run.stop("wait"), may_return.wait(20))))
+        recorded = await converse(near)
+        may_return.set()
+    assert recorded[-1].endswith("It may have taken effect.")
+    assert nats.check().ok
+    async with lamport.replay(log="near.jsonl") as run, Bus(run) as bus:
+        assert await converse(bus) == recorded
