@@ -1,8 +1,9 @@
 import asyncio
+import threading
 
 import pytest
 from support.any_host import FRAMEWORK, expert
-from support.bus import in_a_loop
+from support.bus import in_a_loop, until
 from support.patterns import after_a_tool, asked, cast, critique, plan
 
 import autogen_lamport as lamport
@@ -56,3 +57,25 @@ async def test_a_stand_in_for_the_author_is_refused_and_so_is_blocking_the_bus(m
                     await a_review(run, "x", author=author, reviewers=[remote])
             with pytest.raises(lamport.LamportError, match="would block the bus"):
                 review(run, "x", author="somebody", reviewers=[remote])
+
+
+@in_a_loop
+async def test_a_reply_that_came_after_its_timeout_replays(nats, model):
+    def look(at: str) -> str:
+        """Looks."""
+        may_return.wait(20)
+        return "seen"
+
+    async def reviewed(bus):
+        reviewers = [await lamport.stand_in(bus, "speed", timeout=1), expert("security")]
+        return await a_review(bus.run, "first", author="coder", reviewers=reviewers)
+
+    cast(model, speed=after_a_tool(critique(0.5)), security=critique(1))
+    may_return = threading.Event()
+    async with nats.pair() as (near, far):
+        await lamport.serve(far, expert("speed", look))
+        live = await reviewed(near)
+        may_return.set()
+        await until(lambda: any("late" in event.details for event in nats.events("receive")))
+    async with lamport.replay(log="near.jsonl") as run, Bus(run) as bus:
+        assert await reviewed(bus) == live
