@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import importlib
+import os
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -102,6 +103,7 @@ def _start(agents: list[tuple[Generation, Any]], options: Options, outcomes: Out
         dict.fromkeys([*(kind for kind, _ in agents), *(detect.installed() if everything else ())])
     )
     with _STARTING:
+        _require_not_replayed(options)
         replaced = writer_of(options.path) if options.overwrite and options.path else None
         for generation in generations:
             own = [agent for kind, agent in agents if kind == generation]
@@ -144,6 +146,15 @@ def _observer(options: Options) -> Observer | None:
     except ImportError as error:
         raise LamportError('otel=True needs OpenTelemetry: pip install "autogen-lamport[otel]"') from error
     return LiveSpans(options.otel)
+
+
+def _require_not_replayed(options: Options) -> None:
+    recordings = {recorder.outcomes.scripts_recording for recorder in nearby.open_runs()} - {None}
+    if recordings and options.path and os.path.realpath(options.path) in recordings:
+        raise LamportError(
+            f"{options.path} is being replayed, and this script would write to it: "
+            "take `attach` out of the script, or put `replay` in its place and run the script by itself"
+        )
 
 
 def _require_free(adapter: type[Host], agents: list[Any], all_agents: bool, replacing: Path | None) -> None:

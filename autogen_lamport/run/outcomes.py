@@ -66,6 +66,7 @@ class OutcomeSource:
     paces = False  # whether `inspect` and the waits do anything, so that a live run can leave them out
     version = VERSION  # the format of the part that is being replayed
     passes_resumes = False  # whether the run must keep all that a resume would need, even in memory
+    scripts_recording: str | None = None  # the real path of the log that the `replay` command was given
 
     def begin(self, recorder: Any) -> None:
         """Called with the run's `Recorder` before its first record."""

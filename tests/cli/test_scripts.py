@@ -146,3 +146,16 @@ def test_a_wrong_edit_is_refused_before_the_script_runs(run_app, log, options, w
     lamport.attach(log=log).close()
     refused = run_app("replay", *options, log, "src/app.py")
     assert (refused.returncode, why in refused.stderr) == (2, True), refused.stderr
+
+
+@pytest.mark.parametrize("option", ["overwrite", "resume"])
+def test_a_script_that_attaches_by_itself_leaves_its_recording_whole(tmp_path, log, option):
+    script = tmp_path / "own.py"
+    script.write_text(
+        f"import autogen_lamport\nautogen_lamport.attach(log={log.name!r}, {option}=True).close()"
+    )
+    assert python(script).returncode == 0
+    recorded = log.read_bytes()
+    ran = command("replay", log, script)
+    assert (ran.returncode, "take `attach` out of the script" in ran.stderr) == (1, True), ran.stderr
+    assert log.read_bytes() == recorded

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
@@ -43,6 +44,7 @@ class Replayer(OutcomeSource):
         """`options_at` gives those to go on with after a `resume` record."""
         self._recording = recording
         self.version = recording.header["version"]
+        self.scripts_recording = os.path.realpath(recording.source) if settings.reruns_program else None
         self._forks, self._edit, self._last = settings.forks, part.edit, part.records[-1]
         self._script = Script(part.records, settings.run_tools)
         self._matcher = Matcher(recording, part, settings, self._script)
