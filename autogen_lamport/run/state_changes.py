@@ -2,7 +2,7 @@
 
 Only JSON values count: an object may hold secrets that its own saved form leaves out.
 Nothing tells which of several parallel tools made a change. So each result has what changed since the one
-before it, with a number, and the changes are repeated in that order.
+before it, with a `number` among them, and the changes are repeated so. Its `order` counts the whole turn's.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import copy
 import json
 import marshal
 import warnings
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from functools import reduce
 from operator import getitem, itemgetter
@@ -27,12 +27,17 @@ State = dict[Any, Any]
 class StateChanges:
     """Those of one turn's tools."""
 
-    def __init__(self) -> None:
+    def __init__(self, around: StateChanges | None = None) -> None:
+        """`around` are those of the turn whose tool runs this one's agent."""
         self.state: State = {}
-        self._running: set[object] = set()
+        self._around = around
+        self._running: dict[object, bool] = {}  # whether each runs an agent
+        self._values: State = {}  # the very objects, as of the last reading
         self._last_read: dict[str, bytes | None] = {}
         self._written: set[str] = set()  # by tools that have really run
-        self._next = 0
+        self._written_within: set[str] = set()  # the same for the tools of agents that are tools
+        self._repeated: dict[str, int] = {}  # for each key, the `order` of the last change
+        self._next = self._order = 0
         self._held: list[Message] = []
         self._is_parallel = False
 
@@ -45,28 +50,34 @@ class StateChanges:
         finally:
             self._repeat_held(waits_for_earlier_ones=False)
 
-    def watch(self, call: object) -> None:
+    def watch(self, call: object, runs_an_agent: bool = False) -> None:
         if not self._running:
-            self._last_read = _read(self.state)
-        self._running.add(call)
+            self._last_read, self._values = _read(self.state), self.state.copy()
+        self._running[call] = runs_an_agent
 
     def effects(self, call: object, has_middleware: bool) -> Message:
         if call not in self._running:
             return {}
-        self._running.discard(call)
+        only_agents_ran = all(self._running.values())  # whose own tools may have been served
+        del self._running[call]
         before, now = self._last_read, _read(self.state)
         changes: list[Message] = [{"at": [key]} for key in before if key not in now]
         for key, copied in now.items():
             if copied != before.get(key) and (new := _json_value(copied)) is not _ABSENT:
                 changes += _changes([key], _json_value(before.get(key)), new)
-        self._last_read = now
+        values, self._last_read, self._values = self._values, now, self.state.copy()
         if not changes:
             return {}
-        self._written |= (keys := _keys_of(changes))
+        keys = _keys_of(changes)
+        self._written |= keys & self._written_within if only_agents_ran else keys
+        if self._around:
+            self._around._written_within |= self._written
         if has_middleware and self._is_parallel:  # they may be its own, and it will run again
             return {"state": {"unclear": sorted(keys)}}
-        self._next += 1
-        return {"state": {"number": self._next - 1, "changes": changes}}
+        logged: Message = {"number": self._next, "order": self._order, "changes": changes}
+        self._next, self._order = self._next + 1, self._order + 1
+        in_place = sorted(key for key in keys if key in values and values[key] is self._values.get(key))
+        return {"state": logged | {"in_place": in_place} if in_place else logged}
 
     def repeat(self, effects: Message) -> None:
         if "unclear" in (logged := effects.get("state", {})):
@@ -79,13 +90,17 @@ class StateChanges:
         while self._held and not (waits_for_earlier_ones and self._held[0]["number"] > self._next):
             logged = self._held.pop(0)
             self._next = max(self._next, logged["number"] + 1)
-            self._apply(logged["changes"])
+            self._order = max(self._order, (order := logged.get("order", self._order)) + 1)
+            self._apply(logged["changes"], order, logged.get("in_place", ()))
 
-    def _apply(self, changes: list[Message]) -> None:
+    def _apply(self, changes: list[Message], order: int, in_place: Container[str]) -> None:
         """All or none, and to copies: the tool may have replaced a value that the program holds elsewhere."""
         keys = _keys_of(changes)
         if keys & self._written:
             _warn(sorted(keys), "another tool has written there since")
+            return
+        if any(self._repeated.get(key, order) > order for key in keys):
+            _warn(sorted(keys), "the model has changed the order of its calls, and a later one's are there")
             return
         now = _read(self.state)
         copies = {key: _json_value(now[key]) for key in now if key in keys}
@@ -95,11 +110,26 @@ class StateChanges:
         except (LookupError, TypeError, AttributeError):
             _warn(sorted(keys), "it has no such place now")
             return
-        self.state.update(copies)
+        self._repeated |= dict.fromkeys(keys, order)
+        for key, value in copies.items():
+            self.state[key] = _refilled(self.state.get(key), value) if key in in_place else value
         for key in keys - copies.keys():
             self.state.pop(key, None)
             self._last_read.pop(key, None)
         self._last_read |= _read(copies)  # or they would be logged again, as those of a tool that is running
+        self._values = self._values | {key: self.state[key] for key in copies}
+
+
+def _refilled(old: Any, new: Any) -> Any:
+    """A context provider's tools write through the reference that it was given for the turn."""
+    if type(old) is type(new) is dict:
+        old.clear()
+        old.update(new)
+    elif type(old) is type(new) is list:
+        old[:] = new
+    else:
+        return new
+    return old
 
 
 def _keys_of(changes: list[Message]) -> set[str]:

@@ -178,6 +178,8 @@ class UnansweredTools:
         )
         outer = filter(None, map(self._unanswered.get, self._calls_around(seq)))
         start.outer_calls = tuple(one.first_seq for one in outer)
+        if record.get("repeats") in ended:  # its process knew which of the equal ones were settled
+            ended = {record["repeats"]}
         if earlier := self.find(agent, tool, arguments, call_id, any_id, session, ended, is_nested=is_nested):
             replaced = self._unanswered.pop(earlier.seq)
             start.first_seq = replaced.first_seq

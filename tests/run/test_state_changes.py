@@ -56,7 +56,7 @@ def test_parallel_results_in_any_order_give_the_last_state(before, later, random
 def test_only_what_has_changed_is_logged():
     state = {"todo": {"token": "secret", "items": ["old"]}}
     (effects,) = run_together(watching(state), lambda state: state["todo"]["items"].append("new"))
-    assert effects == {"state": {"number": 0, "changes": [{"at": ["todo", "items", 1], "to": "new"}]}}
+    assert effects["state"]["changes"] == [{"at": ["todo", "items", 1], "to": "new"}]
 
 
 @pytest.mark.parametrize("cart", [0, [], None, [DAY]])
@@ -76,6 +76,21 @@ def test_a_value_that_the_program_holds_elsewhere_is_not_edited():
     (effects,) = run_together(watching({"settings": defaults}), becomes({"settings": {"language": "de"}}))
     assert repeated(watching({"settings": defaults}), effects) == {"settings": {"language": "de"}}
     assert defaults == {"language": "en"}
+
+
+def test_a_value_that_was_edited_in_place_stays_the_same_object():
+    (effects,) = run_together(watching({"notes": {}}), lambda state: state["notes"].update(a=1))
+    held = {}
+    assert repeated(watching({"notes": held}), effects)["notes"] is held
+    assert held == {"a": 1}
+
+
+def test_an_earlier_change_does_not_undo_a_later_one():
+    live = watching({})
+    first, second = (run_together(live, becomes({"spent": spent}))[0] for spent in (5, 12))
+    repeated(changes := watching({}), second)
+    with pytest.warns(RuntimeWarning, match="changed the order"):
+        assert repeated(changes, first) == {"spent": 12}
 
 
 def test_what_a_tool_has_really_written_stays():

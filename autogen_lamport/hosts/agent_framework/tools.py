@@ -134,7 +134,7 @@ class Tools(FunctionMiddleware):  # type: ignore[misc]
         call = ToolRun(seat, context, has_middleware=not self.is_alone)
 
         async def run_watched() -> Any:
-            call.session_changes.watch(call)  # only now, for a wait for approval may have been long
+            call.session_changes.watch(call, call.runs_an_agent)  # only now: a wait for approval may be long
             return await run()
 
         try:
@@ -159,7 +159,7 @@ def tool_loop(
     original: Callable[..., Any], client: Any, /, *, execute_function_calls: Any, **more: Any
 ) -> Any:
     """A call that ends the run for the program's approval or result reaches no middleware."""
-    changes = StateChanges()
+    changes = StateChanges(_STATE_CHANGES.get(None))
 
     async def execute(*, function_calls: list[Any], options: Any) -> Any:
         if turn := running_turn(innermost()):

@@ -78,11 +78,13 @@ class Replied(Folded, tag="reply"):
 class CallBegins(Folded, kw_only=True):
     """A `transparent` call is of an agent or a team, which a replay runs instead of serving its result.
 
-    A tool or guarded code that was denied, or whose outcome was known already, is `not_run`.
+    A tool or guarded code that was denied, or whose outcome was known already, is `not_run`. It then
+    `repeats` the call of an earlier process whose outcome that is.
     """
 
     transparent: Flag = OPTIONAL
     not_run: Flag = OPTIONAL
+    repeats: Seq = OPTIONAL
 
 
 class ModelAsked(CallBegins, tag="model"):

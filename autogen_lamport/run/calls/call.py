@@ -302,9 +302,9 @@ class Call(LoggedCall, ABC):
         """By the process whose log is resumed."""
         return False
 
-    def _begin(self) -> None:
+    def _begin(self, **fields: int) -> None:
         recorder = self._recorder
-        recorder.calls.begin(self, self.seat.name, self.scope.chat_id, self.request())
+        recorder.calls.begin(self, self.seat.name, self.scope.chat_id, self.request() | fields)
         self._has_begun, self._is_served = True, recorder.outcomes.serves(self.record)
         inner = recorder.outcomes.records_within(self.record) if self._is_served else []
         if names := {record["agent"]: record["name"] for record in inner if record["kind"] == "agent"}:

@@ -73,8 +73,9 @@ class GuardedCall(Call):
     def _was_begun_before(self) -> bool:
         return self._earlier() is not None
 
-    def _begin(self) -> None:
+    def _begin(self, **fields: int) -> None:
         if (earlier := self._earlier()) and (resumption := self._recorder.resumption):
+            fields["repeats"] = earlier.seq
             self._in_its_place = resumption.tools.outcome_for(
                 earlier, self.failed, self._may_differ_from(earlier)
             )
@@ -91,7 +92,7 @@ class GuardedCall(Call):
                 or not (is_for_a_history and earlier.call_id == self.call_id)
             ):
                 resumption.tools.forget(earlier)
-        super()._begin()
+        super()._begin(**fields)
 
     def _may_differ_from(self, earlier: InterruptedCall) -> bool:
         """Where all that they are known to share is what `redact` has left of their arguments."""

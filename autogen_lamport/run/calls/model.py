@@ -169,8 +169,8 @@ class ModelCall(Call):
             self._series.go_on_from(last.seq, last.messages)
         return self._series.fields(journal, messages, parameters) | {k: v for k, v in known.items() if v}
 
-    def _begin(self) -> None:
-        super()._begin()
+    def _begin(self, **fields: int) -> None:
+        super()._begin(**fields)
         self.logged_messages = self._series.logged()
         if resumption := self._recorder.resumption:
             # Only now, since registering a tool gives an agent a new client.

@@ -47,6 +47,8 @@ class Copier:
         if held:
             fields["body"] = held["body"]
         fields |= renumbered(fields, kind, self._twins)
+        if not fields.get("repeats", True):  # the replay was cut off before that call
+            del fields["repeats"]
         if "follows" in fields or "after" in fields:
             fields |= journal.rules.linked(fields | {"kind": kind}, with_all="after" in fields)
         for key in ("forwards", "answers"):

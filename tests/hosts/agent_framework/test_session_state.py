@@ -4,8 +4,8 @@ import asyncio
 from functools import partial
 
 import pytest
-from agent_framework import FunctionInvocationContext, function_middleware
-from support.drivers.agent_framework import expert
+from agent_framework import Agent, ContextProvider, FunctionInvocationContext, function_middleware, tool
+from support.drivers.agent_framework import expert, shared_client
 from support.messages import calls
 from support.refunds import cut_after
 from support.workflows import finish
@@ -42,7 +42,7 @@ def both(order=("slow", "fast")):
 
 
 def hide_the_formats_words(text):
-    return "[hidden]" if text in ("state", "number", "changes", "at", "to") else text
+    return "[hidden]" if text in ("state", "number", "order", "in_place", "changes", "at", "to") else text
 
 
 @pytest.mark.parametrize("options", [{}, {"redact": hide_the_formats_words, "allow_redacted": True}])
@@ -75,3 +75,53 @@ def test_a_middlewares_own_changes_are_not_made_twice(model, log):
     assert shop(lamport.attach, log, middleware=[audit]).count("seen") == 2
     with pytest.warns(RuntimeWarning, match="a middleware ran beside it"):
         assert shop(lamport.replay, log, middleware=[audit]) == ["seen", "seen"]
+
+
+def in_turn(*tools):
+    """The shop calls these one after the other, and any other agent calls `fast`."""
+
+    def answer(request):
+        messages = request["messages"]
+        plan = tools if messages[0]["content"].startswith("shop") else [("fast", {})]
+        done = sum(message["role"] == "tool" for message in messages)
+        return calls(f"id{len(plan)}{done}", tool=plan[done][0], **plan[done][1]) if plan[done:] else "Done"
+
+    return answer
+
+
+def state_after(opened, log, agent, task):
+    session = agent.create_session(session_id="ann")
+    session.state["cart"] = []
+    with opened(agent, log=log):
+        finish(agent.run(task, session=session))
+    return session.state
+
+
+def test_a_providers_tool_writes_on_after_a_recorded_change(model, log):
+    class Notes(ContextProvider):
+        async def before_run(self, *, context, state, **_):
+            async def note(item: str) -> str:
+                """Notes."""
+                state.setdefault("items", []).append(item)
+                return "noted"
+
+            context.extend_tools(self.source_id, [tool(note)])
+
+    def build():
+        return Agent(shared_client(), "shop", name="shop", context_providers=[Notes("notes")])
+
+    model.answer = in_turn(("note", {"item": "a"}), ("note", {"item": "b"}))
+    state_after(lamport.attach, log, build(), "Go")
+    cut_after(log, "result", 2)
+    assert state_after(resumed, log, build(), None)["notes"] == {"items": ["a", "b"]}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_an_agent_that_is_a_tool_and_shares_the_session_replays(model, log):
+    def build():
+        inner = Agent(shared_client(), "inner", name="inner", tools=[fast]).as_tool(propagate_session=True)
+        return Agent(shared_client(), "shop", name="shop", tools=[slow, inner])
+
+    model.answer = in_turn(("inner", {"task": "Buy"}), ("slow", {}))
+    for opened in (lamport.attach, lamport.replay):
+        assert state_after(opened, log, build(), "Go")["cart"] == ["fast", "slow"]

@@ -1,5 +1,6 @@
 """Two steps of one team or workflow run the same agent, whose model makes the same call in each."""
 
+import asyncio
 import uuid
 from contextlib import nullcontext
 from functools import partial
@@ -8,7 +9,7 @@ from itertools import chain, repeat, zip_longest
 import pytest
 from support.any_host import CONVERSABLE, FRAMEWORK, Helpdesk
 from support.messages import calls
-from support.refunds import answer, finish
+from support.refunds import answer, cut_after, finish
 
 import autogen_lamport as lamport
 
@@ -130,3 +131,38 @@ def test_a_tools_result_stands_in_for_the_calls_within_it(model, log, failures, 
     assert lamport.check(log).ok
     finish(talk(lamport.replay, *tries))
     assert refunds == [5, 5]
+
+
+def test_equal_calls_keep_their_own_results_over_two_crashes(model, log):
+    def refund(amount: int) -> str:
+        """Refunds."""
+        refunds.append(amount)
+        return f"refund {len(refunds)}"
+
+    def delegates(request):
+        if request["messages"][-1]["content"] != "Delegate":
+            return answer(request)
+        return calls(uuid.uuid4().hex, tool="clerk", order=orders.pop(0))
+
+    async def talk(task, count):
+        async def clerk(order: str) -> str:
+            """Asks the clerk."""
+            return await ask_afresh(helper)
+
+        async def step():
+            heard[:] = [(await ask_afresh(desk, "Delegate"))[-8:] for _ in range(count)]
+            return "done"
+
+        helper, desk, orders[:] = Helpdesk(refund).bot, Helpdesk(clerk, name="desk").bot, "ABC"
+        root, go = in_two_steps(step, partial(asyncio.sleep, 0, "done"))
+        with lamport.attach(root, helper, log=log, resume=True) as run:
+            for call in run.interrupted_calls:
+                run.allow_rerun(call)
+            await go(task)
+
+    model.answer, refunds, orders, heard = delegates, [], [], []
+    for task in ("Go", None):
+        finish(talk(task, 2))
+        cut_after(log, "model", -2)  # the helper is wording its answer about B
+    finish(talk(None, 3))
+    assert heard == ["refund 1", "refund 2", "refund 3"]
