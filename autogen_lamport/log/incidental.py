@@ -10,7 +10,7 @@ from ..protocol.shapes.agent_framework import HANDOFF_PREFIX
 
 # AgentChat tells a team's error with its frames, and that may become a tool's result.
 _TRACEBACK = "\nTraceback:\nTraceback (most recent call last):\n"
-_OF_A_LOST_REPLY = {"idempotency_key", "lost", "autogen_lamport_taken"}
+_OF_A_LOST_REPLY = {"idempotency_key", "lost", "autogen_lamport_lost"}
 _TOKEN = re.compile(r"[0-9a-f]{16}")
 
 
@@ -28,10 +28,7 @@ def with_handoffs_sorted(body: Message) -> Message:
 
 def without_made_up_ids(body: Message) -> Message:
     """For what a stand-in and its agent tell each other."""
-    content: Any = body.get("content")
-    if isinstance(content, dict) and not _OF_A_LOST_REPLY.isdisjoint(content):
-        content = {key: value for key, value in content.items() if key not in _OF_A_LOST_REPLY}
-    match content:
+    match _without_lost_turns(content := body.get("content")):
         case {"conversation": str(), "from": _, "start": int(), "messages": list()} as asked:
             return body | {"content": asked | {"conversation": ""}}
         case {"turn": str(turn), **rest} if _TOKEN.fullmatch(turn) and len(rest) == 1:
@@ -41,9 +38,16 @@ def without_made_up_ids(body: Message) -> Message:
             return body | {
                 "content": answer | {"message": _as_said(last), "inner": list(map(_as_said, inner))}
             }
-        case {**state} if "autogen_lamport_taken" in body["content"]:
+        case {**state} if "autogen_lamport_lost" in (content or ()):
             return body | {"content": state}
     return body
+
+
+def _without_lost_turns(content: Any) -> Any:
+    if not isinstance(content, dict):
+        return content
+    kept = {key: value for key, value in content.items() if key not in _OF_A_LOST_REPLY}
+    return kept | {"load": _without_lost_turns(kept["load"])} if "load" in kept else kept
 
 
 def _as_said(message: Any) -> Any:

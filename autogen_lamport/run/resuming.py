@@ -103,6 +103,7 @@ class Resumption:
                 in_chats = bare_turns.in_chats(record)
                 for each in in_chats:
                     self.earlier_states.add(each, self._states)
+                    self.lost_replies.add(each)
                 self.add(record)
                 for each in in_chats if has_guarded_calls else ():
                     self.answers.add(each, self._sessions.of(each.get("chat_id")))
@@ -137,7 +138,6 @@ class Resumption:
         if session := self._sessions.of(chat_id):
             self.sessions.add(session)
         self.waiting_turns.add(record, session)
-        self.lost_replies.add(record)
         self.tools.add(record, self.bodies, self._book, self.finished_calls.question_in(chat_id), session)
         if self.finished_calls.add(record, self.bodies):
             self.tools.forget_started_at(record["of"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import secrets
-from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -31,7 +31,7 @@ from .member import member_of
 from .state import SAVING_FOR_THE_LOG
 
 _TIME_TO_CANCEL = 2.0
-_TAKEN = "autogen_lamport_taken"  # in a state, the IDs of messages that are in it though their reply was lost
+_LOST = "autogen_lamport_lost"  # in a state that the program saves, a turn whose reply the team lacks
 _NEW_EACH_TIME = {"id", "created_at", "models_usage"}  # of a message, in a step that begins anew
 
 
@@ -56,7 +56,6 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
         super().__init__(remote.name, remote.description)
         self._host, self._remote = host, remote
         self._messages = _Messages(message_types)
-        self._taken: list[str] = []  # of a state that was loaded, until the next answer
         self._types = (TextMessage, HandoffMessage, ToolCallSummaryMessage)
         self._types += tuple(kind for kind in message_types if issubclass(kind, BaseChatMessage))
 
@@ -68,7 +67,7 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
         host, scope = self._host, scope_in(self._host)
         asker = self._asker(scope)
         await scope.pace(asker)
-        messages = [one for one in messages if getattr(one, "id", None) not in self._taken]
+        messages = list(messages)
         stamps.publish_task(scope, messages, "agent", **({"restored": True} if scope.chat else {}))
         stamps.receive(scope, asker, messages)
         try:
@@ -77,7 +76,6 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
             scope.cancel_if_stopped("delivery", asker)
             stamps.leave_unread(scope, member_of(self), asker, messages)
             return Response(chat_message=stamps.placeholder(host, self.name))
-        self._taken = []
         inner, final = list(map(self._messages.load, answer["inner"])), self._messages.load(answer["message"])
         if answer["stopped"]:
             host.placeholders.add(final.id)
@@ -106,19 +104,16 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
         return answer
 
     async def on_reset(self, cancellation_token: Any) -> None:
-        self._taken = []
         await self._ask(self._asker(scope_in(self._host)), {"reset": True}, cancellation_token)
 
     async def save_state(self) -> Mapping[str, Any]:
-        state: dict[str, Any] = {}
-        if not SAVING_FOR_THE_LOG.get():  # the served agent's own log has it
-            lost = {"lost": keys} if (keys := self._remote.lost_keys) else {}
-            state = await self._ask(self._host.program, {"save": True, **lost}, CancellationToken())
-        return {_TAKEN: self._taken, **(state or {})} if self._taken else state
+        if SAVING_FOR_THE_LOG.get():  # the served agent's own log has it
+            return {}
+        question = {"save": True} | ({"lost": keys} if (keys := self._remote.lost_keys) else {})
+        state: Mapping[str, Any] = await self._ask(self._host.program, question, CancellationToken())
+        return state
 
     async def load_state(self, state: Mapping[str, Any]) -> None:
-        state = dict(state or {})
-        self._taken = list(state.pop(_TAKEN, ()))
         if state:
             await self._ask(self._host.program, {"load": to_jsonable_python(state)}, CancellationToken())
 
@@ -179,8 +174,9 @@ class _Server(Server):
     def is_whole(self, reply: Any) -> bool:
         return not reply["stopped"] if isinstance(reply, dict) else reply is not None
 
-    def replaces_state(self, question: dict[str, Any]) -> bool:
-        return "reset" in question or "load" in question
+    def follow_state(self, question: dict[str, Any]) -> None:
+        if "reset" in question or "load" in question:
+            self.start_over(question.get("load", {}).get(_LOST))
 
     async def answer(self, request: Message) -> Any:
         question, agent = request.payload, self._agent
@@ -189,25 +185,19 @@ class _Server(Server):
         token = self._tokens[question["turn"]] = CancellationToken()
         try:
             async with self._one_at_a_time:
-                if self.replaces_state(question):
-                    self.turns.clear()
+                self.follow_state(question)
                 if "reset" in question:
                     return await agent.on_reset(token)
                 if "save" in question:
                     state = to_jsonable_python(await agent.save_state())
-                    return self._with_taken(state, question.get("lost", ()))
+                    lost = self.lost_turn(question.get("lost", ()))
+                    return {**(state or {}), _LOST: lost} if lost else state
                 if "load" in question:
-                    return await agent.load_state(question["load"])
+                    return await agent.load_state({k: v for k, v in question["load"].items() if k != _LOST})
                 take_turn = partial(self._take_turn, question, token)
                 return await self.once(question, self.messages_in(question), take_turn)
         finally:
             del self._tokens[question["turn"]]
-
-    def _with_taken(self, state: Any, lost: Iterable[str]) -> Any:
-        """The team's own state has these messages as yet to be given."""
-        turns = filter(None, map(self.turns.get, lost))
-        taken = [one["id"] for turn in turns for one in turn.given[: turn.taken] if "id" in one]
-        return {**(state or {}), _TAKEN: taken} if taken else state
 
     async def _take_turn(self, question: dict[str, Any], token: Any, turn: ServedTurn) -> Any:
         member = member_of(self._agent)
@@ -219,8 +209,7 @@ class _Server(Server):
         dumped = turn.given
         given = list(map(self._messages.load, dumped[turn.taken :]))
         await scope_in(self._host).before_use(member, ahead_of=member)
-        if isinstance(self._agent, AssistantAgent):  # which keeps them even if it fails
-            turn.taken = len(dumped)
+        held = _size_of_context(self._agent)
         # Their senders have their clocks elsewhere, and the request has brought what they know.
         theirs = {message.id for message in given}
         self._host.logged_elsewhere |= theirs
@@ -230,6 +219,8 @@ class _Server(Server):
         finally:
             self._host.logged_elsewhere -= theirs
             member.is_served = False
+            if _size_of_context(self._agent) >= held + len(given):  # it has kept them, even if it failed
+                turn.taken = len(dumped)
         stopped = response.chat_message.id in self._host.placeholders
         return {
             "message": response.chat_message.dump(),
@@ -237,6 +228,11 @@ class _Server(Server):
             "stopped": stopped,
             **({"taken": len(dumped) - len(member.unread)} if stopped and KEY in question else {}),
         }
+
+
+def _size_of_context(agent: Any) -> int:
+    """0 for an agent of which there is no telling what it keeps."""
+    return len(getattr(agent.model_context, "_messages", ())) if isinstance(agent, AssistantAgent) else 0
 
 
 async def serve(bus: Bus, host: Any, agent: Any, can: list[str], message_types: list[type]) -> Endpoint:

@@ -6,8 +6,8 @@ import asyncio
 import weakref
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from ...bus import Bus
@@ -17,6 +17,7 @@ from ...run.resuming import Resumption
 
 KEY = "idempotency_key"
 _MOST_TURNS = 100
+_LOADED = ""  # the key of a turn that came with a state, and which the next question may repeat
 
 
 @dataclass(slots=True)
@@ -40,8 +41,8 @@ class Server(ABC):
     def is_whole(self, reply: Any) -> bool:
         """As against one that a stop has cut short."""
 
-    def replaces_state(self, question: Record) -> bool:
-        return False
+    def follow_state(self, question: Record) -> None:  # noqa: B027
+        """Calls `start_over` if the question replaces the agent's state."""
 
     def __init__(self, bus: Bus, name: str, topic: str) -> None:
         self._recorder, self._name, self.topic = bus._station.recorder, name, topic
@@ -70,9 +71,19 @@ class Server(ABC):
             self._end(turn, reply := await take_turn(turn))
             return reply
 
+    def lost_turn(self, keys: Iterable[str]) -> Record | None:
+        """For a saved state, whose team has that turn's messages as yet to be given."""
+        turn = next(filter(None, map(self.turns.get, (*keys, _LOADED))), None)
+        return asdict(turn) if turn else None
+
+    def start_over(self, lost_turn: Record | None) -> None:
+        self.turns.clear()
+        if lost_turn:
+            self._turns[_LOADED] = ServedTurn(**lost_turn)
+
     def _begin(self, key: str, given: list[Any]) -> ServedTurn:
         turn = ServedTurn(given)
-        if earlier := self.turns.pop(key, None):
+        if earlier := self.turns.pop(key, None) or self._turns.pop(_LOADED, None):
             clean = self._recorder.journal.masks.clean if earlier.is_from_the_log else None
             count = len(earlier.given)
             if not given:  # a lone agent goes on so
@@ -99,9 +110,8 @@ class Server(ABC):
             if not (is_own and bodies[0] and resumption.lacking.keys().isdisjoint(bodies)):
                 continue
             question, reply = (self._recorder.logged_body(body)["content"] for body in bodies)
-            if self.replaces_state(question):
-                self._turns.clear()
-            elif KEY in question:
+            self.follow_state(question)
+            if KEY in question:
                 turn = self._begin(question[KEY], self.messages_in(question, conversations))
                 turn.is_from_the_log = True
                 self._end(turn, reply)

@@ -5,12 +5,15 @@ import re
 from contextlib import suppress
 
 import pytest
+from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.messages import TextMessage
+from autogen_agentchat.tools import AgentTool
 from autogen_core import CancellationToken
 from support.bus import in_a_loop, until
 from support.logs import ROOT
+from support.messages import calls
 from support.refunds import answer, cut_after, cuts_between
-from support.teams import Custom, assistant, round_robin, said
+from support.teams import Custom, assistant, client, round_robin, said
 
 import autogen_lamport as lamport
 from autogen_lamport.bus import Bus, HandlerError, RequestTimeout
@@ -261,3 +264,62 @@ async def test_a_stop_in_a_recording_of_format_1_replays():
     log = ROOT / "tests" / "stored_logs" / "agentchat" / "v1-stopped-stand-in.jsonl"
     async with lamport.replay(log=log) as run, Bus(run) as bus:
         assert (await (await team_on(bus)).run(task="Refund 40")).stop_reason == "Stopped: w"
+
+
+@in_a_loop
+async def test_an_assistant_that_fails_before_it_has_the_task_is_given_that_again(network, model):
+    class Flaky(AssistantAgent):
+        async def on_messages_stream(self, messages, cancellation_token):
+            if not tries:
+                tries.append(messages)
+                raise ConnectionError
+            async for item in super().on_messages_stream(messages, cancellation_token):
+                yield item
+
+    tries = []
+    async with network.pair() as (near, far):
+        await lamport.serve(far, Flaky("clerk", client()))
+        remote = await lamport.stand_in(near, "clerk")
+        with pytest.raises(HandlerError):
+            await remote.run(task="Go")
+        await remote.run()
+    assert model.requests[-1]["messages"][-1]["content"] == "Go"
+
+
+@pytest.mark.parametrize("resumes", [False, True])
+@in_a_loop
+async def test_a_saved_state_brings_the_lost_answer_along(nats, model, resumes):
+    clerk = Clerk(model, waits=True)
+    async with nats.bus("worker") as worker:
+        await clerk.serve(worker)
+        async with nats.bus("lead") as lead:
+            with pytest.raises(RequestTimeout):
+                await (team := await team_on(lead, timeout=1)).run(task="Refund 40")
+            clerk.may_return.set()
+            state = await team.save_state()
+        async with nats.bus("lead" if resumes else "other", {"resume": resumes}) as lead:
+            await (team := await team_on(lead)).load_state(state)
+    async with nats.bus("worker", {"resume": True}) as worker:
+        await clerk.serve(worker)
+        async with nats.bus("lead" if resumes else "third", {"resume": resumes}) as lead:
+            await (team := await team_on(lead)).load_state(state)
+            assert said(await team.run())[-1] == DONE
+    assert (clerk.refunds, len(model.requests)) == ([40], 2)
+
+
+@in_a_loop
+async def test_a_stand_in_that_is_the_tool_of_a_bare_turn(nats, model, tmp_path):
+    def delegates(request):
+        is_new = request["messages"][-1]["content"] == "Delegate"
+        return calls(f"id{len(model.bodies)}", tool="clerk", task="Refund 40") if is_new else answer(request)
+
+    clerk, model.answer = Clerk(model), delegates
+    async with nats.bus("worker") as worker:
+        await clerk.serve(worker)
+        for given in ([TextMessage(content="Delegate", source="user")], []):
+            async with nats.bus("lead", {"resume": True, "all_agents": True}) as lead:
+                tools = [AgentTool(await lamport.stand_in(lead, "clerk"))]
+                boss = assistant("boss", tools=tools, reflect_on_tool_use=True)
+                response = await boss.on_messages(given, CancellationToken())
+            cut_after(tmp_path / "lead.jsonl", "model", -1)
+    assert (clerk.refunds, DONE in response.chat_message.content) == ([40], True)
