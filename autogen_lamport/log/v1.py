@@ -21,7 +21,7 @@ _MOVED_ERRORS = {
 
 def upgraded(record: Record) -> Record:
     """Format 1 passes each list of a saved state off as a history, and has our errors in another module."""
-    if record.get("error") in _MOVED_ERRORS:
+    if str(record.get("error")) in _MOVED_ERRORS:
         return record | {"error": _MOVED_ERRORS[record["error"]]}
     if record["kind"] != "history" or not record["peer"].startswith(_STATE):
         return record

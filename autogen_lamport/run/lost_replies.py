@@ -20,7 +20,7 @@ class LostReplies:
 
     def add(self, record: Record) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
-        if kind == "remote" and "idempotency_key" in record:
+        if kind == "remote" and record.keys() >= {"idempotency_key", "peer"}:
             top = {"chat_id": self._outermost.get(chat_id)}
             self._asked[record["agent"], record["peer"]] = outline(record) | top
         elif kind == "chat_start":
@@ -62,9 +62,9 @@ def with_unsent_answers_cut_off(records: list[Record]) -> list[Record]:
     endings: dict[str, list[Record]] = {}  # since its last reply
     changed: dict[int, Record | None] = {}
     for record in (*records, {"kind": "resume"}):
-        kind, agent = record["kind"], record.get("agent", record.get("owner", ""))
+        kind, agent = record["kind"], str(record.get("agent", record.get("owner")))
         if kind == "rerun" or (kind == "receive" and record.get("bus") == "request" and "relay" in record):
-            asked.setdefault(agent, set()).add(record["message_id"])
+            asked.setdefault(agent, set()).add(record.get("message_id", ""))
         elif kind == "resume":
             for owner, ending in endings.items():
                 for one in ending:

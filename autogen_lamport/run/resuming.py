@@ -90,7 +90,7 @@ class Resumption:
         self.stand_ins_questions: dict[str, int] = {  # the body of each, by its message ID
             one["message_id"]: one["body"]
             for one in records
-            if one.get("bus") == "request" and one.keys() >= {"relay", "body"}
+            if one.get("bus") == "request" and one.keys() >= {"relay", "body", "message_id"}
         }
         chat_ids = (
             record["chat_id"].rpartition("-")[2] for record in records if record["kind"] == "chat_start"

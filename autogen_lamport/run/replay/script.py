@@ -47,7 +47,8 @@ class Script:
         last_resume = self.resumes[-1]["seq"] if self.resumes else 0
         served_by: dict[int | None, int] = {}
         self.decisions = {one["approval_id"]: one for one in records if one["kind"] == "approval_decision"}
-        elsewhere = {one["peer"] for one in records if one["kind"] == "remote" and "transparent" not in one}
+        questions = (one for one in records if one["kind"] == "remote" and "transparent" not in one)
+        elsewhere = {one["peer"] for one in questions if "peer" in one}
         self.stray_replies: list[Record] = []
         for record in (record for record in records if record["seq"] not in cut_off):
             kind, root = record["kind"], served_by.get(record.get("within"))
@@ -221,7 +222,7 @@ def _is_part_of_a_task(step: Record) -> bool:
 def _is_a_stray_reply(record: Record, served: set[str]) -> bool:
     """From an agent of another process, when its stand-in no longer waited: a late one, or a duplicate."""
     if record["kind"] == "refusal":
-        return "bus" in record and record["code"] == "duplicate-delivery" and record["sender"] in served
+        return "bus" in record and record["code"] == "duplicate-delivery" and record.get("sender") in served
     return record["kind"] == "receive" and record.keys() >= {"late", "relay"} and record["peer"] in served
 
 
