@@ -129,12 +129,14 @@ class DirectHost(Host, ABC):
         with self.journal as journal, journal.lock:
             self._stand_ins[name := self.meet(stand_in)[0]] = stand_in
             self._offer_waiting(name)
-            # They have gone to the agent itself, if that is served in this run. Format 1 left it at that.
-            for key in (
-                list(self._resumed) if name in self.agents and self.recorder.outcomes.version > 1 else ()
-            ):
-                if key[1] == name and (owner := self.agents.get(key[0])):
-                    self._offer(key, self.history(owner, self.agents[name]), False)
+            if name in self.agents and self.recorder.outcomes.version > 1:  # format 1 went on without them
+                self._offer_to_stand_in(name)
+
+    def _offer_to_stand_in(self, name: str) -> None:
+        """The resumed histories that have gone to its agent, since that is served in this run."""
+        for key in list(self._resumed):
+            if key[1] == name and (owner := self.agents.get(key[0])):
+                self._offer(key, self.history(owner, self.agents[name]), False)
 
     def _peer_named(self, name: str) -> Any:
         return self._stand_ins.get(name) or self.agents.get(name)

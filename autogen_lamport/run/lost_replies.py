@@ -58,25 +58,25 @@ def with_unsent_answers_cut_off(records: list[Record]) -> list[Record]:
     So the state that it saved before that becomes part of the turn, and the turn loses its end.
     """
     asked: dict[str, set[str]] = {}  # the requests that each is working on
-    turns: dict[str, int] = {}
-    endings: dict[str, list[Record]] = {}  # since its last reply
+    turns: dict[str, int] = {}  # the latest of each
+    endings: dict[str, dict[int, Record | None]] = {}  # what is to take the place of that turn's records
     changed: dict[int, Record | None] = {}
     for record in (*records, {"kind": "resume"}):
         kind, agent = record["kind"], str(record.get("agent", record.get("owner")))
         if kind == "rerun" or (kind == "receive" and record.get("bus") == "request" and "relay" in record):
             asked.setdefault(agent, set()).add(record.get("message_id", ""))
         elif kind == "resume":
-            for owner, ending in endings.items():
-                for one in ending:
-                    within = {"within": turns[owner]}
-                    changed[one["seq"]] = one | within if one["kind"] == "saved_state" else None
+            for ending in endings.values():
+                changed |= ending
             asked, turns, endings = {}, {}, {}
         elif not asked.get(agent):
             continue
         elif kind == "turn" and "bare" in record:
-            turns[agent], endings[agent] = record["seq"], []
-        elif kind in ("saved_state", "turn_end") and agent in endings:
-            endings[agent].append(record)
+            turns[agent], endings[agent] = record["seq"], {}
+        elif kind == "saved_state" and agent in endings:
+            endings[agent][record["seq"]] = record | {"within": turns[agent]}
+        elif kind == "turn_end" and agent in endings:
+            endings[agent][record["seq"]] = None
         elif kind == "handled" or (kind == "send" and "answers" in record):
             asked[agent].discard(record.get("answers", record["message_id"]))
             endings.pop(agent, None)

@@ -75,12 +75,14 @@ class StandIn(Clockless):
 
     def _stopped(self, call: RemoteTurn, messages: Any, sender: Agent) -> tuple[bool, Any]:
         call.scope.cancel_if_stopped("delivery", call.seat)
-        given = history_of(self, sender) if messages is None else messages
-        return True, results_in_doubt(given, self._function_map) if call.key else None
+        return True, results_in_doubt(self._given(messages, sender), self._function_map) if call.key else None
+
+    def _given(self, messages: Any, sender: Agent) -> Any:
+        return history_of(self, sender) if messages is None else messages
 
     async def _ask(self, call: RemoteTurn, messages: Any, sender: Agent) -> Any:
         asker = call.seat.name
-        given = snapshot(list(history_of(self, sender) if messages is None else messages))
+        given = snapshot(list(self._given(messages, sender)))
         known = self._conversations.pop(sender or self, None)
         if (
             known is None
