@@ -32,8 +32,10 @@ class LostReplies:
         elif kind == "chat_end":
             self._outermost.pop(chat_id, None)
             self._settle(lambda asked: asked["chat_id"] == chat_id and "error" not in record)
+        elif kind == "send" and "stands_for" in record and not (chat_id or "within" in record):
+            self._settle_line((record["agent"], record["stands_for"]))  # the program itself gets it
         elif kind == "receive" and "stand_in" in record and chat_id:
-            self._settle(lambda asked: (asked["agent"], asked["peer"]) == (record["agent"], record["peer"]))
+            self._settle_line((record["agent"], record["peer"]))
         elif kind == "seal":
             self._settle(lambda asked: asked["chat_id"] is None)
         elif kind == "resume":
@@ -44,6 +46,9 @@ class LostReplies:
             if asked["seq"] in self._answered and is_kept(asked):
                 del self._asked[line]
                 self._answered.remove(asked["seq"])
+
+    def _settle_line(self, line: Line) -> None:
+        self._settle(lambda asked: (asked["agent"], asked["peer"]) == line)
 
     def take_key(self, line: Line) -> str | None:
         return self._asked.pop(line, {}).get("idempotency_key")

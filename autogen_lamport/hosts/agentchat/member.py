@@ -54,6 +54,20 @@ class AgentChatHost(Host):
         return ONE_CONTEXT
 
 
+def _first_member_of(runner: Any) -> Member | None:
+    members = (member_of(each) for each, _ in everyone_in(runner))
+    return next((one for one in members if one and not one.is_a_helper), None)
+
+
+def meet_if_resumed(runner: Any) -> Member | None:
+    """Its member. It is attached now if its first run would do so, and give it a state from the log."""
+    if (member := member_of(runner)) or innermost():
+        return member
+    hosts: list[Any] = [inner.host] if (inner := _first_member_of(runner)) else AgentChatHost.collectors()
+    is_resumed = any(host.is_past_format_1 and host.knows_from_the_log(runner.name) for host in hosts)
+    return meet(runner) if is_resumed else None
+
+
 def meet(runner: Any) -> Member | None:
     """Its member. It is attached now if it is run from within a run, or while one takes all agents."""
     member, scope = member_of(runner), innermost()
@@ -63,8 +77,7 @@ def meet(runner: Any) -> Member | None:
         if (host or beside) not in (None, member.host) and not member.named:
             raise member.taken(f"{ONE_CONTEXT}, so it cannot be shared. Build one for each run")
         return None if member.is_serving_others() else member
-    members = (member_of(each) for each, _ in everyone_in(runner))
-    inner = next((one for one in members if one and not one.is_a_helper), None)
+    inner = _first_member_of(runner)
     holder = member_of(scope.turn.agent) if host and scope and scope.turn else None
     host = host or (inner.host if inner else beside or AgentChatHost.for_a_stranger())
     met: Member | None = host.attach(runner, holder) if host else None

@@ -20,7 +20,7 @@ from autogen_agentchat.messages import (
 from autogen_core import CancellationToken
 from pydantic_core import to_jsonable_python
 
-from ...bus import Bus, Endpoint, Message
+from ...bus import Bus, Endpoint, Message, RunStopped
 from ...bus.errors import logger
 from ...protocol.errors import LamportError
 from ..port import Halted, Scope, Seat, scope_in
@@ -139,9 +139,14 @@ class StandIn(BaseChatAgent):  # type: ignore[misc]
         token.link_future(asking)
         try:
             return await asking
+        except Halted:
+            if isinstance(call, RemoteTurn) or not scope_in(self._host).is_outermost:
+                raise
+            raise RunStopped(
+                f"the run is stopped, so the state of {self.name} is out of reach: call clear_stop() first"
+            ) from None
         except LamportError as error:
-            if not isinstance(error, Halted):
-                scope_in(self._host).keep(error)
+            scope_in(self._host).keep(error)
             raise
 
 

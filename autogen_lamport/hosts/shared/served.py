@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ...bus import Bus
+from ...bus import Bus, PayloadError
 from ...protocol.records.base import Record
 from ...protocol.values import Clean
 from ...run.resuming import Resumption
@@ -106,12 +106,16 @@ class Server(ABC):
         conversations: dict[str, list[Any]] = {}
         for send in resumption.bus_replies:
             bodies = resumption.stand_ins_questions.get(send["answers"], 0), send["body"]
-            is_own = (send["agent"], send["topic"]) == (self._name, self.topic) and "error" not in send
+            is_own = (send["agent"], send["topic"]) == (self._name, self.topic)
             if not (is_own and bodies[0] and resumption.lacking.keys().isdisjoint(bodies)):
                 continue
             question, reply = (self._recorder.logged_body(body)["content"] for body in bodies)
-            self.follow_state(question)
+            if "error" not in send:
+                self.follow_state(question)
             if KEY in question:
                 turn = self._begin(question[KEY], self.messages_in(question, conversations))
                 turn.is_from_the_log = True
-                self._end(turn, reply)
+                if "error" not in send:
+                    self._end(turn, reply)
+                elif send["error"] == PayloadError.__name__:  # of any other, its saved state has nothing
+                    turn.taken = len(turn.given)

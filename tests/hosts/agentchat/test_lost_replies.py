@@ -16,7 +16,7 @@ from support.refunds import answer, cut_after, cuts_between
 from support.teams import Custom, assistant, client, round_robin, said
 
 import autogen_lamport as lamport
-from autogen_lamport.bus import Bus, HandlerError, RequestTimeout
+from autogen_lamport.bus import Bus, HandlerError, RequestTimeout, RunStopped
 
 DONE = "The tool said: refunded 40"
 
@@ -323,3 +323,47 @@ async def test_a_stand_in_that_is_the_tool_of_a_bare_turn(nats, model, tmp_path)
                 response = await boss.on_messages(given, CancellationToken())
             cut_after(tmp_path / "lead.jsonl", "model", -1)
     assert (clerk.refunds, DONE in response.chat_message.content) == ([40], True)
+
+
+@pytest.mark.parametrize(("failure", "last"), [(500, DONE), ("Long " * 5000, "Done.")], ids=["model", "size"])
+@in_a_loop
+async def test_a_lone_stand_in_goes_on_after_an_error_and_its_workers_restart(nats, model, failure, last):
+    clerk = Clerk(model)
+    model.answer = lambda request: {2: failure, 3: last}.get(len(model.bodies)) or answer(request)
+    async with nats.bus("lead") as lead:
+        async with nats.bus("worker", max_bytes=20_000) as worker:
+            await clerk.serve(worker)
+            remote = await lamport.stand_in(lead, "clerk")
+            with pytest.raises(HandlerError):
+                await remote.run(task="Refund 40")
+        async with nats.bus("worker", {"resume": True}) as worker:
+            await clerk.serve(worker)
+            result = await remote.run()
+    assert (said(result)[-1], clerk.refunds, clerk.tasks) == (last, [40], ["Refund 40"])
+
+
+@in_a_loop
+async def test_an_answer_that_the_program_has_got_is_not_given_again_after_a_kill(nats, model, tmp_path):
+    async with nats.bus("worker") as worker:
+        await lamport.serve(worker, assistant("clerk"))
+        for _ in range(2):
+            async with nats.bus("lead", {"resume": True}) as lead:
+                remote = await lamport.stand_in(lead, "clerk")
+                await remote.on_messages([TextMessage(content="Yes", source="user")], CancellationToken())
+            cut_after(tmp_path / "lead.jsonl", "send", -1)
+    assert len(model.requests) == 2
+
+
+@pytest.mark.parametrize("use", ["save_state", "reset"])
+@in_a_loop
+async def test_during_a_stop_its_state_is_out_of_reach(network, model, use):
+    async with network.pair() as (near, far):
+        await Clerk(model).serve(far)
+        await (team := await team_on(near)).run(task="Hello")
+        near.run.stop("wait")
+        await until(lambda: far.run.stopped)
+        with pytest.raises(RunStopped, match=r"clerk.*clear_stop"):
+            await getattr(team, use)()
+        near.run.clear_stop()
+        await until(lambda: not far.run.stopped)
+        await getattr(team, use)()

@@ -5,6 +5,7 @@ import dataclasses
 import datetime
 import enum
 from collections import Counter, OrderedDict, defaultdict, deque
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -343,3 +344,28 @@ def test_a_recording_of_format_1_goes_on_without_that(model):
     with lamport.replay(log=log, all_agents=True):
         assert all(finish(Zoo(model, "society").team.run(task="go")).messages for _ in range(2))
     assert model.bodies == []
+
+
+@pytest.mark.parametrize("how", ["by a member", "all agents"])
+@pytest.mark.parametrize(
+    ("use", "heard"), [("reset", []), ("load_state", ["Bob", "reply 1"]), ("save_state", ["Ann", "reply 2"])]
+)
+def test_the_programs_own_use_of_a_state_counts_before_a_team_has_first_run(model, log, how, use, heard):
+    finish((other := round_robin(assistant("clerk"))).run(task="Bob"))
+    bobs = finish(other.save_state())
+
+    def serve(begin, requests):
+        clerk = assistant("clerk")
+        with begin(*[clerk][: how != "all agents"], log=log, all_agents=how == "all agents"):
+            for task in requests:
+                team = round_robin(assistant("clerk") if how == "all agents" else clerk)
+                if task == "Hello":
+                    state = finish(getattr(team, use)(*[bobs][: use == "load_state"]))
+                    assert use != "save_state" or "Ann" in str(state)
+                finish(team.run(task=task))
+
+    serve(lamport.attach, ["Ann"])
+    serve(partial(lamport.attach, resume=True), ["Hello"])
+    assert [one["content"] for one in model.requests[-1]["messages"][1:]] == [*heard, "Hello"]
+    if how == "all agents":
+        serve(lamport.replay, ["Ann", "Hello"])
