@@ -117,7 +117,7 @@ class OutcomeSource:
     async def a_wait_for_cancellation(self, agent: str) -> None:
         """Where a timeout cut the recorded chat off here, waits for the program's timeout to do so again."""
 
-    async def a_wait_if_cut_off(self, agent: str | None) -> None:
+    async def a_wait_if_cut_off(self) -> None:
         """The same before a step, if the recorded turn or chat was cancelled with none left."""
 
     async def a_wait_if_cancelled(self, call: Record, even_with_its_chat: bool) -> None:

@@ -34,13 +34,13 @@ class Scope(DirectMessages, PublishedMessages, Asking):
     async def pace(self, seat: Seat | None = None) -> None:
         """Async code awaits this before each step that ticks a clock, so that a replay keeps its order."""
         if self.recorder.outcomes.paces:
-            await self.pace_cut_off(seat)
+            await self.pace_cut_off()
             await self.recorder.outcomes.a_wait(seat.name if seat else None)
 
-    async def pace_cut_off(self, seat: Seat | None) -> None:
+    async def pace_cut_off(self) -> None:
         """And this before a turn or a chat begins, and before a chat ends."""
         if self.recorder.outcomes.paces and self.host.passes_cancellation_on:
-            await self.recorder.outcomes.a_wait_if_cut_off(seat.name if seat else None)
+            await self.recorder.outcomes.a_wait_if_cut_off()
 
     async def pace_cancellation(self, seat: Seat, error: BaseException | None = None) -> None:
         """On leaving a turn that the program's timeout may have cut off, unless the host passes that on."""

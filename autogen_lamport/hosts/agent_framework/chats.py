@@ -107,7 +107,7 @@ class RecordedRun(ABC):
     async def _begin(self) -> Scope:
         said = messages_in(self.task) or input_messages(self.task)
         with self.outer.inner():
-            await self.outer.pace_cut_off(self.member)
+            await self.outer.pace_cut_off()
             names = self.asker.name if self.asker else self.member.host.mention("user"), self.member.name
             return self.outer.begin_chat(
                 names, self.member.agent, None, map(content_of, said) if said else [self.task]
@@ -123,6 +123,6 @@ class RecordedRun(ABC):
             await scope.pace(self.member)
             stamps.publish(scope, self.member, {"content": text}, "other", {"after": True})
             result, *updates = self.with_closing_reply(result, text)
-        await scope.pace_cut_off(self.member)
+        await scope.pace_cut_off()
         scope.end_chat(await self.finish(scope, result))
         return result, updates

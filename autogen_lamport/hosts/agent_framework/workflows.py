@@ -166,7 +166,7 @@ async def execute(
     if (outer := _scope()) is None or (member := outer.host.seat(party_of(executor))) is None:
         await handle()
         return
-    await outer.pace_cut_off(member)
+    await outer.pace_cut_off()
     turn, workflow = MembersTurn(outer, member, message), _member_of(outer)
     if not only_collects(executor, message):
         workflow.acted.add(executor.id)

@@ -191,7 +191,7 @@ class Call(LoggedCall, ABC):
             async for item in start():
                 yield item
             return
-        await self.scope.pace_cut_off(self.seat)
+        await self.scope.pace_cut_off()
         if self.call_id:
             await self._recorder.outcomes.a_wait_for_earlier_tools(self.seat.name, self.call_id)
         await self._recorder.outcomes.a_end_if_outrun(self.seat.name, self.kind)

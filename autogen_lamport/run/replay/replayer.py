@@ -18,6 +18,7 @@ from ..options import Options
 from ..outcomes import Outcome, OutcomeSource, effects_of, outcome_of
 from ..recorder import Recorder
 from ..stops import Stop
+from .cancellations import RecordedCancellations
 from .copying import Copier
 from .decisions import RecordedDecisions
 from .failed_branches import FailedBranches
@@ -26,7 +27,7 @@ from .matcher import Matcher
 from .pacing import Pacer
 from .recorded_stops import RecordedStops
 from .resumes import CutOff, Resumes
-from .script import Script, was_cancelled, was_given_up
+from .script import Script, was_cancelled
 from .settings import Settings
 
 
@@ -76,6 +77,9 @@ class Replayer(OutcomeSource):
         self._pacer = Pacer(lambda: self._journal.count)
         whole = [] if self._forks else self._recording.records  # in a fork, the other turns go on live
         self._failed_branches = FailedBranches(whole, self._script, self._pacer)
+        self._cancellations = RecordedCancellations(
+            self._recording, self._script, self._matcher, self._journal, self._pacer, self._failed_branches
+        )
         self._matcher.begin(recorder, self._pacer, self._failed_branches, self._copier)
         recorder.chats = sum(record["kind"] == "chat_start" for record in self._recording.records)
         recorder.roster.reserved = self._script.names_only_in_served_calls()
@@ -180,35 +184,13 @@ class Replayer(OutcomeSource):
         await self._failed_branches.end_turn(within, place.chat_id, before, lambda: journal.usable)
 
     async def a_wait_for_cancellation(self, agent: str) -> None:
-        with self._journal as journal, journal.lock:
-            end = self.recorded_next(agent, journal.place().chat_id) if journal.usable else None
-        if end and end["kind"] == "chat_end" and was_cancelled(end):
-            await self._pacer.until_cancelled(self._seconds_until(end))
+        await self._cancellations.wait_at_end_of_chat(agent)
 
-    async def a_wait_if_cut_off(self, agent: str | None) -> None:
-        with self._journal as journal, journal.lock:
-            place = journal.place()
-            end = self._script.cancelled_chats.get(place.chat_id)
-            within = place.within and self._matcher.twin_of(place.within)
-            if not (end and self._script.has_nothing_left(end, within)):
-                return
-        await self._until_cancelled(end)
+    async def a_wait_if_cut_off(self) -> None:
+        await self._cancellations.wait_before_step()
 
     async def a_wait_if_cancelled(self, call: Record, even_with_its_chat: bool) -> None:
-        result = self._matcher.result_of(call)
-        if was_cancelled(result) and (
-            even_with_its_chat or not self._script.cancellations_around(result)[-1]
-        ):
-            await self._until_cancelled(result)
-
-    async def _until_cancelled(self, recorded: Record) -> None:
-        if self._journal.usable and not self._failed_branches.explains(recorded):
-            await self._pacer.until_cancelled(self._seconds_until(recorded))
-
-    def _seconds_until(self, recorded: Record) -> float:
-        """From when its process opened the log, before which no timeout can have begun."""
-        resumes = [one for one in self._recording.records[: recorded["seq"]] if one["kind"] == "resume"]
-        return float(recorded["time"] - (resumes[-1] if resumes else self._recording.header)["time"])
+        await self._cancellations.wait_within_call(self._matcher.result_of(call), even_with_its_chat)
 
     def _is_due(self, agent: str | None) -> bool:
         with self._journal as journal, journal.lock:
@@ -335,24 +317,11 @@ class Replayer(OutcomeSource):
         self._pacer.wait(lambda: self._is_applied(call))
 
     async def a_wait_for(self, call: Record) -> None:
-        await self._outlast_its_chat(call["kind"], self._matcher.result_of(call))
+        await self._cancellations.outlast_its_chat(call["kind"], self._matcher.result_of(call))
         await self._pacer.a_wait(lambda: self._is_applied(call))
         await self._failed_branches.hold_back(
             self._matcher.result_of(call), call, lambda: self._journal.usable
         )
-
-    async def _outlast_its_chat(self, kind: str, result: Record) -> None:
-        """A tool that ran on past a timeout gives nothing until that has come again, nor does its chat."""
-        own, *outer = self._script.cancellations_around(result)
-        if own and kind != "tool":
-            return
-        if end := next((one for one in (own, *outer) if one and one["seq"] < result["seq"]), None):
-            # A chat that was still open when the run was closed must not end by this call's error.
-            may_end = bool(own or self._script.resumes) or not was_given_up(result)
-            await self._pacer.a_wait(
-                lambda: (may_end and self._script.is_done(end)) or not self._journal.usable,
-                self._seconds_until(end if may_end else result),
-            )
 
     def _is_applied(self, call: Record) -> bool:
         with self._journal as journal, journal.lock:
