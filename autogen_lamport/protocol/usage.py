@@ -9,6 +9,8 @@ from typing import Any
 
 from .records.base import Record
 
+TOKENS = ("prompt_tokens", "completion_tokens", "total_tokens")
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -22,6 +24,11 @@ class Usage:
 def is_priced(usage: Record) -> bool:
     """The hosts give 0 for a model whose price they lack."""
     return bool(usage["cost"] or "host_cost" in usage or (usage.get("cached") and not usage["total_tokens"]))
+
+
+def as_its_host_counted(usage: Record) -> Record:
+    tokens = dict(zip(TOKENS, usage.get("host_tokens", ()), strict=False))
+    return usage | tokens | {"cost": usage.get("host_cost", usage["cost"])}
 
 
 def cost_of(usages: Sequence[Record], has_failed: bool = False) -> float | None:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from ..protocol.errors import LamportError
 from ..protocol.records.base import Record
+from ..protocol.usage import TOKENS
 from ..protocol.values import encode, safe_name
 from .journal import Journal
 from .outcomes import Outcome, failure
@@ -24,8 +25,6 @@ class LoggedCall:
 
     def __init__(self) -> None:
         self.usage: list[Record] = []
-        self.has_asked = False  # a request has gone out for it
-        self.answered_by = ""  # the model, as the server named it
 
     def cut_short(self) -> None:
         """Called under the lock, from any thread."""
@@ -46,9 +45,7 @@ class LoggedCall:
         return {}
 
     def add_usage(self, usage: Record, cached: bool) -> None:
-        numbers = {
-            key: usage.get(key) for key in ("prompt_tokens", "completion_tokens", "total_tokens", "cost")
-        }
+        numbers = {key: usage.get(key) for key in (*TOKENS, "cost")}
         entry: Record = {key: value if _is_amount(value) else 0 for key, value in numbers.items()}
         entry["total_tokens"] = entry["total_tokens"] or entry["prompt_tokens"] + entry["completion_tokens"]
         entry["model"] = safe_name(usage.get("model", ""))

@@ -46,6 +46,7 @@ class FakeModel:
         self.bodies = []
         self.pause = 0  # over loopback: seconds before the answer, or before each chunk
         self.chunks_sent = 0
+        self.breaks_after = lambda request: None  # over loopback: the chunks of a stream before an error
         self.answer = lambda request: f"reply {len(self.bodies)}"
 
     @property
@@ -121,8 +122,11 @@ def served_model():
             self.send_response(status)
             self.send_header("Content-Type", "text/event-stream" if streams else "application/json")
             self.end_headers()
+            chunks = re.findall(r".+\n\n", as_chunks(payload)) if streams else [json.dumps(payload)]
+            if count := fake.breaks_after(json.loads(body)):
+                chunks[count:] = ['data: {"error": {"message": "overloaded"}}\n\n']
             with suppress(ConnectionError):  # the client has hung up
-                for chunk in re.findall(r".+\n\n", as_chunks(payload)) if streams else [json.dumps(payload)]:
+                for chunk in chunks:
                     time.sleep(fake.pause)
                     self.wfile.write(chunk.encode())
                     fake.chunks_sent += 1

@@ -15,6 +15,7 @@ from autogen_core.models import ChatCompletionClient
 from autogen_core.tools import BaseTool, FunctionTool, Workbench
 
 from ...protocol.records.base import Record
+from ...protocol.usage import as_its_host_counted
 from ..port import SEATS, PublishingHost, Seat
 from ..shared.patching import TAPS, Taps, renew_class_patches
 from . import asking, chats, code_blocks, dumps, managers, models, people, state, tools, turns
@@ -116,7 +117,7 @@ class Adapter(AgentChatHost, PublishingHost):
         return bool(client_of(agent)) if type(agent).__module__.startswith("autogen_") else True
 
     def book_usage(self, clients: Sequence[Any], usages: list[Record]) -> None:
-        book_usage(clients, usages[-1])
+        book_usage(clients, as_its_host_counted(usages[-1]))
 
     def caller_of(self, client: Any) -> Seat | None:
         held = (value for seat in self.seats() for value in list(vars(seat.agent).values()))

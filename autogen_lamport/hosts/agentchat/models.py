@@ -16,6 +16,7 @@ from autogen_core.models import ChatCompletionClient, CreateResult, RequestUsage
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
 from ...protocol.shapes.agentchat import MODEL_ROLES, AgentChat, as_chat_message
+from ...protocol.usage import as_its_host_counted
 from ..port import (
     Halted,
     ModelCall,
@@ -59,9 +60,8 @@ class ClientCall(ModelCall):
         return (secret for client in self.clients() for secret in secrets_of_client(client))
 
     def configured_models(self) -> list[Any]:
-        configured = getattr(self.clients()[-1], "_create_args", None)
-        given = [self._options.get("extra_create_args"), configured]
-        return [each["model"] for each in given if isinstance(each, Mapping) and "model" in each][:1]
+        configured = [getattr(client, "_create_args", None) for client in self.clients()]
+        return _models_in([self._options.get("extra_create_args")]) or _models_in(configured)
 
     def _provider(self) -> str:
         return provider_named(type(self.clients()[-1]).__name__)
@@ -127,7 +127,7 @@ class ClientCall(ModelCall):
         return self.chunks_of(outcome, _text_of(body.get("content"), body.get("thought")))
 
     def load(self, outcome: Outcome) -> Any:
-        body, usage = outcome.body, self.usage[-1]
+        body, usage = outcome.body, as_its_host_counted(self.usage[-1])
         calls = [FunctionCall(id=call["id"], **call["function"]) for call in body.get("tool_calls", ())]
         result = CreateResult(
             finish_reason=body["finish_reasons"][0],
@@ -145,6 +145,10 @@ class ClientCall(ModelCall):
         if makes_calls and self.scope.cancel_if_stopped("tool", self.seat):
             raise Halted
         return result
+
+
+def _models_in(arguments: list[Any]) -> list[Any]:
+    return [each["model"] for each in arguments if isinstance(each, Mapping) and "model" in each]
 
 
 def _as_message(message: Any) -> Record:

@@ -13,6 +13,7 @@ from ...protocol.errors import UnsupportedHost
 from ...protocol.lists import snapshot
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
+from ...protocol.usage import as_its_host_counted
 from ..detect import conversable_host
 from ..port import STANDS_IN
 from ..shared.secrets import secrets_in
@@ -148,9 +149,9 @@ def clients_of(wrapper: Any) -> list[Any]:
 def book_usage(client: Any, usages: Sequence[Record]) -> None:
     """For calls that were not really made, so that `ChatResult.cost` is as it was."""
     for logged in usages if client else ():
-        if "estimated" in logged:
+        if "estimated" in logged or logged.get("host_tokens") == []:
             continue
-        usage = logged | {"cost": logged.get("host_cost", logged["cost"])}
+        usage = as_its_host_counted(logged)
         client._update_usage(actual_usage=None if usage.get("cached") else usage, total_usage=usage)
 
 

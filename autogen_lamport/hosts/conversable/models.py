@@ -14,6 +14,7 @@ from ...protocol.lists import same
 from ...protocol.messages import Message, as_text
 from ...protocol.records.base import Record
 from ...protocol.shapes.chat import Chat
+from ...protocol.usage import as_its_host_counted
 from ..port import (
     SEATS,
     Halted,
@@ -131,13 +132,14 @@ class ReplyCall(ModelCall):
     def dump(self, value: Any) -> Outcome:
         return Outcome(value, {"whole": True}) if isinstance(value, dict) else Outcome({"content": value}, {})
 
-    def hosts_cost_of(self, usage: Record) -> float:
-        first = _first_of(self.client)
-        price = next((config.get("price") for config in self._configs()), None)
+    def hosts_cost_of(self, usage: Record, asked_for: str) -> float:
+        entries = list(zip(self.clients()[1:], self._configs(), strict=False)) or [(self.client, {})]
+        client, config = next((one for one in entries if one[1].get("model") == asked_for), entries[0])
+        price = config.get("price")
         if isinstance(price, (list, tuple)):
             return float(usage["prompt_tokens"] * price[0] + usage["completion_tokens"] * price[1]) / 1000
         response = SimpleNamespace(model=usage["model"], usage=SimpleNamespace(**usage))
-        return float(first.cost(response)) if type(first).__name__ == "OpenAIClient" else 0
+        return float(client.cost(response)) if type(client).__name__ == "OpenAIClient" else 0
 
     def as_answer(self, text: str) -> Outcome:
         return self.dump(text)
@@ -226,7 +228,7 @@ class DirectModelCall(ReplyCall):
         extracted = [
             message if isinstance(one, dict) else one for one, message in zip(stored, messages, strict=True)
         ]
-        usage = self.usage[-1] if self.usage else {}
+        usage = as_its_host_counted(self.usage[-1]) if self.usage else {}
         return SimpleNamespace(
             choices=[
                 SimpleNamespace(index=index, message=message, finish_reason=reason)

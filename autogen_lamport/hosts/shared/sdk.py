@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from wrapt import register_post_import_hook
 
 from ...run import nearby
+from ...run.calls.exchange import Exchange
 from ...run.calls.model import ModelCall
 from ...run.locks import new_lock
 from ...run.scope import innermost
@@ -23,7 +25,7 @@ _MODULES = (
     "openai.resources.beta.realtime.realtime",
     "openai.resources.responses.responses",
 )
-_TOKENS = (("prompt_tokens", "input_tokens"), ("completion_tokens", "output_tokens"))
+_INPUT = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")  # Anthropic's are apart
 _NO_TEXT = ("reasoning_content", "reasoning", "thinking", "tool_calls", "partial_json")
 _PATCHES = ClassPatches()
 _LOCK = new_lock()
@@ -81,11 +83,14 @@ def _request(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs:
         )
         with recorder.journal as journal, journal.lock:
             raise recorder.outcomes.refuse_request(why)
-    if scope and call and call.kind == "model":
-        if call.has_asked and scope.stop and not kwargs.get("retries_taken"):
+    if scope and isinstance(call, ModelCall):
+        if call.exchanges and scope.stop and not kwargs.get("retries_taken"):
             raise Halted  # the next entry of `config_list`
-        call.has_asked = True
-    elif not (scope and scope.is_in_served_call):
+        body = getattr(args[0] if args else kwargs.get("options"), "json_data", None)
+        call.exchanges.append(exchange := Exchange(asked_for=_model_in(body)))
+        exchange.request = original(*args, **kwargs)
+        return exchange.request
+    if not (scope and scope.is_in_served_call):
         # A thread that a tool has started knows nothing of that tool.
         runs = (
             [recorder] if recorder else [run for run in nearby.in_sight() if not run.calls.has_opaque_calls]
@@ -98,19 +103,26 @@ def _request(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs:
 def _response(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
     """AgentChat's results do not say which model answered, and a sync stream can be cut nowhere else."""
     scope, data = innermost(), kwargs.get("data")
-    if scope and scope.call and isinstance(data, dict):
-        model = _message_in(data).get("model")
-        if model and isinstance(model, str):
-            scope.call.answered_by = model
-        if isinstance(call := scope.call, ModelCall):
-            chunk = _read_chunk(data)
-            call.reported |= _tokens_in(data, is_under_way=bool(chunk) or data.get("type") == "message_start")
-            if chunk:
-                if call.is_cut:
-                    raise Halted
-                call.chunks.append(chunk[0])
-                call.other_bytes += chunk[1]
+    if scope and isinstance(call := scope.call, ModelCall) and call.exchanges and isinstance(data, dict):
+        response, chunk = kwargs.get("response"), _read_chunk(data)
+        request = getattr(response, "request", None)  # another one, after a redirect
+        exchange = next((one for one in call.exchanges if one.request is request), call.exchanges[-1])
+        exchange.response = response
+        exchange.answered_by = _model_in(_message_in(data)) or exchange.answered_by
+        exchange.is_in_mid_stream = bool(chunk) or data.get("type") == "message_start"
+        for key, count in _tokens_in(data, exchange.is_in_mid_stream).items():
+            exchange.reported[key] = max(count, exchange.reported.get(key, 0))
+        if chunk:
+            if call.is_cut:
+                raise Halted
+            exchange.chunks.append(chunk[0])
+            exchange.other_bytes += chunk[1]
     return original(*args, **kwargs)
+
+
+def _model_in(body: Any) -> str:
+    model = body.get("model") if isinstance(body, dict) else None
+    return model if isinstance(model, str) else ""
 
 
 def _message_in(data: dict[str, Any]) -> dict[str, Any]:
@@ -122,8 +134,13 @@ def _tokens_in(data: dict[str, Any], is_under_way: bool) -> dict[str, int]:
     """Until a stream has ended, only those of the prompt are sure."""
     if not isinstance(usage := _message_in(data).get("usage"), dict):
         return {}
-    counts = {key: usage.get(key, usage.get(other)) for key, other in _TOKENS[: 1 if is_under_way else 2]}
-    return {key: count for key, count in counts.items() if type(count) is int and count > 0}
+    counts = Counter({key: count for key, count in usage.items() if type(count) is int})
+    prompt = counts["prompt_tokens"] or sum(counts[key] for key in _INPUT)
+    # Some servers count reasoning only in the total.
+    rest = counts["total_tokens"] - prompt if prompt else 0
+    completion = 0 if is_under_way else max(counts["completion_tokens"], counts["output_tokens"], rest)
+    tokens = {"prompt_tokens": prompt, "completion_tokens": completion}
+    return {key: count for key, count in tokens.items() if 0 < count < 2**52}
 
 
 def _size_of(part: Any) -> int:

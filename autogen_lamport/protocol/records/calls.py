@@ -153,7 +153,8 @@ class RemoteAsked(CallBegins, tag="remote"):
 class Usage(Struct):
     """A `cost` of 0 is unknown, unless it is by the user's prices: then the host's is in `host_cost`.
 
-    That of a call which was cut short is `estimated` from its texts.
+    That of a call which was cut short is `estimated` from its texts. Where the provider has billed other
+    tokens than the host counted, `host_tokens` has the host's three numbers: none if it missed a request.
     """
 
     model: str
@@ -162,6 +163,7 @@ class Usage(Struct):
     total_tokens: int | float
     cost: int | float
     host_cost: int | float = OPTIONAL
+    host_tokens: list[int | float] = OPTIONAL
     cached: bool = OPTIONAL
     estimated: bool = OPTIONAL
 

@@ -88,6 +88,9 @@ class Call(LoggedCall, ABC):
         """For one that `can_be_cut`, and was. `items` is what it had streamed."""
         return failure(Halted())
 
+    async def hang_up(self) -> None:
+        """Closes what an async one that was cut has left open."""
+
     def add_usage_of(self, value: Any) -> None:
         """For a value that says what it cost."""
 
@@ -243,7 +246,9 @@ class Call(LoggedCall, ABC):
                 self._fail(error, self.streamed_so_far(), with_its_task=times > 0)
                 raise
         if not ended:
-            yield self._value_of(self._cut_outcome(given))
+            value = self._value_of(self._cut_outcome(given))
+            await self.hang_up()
+            yield value
 
     async def _wait_if_cancelled(self, outcome: Outcome) -> None:
         """A fork may have put an answer in the error's place."""

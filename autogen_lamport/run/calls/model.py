@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
-from fnmatch import fnmatchcase
 from itertools import accumulate, pairwise
 from typing import Any, ClassVar
 
-from ...protocol.messages import Message, as_text
+from ...protocol.messages import Message
 from ...protocol.providers import provider_for, rules_of_server
 from ...protocol.records.base import Record
 from ...protocol.repair import faults_in, repair_of
 from ...protocol.shapes.base import Shape, Unsupported
-from ...protocol.usage import is_priced
 from ...run import nearby
 from .. import client_state
 from ..earlier_answers import is_a_note
@@ -21,6 +19,7 @@ from ..finished_calls import take_earlier
 from ..host import UNATTACHED, Host, Seat, seat_of
 from ..outcomes import Outcome
 from ..scope import innermost
+from .billing import BilledCall
 from .call import Call
 
 # From a host's name for a client to OpenTelemetry's for its provider. The first that fits counts.
@@ -35,7 +34,6 @@ _PROVIDERS = {
     "responses": "openai",
     "openai": "openai",
 }
-_BYTES_A_TOKEN = 4
 _RULES = {
     "anthropic": "anthropic",
     "aws.bedrock": "bedrock",
@@ -55,22 +53,16 @@ def rules_of(provider: str, sdk: Any) -> str:
     return _RULES.get(provider) or rules_of_server(getattr(getattr(sdk, "base_url", None), "host", None))
 
 
-class ModelCall(Call):
+class ModelCall(BilledCall):
     kind = "model"
     can_be_cut = True
-    cures: ClassVar[dict[str, str]]  # how to get each limit counted on this host
-
     shape: ClassVar[type[Shape]]
-    logged_messages: Sequence[Message] = ()  # Ctrl-C may fall before they are known
 
     def __init__(self, seat: Seat, client: Any, messages: Sequence[Any]) -> None:
         super().__init__(seat)
         self.client = client
         self.messages = messages
         self.repairs: list[str] = []
-        self.chunks: list[str] = []  # of the text, as the provider's SDK reads them
-        self.other_bytes = 0  # of the thinking and the tools' arguments that it has read
-        self.reported: dict[str, int] = {}  # the tokens, as far as the provider has told the SDK
 
     @abstractmethod
     def rules(self) -> str:
@@ -83,17 +75,6 @@ class ModelCall(Call):
     @abstractmethod
     def clients(self) -> Sequence[Any]:
         """The one that is called, and those that it may pass the call on to."""
-
-    @abstractmethod
-    def configured_models(self) -> Iterable[Any]:
-        """The names that its client asks for, which a server may answer with longer ones."""
-
-    def is_priced_by_the_user(self) -> bool:
-        """In the host's own settings, so that a cost of 0 means what it says."""
-        return False
-
-    def hosts_cost_of(self, usage: Record) -> float:
-        return 0
 
     @abstractmethod
     def as_answer(self, text: str) -> Outcome:
@@ -177,28 +158,25 @@ class ModelCall(Call):
             client_state.apply(self.clients(), resumption.client_states.pop(self.seat.name, {}))
         self._state_before = client_state.state_of(self.clients())
 
-    def add_usage(self, usage: Record, cached: bool) -> None:
-        super().add_usage(usage, cached)
-        entry, prices = self.usage[-1], self._recorder.options.prices or {}
-        configured = [name for name in self.configured_models() if isinstance(name, str)] if prices else []
-        # Of several in a list, only the answer tells which one was used.
-        for name in [entry["model"], *(configured if len(set(configured)) == 1 else ())]:
-            if pair := prices.get(name) or next(
-                (prices[key] for key in prices if fnmatchcase(name, key)), None
-            ):
-                if any(pair) and not (entry["total_tokens"] or cached):  # it has reported no usage
-                    return
-                cost = (entry["prompt_tokens"] * pair[0] + entry["completion_tokens"] * pair[1]) / 1e6
-                entry |= {"cost": cost, "host_cost": entry["cost"]}
-                return
-        if not entry["cost"] and self.is_priced_by_the_user():
-            entry["host_cost"] = 0
+    @property
+    def chunks(self) -> list[str]:
+        """Of the text, as the provider's SDK has read them."""
+        return [chunk for exchange in self.exchanges for chunk in exchange.chunks]
+
+    def _answer_read(self) -> str:
+        """Without a stream that broke off, if a later one has taken its place."""
+        streams = [exchange for exchange in self.exchanges if any(exchange.chunks)]
+        kept = [exchange for exchange in streams[:-1] if not exchange.is_in_mid_stream] + streams[-1:]
+        return "".join(chunk for exchange in kept for chunk in exchange.chunks)
+
+    async def hang_up(self) -> None:
+        for exchange in self.exchanges:
+            await exchange.hang_up()
 
     def so_far(self, items: list[Any]) -> Outcome:
         text = "".join(item for item in items or self.chunks if isinstance(item, str))
-        if not self.usage:
-            self._estimate_usage(text)
-        if self.chunks and text.endswith(said := "".join(self.chunks)):  # a client may stream thinking first
+        self.count_unfinished(text)
+        if self.chunks and text.endswith(said := self._answer_read()):  # a client may stream thinking first
             text = said
         text = self.without_thinking(text)
         if text.strip() and self.takes_half_an_answer():  # some providers refuse a blank one
@@ -224,30 +202,6 @@ class ModelCall(Call):
         kept = {key: outcome.effects[key] for key in outcome.effects.keys() & {"client", "edits", "holder"}}
         return self.as_answer(text)._replace(effects=kept)
 
-    def count_unfinished(self) -> None:
-        if not (self.usage or self._is_served or self._in_its_place):
-            self._estimate_usage(self.streamed_so_far().get("streamed") or "".join(self.chunks))
-
-    def _estimate_usage(self, answer: str) -> None:
-        """A provider reports it last. To count nothing would let each Stop get round a budget."""
-        prompt = "".join(as_text(message.get("content")) for message in self.logged_messages)
-        asked, said, read = (
-            len(text.encode(errors="replace")) for text in (prompt, answer, "".join(self.chunks))
-        )
-        sizes = {"prompt_tokens": asked, "completion_tokens": max(said, read + self.other_bytes)}
-        tokens = {key: -(-size // _BYTES_A_TOKEN) for key, size in sizes.items()}
-        model = self.answered_by or next(iter(self.configured_models()), "")
-        usage = {"model": model, **tokens, **self.reported}
-        self.add_usage(usage | {"cost": self.hosts_cost_of(usage)}, cached=False)
-        if self.reported.keys() != tokens.keys():
-            self.usage[-1]["estimated"] = True
-
-    def dump_error(self, error: BaseException) -> Outcome:
-        """An answer that the SDK or the host cannot parse is billed all the same."""
-        if self.reported or self.other_bytes:
-            self.count_unfinished()
-        return super().dump_error(error)
-
     def effects(self, value: Any) -> Message:
         changed = client_state.changes(self._state_before, client_state.state_of(self.clients()))
         effects: Message = {"client": changed} if changed else {}
@@ -258,16 +212,6 @@ class ModelCall(Call):
 
     def repeat_effects(self, effects: Message) -> None:
         client_state.apply(self.clients(), effects.get("client", {}))
-
-    def succeeded(self) -> None:
-        signal = self._recorder.stop_signal
-        if not any(usage["total_tokens"] for usage in self.usage):
-            signal.cannot_count("tokens", "a model call reported no usage", self.cures["tokens"])
-            signal.cannot_count("cost", "a model call reported no usage", self.cures["tokens"])
-        for usage in self.usage:
-            if usage["total_tokens"] and not is_priced(usage):
-                why = f"the price of {usage['model'] or 'a model'} is unknown"
-                signal.cannot_count("cost", why, self.cures["cost"])
 
 
 def heed_outer_runs(call: Call) -> None:

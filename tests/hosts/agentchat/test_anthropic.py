@@ -13,6 +13,7 @@ from support.refunds import cut_after, finish
 import autogen_lamport as lamport
 
 anthropic = pytest.importorskip("autogen_ext.models.anthropic", reason="Anthropic's SDK is not installed")
+DONE = [{"type": "text", "text": "Done."}]
 
 
 @pytest.fixture
@@ -44,6 +45,17 @@ async def talk(client, name, task):
     options = {"resume": True, "approve": "refund", "approver": lambda call: True}
     async with lamport.attach(bot, log=f"{name}.jsonl", **options):
         await bot.run(task=task)
+
+
+def test_tokens_from_the_prompt_cache_count_and_the_host_keeps_its_own_figure(server, log):
+    usage = {"input_tokens": 4, "output_tokens": 30}
+    usage |= {"cache_read_input_tokens": 900, "cache_creation_input_tokens": 66}
+    respond = server.respond
+    server.respond = lambda body: (200, respond(body)[1] | {"usage": usage, "content": DONE})
+    for opened, options in ((lamport.attach, {"prices": {"claude*": (10, 100)}}), (lamport.replay, {})):
+        with opened(bot := AssistantAgent("bot", new_client(server)), log=log, **options) as run:
+            shown = finish(bot.run(task="Hi")).messages[-1].models_usage
+        assert (run.usage.tokens, run.usage.cost, shown.prompt_tokens) == (1000, 0.0127, 4)
 
 
 def test_a_conversation_goes_on_with_its_own_tools_and_logs_no_others(server):

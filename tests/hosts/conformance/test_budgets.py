@@ -48,6 +48,24 @@ def test_a_call_that_reports_no_usage_has_no_known_cost(model, log):
     assert request(log, prices=PRICES).usage.cost is lamport.read(log).usage.cost is None
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_narrower_pattern_goes_before_a_wider_one(log, order):
+    prices = dict([("my*", (1, 1)), ("my-m*", (10, 100)), ("*", (2, 2))][::order])
+    assert request(log, prices=prices).usage.cost == 0.0037
+
+
+def test_reasoning_that_only_the_total_shows_is_counted_and_priced(model, log):
+    respond, usage = model.respond, {"prompt_tokens": 70, "completion_tokens": 30, "total_tokens": 2100}
+    model.respond = lambda body: (200, respond(body)[1] | {"usage": usage})
+    totals = []
+    for opened, options in ((lamport.attach, {"prices": PRICES}), (lamport.replay, {})):
+        with opened(agent := bot(), log=log, **options) as run:
+            ask(agent, "hi")
+        assert (run.usage.tokens, run.usage.cost) == (2100, 0.2037)
+        totals.append(CONVERSABLE and agent.get_total_usage()["my-model"]["completion_tokens"])
+    assert totals == [CONVERSABLE and 30] * 2
+
+
 def test_clearing_the_stop_gives_no_new_budget(model, log):
     with lamport.attach(agent := bot(), log=log, limits=lamport.Limits(tokens=200, scope="log")) as run:
         for _ in range(4):

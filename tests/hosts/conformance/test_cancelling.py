@@ -74,6 +74,15 @@ def test_a_stream_is_cut_and_its_text_so_far_is_kept(model_server, log, stops):
     assert said in [message["content"] for message in model_server.requests[-1]["messages"]]
 
 
+def test_a_stream_that_breaks_off_counts_towards_the_budget(model_server, log):
+    model_server.answer, model_server.breaks_after = lambda request: TEXT, lambda request: 50
+    desk = Helpdesk(stream=True, base_url=model_server.base_url)
+    with lamport.attach(*desk.everyone, log=log) as run, pytest.raises(Exception, match="overloaded"):
+        finish(desk.say("go"))
+    assert run.usage.tokens == 70 + len(TEXT[: TEXT.index("word50")]) // 4
+    assert events(log, "result")[0].details["usage"][0]["estimated"]
+
+
 @pytest.mark.skipif(CONVERSABLE, reason="there the call runs on in a thread")
 def test_a_stream_that_its_client_leaves_counts_towards_the_budget(model_server, log):
     async def request():

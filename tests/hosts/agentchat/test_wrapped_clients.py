@@ -1,0 +1,71 @@
+"""A client of the program's own may ask several models for one answer. Each is counted at its own price."""
+
+import asyncio
+
+import pytest
+from autogen_agentchat.agents import AssistantAgent
+from autogen_core.models import RequestUsage
+from autogen_ext.models.cache import ChatCompletionCache
+from autogen_ext.models.openai import OpenAIChatCompletionClient
+from support.model import API_KEY, BASE_URL
+from support.teams import finish
+
+import autogen_lamport as lamport
+
+LARGE, SMALL = "gpt-4o-2024-08-06", "gpt-4o-mini-2024-07-18"
+PRICES = {LARGE: (1e4, 1e4), SMALL: (1e3, 1e3)}
+
+
+def client_for(name, base_url=BASE_URL):
+    return OpenAIChatCompletionClient(model=name, base_url=base_url, api_key=API_KEY, max_retries=0)
+
+
+class Router(ChatCompletionCache):
+    def __init__(self, route):
+        super().__init__(client_for(LARGE))
+        self.small, self._route = client_for(SMALL), route
+
+    async def create(self, messages, **options):
+        return await self._route(*(lambda one=one: one.create(messages) for one in (self.client, self.small)))
+
+
+async def only_the_first(large, small):
+    return await large()
+
+
+async def the_last(large, small):
+    await large()
+    return await small()
+
+
+async def the_first_of_both_at_once(large, small):
+    return (await asyncio.gather(large(), small()))[0]
+
+
+async def with_the_sum(large, small):
+    return (await the_last(large, small)).model_copy(update={"usage": RequestUsage(140, 60)})
+
+
+@pytest.mark.parametrize("route", [only_the_first, the_last, the_first_of_both_at_once, with_the_sum])
+def test_each_request_is_counted_once_and_the_answer_keeps_its_usage(model, log, route):
+    billed = (100, 1) if route is only_the_first else (200, 1.1)
+    shown = RequestUsage(140, 60) if route is with_the_sum else RequestUsage(70, 30)
+    for opened, options in ((lamport.attach, {"prices": PRICES}), (lamport.replay, {})):
+        with opened(bot := AssistantAgent("bot", Router(route)), log=log, **options) as run:
+            assert finish(bot.run(task="Hi")).messages[-1].models_usage == shown
+        assert (run.usage.tokens, run.usage.cost) == billed
+    assert lamport.check(log, strict=True).ok
+
+
+def test_a_stop_between_two_chunks_hangs_up(model_server, log):
+    async def read_and_stop():
+        async for item in bot.run_stream(task="Hi"):
+            if getattr(item, "content", None) == "word ":
+                run.stop(cancel=True)
+        await asyncio.sleep(1)
+
+    model_server.pause, model_server.answer = 0.01, lambda request: "word " * 200
+    bot = AssistantAgent("bot", client_for(SMALL, model_server.base_url), model_client_stream=True)
+    with lamport.attach(bot, log=log) as run:
+        finish(read_and_stop())
+    assert model_server.chunks_sent < 40

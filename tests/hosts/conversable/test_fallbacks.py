@@ -1,0 +1,66 @@
+"""With several entries in `config_list`, each request is counted and priced as that of its own model."""
+
+import threading
+import time
+
+import pytest
+from support.agents import agent, assistant
+from support.logs import events
+from support.model import llm_config
+
+import autogen_lamport as lamport
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture(autouse=True)
+def _no_tokenizer(monkeypatch):
+    """0.2 would download one to count a stream's prompt."""
+    monkeypatch.setattr("autogen.oai.client.count_token", lambda *_: 1, raising=False)
+
+
+def pair(*configs):
+    entries = [config["config_list"][0] for config in configs]
+    return agent("user"), assistant("bot", llm_config={"config_list": entries, "cache_seed": None})
+
+
+def chat(user, bot):
+    return user.initiate_chat(bot, message="Hi", max_turns=1, silent=True)
+
+
+@pytest.mark.parametrize(("is_down", "cost"), [(False, 1), (True, 0.1)])
+def test_prices_are_by_the_entry_that_answers(model, log, is_down, cost):
+    respond = model.respond
+    model.answer = lambda request: 500 if is_down and request["model"] == "large" else "Hello"
+    model.respond = lambda body: ((reply := respond(body))[0], reply[1] | {"model": "deployment"})
+    team = pair(llm_config("large"), llm_config("small"))
+    with lamport.attach(*team, log=log, prices={"large": (1e4, 1e4), "small": (1e3, 1e3)}) as run:
+        chat(*team)
+    assert (run.usage.tokens, run.usage.cost) == (100, cost)
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_a_stream_that_takes_a_broken_ones_place(model_server, log, is_cut):
+    def team():
+        served = {"base_url": model_server.base_url, "stream": True}
+        return pair(llm_config("free", price=[0, 0], **served), llm_config("paid", price=[1, 1], **served))
+
+    def stop_within_the_second():
+        while model_server.chunks_sent < 30:
+            time.sleep(0.001)
+        run.stop(cancel=True)
+
+    model_server.answer = lambda request: f"{request['model']} " * 40
+    model_server.breaks_after = lambda request: request["model"] == "free" and 20
+    model_server.pause = 0.02 * is_cut
+    with lamport.attach(*(recorded := team()), log=log) as run:
+        if is_cut:
+            threading.Thread(target=stop_within_the_second, daemon=True).start()
+        result = chat(*recorded)
+    words = result.chat_history[-1]["content"].split()
+    assert (set(words), len(words) < 40) == ({"paid"}, is_cut)
+    free, paid = events(log, "result")[0].details["usage"]
+    assert (free["model"], free["completion_tokens"], free["cost"]) == ("free", 25, 0)
+    assert run.usage.cost == paid["cost"] > 0
+    with lamport.replay(*(again := team()), log=log):
+        assert chat(*again).cost == result.cost
