@@ -283,7 +283,8 @@ class PublishedMessages(Place):
 
     async def end_turn(self, seat: PublishingSeat, was_stopped: bool) -> None:
         """Saves the state. Outside any chat, nothing else would tell a resume that the turn is over."""
-        await self.save_state(seat)
+        if self.host.is_past_format_1 or not was_stopped:
+            await self.save_state(seat)
         if not (self.turn and self.turn.is_bare):
             return
         flag = {"stopped": True} if was_stopped else {}

@@ -98,6 +98,7 @@ class _RecordedRun:
     async def _stream(self, start: Callable[..., AsyncIterator[Any]]) -> AsyncGenerator[Any, None]:
         member, seen = self._member, self._seen
         if self._is_team:
+            managers.drop_stale_error(member.agent)
             await self._outer.before_use(member)
             member.goes_on = not self._task
             await count_again(member, member.goes_on)

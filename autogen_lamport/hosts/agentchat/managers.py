@@ -146,6 +146,12 @@ def _groups_that_fired(manager: Any, node: str) -> set[str]:
     }
 
 
+def drop_stale_error(team: Any) -> None:
+    """Whether a failed run leaves its error in the runtime is a race. If so, the next one would hang."""
+    if team._embedded_runtime:
+        team._runtime._background_exception = None
+
+
 def hold_until_idle(team: Any, scope: Scope) -> None:
     """A team whose run was cancelled twice, as web frameworks do, finishes its turn in the background."""
     at_work = getattr(team._runtime, "_background_tasks", ())

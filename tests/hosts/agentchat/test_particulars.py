@@ -364,3 +364,20 @@ def test_the_example(model_server):
     model_server.script(calls("call_1", tool="open_bugs", release="2.4"), "Ship it. TERMINATE")
     done = python(ROOT / "examples" / "agentchat_team.py", OPENAI_BASE_URL=model_server.base_url)
     assert ("replayed: Ship it." in done.stdout, len(model_server.bodies)) == (True, 2), done.stderr
+
+
+def test_a_team_that_runs_again_after_an_error_replays(model, log):
+    def add(a: int, b: int) -> int:
+        """Adds."""
+        return a + b
+
+    async def fail_and_go_on(team):
+        with pytest.raises(RuntimeError, match="500"):
+            await team.run(task="Add")
+        return said(await team.run(task="More"))
+
+    model.script(calls("c1", "c2"), 500, "Done.")
+    for opened in (lamport.attach, lamport.replay):
+        team = round_robin(assistant("worker", tools=[add], reflect_on_tool_use=True), assistant("critic"))
+        with opened(team, log=log):
+            assert finish(fail_and_go_on(team)) == ["More", "Done."]

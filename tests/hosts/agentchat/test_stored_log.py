@@ -53,6 +53,13 @@ def test_it_resumes(log, stored):
     assert lamport.check(log, strict=True).ok
 
 
+def test_format_1_kept_nothing_of_a_lone_agents_stopped_turn_and_replays_so(model):
+    planner = assistant("planner", tools=[add], reflect_on_tool_use=True)
+    with lamport.replay(planner, log=STORED.with_name("v1-stopped-alone.jsonl")):
+        assert finish(planner.run(task="Add 1 and 2.")).stop_reason.startswith("Stopped")
+        assert said(finish(planner.run(task="Hi"))) == ["Hi", "Hello."]
+
+
 @fuzzed(150)
 @given(forged(STORED))
 def test_a_forgery_of_it_crashes_no_replay_or_resume(model, log, monkeypatch, forgery):
