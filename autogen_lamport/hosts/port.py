@@ -7,6 +7,7 @@ from ..run.asking import MOST_TOOL_ROUNDS, StillCallingTools
 from ..run.call_log import LoggedCall
 from ..run.calls.call import Call
 from ..run.calls.code import CodeCall
+from ..run.calls.exchange import Exchange
 from ..run.calls.model import ModelCall, caller, provider_named, rules_of
 from ..run.calls.prompt import Prompt, in_own_thread, until_stopped
 from ..run.calls.tool import CannotLoad, ToolCall, as_json_text

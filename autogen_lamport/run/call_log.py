@@ -53,9 +53,11 @@ class LoggedCall:
 
 
 def _is_amount(value: object) -> bool:
-    if type(value) is int and 0 <= value < 2**53:
-        return True
-    return isinstance(value, (int, float)) and not isinstance(value, bool) and encode(value) == value
+    if type(value) is int:
+        return 0 <= value < 2**53
+    return (
+        isinstance(value, (int, float)) and type(value) is not bool and value >= 0 and encode(value) == value
+    )
 
 
 class CallLog:

@@ -65,9 +65,6 @@ class PublishingHost(Host, ABC):
         """The release that wrote that kept less of a state and a turn, and its recordings went on so."""
         return self.recorder.outcomes.version > 1
 
-    def knows_from_the_log(self, name: str) -> bool:
-        return bool(self.recorder.resumption and name in self.recorder.resumption.agents)
-
     def has_state_in_the_log(self, name: str) -> bool:
         """Of its own, and not yet restored."""
         return bool(self.recorder.resumption and name in self.recorder.resumption.owners_of_states())

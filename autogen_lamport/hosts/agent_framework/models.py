@@ -64,7 +64,7 @@ class ClientCall(ModelCall):
         "cost": "Agent Framework's clients know none, so give attach `prices`, or limit `tokens`",
     }
     shape = Chat
-    is_half_done = False
+    is_half_done = _is_pending = False
     _dumped: dict[str, Any]  # the response, which `dump` leaves for `effects`
 
     def __init__(self, seat: Any, client: Any, options: Any, session: Any, sent: list[Any]) -> None:
@@ -139,6 +139,13 @@ class ClientCall(ModelCall):
             "completion_tokens": counts.get("output_token_count"),
         }
         self.add_usage(usage | {"model": value.model or self.answered_by}, cached=False)
+        self._is_pending = value.continuation_token is not None and not counts
+        if self._is_pending:  # a background response is billed at the poll that finds it done
+            self.usage[-1]["host_cost"] = 0
+
+    def succeeded(self) -> None:
+        if not self._is_pending:
+            super().succeeded()
 
     def as_answer(self, text: str) -> Outcome:
         return Outcome({"content": text}, {})

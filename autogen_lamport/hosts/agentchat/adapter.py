@@ -72,6 +72,7 @@ class Adapter(AgentChatHost, PublishingHost):
         super().__init__(*run)
         self.placeholders: set[str] = set()
         self.logged_elsewhere: set[str] = set()  # the IDs of messages from the bus, or from a pattern
+        self.replaced: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # and not met
         self._tapped: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
     @classmethod

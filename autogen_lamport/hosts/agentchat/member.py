@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..port import Host, PublishingSeat, Scope, innermost, seat_of
+from ..port import Host, PublishingSeat, Scope, innermost, scope_in, seat_of
 from ..shared.patching import ClassPatches
 from .internals import everyone_in, is_part_of, kept_by, tools_of
 
@@ -59,13 +59,12 @@ def _first_member_of(runner: Any) -> Member | None:
     return next((one for one in members if one and not one.is_a_helper), None)
 
 
-def meet_if_resumed(runner: Any) -> Member | None:
-    """Its member. It is attached now if its first run would do so, and give it a state from the log."""
-    if (member := member_of(runner)) or innermost():
-        return member
+def note_replaced_stranger(runner: Any) -> None:
+    """The program resets or loads it. To attach it now would change the order by which names are given."""
     hosts: list[Any] = [inner.host] if (inner := _first_member_of(runner)) else AgentChatHost.collectors()
-    is_resumed = any(host.is_past_format_1 and host.knows_from_the_log(runner.name) for host in hosts)
-    return meet(runner) if is_resumed else None
+    for host in hosts:
+        if host.goes_on_from_the_log and host.is_past_format_1:
+            host.replaced[id(runner)] = runner
 
 
 def meet(runner: Any) -> Member | None:
@@ -83,4 +82,7 @@ def meet(runner: Any) -> Member | None:
     met: Member | None = host.attach(runner, holder) if host else None
     if met and host is beside:
         met.is_a_helper = True
+    if met and met.host.replaced.pop(id(runner), None) is not None and holder is None:
+        scope_in(met.host).note_replaced_state(met)
+        scope_in(met.host).before_reset(met)
     return met

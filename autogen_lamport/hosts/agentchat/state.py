@@ -10,10 +10,10 @@ from typing import Any
 from autogen_agentchat.agents import CodeExecutorAgent, MessageFilterAgent, SocietyOfMindAgent
 from autogen_agentchat.teams import BaseGroupChat
 
-from ..port import scope_in, set_to
+from ..port import innermost, scope_in, set_to
 from .conditions import note_loaded
 from .dumps import dumped
-from .member import Member, meet_if_resumed, member_of
+from .member import Member, member_of, note_replaced_stranger
 from .reading_state import CONTEXT, WRAPPED, StateReader, agent_in
 from .redeploys import fitted
 
@@ -50,19 +50,16 @@ async def clear_failed_run(manager: Any) -> None:
         await manager._termination_condition.reset()
 
 
-def _owner_of_state(runner: Any) -> Member | None:
-    is_the_programs = not (SAVING_FOR_THE_LOG.get() or LOADING_FROM_THE_LOG.get())
-    return meet_if_resumed(runner) if is_the_programs else member_of(runner)
-
-
 async def save_state(original: Callable[..., Any], runner: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if member := _owner_of_state(runner):
+    if member := member_of(runner):
         await scope_in(member.host).before_use(member)
     return await original(*args, **kwargs)
 
 
 async def replace_state(original: Callable[..., Any], runner: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if (member := _owner_of_state(runner)) is None:
+    if (member := member_of(runner)) is None:
+        if not (innermost() or LOADING_FROM_THE_LOG.get()):
+            note_replaced_stranger(runner)
         return await original(*args, **kwargs)
     state = args[0] if args and LOADING_FROM_THE_LOG.get() else {}
     if isinstance(runner, (SocietyOfMindAgent, CodeExecutorAgent)) and CONTEXT in state:

@@ -17,6 +17,7 @@ from ...protocol.shapes.chat import Chat
 from ...protocol.usage import as_its_host_counted
 from ..port import (
     SEATS,
+    Exchange,
     Halted,
     ModelCall,
     Outcome,
@@ -66,9 +67,22 @@ class ReplyCall(ModelCall):
     def configured_models(self) -> list[Any]:
         return [config.get("model") for config in self._configs()]
 
-    def is_priced_by_the_user(self) -> bool:
-        configs = self._configs()
-        return bool(configs) and all(config.get("price") is not None for config in configs)
+    def _entries_for(self, exchange: Exchange) -> list[tuple[Any, Any]]:
+        """Each client that may have made it, with its entry of `config_list`."""
+        entries = list(zip(self.clients()[1:], self._configs(), strict=False))
+        if exchange.asked_for:
+            entries = [
+                (client, config) for client, config in entries if exchange.asks_for(config.get("model"))
+            ]
+        return [one for one in entries if getattr(one[0], "_oai_client", one) is exchange.sdk] or entries
+
+    def price_in_the_host(self, exchange: Exchange) -> tuple[float, float] | None:
+        prices = [config.get("price") for _, config in self._entries_for(exchange)]
+        if not prices or None in prices:
+            return None
+        return (
+            (prices[0][0], prices[0][1]) if isinstance(prices[0], (list, tuple)) else (prices[0], prices[0])
+        )
 
     def rules(self) -> str:
         """These are about what the host's client makes of the messages."""
@@ -132,14 +146,15 @@ class ReplyCall(ModelCall):
     def dump(self, value: Any) -> Outcome:
         return Outcome(value, {"whole": True}) if isinstance(value, dict) else Outcome({"content": value}, {})
 
-    def hosts_cost_of(self, usage: Record, asked_for: str) -> float:
-        entries = list(zip(self.clients()[1:], self._configs(), strict=False)) or [(self.client, {})]
-        client, config = next((one for one in entries if one[1].get("model") == asked_for), entries[0])
-        price = config.get("price")
-        if isinstance(price, (list, tuple)):
+    def hosts_cost_of(self, usage: Record, exchange: Exchange) -> float:
+        if price := self.price_in_the_host(exchange):
             return float(usage["prompt_tokens"] * price[0] + usage["completion_tokens"] * price[1]) / 1000
+        client: Any = next((client for client, _ in self._entries_for(exchange)), None)
+        has_said_so = "host_tokens" in usage and not usage["cost"]  # that it lacks the price, and would again
         response = SimpleNamespace(model=usage["model"], usage=SimpleNamespace(**usage))
-        return float(client.cost(response)) if type(client).__name__ == "OpenAIClient" else 0
+        return (
+            float(client.cost(response)) if type(client).__name__ == "OpenAIClient" and not has_said_so else 0
+        )
 
     def as_answer(self, text: str) -> Outcome:
         return self.dump(text)

@@ -26,6 +26,7 @@ _MODULES = (
     "openai.resources.responses.responses",
 )
 _INPUT = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")  # Anthropic's are apart
+_ASIDE = ("/embeddings", "/moderations", "/count_tokens", "/input_tokens")
 _NO_TEXT = ("reasoning_content", "reasoning", "thinking", "tool_calls", "partial_json")
 _PATCHES = ClassPatches()
 _LOCK = new_lock()
@@ -86,8 +87,10 @@ def _request(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs:
     if scope and isinstance(call, ModelCall):
         if call.exchanges and scope.stop and not kwargs.get("retries_taken"):
             raise Halted  # the next entry of `config_list`
-        body = getattr(args[0] if args else kwargs.get("options"), "json_data", None)
-        call.exchanges.append(exchange := Exchange(asked_for=_model_in(body)))
+        options = args[0] if args else kwargs.get("options")
+        exchange = Exchange(sdk=client, asked_for=_model_in(getattr(options, "json_data", None)))
+        exchange.is_for_an_answer = not str(getattr(options, "url", "")).endswith(_ASIDE)
+        call.exchanges.append(exchange)
         exchange.request = original(*args, **kwargs)
         return exchange.request
     if not (scope and scope.is_in_served_call):
@@ -117,6 +120,8 @@ def _response(original: Callable[..., Any], client: Any, /, *args: Any, **kwargs
                 raise Halted
             exchange.chunks.append(chunk[0])
             exchange.other_bytes += chunk[1]
+        elif not (exchange.reported or exchange.chunks):
+            exchange.other_bytes = _size_of(data.get("choices"))
     return original(*args, **kwargs)
 
 
@@ -134,12 +139,13 @@ def _tokens_in(data: dict[str, Any], is_under_way: bool) -> dict[str, int]:
     """Until a stream has ended, only those of the prompt are sure."""
     if not isinstance(usage := _message_in(data).get("usage"), dict):
         return {}
-    counts = Counter({key: count for key, count in usage.items() if type(count) is int})
+    counts = Counter({key: count for key, count in usage.items() if type(count) is int and count > 0})
     prompt = counts["prompt_tokens"] or sum(counts[key] for key in _INPUT)
     # Some servers count reasoning only in the total.
     rest = counts["total_tokens"] - prompt if prompt else 0
     completion = 0 if is_under_way else max(counts["completion_tokens"], counts["output_tokens"], rest)
-    tokens = {"prompt_tokens": prompt, "completion_tokens": completion}
+    total = 0 if prompt or is_under_way else counts["total_tokens"]
+    tokens = {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": total}
     return {key: count for key, count in tokens.items() if 0 < count < 2**52}
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from itertools import islice
 from typing import ClassVar
 
 from ...protocol.messages import Message, as_text
@@ -43,11 +44,11 @@ class BilledCall(Call):
     def configured_models(self) -> Iterable[object]:
         """The names that its client may ask for, which a server may answer with longer ones."""
 
-    def is_priced_by_the_user(self) -> bool:
-        """In the host's own settings, so that a cost of 0 means what it says."""
-        return False
+    def price_in_the_host(self, exchange: Exchange) -> Price | None:
+        """That which the user has put into the host's own settings, so that a cost of 0 is no unknown one."""
+        return None
 
-    def hosts_cost_of(self, usage: Record, asked_for: str) -> float:
+    def hosts_cost_of(self, usage: Record, exchange: Exchange) -> float:
         return 0
 
     @property
@@ -56,13 +57,16 @@ class BilledCall(Call):
 
     def _answering(self) -> Exchange:
         """The one that the host's own figures are about, as far as can be told."""
-        answered = [one for one in self.exchanges if one.response is not None and not one.is_counted]
+        asked = (one for one in self.exchanges if one.is_for_an_answer and not one.is_counted)
+        answered = [one for one in asked if one.response is not None]
         return ([one for one in answered if one.is_billed] or answered or [Exchange()])[-1]
 
     def add_usage(self, usage: Record, cached: bool) -> None:
         """As the host reports it. A client that wraps several may give the last one's, or the sum."""
         own = Exchange() if cached else self._answering()
-        others = self._count_all_but(own)
+        answers = [one for one in self.exchanges if one.is_for_an_answer]
+        self._count_all([one for one in self.exchanges if not one.is_for_an_answer])
+        others = self._count_all([one for one in answers if one is not own])
         super().add_usage(usage, cached)
         entry, own.is_counted = self.usage[-1], True
         hosts = [entry[key] for key in TOKENS]
@@ -73,26 +77,26 @@ class BilledCall(Call):
             entry["model"] = self._name_in(own) if others else entry["model"]
         if hosts != [entry[key] for key in TOKENS]:
             entry["host_tokens"] = hosts
-            if cost := self.hosts_cost_of(entry, own.asked_for):
+            if cost := self.hosts_cost_of(entry, own):
                 entry |= {"cost": cost, "host_cost": entry["cost"]}
         self._price(entry, own)
 
     def count_unfinished(self, said: str = "") -> None:
         """A provider reports usage last. To count nothing would let each Stop get round a budget."""
-        last = self.exchanges[-1] if self.exchanges else Exchange(is_counted=bool(self.usage))
+        asked = [one for one in self.exchanges if one.is_for_an_answer]
+        last = asked[-1] if asked else Exchange(is_counted=bool(self.usage))
         if not (self._is_served or self._in_its_place or last.is_counted):
             is_unread = not any(one.chunks for one in self.exchanges)
-            self._count_all_but(last)
+            self._count_all([one for one in self.exchanges if one is not last])
             self._count(last, said or self.streamed_so_far().get("streamed", "") if is_unread else "")
 
     def dump_error(self, error: BaseException) -> Outcome:
         """An answer that breaks off, or that the SDK or the host cannot parse, is billed all the same."""
-        self._count_all_but(None)
+        self._count_all(self.exchanges)
         return super().dump_error(error)
 
-    def _count_all_but(self, own: Exchange | None) -> list[Record]:
-        due = [one for one in self.exchanges if one.is_billed and not one.is_counted and one is not own]
-        entries = list(map(self._count, due))
+    def _count_all(self, exchanges: list[Exchange]) -> list[Record]:
+        entries = [self._count(one) for one in exchanges if one.is_billed and not one.is_counted]
         for entry in entries:
             entry["host_tokens"] = []
         return entries
@@ -106,7 +110,7 @@ class BilledCall(Call):
         usage = {"model": self._name_in(exchange), _COMPLETION: 0, **guessed, **exchange.reported}
         super().add_usage(usage, cached=False)
         entry, exchange.is_counted = self.usage[-1], True
-        entry["cost"] = self.hosts_cost_of(entry, exchange.asked_for)
+        entry["cost"] = self.hosts_cost_of(entry, exchange)
         if guessed.keys() - exchange.reported.keys():
             entry["estimated"] = True
         self._price(entry, exchange)
@@ -118,19 +122,27 @@ class BilledCall(Call):
     def _configured(self) -> list[str]:
         return [name for name in self.configured_models() if isinstance(name, str)]
 
-    def _asked_for(self, answered_by: str) -> str | None:
-        """Of several, only the answer tells which one was used."""
-        names = set(self._configured())
-        return max(names if len(names) == 1 else filter(answered_by.startswith, names), key=len, default=None)
+    def _names_to_price_by(self, answered_by: str, exchange: Exchange) -> list[str]:
+        """A client may ask for a model that it is not configured with. Of several, the answer tells which."""
+        configured = sorted(set(self._configured()), key=len, reverse=True)
+        is_sure = len(configured) == 1 and not exchange.asked_for
+        fitting = (name for name in configured if is_sure or exchange.asks_for(name))
+        likely = (name for name in configured if answered_by.startswith(name) and not exchange.asked_for)
+        return [*filter(None, [answered_by, exchange.asked_for]), *fitting, *islice(likely, 1)] or [""]
 
     def _price(self, entry: Record, exchange: Exchange) -> None:
         prices = self._recorder.options.prices or {}
-        names = [entry["model"], exchange.asked_for, self._asked_for(entry["model"])] if prices else []
-        pair = next(filter(None, (_price_of(name, prices) for name in names if name is not None)), None)
+        names = self._names_to_price_by(entry["model"], exchange) if prices else []
+        pair = next(filter(None, (_price_of(name, prices) for name in names)), None)
+        has_usage = entry[_PROMPT] or entry[_COMPLETION] or (entry.get("cached") and not entry[_TOTAL])
         if pair is None:
-            if not entry["cost"] and self.is_priced_by_the_user():
+            if (
+                not entry["cost"]
+                and (own := self.price_in_the_host(exchange))
+                and (has_usage or not any(own))
+            ):
                 entry["host_cost"] = 0
-        elif entry[_TOTAL] or entry.get("cached") or not any(pair):  # or else it has reported no usage
+        elif has_usage or not any(pair):
             entry.setdefault("host_cost", entry["cost"])
             entry["cost"] = (entry[_PROMPT] * pair[0] + entry[_COMPLETION] * pair[1]) / 1e6
 

@@ -4,6 +4,7 @@ import asyncio
 import uuid
 from typing import Any, Literal, Never
 
+import httpx
 import pytest
 from agent_framework import (
     Agent,
@@ -225,3 +226,15 @@ def test_a_stopped_turn_is_not_taken_again_once_the_run_is_closed(model_server, 
     model_server.pause = 0.5
     finish(main())
     assert len(model_server.bodies) == 1
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_background_response_that_is_still_queued_leaves_the_cost_known(model, log):
+    queued = {"id": "r", "object": "response", "created_at": 0, "model": "gpt-4o", "status": "queued"}
+    model.serve_responses().mock(
+        side_effect=lambda request: httpx.Response(200, json=queued | {"output": []})
+    )
+    agent = Agent(responses_client(), name="bot")
+    with lamport.attach(agent, log=log, prices={"gpt-4o": (1, 1)}, limits=lamport.Limits(cost=1)) as run:
+        assert finish(agent.run("Hi", options={"background": True})).continuation_token
+    assert run.usage.cost == 0

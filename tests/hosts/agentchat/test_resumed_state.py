@@ -360,8 +360,7 @@ def test_the_programs_own_use_of_a_state_counts_before_a_team_has_first_run(mode
             for task in requests:
                 team = round_robin(assistant("clerk") if how == "all agents" else clerk)
                 if task == "Hello":
-                    state = finish(getattr(team, use)(*[bobs][: use == "load_state"]))
-                    assert use != "save_state" or "Ann" in str(state)
+                    finish(getattr(team, use)(*[bobs][: use == "load_state"]))
                 finish(team.run(task=task))
 
     serve(lamport.attach, ["Ann"])
@@ -369,3 +368,15 @@ def test_the_programs_own_use_of_a_state_counts_before_a_team_has_first_run(mode
     assert [one["content"] for one in model.requests[-1]["messages"][1:]] == [*heard, "Hello"]
     if how == "all agents":
         serve(lamport.replay, ["Ann", "Hello"])
+
+
+def test_teams_of_one_name_keep_their_histories_whichever_is_reset_or_saved_first(model, log):
+    for _ in range(2):
+        with lamport.attach(log=log, all_agents=True, resume=True):
+            spare, first, second = (round_robin(assistant("clerk")) for _ in range(3))
+            finish(spare.save_state())
+            finish(second.reset())
+            finish(first.run(task="One"))
+            finish(second.run(task="Two"))
+    asked = [[one["content"] for one in request["messages"][1:]] for request in model.requests[2:]]
+    assert asked == [["One", "reply 1", "One"], ["Two"]]

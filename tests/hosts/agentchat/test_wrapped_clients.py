@@ -7,6 +7,7 @@ from autogen_agentchat.agents import AssistantAgent
 from autogen_core.models import RequestUsage
 from autogen_ext.models.cache import ChatCompletionCache
 from autogen_ext.models.openai import OpenAIChatCompletionClient
+from support.logs import events
 from support.model import API_KEY, BASE_URL
 from support.teams import finish
 
@@ -55,6 +56,36 @@ def test_each_request_is_counted_once_and_the_answer_keeps_its_usage(model, log,
             assert finish(bot.run(task="Hi")).messages[-1].models_usage == shown
         assert (run.usage.tokens, run.usage.cost) == billed
     assert lamport.check(log, strict=True).ok
+
+
+@pytest.mark.parametrize("prices", [{}, {"embedder": (1, 1)}])
+@pytest.mark.parametrize("embeds_first", [False, True])
+def test_an_embedding_has_its_own_price_or_none(model_server, log, prices, embeds_first):
+    class Embedding(ChatCompletionCache):
+        async def create(self, messages, **options):
+            embed = self.client._client.embeddings.create(
+                model="embedder", input="Hi", encoding_format="float"
+            )
+            steps = [embed, self.client.create(messages)][:: 1 if embeds_first else -1]
+            return [await step for step in steps][embeds_first]
+
+    embedded = {"model": "embedder", "data": [{"embedding": [1.0]}], "usage": {"prompt_tokens": 1000}}
+    respond = model_server.respond
+    model_server.respond = lambda body: (200, embedded) if b"embedder" in body else respond(body)
+    bot = AssistantAgent("bot", Embedding(client_for(LARGE, model_server.base_url)))
+    with lamport.attach(bot, log=log, prices=PRICES | prices) as run:
+        finish(bot.run(task="Hi"))
+    assert (run.usage.tokens, run.usage.cost) == (1100, 1.001 if prices else None)
+    assert [usage["model"] for usage in events(log, "result")[0].details["usage"]] == ["embedder", LARGE]
+
+
+def test_an_answer_without_usage_beside_another_is_estimated(model, log):
+    respond = model.respond
+    model.respond = lambda body: (200, respond(body)[1] | ({"usage": None} if LARGE.encode() in body else {}))
+    with lamport.attach(bot := AssistantAgent("bot", Router(the_last)), log=log, prices=PRICES) as run:
+        finish(bot.run(task="Hi"))
+    assert ["estimated" in usage for usage in events(log, "result")[0].details["usage"]] == [True, False]
+    assert run.usage.cost > 0.1
 
 
 def test_a_stop_between_two_chunks_hangs_up(model_server, log):

@@ -66,6 +66,14 @@ def test_reasoning_that_only_the_total_shows_is_counted_and_priced(model, log):
     assert totals == [CONVERSABLE and 30] * 2
 
 
+@pytest.mark.parametrize(("counts", "tokens"), [((-1, -1, -2), 0), ((0, 0, 100), 100)])
+def test_odd_counts_give_no_credit_and_no_known_cost(model, log, counts, tokens):
+    usage = dict(zip(("prompt_tokens", "completion_tokens", "total_tokens"), counts, strict=True))
+    respond = model.respond
+    model.respond = lambda body: (200, respond(body)[1] | {"usage": usage})
+    assert ((used := request(log, prices=PRICES).usage).tokens, used.cost) == (tokens, None)
+
+
 def test_clearing_the_stop_gives_no_new_budget(model, log):
     with lamport.attach(agent := bot(), log=log, limits=lamport.Limits(tokens=200, scope="log")) as run:
         for _ in range(4):

@@ -4,7 +4,7 @@ import threading
 import time
 
 import pytest
-from support.agents import agent, assistant
+from support.agents import CLASSIC, agent, assistant
 from support.logs import events
 from support.model import llm_config
 
@@ -64,3 +64,36 @@ def test_a_stream_that_takes_a_broken_ones_place(model_server, log, is_cut):
     assert run.usage.cost == paid["cost"] > 0
     with lamport.replay(*(again := team()), log=log):
         assert chat(*again).cost == result.cost
+
+
+def with_usage(model, usage):
+    respond = model.respond
+    model.respond = lambda body: ((reply := respond(body))[0], reply[1] | {"usage": usage})
+
+
+REASONING = {"prompt_tokens": 70, "completion_tokens": 30, "total_tokens": 2100}
+
+
+@pytest.mark.parametrize("price", [[1, 1]] if CLASSIC else [[1, 1], 1.0])
+def test_entries_for_one_model_have_each_its_own_price(model, log, price):
+    with_usage(model, REASONING)
+    model.script(500, "Hello")
+    team = pair(llm_config("one", price=[0.001, 0.001]), llm_config("one", price=price))
+    with lamport.attach(*team, log=log) as run:
+        chat(*team)
+    assert run.usage.cost == 2.1
+
+
+@pytest.mark.parametrize(("price", "cost"), [([1, 1], None), ([0, 0], 0)])
+def test_without_usage_only_a_free_models_cost_is_known(model, log, price, cost):
+    with_usage(model, None)
+    with lamport.attach(*(team := pair(llm_config(price=price))), log=log) as run:
+        chat(*team)
+    assert run.usage.cost == cost
+
+
+def test_the_host_says_only_once_that_it_lacks_a_price(model, log, caplog):
+    with_usage(model, REASONING)
+    with lamport.attach(*(team := pair(llm_config("unknown"))), log=log):
+        chat(*team)
+    assert caplog.text.count("is not found") == 1
