@@ -59,7 +59,8 @@ class BilledCall(Call):
         """The one that the host's own figures are about, as far as can be told."""
         asked = (one for one in self.exchanges if one.is_for_an_answer and not one.is_counted)
         answered = [one for one in asked if one.response is not None]
-        return ([one for one in answered if one.is_billed] or answered or [Exchange()])[-1]
+        ranked = sorted(answered, key=lambda one: (one.is_billed, not one.is_in_mid_stream))
+        return ranked[-1] if ranked else Exchange()
 
     def add_usage(self, usage: Record, cached: bool) -> None:
         """As the host reports it. A client that wraps several may give the last one's, or the sum."""
@@ -136,11 +137,8 @@ class BilledCall(Call):
         pair = next(filter(None, (_price_of(name, prices) for name in names)), None)
         has_usage = entry[_PROMPT] or entry[_COMPLETION] or (entry.get("cached") and not entry[_TOTAL])
         if pair is None:
-            if (
-                not entry["cost"]
-                and (own := self.price_in_the_host(exchange))
-                and (has_usage or not any(own))
-            ):
+            own = None if entry["cost"] else self.price_in_the_host(exchange)
+            if own and (has_usage or not any(own)):
                 entry["host_cost"] = 0
         elif has_usage or not any(pair):
             entry.setdefault("host_cost", entry["cost"])
