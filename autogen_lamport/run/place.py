@@ -98,7 +98,9 @@ class Place:
     _token: Any = None
 
     def inner(self: P) -> P:
-        return self._derived(self.chat, self.within, self.turn, self.call)
+        inner = self._derived(self.chat, self.within, self.turn, self.call)
+        inner.chat_id = self.chat_id  # which may be that of another host's chat
+        return inner
 
     def _derived(
         self: P,

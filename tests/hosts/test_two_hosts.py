@@ -156,3 +156,49 @@ def test_an_executors_guarded_call_is_asked_for_once_and_runs_at_most_once(log, 
     assert run.check().ok
     assert len({one.details["approval_id"] for one in events(log, "approval_request")}) == 1
     assert (paid, "interrupted" in said) == (([], True) if crash_after == "tool" else ([1], False))
+
+
+def test_an_autogen_tool_may_call_a_client_of_the_framework(log, paid, model):
+    async def look_up(a: int, b: int) -> str:
+        """Looks up."""
+        return await agent_framework.a_call(agent_framework.shared_client(), "Well?")
+
+    answer = model.answer
+    model.answer = lambda asked: "Found." if asked["messages"][-1]["content"] == "Well?" else answer(asked)
+    for opened, options in ((lamport.attach, {}), (lamport.replay, {"run_tools": True})):
+        desk = autogen.Helpdesk(look_up)
+        with opened(*desk.everyone, agent_framework.bot("other"), log=log, **options) as run:
+            assert finish(desk.say("Go")) == "Found."
+        assert (run.usage.tokens, len(model.bodies)) == (300, 3)
+    assert_clean(run)
+
+
+@pytest.mark.skipif(CONVERSABLE, reason="only AgentChat's agents are met within an executor")
+@pytest.mark.parametrize("is_built_anew", [False, True])
+def test_a_resume_restores_an_executors_agent_unless_each_task_has_its_own(log, model, is_built_anew):
+    async def ask(text: str, ctx: WorkflowContext[Never, str]) -> None:
+        await (autogen.bot() if is_built_anew else kept).run(task=text)
+
+    for task in ("Ann's", "Bob's"):
+        kept = autogen.bot()
+        workflow = WorkflowBuilder(start_executor=executor(ask), name="office").build()
+        with lamport.attach(workflow, log=log, resume=True):
+            finish(workflow.run(task))
+    assert ("Ann's" in str(model.requests[-1])) is not is_built_anew
+
+
+@pytest.mark.skipif(CONVERSABLE, reason="it is about a team")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_fork_gets_past_a_member_that_asks_an_agent_of_the_framework(log, model):
+    from support.teams import Custom, round_robin, said
+
+    def talk(opened, **options):
+        async def pass_on(messages):
+            return (await inner.run("Well?")).text
+
+        inner = agent_framework.bot("inner")
+        with opened(team := round_robin(Custom("front", pass_on), autogen.bot()), inner, log=log, **options):
+            return said(finish(team.run(task="Go")))
+
+    talk(lamport.attach)
+    assert talk(lamport.replay, edit={events(log, "result")[-1].seq: "Edited"})[1:] == ["reply 1", "Edited"]

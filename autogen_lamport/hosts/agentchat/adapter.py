@@ -16,13 +16,15 @@ from autogen_core.tools import BaseTool, FunctionTool, Workbench
 
 from ...protocol.records.base import Record
 from ...protocol.usage import as_its_host_counted
-from ..port import SEATS, PublishingHost, Seat
+from ..port import SEATS, PublishingHost, Seat, current_scope
 from ..shared.patching import TAPS, Taps, renew_class_patches
 from . import asking, chats, code_blocks, dumps, managers, models, people, state, tools, turns
 from .classes import CLIENT_WRAPPERS, WRAPPERS, wrap_clients, wrap_subclasses
 from .internals import client_of, clients_of, everyone_in, kept_by, require_attachable, secrets_of
 from .member import PATCHES, AgentChatHost, Member
 from .usage import book_usage
+
+_ById = weakref.WeakValueDictionary[int, Any]
 
 
 def _create(original: Callable[..., None], created: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -31,6 +33,9 @@ def _create(original: Callable[..., None], created: Any, /, *args: Any, **kwargs
     renew_class_patches()
     for host in Adapter.collectors():
         host.tap(created)
+    scope = current_scope()
+    if scope and scope.is_under_way and (own := scope.host.beside(Adapter)) and own.is_past_format_1:
+        own.short_lived[id(created)] = created
 
 
 CLIENT_WRAPPERS |= {"create": models.create, "create_stream": models.create_stream}
@@ -72,8 +77,9 @@ class Adapter(AgentChatHost, PublishingHost):
         super().__init__(*run)
         self.placeholders: set[str] = set()
         self.logged_elsewhere: set[str] = set()  # the IDs of messages from the bus, or from a pattern
-        self.replaced: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # and not met
-        self._tapped: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.replaced = _ById()  # by the program, before they are met
+        self.short_lived = _ById()  # built within a chat, and so anew within the next
+        self._tapped = _ById()
 
     @classmethod
     def instrument_classes(cls) -> None:

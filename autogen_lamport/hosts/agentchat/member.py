@@ -18,7 +18,7 @@ class Member(PublishingSeat):
 
     host: Any
 
-    def __init__(self, host: Host, agent: Any, name: str, holder: Member | None = None) -> None:
+    def __init__(self, host: Any, agent: Any, name: str, holder: Member | None = None) -> None:
         super().__init__(host, agent, name, holder)
         self.scope: Scope | None = None  # a team's, while it runs
         self.task: list[Any] = []  # until its first speaker is chosen
@@ -35,7 +35,8 @@ class Member(PublishingSeat):
         self.goes_on = False  # it has no task, and is yet to choose its first speaker
         self.cut_short: Member | None = None  # the member whose turn a stop has just ended early
         self.is_a_helper = holder is not None and (holder.is_a_helper or not is_part_of(agent, holder.agent))
-        self.keeps_own_state = holder is None or id(agent) in holder._saved_apart
+        is_apart = holder is None or id(agent) in holder._saved_apart
+        self.keeps_own_state = is_apart and id(agent) not in host.short_lived
         # Its `save_state` leaves its tools out, and may those that a custom agent keeps for itself.
         self._saved_apart: dict[int, Any] = {id(held): held for held in (*tools_of(agent), *kept_by(agent))}
 

@@ -228,6 +228,8 @@ def heed_outer_runs(call: Call) -> None:
 def caller(kind: type[Host], client: Any = None) -> Seat | None:
     """Whose call of this client it is. None if it is no run's."""
     if scope := innermost():
+        if kind.joins_other_hosts and scope.host.name != kind.name:
+            return own.program if (own := scope.host.beside(kind)) else None
         seat: Seat = (scope.host.name == kind.name and seat_of(scope.speaker)) or scope.host.program
         return seat
     in_sight = nearby.in_sight()
