@@ -237,6 +237,11 @@ class Host:
         with self.journal as journal, journal.lock:
             return name if journal.closed else self.recorder.roster.enrol_name(name)
 
+    def give_up_name(self, name: str) -> None:
+        """Its agent is done with, and the next of that name takes over its clock."""
+        with self.journal as journal, journal.lock:
+            self.recorder.roster.give_up(name)
+
     def log_name(self, agent: object) -> str | None:
         return self.recorder.roster.find(agent)
 

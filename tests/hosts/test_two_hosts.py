@@ -6,7 +6,7 @@ from functools import partial
 from typing import Never
 
 import pytest
-from agent_framework import WorkflowBuilder, WorkflowContext, executor
+from agent_framework import Executor, WorkflowBuilder, WorkflowContext, executor, handler
 from support.any_host import CONVERSABLE
 from support.drivers import agent_framework
 from support.logs import assert_clean, events
@@ -174,17 +174,24 @@ def test_an_autogen_tool_may_call_a_client_of_the_framework(log, paid, model):
 
 
 @pytest.mark.skipif(CONVERSABLE, reason="only AgentChat's agents are met within an executor")
-@pytest.mark.parametrize("is_built_anew", [False, True])
-def test_a_resume_restores_an_executors_agent_unless_each_task_has_its_own(log, model, is_built_anew):
-    async def ask(text: str, ctx: WorkflowContext[Never, str]) -> None:
-        await (autogen.bot() if is_built_anew else kept).run(task=text)
+@pytest.mark.parametrize("how", ["kept", "in a new team", "at first use", "for each task"])
+def test_a_resume_restores_an_executors_agent_unless_each_task_has_its_own(log, model, how):
+    from support.teams import round_robin
+
+    class Asker(Executor):
+        @handler
+        async def ask(self, text: str, ctx: WorkflowContext[Never, str]) -> None:
+            made = autogen.bot()
+            if how == "at first use":
+                self.made = made
+            await {"kept": kept, "in a new team": round_robin(kept)}.get(how, made).run(task=text)
 
     for task in ("Ann's", "Bob's"):
         kept = autogen.bot()
-        workflow = WorkflowBuilder(start_executor=executor(ask), name="office").build()
+        workflow = WorkflowBuilder(start_executor=Asker("asker"), name="office").build()
         with lamport.attach(workflow, log=log, resume=True):
             finish(workflow.run(task))
-    assert ("Ann's" in str(model.requests[-1])) is not is_built_anew
+    assert ("Ann's" in str(model.requests[-1])) is (how != "for each task")
 
 
 @pytest.mark.skipif(CONVERSABLE, reason="it is about a team")

@@ -22,6 +22,7 @@ from . import asking, chats, code_blocks, dumps, managers, models, people, state
 from .classes import CLIENT_WRAPPERS, WRAPPERS, wrap_clients, wrap_subclasses
 from .internals import client_of, clients_of, everyone_in, kept_by, require_attachable, secrets_of
 from .member import PATCHES, AgentChatHost, Member
+from .short_lived import ShortLived
 from .usage import book_usage
 
 _ById = weakref.WeakValueDictionary[int, Any]
@@ -35,7 +36,7 @@ def _create(original: Callable[..., None], created: Any, /, *args: Any, **kwargs
         host.tap(created)
     scope = current_scope()
     if scope and scope.is_under_way and (own := scope.host.beside(Adapter)) and own.is_past_format_1:
-        own.short_lived[id(created)] = created
+        own.short_lived.note_built(created)
 
 
 CLIENT_WRAPPERS |= {"create": models.create, "create_stream": models.create_stream}
@@ -78,7 +79,7 @@ class Adapter(AgentChatHost, PublishingHost):
         self.placeholders: set[str] = set()
         self.logged_elsewhere: set[str] = set()  # the IDs of messages from the bus, or from a pattern
         self.replaced = _ById()  # by the program, before they are met
-        self.short_lived = _ById()  # built within a chat, and so anew within the next
+        self.short_lived = ShortLived()
         self._tapped = _ById()
 
     @classmethod
@@ -112,6 +113,7 @@ class Adapter(AgentChatHost, PublishingHost):
 
     def release(self) -> None:
         super().release()
+        self.short_lived = ShortLived()  # its turns hold this host
         for attributes in [runner.__dict__ for runner in self._tapped.values()]:
             if SEATS not in attributes and TAPS in attributes:
                 attributes[TAPS].remove()

@@ -18,7 +18,7 @@ class Member(PublishingSeat):
 
     host: Any
 
-    def __init__(self, host: Any, agent: Any, name: str, holder: Member | None = None) -> None:
+    def __init__(self, host: Host, agent: Any, name: str, holder: Member | None = None) -> None:
         super().__init__(host, agent, name, holder)
         self.scope: Scope | None = None  # a team's, while it runs
         self.task: list[Any] = []  # until its first speaker is chosen
@@ -35,8 +35,7 @@ class Member(PublishingSeat):
         self.goes_on = False  # it has no task, and is yet to choose its first speaker
         self.cut_short: Member | None = None  # the member whose turn a stop has just ended early
         self.is_a_helper = holder is not None and (holder.is_a_helper or not is_part_of(agent, holder.agent))
-        is_apart = holder is None or id(agent) in holder._saved_apart
-        self.keeps_own_state = is_apart and id(agent) not in host.short_lived
+        self.keeps_own_state = holder is None or id(agent) in holder._saved_apart
         # Its `save_state` leaves its tools out, and may those that a custom agent keeps for itself.
         self._saved_apart: dict[int, Any] = {id(held): held for held in (*tools_of(agent), *kept_by(agent))}
 
@@ -80,10 +79,18 @@ def meet(runner: Any) -> Member | None:
     inner = _first_member_of(runner)
     holder = member_of(scope.turn.agent) if host and scope and scope.turn else None
     host = host or (inner.host if inner else beside or AgentChatHost.for_a_stranger())
-    met: Member | None = host.attach(runner, holder) if host else None
+    met = _attached(host, runner, holder) if host else None
     if met and host is beside:
         met.is_a_helper = True
-    if met and met.host.replaced.pop(id(runner), None) is not None and holder is None:
-        scope_in(met.host).note_replaced_state(met)
-        scope_in(met.host).before_reset(met)
+    return met
+
+
+def _attached(host: Any, runner: Any, holder: Member | None) -> Member | None:
+    host.short_lived.take_back_names(host)
+    met: Member | None = host.attach(runner, holder)
+    if met:
+        host.short_lived.note_met(runner, scope := scope_in(host))
+        if host.replaced.pop(id(runner), None) is not None and holder is None:
+            scope.note_replaced_state(met)
+            scope.before_reset(met)
     return met

@@ -107,6 +107,8 @@ class _AgentsTurn(Turn):
         except LamportError as error:
             self._outer.keep(error)
             raise
+        finally:
+            self.is_over = True
 
     async def observe(self, method: Any, items: AsyncIterator[Any]) -> AsyncIterator[Any]:
         """`on_messages` shows its tool calls once they have run; the stream beneath it does so before."""

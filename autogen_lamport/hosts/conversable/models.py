@@ -70,7 +70,7 @@ class ReplyCall(ModelCall):
     def _entries_for(self, exchange: Exchange) -> list[tuple[Any, Any]]:
         """Each client that may have made it, with its entry of `config_list`."""
         entries = list(zip(self.clients()[1:], self._configs(), strict=False))
-        if exchange.asked_for:
+        if self.tells_its_model(exchange):
             entries = [
                 (client, config) for client, config in entries if exchange.asks_for(config.get("model"))
             ]

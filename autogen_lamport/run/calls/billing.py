@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from itertools import islice
 from typing import ClassVar
 
 from ...protocol.messages import Message, as_text
@@ -81,6 +80,9 @@ class BilledCall(Call):
             if cost := self.hosts_cost_of(entry, own):
                 entry |= {"cost": cost, "host_cost": entry["cost"]}
         self._price(entry, own)
+        if entry["cost"] and "host_cost" not in entry and hosts[-1] > entry[_TOTAL]:  # its cost is of the sum
+            for other in others:
+                other |= {"cost": 0, "host_cost": 0}
 
     def count_unfinished(self, said: str = "") -> None:
         """A provider reports usage last. To count nothing would let each Stop get round a budget."""
@@ -123,13 +125,19 @@ class BilledCall(Call):
     def _configured(self) -> list[str]:
         return [name for name in self.configured_models() if isinstance(name, str)]
 
+    def tells_its_model(self, exchange: Exchange) -> bool:
+        """Not if it asks for none, or if its client has its own names for those that are configured."""
+        is_as_configured = any(one.asks_for(name) for one in self.exchanges for name in self._configured())
+        return bool(exchange.asked_for) and (is_as_configured or not exchange.is_for_an_answer)
+
     def _names_to_price_by(self, answered_by: str, exchange: Exchange) -> list[str]:
         """A client may ask for a model that it is not configured with. Of several, the answer tells which."""
         configured = sorted(set(self._configured()), key=len, reverse=True)
-        is_sure = len(configured) == 1 and not exchange.asked_for
-        fitting = (name for name in configured if is_sure or exchange.asks_for(name))
-        likely = (name for name in configured if answered_by.startswith(name) and not exchange.asked_for)
-        return [*filter(None, [answered_by, exchange.asked_for]), *fitting, *islice(likely, 1)] or [""]
+        if self.tells_its_model(exchange):
+            fitting = list(filter(exchange.asks_for, configured))
+        else:
+            fitting = configured if len(configured) == 1 else list(filter(answered_by.startswith, configured))
+        return [*filter(None, [answered_by, exchange.asked_for]), *fitting[:1]] or [""]
 
     def _price(self, entry: Record, exchange: Exchange) -> None:
         prices = self._recorder.options.prices or {}

@@ -13,6 +13,7 @@ from autogen_agentchat.agents import SocietyOfMindAgent
 from autogen_agentchat.conditions import SourceMatchTermination
 from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, RoundRobinGroupChat
 from support.logs import ROOT, assert_clean, events
+from support.refunds import answer
 from support.teams import Custom, Zoo, assistant, client, finish, round_robin, saying
 
 import autogen_lamport as lamport
@@ -380,3 +381,34 @@ def test_teams_of_one_name_keep_their_histories_whichever_is_reset_or_saved_firs
             finish(second.run(task="Two"))
     asked = [[one["content"] for one in request["messages"][1:]] for request in model.requests[2:]]
     assert asked == [["One", "reply 1", "One"], ["Two"]]
+
+
+@pytest.mark.parametrize("in_a_team", [False, True])
+def test_the_tool_of_an_agent_that_each_turn_builds_runs_once_for_a_second_task(model, log, in_a_team):
+    def refund(amount: int) -> str:
+        """Refunds."""
+        refunds.append(amount)
+        return "refunded"
+
+    def new_team(fails_at=None):
+        async def delegate(messages):
+            clerk, task = assistant("clerk", tools=[refund]), messages[-1].content
+            await (round_robin(clerk) if in_a_team else clerk).run(task=task)
+            if task == fails_at:
+                raise KeyError
+            return "Done."
+
+        return round_robin(Custom("front", delegate))
+
+    async def both_tasks(team):
+        await team.run(task="Refund 40")
+        with pytest.raises(RuntimeError, match="KeyError"):
+            await team.run(task="Refund 41")
+
+    refunds, model.answer = [], answer
+    with lamport.attach(team := new_team("Refund 41"), log=log):
+        finish(both_tasks(team))
+    with lamport.attach(team := new_team(), log=log, resume=True) as run:
+        finish(team.run())
+    assert refunds == [40, 41]
+    assert_clean(run)

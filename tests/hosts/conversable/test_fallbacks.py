@@ -3,10 +3,11 @@
 import threading
 import time
 
+import openai
 import pytest
 from support.agents import CLASSIC, agent, assistant
 from support.logs import events
-from support.model import llm_config
+from support.model import API_KEY, BASE_URL, llm_config
 
 import autogen_lamport as lamport
 
@@ -97,3 +98,35 @@ def test_the_host_says_only_once_that_it_lacks_a_price(model, log, caplog):
     with lamport.attach(*(team := pair(llm_config("unknown"))), log=log):
         chat(*team)
     assert caplog.text.count("is not found") == 1
+
+
+class Gateway:
+    """A custom client, which has its own name for the model, asks twice and reports the sum."""
+
+    def __init__(self, config, **_):
+        self._sdk = openai.OpenAI(base_url=BASE_URL, api_key=API_KEY)
+
+    def create(self, params):
+        return [
+            self._sdk.chat.completions.create(model="vendor/m", messages=params["messages"]) for _ in "12"
+        ][-1]
+
+    def message_retrieval(self, response):
+        return [response.choices[0].message.content]
+
+    def cost(self, response):
+        return 1.0
+
+    @staticmethod
+    def get_usage(response):
+        tokens = {"prompt_tokens": 140, "completion_tokens": 60, "total_tokens": 200}
+        return tokens | {"cost": response.cost, "model": response.model}
+
+
+@pytest.mark.parametrize(("prices", "cost"), [(None, 1), ({"mine": (1e3, 1e3)}, 0.2)])
+def test_a_custom_client_is_priced_by_its_entrys_name_or_its_own_cost(model, log, prices, cost):
+    user, bot = pair({"config_list": [{"model": "mine", "model_client_cls": "Gateway"}]})
+    bot.register_model_client(Gateway)
+    with lamport.attach(user, bot, log=log, prices=prices) as run:
+        chat(user, bot)
+    assert (run.usage.tokens, run.usage.cost) == (200, cost)
