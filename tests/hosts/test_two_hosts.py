@@ -209,3 +209,23 @@ def test_a_fork_gets_past_a_member_that_asks_an_agent_of_the_framework(log, mode
 
     talk(lamport.attach)
     assert talk(lamport.replay, edit={events(log, "result")[-1].seq: "Edited"})[1:] == ["reply 1", "Edited"]
+
+
+@pytest.mark.skipif(CONVERSABLE, reason="only AgentChat's agents are met within an executor")
+def test_the_agents_that_parallel_branches_build_stay_apart(log, model):
+    async def fan_out(text: str, ctx: WorkflowContext[str]) -> None:
+        await ctx.send_message(text)
+
+    async def early(text: str, ctx: WorkflowContext[Never, str]) -> None:
+        await autogen.bot().run(task=text)
+
+    async def late(text: str, ctx: WorkflowContext[Never, str]) -> None:
+        await asyncio.sleep(0.3)
+        await autogen.bot().run(task=text)
+
+    first, branches = executor(fan_out), [executor(early), executor(late)]
+    workflow = WorkflowBuilder(start_executor=first).add_fan_out_edges(first, branches).build()
+    with lamport.attach(workflow, log=log):
+        finish(workflow.run("Go"))
+        finish(workflow.run("Again"))
+    assert [event.agent for event in events(log, "model")] == ["bot", "bot#2"] * 2

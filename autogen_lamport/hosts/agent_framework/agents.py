@@ -102,7 +102,7 @@ class _AgentsRun(RecordedRun):
                 drop_task(member, session)
             raise
         finally:
-            turn.is_over = True
+            turn.end()
 
     @staticmethod
     def nothing(updates: object = ()) -> Any:
@@ -129,7 +129,7 @@ async def _answer(seat: Member, question: Any) -> str | None:
     # Some of the host's middleware works only in a session.
     options = {"session": seat.agent.create_session()} if isinstance(seat.agent, Agent) else {}
     items = [item async for item in turn.answer(lambda: items_of(seat.agent.run([question], **options)), [])]
-    turn.is_over = True
+    turn.end()
     if not items or turn.was_halted:
         return None
     response = items[-1].value

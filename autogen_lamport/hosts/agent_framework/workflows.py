@@ -194,7 +194,7 @@ async def execute(
                 put_back(workflow, turn, executor, source_executor_ids)
                 workflow.was_cut_off = True  # so that a close takes it out again
         finally:
-            turn.is_over = True
+            turn.end()
             count_what_it_keeps(workflow, executor)
 
 

@@ -17,11 +17,12 @@ class ShortLived:
     def note_built(self, runner: Any) -> None:
         self._built_in_a_chat[id(runner)] = runner
 
-    def take_back_names(self, host: Any) -> None:
+    def take_back_names(self, scope: Scope) -> None:
         """Or a second task's would be `name#2`, which a resume gives to nobody: its tools would run again."""
-        for name in [name for turn, name in self._names if turn.is_over]:
-            host.give_up_name(name)
-        self._names = [(turn, name) for turn, name in self._names if not turn.is_over]
+        for current in scope.turns()[:1]:
+            for name in [name for turn, name in self._names if turn.precedes(current)]:
+                scope.host.give_up_name(name)
+            self._names = [(turn, name) for turn, name in self._names if not turn.precedes(current)]
 
     def note_met(self, runner: Any, scope: Scope) -> None:
         """No state of theirs is saved, for the next task's would be given it."""

@@ -108,7 +108,7 @@ class _AgentsTurn(Turn):
             self._outer.keep(error)
             raise
         finally:
-            self.is_over = True
+            self.end()
 
     async def observe(self, method: Any, items: AsyncIterator[Any]) -> AsyncIterator[Any]:
         """`on_messages` shows its tool calls once they have run; the stream beneath it does so before."""

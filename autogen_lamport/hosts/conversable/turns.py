@@ -51,7 +51,7 @@ def _reply(member: Member, original: Callable[..., Any], args: Any, kwargs: Any)
         except Halted:
             reply = _HALTED
         finally:
-            turn.is_over = True
+            turn.end()
         return _finish(member, scope, turn, reply)
 
 
@@ -76,7 +76,7 @@ async def _a_reply(member: Member, original: Callable[..., Any], args: Any, kwar
         except Halted:
             reply = _HALTED
         finally:
-            turn.is_over = True
+            turn.end()
             member.async_turns.remove(scope)
             await scope.pace_cancellation(member)
         await scope.pace(member)
