@@ -50,6 +50,13 @@ def _own_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def no_tokenizer(monkeypatch):
+    """0.2 would download one to count a stream's prompt."""
+    if find_spec("autogen"):
+        monkeypatch.setattr("autogen.oai.client.count_token", lambda *_: 1, raising=False)
+
+
+@pytest.fixture
 def log(tmp_path):
     return tmp_path / "run.jsonl"
 

@@ -19,10 +19,13 @@ class ShortLived:
 
     def take_back_names(self, scope: Scope) -> None:
         """Or a second task's would be `name#2`, which a resume gives to nobody: its tools would run again."""
-        for current in scope.turns()[:1]:
-            for name in [name for turn, name in self._names if turn.precedes(current)]:
+        turns, in_use = scope.turns(), []
+        for turn, name in self._names:
+            if turns and turn.precedes(turns[0]):
                 scope.host.give_up_name(name)
-            self._names = [(turn, name) for turn, name in self._names if not turn.precedes(current)]
+            else:
+                in_use.append((turn, name))
+        self._names = in_use
 
     def note_met(self, runner: Any, scope: Scope) -> None:
         """No state of theirs is saved, for the next task's would be given it."""

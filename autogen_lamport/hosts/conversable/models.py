@@ -80,9 +80,8 @@ class ReplyCall(ModelCall):
         prices = [config.get("price") for _, config in self._entries_for(exchange)]
         if not prices or None in prices:
             return None
-        return (
-            (prices[0][0], prices[0][1]) if isinstance(prices[0], (list, tuple)) else (prices[0], prices[0])
-        )
+        price: Any = prices[0]
+        return (price[0], price[1]) if isinstance(price, (list, tuple)) else (price, price)
 
     def rules(self) -> str:
         """These are about what the host's client makes of the messages."""

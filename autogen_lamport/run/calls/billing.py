@@ -54,19 +54,20 @@ class BilledCall(Call):
     def answered_by(self) -> str:
         return self._answering().answered_by
 
+    def _for_answers(self) -> list[Exchange]:
+        return [one for one in self.exchanges if one.is_for_an_answer]
+
     def _answering(self) -> Exchange:
         """The one that the host's own figures are about, as far as can be told."""
-        asked = (one for one in self.exchanges if one.is_for_an_answer and not one.is_counted)
-        answered = [one for one in asked if one.response is not None]
+        answered = [one for one in self._for_answers() if one.response is not None and not one.is_counted]
         ranked = sorted(answered, key=lambda one: (one.is_billed, not one.is_in_mid_stream))
         return ranked[-1] if ranked else Exchange()
 
     def add_usage(self, usage: Record, cached: bool) -> None:
         """As the host reports it. A client that wraps several may give the last one's, or the sum."""
         own = Exchange() if cached else self._answering()
-        answers = [one for one in self.exchanges if one.is_for_an_answer]
         self._count_all([one for one in self.exchanges if not one.is_for_an_answer])
-        others = self._count_all([one for one in answers if one is not own])
+        others = self._count_all([one for one in self._for_answers() if one is not own])
         super().add_usage(usage, cached)
         entry, own.is_counted = self.usage[-1], True
         hosts = [entry[key] for key in TOKENS]
@@ -86,7 +87,7 @@ class BilledCall(Call):
 
     def count_unfinished(self, said: str = "") -> None:
         """A provider reports usage last. To count nothing would let each Stop get round a budget."""
-        asked = [one for one in self.exchanges if one.is_for_an_answer]
+        asked = self._for_answers()
         last = asked[-1] if asked else Exchange(is_counted=bool(self.usage))
         if not (self._is_served or self._in_its_place or last.is_counted):
             is_unread = not any(one.chunks for one in self.exchanges)
@@ -127,7 +128,7 @@ class BilledCall(Call):
 
     def tells_its_model(self, exchange: Exchange) -> bool:
         """Not if it asks for none, or if its client has its own names for those that are configured."""
-        is_as_configured = any(one.asks_for(name) for one in self.exchanges for name in self._configured())
+        is_as_configured = any(one.asks_for(name) for name in self._configured() for one in self.exchanges)
         return bool(exchange.asked_for) and (is_as_configured or not exchange.is_for_an_answer)
 
     def _names_to_price_by(self, answered_by: str, exchange: Exchange) -> list[str]:
@@ -144,12 +145,11 @@ class BilledCall(Call):
         names = self._names_to_price_by(entry["model"], exchange) if prices else []
         pair = next(filter(None, (_price_of(name, prices) for name in names)), None)
         has_usage = entry[_PROMPT] or entry[_COMPLETION] or (entry.get("cached") and not entry[_TOTAL])
-        if pair is None:
-            own = None if entry["cost"] else self.price_in_the_host(exchange)
-            if own and (has_usage or not any(own)):
-                entry["host_cost"] = 0
-        elif has_usage or not any(pair):
-            entry.setdefault("host_cost", entry["cost"])
+        known = pair or (None if entry["cost"] else self.price_in_the_host(exchange))
+        if not known or (any(known) and not has_usage):
+            return
+        entry.setdefault("host_cost", entry["cost"])
+        if pair:
             entry["cost"] = (entry[_PROMPT] * pair[0] + entry[_COMPLETION] * pair[1]) / 1e6
 
     def succeeded(self) -> None:

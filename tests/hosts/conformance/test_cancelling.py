@@ -17,16 +17,9 @@ from support.refunds import finish, until
 
 import autogen_lamport as lamport
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("no_tokenizer")]
 
 TEXT = " ".join(f"word{number}" for number in range(60))
-
-
-@pytest.fixture(autouse=True)
-def _no_tokenizer(monkeypatch):
-    """0.2 would download one to count a stream's prompt."""
-    if CONVERSABLE:
-        monkeypatch.setattr("autogen.oai.client.count_token", lambda *_: 1, raising=False)
 
 
 def stopped(log, desk, is_time, stops=({"cancel": True},)):

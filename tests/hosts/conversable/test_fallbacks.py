@@ -11,13 +11,7 @@ from support.model import API_KEY, BASE_URL, llm_config
 
 import autogen_lamport as lamport
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
-
-@pytest.fixture(autouse=True)
-def _no_tokenizer(monkeypatch):
-    """0.2 would download one to count a stream's prompt."""
-    monkeypatch.setattr("autogen.oai.client.count_token", lambda *_: 1, raising=False)
+pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("no_tokenizer")]
 
 
 def pair(*configs):
