@@ -226,6 +226,7 @@ async def test_a_state_that_was_saved_after_a_stop_gives_the_task_once(network, 
         await until(lambda: far.run.stopped)
         clerk.may_return.set()
         near.run.clear_stop()
+        await until(lambda: not far.run.stopped)
         state = await team.save_state()
         await (team := await team_on(near)).load_state(state)
         await team.run(task="Hello")
