@@ -17,6 +17,7 @@ from .payloads import Model, checked_model
 from .requests import Requests
 from .settings import OnFull, checked_name, checked_retries, checked_seconds
 from .station import Station
+from .stops import Stops
 
 HandlerFunction = Callable[[Message], Any]
 
@@ -26,6 +27,7 @@ class _Owner(Protocol):
 
     _station: Station
     _outbox: Outbox
+    _stops: Stops
     _requests: Requests
     _membership: Membership
     _unregistered: dict[str, Endpoint]
@@ -45,7 +47,7 @@ class Endpoint:
         self._declared = info
         self._announced: EndpointInfo | None = None
         self._listening = False
-        self._inbox = Inbox(bus._station, bus._outbox, info.name)
+        self._inbox = Inbox(bus._station, bus._outbox, bus._stops, info.name)
 
     def __repr__(self) -> str:
         return f"<Endpoint {self.name}>"

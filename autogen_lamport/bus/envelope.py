@@ -35,6 +35,7 @@ class Header(TypedDict):
     answers: NotRequired[_MessageId]
     error: NotRequired[_Name]
     relay: NotRequired[bool]
+    cleared: NotRequired[list[_MessageId]]
 
 
 class Envelope(NamedTuple):

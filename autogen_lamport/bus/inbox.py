@@ -15,6 +15,7 @@ from .errors import logger
 from .handlers import Handlers
 from .outbox import Outbox
 from .station import Handling, Station
+from .stops import Stops
 from .transport import Acknowledge
 
 # A restarted process finds a backlog while it is still registering its handlers one by one.
@@ -30,12 +31,13 @@ class _Lane:
 
 
 class Inbox:
-    def __init__(self, station: Station, outbox: Outbox, name: str) -> None:
+    def __init__(self, station: Station, outbox: Outbox, stops: Stops, name: str) -> None:
         self.handlers = Handlers()
         self.name = name
         self._station = station
         self._ledger = station.ledger
         self._outbox = outbox
+        self._stops = stops
         self._dispatch = Dispatch(station, outbox, self.handlers, self._forget)
         self._lanes: dict[str, _Lane] = {}
         self._taken: dict[str, Delivery] = {}  # waiting, set aside or being handled
@@ -56,6 +58,7 @@ class Inbox:
             self._ledger.refuse(self.name, data, why)
             await acknowledge()
             return
+        self._stops.catch_up_with(envelope.header)
         message_id, ledger = envelope.header["id"], self._ledger
         if message_id in self._taken:
             ledger.duplicate(envelope.header, "the first is still to be handled")

@@ -33,6 +33,7 @@ class Ledger:
         self.recorder = recorder
         self.journal = recorder.journal
         self.replies = StoredReplies(window)
+        self.last_cleared: list[str] = []  # the IDs of a stop
         self._max_bytes = max_bytes
         self._trust = trust
         for send in recorder.resumption.bus_replies if recorder.resumption else ():
@@ -126,6 +127,8 @@ class Ledger:
         for key in _ON_WIRE_AND_IN_LOG:
             if key in send:
                 fields[key] = send[key]
+        if self.last_cleared and send["bus"] == "request":
+            fields["cleared"] = self.last_cleared
         header = cast(Header, fields)
         return Parcel(header, pack(header, payload_bytes, self._trust))
 

@@ -1,13 +1,15 @@
 """Passing a stop, and its end, on to every other run on the bus.
 
 A stop keeps the ID of its first record wherever it goes. So any stopped run can tell a newcomer, and a
-stop that has ended is known for old when it comes round again.
+stop that has ended is known for old when it comes round again. A request goes by another stream and may
+overtake that news, so it names the stop that its sender last saw end.
 """
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ..protocol.stamps import issuing_run
@@ -46,6 +48,8 @@ class Stops:
 
     def _changed(self, stop: Stop | None, stop_id: str) -> None:
         """In any thread, under the journal's lock."""
+        if stop is None:
+            self._station.ledger.last_cleared = list(self._stop_signal.stop_ids)
         if not (loop := self._station.loop).is_closed():
             loop.call_soon_threadsafe(self._act, stop, stop_id, self._obeying)
 
@@ -102,14 +106,23 @@ class Stops:
             raise Unacceptable("it is malformed: a stop's sender is the ID of a run")
         if not (isinstance(said, dict) and all(isinstance(part, str | None) for part in said.values())):
             raise Unacceptable("it is malformed: a stop has a `reason` and who it is `by`")
-        with recorder.journal as journal, journal.lock:
-            self._obeying = True
-            try:
-                if header["kind"] == "clear":
-                    stop_signal.end(header["id"])
-                elif header["id"] in stop_signal.ended:
-                    self._tell([header["sender"]], None, header["id"])
-                else:
-                    stop_signal.stop(Stop(said.get("reason") or "", said.get("by"), "bus"), header["id"])
-            finally:
-                self._obeying = False
+        with recorder.journal as journal, journal.lock, self._as_told():
+            if header["kind"] == "clear":
+                stop_signal.end(header["id"])
+            elif header["id"] in stop_signal.ended:
+                self._tell([header["sender"]], None, header["id"])
+            else:
+                stop_signal.stop(Stop(said.get("reason") or "", said.get("by"), "bus"), header["id"])
+
+    def catch_up_with(self, request: Header) -> None:
+        for stop_id in request.get("cleared", ()):
+            with self._station.recorder.journal as journal, journal.lock, self._as_told():
+                self._stop_signal.end(stop_id)
+
+    @contextmanager
+    def _as_told(self) -> Iterator[None]:
+        self._obeying = True
+        try:
+            yield
+        finally:
+            self._obeying = False

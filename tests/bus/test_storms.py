@@ -212,6 +212,73 @@ async def test_stop_commands_and_limits_count_on_the_bus(network):
     assert network.check().ok
 
 
+def hold_back_controls(bus, release):
+    """Stops and their ends go by another stream than requests, which may be the slower one."""
+    transport, offer = bus._station.transport, bus._station.transport.offer_to_run
+
+    async def held(run_id, data, timeout):
+        await release.wait()
+        return await offer(run_id, data, timeout)
+
+    transport.offer_to_run = held
+
+
+@pytest.mark.parametrize("asker", ["near", "third"])
+@in_a_loop
+async def test_a_request_that_overtakes_the_end_of_a_stop_is_answered(nats, asker):
+    got = Collector()
+    async with nats.pair() as (near, far), nats.bus("third") as third:
+        await far.endpoint("b").handle("echo", echo)
+        await far.endpoint("b").subscribe("news", got)
+        near.run.stop("wait")
+        await until(lambda: far.run.stopped and third.run.stopped)
+        obey, far._stops.obey = far._stops.obey, (late := []).append
+        near.run.clear_stop()
+        await until(lambda: late and not third.run.stopped)
+        a = {"near": near, "third": third}[asker].endpoint("a")
+        await a.publish("news", 1)
+        assert (await a.request("b", "echo", 2)).payload == 2
+        assert got == [1]
+        far.run.stop("another")
+        obey(*late)
+        assert far.run.stopped.reason == "another"
+    assert nats.check().ok
+
+
+@in_a_loop
+async def test_a_stop_that_was_cleared_before_a_request_does_not_cut_its_handler_off(nats):
+    release = asyncio.Event()
+
+    async def is_stopped(message):
+        release.set()
+        await until(lambda: arrived)
+        return arrived[0]
+
+    async with nats.pair() as (near, far):
+        await far.endpoint("b").handle("stopped?", is_stopped)
+        arrived, obey = [], far._stops.obey
+        far._stops.obey = lambda envelope: (obey(envelope), arrived.append(bool(far.run.stopped)))
+        hold_back_controls(near, release)
+        near.run.stop("never mind")
+        near.run.clear_stop()
+        assert (await near.endpoint("a").request("b", "stopped?")).payload is False
+
+
+@in_a_loop
+async def test_a_request_ends_no_stop_that_its_sender_has_not_cleared(nats):
+    async with nats.pair() as (near, far):
+        await far.endpoint("b").handle("echo", echo)
+        near.run.stop("first")
+        await far.until_stopped()
+        near.run.clear_stop()
+        await until(lambda: not far.run.stopped)
+        near._stops.obey = lambda envelope: None
+        far.run.stop("second")
+        with pytest.raises(RunStopped, match="the run of b is stopped"):
+            await near.endpoint("a").request("b", "echo")
+        assert far.run.stopped.reason == "second"
+
+
 @in_a_loop
 async def test_a_run_that_joins_during_a_stop_is_stopped_and_a_later_one_is_not(nats):
     async with nats.bus("first") as first:

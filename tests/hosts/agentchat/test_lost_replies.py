@@ -226,7 +226,6 @@ async def test_a_state_that_was_saved_after_a_stop_gives_the_task_once(network, 
         await until(lambda: far.run.stopped)
         clerk.may_return.set()
         near.run.clear_stop()
-        await until(lambda: not far.run.stopped)
         state = await team.save_state()
         await (team := await team_on(near)).load_state(state)
         await team.run(task="Hello")
@@ -366,5 +365,4 @@ async def test_during_a_stop_its_state_is_out_of_reach(network, model, use):
         with pytest.raises(RunStopped, match=r"clerk.*clear_stop"):
             await getattr(team, use)()
         near.run.clear_stop()
-        await until(lambda: not far.run.stopped)
         await getattr(team, use)()
