@@ -323,9 +323,9 @@ class Bus:
             self._station.ledger.refuse(None, data, why)
         await acknowledge()
 
-    def _on_stop_or_clear(self, stop: Stop | None) -> None:
+    def _on_stop_or_clear(self, stop: Stop | None, seq: int) -> None:
         if stop:
-            self._requests.release(RunStopped, f"the run is stopped ({stop.reason or 'no reason given'})")
+            self._requests.release(RunStopped, f"the run is stopped ({stop.reason or 'no reason given'})", seq)
             self._ended.set()
             return
         self._ended.clear()

@@ -23,6 +23,7 @@ from .trust import Trust
 _LONGEST_ERROR = 1000
 _GROWTH = 32  # bytes that a clock and a message ID may gain
 _EXCERPT = 1000
+_LATEST_STOPS = 16
 _ON_WIRE_AND_IN_LOG = ("hops", "answers", "error", "relay")
 
 
@@ -33,7 +34,6 @@ class Ledger:
         self.recorder = recorder
         self.journal = recorder.journal
         self.replies = StoredReplies(window)
-        self.last_cleared: list[str] = []  # the IDs of a stop
         self._max_bytes = max_bytes
         self._trust = trust
         for send in recorder.resumption.bus_replies if recorder.resumption else ():
@@ -127,8 +127,8 @@ class Ledger:
         for key in _ON_WIRE_AND_IN_LOG:
             if key in send:
                 fields[key] = send[key]
-        if self.last_cleared and send["bus"] == "request":
-            fields["cleared"] = self.last_cleared
+        if (ended := self.recorder.stop_signal.ended) and send["bus"] == "request":
+            fields["cleared"] = list(itertools.islice(reversed(ended), _LATEST_STOPS))
         header = cast(Header, fields)
         return Parcel(header, pack(header, payload_bytes, self._trust))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import math
 import time
 from dataclasses import dataclass, field
 
@@ -155,10 +156,10 @@ class Requests:
         pending.context.run(ledger.receive, reply)
         pending.outcome.set_result(reply)
 
-    def release(self, kind: type[BusError], why: str) -> None:
-        """Ends every wait."""
-        for pending in self._pending.values():
-            if not pending.outcome.done():
+    def release(self, kind: type[BusError], why: str, sent_by: float = math.inf) -> None:
+        """Ends the wait of each request that was logged by then."""
+        for message_id, pending in self._pending.items():
+            if not pending.outcome.done() and int(message_id.rpartition("-")[2]) <= sent_by:
                 pending.outcome.set_result(kind(why))
 
 

@@ -2,7 +2,7 @@
 
 A stop keeps the ID of its first record wherever it goes. So any stopped run can tell a newcomer, and a
 stop that has ended is known for old when it comes round again. A request goes by another stream and may
-overtake that news, so it names the stop that its sender last saw end.
+overtake that news, so it names the latest stops that its sender knows to have ended.
 """
 
 from __future__ import annotations
@@ -22,10 +22,11 @@ from .outbox import Outbox
 from .station import Station
 
 _LONGEST_REASON = 500
+OnChange = Callable[[Stop | None, int], None]  # with the log's length then, since it is called later
 
 
 class Stops:
-    def __init__(self, station: Station, outbox: Outbox, on_change: Callable[[Stop | None], None]) -> None:
+    def __init__(self, station: Station, outbox: Outbox, on_change: OnChange) -> None:
         self._station = station
         self._outbox = outbox
         self._on_change = on_change
@@ -48,18 +49,17 @@ class Stops:
 
     def _changed(self, stop: Stop | None, stop_id: str) -> None:
         """In any thread, under the journal's lock."""
-        if stop is None:
-            self._station.ledger.last_cleared = list(self._stop_signal.stop_ids)
         if not (loop := self._station.loop).is_closed():
-            loop.call_soon_threadsafe(self._act, stop, stop_id, self._obeying)
+            seq = self._station.recorder.journal.count
+            loop.call_soon_threadsafe(self._act, stop, stop_id, self._obeying, seq)
 
-    def _act(self, stop: Stop | None, stop_id: str, came_from_the_bus: bool) -> None:
+    def _act(self, stop: Stop | None, stop_id: str, came_from_the_bus: bool, seq: int) -> None:
         if self._station.state != "open":
             return
         told, self._told = self._told, set()
         self._in_force = (stop, stop_id) if stop else None
         self._tell(told if came_from_the_bus else self._station.directory.runs, stop, stop_id)
-        self._on_change(stop)
+        self._on_change(stop, seq)
 
     def _tell_newcomer(self, run_id: str) -> None:
         if self._in_force:
@@ -115,7 +115,7 @@ class Stops:
                 stop_signal.stop(Stop(said.get("reason") or "", said.get("by"), "bus"), header["id"])
 
     def catch_up_with(self, request: Header) -> None:
-        for stop_id in request.get("cleared", ()):
+        for stop_id in reversed(request.get("cleared", ())):
             with self._station.recorder.journal as journal, journal.lock, self._as_told():
                 self._stop_signal.end(stop_id)
 

@@ -32,7 +32,7 @@ class StopSignal:
         # Told of each stop and its end, once logged.
         self.watchers: set[Callable[[Stop | None, str], object]] = set()
         self.stop_ids: list[str] = []  # of the stop in force, and of other runs' that came meanwhile
-        self.ended: set[str] = set()
+        self.ended: dict[str, None] = {}  # the IDs of stops, in the order that their end was learnt
         self._logged_reasons: dict[str, str] = {}
         self._journal = journal
         self._roster = roster
@@ -127,13 +127,13 @@ class StopSignal:
             self._journal.append(self._journal.draft("stop_cleared"))
             self.current = self._closing_reply = None
             self.start_timer()
-            self.ended.update(self.stop_ids)
+            self.ended |= dict.fromkeys(self.stop_ids)
             self._tell_watchers()
             self.count_from(self._meter.spent if self._meter else Spent())
 
     def end(self, stop_id: str) -> None:
         """Another run has cleared this stop, which may not even have come yet."""
-        self.ended.add(stop_id)
+        self.ended[stop_id] = None
         if stop_id in self.stop_ids:
             self.clear()
 

@@ -265,6 +265,43 @@ async def test_a_stop_that_was_cleared_before_a_request_does_not_cut_its_handler
 
 
 @in_a_loop
+async def test_a_stop_releases_the_requests_before_it_and_none_after_its_end(network):
+    async with network.pair() as (near, far):
+        a, release = near.endpoint("a"), asyncio.Event()
+        await far.endpoint("b").handle("echo", echo)
+        await far.endpoint("b").handle("slow", lambda message: release.wait())
+        earlier = asyncio.ensure_future(a.request("b", "slow"))
+        await until(lambda: far.run.clock("b"))
+        for number in range(20):
+            for _ in range(number % 3 + 1):
+                near.run.stop("never mind")
+                near.run.clear_stop()
+            assert (await a.request("b", "echo", number)).payload == number
+        with pytest.raises(RunStopped, match="never mind"):
+            await earlier
+        release.set()
+    assert network.check().ok
+
+
+@in_a_loop
+async def test_a_run_that_never_heard_of_a_stop_passes_its_end_on(nats):
+    async def ask_on(message):
+        return (await far.endpoint("b").request("c", "echo", message.payload)).payload
+
+    async with nats.pair() as (near, far), nats.bus("third") as third:
+        await far.endpoint("b").handle("ask on", ask_on)
+        await third.endpoint("c").handle("echo", echo)
+        far._stops.obey = lambda envelope: None
+        near.run.stop("wait")
+        await third.until_stopped()
+        third._stops.obey = lambda envelope: None
+        near.run.clear_stop()
+        near.run.stop("once more")
+        near.run.clear_stop()
+        assert (await near.endpoint("a").request("b", "ask on", 1)).payload == 1
+
+
+@in_a_loop
 async def test_a_request_ends_no_stop_that_its_sender_has_not_cleared(nats):
     async with nats.pair() as (near, far):
         await far.endpoint("b").handle("echo", echo)
