@@ -325,7 +325,9 @@ class Bus:
 
     def _on_stop_or_clear(self, stop: Stop | None, seq: int) -> None:
         if stop:
-            self._requests.release(RunStopped, f"the run is stopped ({stop.reason or 'no reason given'})", seq)
+            self._requests.release(
+                RunStopped, f"the run is stopped ({stop.reason or 'no reason given'})", seq
+            )
             self._ended.set()
             return
         self._ended.clear()

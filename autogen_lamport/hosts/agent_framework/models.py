@@ -137,6 +137,7 @@ class ClientCall(ModelCall):
         usage = {
             "prompt_tokens": counts.get("input_token_count"),
             "completion_tokens": counts.get("output_token_count"),
+            "total_tokens": counts.get("total_token_count"),
         }
         self.add_usage(usage | {"model": value.model or self.answered_by}, cached=False)
         self._is_pending = value.continuation_token is not None and not counts

@@ -44,7 +44,7 @@ _REQUESTS: weakref.WeakKeyDictionary[Seat, Dumps] = weakref.WeakKeyDictionary()
 class ClientCall(ModelCall):
     cures: ClassVar = {
         "tokens": 'for a stream, give the client stream_options={"include_usage": True}; or limit `messages`',
-        "cost": "AgentChat's clients know none, so give attach `prices`, or limit `tokens`",
+        "cost": "give attach `prices`, and a client of your own a `model` name; or limit `tokens`",
     }
     shape = AgentChat
 
@@ -60,8 +60,8 @@ class ClientCall(ModelCall):
         return (secret for client in self.clients() for secret in secrets_of_client(client))
 
     def configured_models(self) -> list[Any]:
-        configured = [getattr(client, "_create_args", None) for client in self.clients()]
-        return _models_in([self._options.get("extra_create_args")]) or _models_in(configured)
+        asked_for = _model_in(self._options.get("extra_create_args"))
+        return asked_for or [name for client in self.clients() for name in _model_of(client)]
 
     def _provider(self) -> str:
         return provider_named(type(self.clients()[-1]).__name__)
@@ -147,8 +147,15 @@ class ClientCall(ModelCall):
         return result
 
 
-def _models_in(arguments: list[Any]) -> list[Any]:
-    return [each["model"] for each in arguments if isinstance(each, Mapping) and "model" in each]
+def _model_in(arguments: Any) -> list[Any]:
+    return [arguments["model"]] if isinstance(arguments, Mapping) and "model" in arguments else []
+
+
+def _model_of(client: Any) -> list[Any]:
+    """One that wraps others has none of its own."""
+    if (configured := _model_in(getattr(client, "_create_args", None))) or clients_of(client)[1:]:
+        return configured
+    return [name if isinstance(name := getattr(client, "model", None), str) else None]
 
 
 def _as_message(message: Any) -> Record:

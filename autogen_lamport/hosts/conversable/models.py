@@ -74,7 +74,10 @@ class ReplyCall(ModelCall):
             entries = [
                 (client, config) for client, config in entries if exchange.asks_for(config.get("model"))
             ]
-        return [one for one in entries if getattr(one[0], "_oai_client", one) is exchange.sdk] or entries
+        sdks = [(getattr(one[0], "_oai_client", one), one) for one in entries]
+        failed = [one.sdk for one in self.tried_in_vain(exchange)]
+        its_own = [one for sdk, one in sdks if sdk is exchange.sdk]
+        return its_own or [one for sdk, one in sdks if sdk not in failed]
 
     def price_in_the_host(self, exchange: Exchange) -> tuple[float, float] | None:
         prices = [config.get("price") for _, config in self._entries_for(exchange)]

@@ -41,7 +41,7 @@ class BilledCall(Call):
 
     @abstractmethod
     def configured_models(self) -> Iterable[object]:
-        """The names that its client may ask for, which a server may answer with longer ones."""
+        """The names that its client may ask for, which a server may lengthen. None for a nameless one."""
 
     def price_in_the_host(self, exchange: Exchange) -> Price | None:
         """That which the user has put into the host's own settings, so that a cost of 0 is no unknown one."""
@@ -76,6 +76,8 @@ class BilledCall(Call):
                 entry[key] = max(own.reported.get(key, 0), entry[key] - sum(one[key] for one in others))
             entry[_TOTAL] = max(entry[_TOTAL], entry[_PROMPT] + entry[_COMPLETION])
             entry["model"] = self._name_in(own) if others else entry["model"]
+        elif entry[_PROMPT]:  # some providers count reasoning only in the total
+            entry[_COMPLETION] = max(entry[_COMPLETION], entry[_TOTAL] - entry[_PROMPT])
         if hosts != [entry[key] for key in TOKENS]:
             entry["host_tokens"] = hosts
             if cost := self.hosts_cost_of(entry, own):
@@ -131,13 +133,20 @@ class BilledCall(Call):
         is_as_configured = any(one.asks_for(name) for name in self._configured() for one in self.exchanges)
         return bool(exchange.asked_for) and (is_as_configured or not exchange.is_for_an_answer)
 
+    def tried_in_vain(self, answering: Exchange) -> list[Exchange]:
+        """If the answer came in some other way, as from a fallback that uses no SDK."""
+        return [] if answering.request else [one for one in self._for_answers() if not one.is_billed]
+
     def _names_to_price_by(self, answered_by: str, exchange: Exchange) -> list[str]:
         """A client may ask for a model that it is not configured with. Of several, the answer tells which."""
         configured = sorted(set(self._configured()), key=len, reverse=True)
         if self.tells_its_model(exchange):
             fitting = list(filter(exchange.asks_for, configured))
         else:
-            fitting = configured if len(configured) == 1 else list(filter(answered_by.startswith, configured))
+            failed = self.tried_in_vain(exchange)
+            configured = [name for name in configured if not any(one.asks_for(name) for one in failed)]
+            is_the_only_one = len(configured) == 1 and None not in self.configured_models()
+            fitting = configured if is_the_only_one else list(filter(answered_by.startswith, configured))
         return [*filter(None, [answered_by, exchange.asked_for]), *fitting[:1]] or [""]
 
     def _price(self, entry: Record, exchange: Exchange) -> None:
@@ -151,6 +160,8 @@ class BilledCall(Call):
         entry.setdefault("host_cost", entry["cost"])
         if pair:
             entry["cost"] = (entry[_PROMPT] * pair[0] + entry[_COMPLETION] * pair[1]) / 1e6
+        else:  # a custom client need not pass on what the host has worked out
+            entry["cost"] = self.hosts_cost_of(entry, exchange)
 
     def succeeded(self) -> None:
         signal = self._recorder.stop_signal

@@ -9,6 +9,8 @@ import pytest
 from agent_framework import (
     Agent,
     AgentSession,
+    BaseChatClient,
+    ChatResponse,
     Executor,
     Message,
     WorkflowBuilder,
@@ -238,3 +240,21 @@ def test_a_background_response_that_is_still_queued_leaves_the_cost_known(model,
     with lamport.attach(agent, log=log, prices={"gpt-4o": (1, 1)}, limits=lamport.Limits(cost=1)) as run:
         assert finish(agent.run("Hi", options={"background": True})).continuation_token
     assert run.usage.cost == 0
+
+
+@pytest.mark.parametrize(
+    ("counts", "cost"), [({"input_token_count": 100, "output_token_count": 50}, 1.7), ({}, None)]
+)
+def test_what_a_client_of_ones_own_reports_only_in_the_total_is_counted(log, counts, cost):
+    usage = counts | {"total_token_count": 900}
+
+    class Thinker(BaseChatClient):
+        model = "thinker"
+
+        async def _inner_get_response(self, **_):
+            return ChatResponse(messages=[Message("assistant", ["Hi"])], usage_details=usage)
+
+    for opened in (lamport.attach, lamport.replay):
+        with opened(agent := Agent(Thinker(), name="bot"), log=log, prices={"thinker": (1e3, 2e3)}) as run:
+            assert finish(agent.run("Hi")).usage_details == usage
+        assert (run.usage.tokens, run.usage.cost) == (900, cost)

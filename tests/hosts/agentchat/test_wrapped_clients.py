@@ -2,11 +2,13 @@
 
 import asyncio
 
+import openai
 import pytest
 from autogen_agentchat.agents import AssistantAgent
 from autogen_core.models import RequestUsage
 from autogen_ext.models.cache import ChatCompletionCache
 from autogen_ext.models.openai import OpenAIChatCompletionClient
+from autogen_ext.models.replay import ReplayChatCompletionClient
 from support.logs import events
 from support.model import API_KEY, BASE_URL
 from support.teams import finish
@@ -100,3 +102,38 @@ def test_a_stop_between_two_chunks_hangs_up(model_server, log):
     with lamport.attach(bot, log=log) as run:
         finish(read_and_stop())
     assert model_server.chunks_sent < 40
+
+
+class Fallback(ChatCompletionCache):
+    """A free model, and then a client that uses no SDK."""
+
+    def __init__(self, name, tries_first, is_hidden):
+        super().__init__(client_for(SMALL))
+        paid = ReplayChatCompletionClient(["Hello"])
+        paid.model, self._tries_first = name, tries_first
+        self.paid, self._create = None if is_hidden else paid, paid.create
+
+    async def create(self, messages, **options):
+        if self._tries_first:
+            with pytest.raises(openai.InternalServerError):
+                await self.client.create(messages)
+        return (await self._create(messages)).model_copy(update={"cached": False})
+
+
+@pytest.mark.parametrize(
+    ("client", "prices", "is_known"),
+    [
+        ((None, True, False), {}, False),
+        ((None, True, True), {}, False),
+        ((None, False, False), {}, False),
+        ((None, True, False), {"*": (1e6, 1e6)}, True),
+        (("paid", True, False), {"paid": (1e6, 1e6)}, True),
+    ],
+)
+def test_a_fallback_without_an_sdk_does_not_get_the_first_models_price(model, client, prices, is_known):
+    model.answer = lambda request: 500
+    bot = AssistantAgent("bot", Fallback(*client))
+    with lamport.attach(bot, prices={SMALL: (0, 0)} | prices) as run:
+        finish(bot.run(task="Hi"))
+    assert run.usage.tokens > 0
+    assert run.usage.cost == (run.usage.tokens if is_known else None)

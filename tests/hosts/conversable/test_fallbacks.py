@@ -2,6 +2,7 @@
 
 import threading
 import time
+from types import SimpleNamespace
 
 import openai
 import pytest
@@ -124,3 +125,39 @@ def test_a_custom_client_is_priced_by_its_entrys_name_or_its_own_cost(model, log
     with lamport.attach(user, bot, log=log, prices=prices) as run:
         chat(user, bot)
     assert (run.usage.tokens, run.usage.cost) == (200, cost)
+
+
+class Costless(Gateway):
+    """It uses no SDK, passes no cost on, and counts reasoning only in the total."""
+
+    def create(self, params):
+        choice = SimpleNamespace(message=SimpleNamespace(content="Hi"))
+        return SimpleNamespace(choices=[choice], model="mine", usage=SimpleNamespace(**self.get_usage(None)))
+
+    @staticmethod
+    def get_usage(response):
+        return {
+            "prompt_tokens": 100,
+            "completion_tokens": 50,
+            "total_tokens": 400,
+            "cost": 0,
+            "model": "mine",
+        }
+
+    def cost(self, response):
+        return 0
+
+
+@pytest.mark.parametrize("first", [[], [{"price": [0, 0]}]], ids=["alone", "after a free one that is down"])
+@pytest.mark.parametrize(("own", "cost"), [({"price": [1, 2]}, 0.7), ({}, None)])
+def test_a_custom_client_that_reports_no_cost_has_its_entrys_price_or_none(model, log, first, own, cost):
+    model.answer = lambda request: 500
+    entries = [llm_config()["config_list"][0] | one for one in first]
+    entries.append({"model": "mine", "model_client_cls": "Costless", **own})
+    for opened in (lamport.attach, lamport.replay):
+        user, bot = pair(*({"config_list": [entry]} for entry in entries))
+        bot.register_model_client(Costless)
+        with opened(user, bot, log=log) as run:
+            shown = chat(user, bot).cost["usage_including_cached_inference"]
+        assert (run.usage.tokens, run.usage.cost) == (400, cost)
+        assert (shown["total_cost"], shown["mine"]["completion_tokens"]) == (0, 50)
