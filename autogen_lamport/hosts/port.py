@@ -23,6 +23,7 @@ from ..run.reply_chain import ReplyChain, ReplyFunction
 from ..run.saved_state import Part, Unchanged
 from ..run.scope import Scope, current_scope, innermost, scope_in, unattached
 from ..run.sharing import run_for
+from ..run.short_lived import note_built
 from ..run.state_changes import StateChanges
 from ..run.stops import CUT_SHORT, Halted, NoSpeaker, Stop, Voice
 from ..run.threads import in_a_thread

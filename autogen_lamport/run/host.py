@@ -237,11 +237,6 @@ class Host:
         with self.journal as journal, journal.lock:
             return name if journal.closed else self.recorder.roster.enrol_name(name)
 
-    def give_up_name(self, name: str) -> None:
-        """Its agent is done with, and the next of that name takes over its clock."""
-        with self.journal as journal, journal.lock:
-            self.recorder.roster.give_up(name)
-
     def log_name(self, agent: object) -> str | None:
         return self.recorder.roster.find(agent)
 
@@ -299,17 +294,21 @@ class Host:
         seat: Seat | None = self.seat(agent)
         if seat is None:
             self.require_attachable(agent)
-            own = self.own_name(agent)
-            name = self.recorder.roster.enrol(agent, self._path_of(own, holder) if holder else None, own)
+            name = self.name_after(holder.name if holder else None, agent)
             seat, self.agents[name] = self._new_seat(agent, name, holder), agent
         self.recorder.roster.keep(seat.name)
         with CLAIMING:  # another run may be tapping it too
             self.instrument(seat)
         return seat
 
-    def _path_of(self, own: str, holder: Seat) -> str:
+    def name_after(self, holder: str | None, agent: Any) -> str:
+        """Unless it has a log name already."""
+        own = self.own_name(agent)
+        return self.recorder.roster.enrol(agent, self._path_of(own, holder) if holder else None, own)
+
+    def _path_of(self, own: str, holder: str) -> str:
         """An agent that several run keeps its name after a resume, whichever of them is now the first."""
-        path, recorder = f"{holder.name}/{own}", self.recorder
+        path, recorder = f"{holder}/{own}", self.recorder
         if not (resumption := recorder.resumption) or path in resumption.agents:
             return path
         earlier = resumption.shared_helpers.get(path)

@@ -17,6 +17,7 @@ from .host import Host, Seat, open_seats
 from .place import Chat, Place
 from .recorder import Recorder
 from .saved_state import SavedState
+from .short_lived import ShortLived
 from .stops import Voice
 from .waiting_turns import WaitingTurn
 
@@ -42,12 +43,17 @@ class PublishingHost(Host, ABC):
         """The agents in its attributes, which are attached only once it runs them."""
         return ()
 
+    def parts_with_state(self, agent: Any, /) -> Iterable[Any]:
+        """The objects whose state is saved within its own."""
+        return ()
+
     def recall(self, sends: Iterable[tuple[Record, Message]], /) -> None:
         """All in the log, each with its message, for an adapter that knows messages by their words."""
 
     def __init__(self, recorder: Recorder) -> None:
         super().__init__(recorder)
         self.sends: dict[str, Record] = {}  # by `key_of`
+        self.short_lived = ShortLived()
         if recorder.resumption:
             self.restore(after_crash=False)
 
@@ -108,6 +114,10 @@ class PublishingHost(Host, ABC):
                 for name in between - {None} if None in between else ():
                     self.recorder.guard.reconcile(None, str(name), Evidence(()), gate=True)
 
+    def release(self) -> None:
+        super().release()
+        self.short_lived = ShortLived()  # its turns hold this host
+
     def reload_states(self) -> None:
         """Even after a clean close, a new process lacks a failed turn, and has copies of shared objects."""
         for seat in self.seats():
@@ -125,6 +135,10 @@ class PublishingHost(Host, ABC):
 
 class PublishedMessages(Place):
     __slots__ = ()
+
+    def meet(self, runner: Any, holder: Seat | None) -> Any:
+        """Attaches one that is being run from here. Gives its seat, or None if the run is closed."""
+        return self.host.short_lived.attach(self, runner, holder)
 
     def publish(self, sender: str, key: str, entry: Message, voice: Voice | None, fields: Record) -> None:
         """`key` is the message's `key_of`. Without a `voice`, it says nothing new."""

@@ -174,7 +174,7 @@ def test_an_autogen_tool_may_call_a_client_of_the_framework(log, paid, model):
 
 
 @pytest.mark.skipif(CONVERSABLE, reason="only AgentChat's agents are met within an executor")
-@pytest.mark.parametrize("how", ["kept", "in a new team", "at first use", "for each task"])
+@pytest.mark.parametrize("how", ["kept", "in a new team", "for each task", "into an attribute"])
 def test_a_resume_restores_an_executors_agent_unless_each_task_has_its_own(log, model, how):
     from support.teams import round_robin
 
@@ -182,7 +182,7 @@ def test_a_resume_restores_an_executors_agent_unless_each_task_has_its_own(log, 
         @handler
         async def ask(self, text: str, ctx: WorkflowContext[Never, str]) -> None:
             made = autogen.bot()
-            if how == "at first use":
+            if how == "into an attribute":
                 self.made = made
             await {"kept": kept, "in a new team": round_robin(kept)}.get(how, made).run(task=text)
 
@@ -191,7 +191,7 @@ def test_a_resume_restores_an_executors_agent_unless_each_task_has_its_own(log, 
         workflow = WorkflowBuilder(start_executor=Asker("asker"), name="office").build()
         with lamport.attach(workflow, log=log, resume=True):
             finish(workflow.run(task))
-    assert ("Ann's" in str(model.requests[-1])) is (how != "for each task")
+    assert ("Ann's" in str(model.requests[-1])) is (how in ("kept", "in a new team"))
 
 
 @pytest.mark.skipif(CONVERSABLE, reason="it is about a team")
@@ -217,10 +217,11 @@ def test_the_agents_that_parallel_branches_build_stay_apart(log, model):
         await ctx.send_message(text)
 
     async def early(text: str, ctx: WorkflowContext[Never, str]) -> None:
+        await asyncio.sleep(0 if text == "Go" else 0.3)
         await autogen.bot().run(task=text)
 
     async def late(text: str, ctx: WorkflowContext[Never, str]) -> None:
-        await asyncio.sleep(0.3)
+        await asyncio.sleep(0.3 if text == "Go" else 0)
         await autogen.bot().run(task=text)
 
     first, branches = executor(fan_out), [executor(early), executor(late)]
@@ -228,4 +229,5 @@ def test_the_agents_that_parallel_branches_build_stay_apart(log, model):
     with lamport.attach(workflow, log=log):
         finish(workflow.run("Go"))
         finish(workflow.run("Again"))
-    assert [event.agent for event in events(log, "model")] == ["bot", "bot#2"] * 2
+    order = ["early", "late", "late", "early"]
+    assert [event.agent for event in events(log, "model")] == [f"workflow/{one}/bot" for one in order]

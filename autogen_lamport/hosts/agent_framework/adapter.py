@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from random import Random
 from typing import Any
 
@@ -20,12 +20,17 @@ from agent_framework._workflows._runner import RunnerImpl
 
 from ...protocol.messages import Message
 from ...protocol.records.base import Record
-from ..port import PublishingHost, Seat, subclasses
+from ..port import PublishingHost, Seat, note_built, subclasses
 from . import agents, going_on, models, state, tools, workflows
 from .changes import Followers
-from .internals import everyone_in, own_name, secrets_of
+from .internals import everyone_in, own_name, parts_with_state, secrets_of
 from .member import PATCHES, FrameworkHost, Member
 from .said import Said
+
+
+def _create(original: Callable[..., None], created: Any, /, *args: Any, **kwargs: Any) -> None:
+    original(*args, **kwargs)
+    note_built(FrameworkHost, created)
 
 
 def _wrap_run(kind: type) -> None:
@@ -40,6 +45,7 @@ class Adapter(FrameworkHost, PublishingHost):
     agents_in = staticmethod(everyone_in)
     own_name = staticmethod(own_name)
     secrets_of = staticmethod(secrets_of)
+    parts_with_state = staticmethod(parts_with_state)
     ask = staticmethod(agents.ask)
     host_of_stand_in = staticmethod(agents.host_of_stand_in)
     profile_of = staticmethod(agents.profile_of)
@@ -75,6 +81,8 @@ class Adapter(FrameworkHost, PublishingHost):
         PATCHES.add(InProcRunnerContext, "has_messages", workflows.has_messages)
         PATCHES.add(WorkflowContext, "yield_output", workflows.yield_output)
         PATCHES.add(RunnerImpl, "create_checkpoint_if_enabled", workflows.end_superstep)
+        for built in (BaseAgent, Executor, Workflow):
+            PATCHES.add(built, "__init__", _create)
         for base, wrap in ((BaseAgent, _wrap_run), (BaseChatClient, _wrap_client)):
             PATCHES.on_subclass(base, wrap)
             for kind in subclasses(base):

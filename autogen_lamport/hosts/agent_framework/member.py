@@ -6,7 +6,7 @@ from typing import Any
 
 from agent_framework import Executor, Workflow
 
-from ..port import Host, Part, PublishingSeat, innermost, run_for, seat_of
+from ..port import Host, Part, PublishingSeat, innermost, run_for, scope_in, seat_of
 from ..shared.dumps import Dumps, StateDumps
 from ..shared.patching import ClassPatches
 from .internals import everyone_in, is_an_orchestrator, is_the_programs, parts_of
@@ -86,4 +86,4 @@ def meet(runner: Any) -> Member | None:
         return None
     holder = seat_of(scope.turn.agent) if scope and scope.turn and scope.host is host else None
     member: Member | None = host.seat(runner)
-    return member if member and not isinstance(runner, Workflow) else host.attach(runner, holder)
+    return member if member and not isinstance(runner, Workflow) else scope_in(host).meet(runner, holder)

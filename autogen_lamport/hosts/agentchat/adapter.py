@@ -16,13 +16,12 @@ from autogen_core.tools import BaseTool, FunctionTool, Workbench
 
 from ...protocol.records.base import Record
 from ...protocol.usage import as_its_host_counted
-from ..port import SEATS, PublishingHost, Seat, current_scope
+from ..port import SEATS, PublishingHost, Seat, note_built
 from ..shared.patching import TAPS, Taps, renew_class_patches
 from . import asking, chats, code_blocks, dumps, managers, models, people, state, tools, turns
 from .classes import CLIENT_WRAPPERS, WRAPPERS, wrap_clients, wrap_subclasses
-from .internals import client_of, clients_of, everyone_in, kept_by, require_attachable, secrets_of
+from .internals import client_of, clients_of, everyone_in, kept_by, parts_of, require_attachable, secrets_of
 from .member import PATCHES, AgentChatHost, Member
-from .short_lived import ShortLived
 from .usage import book_usage
 
 _ById = weakref.WeakValueDictionary[int, Any]
@@ -34,9 +33,7 @@ def _create(original: Callable[..., None], created: Any, /, *args: Any, **kwargs
     renew_class_patches()
     for host in Adapter.collectors():
         host.tap(created)
-    scope = current_scope()
-    if scope and scope.is_under_way and (own := scope.host.beside(Adapter)) and own.is_past_format_1:
-        own.short_lived.note_built(created)
+    note_built(Adapter, created)
 
 
 CLIENT_WRAPPERS |= {"create": models.create, "create_stream": models.create_stream}
@@ -68,6 +65,7 @@ class Adapter(AgentChatHost, PublishingHost):
     require_attachable = staticmethod(require_attachable)
     secrets_of = staticmethod(secrets_of)
     may_hold = staticmethod(kept_by)
+    parts_with_state = staticmethod(parts_of)
     ask = staticmethod(asking.ask)
     host_of_stand_in = staticmethod(asking.host_of_stand_in)
     profile_of = staticmethod(asking.profile_of)
@@ -79,7 +77,6 @@ class Adapter(AgentChatHost, PublishingHost):
         self.placeholders: set[str] = set()
         self.logged_elsewhere: set[str] = set()  # the IDs of messages from the bus, or from a pattern
         self.replaced = _ById()  # by the program, before they are met
-        self.short_lived = ShortLived()
         self._tapped = _ById()
 
     @classmethod
@@ -113,7 +110,6 @@ class Adapter(AgentChatHost, PublishingHost):
 
     def release(self) -> None:
         super().release()
-        self.short_lived = ShortLived()  # its turns hold this host
         for attributes in [runner.__dict__ for runner in self._tapped.values()]:
             if SEATS not in attributes and TAPS in attributes:
                 attributes[TAPS].remove()

@@ -86,11 +86,8 @@ def meet(runner: Any) -> Member | None:
 
 
 def _attached(host: Any, runner: Any, holder: Member | None) -> Member | None:
-    host.short_lived.take_back_names(scope := scope_in(host))
-    met: Member | None = host.attach(runner, holder)
-    if met:
-        host.short_lived.note_met(runner, scope)
-        if host.replaced.pop(id(runner), None) is not None and holder is None:
-            scope.note_replaced_state(met)
-            scope.before_reset(met)
+    met: Member | None = (scope := scope_in(host)).meet(runner, holder)
+    if met and host.replaced.pop(id(runner), None) is not None and holder is None:
+        scope.note_replaced_state(met)
+        scope.before_reset(met)
     return met

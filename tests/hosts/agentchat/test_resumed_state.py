@@ -383,8 +383,8 @@ def test_teams_of_one_name_keep_their_histories_whichever_is_reset_or_saved_firs
     assert asked == [["One", "reply 1", "One"], ["Two"]]
 
 
-@pytest.mark.parametrize("in_a_team", [False, True])
-def test_the_tool_of_an_agent_that_each_turn_builds_runs_once_for_a_second_task(model, log, in_a_team):
+@pytest.mark.parametrize("how", ["alone", "in a team", "into an attribute"])
+def test_the_tool_of_an_agent_that_each_turn_builds_runs_once_for_a_second_task(model, log, how):
     def refund(amount: int) -> str:
         """Refunds."""
         refunds.append(amount)
@@ -393,12 +393,13 @@ def test_the_tool_of_an_agent_that_each_turn_builds_runs_once_for_a_second_task(
     def new_team(fails_at=None):
         async def delegate(messages):
             clerk, task = assistant("clerk", tools=[refund]), messages[-1].content
-            await (round_robin(clerk) if in_a_team else clerk).run(task=task)
+            front.latest = clerk if how == "into an attribute" else None
+            await (round_robin(clerk) if how == "in a team" else clerk).run(task=task)
             if task == fails_at:
                 raise KeyError
             return "Done."
 
-        return round_robin(Custom("front", delegate))
+        return round_robin(front := Custom("front", delegate))
 
     async def both_tasks(team):
         await team.run(task="Refund 40")
