@@ -25,6 +25,7 @@ from .waiting_turns import WaitingTurn
 class PublishingSeat(Seat):
     keeps_own_state = True  # as against being part of its holder's
     stands_in = False  # for an agent of another process
+    is_short_lived = False  # a turn has built it
     state: SavedState | None = None
 
 
@@ -41,10 +42,6 @@ class PublishingHost(Host, ABC):
 
     def may_hold(self, agent: Any, /) -> Iterable[Any]:
         """The agents in its attributes, which are attached only once it runs them."""
-        return ()
-
-    def parts_with_state(self, agent: Any, /) -> Iterable[Any]:
-        """The objects whose state is saved within its own."""
         return ()
 
     def recall(self, sends: Iterable[tuple[Record, Message]], /) -> None:
@@ -136,9 +133,13 @@ class PublishingHost(Host, ABC):
 class PublishedMessages(Place):
     __slots__ = ()
 
-    def meet(self, runner: Any, holder: Seat | None) -> Any:
-        """Attaches one that is being run from here. Gives its seat, or None if the run is closed."""
-        return self.host.short_lived.attach(self, runner, holder)
+    def meet(self, runner: Any, holder: Seat | None, task: object = None) -> Any:
+        """Attaches one that is being run from here, and gives its seat. `task` is its last message's text."""
+        return self.host.short_lived.attach(self, runner, holder, task)
+
+    def meet_again(self, seat: PublishingSeat) -> None:
+        if seat.is_short_lived:
+            self.host.short_lived.keep_names(self, seat.agent)
 
     def publish(self, sender: str, key: str, entry: Message, voice: Voice | None, fields: Record) -> None:
         """`key` is the message's `key_of`. Without a `voice`, it says nothing new."""

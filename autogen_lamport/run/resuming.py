@@ -23,6 +23,7 @@ from ..protocol.rules.traffic import MOST_STORED_REPLIES
 from ..protocol.shapes.agentchat import key_of
 from ..protocol.values import Clean, holds_erased
 from .bare_turns import BareTurns
+from .cut_off_tasks import CutOffTasks
 from .earlier_answers import EarlierAnswers
 from .earlier_states import EarlierStates
 from .finished_calls import FinishedCalls
@@ -76,6 +77,7 @@ class Resumption:
         self.finished_calls = FinishedCalls()
         self.answers = EarlierAnswers()
         self.earlier_states = EarlierStates()
+        self.cut_off_tasks = CutOffTasks()
         self._sessions = Sessions()
         self.sessions: set[Session] = set()
         self._recipients: dict[str, str] = {}  # of the open chats that are within nothing
@@ -104,6 +106,7 @@ class Resumption:
                 for each in in_chats:
                     self.earlier_states.add(each, self._states)
                     self.lost_replies.add(each)
+                    self.cut_off_tasks.add(each, self._sessions.of(each.get("chat_id")))
                 self.add(record)
                 for each in in_chats if has_guarded_calls else ():
                     self.answers.add(each, self._sessions.of(each.get("chat_id")))

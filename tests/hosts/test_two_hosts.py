@@ -174,7 +174,7 @@ def test_an_autogen_tool_may_call_a_client_of_the_framework(log, paid, model):
 
 
 @pytest.mark.skipif(CONVERSABLE, reason="only AgentChat's agents are met within an executor")
-@pytest.mark.parametrize("how", ["kept", "in a new team", "for each task", "into an attribute"])
+@pytest.mark.parametrize("how", ["kept", "named", "in a new team", "for each task", "into an attribute"])
 def test_a_resume_restores_an_executors_agent_unless_each_task_has_its_own(log, model, how):
     from support.teams import round_robin
 
@@ -184,14 +184,15 @@ def test_a_resume_restores_an_executors_agent_unless_each_task_has_its_own(log, 
             made = autogen.bot()
             if how == "into an attribute":
                 self.made = made
-            await {"kept": kept, "in a new team": round_robin(kept)}.get(how, made).run(task=text)
+            team = round_robin(kept)
+            await {"kept": kept, "named": team, "in a new team": team}.get(how, made).run(task=text)
 
     for task in ("Ann's", "Bob's"):
         kept = autogen.bot()
         workflow = WorkflowBuilder(start_executor=Asker("asker"), name="office").build()
-        with lamport.attach(workflow, log=log, resume=True):
+        with lamport.attach(workflow, *[kept] * (how == "named"), log=log, resume=True):
             finish(workflow.run(task))
-    assert ("Ann's" in str(model.requests[-1])) is (how in ("kept", "in a new team"))
+    assert ("Ann's" in str(model.requests[-1])) is (how in ("kept", "named"))
 
 
 @pytest.mark.skipif(CONVERSABLE, reason="it is about a team")

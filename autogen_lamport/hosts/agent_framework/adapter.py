@@ -23,14 +23,14 @@ from ...protocol.records.base import Record
 from ..port import PublishingHost, Seat, note_built, subclasses
 from . import agents, going_on, models, state, tools, workflows
 from .changes import Followers
-from .internals import everyone_in, own_name, parts_with_state, secrets_of
+from .internals import everyone_in, own_name, secrets_of
 from .member import PATCHES, FrameworkHost, Member
 from .said import Said
 
 
 def _create(original: Callable[..., None], created: Any, /, *args: Any, **kwargs: Any) -> None:
     original(*args, **kwargs)
-    note_built(FrameworkHost, created)
+    note_built(created)
 
 
 def _wrap_run(kind: type) -> None:
@@ -45,7 +45,6 @@ class Adapter(FrameworkHost, PublishingHost):
     agents_in = staticmethod(everyone_in)
     own_name = staticmethod(own_name)
     secrets_of = staticmethod(secrets_of)
-    parts_with_state = staticmethod(parts_with_state)
     ask = staticmethod(agents.ask)
     host_of_stand_in = staticmethod(agents.host_of_stand_in)
     profile_of = staticmethod(agents.profile_of)

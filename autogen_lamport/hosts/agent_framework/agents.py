@@ -40,7 +40,7 @@ def run(original: Callable[..., Any], agent: Any, /, messages: Any = None, *more
         source = Source(AgentResponse.from_updates)
         items = _for_its_executor(turn, original, messages, options, source)
         return as_given(items, streams(original, options), source)
-    if more or (member := meet(agent)) is None:
+    if more or (member := meet(agent, messages)) is None:
         return left_alone(original, (messages, *more), options)
     return _AgentsRun(member, original, messages, options).as_given()
 

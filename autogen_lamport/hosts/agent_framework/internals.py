@@ -67,13 +67,6 @@ def agent_behind(tool: Any) -> Any:
     return getattr(tool, "_wrapped_agent", None)
 
 
-def parts_with_state(holder: Any) -> list[Any]:
-    """An agent's session is its executor's, and the agent itself has no state."""
-    if isinstance(holder, Workflow):
-        return list(holder.get_executors_list())
-    return parts_of(party_of(holder))
-
-
 def parts_of(holder: Any) -> list[Any]:
     if isinstance(holder, Workflow):
         return list(map(party_of, holder.get_executors_list()))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from agent_framework import Executor, Workflow
+from agent_framework import Executor, Message, Workflow
 
 from ..port import Host, Part, PublishingSeat, innermost, run_for, scope_in, seat_of
 from ..shared.dumps import Dumps, StateDumps
@@ -75,7 +75,7 @@ class FrameworkHost(Host):
         return self
 
 
-def meet(runner: Any) -> Member | None:
+def meet(runner: Any, task: Any = None) -> Member | None:
     """Its member. It is attached now if it is run from within a run, or while one takes all agents."""
     scope = innermost()
     parties = [each for each, _ in everyone_in(runner)] if isinstance(runner, Workflow) else [runner]
@@ -86,4 +86,9 @@ def meet(runner: Any) -> Member | None:
         return None
     holder = seat_of(scope.turn.agent) if scope and scope.turn and scope.host is host else None
     member: Member | None = host.seat(runner)
-    return member if member and not isinstance(runner, Workflow) else scope_in(host).meet(runner, holder)
+    if member and not isinstance(runner, Workflow):
+        scope_in(host).meet_again(member)
+        return member
+    last = task[-1] if task and isinstance(task, (list, tuple)) else task
+    met: Member | None = scope_in(host).meet(runner, holder, last.text if isinstance(last, Message) else last)
+    return met

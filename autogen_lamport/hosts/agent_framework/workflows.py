@@ -38,7 +38,7 @@ from .turns import MembersTurn, Unwound, is_a_stop
 
 
 def run(original: Callable[..., Any], workflow: Any, /, message: Any = None, **options: Any) -> Any:
-    if workflow._is_run_active() or (member := meet(workflow)) is None:  # the host refuses the first
+    if workflow._is_run_active() or (member := meet(workflow, message)) is None:  # the host refuses the first
         return original(message, **options)
     recorded = _WorkflowsRun(member, original, message, options)
     weakref.finalize(given := recorded.as_given(), recorded.let_go)

@@ -20,7 +20,7 @@ from ..port import SEATS, PublishingHost, Seat, note_built
 from ..shared.patching import TAPS, Taps, renew_class_patches
 from . import asking, chats, code_blocks, dumps, managers, models, people, state, tools, turns
 from .classes import CLIENT_WRAPPERS, WRAPPERS, wrap_clients, wrap_subclasses
-from .internals import client_of, clients_of, everyone_in, kept_by, parts_of, require_attachable, secrets_of
+from .internals import client_of, clients_of, everyone_in, kept_by, require_attachable, secrets_of
 from .member import PATCHES, AgentChatHost, Member
 from .usage import book_usage
 
@@ -33,7 +33,7 @@ def _create(original: Callable[..., None], created: Any, /, *args: Any, **kwargs
     renew_class_patches()
     for host in Adapter.collectors():
         host.tap(created)
-    note_built(Adapter, created)
+    note_built(created)
 
 
 CLIENT_WRAPPERS |= {"create": models.create, "create_stream": models.create_stream}
@@ -65,7 +65,6 @@ class Adapter(AgentChatHost, PublishingHost):
     require_attachable = staticmethod(require_attachable)
     secrets_of = staticmethod(secrets_of)
     may_hold = staticmethod(kept_by)
-    parts_with_state = staticmethod(parts_of)
     ask = staticmethod(asking.ask)
     host_of_stand_in = staticmethod(asking.host_of_stand_in)
     profile_of = staticmethod(asking.profile_of)

@@ -21,7 +21,7 @@ from .member import Member, meet
 
 
 def run_stream(original: Callable[..., Any], runner: Any, /, *args: Any, **kwargs: Any) -> Any:
-    member = _member_for(runner)
+    member = _member_for(runner, kwargs)
     if member is None or args:
         return steps_of(lambda: original(*args, **kwargs), unattached)
     return _RecordedRun(member, kwargs).stream(original)
@@ -29,7 +29,7 @@ def run_stream(original: Callable[..., Any], runner: Any, /, *args: Any, **kwarg
 
 async def run(original: Callable[..., Any], agent: Any, /, *args: Any, **kwargs: Any) -> Any:
     """An agent's, which unlike a team's does not go through `run_stream`."""
-    member = _member_for(agent)
+    member = _member_for(agent, kwargs)
     if member is None or args:
         with unattached():
             return await original(*args, **kwargs)
@@ -40,8 +40,9 @@ async def run(original: Callable[..., Any], agent: Any, /, *args: Any, **kwargs:
     return [item async for item in _RecordedRun(member, kwargs).stream(as_stream)][-1]
 
 
-def _member_for(runner: Any) -> Member | None:
-    return None if getattr(runner, "_is_running", False) else meet(runner)  # then the host raises
+def _member_for(runner: Any, options: dict[str, Any]) -> Member | None:
+    is_running = getattr(runner, "_is_running", False)  # then the host raises
+    return None if is_running else meet(runner, options.get("task"))
 
 
 def _stop_reason(stop: Stop) -> str:

@@ -37,10 +37,6 @@ def is_part_of(runner: Any, whole: Any) -> bool:
     return any(runner is held for held in held_by(whole)) and all(runner is not t for t in tools_of(whole))
 
 
-def parts_of(whole: Any) -> list[Any]:
-    return [inner for inner in held_by(whole) if is_part_of(inner, whole)]
-
-
 def kept_by(runner: Any) -> list[Any]:
     """The agents and teams in its attributes that the host knows nothing of."""
     if type(runner).__module__.startswith("autogen_agentchat"):

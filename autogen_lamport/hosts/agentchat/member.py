@@ -67,7 +67,7 @@ def note_replaced_stranger(runner: Any) -> None:
             host.replaced[id(runner)] = runner
 
 
-def meet(runner: Any) -> Member | None:
+def meet(runner: Any, task: Any = None) -> Member | None:
     """Its member. It is attached now if it is run from within a run, or while one takes all agents."""
     member, scope = member_of(runner), innermost()
     host = scope.host if scope and isinstance(scope.host, AgentChatHost) else None
@@ -75,18 +75,22 @@ def meet(runner: Any) -> Member | None:
     if member:
         if (host or beside) not in (None, member.host) and not member.named:
             raise member.taken(f"{ONE_CONTEXT}, so it cannot be shared. Build one for each run")
-        return None if member.is_serving_others() else member
+        if member.is_serving_others():
+            return None
+        scope_in(member.host).meet_again(member)
+        return member
     inner = _first_member_of(runner)
     holder = member_of(scope.turn.agent) if host and scope and scope.turn else None
     host = host or (inner.host if inner else beside or AgentChatHost.for_a_stranger())
-    met = _attached(host, runner, holder) if host else None
+    met = _attached(host, runner, holder, task) if host else None
     if met and host is beside:
         met.is_a_helper = True
     return met
 
 
-def _attached(host: Any, runner: Any, holder: Member | None) -> Member | None:
-    met: Member | None = (scope := scope_in(host)).meet(runner, holder)
+def _attached(host: Any, runner: Any, holder: Member | None, task: Any) -> Member | None:
+    last = task[-1] if task and isinstance(task, (list, tuple)) else task
+    met: Member | None = (scope := scope_in(host)).meet(runner, holder, getattr(last, "content", last))
     if met and host.replaced.pop(id(runner), None) is not None and holder is None:
         scope.note_replaced_state(met)
         scope.before_reset(met)

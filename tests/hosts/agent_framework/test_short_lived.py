@@ -1,36 +1,54 @@
 """Agents and workflows that an executor or a tool builds for one turn."""
 
 import asyncio
+import copy
+from functools import cache
 from typing import Never
 
 import pytest
-from agent_framework import Executor, WorkflowBuilder, WorkflowContext, handler
+from agent_framework import Executor, WorkflowBuilder, WorkflowContext, agent_middleware, executor, handler
 from support.drivers.agent_framework import expert, in_a_row
 from support.logs import assert_clean
 from support.messages import calls
-from support.refunds import answer, cut_after, finish, pending
+from support.refunds import answer, cut_after, finish, pending, until
 
 import autogen_lamport as lamport
 
-SHAPES = ["an agent", "a workflow", "a workflow of a lasting agent", "a workflow as an agent"]
+AGENTS = ["an agent", "a copy", "an agent after a cached one"]
+SHAPES = [
+    *AGENTS,
+    "a workflow",
+    "a workflow of a lasting agent",
+    "a workflow as an agent",
+    "an old first step",
+]
+
+
+@executor
+async def pass_on(task: str, ctx: WorkflowContext[str]) -> None:
+    await ctx.send_message(task)
 
 
 class Desk(Executor):
-    def __init__(self, shape, refunds, fails_at=None, name="desk", delay=0):
+    def __init__(self, shape, refunds, fails_at=None):
         def refund(amount: int) -> str:
             """Refunds."""
             refunds.append(amount)
             return "refunded"
 
-        super().__init__(name)
-        self._shape, self._refund, self._fails_at, self._delay = shape, refund, fails_at, delay
-        self._lasting = expert("clerk", refund)
+        super().__init__("desk")
+        self._shape, self._refund, self._fails_at = shape, refund, fails_at
+        self._lasting, self._cached = expert("clerk", refund), cache(lambda: expert("clerk"))
 
     @handler
     async def delegate(self, task: str, ctx: WorkflowContext[Never, str]) -> None:
-        await asyncio.sleep(self._delay)
+        if "cached" in self._shape:
+            await self._cached().run("Hello")
         clerk = self._lasting if "lasting" in self._shape else expert("clerk", self._refund)
-        self.latest = clerk if self._shape == "an agent" else in_a_row(clerk)
+        clerk = copy.copy(self._lasting) if self._shape == "a copy" else clerk
+        self.latest = clerk if self._shape in AGENTS else in_a_row(clerk)
+        if self._shape == "an old first step":
+            self.latest = WorkflowBuilder(start_executor=pass_on).add_edge(pass_on, clerk).build()
         await (self.latest.as_agent() if "as an agent" in self._shape else self.latest).run(task)
         if task == self._fails_at:
             raise KeyError
@@ -55,7 +73,7 @@ def test_its_tool_runs_once_though_a_second_task_fails(model, log, shape):
         assert finish(workflow.run()).get_outputs() == ["Done."]
         finish(workflow.run("Refund 41"))
     assert refunds == [40, 41, 41]
-    assert len(run.usage.by_agent) == 1
+    assert len(run.usage.by_agent) == (2 if shape in AGENTS[1:] else 1)
     assert_clean(run)
 
 
@@ -85,9 +103,8 @@ def test_it_gets_nothing_of_an_earlier_task_after_a_resume(model, log, shape):
     for task in tasks:
         with lamport.attach(workflow := office(shape, []), log=log, resume=True):
             finish(workflow.run(task))
-    assert [[one["content"] for one in request["messages"][1:]] for request in model.requests] == [
-        [task] for task in tasks
-    ]
+    asked = [[one["content"] for one in request["messages"][1:]] for request in model.requests]
+    assert [texts for texts in asked if texts != ["Hello"]] == [[task] for task in tasks]
     with lamport.replay(workflow := office(shape, []), log=log):
         for task in tasks:
             finish(workflow.run(task))
@@ -109,3 +126,79 @@ def test_those_that_a_tool_builds_have_one_name(model, log):
                 finish(boss.run("Go"))
         assert list(run.usage.by_agent) == ["boss", "boss/clerk"]
     assert lamport.check(log, strict=True).ok
+
+
+@pytest.mark.parametrize("as_a_workflow", [False, True])
+@pytest.mark.parametrize("order", [[41, 40], [41]], ids=["swapped", "one is skipped"])
+def test_several_of_one_name_are_known_by_their_tasks_after_a_resume(model, log, order, as_a_workflow):
+    def new_workflow(amounts, fails):
+        def refund(amount: int) -> str:
+            """Refunds."""
+            refunds.append(amount)
+            return "refunded"
+
+        async def look_up_and_ask(place, amount):
+            await asyncio.sleep(place / 50)
+            clerk = expert("clerk", refund)
+            await (in_a_row(clerk) if as_a_workflow else clerk).run(f"Refund {amount}")
+
+        async def desk(task: str, ctx: WorkflowContext[Never, str]) -> None:
+            await asyncio.gather(*(look_up_and_ask(*one) for one in enumerate(amounts)))
+            if fails:
+                raise KeyError
+
+        return WorkflowBuilder(start_executor=executor(desk), name="office").build()
+
+    refunds, model.answer = [], answer
+    with lamport.attach(workflow := new_workflow([40, 41], True), log=log), pytest.raises(KeyError):
+        finish(workflow.run("Go"))
+    with lamport.attach(workflow := new_workflow(order, False), log=log, resume=True) as run:
+        finish(workflow.run())
+    assert sorted(refunds) == [40, 41]
+    assert_clean(run)
+
+
+def test_a_cached_workflow_keeps_its_own_history_in_each_process(model, log):
+    async def desk(task: str, ctx: WorkflowContext[Never, str]) -> None:
+        await cached().run(task)
+
+    model.answer = answer
+    for tasks in ("ab", "cd"):
+        cached = cache(lambda: in_a_row(expert("clerk")))
+        for task in tasks:
+            workflow = WorkflowBuilder(start_executor=executor(desk), name="office").build()
+            with lamport.attach(workflow, log=log, resume=True):
+                finish(workflow.run(task))
+    assert [one["content"] for one in model.requests[-1]["messages"] if one["role"] == "user"] == ["c", "d"]
+
+
+@pytest.mark.parametrize("order", [("ann", "bob"), ("bob", "ann")])
+def test_those_of_sessions_that_overlapped_keep_their_results(model, log, order):
+    def new_boss(fails):
+        @agent_middleware
+        async def delegate(context, call_next):
+            def refund(amount: int) -> str:
+                """Refunds."""
+                refunds.append(context.session.session_id)
+                return "refunded"
+
+            await expert("clerk", refund).run("Refund 40")
+            if fails:
+                await until(lambda: len(refunds) == 2)
+                raise KeyError
+            await call_next()
+
+        (boss := expert("boss")).middleware = [delegate]
+        return boss
+
+    async def both_at_once(boss):
+        asking = (boss.run("Help", session=boss.create_session(session_id=name)) for name in ("ann", "bob"))
+        return list(map(type, await asyncio.gather(*asking, return_exceptions=True)))
+
+    refunds, model.answer = [], answer
+    with lamport.attach(boss := new_boss(True), log=log):
+        assert finish(both_at_once(boss)) == [KeyError, KeyError]
+    with lamport.attach(boss := new_boss(False), log=log, resume=True):
+        for name in order:
+            finish(boss.run(session=boss.create_session(session_id=name)))
+    assert sorted(refunds) == ["ann", "bob"]

@@ -413,3 +413,30 @@ def test_the_tool_of_an_agent_that_each_turn_builds_runs_once_for_a_second_task(
         finish(team.run())
     assert refunds == [40, 41]
     assert_clean(run)
+
+
+@pytest.mark.parametrize("in_a_team", [False, True])
+def test_several_of_one_name_that_a_turn_builds_are_known_by_their_tasks(model, log, in_a_team):
+    def refund(amount: int) -> str:
+        """Refunds."""
+        refunds.append(amount)
+        return "refunded"
+
+    def new_team(amounts, fails):
+        async def delegate(messages):
+            for amount in amounts:
+                clerk = assistant("clerk", tools=[refund])
+                await (round_robin(clerk) if in_a_team else clerk).run(task=f"Refund {amount}")
+            if fails:
+                raise KeyError
+            return "Done."
+
+        return round_robin(Custom("front", delegate))
+
+    refunds, model.answer = [], answer
+    with lamport.attach(team := new_team([40, 41], True), log=log), pytest.raises(RuntimeError):
+        finish(team.run(task="Go"))
+    with lamport.attach(team := new_team([41, 40, 42], False), log=log, resume=True) as run:
+        finish(team.run())
+    assert refunds == [40, 41, 42]
+    assert_clean(run)
