@@ -22,13 +22,14 @@ class CutOffTasks:
     def __init__(self) -> None:
         self._top_chats: dict[str | None, str] = {}  # around each open one
         self._opening: dict[str | None, Record] = {}  # the start of each that has had only sends yet
-        self._of: dict[Whose, _Task] = {}  # by who was given it
+        self._of: dict[Whose, _Task] = {}  # the first that each was given by its latest turn
 
     def add(self, record: Record, session: Session | None) -> None:
         kind, chat_id = record["kind"], record.get("chat_id")
         if kind == "chat_start":
             self._top_chats[chat_id] = self._top_chats.get(record.get("parent")) or record["chat_id"]
-            if "within" in record:
+            earlier = self._of.get((record["recipient"], session))
+            if "within" in record and not (earlier and earlier.within == record["within"]):
                 self._opening[chat_id] = record
         elif kind == "send" and "body" in record and (start := self._opening.get(chat_id)):
             self._of.pop(whose := (start["recipient"], session), None)

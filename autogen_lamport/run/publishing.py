@@ -137,9 +137,9 @@ class PublishedMessages(Place):
         """Attaches one that is being run from here, and gives its seat. `task` is its last message's text."""
         return self.host.short_lived.attach(self, runner, holder, task)
 
-    def meet_again(self, seat: PublishingSeat) -> None:
+    def meet_again(self, seat: PublishingSeat, task: object = None) -> None:
         if seat.is_short_lived:
-            self.host.short_lived.keep_names(self, seat.agent)
+            self.host.short_lived.use(self, seat.agent, task)
 
     def publish(self, sender: str, key: str, entry: Message, voice: Voice | None, fields: Record) -> None:
         """`key` is the message's `key_of`. Without a `voice`, it says nothing new."""

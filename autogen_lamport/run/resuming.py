@@ -21,7 +21,7 @@ from ..protocol.rules.approvals import Request
 from ..protocol.rules.sessions import Session, Sessions
 from ..protocol.rules.traffic import MOST_STORED_REPLIES
 from ..protocol.shapes.agentchat import key_of
-from ..protocol.values import Clean, holds_erased
+from ..protocol.values import Clean, holds_erased, is_within
 from .bare_turns import BareTurns
 from .cut_off_tasks import CutOffTasks
 from .earlier_answers import EarlierAnswers
@@ -115,6 +115,7 @@ class Resumption:
         except ValueError as error:
             raise LogError(f"cannot resume {source}: {error}") from None
         self._states |= {owner: lists_in_use(lists) for owner, lists in self._states.items()}
+        self._owners = set(map(own_name, self._states))
         self.tools.end_process()
         self._note_calls_left_open()
 
@@ -247,6 +248,10 @@ class Resumption:
     def owners_of_states(self) -> list[str]:
         """Of those that nobody has taken."""
         return list(self._states)
+
+    def had_state_within(self, name: str) -> bool:
+        """Under any suffix, and whether or not it has been taken."""
+        return any(is_within(owner, own_name(name)) for owner in self._owners)
 
     def take_state(self, owner: str) -> dict[str, list[Message]]:
         """The lists of a team's or an agent's saved state."""

@@ -42,8 +42,8 @@ class Roster:
         self._taken.discard(name)
         self._last_suffix.pop(name.rpartition("#")[0], None)
 
-    def take_back(self, name: str) -> None:
-        self._taken.add(name)
+    def forget(self, agent: object) -> None:
+        self._by_identity.pop(id(agent), None)
 
     def keep(self, name: str) -> None:
         """The object that had this name before a resume is still in use."""

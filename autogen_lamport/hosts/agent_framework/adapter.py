@@ -30,7 +30,7 @@ from .said import Said
 
 def _create(original: Callable[..., None], created: Any, /, *args: Any, **kwargs: Any) -> None:
     original(*args, **kwargs)
-    note_built(created)
+    note_built(FrameworkHost, created)
 
 
 def _wrap_run(kind: type) -> None:

@@ -6,6 +6,7 @@ loses its summaries.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
 from contextlib import aclosing
 from contextvars import ContextVar
@@ -135,7 +136,7 @@ class ClientCall(ModelCall):
     def add_usage_of(self, value: Any) -> None:
         counts = value.usage_details or {}
         usage = {
-            "prompt_tokens": counts.get("input_token_count"),
+            "prompt_tokens": _prompt_tokens(counts),
             "completion_tokens": counts.get("output_token_count"),
             "total_tokens": counts.get("total_token_count"),
         }
@@ -323,3 +324,11 @@ async def _items(
             results = [one for one in arguments["messages"] if one.role == "tool"]
             keep_unsent(session, [] if response.conversation_id else unsent + results)
     yield Final(response)
+
+
+def _prompt_tokens(usage_details: Any) -> int:
+    """With those of the provider's cache, if its total shows that they are counted apart."""
+    counts = Counter({key: count for key, count in usage_details.items() if type(count) is int})
+    cached = counts["cache_read_input_token_count"] + counts["cache_creation_input_token_count"]
+    rest = counts["total_token_count"] - counts["input_token_count"] - counts["output_token_count"]
+    return counts["input_token_count"] + (cached if cached <= rest else 0)

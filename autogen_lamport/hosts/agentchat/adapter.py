@@ -33,7 +33,7 @@ def _create(original: Callable[..., None], created: Any, /, *args: Any, **kwargs
     renew_class_patches()
     for host in Adapter.collectors():
         host.tap(created)
-    note_built(created)
+    note_built(Adapter, created)
 
 
 CLIENT_WRAPPERS |= {"create": models.create, "create_stream": models.create_stream}

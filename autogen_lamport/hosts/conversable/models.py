@@ -79,9 +79,11 @@ class ReplyCall(ModelCall):
         its_own = [one for sdk, one in sdks if sdk is exchange.sdk]
         return its_own or [one for sdk, one in sdks if sdk not in failed]
 
-    def price_in_the_host(self, exchange: Exchange) -> tuple[float, float] | None:
-        prices = [config.get("price") for _, config in self._entries_for(exchange)]
-        if not prices or None in prices:
+    def price_in_the_host(self, model: str, exchange: Exchange) -> tuple[float, float] | None:
+        configs = [config for _, config in self._entries_for(exchange)]
+        configs = [config for config in configs if config.get("model") == model] or configs
+        prices = [config.get("price") for config in configs]
+        if not prices or any(one is None or one != prices[0] for one in prices):
             return None
         price: Any = prices[0]
         return (price[0], price[1]) if isinstance(price, (list, tuple)) else (price, price)
@@ -149,7 +151,7 @@ class ReplyCall(ModelCall):
         return Outcome(value, {"whole": True}) if isinstance(value, dict) else Outcome({"content": value}, {})
 
     def hosts_cost_of(self, usage: Record, exchange: Exchange) -> float:
-        if price := self.price_in_the_host(exchange):
+        if price := self.price_in_the_host(usage["model"], exchange):
             return float(usage["prompt_tokens"] * price[0] + usage["completion_tokens"] * price[1]) / 1000
         client: Any = next((client for client, _ in self._entries_for(exchange)), None)
         has_said_so = "host_tokens" in usage and not usage["cost"]  # that it lacks the price, and would again

@@ -43,7 +43,7 @@ class BilledCall(Call):
     def configured_models(self) -> Iterable[object]:
         """The names that its client may ask for, which a server may lengthen. None for a nameless one."""
 
-    def price_in_the_host(self, exchange: Exchange) -> Price | None:
+    def price_in_the_host(self, model: str, exchange: Exchange) -> Price | None:
         """That which the user has put into the host's own settings, so that a cost of 0 is no unknown one."""
         return None
 
@@ -154,7 +154,7 @@ class BilledCall(Call):
         names = self._names_to_price_by(entry["model"], exchange) if prices else []
         pair = next(filter(None, (_price_of(name, prices) for name in names)), None)
         has_usage = entry[_PROMPT] or entry[_COMPLETION] or (entry.get("cached") and not entry[_TOTAL])
-        known = pair or (None if entry["cost"] else self.price_in_the_host(exchange))
+        known = pair or (None if entry["cost"] else self.price_in_the_host(entry["model"], exchange))
         if not known or (any(known) and not has_usage):
             return
         entry.setdefault("host_cost", entry["cost"])

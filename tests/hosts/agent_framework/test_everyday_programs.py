@@ -243,7 +243,12 @@ def test_a_background_response_that_is_still_queued_leaves_the_cost_known(model,
 
 
 @pytest.mark.parametrize(
-    ("counts", "cost"), [({"input_token_count": 100, "output_token_count": 50}, 1.7), ({}, None)]
+    ("counts", "cost"),
+    [
+        ({"input_token_count": 100, "output_token_count": 50}, 1.7),
+        ({"input_token_count": 100, "output_token_count": 50, "cache_read_input_token_count": 750}, 0.95),
+        ({}, None),
+    ],
 )
 def test_what_a_client_of_ones_own_reports_only_in_the_total_is_counted(log, counts, cost):
     usage = counts | {"total_token_count": 900}

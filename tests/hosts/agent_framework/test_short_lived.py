@@ -8,7 +8,7 @@ from typing import Never
 import pytest
 from agent_framework import Executor, WorkflowBuilder, WorkflowContext, agent_middleware, executor, handler
 from support.drivers.agent_framework import expert, in_a_row
-from support.logs import assert_clean
+from support.logs import assert_clean, events
 from support.messages import calls
 from support.refunds import answer, cut_after, finish, pending, until
 
@@ -202,3 +202,85 @@ def test_those_of_sessions_that_overlapped_keep_their_results(model, log, order)
         for name in order:
             finish(boss.run(session=boss.create_session(session_id=name)))
     assert sorted(refunds) == ["ann", "bob"]
+
+
+def office_that(work):
+    async def desk(task: str, ctx: WorkflowContext[Never, str]) -> None:
+        await work(task)
+
+    return WorkflowBuilder(start_executor=executor(desk), name="office").build()
+
+
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_two_of_one_name_stay_apart_when_one_runs_twice(model, log, is_cached):
+    def new_workflow(fails):
+        def refund(amount: int) -> str:
+            """Refunds."""
+            refunds.append(amount)
+            return "refunded"
+
+        async def work(task):
+            if not is_cached:
+                clerk.cache_clear()
+            for region, amount in steps[task]:
+                await clerk(region).run(f"Refund {amount}")
+            if fails and task == "both":
+                raise KeyError
+
+        clerk = cache(lambda region: expert("clerk", refund))
+        return office_that(work)
+
+    async def fail(workflow):
+        for task in steps:
+            await workflow.run(task)
+
+    steps = {"eu": [("eu", 1)], "us": [("us", 2)], "both": [("eu", 3), ("us", 4), ("eu", 5)]}
+    refunds, model.answer = [], answer
+    with lamport.attach(workflow := new_workflow(True), log=log), pytest.raises(KeyError):
+        finish(fail(workflow))
+    assert [one.agent.rpartition("/")[2] for one in events(log, "tool")[2:]] == ["clerk", "clerk#2", "clerk"]
+    with lamport.attach(workflow := new_workflow(False), log=log, resume=True) as run:
+        finish(workflow.run())
+    assert refunds == [1, 2, 3, 4, 5]
+    assert_clean(run)
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_lasting_workflows_of_one_name_keep_their_own_states_after_a_failure(model, log, goes_on):
+    def new_workflow(fails):
+        async def work(task):
+            for number, stage in enumerate(stages):
+                await stage.run(f"Stage {'abc'[number]} of {task} {'?' * fails}")
+            if fails and task == "second":
+                await stages[2].run("Stage c once more")
+                raise KeyError
+
+        stages = [in_a_row(expert("clerk")) for _ in range(3)]
+        return office_that(work)
+
+    async def fail(workflow):
+        await workflow.run("first")
+        await workflow.run("second")
+
+    model.answer = answer
+    with lamport.attach(workflow := new_workflow(True), log=log), pytest.raises(KeyError):
+        finish(fail(workflow))
+    with lamport.attach(workflow := new_workflow(False), log=log, resume=True):
+        finish(workflow.run() if goes_on else workflow.run("third"))
+    for stage, request in zip("abc", model.requests[-3:], strict=True):
+        asked = [one["content"] for one in request["messages"] if one["role"] == "user"]
+        assert len(asked) > 1
+        assert all(text.startswith(f"Stage {stage}") for text in asked)
+
+
+def test_what_another_runs_turn_has_built_lasts_in_a_run_of_its_own(model, log):
+    async def open_a_conversation(task):
+        stage = in_a_row(expert("clerk"))
+        with lamport.attach(inner := office_that(stage.run), log=log, resume=True):
+            await inner.run(task)
+
+    model.answer = answer
+    for task in "abc":
+        with lamport.attach(outer := office_that(open_a_conversation)):
+            finish(outer.run(task))
+    assert [one["content"] for one in model.requests[-1]["messages"] if one["role"] == "user"] == list("abc")

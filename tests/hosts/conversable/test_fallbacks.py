@@ -4,6 +4,7 @@ import threading
 import time
 from types import SimpleNamespace
 
+import httpx
 import openai
 import pytest
 from support.agents import CLASSIC, agent, assistant
@@ -127,6 +128,11 @@ def test_a_custom_client_is_priced_by_its_entrys_name_or_its_own_cost(model, log
     assert (run.usage.tokens, run.usage.cost) == (200, cost)
 
 
+class Down(Gateway):
+    def create(self, params):
+        raise openai.APIConnectionError(request=httpx.Request("POST", BASE_URL))
+
+
 class Costless(Gateway):
     """It uses no SDK, passes no cost on, and counts reasoning only in the total."""
 
@@ -148,7 +154,7 @@ class Costless(Gateway):
         return 0
 
 
-@pytest.mark.parametrize("first", [[], [{"price": [0, 0]}]], ids=["alone", "after a free one that is down"])
+@pytest.mark.parametrize("first", [[], [{"price": [0, 0]}], [{"price": [9, 9], "model_client_cls": "Down"}]])
 @pytest.mark.parametrize(("own", "cost"), [({"price": [1, 2]}, 0.7), ({}, None)])
 def test_a_custom_client_that_reports_no_cost_has_its_entrys_price_or_none(model, log, first, own, cost):
     model.answer = lambda request: 500
@@ -156,7 +162,8 @@ def test_a_custom_client_that_reports_no_cost_has_its_entrys_price_or_none(model
     entries.append({"model": "mine", "model_client_cls": "Costless", **own})
     for opened in (lamport.attach, lamport.replay):
         user, bot = pair(*({"config_list": [entry]} for entry in entries))
-        bot.register_model_client(Costless)
+        for kind in (Down, Costless) if "Down" in str(first) else (Costless,):
+            bot.register_model_client(kind)
         with opened(user, bot, log=log) as run:
             shown = chat(user, bot).cost["usage_including_cached_inference"]
         assert (run.usage.tokens, run.usage.cost) == (400, cost)
