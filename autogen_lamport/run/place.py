@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -19,7 +18,6 @@ from .recorder import Recorder
 from .requests import RequestSeries
 from .stops import Stop
 
-_MOMENTS = itertools.count(1)
 T = TypeVar("T")
 P = TypeVar("P", bound="Place")
 
@@ -68,19 +66,10 @@ class Turn:
     is_bare: bool = False  # within nothing, and with its end logged
     finished: Finished | None = None  # its calls, as an earlier process made them
     abandoned: Exception | None = None  # why it must not go on, where the host would swallow that
-    _began: int = field(default_factory=_MOMENTS.__next__)
-    _ended: int = 0
+    is_over: bool = False
 
     def end(self) -> None:
-        self._ended = next(_MOMENTS)
-
-    @property
-    def is_over(self) -> bool:
-        return bool(self._ended)
-
-    def precedes(self, other: Turn) -> bool:
-        """Whether it was over when that one began."""
-        return 0 < self._ended < other._began
+        self.is_over = True
 
 
 @dataclass(eq=False, slots=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
+from weakref import WeakValueDictionary
 
 from ..protocol.messages import Message
 from ..protocol.records.base import Record, outline, stored_message
@@ -17,7 +18,7 @@ from .host import Host, Seat, open_seats
 from .place import Chat, Place
 from .recorder import Recorder
 from .saved_state import SavedState
-from .short_lived import ShortLived
+from .short_lived import attach_as_met
 from .stops import Voice
 from .waiting_turns import WaitingTurn
 
@@ -25,7 +26,6 @@ from .waiting_turns import WaitingTurn
 class PublishingSeat(Seat):
     keeps_own_state = True  # as against being part of its holder's
     stands_in = False  # for an agent of another process
-    is_short_lived = False  # a turn has built it
     state: SavedState | None = None
 
 
@@ -50,7 +50,7 @@ class PublishingHost(Host, ABC):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__(recorder)
         self.sends: dict[str, Record] = {}  # by `key_of`
-        self.short_lived = ShortLived()
+        self.built_in_a_chat: WeakValueDictionary[int, Any] = WeakValueDictionary()
         if recorder.resumption:
             self.restore(after_crash=False)
 
@@ -111,10 +111,6 @@ class PublishingHost(Host, ABC):
                 for name in between - {None} if None in between else ():
                     self.recorder.guard.reconcile(None, str(name), Evidence(()), gate=True)
 
-    def release(self) -> None:
-        super().release()
-        self.short_lived = ShortLived()  # its turns hold this host
-
     def reload_states(self) -> None:
         """Even after a clean close, a new process lacks a failed turn, and has copies of shared objects."""
         for seat in self.seats():
@@ -135,11 +131,7 @@ class PublishedMessages(Place):
 
     def meet(self, runner: Any, holder: Seat | None, task: object = None) -> Any:
         """Attaches one that is being run from here, and gives its seat. `task` is its last message's text."""
-        return self.host.short_lived.attach(self, runner, holder, task)
-
-    def meet_again(self, seat: PublishingSeat, task: object = None) -> None:
-        if seat.is_short_lived:
-            self.host.short_lived.use(self, seat.agent, task)
+        return attach_as_met(self, runner, holder, task)
 
     def publish(self, sender: str, key: str, entry: Message, voice: Voice | None, fields: Record) -> None:
         """`key` is the message's `key_of`. Without a `voice`, it says nothing new."""

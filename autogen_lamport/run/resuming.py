@@ -106,10 +106,11 @@ class Resumption:
                 for each in in_chats:
                     self.earlier_states.add(each, self._states)
                     self.lost_replies.add(each)
-                    self.cut_off_tasks.add(each, self._sessions.of(each.get("chat_id")))
                 self.add(record)
-                for each in in_chats if has_guarded_calls else ():
-                    self.answers.add(each, self._sessions.of(each.get("chat_id")))
+                for each in in_chats:
+                    self.cut_off_tasks.add(each, session := self._sessions.of(each.get("chat_id")))
+                    if has_guarded_calls:
+                        self.answers.add(each, session)
             self.answers.read(bodies, self.waiting_turns.around)
             self.earlier_states.keep_work_of(self.answers.calls)
         except ValueError as error:

@@ -38,13 +38,6 @@ class Roster:
         self._taken.clear()
         self._last_suffix.clear()
 
-    def give_up(self, name: str) -> None:
-        self._taken.discard(name)
-        self._last_suffix.pop(name.rpartition("#")[0], None)
-
-    def forget(self, agent: object) -> None:
-        self._by_identity.pop(id(agent), None)
-
     def keep(self, name: str) -> None:
         """The object that had this name before a resume is still in use."""
         if name in self.vacant:

@@ -1,7 +1,7 @@
 """Agents and teams that a turn builds for itself, and so builds anew after a resume.
 
-Each takes over the name of its like in an earlier turn, or a long run would have names without end. No state
-of theirs is saved, for the next task's would be given it.
+No state of theirs is saved, for the next task's would be given it. A step that begins anew gives them the
+names that their likes had in it, suffix and all, or their tools would run again.
 """
 
 from __future__ import annotations
@@ -9,79 +9,58 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
+from ..log.compare import own_name
 from .host import Host, Seat
 from .journal import CURRENT
-from .place import Place, Turn
+from .place import Place
 
-_ById = weakref.WeakValueDictionary[int, Any]
-_OF_ANY_RUN = _ById()  # one that the program has cached must not count as lasting in the next run
+# One that the program has cached must not count as lasting in the next run.
+_OF_ANY_RUN: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def note_built(kind: type[Host], agent: Any) -> None:
     """An adapter calls it for each agent, team and part of a team that is made while a run is open."""
     if (place := CURRENT.get()) and place.is_under_way and (host := place.host.beside(kind)):
-        host.short_lived.built[id(agent)] = agent
+        host.built_in_a_chat[id(agent)] = agent
 
 
-class ShortLived:
-    def __init__(self) -> None:
-        self.built = _ById()
-        self._users: dict[str, list[Turn]] = {}  # of each name that one of them has
-
-    def _is_built(self, agent: Any) -> bool:
-        return id(agent) in self.built or id(agent) in _OF_ANY_RUN
-
-    def attach(self, place: Place, runner: Any, holder: Seat | None, task: object) -> Any:
-        """As `Host.attach`, for one that is met as it is run."""
-        host, turns = place.host, place.turns()
-        with place.journal as journal, journal.lock:
-            if journal.closed or not (turns and host.is_past_format_1):
-                return host.attach(runner, holder)
-            new = [each for each, _ in host.agents_in(runner) if self._is_built(each) and not host.seat(each)]
-            if not host.seat(runner):
-                self._give_up_names(place)
-                is_built = self._is_built(runner)
-                if builder := holder.name if holder else is_built and host.log_name(turns[0].agent):
-                    _name(place, runner, builder, task, is_built)
-            met = host.attach(runner, holder)
-            for seat in map(host.seat, new):
-                seat.is_short_lived, seat.keeps_own_state = True, False
-                _OF_ANY_RUN[id(seat.agent)], self._users[seat.name] = seat.agent, []
-            self.use(place, runner, task)
-            return met
-
-    def use(self, place: Place, runner: Any, task: object) -> None:
-        """If the program has kept it past the loss of its name, it is named anew."""
-        host, turns = place.host, place.turns()
-        with place.journal as journal, journal.lock:
-            for each, around in host.agents_in(runner) if turns and not journal.closed else ():
-                if not ((seat := host.seat(each)) and seat.is_short_lived):
-                    continue
-                if seat.name not in self._users or host.agents.get(seat.name) is not each:
-                    self._give_up_names(place)
-                    builder = seat.name.rpartition(f"/{host.own_name(each)}")[0]
-                    place.recorder.roster.forget(each)
-                    seat.name = _name(place, each, host.log_name(around) or builder, task, is_built=True)
-                    host.agents[seat.name] = each
-                    seat.requests.clear()
-                others = (one for one in self._users.get(seat.name, ()) if one is not turns[0])
-                self._users[seat.name] = [turns[0], *(one for one in others if not one.is_over)]
-
-    def _give_up_names(self, place: Place) -> None:
-        now = place.turns()[0]
-        for name, users in list(self._users.items()):
-            if users and all(turn.precedes(now) for turn in users):
-                del self._users[name]
-                place.recorder.roster.give_up(name)
+def attach_as_met(place: Place, runner: Any, holder: Seat | None, task: object) -> Any:
+    host, turns = place.host, place.turns()
+    with place.journal as journal, journal.lock:
+        if journal.closed or host.seat(runner) or not (turns and host.is_past_format_1):
+            return host.attach(runner, holder)
+        new = [(each, around) for each, around in host.agents_in(runner) if not host.seat(each)]
+        built = [each for each, _ in new if _is_built(host, each)]
+        if holder:
+            _name(place, runner, holder.name, task)
+        elif _is_built(host, runner):  # by a turn of another host
+            _name(place, runner, host.log_name(turns[0].agent), task)
+        for member, around in new[1:] if _is_built(host, runner) else ():
+            if _is_built(host, member):
+                host.name_after(host.log_name(around), member)
+            else:  # it was named after the first of the teams that were built around it
+                _name(place, member, host.log_name(around), task, in_any_like=True)
+        met = host.attach(runner, holder)
+        for each in built:
+            _OF_ANY_RUN[id(each)], host.seat(each).keeps_own_state = each, False
+        return met
 
 
-def _name(place: Place, runner: Any, builder: str, task: object, is_built: bool) -> str:
-    """In a step that begins anew it needs the suffix that its like had, or its tools would run again."""
+def _is_built(host: Any, agent: Any) -> bool:
+    return id(agent) in host.built_in_a_chat or id(agent) in _OF_ANY_RUN
+
+
+def _name(place: Place, agent: Any, owner: str | None, task: object, in_any_like: bool = False) -> None:
+    """One with a state in the log keeps to the order of attaching, by which that state is found."""
     host, roster, resumption = place.host, place.recorder.roster, place.recorder.resumption
-    path = f"{builder}/{(own := host.own_name(runner))}"
-    if resumption and (is_built or not resumption.had_state_within(path)):
+    path = f"{owner}/{(own := host.own_name(agent))}"
+
+    def may_be(name: str) -> bool:
+        is_alike = own_name(name) == own_name(path) and (in_any_like or name.startswith(path))
+        return is_alike and roster.is_free(name)
+
+    if resumption and (_is_built(host, agent) or not resumption.had_state_within(path)):
         text = place.journal.masks.clean(task) if isinstance(task, str) else None
-        tasks = resumption.cut_off_tasks
-        if name := tasks.take(path, place.session, text, resumption.bodies, roster.is_free):
-            roster.enrol(runner, name, own)
-    return str(host.name_after(builder, runner))
+        if name := resumption.cut_off_tasks.take(may_be, place.session, text, resumption.bodies):
+            roster.enrol(agent, name, own)
+    host.name_after(owner, agent)

@@ -230,5 +230,5 @@ def test_the_agents_that_parallel_branches_build_stay_apart(log, model):
     with lamport.attach(workflow, log=log):
         finish(workflow.run("Go"))
         finish(workflow.run("Again"))
-    order = ["early", "late", "late", "early"]
-    assert [event.agent for event in events(log, "model")] == [f"workflow/{one}/bot" for one in order]
+    names = ["early/bot", "late/bot", "late/bot#2", "early/bot#2"]
+    assert [event.agent for event in events(log, "model")] == [f"workflow/{name}" for name in names]

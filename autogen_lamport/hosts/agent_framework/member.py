@@ -86,10 +86,8 @@ def meet(runner: Any, task: Any = None) -> Member | None:
         return None
     holder = seat_of(scope.turn.agent) if scope and scope.turn and scope.host is host else None
     member: Member | None = host.seat(runner)
-    last = task[-1] if task and isinstance(task, (list, tuple)) else task
-    text = last.text if isinstance(last, Message) else last
     if member and not isinstance(runner, Workflow):
-        scope_in(host).meet_again(member, text)
         return member
-    met: Member | None = scope_in(host).meet(runner, holder, text)
+    last = task[-1] if task and isinstance(task, (list, tuple)) else task
+    met: Member | None = scope_in(host).meet(runner, holder, last.text if isinstance(last, Message) else last)
     return met

@@ -75,10 +75,7 @@ def meet(runner: Any, task: Any = None) -> Member | None:
     if member:
         if (host or beside) not in (None, member.host) and not member.named:
             raise member.taken(f"{ONE_CONTEXT}, so it cannot be shared. Build one for each run")
-        if member.is_serving_others():
-            return None
-        scope_in(member.host).meet_again(member, _text_of(task))
-        return member
+        return None if member.is_serving_others() else member
     inner = _first_member_of(runner)
     holder = member_of(scope.turn.agent) if host and scope and scope.turn else None
     host = host or (inner.host if inner else beside or AgentChatHost.for_a_stranger())
@@ -88,13 +85,9 @@ def meet(runner: Any, task: Any = None) -> Member | None:
     return met
 
 
-def _text_of(task: Any) -> object:
-    last = task[-1] if task and isinstance(task, (list, tuple)) else task
-    return getattr(last, "content", last)
-
-
 def _attached(host: Any, runner: Any, holder: Member | None, task: Any) -> Member | None:
-    met: Member | None = (scope := scope_in(host)).meet(runner, holder, _text_of(task))
+    last = task[-1] if task and isinstance(task, (list, tuple)) else task
+    met: Member | None = (scope := scope_in(host)).meet(runner, holder, getattr(last, "content", last))
     if met and host.replaced.pop(id(runner), None) is not None and holder is None:
         scope.note_replaced_state(met)
         scope.before_reset(met)

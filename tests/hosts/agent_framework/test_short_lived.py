@@ -8,8 +8,7 @@ from typing import Never
 import pytest
 from agent_framework import Executor, WorkflowBuilder, WorkflowContext, agent_middleware, executor, handler
 from support.drivers.agent_framework import expert, in_a_row
-from support.logs import assert_clean, events
-from support.messages import calls
+from support.logs import assert_clean
 from support.refunds import answer, cut_after, finish, pending, until
 
 import autogen_lamport as lamport
@@ -73,7 +72,6 @@ def test_its_tool_runs_once_though_a_second_task_fails(model, log, shape):
         assert finish(workflow.run()).get_outputs() == ["Done."]
         finish(workflow.run("Refund 41"))
     assert refunds == [40, 41, 41]
-    assert len(run.usage.by_agent) == (2 if shape in AGENTS[1:] else 1)
     assert_clean(run)
 
 
@@ -110,22 +108,16 @@ def test_it_gets_nothing_of_an_earlier_task_after_a_resume(model, log, shape):
             finish(workflow.run(task))
 
 
-def test_those_that_a_tool_builds_have_one_name(model, log):
-    async def delegate(a: int, b: int) -> str:
-        """Delegates."""
-        return (await expert("clerk").run("Hello")).text
+def test_those_that_the_program_keeps_never_share_a_name(model, log):
+    async def hire(task):
+        pool.append(expert("clerk"))
+        await pool[-1].run(task)
 
-    def asks_for_the_tool(request):
-        is_first = "tools" in request and request["messages"][-1]["role"] == "user"
-        return calls(f"call-{len(model.requests)}", tool="delegate") if is_first else "Done."
-
-    model.answer = asks_for_the_tool
-    for opened in (lamport.attach, lamport.replay):
-        with opened(boss := expert("boss", delegate), log=log) as run:
-            for _ in range(3):
-                finish(boss.run("Go"))
-        assert list(run.usage.by_agent) == ["boss", "boss/clerk"]
-    assert lamport.check(log, strict=True).ok
+    pool = []
+    with lamport.attach(workflow := office_that(hire), log=log) as run:
+        for task in "abc":
+            finish(workflow.run(task))
+        assert len({run.clock(clerk) for clerk in pool}) == len(run.usage.by_agent) == 3
 
 
 @pytest.mark.parametrize("as_a_workflow", [False, True])
@@ -238,7 +230,6 @@ def test_two_of_one_name_stay_apart_when_one_runs_twice(model, log, is_cached):
     refunds, model.answer = [], answer
     with lamport.attach(workflow := new_workflow(True), log=log), pytest.raises(KeyError):
         finish(fail(workflow))
-    assert [one.agent.rpartition("/")[2] for one in events(log, "tool")[2:]] == ["clerk", "clerk#2", "clerk"]
     with lamport.attach(workflow := new_workflow(False), log=log, resume=True) as run:
         finish(workflow.run())
     assert refunds == [1, 2, 3, 4, 5]

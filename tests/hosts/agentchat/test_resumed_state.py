@@ -12,6 +12,7 @@ import pytest
 from autogen_agentchat.agents import SocietyOfMindAgent
 from autogen_agentchat.conditions import SourceMatchTermination
 from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, RoundRobinGroupChat
+from autogen_core import CancellationToken
 from support.logs import ROOT, assert_clean, events
 from support.refunds import answer
 from support.teams import Custom, Zoo, assistant, client, finish, round_robin, saying
@@ -383,7 +384,7 @@ def test_teams_of_one_name_keep_their_histories_whichever_is_reset_or_saved_firs
     assert asked == [["One", "reply 1", "One"], ["Two"]]
 
 
-@pytest.mark.parametrize("how", ["alone", "in a team", "into an attribute"])
+@pytest.mark.parametrize("how", ["alone", "in a team", "into an attribute", "by on_messages"])
 def test_the_tool_of_an_agent_that_each_turn_builds_runs_once_for_a_second_task(model, log, how):
     def refund(amount: int) -> str:
         """Refunds."""
@@ -394,7 +395,10 @@ def test_the_tool_of_an_agent_that_each_turn_builds_runs_once_for_a_second_task(
         async def delegate(messages):
             clerk, task = assistant("clerk", tools=[refund]), messages[-1].content
             front.latest = clerk if how == "into an attribute" else None
-            await (round_robin(clerk) if how == "in a team" else clerk).run(task=task)
+            if how == "by on_messages":
+                await clerk.on_messages(messages[-1:], CancellationToken())
+            else:
+                await (round_robin(clerk) if how == "in a team" else clerk).run(task=task)
             if task == fails_at:
                 raise KeyError
             return "Done."
