@@ -7,6 +7,7 @@ names that their likes had in it, suffix and all, or their tools would run again
 from __future__ import annotations
 
 import weakref
+from collections import Counter
 from typing import Any
 
 from ..log.compare import own_name
@@ -35,11 +36,8 @@ def attach_as_met(place: Place, runner: Any, holder: Seat | None, task: object) 
             _name(place, runner, holder.name, task)
         elif _is_built(host, runner):  # by a turn of another host
             _name(place, runner, host.log_name(turns[0].agent), task)
-        for member, around in new[1:] if _is_built(host, runner) else ():
-            if _is_built(host, member):
-                host.name_after(host.log_name(around), member)
-            else:  # it was named after the first of the teams that were built around it
-                _name(place, member, host.log_name(around), task, in_any_like=True)
+        if team := host.log_name(runner):
+            _name_members(place, team, new[1:])
         met = host.attach(runner, holder)
         for each in built:
             _OF_ANY_RUN[id(each)], host.seat(each).keeps_own_state = each, False
@@ -50,17 +48,28 @@ def _is_built(host: Any, agent: Any) -> bool:
     return id(agent) in host.built_in_a_chat or id(agent) in _OF_ANY_RUN
 
 
-def _name(place: Place, agent: Any, owner: str | None, task: object, in_any_like: bool = False) -> None:
+def _name_members(place: Place, team: str, members: list[tuple[Any, Any]]) -> None:
+    """One that outlasts the teams that are built around it was named after the first of them."""
+    host = place.host
+    namesakes = Counter((id(around), host.own_name(member)) for member, around in members)
+    for member, around in members:
+        if namesakes[id(around), host.own_name(member)] == 1:
+            _name(place, member, host.log_name(around), None, team)
+        else:
+            host.name_after(host.log_name(around), member)
+
+
+def _name(place: Place, agent: Any, owner: str | None, task: object, team: str | None = None) -> None:
     """One with a state in the log keeps to the order of attaching, by which that state is found."""
     host, roster, resumption = place.host, place.recorder.roster, place.recorder.resumption
     path = f"{owner}/{(own := host.own_name(agent))}"
 
     def may_be(name: str) -> bool:
-        is_alike = own_name(name) == own_name(path) and (in_any_like or name.startswith(path))
+        is_alike = own_name(name) == own_name(path) and (team is not None or name.startswith(path))
         return is_alike and roster.is_free(name)
 
     if resumption and (_is_built(host, agent) or not resumption.had_state_within(path)):
         text = place.journal.masks.clean(task) if isinstance(task, str) else None
-        if name := resumption.cut_off_tasks.take(may_be, place.session, text, resumption.bodies):
+        if name := resumption.cut_off_tasks.take(may_be, place.session, team, text, resumption.bodies):
             roster.enrol(agent, name, own)
     host.name_after(owner, agent)

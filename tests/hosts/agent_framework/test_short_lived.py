@@ -18,6 +18,7 @@ SHAPES = [
     *AGENTS,
     "a workflow",
     "a workflow of a lasting agent",
+    "a workflow of one that is kept",
     "a workflow as an agent",
     "an old first step",
 ]
@@ -44,6 +45,7 @@ class Desk(Executor):
         if "cached" in self._shape:
             await self._cached().run("Hello")
         clerk = self._lasting if "lasting" in self._shape else expert("clerk", self._refund)
+        clerk = vars(self).setdefault("kept", clerk) if "kept" in self._shape else clerk
         clerk = copy.copy(self._lasting) if self._shape == "a copy" else clerk
         self.latest = clerk if self._shape in AGENTS else in_a_row(clerk)
         if self._shape == "an old first step":
