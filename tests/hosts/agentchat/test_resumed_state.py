@@ -444,3 +444,36 @@ def test_several_of_one_name_that_a_turn_builds_are_known_by_their_tasks(model, 
         finish(team.run())
     assert refunds == [40, 41, 42]
     assert_clean(run)
+
+
+@pytest.mark.parametrize("helper_is", ["run twice in one turn", "a member with two turns"])
+def test_those_whose_tasks_change_are_known_by_their_order_in_the_step(model, log, helper_is):
+    def refund(amount: int) -> str:
+        """Refunds."""
+        refunds.append(amount)
+        return "refunded"
+
+    def new_team(amounts, fails):
+        async def delegate(messages):
+            await assistant("clerk", tools=[refund]).run(task=f"Refund {amounts.pop(0)} {'now' * fails}")
+            if fails and not amounts:
+                raise KeyError
+            return "Done."
+
+        async def ask_twice(messages):
+            for _ in range(2):
+                await helper.run(task="Next")
+            return "Done."
+
+        helper = Custom("helper", delegate)
+        if helper_is == "a member with two turns":
+            return RoundRobinGroupChat([helper], max_turns=len(amounts))
+        return round_robin(Custom("desk", ask_twice))
+
+    refunds, model.answer = [], answer
+    with lamport.attach(team := new_team([40, 41], True), log=log), pytest.raises(RuntimeError):
+        finish(team.run(task="Go"))
+    left = [41] if helper_is == "a member with two turns" else [40, 41]
+    with lamport.attach(team := new_team(left, False), log=log, resume=True):
+        finish(team.run())
+    assert refunds == [40, 41]
