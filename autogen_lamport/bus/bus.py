@@ -86,6 +86,7 @@ class Bus:
         self._endpoints: dict[str, Endpoint] = {}
         self._unregistered: dict[str, Endpoint] = {}
         self._ended = asyncio.Event()  # by a stop, a failure or closing
+        self._ended_by: Stop | None = None  # which may be cleared by the time that a waiter wakes
         station.on_failure = self._on_failure
 
     def __repr__(self) -> str:
@@ -168,7 +169,7 @@ class Bus:
         await self._ended.wait()
         if self._station.failure:
             self._station.require_open()
-        return self.run.stopped
+        return self.run.stopped or self._ended_by
 
     async def __aenter__(self) -> Bus:
         station = self._station
@@ -238,6 +239,7 @@ class Bus:
         if station.transport.networked:
             _OPEN.discard(self._identity)
         self._stops.unwatch()
+        self._ended_by = None
         self._ended.set()
         self._requests.release(BusError, "the bus closed before the reply came")
         for task in station.tasks:
@@ -328,6 +330,7 @@ class Bus:
             self._requests.release(
                 RunStopped, f"the run is stopped ({stop.reason or 'no reason given'})", seq
             )
+            self._ended_by = stop
             self._ended.set()
             return
         self._ended.clear()

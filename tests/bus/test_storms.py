@@ -317,6 +317,19 @@ async def test_a_request_ends_no_stop_that_its_sender_has_not_cleared(nats):
 
 
 @in_a_loop
+async def test_a_wait_ends_with_the_stop_that_was_cleared_at_once(network):
+    async with network.pair() as (near, _):
+        waiting = asyncio.ensure_future(near.until_stopped())
+        await asyncio.sleep(0)
+        near.run.stop("brief")
+        near.run.clear_stop()
+        assert (await waiting).reason == "brief"
+        waiting = asyncio.ensure_future(near.until_stopped())
+        await asyncio.sleep(0)
+    assert await waiting is None
+
+
+@in_a_loop
 async def test_a_run_that_joins_during_a_stop_is_stopped_and_a_later_one_is_not(nats):
     async with nats.bus("first") as first:
         first.run.stop("enough")
