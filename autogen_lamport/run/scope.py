@@ -20,6 +20,7 @@ from .journal import CURRENT
 from .outcomes import failure
 from .place import Chat, Turn, set_to
 from .publishing import PublishedMessages
+from .replay.resumes import CutOff
 from .stops import Stop
 
 _NO_CONTEXT = nullcontext()
@@ -93,6 +94,11 @@ class Scope(DirectMessages, PublishedMessages, Asking):
     def failure(self) -> Exception | None:
         """Why the run cannot go on. The host may have swallowed it."""
         return self.journal.failure
+
+    @property
+    def repeats_a_crash(self) -> bool:
+        """Whether the chats are being unwound where the recorded process died."""
+        return isinstance(self.failure, CutOff)
 
     def cancel_if_stopped(self, what: str, seat: Seat) -> bool:
         """Whether a stop keeps `what` from happening. That is logged, and is also why the chat ends."""

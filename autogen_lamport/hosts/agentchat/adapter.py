@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,13 +11,13 @@ from autogen_agentchat.agents import BaseChatAgent, CodeExecutorAgent, UserProxy
 from autogen_agentchat.base import ChatAgent
 from autogen_agentchat.teams import BaseGroupChat
 from autogen_agentchat.teams._group_chat._base_group_chat_manager import BaseGroupChatManager
-from autogen_core import Image
+from autogen_core import ROOT_LOGGER_NAME, Image
 from autogen_core.models import ChatCompletionClient
 from autogen_core.tools import BaseTool, FunctionTool, Workbench
 
 from ...protocol.records.base import Record
 from ...protocol.usage import as_its_host_counted
-from ..port import SEATS, PublishingHost, Seat, note_built
+from ..port import SEATS, PublishingHost, Seat, current_scope, note_built
 from ..shared.patching import TAPS, Taps, renew_class_patches
 from . import asking, chats, code_blocks, dumps, managers, models, people, state, tools, turns
 from .classes import CLIENT_WRAPPERS, WRAPPERS, wrap_clients, wrap_subclasses
@@ -34,6 +35,11 @@ def _create(original: Callable[..., None], created: Any, /, *args: Any, **kwargs
     for host in Adapter.collectors():
         host.tap(created)
     note_built(Adapter, created)
+
+
+def _is_no_replayed_crash(record: logging.LogRecord) -> bool:
+    """The host logs a traceback for whatever unwinds a turn, and one for each member that it then tells."""
+    return not (record.exc_info and (scope := current_scope()) and scope.repeats_a_crash)
 
 
 CLIENT_WRAPPERS |= {"create": models.create, "create_stream": models.create_stream}
@@ -90,10 +96,12 @@ class Adapter(AgentChatHost, PublishingHost):
             PATCHES.add(kind, "run_stream", chats.run_stream)
         PATCHES.renew_on_lookup(ChatCompletionClient, *CLIENT_WRAPPERS)
         wrap_subclasses()
+        logging.getLogger(ROOT_LOGGER_NAME).addFilter(_is_no_replayed_crash)
 
     @classmethod
     def restore_classes(cls) -> None:
         PATCHES.remove()
+        logging.getLogger(ROOT_LOGGER_NAME).removeFilter(_is_no_replayed_crash)
 
     def instrument(self, seat: Member) -> None:
         wrap_clients(seat.agent)

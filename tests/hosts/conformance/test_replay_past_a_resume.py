@@ -70,7 +70,7 @@ def test_a_fork_in_a_later_part_sends_the_recorded_request(model, log):
 
 
 @pytest.mark.parametrize("agents", ["the same", "new ones"])
-def test_a_crash_at_any_record_is_repeated_and_the_rest_follows(model, log, tmp_path, agents):
+def test_a_crash_at_any_record_is_repeated_and_the_rest_follows(model, log, tmp_path, agents, caplog):
     request(log, "one")
     lines, start = log.read_bytes().splitlines(keepends=True), line_of(log, events(log, "chat_start")[0].seq)
     for count in range(start, len(lines)):
@@ -83,6 +83,7 @@ def test_a_crash_at_any_record_is_repeated_and_the_rest_follows(model, log, tmp_
             assert team.talk(team.open_turns_answer() or "Go on.") == recorded, count
         assert (model.bodies, ticks(out)) == ([], ticks(log)), count
         assert codes(lamport.check(out)) == codes(lamport.check(log)), count
+    assert "Traceback" not in caplog.text
 
 
 SCRIPT = """
