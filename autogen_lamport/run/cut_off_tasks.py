@@ -65,8 +65,10 @@ class CutOffTasks:
         step = self._steps.get(record.get("within"))
         if step is None or (whose in self._of and self._of[whose].step == step):
             return None
-        self._of.pop(whose, None)
-        self._of[whose] = _Task(step, self._chats.get(record.get("chat_id"), ()))
+        earlier = self._of.pop(whose, None)  # its send stands, should a crash come before the new one
+        self._of[whose] = _Task(
+            step, self._chats.get(record.get("chat_id"), ()), earlier.send if earlier else None
+        )
         return self._of[whose]
 
     def take(

@@ -25,7 +25,7 @@ class Roster:
         self.reserved: set[str] = set()
         # In a replay past a resume: names that a new object may take over, as in a new process.
         self.vacant: set[str] = set()
-        self.on_takeover: Callable[[], None] = lambda: None
+        self.on_takeover: Callable[[object], None] = lambda agent: None
 
     def know(self, names: Mapping[str, str]) -> None:
         """Names in a log that is being resumed. Objects take them over in the order of attaching."""
@@ -108,7 +108,7 @@ class Roster:
 
     def bind(self, agent: object, name: str, own: str) -> str:
         if name in self.vacant:
-            self.on_takeover()
+            self.on_takeover(agent)
             self.vacant.remove(name)
         self.log_name(name, own, type(agent).__name__)
         self._taken.add(name)

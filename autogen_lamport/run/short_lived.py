@@ -1,7 +1,8 @@
 """Agents and teams that a turn builds for itself, and so builds anew after a resume.
 
 No state of theirs is saved, for the next task's would be given it. A step that begins anew gives them the
-names that their likes had in it, suffix and all, or their tools would run again.
+names that their likes had in it, suffix and all, or their tools would run again. But the agents that are
+tools of one in its builder's attributes are saved: programs for the release of format 1 rely on that.
 """
 
 from __future__ import annotations
@@ -39,8 +40,10 @@ def attach_as_met(place: Place, runner: Any, holder: Seat | None, task: object) 
         if team := host.log_name(runner):
             _name_members(place, team, new[1:])
         met = host.attach(runner, holder)
+        is_kept = any(runner is kept for turn in turns for kept in host.may_hold(turn.agent))
         for each in built:
-            _OF_ANY_RUN[id(each)], host.seat(each).keeps_own_state = each, False
+            _OF_ANY_RUN[id(each)] = each
+            host.seat(each).keeps_own_state &= is_kept and each is not runner
         return met
 
 

@@ -13,6 +13,7 @@ from ...log.bodies import BodyReader
 from ...log.compare import is_compared
 from ...protocol.errors import LamportError
 from ...protocol.records.base import Record
+from ..journal import CURRENT
 from ..options import Options
 from ..recorder import Recorder
 from ..resuming import Resumption
@@ -155,14 +156,20 @@ class Resumes:
         recorder.roster.vacate()
         self._awaits_new_agents = self.just_passed = True
 
-    def _restore_for_new_agents(self) -> None:
+    def _restore_for_new_agents(self, agent: object) -> None:
         """The program may have edited the old agents' histories since, as it did before closing."""
-        if self._awaits_new_agents:
+        if self._awaits_new_agents and not self._is_met_within_a_step(agent):
             self._awaits_new_agents = False
             self._recorder.settle()
             self._recorder.resumption = self._take_stock()
             for host in list(self._recorder.hosts.values()):
                 host.restore(False)
+
+    def _is_met_within_a_step(self, agent: object) -> bool:
+        """It finds its state by itself, and to take stock now would count that step as cut off."""
+        place, hosts = CURRENT.get(), list(self._recorder.hosts.values())
+        is_under_way = place is not None and place.is_under_way
+        return is_under_way and any(host.begins_steps_anew and host.agents_in(agent) for host in hosts)
 
     def _take_stock(self) -> Resumption:
         return Resumption(self._own_records, self._bodies, self._journal.source)

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import datetime
 import enum
+import uuid
 from collections import Counter, OrderedDict, defaultdict, deque
 from functools import partial
 from zoneinfo import ZoneInfo
@@ -12,10 +13,12 @@ import pytest
 from autogen_agentchat.agents import SocietyOfMindAgent
 from autogen_agentchat.conditions import SourceMatchTermination
 from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, RoundRobinGroupChat
+from autogen_agentchat.tools import AgentTool, TeamTool
 from autogen_core import CancellationToken
 from support.logs import ROOT, assert_clean, events
-from support.refunds import answer
-from support.teams import Custom, Zoo, assistant, client, finish, round_robin, saying
+from support.messages import calls
+from support.refunds import answer, cut_after, cuts_between
+from support.teams import Custom, Zoo, assistant, client, finish, round_robin, said, saying
 
 import autogen_lamport as lamport
 
@@ -477,3 +480,79 @@ def test_those_whose_tasks_change_are_known_by_their_order_in_the_step(model, lo
     with lamport.attach(team := new_team(left, False), log=log, resume=True):
         finish(team.run())
     assert refunds == [40, 41]
+
+
+def delegating(request):
+    """An agent with another as its tool passes its task on."""
+    last, tools = request["messages"][-1], [tool["function"]["name"] for tool in request.get("tools", ())]
+    if last["role"] == "user" and tools not in ([], ["refund"]):
+        return calls(uuid.uuid4().hex, tool=tools[0], task=last["content"])
+    return answer(request)
+
+
+def boss_of(helper, as_a_team):
+    tool = TeamTool(round_robin(helper, name="desk"), "desk", "Helps.") if as_a_team else AgentTool(helper)
+    return assistant("boss", tools=[tool])
+
+
+@pytest.mark.parametrize("as_a_team", [False, True])
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_the_tool_of_one_that_is_built_at_first_use_remembers_if_that_is_kept(model, log, is_kept, as_a_team):
+    async def delegate(messages):
+        boss = boss_of(assistant("expert"), as_a_team)
+        await (vars(front).setdefault("boss", boss) if is_kept else boss).run(task=messages[-1].content)
+        return "Done."
+
+    async def ask(team, tasks):
+        for task in tasks:
+            await team.run(task=task)
+
+    model.answer = delegating
+    for tasks in ("ab", "cd"):
+        with lamport.attach(team := round_robin(front := Custom("front", delegate)), log=log, resume=True):
+            finish(ask(team, tasks))
+    asked = [one["content"] for one in model.requests[-1]["messages"] if one["role"] == "user"]
+    assert asked == list("abcd" if is_kept else "d")
+
+
+@pytest.mark.parametrize("as_a_team", [False, True])
+def test_a_crash_replays_where_an_agent_that_is_a_tool_builds_another(model, log, as_a_team):
+    async def delegate(messages):
+        return (await assistant("clerk").run(task="Help")).messages[-1].content
+
+    async def both_tasks(boss):
+        await boss.run(task="Go")
+        return said(await boss.run(task="Again"))
+
+    model.answer = delegating
+    with lamport.attach(boss := boss_of(Custom("helper", delegate), as_a_team), log=log):
+        finish(boss.run(task="Go"))
+    for _ in cuts_between(log, "model", "chat_end"):
+        with lamport.attach(boss := boss_of(Custom("helper", delegate), as_a_team), log=log, resume=True):
+            recorded = said(finish(boss.run(task="Again")))
+        with lamport.replay(boss := boss_of(Custom("helper", delegate), as_a_team), log=log):
+            assert finish(both_tasks(boss)) == recorded
+
+
+def test_one_keeps_its_results_if_a_second_crash_falls_before_it_has_its_task(model, log):
+    def refund(amount: int) -> str:
+        """Refunds."""
+        refunds.append(amount)
+        return "refunded"
+
+    async def delegate(messages):
+        for _ in range(2):
+            await assistant("clerk", tools=[refund]).run(task="Refund 5")
+        return "Done."
+
+    def process(task=None):
+        with lamport.attach(team := round_robin(Custom("front", delegate), turns=2), log=log, resume=True):
+            finish(team.run(task=task))
+
+    refunds, model.answer = [], answer
+    process("Go")
+    for kind in ("result", "chat_start"):
+        cut_after(log, kind, -1)
+        refunds.clear()
+        process()
+        assert refunds == []
