@@ -68,6 +68,10 @@ class PublishingHost(Host, ABC):
         """The release that wrote that kept less of a state and a turn, and its recordings went on so."""
         return self.recorder.outcomes.version > 1
 
+    def may_be_replaced(self, seat: Seat) -> bool:
+        """In a replay past a resume: it has not run since, and a new object may yet take its name."""
+        return seat.name in self.recorder.roster.vacant
+
     def has_state_in_the_log(self, name: str) -> bool:
         """Of its own, and not yet restored."""
         return bool(self.recorder.resumption and name in self.recorder.resumption.owners_of_states())
@@ -115,7 +119,7 @@ class PublishingHost(Host, ABC):
         """Even after a clean close, a new process lacks a failed turn, and has copies of shared objects."""
         for seat in self.seats():
             if seat.state:
-                seat.state.start_over()
+                seat.state.is_outdated = True
 
     def _attached(self, seats: list[Any]) -> None:
         """By the time that these first run, the program may have reset them."""
@@ -308,4 +312,6 @@ class PublishedMessages(Place):
 
     def _state_of(self, seat: PublishingSeat) -> SavedState:
         seat.state = seat.state or SavedState(seat)
+        if seat.state.is_outdated:
+            seat.state.start_over()
         return seat.state

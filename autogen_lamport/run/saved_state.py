@@ -124,6 +124,7 @@ class SavedState:
     def start_over(self) -> None:
         """The next use goes on from what the log holds."""
         resumption = self._recorder.resumption
+        self.is_outdated = False  # by a replayed resume. Until it is used, a new object may take its state.
         self._follows_on = False  # whether the log holds the state as it was last read
         self._lists.take_as_logged(self._take_up(resumption.take_state(self._name) if resumption else {}))
 

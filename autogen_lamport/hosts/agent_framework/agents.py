@@ -48,10 +48,10 @@ def run(original: Callable[..., Any], agent: Any, /, messages: Any = None, *more
 async def _for_its_executor(
     turn: MembersTurn, original: Callable[..., Any], messages: Any, options: dict[str, Any], source: Source
 ) -> AsyncGenerator[Any, None]:
-    item, session, messages = None, options.get("session"), not_given_yet(turn, messages)
+    item, messages, run = None, not_given_yet(turn, messages), partial(original, **options)
     turn.has_nothing_to_keep, turn.has_kept_results = True, False  # a handoff may ask several times in a turn
-    steps = turn.answer(
-        lambda: source.items_of(original(messages, **options)), input_messages(messages), session
+    steps = answer_with_unsent(
+        turn, messages, input_messages(messages), options, lambda given: source.items_of(run(given))
     )
     async with aclosing(steps) as items:
         async for item in items:

@@ -13,12 +13,11 @@ from agent_framework._workflows._const import INTERNAL_SOURCE_ID
 
 from ...protocol.errors import LamportError
 from ..port import is_within
-from .internals import fan_ins_of, hands_off, is_an_orchestrator
+from .internals import everyone_in, fan_ins_of, hands_off, is_an_orchestrator
 from .member import Member
 from .messages import set_out
 from .payloads import input_messages, messages_in
 from .turns import MembersTurn
-from .unsent import is_kept_by_a_server
 
 # On a message in an executor's cache that its agent's session holds already.
 _GIVEN = "autogen_lamport_given"
@@ -44,10 +43,12 @@ def open_requests(workflow: Any) -> dict[str, Any]:
 
 
 def workflows_within(member: Member) -> Iterator[Member]:
-    """It too, if it is one."""
+    """It too, if it is one. One that its code runs counts once this process has run it."""
     for seat in member.host.seats():
         if isinstance(seat.agent, Workflow) and is_within(seat.name, member.name):
-            yield seat
+            held = (each for each, _ in everyone_in(member.agent))
+            if not member.host.may_be_replaced(seat) or any(each is seat.agent for each in held):
+                yield seat
 
 
 def arguments_to_go_on(member: Member, task: Any, options: dict[str, Any], nested: bool) -> tuple[Any, Any]:
@@ -164,7 +165,7 @@ def _keep_its_input(turn: MembersTurn, executor: Any) -> None:
         noted, again = executor._full_conversation, set(map(id, kept))
         noted[-count:] = [one for one in noted[-count:] if id(one) not in again]
     marks = dict.fromkeys(map(id, kept), True) if turn.has_kept_results else turn.given_before
-    if turn.has_half_an_answer and not is_kept_by_a_server(turn.agent, turn.session):
+    if turn.has_half_an_answer:
         marks = {id(one): _must_come_once(one) or _UNLESS_LAST for one in kept} | marks
     executor._cache = [_marked(one, marks[id(one)]) if id(one) in marks else one for one in kept]
 

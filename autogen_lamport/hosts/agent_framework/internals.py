@@ -59,6 +59,12 @@ def forget_handoffs(executor: Any) -> None:
         middleware.consume_invoked_handoffs()
 
 
+def take_another_task(executor: Any) -> None:
+    """A Magentic that has finished asks for a new workflow, which the restored one is."""
+    if type(executor).__name__ == "MagenticOrchestrator" and executor._terminated:
+        executor._terminated, executor._round_index = False, 0
+
+
 def tools_of(agent: Any) -> list[Any]:
     return list((getattr(agent, "default_options", None) or {}).get("tools") or ())
 

@@ -318,7 +318,7 @@ async def _items(
         if not (was_halted and updates):
             turn.undo_model_call = earlier_undo if was_halted else None
         turn.expect_results_of(response.messages)
-        if is_on_a_server and turn.was_halted and not turn.has_nothing_to_keep:
+        if is_on_a_server and (call.is_half_done or (was_halted and not turn.has_nothing_to_keep)):
             keep_unsent(session, messages, response.text)
         elif is_on_a_server:
             results = [one for one in arguments["messages"] if one.role == "tool"]

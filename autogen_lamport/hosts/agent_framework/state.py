@@ -21,7 +21,7 @@ from agent_framework._workflows._runner_context import MessageType
 
 from ..port import Part
 from ..shared.patching import copy_with
-from .internals import fan_ins_of, forget_handoffs, parts_of, party_of
+from .internals import fan_ins_of, forget_handoffs, parts_of, party_of, take_another_task
 from .member import Member
 from .messages import set_out
 from .sessions import load_sessions, read_sessions
@@ -161,6 +161,7 @@ async def load_state(member: Member, state: Any) -> None:
     for name in state["executors"].keys() & executors.keys():
         await executors[name].on_checkpoint_restore(restored(member, state["executors"][name], ids))
         forget_handoffs(executors[name])
+        take_another_task(executors[name])
     for key in state["executors"].keys() & nested.keys():
         await load_state(nested[key], state["executors"][key])
     await _load_runner(member, state["runner"], ids)

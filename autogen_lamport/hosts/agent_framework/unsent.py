@@ -49,18 +49,14 @@ async def answer_with_unsent(
                 yield last
     finally:
         if (is_first or unsent) and not session.service_session_id:
-            is_asked_again = turn.was_halted and turn.has_nothing_to_keep
+            is_asked_again = turn.was_halted and turn.has_nothing_to_keep and not turn.has_half_an_answer
             if is_asked_again or not isinstance(last, Final):
                 keep_unsent(session, unsent)
             elif turn.was_halted and is_first:
                 keep_unsent(session, input_messages(task), getattr(last.value, "text", ""))
 
 
-def is_kept_by_a_server(agent: Any, session: Any) -> bool:
-    return bool(getattr(session, "service_session_id", None)) or _has_yet_to_begin_on_a_server(agent, session)
-
-
-def _has_yet_to_begin_on_a_server(agent: Any, session: Any, options: Any = None) -> bool:
+def _has_yet_to_begin_on_a_server(agent: Any, session: Any, options: Any) -> bool:
     if not (isinstance(agent, Agent) and isinstance(session, AgentSession)) or session.service_session_id:
         return False
     is_kept_here = any(

@@ -71,7 +71,8 @@ async def replace_state(original: Callable[..., Any], runner: Any, /, *args: Any
         member.unmatched = {}
         if member.holder is None:
             scope_in(member.host).note_replaced_state(member)
-    is_from_before_a_resume = isinstance(runner, BaseGroupChat) and member.state and member.state.to_restore
+    kept = member.state if isinstance(runner, BaseGroupChat) else None
+    is_from_before_a_resume = kept and (kept.is_outdated or kept.to_restore)
     if (member.was_cut_off or is_from_before_a_resume) and runner._initialized:
         await clear_failed_run(await agent_in(runner, runner._group_chat_manager_topic_type))
     member.was_cut_off = False

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+from typing import Never
 
 import pytest
 from agent_framework import (
@@ -13,13 +14,21 @@ from agent_framework import (
     Content,
     FunctionInvocationLayer,
     ToolApprovalMiddleware,
+    WorkflowBuilder,
+    WorkflowContext,
     chat_middleware,
+    executor,
     tool,
 )
-from agent_framework.orchestrations import GroupChatBuilder, HandoffBuilder
-from support.drivers.agent_framework import expert, in_a_row
+from agent_framework.orchestrations import (
+    ConcurrentBuilder,
+    GroupChatBuilder,
+    HandoffBuilder,
+    SequentialBuilder,
+)
+from support.drivers.agent_framework import expert, in_a_row, shared_client
 from support.messages import calls
-from support.workflows import finish
+from support.workflows import finish, responses_client
 
 import autogen_lamport as lamport
 
@@ -159,3 +168,73 @@ def test_a_replay_gives_the_usage_that_the_host_counted(model, log, options):
     model.script(calls("c1", tool="look"), "Done")
     counted = talk(lamport.attach)
     assert (counted["total_token_count"] > 0, talk(lamport.replay)) == (True, counted)
+
+
+def in_a_group(bot, other):
+    return GroupChatBuilder(participants=[bot, other], selection_func=lambda _: "bot", max_rounds=1).build()
+
+
+def by_an_executor(bot, other):
+    async def ask(task: str, ctx: WorkflowContext[Never, str]) -> None:
+        await bot.run(task, session=session, stream=True).get_final_response()
+
+    session = bot.create_session()
+    return WorkflowBuilder(start_executor=executor(ask)).build()
+
+
+WORKFLOWS = {
+    "sequential": lambda bot, other: SequentialBuilder(participants=[bot]).build(),
+    "concurrent": lambda *both: ConcurrentBuilder(participants=both).build(),
+    "group": in_a_group,
+    "handoff": lambda *both: HandoffBuilder(participants=both).with_start_agent(both[0]).build(),
+    "an executor": by_an_executor,
+}
+
+
+@pytest.mark.parametrize(
+    "tasks", [["Cut", "New"], ["Hi", "Cut", "New"], ["Cut", None], ["Hi", "Cut", None, "New"]], ids=str
+)
+@pytest.mark.parametrize("resumes", [False, True])
+@pytest.mark.parametrize("kind", WORKFLOWS)
+def test_a_server_that_keeps_the_conversation_hears_of_half_an_answer_too(
+    model, tmp_path, kind, resumes, tasks
+):
+    def answer(request):
+        is_cut = request["messages"][0]["content"] == "bot" and not was_cut and "Cut" in str(request)
+        return "Half of it" if is_cut else "Whole"
+
+    @chat_middleware
+    async def stops(context, call_next):
+        def at_half(update):
+            if "Half" in update.text:
+                was_cut.append(run.stop(cancel=True))
+            return update
+
+        context.stream_update_transforms.append(at_half)
+        await call_next()
+
+    def build(client):
+        options = {"require_per_service_call_history_persistence": kind == "handoff", "middleware": [stops]}
+        return WORKFLOWS[kind](*(Agent(client, name, name=name, **options) for name in ("bot", "other")))
+
+    async def talk(client, log):
+        nonlocal run
+        run = lamport.attach(workflow := build(client), log=log)
+        for task in tasks:
+            await workflow.run(task, stream=True).get_final_response()
+            run.clear_stop()
+            if resumes:
+                run.close()
+                run = lamport.attach(workflow := build(client), log=log, resume=True)
+        run.close()
+        assert lamport.check(log).ok
+        last = [one["messages"] for one in model.requests if one["messages"][0]["content"] == "bot"][-1]
+        return [one["content"].strip() for one in last[1:]]
+
+    model.serve_responses()
+    model.answer, heard, run = answer, [], None
+    for client in (shared_client(), responses_client()):
+        was_cut = []
+        heard.append(finish(talk(client, tmp_path / f"{len(heard)}.jsonl")))
+    assert heard[0] == heard[1]
+    assert "Half" in heard[1] or (resumes and kind == "an executor")

@@ -376,7 +376,10 @@ def test_a_response_that_a_stop_cut_short_on_a_server_is_not_continued(model, lo
         ["Refund", "One", "Go on", "One moment", "refunded"],
         ["Refund", "One moment", "refunded", "It", "Go on"],
     )
-    within = ["Refund", "One moment", "refunded"], ["Refund", "One moment", "refunded", "It"]
+    within = (
+        ["Refund", "One", "Refund", "One moment", "refunded"],
+        ["Refund", "One moment", "refunded", "It"],
+    )
     assert told == (within if in_a_workflow else alone)[cut_call - 1]
     model.bodies.clear()
     finish(talk(lamport.replay))

@@ -201,6 +201,7 @@ def test_those_of_sessions_that_overlapped_keep_their_results(model, log, order)
 def office_that(work):
     async def desk(task: str, ctx: WorkflowContext[Never, str]) -> None:
         await work(task)
+        await ctx.yield_output("Done.")
 
     return WorkflowBuilder(start_executor=executor(desk), name="office").build()
 
@@ -277,3 +278,27 @@ def test_what_another_runs_turn_has_built_lasts_in_a_run_of_its_own(model, log):
         with lamport.attach(outer := office_that(open_a_conversation)):
             finish(outer.run(task))
     assert [one["content"] for one in model.requests[-1]["messages"] if one["role"] == "user"] == list("abc")
+
+
+@pytest.mark.parametrize("keeps_the_office", [False, True])
+def test_a_replay_gives_the_logged_state_to_a_workflow_that_each_process_builds(model, log, keeps_the_office):
+    def process(office=None):
+        stages.append(in_a_row(expert("clerk")))
+        return office or office_that(lambda task: stages[-1].run(task))
+
+    def request(task):
+        with lamport.attach(workflow := process(), log=log, resume=True):
+            finish(workflow.run(task))
+
+    stages, model.answer = [], answer
+    request("a")
+    request("b")
+    cut_after(log, "chat_end", -2)
+    request(None)
+    assert [one["content"] for one in model.requests[-1]["messages"] if one["role"] == "user"] == ["a", "b"]
+    with lamport.replay(workflow := process(), log=log):
+        finish(workflow.run("a"))
+        for task in ("b", None):
+            workflow = process(workflow if keeps_the_office else None)
+            result = finish(workflow.run(task))
+    assert result.get_outputs() == ["Done."]

@@ -202,6 +202,22 @@ def test_a_resumed_one_asks_its_models_what_an_unbroken_one_would(model, log, ki
         assert (new.run(), new.run("More."))[1] == said
 
 
+def test_a_new_magentic_takes_another_task_with_all_its_rounds(model, log):
+    def zoo():
+        made = Zoo(model, "magentic", dice=lambda: 4)
+        made.root.get_start_executor()._max_rounds = 2
+        return made
+
+    tasks, said = ["Plan the release", "More.", "And more."], []
+    for task in tasks:
+        with lamport.attach((new := zoo()).root, log=log, resume=True):
+            said.append(new.run(task))
+    assert said[0] == said[1] == said[2]
+    assert "maximum" not in str(said)
+    with lamport.replay((new := zoo()).root, log=log):
+        assert [new.run(task) for task in tasks] == said
+
+
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("chosen", "magentic")])
 def test_each_edit_calls_nothing_before_it_and_replays(model, log, kind):
     with lamport.attach((zoo := Zoo(model, kind)).root, log=log):

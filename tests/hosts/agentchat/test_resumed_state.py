@@ -556,3 +556,22 @@ def test_one_keeps_its_results_if_a_second_crash_falls_before_it_has_its_task(mo
         refunds.clear()
         process()
         assert refunds == []
+
+
+def test_a_replay_gives_the_logged_state_to_a_new_helper_of_the_same_team(model, log):
+    async def delegate(messages):
+        return (await bosses[-1].run(task=messages[-1].content)).messages[-1].content
+
+    async def ask(team, tasks):
+        for task in tasks:
+            bosses.append(boss_of(assistant("expert"), as_a_team=False))
+            result = await team.run(task=task)
+        return said(result)
+
+    bosses, model.answer = [], delegating
+    for task in "ab":
+        with lamport.attach(team := round_robin(Custom("front", delegate)), log=log, resume=True):
+            recorded = finish(ask(team, task))
+    assert [one["content"] for one in model.requests[-1]["messages"] if one["role"] == "user"] == ["a", "b"]
+    with lamport.replay(team := round_robin(Custom("front", delegate)), log=log):
+        assert finish(ask(team, "ab")) == recorded
