@@ -16,6 +16,7 @@ from agent_framework import (
     Workflow,
     WorkflowContext,
 )
+from agent_framework._workflows._edge_runner import FanInEdgeRunner
 from agent_framework._workflows._runner import RunnerImpl
 
 from ...protocol.messages import Message
@@ -78,6 +79,7 @@ class Adapter(FrameworkHost, PublishingHost):
         PATCHES.add(Executor, "execute", workflows.execute)
         PATCHES.add(InProcRunnerContext, "send_message", workflows.send_message)
         PATCHES.add(InProcRunnerContext, "has_messages", workflows.has_messages)
+        PATCHES.add(FanInEdgeRunner, "send_message", workflows.gather)
         PATCHES.add(WorkflowContext, "yield_output", workflows.yield_output)
         PATCHES.add(RunnerImpl, "create_checkpoint_if_enabled", workflows.end_superstep)
         for built in (BaseAgent, Executor, Workflow):

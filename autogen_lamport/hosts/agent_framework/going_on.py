@@ -13,7 +13,7 @@ from agent_framework._workflows._const import INTERNAL_SOURCE_ID
 
 from ...protocol.errors import LamportError
 from ..port import is_within
-from .internals import everyone_in, fan_ins_of, hands_off, is_an_orchestrator
+from .internals import end_magentics_task, everyone_in, fan_ins_of, hands_off, is_an_orchestrator
 from .member import Member
 from .messages import set_out
 from .payloads import input_messages, messages_in
@@ -51,7 +51,9 @@ def workflows_within(member: Member) -> Iterator[Member]:
                 yield seat
 
 
-def arguments_to_go_on(member: Member, task: Any, options: dict[str, Any], nested: bool) -> tuple[Any, Any]:
+async def arguments_to_go_on(
+    member: Member, task: Any, options: dict[str, Any], nested: bool
+) -> tuple[Any, Any]:
     """One that is nested is given again what it was given before it was cut off."""
     is_asked_for = nested or (task is None and not options.get("responses"))
     asks_again, member.has_untold_requests = member.has_untold_requests and not nested, False
@@ -66,6 +68,8 @@ def arguments_to_go_on(member: Member, task: Any, options: dict[str, Any], neste
         return task, options
     for key in (spent := _SpentAnswers(options.get("responses") or {})):
         open_requests(member.agent).pop(key, None)
+    for request in open_requests(member.agent).values() if asks_again else ():
+        await member.agent._runner.context.add_event(request)
     return None, options | {"responses": spent}
 
 
@@ -79,6 +83,7 @@ def drop_what_is_on_its_way(member: Member) -> None:
         for _, edges in fan_ins_of(member.agent):
             edges.restore_state(None)
         for executor in member.agent.get_executors_list():
+            end_magentics_task(executor)
             if isinstance(executor, AgentExecutor):  # an approval is for the task that it was given in
                 executor._cache = _without_approvals(executor._cache)
 

@@ -59,9 +59,9 @@ def forget_handoffs(executor: Any) -> None:
         middleware.consume_invoked_handoffs()
 
 
-def take_another_task(executor: Any) -> None:
-    """A Magentic that has finished asks for a new workflow, which the restored one is."""
-    if type(executor).__name__ == "MagenticOrchestrator" and executor._terminated:
+def end_magentics_task(executor: Any) -> None:
+    """The host makes that orchestrator for a single one, and so never resets its count of rounds."""
+    if is_an_orchestrator(executor) and hasattr(executor, "_magentic_context"):
         executor._terminated, executor._round_index = False, 0
 
 

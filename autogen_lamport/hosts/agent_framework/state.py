@@ -21,7 +21,7 @@ from agent_framework._workflows._runner_context import MessageType
 
 from ..port import Part
 from ..shared.patching import copy_with
-from .internals import fan_ins_of, forget_handoffs, parts_of, party_of, take_another_task
+from .internals import end_magentics_task, fan_ins_of, forget_handoffs, parts_of, party_of
 from .member import Member
 from .messages import set_out
 from .sessions import load_sessions, read_sessions
@@ -161,7 +161,8 @@ async def load_state(member: Member, state: Any) -> None:
     for name in state["executors"].keys() & executors.keys():
         await executors[name].on_checkpoint_restore(restored(member, state["executors"][name], ids))
         forget_handoffs(executors[name])
-        take_another_task(executors[name])
+        if getattr(executors[name], "_terminated", False):  # it asks for a new workflow, which this one is
+            end_magentics_task(executors[name])
     for key in state["executors"].keys() & nested.keys():
         await load_state(nested[key], state["executors"][key])
     await _load_runner(member, state["runner"], ids)
@@ -203,6 +204,7 @@ async def _load_runner(member: Member, stored: dict[str, Any], ids: dict[str, st
         "", "", messages=on_their_way(moving["sent"]), pending_request_info_events=requests
     )
     await runner.context.apply_checkpoint(checkpoint)
+    await runner.context.drain_events()  # it emits the requests again, and would for a new task too
     # By this, its `as_agent()` tells an answer from a task.
     member.agent._status = WorkflowRunState.IDLE_WITH_PENDING_REQUESTS if requests else WorkflowRunState.IDLE
     member.has_untold_requests = bool(requests)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 from agent_framework import (
     AgentResponse,
     AgentResponseUpdate,
+    FanInEdgeGroup,
     Message,
     WorkflowAgent,
     WorkflowEvent,
@@ -19,7 +21,7 @@ from agent_framework import (
     WorkflowRunResult,
 )
 
-from ..port import Scope, innermost
+from ..port import Scope, innermost, set_to
 from . import messages as stamps
 from .chats import RecordedRun
 from .going_on import (
@@ -35,6 +37,8 @@ from .going_on import (
 from .internals import only_collects, own_name, party_of
 from .member import FrameworkHost, meet
 from .turns import MembersTurn, Unwound, is_a_stop
+
+_GATHERED: ContextVar[Sequence[Any]] = ContextVar("autogen_lamport_gathered", default=())
 
 
 def run(original: Callable[..., Any], workflow: Any, /, message: Any = None, **options: Any) -> Any:
@@ -56,7 +60,9 @@ class _WorkflowsRun(RecordedRun):
     async def steps(self, scope: Scope) -> AsyncIterator[Any]:
         await self.restore_workflows(scope)
         self._requests = dict(open_requests(self.member.agent))
-        task, options = arguments_to_go_on(self.member, self.task, self.options, nested=bool(self.asker))
+        task, options = await arguments_to_go_on(
+            self.member, self.task, self.options, nested=bool(self.asker)
+        )
         given = self.original(task, **options)
         self._active = self.member.agent._active_run
         async with aclosing(self.source.items_of(given)) as items:
@@ -198,17 +204,17 @@ async def execute(
             count_what_it_keeps(workflow, executor)
 
 
+async def gather(
+    original: Callable[..., Any], fan_in: Any, /, message: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """Its target gets a new list of their payloads."""
+    with set_to(_GATHERED, [*(one for batch in fan_in._buffer.values() for one in batch), message]):
+        return await original(message, *args, **kwargs)
+
+
 def _refs_of(host: Any, message: Any, sources: list[str]) -> list[str]:
-    """A fan-in comes as a new list. What a checkpoint has brought back has no send in this run."""
-    if id(message) in host.under_way:
-        return list(host.under_way[id(message)][1])
-    parts = message.data if isinstance(message, WorkflowMessage) and isinstance(message.data, list) else ()
-    sent = [(alive, refs) for reference, refs in list(host.under_way.values()) if (alive := reference())]
-    joined = [
-        (one, refs)
-        for one, refs in sent
-        if one.source_id in sources and any(one.data is part for part in parts)
-    ]
-    return [
-        ref for one, refs in sorted(joined, key=lambda pair: sources.index(pair[0].source_id)) for ref in refs
-    ]
+    """What a checkpoint has brought back has no send in this run."""
+    parts = [message]
+    if isinstance(message, WorkflowMessage) and message.source_id == FanInEdgeGroup.__name__:
+        parts += [one for source in sources for one in _GATHERED.get() if one.source_id == source]
+    return [ref for one in parts for ref in host.under_way.get(id(one), (None, ()))[1]]

@@ -169,6 +169,23 @@ def test_a_request_is_emitted_again_wherever_the_process_ended(model, log, kind,
         assert lamport.check(log).ok, count
 
 
+@pytest.mark.parametrize("kind", ["handoff", "reviewed"])
+def test_a_new_task_emits_only_its_own_request(model, log, kind):
+    for task in ("One", "Two", "Three"):
+        with lamport.attach((zoo := Zoo(model, kind, dice=lambda: 4)).root, log=log, resume=True):
+            assert len(finish(zoo.root.run(task)).get_request_info_events()) == 1
+
+
+def test_a_fan_in_receives_only_what_it_has_gathered(log):
+    """The same payload, from an executor of the same ID, is on its way in another workflow."""
+    with lamport.attach(first := diamond(), second := diamond(), log=log):
+        finish(first.run(""))
+        (request,) = finish(second.run("")).get_request_info_events()
+        finish(second.run(responses={request.request_id: "yes"}))
+    heard = [one.peer for one in events(log, "receive") if one.agent.endswith("/join")]
+    assert heard == ["workflow#2/asker", "workflow#2/shout"]
+
+
 def test_another_process_can_answer_an_open_request(log):
     with lamport.attach(workflow := diamond(), log=log):
         (request,) = finish(workflow.run("ship")).get_request_info_events()

@@ -202,6 +202,23 @@ def test_a_resumed_one_asks_its_models_what_an_unbroken_one_would(model, log, ki
         assert (new.run(), new.run("More."))[1] == said
 
 
+@pytest.mark.parametrize("resumes", [False, True])
+def test_the_rounds_of_a_stopped_magentic_task_do_not_count_against_the_next(model, log, resumes):
+    def zoo():
+        made = Zoo(model, "magentic", dice=lambda: 4)
+        made.root.get_start_executor()._max_rounds = 2
+        return made
+
+    run = lamport.attach((one := zoo()).root, log=log)
+    one.on_work = lambda: len(one.started) == 4 and run.stop()
+    one.run()
+    if resumes:
+        run.close()
+        run = lamport.attach((one := zoo()).root, log=log, resume=True)
+    run.clear_stop()
+    assert "maximum" not in str(one.run("More."))
+
+
 def test_a_new_magentic_takes_another_task_with_all_its_rounds(model, log):
     def zoo():
         made = Zoo(model, "magentic", dice=lambda: 4)
