@@ -33,7 +33,7 @@ def _fresh_attributes(member: Member) -> Iterator[tuple[Any, dict[str, Any]]]:
     workflow, runner = member.agent, member.agent._runner
     yield (
         member,
-        {"was_cut_off": False, "is_set_aside": True, "has_untold_requests": False, "broadcasts": None},
+        {"was_cut_off": False, "is_set_aside": True, "untold_requests": (), "broadcasts": None},
     )
     yield workflow, {"_status": WorkflowRunState.IDLE}
     yield runner, {"_iteration": 0}

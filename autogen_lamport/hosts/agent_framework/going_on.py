@@ -56,8 +56,10 @@ async def arguments_to_go_on(
 ) -> tuple[Any, Any]:
     """One that is nested is given again what it was given before it was cut off."""
     is_asked_for = nested or (task is None and not options.get("responses"))
-    asks_again, member.has_untold_requests = member.has_untold_requests and not nested, False
-    if not ((member.was_cut_off or asks_again) and is_asked_for) or options.get("checkpoint_id"):
+    untold = (
+        [] if nested else list(filter(None, map(open_requests(member.agent).get, member.untold_requests)))
+    )
+    if not ((member.was_cut_off or untold) and is_asked_for) or options.get("checkpoint_id"):
         return task, options
     if member.lost_payload:
         raise LamportError(
@@ -68,12 +70,16 @@ async def arguments_to_go_on(
         return task, options
     for key in (spent := _SpentAnswers(options.get("responses") or {})):
         open_requests(member.agent).pop(key, None)
-    for request in open_requests(member.agent).values() if asks_again else ():
+    member.untold_requests = ()
+    for request in untold:
         await member.agent._runner.context.add_event(request)
     return None, options | {"responses": spent}
 
 
 def drop_what_is_on_its_way(member: Member) -> None:
+    if member.was_cut_off or member.untold_requests:
+        member.untold_requests = ()
+        end_magentics_task(member.agent.get_start_executor())
     if member.was_cut_off:
         member.was_cut_off, member.lost_payload = False, None
         waiting = on_their_way(member.agent)
@@ -83,7 +89,6 @@ def drop_what_is_on_its_way(member: Member) -> None:
         for _, edges in fan_ins_of(member.agent):
             edges.restore_state(None)
         for executor in member.agent.get_executors_list():
-            end_magentics_task(executor)
             if isinstance(executor, AgentExecutor):  # an approval is for the task that it was given in
                 executor._cache = _without_approvals(executor._cache)
 

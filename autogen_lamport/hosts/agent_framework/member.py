@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from agent_framework import Executor, Message, Workflow
@@ -33,7 +34,7 @@ class Member(PublishingSeat):
         self.last_ref: str | None = None  # of what it has last said or been given
         self.was_cut_off = False  # a workflow, by a stop or a crash
         self.broadcasts: list[Any] | None = None  # those on their way then, until a new task is sent
-        self.has_untold_requests = False  # an earlier process made them, and this one has not emitted them
+        self.untold_requests: Sequence[str] = ()  # the IDs of an earlier process's, until they are emitted
         self.is_set_aside = False  # while it answers a question of a pattern
         self.lost_payload: str | None = None  # the class of one that was on its way, and is not restored
         self.prompts: Dumps | None = None

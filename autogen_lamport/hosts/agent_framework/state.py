@@ -207,7 +207,7 @@ async def _load_runner(member: Member, stored: dict[str, Any], ids: dict[str, st
     await runner.context.drain_events()  # it emits the requests again, and would for a new task too
     # By this, its `as_agent()` tells an answer from a task.
     member.agent._status = WorkflowRunState.IDLE_WITH_PENDING_REQUESTS if requests else WorkflowRunState.IDLE
-    member.has_untold_requests = bool(requests)
+    member.untold_requests = list(requests)
     member.was_cut_off = moving["stopped"] or any(checkpoint.messages.values())
     sent = (one for batches in every_batch for batch in batches.values() for one in batch)
     member.lost_payload = next((kind for data, *_, kind in sent if type(data) is str and kind != "str"), None)

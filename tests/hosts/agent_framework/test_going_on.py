@@ -176,6 +176,16 @@ def test_a_new_task_emits_only_its_own_request(model, log, kind):
             assert len(finish(zoo.root.run(task)).get_request_info_events()) == 1
 
 
+def test_an_open_request_is_still_emitted_after_an_answer_that_was_refused(log):
+    with lamport.attach(workflow := diamond(), log=log):
+        (request,) = finish(workflow.run("ship")).get_request_info_events()
+    with lamport.attach(workflow := diamond(), log=log, resume=True):
+        with pytest.raises(ValueError, match="unknown"):
+            finish(workflow.run(responses={"another": "yes"}))
+        (again,) = finish(workflow.run()).get_request_info_events()
+    assert again.request_id == request.request_id
+
+
 def test_a_fan_in_receives_only_what_it_has_gathered(log):
     """The same payload, from an executor of the same ID, is on its way in another workflow."""
     with lamport.attach(first := diamond(), second := diamond(), log=log):

@@ -7,7 +7,7 @@ from agent_framework import agent_middleware
 from agent_framework.exceptions import ChatClientException
 from support.logs import assert_clean, codes, events
 from support.refunds import cut_after
-from support.workflows import KINDS, Zoo
+from support.workflows import KINDS, Zoo, finish
 
 import autogen_lamport as lamport
 from autogen_lamport.log.edits import Edits
@@ -217,6 +217,15 @@ def test_the_rounds_of_a_stopped_magentic_task_do_not_count_against_the_next(mod
         run = lamport.attach((one := zoo()).root, log=log, resume=True)
     run.clear_stop()
     assert "maximum" not in str(one.run("More."))
+
+
+def test_the_rounds_of_a_magentic_task_that_was_left_waiting_do_not_count_either(model, log):
+    for task in ("One", "Two", "Three"):
+        zoo = Zoo(model, "magentic", dice=lambda: 4)
+        zoo.root.get_start_executor()._max_rounds = 1
+        zoo.root.executors["worker"].agent.default_options["tools"][0].approval_mode = "always_require"
+        with lamport.attach(zoo.root, log=log, resume=True, repair=True):
+            assert finish(zoo.root.run(task)).get_request_info_events()
 
 
 def test_a_new_magentic_takes_another_task_with_all_its_rounds(model, log):
