@@ -1,8 +1,8 @@
 """Agents and teams that a turn builds for itself, and so builds anew after a resume.
 
 No state of theirs is saved, for the next task's would be given it. A step that begins anew gives them the
-names that their likes had in it, suffix and all, or their tools would run again. But the agents that are
-tools of one in its builder's attributes are saved: programs for the release of format 1 rely on that.
+names that their likes had in it, suffix and all, or their tools would run again. One that its builder has
+in an attribute may last, so the agents that are its tools are saved, as in the release that wrote format 1.
 """
 
 from __future__ import annotations

@@ -56,9 +56,8 @@ async def arguments_to_go_on(
 ) -> tuple[Any, Any]:
     """One that is nested is given again what it was given before it was cut off."""
     is_asked_for = nested or (task is None and not options.get("responses"))
-    untold = (
-        [] if nested else list(filter(None, map(open_requests(member.agent).get, member.untold_requests)))
-    )
+    requests = open_requests(member.agent)
+    untold = [] if nested else [requests[key] for key in member.untold_requests if key in requests]
     if not ((member.was_cut_off or untold) and is_asked_for) or options.get("checkpoint_id"):
         return task, options
     if member.lost_payload:
@@ -69,7 +68,7 @@ async def arguments_to_go_on(
     if nested and not any(on_their_way(member.agent).values()):
         return task, options
     for key in (spent := _SpentAnswers(options.get("responses") or {})):
-        open_requests(member.agent).pop(key, None)
+        requests.pop(key, None)
     member.untold_requests = ()
     for request in untold:
         await member.agent._runner.context.add_event(request)
