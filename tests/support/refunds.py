@@ -17,6 +17,17 @@ def answer(request):
     return {"content": None, "tool_calls": made} if made else f"You said: {last['content']}"
 
 
+def refund_into(refunds):
+    """The tool, which notes each amount there."""
+
+    def refund(amount: int) -> str:
+        """Refunds."""
+        refunds.append(amount)
+        return "refunded"
+
+    return refund
+
+
 class Shop(Helpdesk):
     def __init__(self, during=lambda: None, **options):
         self.refunds = []

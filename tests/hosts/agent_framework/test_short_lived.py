@@ -9,7 +9,7 @@ import pytest
 from agent_framework import Executor, WorkflowBuilder, WorkflowContext, agent_middleware, executor, handler
 from support.drivers.agent_framework import expert, in_a_row
 from support.logs import assert_clean
-from support.refunds import answer, cut_after, finish, pending, until
+from support.refunds import answer, cut_after, finish, pending, refund_into, until
 
 import autogen_lamport as lamport
 
@@ -31,14 +31,9 @@ async def pass_on(task: str, ctx: WorkflowContext[str]) -> None:
 
 class Desk(Executor):
     def __init__(self, shape, refunds, fails_at=None):
-        def refund(amount: int) -> str:
-            """Refunds."""
-            refunds.append(amount)
-            return "refunded"
-
         super().__init__("desk")
-        self._shape, self._refund, self._fails_at = shape, refund, fails_at
-        self._lasting, self._cached = expert("clerk", refund), cache(lambda: expert("clerk"))
+        self._shape, self._refund, self._fails_at = shape, refund_into(refunds), fails_at
+        self._lasting, self._cached = expert("clerk", self._refund), cache(lambda: expert("clerk"))
 
     @handler
     async def delegate(self, task: str, ctx: WorkflowContext[Never, str]) -> None:
@@ -54,6 +49,14 @@ class Desk(Executor):
         if task == self._fails_at:
             raise KeyError
         await ctx.yield_output("Done.")
+
+
+def office_that(work):
+    async def desk(task: str, ctx: WorkflowContext[Never, str]) -> None:
+        await work(task)
+        await ctx.yield_output("Done.")
+
+    return WorkflowBuilder(start_executor=executor(desk), name="office").build()
 
 
 def office(*arguments):
@@ -126,22 +129,17 @@ def test_those_that_the_program_keeps_never_share_a_name(model, log):
 @pytest.mark.parametrize("order", [[41, 40], [41]], ids=["swapped", "one is skipped"])
 def test_several_of_one_name_are_known_by_their_tasks_after_a_resume(model, log, order, as_a_workflow):
     def new_workflow(amounts, fails):
-        def refund(amount: int) -> str:
-            """Refunds."""
-            refunds.append(amount)
-            return "refunded"
-
         async def look_up_and_ask(place, amount):
             await asyncio.sleep(place / 50)
-            clerk = expert("clerk", refund)
+            clerk = expert("clerk", refund_into(refunds))
             await (in_a_row(clerk) if as_a_workflow else clerk).run(f"Refund {amount}")
 
-        async def desk(task: str, ctx: WorkflowContext[Never, str]) -> None:
+        async def work(task):
             await asyncio.gather(*(look_up_and_ask(*one) for one in enumerate(amounts)))
             if fails:
                 raise KeyError
 
-        return WorkflowBuilder(start_executor=executor(desk), name="office").build()
+        return office_that(work)
 
     refunds, model.answer = [], answer
     with lamport.attach(workflow := new_workflow([40, 41], True), log=log), pytest.raises(KeyError):
@@ -153,14 +151,14 @@ def test_several_of_one_name_are_known_by_their_tasks_after_a_resume(model, log,
 
 
 def test_a_cached_workflow_keeps_its_own_history_in_each_process(model, log):
-    async def desk(task: str, ctx: WorkflowContext[Never, str]) -> None:
+    async def work(task):
         await cached().run(task)
 
     model.answer = answer
     for tasks in ("ab", "cd"):
         cached = cache(lambda: in_a_row(expert("clerk")))
         for task in tasks:
-            workflow = WorkflowBuilder(start_executor=executor(desk), name="office").build()
+            workflow = office_that(work)
             with lamport.attach(workflow, log=log, resume=True):
                 finish(workflow.run(task))
     assert [one["content"] for one in model.requests[-1]["messages"] if one["role"] == "user"] == ["c", "d"]
@@ -198,22 +196,9 @@ def test_those_of_sessions_that_overlapped_keep_their_results(model, log, order)
     assert sorted(refunds) == ["ann", "bob"]
 
 
-def office_that(work):
-    async def desk(task: str, ctx: WorkflowContext[Never, str]) -> None:
-        await work(task)
-        await ctx.yield_output("Done.")
-
-    return WorkflowBuilder(start_executor=executor(desk), name="office").build()
-
-
 @pytest.mark.parametrize("is_cached", [False, True])
 def test_two_of_one_name_stay_apart_when_one_runs_twice(model, log, is_cached):
     def new_workflow(fails):
-        def refund(amount: int) -> str:
-            """Refunds."""
-            refunds.append(amount)
-            return "refunded"
-
         async def work(task):
             if not is_cached:
                 clerk.cache_clear()
@@ -222,7 +207,7 @@ def test_two_of_one_name_stay_apart_when_one_runs_twice(model, log, is_cached):
             if fails and task == "both":
                 raise KeyError
 
-        clerk = cache(lambda region: expert("clerk", refund))
+        clerk = cache(lambda region: expert("clerk", refund_into(refunds)))
         return office_that(work)
 
     async def fail(workflow):

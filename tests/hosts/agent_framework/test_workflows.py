@@ -202,45 +202,40 @@ def test_a_resumed_one_asks_its_models_what_an_unbroken_one_would(model, log, ki
         assert (new.run(), new.run("More."))[1] == said
 
 
+def magentic(model, rounds):
+    zoo = Zoo(model, "magentic", dice=lambda: 4)
+    zoo.root.get_start_executor()._max_rounds = rounds
+    return zoo
+
+
 @pytest.mark.parametrize("resumes", [False, True])
 def test_the_rounds_of_a_stopped_magentic_task_do_not_count_against_the_next(model, log, resumes):
-    def zoo():
-        made = Zoo(model, "magentic", dice=lambda: 4)
-        made.root.get_start_executor()._max_rounds = 2
-        return made
-
-    run = lamport.attach((one := zoo()).root, log=log)
+    run = lamport.attach((one := magentic(model, rounds=2)).root, log=log)
     one.on_work = lambda: len(one.started) == 4 and run.stop()
     one.run()
     if resumes:
         run.close()
-        run = lamport.attach((one := zoo()).root, log=log, resume=True)
+        run = lamport.attach((one := magentic(model, rounds=2)).root, log=log, resume=True)
     run.clear_stop()
     assert "maximum" not in str(one.run("More."))
 
 
 def test_the_rounds_of_a_magentic_task_that_was_left_waiting_do_not_count_either(model, log):
     for task in ("One", "Two", "Three"):
-        zoo = Zoo(model, "magentic", dice=lambda: 4)
-        zoo.root.get_start_executor()._max_rounds = 1
+        zoo = magentic(model, rounds=1)
         zoo.root.executors["worker"].agent.default_options["tools"][0].approval_mode = "always_require"
         with lamport.attach(zoo.root, log=log, resume=True, repair=True):
             assert finish(zoo.root.run(task)).get_request_info_events()
 
 
 def test_a_new_magentic_takes_another_task_with_all_its_rounds(model, log):
-    def zoo():
-        made = Zoo(model, "magentic", dice=lambda: 4)
-        made.root.get_start_executor()._max_rounds = 2
-        return made
-
     tasks, said = ["Plan the release", "More.", "And more."], []
     for task in tasks:
-        with lamport.attach((new := zoo()).root, log=log, resume=True):
+        with lamport.attach((new := magentic(model, rounds=2)).root, log=log, resume=True):
             said.append(new.run(task))
     assert said[0] == said[1] == said[2]
     assert "maximum" not in str(said)
-    with lamport.replay((new := zoo()).root, log=log):
+    with lamport.replay((new := magentic(model, rounds=2)).root, log=log):
         assert [new.run(task) for task in tasks] == said
 
 

@@ -17,7 +17,7 @@ from autogen_agentchat.tools import AgentTool, TeamTool
 from autogen_core import CancellationToken
 from support.logs import ROOT, assert_clean, events
 from support.messages import calls
-from support.refunds import answer, cut_after, cuts_between
+from support.refunds import answer, cut_after, cuts_between, refund_into
 from support.teams import Custom, Zoo, assistant, client, finish, round_robin, said, saying
 
 import autogen_lamport as lamport
@@ -389,14 +389,9 @@ def test_teams_of_one_name_keep_their_histories_whichever_is_reset_or_saved_firs
 
 @pytest.mark.parametrize("how", ["alone", "in a team", "into an attribute", "by on_messages"])
 def test_the_tool_of_an_agent_that_each_turn_builds_runs_once_for_a_second_task(model, log, how):
-    def refund(amount: int) -> str:
-        """Refunds."""
-        refunds.append(amount)
-        return "refunded"
-
     def new_team(fails_at=None):
         async def delegate(messages):
-            clerk, task = assistant("clerk", tools=[refund]), messages[-1].content
+            clerk, task = assistant("clerk", tools=[refund_into(refunds)]), messages[-1].content
             front.latest = clerk if how == "into an attribute" else None
             if how == "by on_messages":
                 await clerk.on_messages(messages[-1:], CancellationToken())
@@ -424,15 +419,10 @@ def test_the_tool_of_an_agent_that_each_turn_builds_runs_once_for_a_second_task(
 
 @pytest.mark.parametrize("in_a_team", [False, True])
 def test_several_of_one_name_that_a_turn_builds_are_known_by_their_tasks(model, log, in_a_team):
-    def refund(amount: int) -> str:
-        """Refunds."""
-        refunds.append(amount)
-        return "refunded"
-
     def new_team(amounts, fails):
         async def delegate(messages):
             for amount in amounts:
-                clerk = assistant("clerk", tools=[refund])
+                clerk = assistant("clerk", tools=[refund_into(refunds)])
                 await (round_robin(clerk) if in_a_team else clerk).run(task=f"Refund {amount}")
             if fails:
                 raise KeyError
@@ -451,14 +441,11 @@ def test_several_of_one_name_that_a_turn_builds_are_known_by_their_tasks(model, 
 
 @pytest.mark.parametrize("helper_is", ["run twice in one turn", "a member with two turns"])
 def test_those_whose_tasks_change_are_known_by_their_order_in_the_step(model, log, helper_is):
-    def refund(amount: int) -> str:
-        """Refunds."""
-        refunds.append(amount)
-        return "refunded"
-
     def new_team(amounts, fails):
         async def delegate(messages):
-            await assistant("clerk", tools=[refund]).run(task=f"Refund {amounts.pop(0)} {'now' * fails}")
+            await assistant("clerk", tools=[refund_into(refunds)]).run(
+                task=f"Refund {amounts.pop(0)} {'now' * fails}"
+            )
             if fails and not amounts:
                 raise KeyError
             return "Done."
@@ -485,7 +472,7 @@ def test_those_whose_tasks_change_are_known_by_their_order_in_the_step(model, lo
 def delegating(request):
     """An agent with another as its tool passes its task on."""
     last, tools = request["messages"][-1], [tool["function"]["name"] for tool in request.get("tools", ())]
-    if last["role"] == "user" and tools not in ([], ["refund"]):
+    if last["role"] == "user" and tools:
         return calls(uuid.uuid4().hex, tool=tools[0], task=last["content"])
     return answer(request)
 
@@ -535,14 +522,9 @@ def test_a_crash_replays_where_an_agent_that_is_a_tool_builds_another(model, log
 
 
 def test_one_keeps_its_results_if_a_second_crash_falls_before_it_has_its_task(model, log):
-    def refund(amount: int) -> str:
-        """Refunds."""
-        refunds.append(amount)
-        return "refunded"
-
     async def delegate(messages):
         for _ in range(2):
-            await assistant("clerk", tools=[refund]).run(task="Refund 5")
+            await assistant("clerk", tools=[refund_into(refunds)]).run(task="Refund 5")
         return "Done."
 
     def process(task=None):
